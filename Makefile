@@ -1,0 +1,94 @@
+# The whole build. Generated files go to build/, and the program is ./rewrite.
+
+BUILD ?= build
+PROGRAM ?= rewrite
+CFLAGS ?= -O2 -g
+# Contraction would round a * b + c differently from one machine to the next.
+BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -Iengine -I. -I$(BUILD)
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+LIBS := -lsqlite3 -lm -ldl -pthread
+COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+
+MAKEFLAGS += --no-builtin-rules
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all test lint format clean
+
+all: $(PROGRAM) rules.db
+
+# ---- The program
+
+MAINS := engine/command/main.c engine/command/embed_rules.c
+SOURCES := $(filter-out $(MAINS),$(sort $(shell find engine backend -name '*.c')))
+PARSERS := $(patsubst %.y,$(BUILD)/%.c,$(wildcard grammar/*.y))
+LEXERS := $(patsubst %.re,$(BUILD)/%.c,$(wildcard grammar/*.re))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PARSERS:.c=.o) $(LEXERS:.c=.o)
+RULE_FILES := $(sort $(shell find rules -name '*.rules'))
+ENGINE := $(BUILD)/librewrite.a
+SHIPPED := $(BUILD)/shipped_rules.o
+
+# lemon exits with a failure if the grammar has a conflict.
+$(BUILD)/grammar/%.c: grammar/%.y
+	@mkdir -p $(@D)
+	lemon -d$(@D) $<
+
+$(BUILD)/grammar/%.c: grammar/%.re
+	@mkdir -p $(@D)
+	re2c -W -Werror --no-generation-date --no-version -o $@ $<
+
+$(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-missing-prototypes
+
+$(BUILD)/%.o: %.c | $(PARSERS)
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/%.o: $(BUILD)/%.c | $(PARSERS)
+	$(COMPILE) -c -o $@ $<
+
+$(ENGINE): $(OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+# The library is compiled once, here, so that the program starts without parsing it.
+$(BUILD)/embed_rules: $(BUILD)/engine/command/embed_rules.o $(ENGINE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)
+	$(BUILD)/embed_rules rules $@
+
+$(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# ---- Tests
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+TEST_SUPPORT := $(BUILD)/libtests.a
+
+$(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(ENGINE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+test: $(PROGRAM) $(UNIT_TESTS)
+	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
+	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
+
+# ---- Upkeep
+
+C_FILES = $(sort $(shell find engine backend tests -name '*.[ch]'))
+
+format:
+	clang-format -i $(C_FILES)
+
+lint: $(PARSERS)
+	clang-format --dry-run -Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	    xargs -P $$(nproc) -I{} clang-tidy --quiet {} -- $(BASE_FLAGS)
+
+# rules.db holds the history of runs, so it stays.
+clean:
+	rm -rf $(BUILD) $(PROGRAM)
+
+-include $(shell find $(BUILD) -name '*.d' -not -path '*/venv/*' 2>/dev/null)

@@ -1,0 +1,2 @@
+// The chips that can be simulated.
+#pragma once

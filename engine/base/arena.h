@@ -1,0 +1,54 @@
+// Region allocation: everything in an arena is released at once.
+// A zeroed Arena is empty and ready for use.
+#pragma once
+
+#include <stddef.h>
+
+typedef struct ArenaBlock ArenaBlock;
+
+typedef struct Arena {
+    ArenaBlock *blocks; // Newest first.
+    ArenaBlock *large;  // Allocations with a block to themselves, newest first.
+    ArenaBlock *spare;  // Kept by arena_rewind for the next allocations.
+    char *next, *end;
+} Arena;
+
+typedef struct ArenaMark {
+    ArenaBlock *blocks, *large;
+    char *next, *end;
+} ArenaMark;
+
+// Zeroed memory for bookkeeping, aligned for any scalar. Never NULL: the process aborts if the
+// system has no memory left. Sizes that a file or a rule chooses go through arena_try.
+void *arena_alloc(Arena *arena, size_t count, size_t size);
+// Memory that is not zeroed, or NULL if there is not that much.
+void *arena_try(Arena *arena, size_t bytes);
+void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
+char *arena_string(Arena *arena, const char *text, size_t length);
+char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// arena_rewind releases whatever was allocated since the mark.
+ArenaMark arena_mark(const Arena *arena);
+void arena_rewind(Arena *arena, ArenaMark mark);
+void arena_free(Arena *arena);
+
+#define NEW(arena, T) ((T *)arena_alloc((arena), 1, sizeof(T)))
+#define NEW_ARRAY(arena, T, count) ((T *)arena_alloc((arena), (size_t)(count), sizeof(T)))
+#define COPY_ARRAY(arena, T, data, count)                                                          \
+    ((T *)arena_copy((arena), (data), (size_t)(count), sizeof(T)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// A growing array in an arena; zeroed means empty. PUSH evaluates `vec` more than once.
+#define VEC(T)                                                                                     \
+    struct {                                                                                       \
+        T *items;                                                                                  \
+        int count, capacity;                                                                       \
+    }
+#define PUSH(arena, vec, ...)                                                                      \
+    ((vec).count == (vec).capacity                                                                 \
+         ? (void)((vec).items = arena_grow((arena), (vec).items, &(vec).capacity,                  \
+                                           sizeof(__typeof__(*(vec).items))))                      \
+         : (void)0,                                                                                \
+     (vec).items[(vec).count] = (__VA_ARGS__), (void)(vec).count++)
+
+void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size);

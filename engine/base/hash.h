@@ -1,0 +1,41 @@
+// Hashing, and a hash table in an arena. The table cannot be walked, so no output depends on it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+    return hash ^ (hash >> 29);
+}
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length);
+uint64_t hash_string(const char *string);
+
+typedef struct TableSlot {
+    uint64_t hash;
+    void *item;
+} TableSlot;
+
+// A set of items that hold their own keys. Start one as (Table){.arena = arena}.
+typedef struct Table {
+    Arena *arena;
+    TableSlot *slots;
+    size_t count, capacity;
+} Table;
+
+typedef bool TableMatch(const void *item, const void *key);
+
+// Makes room for `count` items at once.
+void table_reserve(Table *table, size_t count);
+void *table_find(const Table *table, uint64_t hash, TableMatch *matches, const void *key);
+void table_add(Table *table, uint64_t hash, void *item);
+// Does nothing if the item is not there under that hash.
+void table_remove(Table *table, uint64_t hash, const void *item);
+
+// A Table used as a map from strings, which it does not copy, to pointers.
+void *map_get(const Table *map, const char *key);
+// Where the key's value is kept; a new key starts with NULL. The place never moves.
+void **map_slot(Table *map, const char *key);

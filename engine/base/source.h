@@ -1,0 +1,46 @@
+// Text files that people write, and messages that point into them.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+
+typedef struct Source {
+    const char *path;
+    const char *text; // text[length] is a NUL, which lexers use as their sentinel.
+    size_t length;
+} Source;
+
+typedef struct Span {
+    uint32_t offset, length;
+} Span;
+
+typedef struct Diagnostics {
+    FILE *stream; // NULL only counts.
+    bool colour;
+    int errors, warnings;
+} Diagnostics;
+
+// Reads a file without its byte-order mark and with CRLF as LF. Reports one that cannot be read,
+// is UTF-16 or is too large for a Span.
+bool source_read(Arena *arena, const char *path, Diagnostics *diagnostics, Source *source);
+// The same, for bytes already in memory.
+bool source_from_bytes(Arena *arena, const char *path, const void *bytes, size_t length,
+                       Diagnostics *diagnostics, Source *source);
+int source_line(const Source *source, uint32_t offset);
+
+// "file:line:column: error: ...", then the line with a caret under the span.
+void report_error_at(Diagnostics *diagnostics, const Source *source, Span span, const char *format,
+                     ...) __attribute__((format(printf, 4, 5)));
+void report_warning_at(Diagnostics *diagnostics, const Source *source, Span span,
+                       const char *format, ...) __attribute__((format(printf, 4, 5)));
+// "PLACE: error: ...", where the place is a path or the program's name.
+void report_error(Diagnostics *diagnostics, const char *place, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void report_warning(Diagnostics *diagnostics, const char *place, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+// For a lexer that is stuck at `offset`: names the character, with a hint for curly quotes and
+// the like. Returns its length in bytes.
+uint32_t report_stray_character(Diagnostics *diagnostics, const Source *source, uint32_t offset);

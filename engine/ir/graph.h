@@ -1,0 +1,166 @@
+// The IR: a model is graphs of nodes joined by values.
+//
+// - A node or value with no graph is a draft. Drafts are typed, live in any arena, may read values
+//   of a model without counting as their users, and join a model through graph_adopt.
+// - A node in a subgraph reads outer values directly, so a capture is an ordinary use.
+// - A constant is a value with no producer. A constant parameter is an Attr, and no use.
+// - A graph's outputs are the inputs of its `results` node, and their names belong to the graph's
+//   ports. So any value can replace any other, and the writer adds an Identity where ONNX needs it.
+// - Only the functions here change a model's edges, which keeps the use lists right.
+#pragma once
+
+#include "ir/op.h"
+#include "ir/type.h"
+
+typedef struct Graph Graph;
+typedef struct Model Model;
+typedef struct OpTable OpTable;
+// The file layer's records of what the IR has no use for, kept to be written back.
+typedef struct ModelOrigin ModelOrigin;
+typedef struct GraphOrigin GraphOrigin;
+typedef struct NodeOrigin NodeOrigin;
+typedef struct ValueOrigin ValueOrigin;
+
+// Small integer and bool tensors are followed element by element, up to this many.
+enum { MAX_TRACKED_ELEMENTS = 64 };
+
+typedef struct Use {
+    Node *node; // The input is node->inputs[use - node->uses].
+    struct Use *previous, *next;
+} Use;
+
+typedef enum ValueFlag {
+    VALUE_INPUT = 1 << 0,    // An input of its graph.
+    VALUE_FOLDABLE = 1 << 1, // A draft computed from constants alone: see eval_constant.
+    VALUE_WEIGHT = 1 << 2,   // Holds `initial`, which must be neither folded nor overwritten.
+} ValueFlag;
+
+struct Value {
+    int id; // Dense within the model; -1 in a draft.
+    unsigned flags;
+    const char *name; // NULL if it has none yet. The writer makes names unique.
+    Type type;
+    Node *producer;
+    int output_index;
+    int use_count;
+    Use *uses;
+    Graph *graph;
+    const Tensor *constant;
+    const Tensor *initial; // The default of an input, or the contents of a VALUE_WEIGHT.
+    const Dim *elements;   // The contents in terms of sizes, if known: see value_elements.
+    const ValueOrigin *origin;
+};
+
+typedef enum NodeFlag {
+    NODE_UNSETTLED = 1 << 0, // Its parameters could not be normalised, so no pattern reads them.
+    NODE_REMOVED = 1 << 1,
+    NODE_REWRITTEN = 1 << 2, // Made by this run.
+} NodeFlag;
+
+// The inplace form that was chosen for a node.
+typedef struct Variant {
+    const char *name;
+    bool modifies; // Otherwise the result is a view.
+    int operand;   // What it overwrites or is a view of; -1 for a view of all operands.
+} Variant;
+
+struct Node {
+    int id; // Dense within the model; -1 in a draft.
+    unsigned flags;
+    const Op *op;
+    const char *name; // May be NULL.
+    // The operands, then the value of each ATTR_INPUT parameter in order. Only an opaque node has
+    // NULL among them, for an input that was left out.
+    Value **inputs;
+    int operand_count, input_count;
+    Attr *params; // One for each of op->params.
+    Value **outputs;
+    int output_count;
+    int subgraph_count;
+    Graph **subgraphs; // If: then, else. Loop and Scan: the body.
+    Graph *graph;
+    Node *previous, *next;
+    Use *uses; // One for each input.
+    const Variant *variant;
+    // An opaque node's is its own. A node that a rule made shares that of the node that it
+    // replaced, and so inherits its metadata.
+    const NodeOrigin *origin;
+};
+
+typedef struct Port {
+    const char *name;
+    Type declared;
+    const ValueOrigin *origin;
+} Port;
+
+typedef VEC(Value *) ValueVec;
+typedef VEC(Node *) NodeVec;
+
+struct Graph {
+    Model *model;
+    Node *owner; // NULL for the main graph, and until the owner has been adopted.
+    Graph *parent;
+    const char *name;
+    Node *first, *last; // In an order that can run, after graph_sort. `results` is not among them.
+    ValueVec inputs;
+    ValueVec constants; // With the VALUE_WEIGHTs; unused ones too.
+    Node *results;
+    Port *ports; // One for each input of `results`.
+    const GraphOrigin *origin;
+};
+
+struct Model {
+    Arena arena;
+    DimTable dims;
+    const OpTable *ops;
+    Graph *graph;
+    int opset;                   // Of the standard domain.
+    int node_limit, value_limit; // One more than the largest id.
+    ModelOrigin *origin;         // NULL for a model that was not read from a file.
+};
+
+// With an empty main graph. A Model must not be moved.
+Model *model_new(const OpTable *ops, int opset);
+void model_free(Model *model);
+
+Graph *graph_new(Model *model, Graph *parent);
+// These keep the pointers that they are given, which must live as long as the model.
+Value *graph_add_input(Graph *graph, const char *name, Type type);
+Value *graph_add_constant(Graph *graph, const char *name, const Tensor *tensor);
+// Replaces all the outputs. Copies both arrays.
+void graph_set_outputs(Graph *graph, int count, Value *const *values, const Port *ports);
+
+// Copies one draft, all of whose inputs are in the model, to before `before` (NULL: to the end).
+Node *graph_insert(Graph *graph, const Node *draft, Node *before);
+// Copies into the graph every draft that `values` depend on, and replaces each of `values` by its
+// copy. The new nodes are appended to `added`, unless that is NULL, in an order that can run.
+void graph_adopt(Graph *graph, Arena *scratch, ValueList values, Node *before, NodeVec *added);
+
+void node_set_input(Node *node, int index, Value *value);
+// Takes the parameters and flags of a draft that was rebuilt from the node; inputs that became
+// constant parameters are dropped.
+void node_take_params(Node *node, const Node *rebuilt);
+// Moves every use, graph outputs and captures included.
+void value_replace(Value *old, Value *replacement);
+// Its outputs must have no uses. Removes the nodes of its subgraphs too.
+void node_remove(Node *node);
+// Moves a node, from any graph of the model, to before `before` (NULL: to the end).
+void node_move(Node *node, Graph *graph, Node *before);
+
+static inline bool value_is_draft(const Value *value) {
+    return value->graph == NULL;
+}
+
+static inline bool node_is_results(const Node *node) {
+    return node->graph && node == node->graph->results;
+}
+
+bool node_is_used(const Node *node);
+bool value_is_graph_output(const Value *value);
+// Whether `inner` is `outer` or lies within it.
+bool graph_encloses(const Graph *outer, const Graph *inner);
+// The node's name, or else that of its first output, or else "".
+const char *node_label(const Node *node);
+// The contents of a small integer or bool tensor, constant or symbolic, into `elements`, which has
+// room for MAX_TRACKED_ELEMENTS. Returns how many there are, or -1 if they are not known.
+int value_elements(const Value *value, Dim *elements);

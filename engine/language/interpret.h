@@ -1,0 +1,25 @@
+// Running a rule's expressions. Ops become drafts in the builder's arena.
+#pragma once
+
+#include "language/datum.h"
+#include "language/rule.h"
+#include "ops/build.h"
+
+typedef enum Outcome {
+    OUTCOME_VALUE,
+    OUTCOME_REJECTED,  // A `where` was false or could not be evaluated: no match.
+    OUTCOME_UNDECIDED, // Something is not known before the model runs: no match.
+    OUTCOME_FAULT,     // A `let` or a result failed, which makes the rule wrong.
+} Outcome;
+
+typedef struct Interpreter {
+    Builder *builder; // Its error says why, for all but a `where` that is plainly false.
+    Datum *slots;
+    const Expr *stopped_at; // The clause or result that gave an outcome other than a value.
+    bool was_false;         // Whether that was a `where` that is plainly false.
+} Interpreter;
+
+Outcome interpret(Interpreter *interpreter, const Expr *expr, Datum *result);
+
+// The `expand` hook of every defined op.
+Status expand_definition(Builder *builder, const Node *node, ValueList *results);

@@ -1,0 +1,179 @@
+// Compiled rules: the one form that the matcher runs, the checker reads and the database stores.
+//
+// Names are gone: a variable is a slot of its case's frame, a parameter is an index into its op's
+// list, and every `def` has been expanded into an EXPR_BLOCK with slots of its own.
+#pragma once
+
+#include "base/source.h"
+#include "ir/op.h"
+
+typedef enum Builtin {
+    BUILTIN_SHAPE,
+    BUILTIN_RANK,
+    BUILTIN_NUMEL,
+    BUILTIN_DTYPE,
+    BUILTIN_CONST,
+    BUILTIN_VALUES,
+    BUILTIN_USES,
+    BUILTIN_LEN,
+    BUILTIN_RANGE,
+    BUILTIN_ALL,
+    BUILTIN_ANY,
+    BUILTIN_SUM,
+    BUILTIN_MIN,
+    BUILTIN_MAX,
+    BUILTIN_ABS,
+    BUILTIN_SORTED,
+    BUILTIN_REVERSED,
+    BUILTIN_PRODUCT,
+    BUILTIN_INDEX,
+    BUILTIN_SQRT,
+    BUILTIN_BROADCAST,
+    BUILTIN_TENSOR,
+    BUILTIN_GRAD,
+    BUILTIN_COUNT
+} Builtin;
+
+typedef enum ExprKind {
+    EXPR_NONE,          // A bound that a slice leaves out.
+    EXPR_BOOL,          // `integer`
+    EXPR_INT,           // `integer`
+    EXPR_FLOAT,         // `real`
+    EXPR_STRING,        // `string`
+    EXPR_DTYPE,         // `dtype`
+    EXPR_OP_NAME,       // `op`: the variable of a `for`, used as a value.
+    EXPR_VARIABLE,      // `slot`
+    EXPR_LIST,          // The items.
+    EXPR_SPREAD,        // *list, within a list or a call.
+    EXPR_COMPREHENSION, // `slot`; the list, the element, and perhaps the filter.
+    EXPR_INDEX,         // The list and the index.
+    EXPR_SLICE,         // The list, start, stop and step.
+    EXPR_IF,            // The condition and the two results.
+    EXPR_OR,
+    EXPR_AND,
+    EXPR_NOT,
+    EXPR_EQUAL,
+    EXPR_NOT_EQUAL,
+    EXPR_LESS,
+    EXPR_LESS_EQUAL,
+    EXPR_GREATER,
+    EXPR_GREATER_EQUAL,
+    EXPR_IN,
+    EXPR_NOT_IN,
+    EXPR_ADD, // From here to EXPR_DIVIDE they build an op if either side is a tensor.
+    EXPR_SUBTRACT,
+    EXPR_MULTIPLY,
+    EXPR_NEGATE,
+    EXPR_DIVIDE,
+    EXPR_FLOOR_DIVIDE,
+    EXPR_MODULO,
+    EXPR_BUILTIN, // `builtin`; the arguments.
+    // `op`; the arguments. Positions past the operands are the op's parameter inputs.
+    EXPR_CALL,
+    EXPR_KEYWORD, // In a call: `param`; its value.
+    EXPR_PARAMS,  // In a call: **attrs, with the variable as its argument.
+    EXPR_BLOCK,   // The clauses, then the result.
+    EXPR_LET,     // In a block: `slot`; the value.
+    EXPR_WHERE,   // In a block: the condition.
+    EXPR_KIND_COUNT
+} ExprKind;
+
+typedef struct Expr {
+    ExprKind kind;
+    int arg_count;
+    const struct Expr *args;
+    union {
+        int64_t integer;
+        double real;
+        const char *string;
+        DType dtype;
+        int slot;
+        int param;
+        Builtin builtin;
+        const Op *op;
+    };
+    Span span; // Within the rule's `source`. What came from a `def` has the span of the call.
+} Expr;
+
+enum { NO_SLOT = -1 };
+
+typedef enum PatternKind {
+    PATTERN_ANY,     // x or _: one tensor.
+    PATTERN_LITERAL, // A constant whose elements all equal `literal`.
+    PATTERN_CALL,    // One output of a node.
+    PATTERN_RUN,     // *xs or *_: any run of operands.
+    PATTERN_OUTPUTS, // *Split(...) among operands, or Split(...) as a root: all outputs in order.
+} PatternKind;
+
+typedef struct Pattern Pattern;
+
+typedef enum ParamPatternKind {
+    PARAM_PATTERN_DEFAULT, // Left out: only its default.
+    PARAM_PATTERN_REST,    // Covered by **attrs or **_.
+    PARAM_PATTERN_BIND,    // axes=a, or axes=_ with NO_SLOT. A repeated name must be equal.
+    PARAM_PATTERN_EQUAL,   // keepdims=0
+    PARAM_PATTERN_TENSOR,  // A parameter input, by position.
+} ParamPatternKind;
+
+typedef struct ParamPattern {
+    ParamPatternKind kind;
+    int slot;
+    const Expr *value; // Reads no variable of the pattern.
+    const Pattern *tensor;
+} ParamPattern;
+
+struct Pattern {
+    PatternKind kind;
+    int slot;  // The variable, or the name after `as`. A slot that is met twice must agree.
+    int alias; // The second name in `x as y`.
+    const Expr *literal; // A number; reads no variable of the pattern.
+    // For PATTERN_CALL and PATTERN_OUTPUTS:
+    const Op *op;
+    int output;
+    int operand_count;
+    const Pattern *operands;
+    const ParamPattern *params; // One for each of op->params.
+    int rest_slot;              // The name after **.
+    Span span;
+};
+
+// One rule of those that a `for` stands for; the only one, without a `for`.
+typedef struct RuleCase {
+    const char *label; // "F = Relu"; NULL without a `for`.
+    const Pattern *roots;
+    int root_count;   // 0 in an `op`, whose operands and then parameters fill the first slots.
+    bool list_result; // `out` and the replacement are lists.
+    int out_slot;
+    // An EXPR_BLOCK. In an `inplace` item its result is the variable that is aliased or modified.
+    const Expr *body;
+    int slot_count;
+    const char *const *slot_names;
+} RuleCase;
+
+typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP } RuleKind;
+
+struct Rule {
+    RuleKind kind;
+    const char *name;
+    bool shipped;
+    const char *file;   // For a shipped rule, as "rules/simplify/reshape.rules".
+    int line, column;   // Of the first character of `source`.
+    const char *doc;    // "" if it has none.
+    const char *source; // The item's text.
+    const char *hash;   // In hexadecimal; covers every `def` and `op` that the item reaches.
+    bool real, mandatory, lower, off;
+    bool modifies; // Of an `inplace` item; otherwise it aliases.
+    int priority;
+    const char *const *tags;
+    int tag_count;
+    const RuleCase *cases;
+    int case_count;
+    const Op *op; // What an `op` item defines.
+};
+
+typedef VEC(const Rule *) RuleVec;
+
+// The text of a span of the rule, with each run of white space as one space.
+const char *rule_excerpt(Arena *arena, const Rule *rule, Span span);
+// The line of the rule's file on which a span starts.
+int rule_line(const Rule *rule, Span span);

@@ -1,0 +1,50 @@
+// Finding the rules that match at a node.
+#pragma once
+
+#include "language/interpret.h"
+
+// The patterns of some rules, merged into one decision tree. It is not changed by matching.
+typedef struct Matcher Matcher;
+
+// Rules are tried by descending priority, then in the order given. `op` items are ignored.
+Matcher *matcher_new(Arena *arena, const Rule *const *rules, int count);
+
+// All of it lives in the builder's arena, until the visitor returns.
+typedef struct Match {
+    const Rule *rule;
+    const RuleCase *rule_case;
+    const Datum *slots;
+    Node *const *nodes; // Every node that the pattern covers, with repeats; the first root first.
+    int node_count;
+    ValueList outs;
+    // Drafts or values of the model, one for each of `outs`. For an `inplace` item, the tensors
+    // that are aliased or modified.
+    ValueList replacement;
+    const char *fault; // Not NULL if a `let` or the replacement failed; then there is none.
+} Match;
+
+// Why an attempt to match ended.
+typedef struct Miss {
+    const Rule *rule;
+    const RuleCase *rule_case;
+    const Node *node;   // Where it stopped.
+    Span span;          // The part of the rule that stopped it.
+    const Expr *clause; // If that was a clause.
+    const Datum *slots;
+    int progress; // Grows with each test passed, so the nearest miss has the most.
+    const char *reason;
+} Miss;
+
+typedef struct MatchVisitor {
+    bool (*matched)(void *context, const Match *match); // True ends the search.
+    // Usually NULL. If set, no rule is skipped by the decision tree.
+    void (*missed)(void *context, const Miss *miss);
+    void *context;
+} MatchVisitor;
+
+// Visits every way in which a rule matches with `root` as one of its roots, until the visitor
+// returns true, and returns whether it did. The model may be changed only in the visit that returns
+// true.
+bool matcher_run(const Matcher *matcher, Builder *builder, Node *root, const MatchVisitor *visitor);
+// The most nodes on a path from a root to a leaf of any pattern.
+int matcher_depth(const Matcher *matcher);

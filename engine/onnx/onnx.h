@@ -1,0 +1,60 @@
+// ONNX files, binary and text, to and from the IR.
+#pragma once
+
+#include "base/source.h"
+#include "ops/build.h"
+
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 23 };
+
+typedef struct InputShape {
+    const char *name;
+    int rank;
+    const int64_t *dims;
+} InputShape;
+
+typedef struct LoadOptions {
+    const InputShape *shapes; // Fixes these inputs, and the symbolic dimensions that they name.
+    int shape_count;
+    int opset;             // Raises the model's opset to this; 0 keeps it.
+    bool inline_functions; // For running: calls of local functions become their bodies.
+} LoadOptions;
+
+// Reads .onnxtxt as text and anything else as binary. Returns NULL after reporting why. The model
+// is sorted and typed. `options` may be NULL.
+Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
+                 Diagnostics *diagnostics);
+Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOptions *options,
+                      Diagnostics *diagnostics);
+// Releases the mapped files, and then the model. Takes any model, or NULL.
+void onnx_close(Model *model);
+
+typedef struct SaveOptions {
+    bool verbatim; // Keeps unused initializers, and Constant nodes as nodes.
+} SaveOptions;
+
+// Writes a sorted model as .onnxtxt, .dot or binary, by the path's ending. A node whose op the
+// opset lacks is written as its expansion. `bytes`, which may be NULL, gets the size of all that
+// was written.
+Status onnx_save(const Model *model, const char *path, const SaveOptions *options, int64_t *bytes,
+                 Error *error);
+Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Error *error);
+// The size of the files that the model was read from.
+int64_t onnx_loaded_bytes(const Model *model);
+// Nodes other than Constant in the file, as onnx_save would write it: graph_count_nodes, and each
+// Identity that an output needs.
+int onnx_count_nodes(const Model *model);
+
+// Whether a file of the model's opset can hold the node, a draft or not, as one node: a standard op
+// with these types and parameters, or a custom op that the model has or that the user defined.
+// If not, the error says what is lacking.
+bool onnx_can_express(const Model *model, const Node *node, Error *error);
+// The op's name for people: also right for an opaque node.
+const char *onnx_op_name(const Node *node);
+// An attribute that leaves the node's value alone, such as "__inplace_op_priorities": ATTR_NONE if
+// it is absent. A list of strings is joined with commas.
+Attr onnx_node_hint(Arena *arena, const Node *node, const char *name);
+
+// One tensor as .pb or .npy, by the path's ending. `name` gets "" if the file holds none.
+Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, const char **name,
+                        Error *error);
+Status tensor_file_write(const char *path, const Tensor *tensor, const char *name, Error *error);

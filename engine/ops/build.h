@@ -1,0 +1,78 @@
+// Making draft nodes. Every node of every model, rule and expansion is made here, so every node is
+// checked, normalised and typed.
+#pragma once
+
+#include "ir/graph.h"
+#include "ops/table.h"
+
+struct Builder {
+    Arena *arena; // Where drafts go.
+    const OpTable *ops;
+    DimTable *dims;
+    Error *error;
+    // The first failure of a function here that returns a pointer. Those return NULL on failure,
+    // and when given a NULL operand, so a formula can be nested and tested once.
+    Status status;
+    int depth;               // Of nested expansions.
+    struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
+};
+
+Builder builder_for(Model *model, Arena *scratch, Error *error);
+// A cache that lives in `arena` and serves one DimTable.
+struct TypeCache *type_cache_new(Arena *arena);
+
+typedef struct Call {
+    const Op *op;
+    Value *const *operands;
+    int operand_count;
+    // One for each of op->params, with ATTR_NONE for the default; NULL for all defaults. An integer
+    // is accepted for a float, and an ATTR_INPUT that is constant becomes its value.
+    const Attr *params;
+    int output_count; // 0 leaves it to the op.
+    Graph *const *subgraphs;
+    int subgraph_count;
+} Call;
+
+// STATUS_INVALID: the node is wrong. STATUS_UNSUPPORTED: it has a type that only passes through, or
+// the library's definition of a standard op does not cover it. Outputs whose types cannot be worked
+// out are left unknown, which is no failure.
+Status build_node(Builder *builder, Call call, Node **node);
+// The Call that would build the node again.
+Call node_call(const Node *node);
+// The drafts that compute a derived or defined op's outputs: one step of expansion.
+// STATUS_UNDECIDED if that needs a size or a parameter that is not known yet.
+Status expand_node(Builder *builder, const Node *node, ValueList *results);
+// The same, down to primitives. For a primitive it gives the node's own outputs.
+Status expand_fully(Builder *builder, const Node *node, ValueList *results);
+
+// A draft with no producer, which stands for any tensor of a type.
+Value *build_placeholder(Builder *builder, Type type);
+Value *build_constant(Builder *builder, const Tensor *tensor);
+// A constant of rank 0.
+Value *build_number(Builder *builder, DType dtype, double value);
+// An int64 tensor of rank 0 or 1: a constant, or an OP_SIZES if any element is symbolic. An
+// OP_SIZES must be turned into real ops before it is adopted: see passes/sizes.h.
+Value *build_sizes(Builder *builder, int rank, int count, const Dim *elements);
+// ATTR_INTS, or an ATTR_INPUT from build_sizes if any element is symbolic.
+Attr build_dims_attr(Builder *builder, int count, const Dim *dims);
+
+// The first output of an op in C. `params` may be shorter than the op's list.
+Value *build_op(Builder *builder, OpCode code, int operand_count, Value *const *operands,
+                int param_count, const Attr *params);
+Value *build_unary(Builder *builder, OpCode code, Value *x);
+Value *build_binary(Builder *builder, OpCode code, Value *a, Value *b);
+Value *build_where(Builder *builder, Value *condition, Value *a, Value *b);
+// These three give `x` itself where they would change nothing.
+Value *build_cast(Builder *builder, Value *x, DType to);
+Value *build_reshape(Builder *builder, Value *x, int rank, const Dim *dims);
+Value *build_expand(Builder *builder, Value *x, int rank, const Dim *dims);
+Value *build_transpose(Builder *builder, Value *x, const int64_t *perm);
+// Over exactly these axes: none means none.
+Value *build_reduce(Builder *builder, OpCode code, Value *x, int axis_count, const int64_t *axes,
+                    bool keepdims);
+// For an `expand` hook: the list of one result, or the builder's failure if it is NULL.
+Status build_single_result(Builder *builder, Value *value, ValueList *results);
+
+// A list parameter's entries, known or symbolic, into an array in the builder's arena. Returns how
+// many there are, or -1 if they are not known.
+int param_dims(Builder *builder, Attr param, const Dim **dims);

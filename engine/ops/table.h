@@ -1,0 +1,40 @@
+// All the ops of one run: those in C, and those that `op` items define.
+#pragma once
+
+#include "base/hash.h"
+#include "ir/op.h"
+#include "ops/opcode.h"
+
+typedef struct OpTable {
+    Arena *arena;
+    VEC(const Op *) by_id;
+    Table by_name;
+    Table by_spelling;
+} OpTable;
+
+// The ops of one source file. table.c lists the families.
+typedef struct OpFamily {
+    const Op *ops;
+    int count;
+} OpFamily;
+
+// Starts with the ops in C.
+OpTable *op_table_new(Arena *arena);
+// Gives a defined op its id, and keeps the pointer. Its name must be new.
+void op_table_add(OpTable *table, Op *op);
+// By the name in rules; NULL if there is none.
+const Op *op_named(const OpTable *table, const char *name);
+// By the spelling in files, with "" for the standard domain; NULL if there is none.
+const Op *op_spelled(const OpTable *table, const char *domain, const char *name);
+
+static inline const Op *op_of(const OpTable *table, OpCode code) {
+    return table->by_id.items[code];
+}
+
+// For the tables that describe ops.
+#define OPERANDS(...)                                                                              \
+    .operands = (const OperandSpec[]){__VA_ARGS__},                                                \
+    .operand_count = COUNT_OF(((const OperandSpec[]){__VA_ARGS__}))
+#define PARAMS(...)                                                                                \
+    .params = (const ParamSpec[]){__VA_ARGS__},                                                    \
+    .param_count = COUNT_OF(((const ParamSpec[]){__VA_ARGS__}))

@@ -1,0 +1,47 @@
+// The driver: applies rules, and the four built-in simplifications, until nothing changes.
+#pragma once
+
+#include "matching/matcher.h"
+#include "passes/journal.h"
+
+typedef struct RewriteOptions {
+    const Matcher *matcher;
+    bool simplify;    // Constant folding, common subexpressions, dead code and shape propagation.
+    bool for_file;    // Only rules whose result the model's opset can express fire.
+    bool fold_freely; // Folds may make the model larger, as they may when it is not to be written.
+    int64_t stop_after;       // Stops once the journal has this many steps; 0 for no limit.
+    FILE *trace;              // Gets each firing as before and after; may be NULL.
+    Diagnostics *diagnostics; // Gets a warning for each rule that is refused as wrong; may be NULL.
+    // Called now and then during a long run; may be NULL.
+    void (*progress)(void *context, int64_t steps);
+    void *context;
+} RewriteOptions;
+
+typedef enum RewriteResult {
+    REWRITE_DONE,
+    REWRITE_LOOPS,   // The firing budget ran out; the error names the rules.
+    REWRITE_INVALID, // Simplification showed that a node is invalid; the error names it.
+} RewriteResult;
+
+// Leaves the model sorted.
+RewriteResult rewrite_model(Model *model, const RewriteOptions *options, Journal *journal,
+                            Error *error);
+
+// Why the driver would not apply a match.
+typedef enum Refusal {
+    REFUSAL_NONE,
+    // These make the rule wrong.
+    REFUSAL_FAULT,
+    REFUSAL_DTYPE,
+    REFUSAL_SHAPE,
+    // These do not.
+    REFUSAL_IDENTICAL,
+    REFUSAL_CYCLE,
+    REFUSAL_UNDECIDED,
+    REFUSAL_OPSET,
+} Refusal;
+
+// Decides as the driver does, and leaves the reason in the builder's error. If the match can be
+// applied, `replacement` gets its drafts, ready for graph_adopt.
+Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
+                        ValueList *replacement);

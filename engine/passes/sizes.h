@@ -1,0 +1,9 @@
+// Turning symbolic sizes in drafts into ops that compute them.
+#pragma once
+
+#include "ops/build.h"
+
+// Replaces each of `values` by drafts with no OP_SIZES. A Reshape gets 0 and -1 where that is safe,
+// and other sizes come from the Shape of the values `at_hand` or of the model's inputs.
+// STATUS_UNDECIDED if none of those has a size that is needed.
+Status sizes_materialize(Builder *builder, const Model *model, ValueList at_hand, ValueList values);
