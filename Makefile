@@ -12,7 +12,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all test lint format clean
+.PHONY: all setup test lint format clean
 
 all: $(PROGRAM) rules.db
 
@@ -74,6 +74,27 @@ $(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(ENGINE)
 test: $(PROGRAM) $(UNIT_TESTS)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
 	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
+
+# ---- A fresh machine
+
+PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libopenblas-dev \
+    libcmocka-dev libonnx-testdata
+
+setup:
+	@if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then \
+	    echo "This is not Debian. Install what it calls: $(PACKAGES)"; exit 0; \
+	fi; \
+	missing=$$(for package in $(PACKAGES); do \
+	    dpkg-query -W -f '$${db:Status-Status}\n' $$package 2>/dev/null | grep -qx installed || \
+	        printf ' %s' $$package; done); \
+	if [ -z "$$missing" ]; then echo "All packages are installed."; exit 0; fi; \
+	if [ "$$(id -u)" != 0 ]; then sudo=sudo; else sudo=; fi; \
+	echo "Installing$${sudo:+ through sudo}:$$missing"; \
+	$$sudo apt-get update -qq; \
+	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing
+
+# Every object waits for the parsers, so under -j nothing is built before its tools are there.
+$(PARSERS) $(LEXERS): | $(filter setup,$(MAKECMDGOALS))
 
 # ---- Upkeep
 
