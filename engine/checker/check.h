@@ -1,0 +1,76 @@
+// Verifying rules: a search for a counterexample, then an attempt at a proof.
+// Budgets are counted in work and not in time, so a verdict is the same on every run.
+#pragma once
+
+#include "language/library.h"
+
+// A stored verdict holds for one version. Raise it when a verdict may change.
+#define CHECKER_VERSION "1"
+
+// From the strongest to the weakest.
+typedef enum Verdict {
+    VERDICT_PROVED,
+    VERDICT_BOUNDED,
+    VERDICT_TESTED,
+    VERDICT_REFUTED,
+    VERDICT_VACUOUS,
+    VERDICT_COUNT
+} Verdict;
+
+typedef struct CheckResult {
+    const Rule *rule;
+    Verdict verdict;
+    int64_t instances; // Matching graphs and inputs on which both sides were compared.
+    double seconds;
+    // One line: what was proved, within which bounds, or what is wrong.
+    const char *detail;
+    // Indented lines that show the counterexample or the nearest miss, and hints; "" if none.
+    const char *explanation;
+} CheckResult;
+
+// Zeroed options are the defaults.
+typedef struct CheckOptions {
+    int jobs;               // Threads; 0 means one for each processor.
+    int shard, shard_count; // Checks the `shard`th part, from 1, of so many; 0 for all.
+    int effort;             // Multiplies the search's budget; 0 means 1.
+    bool no_search;         // Leaves everything to the prover, whose models are still replayed.
+    bool no_proof;          // The best verdict is then `tested`.
+    const char *counterexamples; // A folder for the files of refuted rules; may be NULL.
+    // Called after each rule, never by two threads at once; may be NULL.
+    void (*progress)(void *context, const CheckResult *result, int done, int total);
+    void *context;
+} CheckOptions;
+
+typedef struct CheckReport {
+    CheckResult *results; // In the order of the rules.
+    int count;
+    double seconds;
+} CheckReport;
+
+// Checks the `rule` and `inplace` items among `rules`, which belong to the library. Fails only if
+// a counterexample's files cannot be written; the report is complete even then.
+Status check_rules(Arena *arena, const Library *library, const Rule *const *rules, int count,
+                   const CheckOptions *options, CheckReport *report, Error *error);
+
+// Warns of unused variables in `rules`, and of each of them that undoes, or is shadowed by, another
+// rule of the library. Warnings change no verdict.
+void check_rule_set(const Library *library, const Rule *const *rules, int count,
+                    Diagnostics *diagnostics);
+
+const char *verdict_name(Verdict verdict);
+// False if no verdict has that name.
+bool verdict_named(const char *name, Verdict *verdict);
+
+// `required` is the weakest verdict that passes: VERDICT_TESTED unless the user asks for more.
+static inline bool verdict_passes(Verdict verdict, Verdict required) {
+    return verdict <= required && verdict <= VERDICT_TESTED;
+}
+
+int check_count_failures(const CheckReport *report, Verdict required);
+
+// One rule for people: a line with its verdict, then its place and explanation if it fails.
+void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour);
+// Every rule, then a summary.
+void check_add_text(Text *text, const CheckReport *report, Verdict required, bool colour);
+void check_add_json(Text *text, const CheckReport *report, Verdict required);
+void check_add_junit(Text *text, const CheckReport *report, Verdict required);
