@@ -1,0 +1,51 @@
+// The backend's interface: lowers a graph to tiles, runs it, and reports what that cost.
+#pragma once
+
+#include "backend/target.h"
+#include "ops/build.h"
+
+typedef struct Profile Profile; // The program, with the cost of each step and the use of each tile.
+
+typedef struct RunOptions {
+    const Target *target;
+    bool estimate; // Gives the same report, and no outputs.
+} RunOptions;
+
+typedef struct RunReport {
+    const Target *target;
+    int64_t cycles; // The sum of the next three. Transfers to and from the host are not counted.
+    int64_t compute_cycles, exchange_cycles, sync_cycles;
+    int64_t peak_tile_bytes; // Of the fullest tile, at its fullest.
+    int peak_tile;
+    int64_t total_bytes; // The sum of every tile's own peak.
+    bool fits;
+    int64_t copies; // Of whole tensors: views that were not made inplace, for the most part.
+    int64_t rearrangements; // Steps that had to reorder elements for their consumer.
+    int steps;
+    bool specialized; // A shape or a trip count was taken from these inputs.
+    const Profile *profile;
+} RunReport;
+
+// Runs a sorted graph, in list order, given a tensor for each of its inputs (NULL takes the input's
+// default). An estimate needs the inputs too: they fix the shapes, and may steer control flow.
+// `outputs` gets a tensor for each of the graph's, and may be NULL for an estimate.
+//
+// A program that does not fit is no failure: it runs all the same, and the report says so. A
+// failure names the node and its op. The outputs and the report live in the builder's arena, and
+// the report also needs the model.
+Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
+                 const RunOptions *options, const Tensor **outputs, RunReport *report);
+
+// Each of these adds whole lines.
+
+// Cycles, memory and the costliest nodes, for a terminal.
+void text_add_run_summary(Text *text, const RunReport *report);
+// The fullest tile, the step at which it is fullest, its largest variables then, and the nodes that
+// made them. The first line is a message to follow "error: ".
+void text_add_run_overflow(Text *text, const RunReport *report);
+// The lowered steps.
+void text_add_run_program(Text *text, const RunReport *report);
+// One self-contained HTML page. `baseline` is the same model with only the mandatory rules, or
+// NULL.
+void text_add_run_page(Text *text, const char *title, const RunReport *report,
+                       const RunReport *baseline);
