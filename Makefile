@@ -36,6 +36,9 @@ $(BUILD)/grammar/%.c: grammar/%.re
 	@mkdir -p $(@D)
 	re2c -W -Werror --no-generation-date --no-version -o $@ $<
 
+# The kernels' loops are worth vectorising at -O2. Nothing reads the floating-point flags.
+$(BUILD)/engine/ops/numeric/%.o: BASE_FLAGS += -ftree-vectorize -fno-trapping-math
+
 $(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-missing-prototypes
 
 $(BUILD)/%.o: %.c | $(PARSERS)

@@ -1,0 +1,17 @@
+// The ops that compute with numbers.
+#pragma once
+
+#include "ops/table.h"
+
+extern const OpFamily elementwise_ops, clip_ops, reduce_ops, along_axis_ops, matmul_ops, conv_ops,
+    pool_ops;
+
+// The types that ONNX allows in sums and products.
+enum {
+    DTYPES_SUMMABLE = DTYPES_FLOAT | DTYPES_INDEX | DTYPES(UINT32) | DTYPES(UINT64),
+};
+
+#define FLAG_PARAM(spelling, value)                                                                \
+    { spelling, PARAM_INT, ROLE_FLAG, .fallback = INT_ATTR(value) }
+#define AXIS_PARAM(value)                                                                          \
+    { "axis", PARAM_INT, ROLE_AXIS, .fallback = INT_ATTR(value) }
