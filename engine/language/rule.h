@@ -31,6 +31,9 @@ typedef enum Builtin {
     BUILTIN_BROADCAST,
     BUILTIN_TENSOR,
     BUILTIN_GRAD,
+    // All the outputs of the node that its argument, an EXPR_CALL, builds. It has no name: the
+    // compiler adds it where an op with several outputs is called and only a list will do.
+    BUILTIN_OUTPUTS,
     BUILTIN_COUNT
 } Builtin;
 
@@ -67,8 +70,8 @@ typedef enum ExprKind {
     EXPR_DIVIDE,
     EXPR_FLOOR_DIVIDE,
     EXPR_MODULO,
-    EXPR_BUILTIN, // `builtin`; the arguments.
-    // `op`; the arguments. Positions past the operands are the op's parameter inputs.
+    EXPR_BUILTIN, // `builtin`; the arguments, with no spread. `min` and `max` get one list.
+    // `op`; the operands, then the keywords. A parameter input given by position is a keyword too.
     EXPR_CALL,
     EXPR_KEYWORD, // In a call: `param`; its value.
     EXPR_PARAMS,  // In a call: **attrs, with the variable as its argument.
@@ -142,7 +145,7 @@ typedef struct RuleCase {
     const char *label; // "F = Relu"; NULL without a `for`.
     const Pattern *roots;
     int root_count;   // 0 in an `op`, whose operands and then parameters fill the first slots.
-    bool list_result; // `out` and the replacement are lists.
+    bool list_result; // `out` and the replacement are lists; in an `op`, the result may be one.
     int out_slot;
     // An EXPR_BLOCK. In an `inplace` item its result is the variable that is aliased or modified.
     const Expr *body;
@@ -161,6 +164,7 @@ struct Rule {
     const char *doc;    // "" if it has none.
     const char *source; // The item's text.
     const char *hash;   // In hexadecimal; covers every `def` and `op` that the item reaches.
+    uint64_t text_hash; // Covers only the item and its `def`s.
     bool real, mandatory, lower, off;
     bool modifies; // Of an `inplace` item; otherwise it aliases.
     int priority;
@@ -177,3 +181,7 @@ typedef VEC(const Rule *) RuleVec;
 const char *rule_excerpt(Arena *arena, const Rule *rule, Span span);
 // The line of the rule's file on which a span starts.
 int rule_line(const Rule *rule, Span span);
+
+typedef VEC(const char *) NameList;
+// The names that the item's pattern, parameters or clauses bind and that nothing reads.
+NameList rule_unused_variables(Arena *arena, const Rule *rule);
