@@ -23,6 +23,7 @@ typedef struct ArenaMark {
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 // Memory that is not zeroed, or NULL if there is not that much.
 void *arena_try(Arena *arena, size_t bytes);
+_Noreturn void arena_exhausted(void);
 void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
 char *arena_string(Arena *arena, const char *text, size_t length);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -39,3 +39,10 @@ void table_remove(Table *table, uint64_t hash, const void *item);
 void *map_get(const Table *map, const char *key);
 // Where the key's value is kept; a new key starts with NULL. The place never moves.
 void **map_slot(Table *map, const char *key);
+
+// The same, from pointers to pointers.
+void *pointer_get(const Table *map, const void *key);
+void **pointer_slot(Table *map, const void *key);
+// A Table used as a set of pointers. Returns whether the pointer is new.
+bool pointer_set_add(Table *set, const void *pointer);
+bool pointer_set_has(const Table *set, const void *pointer);

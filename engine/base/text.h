@@ -30,6 +30,8 @@ static inline bool string_equal(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
+// The bytes in the UTF-8 character that starts a string; 0 if there is no valid one.
+int utf8_length(const char *string);
 bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 

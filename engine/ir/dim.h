@@ -16,7 +16,7 @@ typedef struct Dim {
 
 typedef struct DimTable {
     Arena *arena;
-    Table interned;
+    Table atoms, interned;
     int atom_count;
 } DimTable;
 
@@ -37,6 +37,10 @@ static inline bool dim_is(Dim dim, int64_t value) {
 // Equal whatever the atoms turn out to be.
 static inline bool dim_same(Dim a, Dim b) {
     return a.value == b.value && a.symbolic == b.symbolic;
+}
+
+static inline uint64_t dim_hash(uint64_t hash, Dim dim) {
+    return hash_mix(hash_mix(hash, (uint64_t)dim.value), (uintptr_t)dim.symbolic);
 }
 
 DimTable dim_table(Arena *arena);

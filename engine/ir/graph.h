@@ -119,6 +119,9 @@ struct Model {
     ModelOrigin *origin;         // NULL for a model that was not read from a file.
 };
 
+// The op of every graph's `results` node. Its id is 1, which is OP_RESULTS.
+extern const Op results_op;
+
 // With an empty main graph. A Model must not be moved.
 Model *model_new(const OpTable *ops, int opset);
 void model_free(Model *model);
@@ -131,24 +134,34 @@ Value *graph_add_constant(Graph *graph, const char *name, const Tensor *tensor);
 void graph_set_outputs(Graph *graph, int count, Value *const *values, const Port *ports);
 
 // Copies one draft, all of whose inputs are in the model, to before `before` (NULL: to the end).
+// Names and origins are not copied, so they must live as long as the model.
 Node *graph_insert(Graph *graph, const Node *draft, Node *before);
 // Copies into the graph every draft that `values` depend on, and replaces each of `values` by its
-// copy. The new nodes are appended to `added`, unless that is NULL, in an order that can run.
+// copy. The new nodes are appended to `added`, unless that is NULL, in an order that can run;
+// it grows in `scratch`. New constants go to the main graph.
 void graph_adopt(Graph *graph, Arena *scratch, ValueList values, Node *before, NodeVec *added);
 
 void node_set_input(Node *node, int index, Value *value);
 // Takes the parameters and flags of a draft that was rebuilt from the node; inputs that became
 // constant parameters are dropped.
 void node_take_params(Node *node, const Node *rebuilt);
+// Takes the type and elements of a draft.
+void value_take_type(Value *value, const Value *draft);
 // Moves every use, graph outputs and captures included.
 void value_replace(Value *old, Value *replacement);
 // Its outputs must have no uses. Removes the nodes of its subgraphs too.
 void node_remove(Node *node);
 // Moves a node, from any graph of the model, to before `before` (NULL: to the end).
 void node_move(Node *node, Graph *graph, Node *before);
+void graph_move_constants(Graph *from, Graph *to);
 
 static inline bool value_is_draft(const Value *value) {
     return value->graph == NULL;
+}
+
+// A constant, or a draft that eval_constant can make one.
+static inline bool value_is_constant(const Value *value) {
+    return value->constant || (value->flags & VALUE_FOLDABLE);
 }
 
 static inline bool node_is_results(const Node *node) {

@@ -118,3 +118,4 @@ typedef struct Op {
 int op_param_index(const Op *op, const char *name);
 // The description of the operand at a position, or NULL past the last.
 const OperandSpec *op_operand_spec(const Op *op, int position);
+int op_least_operands(const Op *op);

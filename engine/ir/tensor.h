@@ -33,6 +33,9 @@ Tensor *tensor_scalar_int(Arena *arena, DType dtype, int64_t value);
 Tensor *tensor_of_ints(Arena *arena, int count, const int64_t *values);
 // A deep copy. NULL if it cannot be allocated.
 Tensor *tensor_copy(Arena *arena, const Tensor *tensor);
+// A tensor that lives as long as the arena's model: the tensor itself if it came from the model's
+// file, or else a copy. Like arena_alloc, it does not fail.
+const Tensor *tensor_keep(Arena *arena, const Tensor *tensor);
 // The tensor itself if its elements can be read through typed pointers, or else tensor_copy.
 const Tensor *tensor_aligned(Arena *arena, const Tensor *tensor);
 

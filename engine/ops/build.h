@@ -13,7 +13,8 @@ struct Builder {
     // The first failure of a function here that returns a pointer. Those return NULL on failure,
     // and when given a NULL operand, so a formula can be nested and tested once.
     Status status;
-    int depth;               // Of nested expansions.
+    int depth;         // Of nested expansions.
+    int content_reads; // Counts the times that a definition looked at more than an operand's type.
     struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
 };
 
@@ -39,12 +40,26 @@ typedef struct Call {
 Status build_node(Builder *builder, Call call, Node **node);
 // The Call that would build the node again.
 Call node_call(const Node *node);
+// Builds the node again over other inputs, one for each of its own.
+Status rebuild_node(Builder *builder, const Node *node, Value *const *inputs, Node **rebuilt);
+// Whether its outputs depend on constants alone.
+bool node_is_foldable(const Node *node);
 // The drafts that compute a derived or defined op's outputs: one step of expansion.
 // STATUS_UNDECIDED if that needs a size or a parameter that is not known yet.
 Status expand_node(Builder *builder, const Node *node, ValueList *results);
 // The same, down to primitives. For a primitive it gives the node's own outputs.
 Status expand_fully(Builder *builder, const Node *node, ValueList *results);
 
+// May point `outputs`, which starts as the draft's own, at values that stand for them.
+typedef Status DraftTransform(Builder *builder, const Node *draft, void *context,
+                              ValueList *outputs);
+// Gives `transform` each draft between `inputs` and `values`, rebuilt over what it made of those
+// before, and points `values` at the results. The old drafts are left as they were.
+Status transform_drafts(Builder *builder, ValueList inputs, ValueList *values,
+                        DraftTransform *transform, void *context);
+
+// Records a failure as the functions below do, and returns NULL.
+Value *build_failure(Builder *builder, Status status);
 // A draft with no producer, which stands for any tensor of a type.
 Value *build_placeholder(Builder *builder, Type type);
 Value *build_constant(Builder *builder, const Tensor *tensor);

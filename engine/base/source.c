@@ -1,0 +1,186 @@
+#include "base/source.h"
+
+#include <stdarg.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { LONGEST_EXCERPT = 160 };
+
+static bool looks_like_utf16(const unsigned char *bytes, size_t length) {
+    if (length >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0))
+        return true;
+    return length >= 4 && !bytes[0] == !bytes[2] && !bytes[1] == !bytes[3] &&
+           !bytes[0] != !bytes[1];
+}
+
+bool source_from_bytes(Arena *arena, const char *path, const void *bytes, size_t length,
+                       Diagnostics *diagnostics, Source *source) {
+    const char *next = bytes;
+    if (looks_like_utf16(bytes, length)) {
+        report_error(diagnostics, path, "the file is UTF-16 text; save it as UTF-8");
+        return false;
+    }
+    char *text = length < INT32_MAX ? arena_try(arena, length + 1) : NULL;
+    if (!text) {
+        report_error(diagnostics, path, "the file is too large to read as text");
+        return false;
+    }
+    size_t kept = 0;
+    for (size_t i = length >= 3 && memcmp(next, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; i < length; i++) {
+        if (next[i] != '\r')
+            text[kept++] = next[i];
+        else if (i + 1 == length || next[i + 1] != '\n')
+            text[kept++] = '\n';
+    }
+    text[kept] = '\0';
+    *source = (Source){path, text, kept};
+    return true;
+}
+
+bool source_read(Arena *arena, const char *path, Diagnostics *diagnostics, Source *source) {
+    Arena raw = {0};
+    Error error;
+    char *bytes;
+    size_t length;
+    bool read = file_read(&raw, path, &bytes, &length, &error) == STATUS_OK;
+    if (!read)
+        report_error(diagnostics, path, "%s", error.message);
+    read = read && source_from_bytes(arena, path, bytes, length, diagnostics, source);
+    arena_free(&raw);
+    return read;
+}
+
+int source_line(const Source *source, uint32_t offset) {
+    int line = 1;
+    for (uint32_t i = 0; i < offset && i < source->length; i++)
+        line += source->text[i] == '\n';
+    return line;
+}
+
+static bool continues_character(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
+static const char *style(const Diagnostics *diagnostics, const char *escape) {
+    return diagnostics->colour ? escape : "";
+}
+
+static void print_message(const Diagnostics *diagnostics, bool is_error, const char *format,
+                          va_list arguments) {
+    fprintf(diagnostics->stream, " %s%s:%s ",
+            style(diagnostics, is_error ? "\033[1;31m" : "\033[1;35m"),
+            is_error ? "error" : "warning", style(diagnostics, "\033[0m"));
+    vfprintf(diagnostics->stream, format, arguments);
+    fputc('\n', diagnostics->stream);
+}
+
+// Shows the line, or the part of a long one that is around `at`.
+static void print_excerpt(const Diagnostics *diagnostics, const char *line, const char *at,
+                          uint32_t length) {
+    FILE *stream = diagnostics->stream;
+    const char *start = at - line > LONGEST_EXCERPT ? at - LONGEST_EXCERPT / 2 : line;
+    const char *end = at;
+    while (*end && *end != '\n' && (end - at < LONGEST_EXCERPT || continues_character(*end)))
+        end++;
+    while (start < at && continues_character(*start))
+        start++;
+    for (const char *c = start; c < end; c++)
+        fputc((unsigned char)*c < ' ' && *c != '\t' ? '?' : *c, stream);
+    fputc('\n', stream);
+    for (const char *c = start; c < at; c++)
+        if (!continues_character(*c))
+            fputc(*c == '\t' ? '\t' : ' ', stream);
+    fprintf(stream, "%s^", style(diagnostics, "\033[1;32m"));
+    for (uint32_t i = 1; i < length && at + i < end; i++)
+        if (!continues_character(at[i]))
+            fputc('~', stream);
+    fprintf(stream, "%s\n", style(diagnostics, "\033[0m"));
+}
+
+static void report_at(const Diagnostics *diagnostics, bool is_error, const Source *source,
+                      Span span, const char *format, va_list arguments) {
+    if (!diagnostics->stream)
+        return;
+    const char *at = source->text + (span.offset < source->length ? span.offset : source->length);
+    const char *line = at;
+    int column = 1;
+    for (; line > source->text && line[-1] != '\n'; line--)
+        column += !continues_character(line[-1]);
+    fprintf(diagnostics->stream, "%s%s:%d:%d:", style(diagnostics, "\033[1m"), source->path,
+            source_line(source, span.offset), column);
+    print_message(diagnostics, is_error, format, arguments);
+    print_excerpt(diagnostics, line, at, span.length);
+}
+
+static void report(const Diagnostics *diagnostics, bool is_error, const char *place,
+                   const char *format, va_list arguments) {
+    if (!diagnostics->stream)
+        return;
+    fprintf(diagnostics->stream, "%s%s:", style(diagnostics, "\033[1m"), place);
+    print_message(diagnostics, is_error, format, arguments);
+}
+
+void report_error_at(Diagnostics *diagnostics, const Source *source, Span span, const char *format,
+                     ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report_at(diagnostics, true, source, span, format, arguments);
+    va_end(arguments);
+    diagnostics->errors++;
+}
+
+void report_warning_at(Diagnostics *diagnostics, const Source *source, Span span,
+                       const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report_at(diagnostics, false, source, span, format, arguments);
+    va_end(arguments);
+    diagnostics->warnings++;
+}
+
+void report_error(Diagnostics *diagnostics, const char *place, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(diagnostics, true, place, format, arguments);
+    va_end(arguments);
+    diagnostics->errors++;
+}
+
+void report_warning(Diagnostics *diagnostics, const char *place, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(diagnostics, false, place, format, arguments);
+    va_end(arguments);
+    diagnostics->warnings++;
+}
+
+// What word processors and web pages put in place of plain characters.
+static const struct {
+    const char *characters, *complaint;
+} look_alikes[] = {
+    {"\u201C\u201D\u201E\u2018\u2019", "curly quote; write a straight one (\")"},
+    {"\u2212\u2013\u2014", "typographic dash; write a plain minus (-)"},
+    {"\u00A0\u2009\u202F\u3000", "non-breaking or wide space; write a plain one"},
+    {"\u200B\uFEFF", "invisible character; delete it"},
+    {"\u21D2\u2192", "typographic arrow; write =>"},
+};
+
+uint32_t report_stray_character(Diagnostics *diagnostics, const Source *source, uint32_t offset) {
+    const char *at = source->text + offset;
+    int length = utf8_length(at);
+    Span span = {offset, length ? (uint32_t)length : 1};
+    for (int i = 0; length > 1 && i < COUNT_OF(look_alikes); i++) {
+        const char *characters = look_alikes[i].characters;
+        if (memmem(characters, strlen(characters), at, (size_t)length)) {
+            report_error_at(diagnostics, source, span, "%s", look_alikes[i].complaint);
+            return span.length;
+        }
+    }
+    if (length == 0 || (unsigned char)*at < ' ' || *at == 0x7F)
+        report_error_at(diagnostics, source, span, "unexpected byte 0x%02X; is this UTF-8 text?",
+                        (unsigned char)*at);
+    else
+        report_error_at(diagnostics, source, span, "unexpected character '%.*s'", length, at);
+    return span.length;
+}

@@ -1,0 +1,176 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+
+static char *make_room(Text *text, size_t extra) {
+    size_t needed = text->length + extra + 1;
+    if (needed > text->capacity) {
+        size_t capacity = 2 * text->capacity > needed ? 2 * text->capacity : needed + 48;
+        char *data = arena_alloc(text->arena, capacity, 1);
+        if (text->length)
+            memcpy(data, text->data, text->length);
+        text->data = data;
+        text->capacity = capacity;
+    }
+    return text->data + text->length;
+}
+
+void text_add_bytes(Text *text, const void *bytes, size_t length) {
+    char *end = make_room(text, length);
+    if (length)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    text->length += length;
+}
+
+void text_add(Text *text, const char *string) {
+    text_add_bytes(text, string, strlen(string));
+}
+
+void text_format(Text *text, const char *format, ...) {
+    char *end = make_room(text, 0);
+    size_t room = text->capacity - text->length;
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(end, room, format, arguments);
+    va_end(arguments);
+    if (length >= room) {
+        va_start(arguments, format);
+        vsnprintf(make_room(text, length), length + 1, format, arguments);
+        va_end(arguments);
+    }
+    text->length += length;
+}
+
+void text_add_float(Text *text, double value, bool single) {
+    if (!isfinite(value)) {
+        text_add(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        return;
+    }
+    char digits[40];
+    for (int precision = 6; precision <= 17; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        if (single ? strtof(digits, NULL) == (float)value : strtod(digits, NULL) == value)
+            break;
+    }
+    text_add(text, digits);
+}
+
+int utf8_length(const char *string) {
+    const unsigned char *bytes = (const unsigned char *)string;
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xC2 || bytes[0] > 0xF4)
+        return 0;
+    int length = bytes[0] < 0xE0 ? 2 : bytes[0] < 0xF0 ? 3 : 4;
+    // The second byte's range rules out overlong forms, surrogates and what is beyond Unicode.
+    int low = bytes[0] == 0xE0 ? 0xA0 : bytes[0] == 0xF0 ? 0x90 : 0x80;
+    int high = bytes[0] == 0xED ? 0x9F : bytes[0] == 0xF4 ? 0x8F : 0xBF;
+    if (bytes[1] < low || bytes[1] > high)
+        return 0;
+    for (int i = 2; i < length; i++)
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+    return length;
+}
+
+// Adds one character, or U+FFFD for a byte that starts none, and returns what follows.
+static const char *add_character(Text *text, const char *string) {
+    int length = utf8_length(string);
+    if (length == 0) {
+        text_add(text, "\xEF\xBF\xBD");
+        return string + 1;
+    }
+    text_add_bytes(text, string, (size_t)length);
+    return string + length;
+}
+
+void text_add_json(Text *text, const char *string) {
+    text_add(text, "\"");
+    while (*string) {
+        if (*string == '"' || *string == '\\')
+            text_format(text, "\\%c", *string++);
+        else if ((unsigned char)*string < ' ')
+            text_format(text, "\\u%04x", (unsigned)*string++);
+        else
+            string = add_character(text, string);
+    }
+    text_add(text, "\"");
+}
+
+void text_add_markup(Text *text, const char *string) {
+    static const char reserved[] = "&<>\"'";
+    static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
+    while (*string) {
+        const char *found = strchr(reserved, *string);
+        if (found) {
+            text_add(text, entities[found - reserved]);
+            string++;
+        } else if ((unsigned char)*string < ' ' && *string != '\n' && *string != '\t') {
+            text_add(text, " "); // XML has no way to spell these.
+            string++;
+        } else {
+            string = add_character(text, string);
+        }
+    }
+}
+
+const char *text_string(const Text *text) {
+    if (!text->data)
+        return "";
+    text->data[text->length] = '\0'; // The caller may have shortened it.
+    return text->data;
+}
+
+bool string_starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool string_ends_with(const char *string, const char *suffix) {
+    size_t length = strlen(string), suffix_length = strlen(suffix);
+    return length >= suffix_length && string_equal(string + length - suffix_length, suffix);
+}
+
+enum { LONGEST_WORD = 63 };
+
+static bool same_letter(char a, char b) {
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+// Insertions, deletions, changes and swaps of neighbours, ignoring case.
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+    int64_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    for (int i = 0; i <= a_length; i++) {
+        for (int j = 0; j <= b_length; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            int64_t best = min_i64(min_i64(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                   cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
+                best = min_i64(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return (int)cost[a_length][b_length];
+}
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate) {
+    size_t length = strlen(suggestion->word), candidate_length = strlen(candidate);
+    if (length > LONGEST_WORD || candidate_length > LONGEST_WORD)
+        return;
+    int distance = edit_distance(suggestion->word, (int)length, candidate, (int)candidate_length);
+    int allowed = (int)max_i64(1, ((int64_t)length + 1) / 3);
+    if (distance <= allowed && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}

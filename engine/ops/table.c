@@ -1,0 +1,77 @@
+#include "ops/table.h"
+
+#include <assert.h>
+
+#include "ir/graph.h"
+
+static const Op placeholder_ops[] = {
+    {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_INTERNAL | OP_HIDDEN},
+    {.id = OP_SIZES, .name = "<sizes>", .flags = OP_INTERNAL | OP_HIDDEN},
+};
+static const OpFamily placeholder_family = {placeholder_ops, COUNT_OF(placeholder_ops)};
+
+static const OpFamily *const families[] = {
+    &placeholder_family,
+};
+
+typedef struct Spelling {
+    const char *domain, *name;
+} Spelling;
+
+static Spelling spelling_of(const Op *op) {
+    return (Spelling){op->domain ? op->domain : "", op->file_name ? op->file_name : op->name};
+}
+
+static bool is_spelled(const void *op, const void *key) {
+    Spelling spelling = spelling_of(op);
+    const Spelling *wanted = key;
+    return string_equal(spelling.name, wanted->name) &&
+           string_equal(spelling.domain, wanted->domain);
+}
+
+static bool is_named(const void *op, const void *name) {
+    return string_equal(((const Op *)op)->name, name);
+}
+
+static void enter(OpTable *table, const Op *op) {
+    if (!(op->flags & OP_HIDDEN))
+        table_add(&table->by_name, hash_string(op->name), (void *)op);
+    if (!(op->flags & OP_INTERNAL))
+        table_add(&table->by_spelling, hash_string(spelling_of(op).name), (void *)op);
+}
+
+OpTable *op_table_new(Arena *arena) {
+    enum { EXPECTED_OPS = 400 };
+    OpTable *table = NEW(arena, OpTable);
+    *table = (OpTable){.arena = arena, .by_name.arena = arena, .by_spelling.arena = arena};
+    table_reserve(&table->by_name, EXPECTED_OPS);
+    table_reserve(&table->by_spelling, EXPECTED_OPS);
+    table->by_id.items = NEW_ARRAY(arena, const Op *, EXPECTED_OPS);
+    table->by_id.capacity = EXPECTED_OPS;
+    table->by_id.count = OP_CODE_COUNT;
+    assert(results_op.id == OP_RESULTS);
+    table->by_id.items[OP_RESULTS] = &results_op;
+    for (int f = 0; f < COUNT_OF(families); f++) {
+        for (int i = 0; i < families[f]->count; i++) {
+            const Op *op = &families[f]->ops[i];
+            table->by_id.items[op->id] = op;
+            enter(table, op);
+        }
+    }
+    return table;
+}
+
+void op_table_add(OpTable *table, Op *op) {
+    op->id = table->by_id.count;
+    PUSH(table->arena, table->by_id, op);
+    enter(table, op);
+}
+
+const Op *op_named(const OpTable *table, const char *name) {
+    return table_find(&table->by_name, hash_string(name), is_named, name);
+}
+
+const Op *op_spelled(const OpTable *table, const char *domain, const char *name) {
+    return table_find(&table->by_spelling, hash_string(name), is_spelled,
+                      &(Spelling){domain, name});
+}
