@@ -62,6 +62,27 @@ static inline Datum datum_list(int count, const Datum *items) {
     return (Datum){.kind = DATUM_LIST, .count = count, .items = items};
 }
 
+// As in Python, a truth value is also 0 or 1.
+static inline bool datum_is_number(Datum datum) {
+    return datum.kind == DATUM_BOOL || datum.kind == DATUM_INT || datum.kind == DATUM_FLOAT;
+}
+
+static inline bool datum_is_symbolic(Datum datum) {
+    return datum.kind == DATUM_INT && !dim_known(datum.integer);
+}
+
+// Of a truth value or an integer.
+static inline Dim datum_as_dim(Datum datum) {
+    return datum.kind == DATUM_BOOL ? dim_of(datum.boolean) : datum.integer;
+}
+
+// Of a number that is not symbolic. A long double holds every int64 and every double.
+static inline long double datum_as_real(Datum datum) {
+    return datum.kind == DATUM_FLOAT ? (long double)datum.real
+                                     : (long double)datum_as_dim(datum).value;
+}
+
+Datum datum_of_dims(Arena *arena, int count, const Dim *dims);
 Datum datum_of_values(Arena *arena, int count, Value *const *values);
 // DATUM_UNBOUND for ATTR_NONE; a tensor for ATTR_INPUT and ATTR_TENSOR.
 Datum datum_of_attr(Builder *builder, Attr attr);

@@ -17,9 +17,16 @@ typedef struct Interpreter {
     Datum *slots;
     const Expr *stopped_at; // The clause or result that gave an outcome other than a value.
     bool was_false;         // Whether that was a `where` that is plainly false.
+    bool rejected;          // Whether a `where` stopped it.
+    // In an op's definition a `where` that is undecided is taken to hold, since the model is taken
+    // to be valid.
+    bool in_definition;
 } Interpreter;
 
 Outcome interpret(Interpreter *interpreter, const Expr *expr, Datum *result);
+
+// The tensors that a tensor or a list of tensors stands for; false for anything else.
+bool datum_tensors(Arena *arena, Datum datum, ValueList *tensors);
 
 // The `expand` hook of every defined op.
 Status expand_definition(Builder *builder, const Node *node, ValueList *results);

@@ -1,0 +1,248 @@
+// Walks an expression. Types were checked when it was compiled, but stored code may be corrupt and
+// some types depend on the match, so every step checks what it is given.
+#include "language/run/run.h"
+
+Status run_undecided(Interpreter *in, const char *what) {
+    return fail(in->builder->error, STATUS_UNDECIDED, "%s is not known before the model runs",
+                what);
+}
+
+Status run_mismatch(Interpreter *in, const char *wanted, Datum got) {
+    // A definition gets a tensor for a parameter whose value is not known yet.
+    if (in->in_definition && got.kind == DATUM_TENSOR)
+        return run_undecided(in, "a parameter");
+    return fail(in->builder->error, STATUS_INVALID, "expected %s, not %s", wanted,
+                datum_kind_name(got));
+}
+
+Status run_need_list(Interpreter *in, Datum datum) {
+    return datum.kind == DATUM_LIST ? STATUS_OK : run_mismatch(in, "a list", datum);
+}
+
+Status run_need_int(Interpreter *in, Datum datum, int64_t *value) {
+    *value = 0;
+    if (datum.kind != DATUM_INT && datum.kind != DATUM_BOOL)
+        return run_mismatch(in, "an integer", datum);
+    *value = datum_as_dim(datum).value;
+    return datum_is_symbolic(datum) ? run_undecided(in, "a size") : STATUS_OK;
+}
+
+Status run_need_real(Interpreter *in, Datum datum, double *value) {
+    *value = 0;
+    if (!datum_is_number(datum))
+        return run_mismatch(in, "a number", datum);
+    *value = (double)datum_as_real(datum);
+    return datum_is_symbolic(datum) ? run_undecided(in, "a size") : STATUS_OK;
+}
+
+Status run_need_truth(Interpreter *in, Datum datum, bool *value) {
+    *value = datum.kind == DATUM_BOOL ? datum.boolean : datum.count > 0;
+    if (datum.kind == DATUM_BOOL || datum.kind == DATUM_LIST)
+        return STATUS_OK;
+    if (!datum_is_number(datum))
+        return run_mismatch(in, "a condition", datum);
+    return run_compare(in, EXPR_NOT_EQUAL, datum, datum_int(0), value);
+}
+
+Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list) {
+    bool fits = count <= LONGEST_LIST;
+    *items = NEW_ARRAY(in->builder->arena, Datum, fits ? count : 0);
+    *list = datum_list(fits ? (int)count : 0, *items);
+    return fits ? STATUS_OK
+                : fail(in->builder->error, STATUS_UNDECIDED, "a list would have more than %d items",
+                       LONGEST_LIST);
+}
+
+Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list) {
+    Datum *parts = NEW_ARRAY(in->builder->arena, Datum, count);
+    int64_t total = 0;
+    bool any_spread = false;
+    for (int i = 0; i < count; i++) {
+        bool spread = exprs[i].kind == EXPR_SPREAD;
+        TRY(run_expr(in, spread ? &exprs[i].args[0] : &exprs[i], &parts[i]));
+        if (spread)
+            TRY(run_need_list(in, parts[i]));
+        total += spread ? parts[i].count : 1;
+        any_spread |= spread;
+    }
+    *list = datum_list(count, parts);
+    if (!any_spread)
+        return STATUS_OK;
+    Datum *items;
+    TRY(run_new_list(in, total, &items, list));
+    for (int i = 0; i < count; i++) {
+        Datum part = exprs[i].kind == EXPR_SPREAD ? parts[i] : datum_list(1, &parts[i]);
+        for (int j = 0; j < part.count; j++)
+            *items++ = part.items[j];
+    }
+    return STATUS_OK;
+}
+
+static Status run_condition(Interpreter *in, const Expr *expr, bool *holds) {
+    Datum value;
+    TRY(run_expr(in, expr, &value));
+    return run_need_truth(in, value, holds);
+}
+
+static Status run_comprehension(Interpreter *in, const Expr *expr, Datum *result) {
+    Datum source, *items;
+    TRY(run_expr(in, &expr->args[0], &source));
+    TRY(run_need_list(in, source));
+    TRY(run_new_list(in, source.count, &items, result));
+    int kept = 0;
+    for (int i = 0; i < source.count; i++) {
+        in->slots[expr->slot] = source.items[i];
+        bool wanted = true;
+        if (expr->arg_count > 2)
+            TRY(run_condition(in, &expr->args[2], &wanted));
+        if (wanted)
+            TRY(run_expr(in, &expr->args[1], &items[kept++]));
+    }
+    result->count = kept;
+    return STATUS_OK;
+}
+
+static Status run_where(Interpreter *in, const Expr *clause) {
+    bool holds = false;
+    Status status = run_condition(in, &clause->args[0], &holds);
+    if (status == STATUS_UNDECIDED)
+        return in->in_definition ? STATUS_OK : status;
+    if (status == STATUS_OK && holds)
+        return STATUS_OK;
+    in->rejected = true;
+    in->was_false |= status == STATUS_OK;
+    return STATUS_INVALID;
+}
+
+static Status run_block(Interpreter *in, const Expr *block, Datum *result) {
+    for (int i = 0; i < block->arg_count; i++) {
+        const Expr *step = &block->args[i];
+        Status status = step->kind == EXPR_WHERE ? run_where(in, step)
+                        : step->kind == EXPR_LET
+                            ? run_expr(in, &step->args[0], &in->slots[step->slot])
+                            : run_expr(in, step, result);
+        if (status != STATUS_OK) {
+            in->stopped_at = step; // The outermost block is the last to say.
+            return status;
+        }
+    }
+    return STATUS_OK;
+}
+
+// As in Python, `and` and `or` give one of their operands.
+static Status run_logic(Interpreter *in, const Expr *expr, Datum *result) {
+    bool holds;
+    TRY(run_expr(in, &expr->args[0], result));
+    TRY(run_need_truth(in, *result, &holds));
+    if (expr->kind == EXPR_NOT)
+        *result = datum_bool(!holds);
+    else if (holds == (expr->kind == EXPR_AND))
+        return run_expr(in, &expr->args[1], result);
+    return STATUS_OK;
+}
+
+// An operator that evaluates all its operands.
+static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
+    Datum operands[4] = {0};
+    for (int i = 0; i < expr->arg_count && i < COUNT_OF(operands); i++)
+        TRY(run_expr(in, &expr->args[i], &operands[i]));
+    if (expr->kind == EXPR_INDEX)
+        return run_index(in, operands[0], operands[1], result);
+    if (expr->kind == EXPR_SLICE)
+        return run_slice(in, operands[0], &operands[1], result);
+    if (expr->kind == EXPR_NEGATE)
+        return run_negate(in, operands[0], result);
+    if (expr->kind >= EXPR_ADD)
+        return run_arithmetic(in, expr->kind, operands[0], operands[1], result);
+    *result = datum_bool(false);
+    return run_compare(in, expr->kind, operands[0], operands[1], &result->boolean);
+}
+
+static Datum literal(const Expr *expr) {
+    switch (expr->kind) {
+    case EXPR_BOOL:
+        return datum_bool(expr->integer != 0);
+    case EXPR_INT:
+        return datum_int(expr->integer);
+    case EXPR_FLOAT:
+        return datum_float(expr->real);
+    case EXPR_STRING:
+        return (Datum){.kind = DATUM_STRING, .string = expr->string};
+    case EXPR_DTYPE:
+        return (Datum){.kind = DATUM_DTYPE, .dtype = expr->dtype};
+    case EXPR_OP_NAME:
+        return (Datum){.kind = DATUM_OP, .op = expr->op};
+    default:
+        return (Datum){0};
+    }
+}
+
+Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
+    *result = literal(expr);
+    switch (expr->kind) {
+    case EXPR_NONE:
+    case EXPR_BOOL:
+    case EXPR_INT:
+    case EXPR_FLOAT:
+    case EXPR_STRING:
+    case EXPR_DTYPE:
+    case EXPR_OP_NAME:
+        return STATUS_OK;
+    case EXPR_VARIABLE:
+        *result = in->slots[expr->slot];
+        return STATUS_OK;
+    case EXPR_LIST:
+        return run_list(in, expr->args, expr->arg_count, result);
+    case EXPR_COMPREHENSION:
+        return run_comprehension(in, expr, result);
+    case EXPR_IF: {
+        bool holds;
+        TRY(run_condition(in, &expr->args[0], &holds));
+        return run_expr(in, &expr->args[holds ? 1 : 2], result);
+    }
+    case EXPR_OR:
+    case EXPR_AND:
+    case EXPR_NOT:
+        return run_logic(in, expr, result);
+    case EXPR_BUILTIN: {
+        Datum arguments;
+        TRY(run_list(in, expr->args, expr->arg_count, &arguments));
+        return run_builtin(in, expr->builtin, arguments, result);
+    }
+    case EXPR_CALL:
+        return run_call(in, expr, result);
+    case EXPR_BLOCK:
+        return run_block(in, expr, result);
+    case EXPR_SPREAD:
+    case EXPR_KEYWORD:
+    case EXPR_PARAMS:
+    case EXPR_LET:
+    case EXPR_WHERE:
+    case EXPR_KIND_COUNT:
+        return fail(in->builder->error, STATUS_INVALID, "the compiled rule is malformed");
+    default:
+        return run_operator(in, expr, result);
+    }
+}
+
+Outcome interpret(Interpreter *in, const Expr *expr, Datum *result) {
+    in->stopped_at = NULL;
+    in->rejected = in->was_false = false;
+    Status status = run_expr(in, expr, result);
+    if (status == STATUS_OK)
+        return OUTCOME_VALUE;
+    return in->rejected                 ? OUTCOME_REJECTED
+           : status == STATUS_UNDECIDED ? OUTCOME_UNDECIDED
+                                        : OUTCOME_FAULT;
+}
+
+bool datum_tensors(Arena *arena, Datum datum, ValueList *tensors) {
+    Datum list = datum.kind == DATUM_LIST ? datum : datum_list(1, &datum);
+    *tensors = (ValueList){NEW_ARRAY(arena, Value *, list.count), list.count};
+    for (int i = 0; i < list.count; i++) {
+        if (list.items[i].kind != DATUM_TENSOR)
+            return false;
+        tensors->items[i] = list.items[i].tensor;
+    }
+    return true;
+}

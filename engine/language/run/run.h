@@ -1,0 +1,37 @@
+// What the parts of the interpreter share. STATUS_UNDECIDED is no match; any other failure is a
+// fault, unless a `where` catches it.
+#pragma once
+
+#include "language/interpret.h"
+
+// A longer list is no match, which keeps a rule from filling memory with a weight's elements.
+enum { LONGEST_LIST = 1 << 20 };
+
+// interpret.c
+Status run_expr(Interpreter *in, const Expr *expr, Datum *result);
+// The values of `count` expressions, with each *list spread, as a list.
+Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list);
+Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list);
+Status run_undecided(Interpreter *in, const char *what);
+Status run_mismatch(Interpreter *in, const char *wanted, Datum got);
+Status run_need_list(Interpreter *in, Datum datum);
+Status run_need_int(Interpreter *in, Datum datum, int64_t *value);
+Status run_need_real(Interpreter *in, Datum datum, double *value);
+Status run_need_truth(Interpreter *in, Datum datum, bool *value);
+
+// operators.c
+Status run_arithmetic(Interpreter *in, ExprKind kind, Datum a, Datum b, Datum *result);
+Status run_negate(Interpreter *in, Datum a, Datum *result);
+Status run_compare(Interpreter *in, ExprKind kind, Datum a, Datum b, bool *result);
+Status run_less(Interpreter *in, Datum a, Datum b, Truth *less);
+Status run_index(Interpreter *in, Datum list, Datum index, Datum *result);
+Status run_slice(Interpreter *in, Datum list, const Datum bounds[3], Datum *result);
+
+// builtins.c
+Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *result);
+
+// call.c
+Status run_call(Interpreter *in, const Expr *call, Datum *result);
+Status run_operator_op(Interpreter *in, OpCode code, Datum operands, Datum *result);
+// A tensor of rank 0 from a number, or of rank 1 from a list.
+Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **tensor);
