@@ -130,7 +130,7 @@ int64_t param_length(Attr param) {
     return param.kind == ATTR_INTS || param.kind == ATTR_FLOATS ? param.count : -1;
 }
 
-bool param_settle(Builder *builder, Attr *param) {
+bool param_known_ints(Builder *builder, Attr *param) {
     if (param->kind != ATTR_INPUT)
         return param->kind == ATTR_INTS;
     const Dim *entries;
@@ -147,8 +147,8 @@ bool param_settle(Builder *builder, Attr *param) {
     return true;
 }
 
-Status param_settle_axes(Builder *builder, Attr *param, int rank) {
-    if (!param_settle(builder, param))
+Status param_known_axes(Builder *builder, Attr *param, int rank) {
+    if (!param_known_ints(builder, param))
         return STATUS_UNDECIDED;
     return normalize_axes(builder, param, rank);
 }

@@ -34,8 +34,8 @@ DType first_known_dtype(int count, Value *const *values);
 // The length of a list parameter, which may be known when its entries are not; else -1.
 int64_t param_length(Attr param);
 // Turns an input whose entries are all known into ATTR_INTS. False if it is not a known list.
-bool param_settle(Builder *builder, Attr *param);
+bool param_known_ints(Builder *builder, Attr *param);
 // The same for axes, which it also checks and makes non-negative: STATUS_UNDECIDED if not known.
-Status param_settle_axes(Builder *builder, Attr *param, int rank);
+Status param_known_axes(Builder *builder, Attr *param, int rank);
 // "[batch,3]", for messages.
 const char *dims_string(Builder *builder, int count, const Dim *dims);

@@ -83,9 +83,11 @@ static Status bad_range(Builder *builder) {
 static Status float_range_length(Builder *builder, Value *const *operands, Dim *length) {
     double numbers[3];
     for (int i = 0; i < 3; i++) {
-        if (!operands[i]->constant)
+        const Tensor *number;
+        if (!value_is_constant(operands[i]))
             return STATUS_UNDECIDED;
-        numbers[i] = tensor_float(operands[i]->constant, 0);
+        TRY(eval_constant(builder, operands[i], &number));
+        numbers[i] = tensor_float(number, 0);
     }
     double span = dtype_round(operands[0]->type.dtype, numbers[RANGE_LIMIT] - numbers[RANGE_START]);
     double count = ceil(span / numbers[RANGE_DELTA]);
@@ -99,6 +101,9 @@ static Status integer_range_length(Builder *builder, Value *const *operands, Dim
                                    Dim *length) {
     for (int i = 0; i < 3; i++) {
         Dim elements[MAX_TRACKED_ELEMENTS];
+        const Tensor *number;
+        if (value_is_constant(operands[i]))
+            TRY(eval_constant(builder, operands[i], &number));
         if (value_elements(operands[i], elements) != 1)
             return STATUS_UNDECIDED;
         numbers[i] = elements[0];
@@ -140,6 +145,7 @@ static Status infer_range(Builder *builder, Node *node) {
             return fail(builder->error, STATUS_INVALID, "%s must be a scalar, not %s",
                         node->op->operands[i].name, type_string(builder->arena, type));
     }
+    builder->content_reads++;
     Dim numbers[3] = {0}, length;
     Status status = dtype_is_float(out->type.dtype)
                         ? float_range_length(builder, node->inputs, &length)

@@ -81,7 +81,7 @@ static void gather_elements_of_value(Builder *builder, Node *node, int axis) {
     Array data, result;
     Attr list = attr_input(node->inputs[1]);
     if (node->inputs[1]->type.rank > 1 || !move_source(builder, node->inputs[0], &data) ||
-        !param_settle(builder, &list) || !move_target(builder, node->outputs[0], &result))
+        !param_known_ints(builder, &list) || !move_target(builder, node->outputs[0], &result))
         return;
     Tensor *indices = tensor_of_ints(builder->arena, list.count, list.ints);
     indices->rank = node->inputs[1]->type.rank;

@@ -22,7 +22,7 @@ static Status spread_pads(Builder *builder, const Attr *params, int rank, Dim *s
     Attr axes = params[PAD_AXES];
     bool listed = axes.kind != ATTR_NONE;
     if (listed)
-        TRY(param_settle_axes(builder, &axes, rank));
+        TRY(param_known_axes(builder, &axes, rank));
     int count = listed ? axes.count : rank;
     int64_t length = param_length(params[PAD_PADS]);
     if (length >= 0 && length != 2 * (int64_t)count)
@@ -49,7 +49,7 @@ static Status normalize_pad(Builder *builder, Node *node) {
     if (rank == RANK_UNKNOWN)
         return STATUS_UNDECIDED;
     if (params[PAD_PADS].kind == ATTR_INPUT)
-        return param_settle_axes(builder, &params[PAD_AXES], rank);
+        return param_known_axes(builder, &params[PAD_AXES], rank);
     Dim pads[2 * MAX_RANK];
     TRY(spread_pads(builder, params, rank, pads));
     params[PAD_PADS] = build_dims_attr(builder, 2 * rank, pads);

@@ -178,7 +178,7 @@ static Status settle_squeezed_axes(Builder *builder, Type x, Attr *axes) {
     if (x.rank == RANK_UNKNOWN)
         return STATUS_UNDECIDED;
     if (axes->kind != ATTR_NONE && param_length(*axes) != 0)
-        return param_settle_axes(builder, axes, x.rank);
+        return param_known_axes(builder, axes, x.rank);
     int64_t ones[MAX_RANK];
     int count = 0;
     for (int axis = 0; axis < x.rank; axis++) {
@@ -241,7 +241,7 @@ static Status infer_unsqueeze(Builder *builder, Node *node) {
     TRY(check_rank_limit(builder, added));
     int rank = x.rank + (int)added;
     TRY(check_rank_limit(builder, rank));
-    Status status = param_settle_axes(builder, &axes, rank);
+    Status status = param_known_axes(builder, &axes, rank);
     if (status == STATUS_UNDECIDED)
         return infer_rank(builder, node->outputs[0], rank);
     TRY(status);
@@ -282,7 +282,7 @@ static Status expand_to_reshape(Builder *builder, const Node *node, ValueList *r
     Type out = node->outputs[0]->type;
     Attr axes = node->params[0];
     if (node->inputs[0]->type.rank == RANK_UNKNOWN || out.rank == RANK_UNKNOWN ||
-        (axes.kind == ATTR_INPUT && !param_settle(builder, &axes)))
+        (axes.kind == ATTR_INPUT && !param_known_ints(builder, &axes)))
         return fail(builder->error, STATUS_UNDECIDED, "the result's shape is not known yet");
     return build_single_result(builder, build_reshape(builder, node->inputs[0], out.rank, out.dims),
                                results);

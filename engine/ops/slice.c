@@ -56,10 +56,10 @@ static Status normalize_slice(Builder *builder, Node *node) {
 static Status read_bounds(Builder *builder, const Attr *params, int rank, Bounds *bounds) {
     Attr axes = params[SLICE_AXES], steps = params[SLICE_STEPS];
     const Dim *starts, *ends;
-    TRY(param_settle_axes(builder, &axes, rank));
+    TRY(param_known_axes(builder, &axes, rank));
     *bounds = (Bounds){.known = param_dims(builder, params[SLICE_STARTS], &starts) == axes.count &&
                                 param_dims(builder, params[SLICE_ENDS], &ends) == axes.count &&
-                                param_settle(builder, &steps)};
+                                param_known_ints(builder, &steps)};
     for (int i = 0; i < axes.count; i++) {
         int64_t axis = axes.ints[i];
         bounds->sliced[axis] = true;
@@ -183,6 +183,8 @@ static Status eval_slice(Kernel *kernel) {
 enum { MAX_SPLIT_OUTPUTS = 1 << 20 };
 
 static int count_split_outputs(const Node *node) {
+    if (node->output_count > 0)
+        return node->output_count;
     Attr wanted = node->params[SPLIT_NUM_OUTPUTS];
     int64_t count =
         wanted.kind == ATTR_INT ? wanted.integer : param_length(node->params[SPLIT_SPLIT]);
@@ -191,8 +193,8 @@ static int count_split_outputs(const Node *node) {
 
 // Without `split`: equal parts, of which the last may be smaller if `num_outputs` is given.
 static Status even_parts(Builder *builder, const Node *node, Dim size, Dim *parts) {
-    int last = node->output_count - 1;
-    Dim part = extent_ceil_div(builder, size, node->output_count), others, rest = part;
+    int count = count_split_outputs(node), last = count - 1;
+    Dim part = extent_ceil_div(builder, size, count), others, rest = part;
     if (dim_known(size) || node->params[SPLIT_NUM_OUTPUTS].kind == ATTR_INT) {
         TRY(extent_product(builder, 2, (Dim[]){part, dim_of(last)}, &others));
         TRY(extent_sub(builder, size, others, &rest));
@@ -201,7 +203,7 @@ static Status even_parts(Builder *builder, const Node *node, Dim size, Dim *part
     if (uneven || (dim_known(rest) && rest.value < 0))
         return fail(builder->error, STATUS_INVALID,
                     "cannot split a size of %" PRId64 " into %d equal parts", size.value,
-                    node->output_count);
+                    count);
     for (int i = 0; i < last; i++)
         parts[i] = part;
     parts[last] = rest;
@@ -221,15 +223,16 @@ static Status check_parts(Builder *builder, Dim size, int count, const Dim *part
 
 // One size for each output of a node whose operand has a known rank, or STATUS_UNDECIDED.
 static Status split_parts(Builder *builder, const Node *node, const Dim **parts) {
+    int count = count_split_outputs(node);
     Dim size = node->inputs[0]->type.dims[node->params[SPLIT_AXIS].integer];
     if (node->params[SPLIT_SPLIT].kind == ATTR_NONE) {
-        Dim *even = NEW_ARRAY(builder->arena, Dim, node->output_count);
+        Dim *even = NEW_ARRAY(builder->arena, Dim, count);
         *parts = even;
         return even_parts(builder, node, size, even);
     }
-    if (param_dims(builder, node->params[SPLIT_SPLIT], parts) != node->output_count)
+    if (param_dims(builder, node->params[SPLIT_SPLIT], parts) != count)
         return fail(builder->error, STATUS_UNDECIDED, "the sizes of the parts are not known yet");
-    return check_parts(builder, size, node->output_count, *parts);
+    return check_parts(builder, size, count, *parts);
 }
 
 static Status normalize_split(Builder *builder, Node *node) {
@@ -238,11 +241,12 @@ static Status normalize_split(Builder *builder, Node *node) {
     bool counted = params[SPLIT_NUM_OUTPUTS].kind == ATTR_INT;
     if (counted && params[SPLIT_SPLIT].kind != ATTR_NONE)
         return fail(builder->error, STATUS_INVALID, "split and num_outputs are both given");
-    int64_t count = counted ? params[SPLIT_NUM_OUTPUTS].integer : param_length(params[SPLIT_SPLIT]);
-    if ((counted || count >= 0) && count != node->output_count)
+    int count = count_split_outputs(node);
+    int64_t asked = counted ? params[SPLIT_NUM_OUTPUTS].integer : param_length(params[SPLIT_SPLIT]);
+    if ((counted || asked >= 0) && asked != count)
         return fail(builder->error, STATUS_INVALID,
                     "%s asks for %" PRId64 " outputs, but there are %d",
-                    counted ? "num_outputs" : "split", count, node->output_count);
+                    counted ? "num_outputs" : "split", asked, count);
     if (x.rank == RANK_UNKNOWN)
         return STATUS_UNDECIDED;
     TRY(normalize_axis(builder, &params[SPLIT_AXIS], x.rank));
@@ -250,7 +254,7 @@ static Status normalize_split(Builder *builder, Node *node) {
         return STATUS_OK;
     const Dim *parts;
     TRY(split_parts(builder, node, &parts));
-    params[SPLIT_SPLIT] = build_dims_attr(builder, node->output_count, parts);
+    params[SPLIT_SPLIT] = build_dims_attr(builder, count, parts);
     params[SPLIT_NUM_OUTPUTS] = (Attr){0};
     return STATUS_OK;
 }

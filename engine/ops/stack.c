@@ -1,0 +1,42 @@
+// Cutting and joining whole tensors.
+#include "ops/stack.h"
+
+#include "ops/eval.h"
+#include "ops/strided.h"
+
+Status stack_take(Builder *builder, const Tensor *x, int axis, int64_t start, int64_t length,
+                  bool keep_axis, const Tensor **part) {
+    int64_t box[MAX_RANK], dims[MAX_RANK], strides[MAX_RANK];
+    int rank = 0;
+    for (int i = 0; i < x->rank; i++) {
+        box[i] = i == axis ? length : x->dims[i];
+        if (i != axis || keep_axis)
+            dims[rank++] = box[i];
+    }
+    Tensor *result;
+    TRY(tensor_new(builder->arena, x->dtype, rank, dims, &result, builder->error));
+    *part = result;
+    if (result->count == 0)
+        return STATUS_OK;
+    strided_dense(x->rank, x->dims, strides);
+    int size = dtype_size(x->dtype);
+    strided_gather((size_t)size, x->rank, box, result->data,
+                   (const char *)x->data + start * strides[axis] * size, strides);
+    return STATUS_OK;
+}
+
+Value *build_stack(Builder *builder, int count, Value **parts, int64_t axis, bool new_axis) {
+    Attr axes = attr_ints(builder->arena, 1, &axis);
+    for (int i = 0; new_axis && i < count; i++)
+        parts[i] = build_op(builder, OP_UNSQUEEZE, 1, &parts[i], 1, &axes);
+    return build_op(builder, OP_CONCAT, count, parts, 1, (Attr[]){attr_int(axis)});
+}
+
+Status stack_join(Builder *builder, int count, const Tensor *const *parts, int64_t axis,
+                  bool new_axis, const Tensor **joined) {
+    Value **values = NEW_ARRAY(builder->arena, Value *, count);
+    for (int i = 0; i < count; i++)
+        values[i] = build_constant(builder, parts[i]);
+    Value *value = build_stack(builder, count, values, axis, new_axis);
+    return value ? eval_constant(builder, value, joined) : builder->status;
+}
