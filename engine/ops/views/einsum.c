@@ -3,7 +3,8 @@
 #include <ctype.h>
 
 #include "ops/compose.h"
-#include "ops/extent.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
 
 // A label is a letter's ASCII code, or else the place of an axis within the ellipsis, from its end.
 enum { LABEL_LIMIT = 128 };
@@ -135,7 +136,8 @@ static Status infer_einsum(Builder *builder, Node *node) {
 
 static void remove_axis(Term *term, int axis) {
     term->rank--;
-    memmove(&term->labels[axis], &term->labels[axis + 1], (size_t)(term->rank - axis) * sizeof(int));
+    memmove(&term->labels[axis], &term->labels[axis + 1],
+            (size_t)(term->rank - axis) * sizeof(int));
 }
 
 static Value *permuted(Builder *builder, Value *x, int rank, const int64_t *perm) {
@@ -175,7 +177,8 @@ static Status take_diagonal(Builder *builder, const Equation *equation, Term *te
 
 // Gives an operand the type that it is computed in, its labels' full sizes, and no repeated label.
 // `pending` counts each label's occurrences in the result and in the operands still to come.
-static Status prepare_operand(Builder *builder, const Equation *equation, Term *term, int *pending) {
+static Status prepare_operand(Builder *builder, const Equation *equation, Term *term,
+                              int *pending) {
     Dim dims[MAX_RANK];
     term_dims(equation, term, dims);
     Value *x = build_widened(builder, term->value);

@@ -5,8 +5,9 @@
 
 #include "base/checked.h"
 #include "ops/compose.h"
-#include "ops/extent.h"
 #include "ops/normalize.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
 
 // One axis.
 typedef struct Scaling {
@@ -194,7 +195,8 @@ static void place_taps(const Node *node, int64_t size, int64_t at, float coordin
         double position = first + (double)i, clamped = fmin(fmax(position, 0), (double)size - 1);
         bool excluded = position != clamped && node->params[RESIZE_EXCLUDE_OUTSIDE].integer;
         tensor_set_float(taps->positions, row + i, clamped);
-        weights[i] = excluded ? 0 : filter_weight(node, fabs(position - coordinate) * taps->squeeze);
+        weights[i] =
+            excluded ? 0 : filter_weight(node, fabs(position - coordinate) * taps->squeeze);
         total += weights[i];
     }
     for (int64_t i = 0; i < taps->count && total != 0; i++)
@@ -210,7 +212,8 @@ static Status make_taps(Builder *builder, const Node *node, const Scaling *axis,
     double radius = param_is(node, RESIZE_MODE, "linear") ? 1 : 2;
     double count = nearest ? 1 : 2 * ceil(radius / taps->squeeze);
     if (count * (double)axis->size.value > MAX_TAPS)
-        return fail(builder->error, STATUS_UNSUPPORTED, "an axis needs more than %d taps", MAX_TAPS);
+        return fail(builder->error, STATUS_UNSUPPORTED, "an axis needs more than %d taps",
+                    MAX_TAPS);
     taps->count = (int64_t)count;
     int64_t dims[] = {axis->size.value, taps->count};
     TRY(tensor_new(builder->arena, DTYPE_INT64, nearest ? 1 : 2, dims, &taps->positions,
@@ -281,7 +284,11 @@ static Status expand_resize(Builder *builder, const Node *node, ValueList *resul
 }
 
 #define CHOICE(text, first, ...)                                                                   \
-    {text, PARAM_STRING, ROLE_CHOICE, STRING_ATTR(first), .choices = (const char *const[]){first, __VA_ARGS__, NULL}}
+    {                                                                                              \
+        text, PARAM_STRING, ROLE_CHOICE, STRING_ATTR(first), .choices = (const char *const[]) {    \
+            first, __VA_ARGS__, NULL                                                               \
+        }                                                                                          \
+    }
 
 static const Op resize_ops[] = {
     {.id = OP_RESIZE,

@@ -1,5 +1,5 @@
 // Cutting and joining whole tensors.
-#include "ops/stack.h"
+#include "ops/views/stack.h"
 
 #include "ops/eval.h"
 #include "ops/strided.h"

@@ -2,9 +2,10 @@
 // Flatten.
 #include <inttypes.h>
 
-#include "ops/extent.h"
-#include "ops/move.h"
 #include "ops/normalize.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/move.h"
 
 typedef struct Target {
     Type x;

@@ -5,9 +5,10 @@
 #include <inttypes.h>
 
 #include "ops/eval.h"
-#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/stack.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/stack.h"
 
 // What is true of a value that has either type.
 static Status join_types(Builder *builder, Type a, Type b, Type *joined) {
@@ -18,11 +19,13 @@ static Status join_types(Builder *builder, Type a, Type b, Type *joined) {
     if (type_same(a, b)) {
         *joined = a;
     } else if (a.sequence || b.sequence) {
-        joined->sequence = COPY_ARRAY(builder->arena, SequenceType, &(SequenceType){.count = -1}, 1);
+        joined->sequence =
+            COPY_ARRAY(builder->arena, SequenceType, &(SequenceType){.count = -1}, 1);
     } else if (a.rank == b.rank && a.rank != RANK_UNKNOWN) {
         Dim dims[MAX_RANK];
         for (int axis = 0; axis < a.rank; axis++)
-            dims[axis] = dim_same(a.dims[axis], b.dims[axis]) ? a.dims[axis] : dim_fresh(builder->dims);
+            dims[axis] =
+                dim_same(a.dims[axis], b.dims[axis]) ? a.dims[axis] : dim_fresh(builder->dims);
         *joined = type_new(builder->arena, joined->dtype, a.rank, dims);
     }
     return STATUS_OK;
@@ -54,7 +57,8 @@ static int count_subgraph_outputs(const Node *node) {
     return count > 0 ? count : 1;
 }
 
-static Status read_scalar(Builder *builder, const Tensor *tensor, const char *name, int64_t *value) {
+static Status read_scalar(Builder *builder, const Tensor *tensor, const char *name,
+                          int64_t *value) {
     if (tensor->sequence || tensor->count != 1)
         return fail(builder->error, STATUS_INVALID, "%s must be one element", name);
     *value = tensor_int(tensor, 0);
@@ -170,7 +174,8 @@ typedef struct Iteration {
 
 static Status keep_copy(Builder *builder, Arena *arena, const Tensor *tensor, const Tensor **copy) {
     *copy = tensor_copy(arena, tensor);
-    return *copy ? STATUS_OK : fail(builder->error, STATUS_UNSUPPORTED, "no memory for a loop's value");
+    return *copy ? STATUS_OK
+                 : fail(builder->error, STATUS_UNSUPPORTED, "no memory for a loop's value");
 }
 
 // Runs the body once, and then releases the builder's arena back to `start`.
@@ -184,8 +189,8 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
     if (condition)
         TRY(read_scalar(builder, iteration->outputs[0], "the body's condition", condition));
     if (node->output_count > layout.carried && iteration->trips == MAX_STACKED_TRIPS)
-        return fail(builder->error, STATUS_UNSUPPORTED, "it stacks the results of more than %d trips",
-                    MAX_STACKED_TRIPS);
+        return fail(builder->error, STATUS_UNSUPPORTED,
+                    "it stacks the results of more than %d trips", MAX_STACKED_TRIPS);
     Arena *next = &iteration->carried[iteration->trips++ % 2];
     arena_free(next);
     for (int i = 0; i < node->output_count; i++) {
@@ -225,7 +230,8 @@ static Status collect_result(Iteration *iteration, int index, const Tensor **res
     Layout layout = iteration->layout;
     TensorVec stack = iteration->stacks[index];
     if (index < layout.carried)
-        return keep_copy(builder, builder->arena, iteration->inputs[layout.first_carried + index], result);
+        return keep_copy(builder, builder->arena, iteration->inputs[layout.first_carried + index],
+                         result);
     if (stack.count == 0)
         return empty_stack(builder, node, index, result);
     bool backwards = scan_entry(node, SCAN_OUTPUT_DIRECTIONS, index - layout.carried);
@@ -269,9 +275,10 @@ static bool stays_true(const Node *node) {
 static Status infer_loop(Builder *builder, Node *node) {
     TRY(check_body(builder, node));
     Dim limit;
-    bool counted = stays_true(node) && known_scalar(node->inputs[0], &limit) && !dim_is(limit, INT64_MAX);
-    return infer_iterated(builder, node,
-                          counted ? extent_positive_part(builder, limit) : dim_fresh(builder->dims));
+    bool counted =
+        stays_true(node) && known_scalar(node->inputs[0], &limit) && !dim_is(limit, INT64_MAX);
+    return infer_iterated(
+        builder, node, counted ? extent_positive_part(builder, limit) : dim_fresh(builder->dims));
 }
 
 // One element, of the rank that the body expects.
@@ -391,7 +398,9 @@ static const Op control_ops[] = {
      .name = "Scan",
      .since = 9,
      .flags = OP_HIDDEN,
-     OPERANDS({.name = "initial_state_and_scan_inputs", .dtypes = DTYPES_ALL, .arity = ARITY_ONE_OR_MORE}),
+     OPERANDS({.name = "initial_state_and_scan_inputs",
+               .dtypes = DTYPES_ALL,
+               .arity = ARITY_ONE_OR_MORE}),
      PARAMS({"num_scan_inputs", PARAM_INT, ROLE_COUNT, .required = true},
             {"scan_input_axes", PARAM_INTS, .role = ROLE_ANY},
             {"scan_input_directions", PARAM_INTS, .role = ROLE_ANY},

@@ -1,5 +1,5 @@
 // Size arithmetic and result types for `infer` hooks.
-#include "ops/extent.h"
+#include "ops/views/extent.h"
 
 #include <inttypes.h>
 

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 
 #include "ops/elementwise.h"
-#include "ops/extent.h"
-#include "ops/move.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/move.h"
 
 typedef struct Blocks {
     int64_t *offsets; // In elements.
@@ -149,7 +150,8 @@ static Status locate_elements(Kernel *kernel, int64_t axis, Blocks *blocks) {
 static Status infer_gather_elements(Builder *builder, Node *node) {
     Type data = node->inputs[0]->type, indices = node->inputs[1]->type;
     TRY(check_element_indices(builder, data, indices, node->params[GATHER_AXIS].integer));
-    node->outputs[0]->type = (Type){.dtype = data.dtype, .rank = indices.rank, .dims = indices.dims};
+    node->outputs[0]->type =
+        (Type){.dtype = data.dtype, .rank = indices.rank, .dims = indices.dims};
     return STATUS_OK;
 }
 
@@ -308,11 +310,16 @@ static Status eval_scatter_nd(Kernel *kernel) {
     return finish_scatter(kernel, blocks);
 }
 
-#define DATA {.name = "data", .dtypes = DTYPES_ALL, .tie = 1}
-#define INDICES(set) {.name = "indices", .dtypes = (set)}
-#define UPDATES {.name = "updates", .dtypes = DTYPES_ALL, .tie = 1}
-#define AXIS {"axis", PARAM_INT, ROLE_AXIS, .fallback = INT_ATTR(0)}
-#define REDUCTION {"reduction", PARAM_STRING, ROLE_CHOICE, STRING_ATTR("none"), .choices = reductions}
+#define DATA                                                                                       \
+    { .name = "data", .dtypes = DTYPES_ALL, .tie = 1 }
+#define INDICES(set)                                                                               \
+    { .name = "indices", .dtypes = (set) }
+#define UPDATES                                                                                    \
+    { .name = "updates", .dtypes = DTYPES_ALL, .tie = 1 }
+#define AXIS                                                                                       \
+    { "axis", PARAM_INT, ROLE_AXIS, .fallback = INT_ATTR(0) }
+#define REDUCTION                                                                                  \
+    { "reduction", PARAM_STRING, ROLE_CHOICE, STRING_ATTR("none"), .choices = reductions }
 
 static const Op indexing_ops[] = {
     {.id = OP_GATHER,

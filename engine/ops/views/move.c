@@ -1,5 +1,5 @@
 // Runs a Mover on tensors or on symbolic elements.
-#include "ops/move.h"
+#include "ops/views/move.h"
 
 Status move_tensors(Kernel *kernel, Mover *mover) {
     Tensor *result;

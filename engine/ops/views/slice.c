@@ -3,10 +3,11 @@
 
 #include "base/checked.h"
 #include "ops/compose.h"
-#include "ops/extent.h"
-#include "ops/move.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/move.h"
 
 // The parameters, with an entry for each of the operand's axes.
 typedef struct Bounds {
@@ -202,8 +203,7 @@ static Status even_parts(Builder *builder, const Node *node, Dim size, Dim *part
     bool uneven = node->params[SPLIT_NUM_OUTPUTS].kind != ATTR_INT && !dim_same(rest, part);
     if (uneven || (dim_known(rest) && rest.value < 0))
         return fail(builder->error, STATUS_INVALID,
-                    "cannot split a size of %" PRId64 " into %d equal parts", size.value,
-                    count);
+                    "cannot split a size of %" PRId64 " into %d equal parts", size.value, count);
     for (int i = 0; i < last; i++)
         parts[i] = part;
     parts[last] = rest;

@@ -2,10 +2,11 @@
 // Expand and Concat; and Tile, which is an Expand between two Reshapes.
 #include <inttypes.h>
 
-#include "ops/extent.h"
-#include "ops/move.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/move.h"
 
 static Status infer_identity(Builder *builder, Node *node) {
     node->outputs[0]->type = node->inputs[0]->type;
@@ -263,7 +264,8 @@ static Status expand_tile(Builder *builder, const Node *node, ValueList *results
     TRY(check_rank_limit(builder, rank));
     Value *copies = build_expand(builder, build_reshape(builder, x, rank, spaced), rank, repeated);
     Type out = node->outputs[0]->type;
-    return build_single_result(builder, build_reshape(builder, copies, out.rank, out.dims), results);
+    return build_single_result(builder, build_reshape(builder, copies, out.rank, out.dims),
+                               results);
 }
 
 static const Op layout_ops[] = {

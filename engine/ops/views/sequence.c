@@ -3,9 +3,10 @@
 
 #include "base/checked.h"
 #include "ops/eval.h"
-#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/stack.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/stack.h"
 
 // Longer sequences are typed as of unknown length, which keeps a chain of edits linear.
 enum { MAX_TYPED_ITEMS = 1024 };
@@ -187,7 +188,8 @@ static Status plan_cuts(Builder *builder, const Node *node, Cuts *cuts) {
     }
     if (!valid)
         return fail(builder->error, STATUS_INVALID,
-                    "split must be a positive size, or a list that adds up to %" PRId64, cuts->size);
+                    "split must be a positive size, or a list that adds up to %" PRId64,
+                    cuts->size);
     if (cuts->count > MAX_PARTS)
         return fail(builder->error, STATUS_UNSUPPORTED, "it makes more than %d parts", MAX_PARTS);
     return STATUS_OK;
@@ -252,8 +254,10 @@ static Status eval_concat_from_sequence(Kernel *kernel) {
                       &kernel->results[0]);
 }
 
-#define SEQUENCE {.name = "input_sequence", .dtypes = DTYPES_ALL, .tie = 1, .sequence = true}
-#define POSITION(kind) {.name = "position", .dtypes = DTYPES_INDEX, .arity = (kind)}
+#define SEQUENCE                                                                                   \
+    { .name = "input_sequence", .dtypes = DTYPES_ALL, .tie = 1, .sequence = true }
+#define POSITION(kind)                                                                             \
+    { .name = "position", .dtypes = DTYPES_INDEX, .arity = (kind) }
 
 static const Op sequence_ops[] = {
     {.id = OP_SEQUENCE_EMPTY,
@@ -277,7 +281,8 @@ static const Op sequence_ops[] = {
     {.id = OP_SEQUENCE_INSERT,
      .name = "SequenceInsert",
      .since = 11,
-     OPERANDS(SEQUENCE, {.name = "tensor", .dtypes = DTYPES_ALL, .tie = 1}, POSITION(ARITY_OPTIONAL)),
+     OPERANDS(SEQUENCE, {.name = "tensor", .dtypes = DTYPES_ALL, .tie = 1},
+              POSITION(ARITY_OPTIONAL)),
      .infer = infer_edit,
      .eval = eval_edit},
     {.id = OP_SEQUENCE_ERASE,

@@ -2,7 +2,8 @@
 #include "base/random.h"
 #include "ops/compose.h"
 #include "ops/eval.h"
-#include "ops/extent.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
 
 static Status infer_random(Builder *builder, Node *node) {
     DType dtype = node->params[RANDOM_DTYPE].dtype;

@@ -3,9 +3,10 @@
 #include <math.h>
 
 #include "base/checked.h"
-#include "ops/extent.h"
-#include "ops/move.h"
 #include "ops/strided.h"
+#include "ops/views/extent.h"
+#include "ops/views/families.h"
+#include "ops/views/move.h"
 
 // ---- Shape and Size
 
@@ -32,7 +33,8 @@ static Status infer_shape_op(Builder *builder, Node *node) {
     if (x.rank == RANK_UNKNOWN)
         return infer_rank(builder, out, 1);
     int64_t start = node->params[SHAPE_START].integer;
-    int64_t end = node->params[SHAPE_END].kind == ATTR_INT ? node->params[SHAPE_END].integer : x.rank;
+    int64_t end =
+        node->params[SHAPE_END].kind == ATTR_INT ? node->params[SHAPE_END].integer : x.rank;
     Dim length = dim_of(max_i64(end - start, 0));
     Dim *elements = NEW_ARRAY(builder->arena, Dim, length.value);
     for (int64_t i = 0; i < length.value; i++)
@@ -164,7 +166,8 @@ static Status eval_range(Kernel *kernel) {
     const Tensor *start = kernel->operands[RANGE_START], *delta = kernel->operands[RANGE_DELTA];
     for (int64_t i = 0; i < result->count; i++) {
         if (dtype_is_float(result->dtype))
-            tensor_set_float(result, i, tensor_float(start, 0) + (double)i * tensor_float(delta, 0));
+            tensor_set_float(result, i,
+                             tensor_float(start, 0) + (double)i * tensor_float(delta, 0));
         else
             tensor_set_int(result, i, tensor_int(start, 0) + i * tensor_int(delta, 0));
     }
@@ -216,7 +219,8 @@ static Status normalize_constant_of_shape(Builder *builder, Node *node) {
         *value = (Attr){.kind = ATTR_TENSOR, .tensor = zero};
     }
     if (!dtype_in(value->tensor->dtype, DTYPES_ALL))
-        return fail(builder->error, STATUS_UNSUPPORTED, "value has a type that only passes through");
+        return fail(builder->error, STATUS_UNSUPPORTED,
+                    "value has a type that only passes through");
     if (value->tensor->count != 1)
         return fail(builder->error, STATUS_INVALID, "value must hold one element");
     return STATUS_OK;
@@ -253,7 +257,10 @@ static Status expand_constant_of_shape(Builder *builder, const Node *node, Value
 }
 
 #define RANGE_OPERAND(text)                                                                        \
-    {.name = (text), .dtypes = DTYPES(INT16) | DTYPES_INDEX | DTYPES(FLOAT32) | DTYPES(FLOAT64), .tie = 1}
+    {                                                                                              \
+        .name = (text),                                                                            \
+        .dtypes = DTYPES(INT16) | DTYPES_INDEX | DTYPES(FLOAT32) | DTYPES(FLOAT64), .tie = 1       \
+    }
 
 static const Op generate_ops[] = {
     {.id = OP_SHAPE,
