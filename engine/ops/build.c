@@ -89,7 +89,7 @@ static Status add_outputs(Builder *builder, Node *node, int count) {
 
 static Status infer_in_c(Builder *builder, Node *node, int output_count) {
     const Op *op = node->op;
-    if (output_count > 1 && (op->flags & OP_ELEMENTWISE))
+    if (output_count > 1 && (op->flags & (OP_ELEMENTWISE | OP_VIEW)) && !op->count_outputs)
         return fail(builder->error, STATUS_INVALID, "it has one output, not %d", output_count);
     if (output_count == 0)
         output_count = op->count_outputs ? op->count_outputs(node) : 1;
@@ -197,6 +197,7 @@ Status build_node(Builder *builder, Call call, Node **result) {
     *result = node;
     if (op->id == OP_OPAQUE)
         return add_outputs(builder, node, call.output_count);
+    node->output_count = call.output_count; // Split's sizes may follow from it.
     TRY(check_operands(builder, node));
     TRY(settle_params(builder, node));
     if (op->expand && !op->infer)

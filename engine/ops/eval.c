@@ -24,6 +24,7 @@ struct Frame {
     Slot *slots; // By value id, for a graph and its subgraphs. NULL outside a graph.
     BufferPool pool;
     Buffer *fresh;   // What the running kernel has allocated.
+    uint64_t stream; // Seeds the next random draw.
     bool no_buffers; // Results go straight to the arena.
 };
 
@@ -79,6 +80,16 @@ Status kernel_result(Kernel *kernel, int index, Tensor **result) {
     }
     kernel->results[index] = *result;
     return STATUS_OK;
+}
+
+uint64_t kernel_draw(Kernel *kernel) {
+    return kernel->frame->stream = hash_mix(kernel->frame->stream, 1);
+}
+
+// A node draws by its output's name, so that rewriting the nodes around it changes nothing.
+static uint64_t stream_of(const Node *node, uint64_t outer) {
+    const Value *first = node->output_count > 0 ? node->outputs[0] : NULL;
+    return hash_mix(outer, first && first->name ? hash_string(first->name) : (uint64_t)node->id);
 }
 
 // The buffer, of an input's or the running kernel's, in which a tensor's data lies.
@@ -324,7 +335,8 @@ Status eval_node(Builder *builder, const Node *node, const Tensor *const *inputs
                  const Tensor **outputs) {
     TRY(check_can_run(builder, node));
     int count = node->input_count;
-    Frame frame = {.no_buffers = node->op->eval && node->subgraph_count == 0};
+    Frame frame = {.stream = stream_of(node, 0),
+                   .no_buffers = node->op->eval && node->subgraph_count == 0};
     Slot *slots = NEW_ARRAY(builder->arena, Slot, count + node->output_count);
     for (int i = 0; i < count; i++)
         slots[i].tensor = inputs[i];
@@ -439,8 +451,11 @@ static Status run_graph_node(GraphRun *run, const Node *node) {
 
 static Status run_graph_nodes(GraphRun *run) {
     ArenaMark mark = arena_mark(&run->scratch);
+    uint64_t stream = run->frame->stream;
     for (const Node *node = run->graph->first; node; node = node->next) {
+        run->frame->stream = stream_of(node, stream);
         Status status = run_graph_node(run, node);
+        run->frame->stream = stream;
         if (status != STATUS_OK)
             return fail_within(run->builder.error, status, "node '%s' (%s)", node_label(node),
                                node->op->name);
@@ -495,6 +510,7 @@ static Status run_graph(Frame *frame, Builder *builder, const Graph *graph,
 
 Status kernel_run_subgraph(Kernel *kernel, const Graph *graph, const Tensor *const *inputs,
                            const Tensor **outputs) {
+    kernel_draw(kernel); // Each run of a body draws anew.
     return run_graph(kernel->frame, kernel->builder, graph, inputs, outputs, NULL);
 }
 

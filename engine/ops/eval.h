@@ -20,6 +20,8 @@ struct Kernel {
 
 // Allocates a result, uninitialised, with the inferred type.
 Status kernel_result(Kernel *kernel, int index, Tensor **result);
+// A seed for random numbers. It differs from node to node and from call to call, and runs repeat.
+uint64_t kernel_draw(Kernel *kernel);
 // Runs a subgraph of the kernel's node. Its outputs live in the builder's arena.
 Status kernel_run_subgraph(Kernel *kernel, const Graph *graph, const Tensor *const *inputs,
                            const Tensor **outputs);

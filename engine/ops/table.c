@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "ir/graph.h"
+#include "ops/views/families.h"
 
 static const Op placeholder_ops[] = {
     {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_INTERNAL | OP_HIDDEN},
@@ -11,7 +12,9 @@ static const Op placeholder_ops[] = {
 static const OpFamily placeholder_family = {placeholder_ops, COUNT_OF(placeholder_ops)};
 
 static const OpFamily *const families[] = {
-    &placeholder_family,
+    &placeholder_family, &reshape_family,  &layout_family,   &slice_family,
+    &pad_family,         &indexing_family, &generate_family, &random_family,
+    &resize_family,      &einsum_family,   &sequence_family, &control_family,
 };
 
 typedef struct Spelling {
