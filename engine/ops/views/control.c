@@ -93,7 +93,7 @@ static Status infer_if(Builder *builder, Node *node) {
 }
 
 static Status eval_if(Kernel *kernel) {
-    int64_t condition;
+    int64_t condition = 0;
     TRY(read_scalar(kernel->builder, kernel->operands[0], "the condition", &condition));
     return kernel_run_subgraph(kernel, kernel->node->subgraphs[condition ? 0 : 1], NULL,
                                kernel->results);
@@ -295,7 +295,7 @@ static Status run_loop(Iteration *iteration) {
     Kernel *kernel = iteration->kernel;
     Arena *arena = kernel->builder->arena;
     Value *const *declared = kernel->node->subgraphs[0]->inputs.items;
-    int64_t limit, condition;
+    int64_t limit = 0, condition = 0;
     TRY(read_scalar(kernel->builder, kernel->operands[0], "the trip count", &limit));
     TRY(read_scalar(kernel->builder, kernel->operands[1], "the condition", &condition));
     while (condition && iteration->trips < limit) {
