@@ -177,17 +177,8 @@ static Value **constants_of(Builder *builder, const Slot *inputs, int count) {
 }
 
 static Status rebuild(Builder *builder, const Node *node, Value **constants, const Node **rebuilt) {
-    Call call = node_call(node);
-    call.operands = constants;
-    if (node->input_count > node->operand_count) {
-        Attr *params = COPY_ARRAY(builder->arena, Attr, node->params, node->op->param_count);
-        for (int i = 0, next = node->operand_count; i < node->op->param_count; i++)
-            if (params[i].kind == ATTR_INPUT)
-                params[i] = attr_input(constants[next++]);
-        call.params = params;
-    }
     Node *built;
-    TRY(build_node(builder, call, &built));
+    TRY(rebuild_node(builder, node, constants, &built));
     *rebuilt = built;
     return STATUS_OK;
 }

@@ -239,4 +239,4 @@ static const Op OPS[] = {
      .eval = eval_cum_sum},
 };
 
-const OpFamily along_axis_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily along_axis_family = {OPS, COUNT_OF(OPS)};

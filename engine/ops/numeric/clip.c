@@ -63,4 +63,4 @@ static const Op OPS[] = {
      .expand = expand_clip},
 };
 
-const OpFamily clip_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily clip_family = {OPS, COUNT_OF(OPS)};

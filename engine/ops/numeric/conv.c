@@ -366,4 +366,4 @@ static const Op OPS[] = {
      .eval = eval_conv},
 };
 
-const OpFamily conv_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily conv_family = {OPS, COUNT_OF(OPS)};

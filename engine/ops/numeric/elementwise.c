@@ -201,4 +201,4 @@ static const Op OPS[] = {
      OPERANDS({"x", .dtypes = DTYPES_FLOAT}), PARAMS({"to", PARAM_DTYPE, .required = true})},
 };
 
-const OpFamily elementwise_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily elementwise_family = {OPS, COUNT_OF(OPS)};

@@ -3,8 +3,8 @@
 
 #include "ops/table.h"
 
-extern const OpFamily elementwise_ops, clip_ops, reduce_ops, along_axis_ops, matmul_ops, conv_ops,
-    pool_ops;
+extern const OpFamily elementwise_family, clip_family, reduce_family, along_axis_family,
+    matmul_family, conv_family, pool_family;
 
 // The types that ONNX allows in sums and products.
 enum {

@@ -92,4 +92,4 @@ static const Op OPS[] = {
      .eval = eval_matmul},
 };
 
-const OpFamily matmul_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily matmul_family = {OPS, COUNT_OF(OPS)};

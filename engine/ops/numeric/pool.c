@@ -193,4 +193,4 @@ static const Op OPS[] = {
      .eval = eval_average_pool},
 };
 
-const OpFamily pool_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily pool_family = {OPS, COUNT_OF(OPS)};

@@ -179,4 +179,4 @@ static const Op OPS[] = {
     {REDUCTION(OP_REDUCE_MIN, "ReduceMin", DTYPES_EXTREME)},
 };
 
-const OpFamily reduce_ops = {OPS, COUNT_OF(OPS)};
+const OpFamily reduce_family = {OPS, COUNT_OF(OPS)};
