@@ -1,0 +1,17 @@
+// The database's format, and the path to it from every earlier one.
+#pragma once
+
+#include "store/store.h"
+
+// A file's format is the number of migrations that it has been through, which SQLite keeps as
+// `user_version`. An empty file has format 0.
+typedef struct Schema {
+    const char *const *migrations;
+    int format;
+    const char *views; // Replaces every view. Runs after the last migration.
+} Schema;
+
+Schema schema_current(void);
+// Runs the migrations that the file lacks, all or none. Refuses a newer file, and another
+// program's.
+Status schema_upgrade(Store *store, Schema schema, Error *error);

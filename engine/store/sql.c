@@ -1,0 +1,176 @@
+// Opening the file, transactions, and SQLite's failures in plain words.
+#include "store/sql.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "store/schema.h"
+
+enum { SMALLEST_DATABASE = 512 };
+
+static const char NOT_A_DATABASE[] = "the file is not a database";
+static const char READ_ONLY[] = "the database is read-only";
+
+void sql_refuse(Store *store, Status status, const char *reason) {
+    if (store->status == STATUS_OK)
+        store->status = fail(&store->failure, status, "%s", reason);
+}
+
+static const char *describe_failure(Store *store, int code) {
+    const char *message = sqlite3_errmsg(store->db);
+    int cause = sqlite3_system_errno(store->db);
+    switch (code & 0xFF) {
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED:
+        return arena_format(store->arena, "the database is locked by another process (waited %g s)",
+                            store->timeout);
+    case SQLITE_READONLY:
+        return READ_ONLY;
+    case SQLITE_NOTADB:
+        return NOT_A_DATABASE;
+    case SQLITE_CORRUPT:
+    case SQLITE_CONSTRAINT:
+    case SQLITE_ERROR: // Our statements are sound, so a table or a column is missing.
+        return arena_format(store->arena, "the database is corrupt (%s)", message);
+    case SQLITE_CANTOPEN:
+        return arena_format(store->arena, "cannot open the database: %s",
+                            cause ? strerror(cause) : message);
+    default:
+        return cause ? arena_format(store->arena, "%s (%s)", message, strerror(cause)) : message;
+    }
+}
+
+static void note_result(Store *store, int code) {
+    if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
+        sql_refuse(store, STATUS_INVALID, describe_failure(store, code));
+}
+
+void sql_script(Store *store, const char *script) {
+    if (store->status == STATUS_OK)
+        note_result(store, sqlite3_exec(store->db, script, NULL, NULL, NULL));
+}
+
+void sql_begin(Store *store, SqlAccess access) {
+    // A writer takes its lock at once: one that had read first could not wait for it.
+    static const char *const openings[] = {
+        [SQL_READ] = "begin",
+        [SQL_WRITE] = "pragma synchronous = full; begin immediate",
+        [SQL_APPEND] = "pragma synchronous = off; begin immediate",
+    };
+    store->status = STATUS_OK;
+    if (access != SQL_READ && !store->writable)
+        sql_refuse(store, STATUS_INVALID, READ_ONLY);
+    sql_script(store, openings[access]);
+}
+
+Status sql_end(Store *store, Error *error) {
+    for (sqlite3_stmt *statement; (statement = sqlite3_next_stmt(store->db, NULL));)
+        sqlite3_finalize(statement);
+    sql_script(store, "commit");
+    if (store->status == STATUS_OK)
+        return STATUS_OK;
+    if (!sqlite3_get_autocommit(store->db))
+        sqlite3_exec(store->db, "rollback", NULL, NULL, NULL);
+    *error = store->failure;
+    return store->status;
+}
+
+sqlite3_stmt *sql_prepare(Store *store, const char *statement) {
+    sqlite3_stmt *prepared = NULL;
+    if (store->status == STATUS_OK)
+        note_result(store, sqlite3_prepare_v2(store->db, statement, -1, &prepared, NULL));
+    return prepared;
+}
+
+static int bind_value(sqlite3_stmt *statement, int place, const SqlValue *value) {
+    switch (value->type) {
+    case SQLITE_INTEGER:
+        return sqlite3_bind_int64(statement, place, value->integer);
+    case SQLITE_FLOAT:
+        return sqlite3_bind_double(statement, place, value->real);
+    case SQLITE_TEXT:
+        return sqlite3_bind_text64(statement, place, value->bytes, value->length, SQLITE_STATIC,
+                                   SQLITE_UTF8);
+    case SQLITE_BLOB:
+        return sqlite3_bind_blob64(statement, place, value->bytes, value->length, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_null(statement, place);
+    }
+}
+
+sqlite3_stmt *sql_bind(Store *store, sqlite3_stmt *statement, const SqlValue *values, int count) {
+    sqlite3_reset(statement);
+    for (int i = 0; i < count && store->status == STATUS_OK; i++)
+        note_result(store, bind_value(statement, i + 1, &values[i]));
+    return statement;
+}
+
+bool sql_step(Store *store, sqlite3_stmt *statement) {
+    if (store->status != STATUS_OK)
+        return false;
+    int code = sqlite3_step(statement);
+    note_result(store, code);
+    return code == SQLITE_ROW;
+}
+
+const char *sql_column_text(Store *store, sqlite3_stmt *statement, int column) {
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+    return text ? arena_string(store->arena, text, strlen(text)) : "";
+}
+
+int64_t sql_query_int(Store *store, const char *query) {
+    sqlite3_stmt *statement = sql_prepare(store, query);
+    int64_t value = sql_step(store, statement) ? sqlite3_column_int64(statement, 0) : 0;
+    sqlite3_finalize(statement);
+    return value;
+}
+
+static Status connect_to(Store *store, const char *path, bool create, Error *error) {
+    // Without the "./", SQLite would give ":memory:" and "file:..." meanings of its own.
+    const char *name = path[0] == '/' ? path : arena_format(store->arena, "./%s", path);
+    int flags = store->writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
+    flags |= SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+    int code = sqlite3_open_v2(name, &store->db, flags, NULL);
+    if (code != SQLITE_OK)
+        return fail(error, STATUS_INVALID, "%s", describe_failure(store, code));
+    store->writable = !sqlite3_db_readonly(store->db, "main");
+    sqlite3_busy_timeout(store->db, (int)(store->timeout * 1000));
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    return schema_upgrade(store, schema_current(), error);
+}
+
+Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
+                  Error *error) {
+    *store = NULL;
+    struct stat facts;
+    bool exists = stat(path, &facts) == 0;
+    if (!exists && errno != ENOENT)
+        return fail(error, STATUS_INVALID, "cannot open the database: %s", strerror(errno));
+    if (exists &&
+        (!S_ISREG(facts.st_mode) || (facts.st_size > 0 && facts.st_size < SMALLEST_DATABASE)))
+        return fail(error, STATUS_INVALID, NOT_A_DATABASE);
+    // An empty file is what another process has only just created.
+    if ((!exists || facts.st_size == 0) && !options.create)
+        return STATUS_OK;
+
+    Store *opened = NEW(arena, Store);
+    opened->arena = arena;
+    opened->timeout = options.timeout;
+    // The mode is honoured even for root.
+    opened->writable = !exists || (facts.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH));
+    Status status = connect_to(opened, path, !exists, error);
+    if (status == STATUS_OK)
+        *store = opened;
+    else
+        store_close(opened);
+    return status;
+}
+
+void store_close(Store *store) {
+    if (store)
+        sqlite3_close(store->db);
+}
+
+bool store_is_writable(const Store *store) {
+    return store->writable;
+}
