@@ -1,0 +1,182 @@
+// Stored items are loaded in two rounds, because some name ops that the files are about to define.
+#include "command/assembly.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+const char *assembly_resolve(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved))
+        return arena_string(arena, resolved, strlen(resolved));
+    if (path[0] == '/' || !realpath(".", resolved))
+        return path;
+    return arena_format(arena, "%s/%s", resolved, path + (string_starts_with(path, "./") ? 2 : 0));
+}
+
+bool assembly_covers(const char *word, const StoredItem *item) {
+    if (string_equal(word, item->name))
+        return true;
+    size_t length = strlen(word);
+    return word[0] == '/' && string_starts_with(item->path, word) &&
+           (item->path[length] == '/' || !item->path[length]);
+}
+
+Exit assembly_find_files(Session *session, const Words *paths, Words *files, Words *superseded) {
+    Table seen = {.arena = session->arena};
+    for (int i = 0; i < paths->count; i++) {
+        Words found = {0};
+        Error error;
+        Status status = file_find(session->arena, paths->items[i], ".rules", &found, &error);
+        if (status == STATUS_OK && !found.count)
+            status = fail(&error, STATUS_INVALID, "the folder holds no .rules file");
+        if (status != STATUS_OK)
+            return session_refuse(session, paths->items[i], &error);
+        PUSH(session->arena, *superseded, assembly_resolve(session->arena, paths->items[i]));
+        for (int k = 0; k < found.count; k++) {
+            const char *resolved = assembly_resolve(session->arena, found.items[k]);
+            if (map_get(&seen, resolved))
+                continue;
+            *map_slot(&seen, resolved) = files;
+            PUSH(session->arena, *files, found.items[k]);
+            PUSH(session->arena, *superseded, resolved); // It may be a link out of its folder.
+        }
+    }
+    return EXIT_OK;
+}
+
+bool assembly_is_shipped(const Session *session, const Rule *rule) {
+    for (int i = 0; !rule->shipped && i < session->shipped.count; i++) {
+        const Rule *shipped = session->shipped.items[i];
+        if (string_equal(shipped->hash, rule->hash) && string_equal(shipped->doc, rule->doc) &&
+            string_equal(shipped->source, rule->source))
+            return true;
+    }
+    return rule->shipped;
+}
+
+typedef struct Assembler {
+    Session *session;
+    Diagnostics *diagnostics;
+    Assembly *assembly;
+    StoredItemVec loaded, waiting, superseded_ops;
+    Table new_rules, kept_ops; // By name.
+} Assembler;
+
+static bool is_superseded(const Words *superseded, const StoredItem *item) {
+    for (int i = 0; i < superseded->count; i++)
+        if (assembly_covers(superseded->items[i], item))
+            return true;
+    return false;
+}
+
+static void load_first_round(Assembler *assembler, const Words *superseded) {
+    Session *session = assembler->session;
+    for (int i = 0; i < session->stored.count; i++) {
+        StoredItem *item = &session->stored.items[i];
+        const Rule *rule;
+        Error error;
+        if (is_superseded(superseded, item)) {
+            if (item->is_op)
+                PUSH(session->arena, assembler->superseded_ops, *item);
+        } else if (store_load_item(item, assembler->assembly->library, &rule, &error) ==
+                   STATUS_OK) {
+            PUSH(session->arena, assembler->loaded, *item);
+            if (item->is_op)
+                *map_slot(&assembler->kept_ops, item->name) = item;
+        } else {
+            PUSH(session->arena, assembler->waiting, *item);
+        }
+    }
+}
+
+// The name of a superseded op that the library no longer has as it was stored, or NULL.
+static const char *changed_op(const Assembler *assembler) {
+    for (int i = 0; i < assembler->superseded_ops.count; i++) {
+        const StoredItem *item = &assembler->superseded_ops.items[i];
+        const Op *op = op_named(assembler->assembly->library->ops, item->name);
+        if (!op || !op->definition || !string_equal(op->definition->hash, item->hash))
+            return item->name;
+    }
+    return NULL;
+}
+
+static bool is_replaced(const Assembler *assembler, const StoredItem *item) {
+    if (!item->is_op)
+        return map_get(&assembler->new_rules, item->name);
+    const RuleVec *compiled = &assembler->assembly->compiled;
+    for (int i = 0; i < compiled->count && !map_get(&assembler->kept_ops, item->name); i++)
+        if (compiled->items[i]->kind == RULE_OP &&
+            string_equal(compiled->items[i]->name, item->name))
+            return true;
+    return false;
+}
+
+static void keep(Assembler *assembler, const StoredItem *item) {
+    PUSH(assembler->session->arena, assembler->assembly->items, (ItemUpdate){.item = *item});
+}
+
+static void load_second_round(Assembler *assembler) {
+    const char *changed = changed_op(assembler);
+    for (int i = 0; i < assembler->waiting.count; i++) {
+        const StoredItem *item = &assembler->waiting.items[i];
+        if (is_replaced(assembler, item))
+            continue;
+        keep(assembler, item);
+        const Rule *rule;
+        Error error;
+        // Its hash, and so its verdict, would be those of the old op.
+        bool stranded = changed && item->intact;
+        if (stranded)
+            fail(&error, STATUS_INVALID, "it was compiled with the earlier op '%s'", changed);
+        else if (store_load_item(item, assembler->assembly->library, &rule, &error) == STATUS_OK)
+            continue;
+        report_warning(assembler->diagnostics, assembler->session->database,
+                       "'%s' is left out: %s; compile %s again, or --forget it", item->name,
+                       error.message, item->path);
+        assembler->assembly->left_out++;
+        assembler->assembly->stranded += stranded;
+    }
+}
+
+static void list_items(Assembler *assembler) {
+    Session *session = assembler->session;
+    const RuleVec *compiled = &assembler->assembly->compiled;
+    for (int i = 0; i < compiled->count; i++)
+        if (compiled->items[i]->kind != RULE_OP)
+            *map_slot(&assembler->new_rules, compiled->items[i]->name) = assembler;
+    for (int i = 0; i < assembler->loaded.count; i++)
+        if (!is_replaced(assembler, &assembler->loaded.items[i]))
+            keep(assembler, &assembler->loaded.items[i]);
+    const char *file = "", *path = "";
+    for (int i = 0; i < compiled->count; i++) {
+        const Rule *rule = compiled->items[i];
+        if (assembly_is_shipped(session, rule) ||
+            (rule->kind == RULE_OP && map_get(&assembler->kept_ops, rule->name)))
+            continue;
+        if (!string_equal(file, rule->file))
+            path = assembly_resolve(session->arena, file = rule->file);
+        PUSH(session->arena, assembler->assembly->items, (ItemUpdate){rule, {.path = path}});
+    }
+}
+
+bool assembly_build(Session *session, Library *library, const Words *superseded, const Words *files,
+                    Diagnostics *diagnostics, Assembly *assembly) {
+    *assembly = (Assembly){.library = library};
+    Assembler assembler = {session, diagnostics, assembly, .new_rules = {.arena = session->arena},
+                           .kept_ops = {.arena = session->arena}};
+    load_first_round(&assembler, superseded);
+    if (files->count && !library_compile_paths(library, files->items, files->count, diagnostics,
+                                               &assembly->compiled))
+        return false;
+    list_items(&assembler);
+    load_second_round(&assembler);
+    return true;
+}
+
+Exit assembly_load(Session *session, const Words *paths, Assembly *assembly) {
+    Words files = {0}, superseded = {0};
+    PROCEED(assembly_find_files(session, paths, &files, &superseded));
+    bool built = assembly_build(session, session->library, &superseded, &files,
+                                &session->diagnostics, assembly);
+    return built ? EXIT_OK : EXIT_BAD_INPUT;
+}

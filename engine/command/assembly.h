@@ -1,0 +1,34 @@
+// Putting a library together: the shipped rules, then the database's, then those of files.
+//
+// A file that is named supersedes whatever was stored from it earlier, so that an edited op does
+// not clash with its own old version.
+#pragma once
+
+#include "command/session.h"
+
+typedef struct Assembly {
+    Library *library;
+    RuleVec compiled; // The items of the files.
+    // What the database would hold if the files were compiled into it.
+    VEC(ItemUpdate) items;
+    int left_out; // Stored items that could not be loaded, each with a warning.
+    int stranded; // Those of them that name an op which has changed or gone.
+} Assembly;
+
+// The .rules files at or below some paths, each once. A path with none is an error. `superseded`
+// gets the absolute forms of the paths and of the files.
+Exit assembly_find_files(Session *session, const Words *paths, Words *files, Words *superseded);
+// The absolute form of a path, whose file need not exist any longer.
+const char *assembly_resolve(Arena *arena, const char *path);
+// Whether a stored item has this name, or came from this absolute path or from below it.
+bool assembly_covers(const char *word, const StoredItem *item);
+
+// Adds to a library of the shipped rules the session's stored items, but those that `superseded`
+// covers, and the items of `files`. Returns false if the files have errors.
+bool assembly_build(Session *session, Library *library, const Words *superseded, const Words *files,
+                    Diagnostics *diagnostics, Assembly *assembly);
+// The same for the session's own library, and for paths that supersede themselves.
+Exit assembly_load(Session *session, const Words *paths, Assembly *assembly);
+
+// Whether an item is shipped, or is a shipped one compiled again.
+bool assembly_is_shipped(const Session *session, const Rule *rule);

@@ -1,0 +1,204 @@
+// Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
+#include "command/comparison.h"
+
+#include "command/tolerance.h"
+
+Status comparison_evaluate(Arena *arena, Model *model, const FeedVec *feeds,
+                           const EvalObserver *observer, const Tensor ***outputs, Error *error) {
+    FeedVec renamed = {COPY_ARRAY(arena, Feed, feeds->items, feeds->count), feeds->count,
+                       feeds->count};
+    const Tensor **inputs;
+    TRY(feeds_bind(arena, &renamed, model->graph, &inputs, error));
+    *outputs = NEW_ARRAY(arena, const Tensor *, model->graph->results->input_count);
+    Builder builder = builder_for(model, arena, error);
+    return eval_graph(&builder, model->graph, inputs, *outputs, observer);
+}
+
+static Status run_trial(Session *session, Model *model, const Model *other, int number,
+                        Trial *trial, Error *error) {
+    Arena *arena = session->arena;
+    *trial = (Trial){0};
+    if (session->options.inputs)
+        TRY(feeds_read(arena, session->options.inputs, model->graph, &trial->feeds, error));
+    else
+        TRY(feeds_draw(arena, model->graph, other ? other->graph : NULL, number, &trial->feeds,
+                       error));
+    const Tensor **inputs;
+    TRY(feeds_bind(arena, &trial->feeds, model->graph, &inputs, error));
+    return comparison_evaluate(arena, model, &trial->feeds, NULL, &trial->outputs, error);
+}
+
+// Without symbolic sizes or small inputs, such as flags, a further trial would be more of the same.
+static bool trials_differ(const Graph *graph) {
+    for (int i = 0; i < graph->inputs.count; i++) {
+        Type type = graph->inputs.items[i]->type;
+        if (!type_static_shape(type, NULL) || type_static_count(type) < MAX_TRACKED_ELEMENTS)
+            return true;
+    }
+    return false;
+}
+
+Exit reference_make(Session *session, const char *path, Model *model, const Model *other,
+                    Reference *reference) {
+    *reference = (Reference){.model = model};
+    int trials = session->options.inputs || !trials_differ(model->graph) ? 1 : FEED_TRIALS;
+    Error error;
+    Status status = STATUS_OK;
+    for (int i = 0; i < trials; i++) {
+        session_progress(session, "evaluating %s", path);
+        status =
+            run_trial(session, model, other, i, &reference->trials[reference->trial_count], &error);
+        reference->trial_count += status == STATUS_OK;
+    }
+    if (reference->trial_count)
+        return EXIT_OK;
+    if (status == STATUS_INVALID && !session->options.inputs)
+        fail_within(&error, status, "on random inputs (--inputs or --shape may help)");
+    return session_refuse(session, path, &error);
+}
+
+// ---- Outputs
+
+// For each output of `a`, the place in `b` of the one of its name; or its own place, if any name is
+// not in `b`.
+static int *pair_outputs(Arena *arena, const Graph *a, const Graph *b) {
+    Table ports = {.arena = arena};
+    for (int i = 0; i < b->results->input_count; i++)
+        *map_slot(&ports, b->ports[i].name) = &b->ports[i];
+    int count = a->results->input_count, *places = NEW_ARRAY(arena, int, count);
+    bool by_name = true;
+    for (int i = 0; i < count; i++)
+        by_name &= map_get(&ports, a->ports[i].name) != NULL;
+    for (int i = 0; i < count; i++)
+        places[i] = by_name ? (int)((Port *)map_get(&ports, a->ports[i].name) - b->ports) : i;
+    return places;
+}
+
+static void note_output(Session *session, Comparison *comparison, const char *name,
+                        const char *how) {
+    if (how)
+        PUSH(session->arena, comparison->outputs,
+             (Difference){arena_string(session->arena, name, strlen(name)), how});
+}
+
+static void compare_outputs(Session *session, const Graph *a, const Tensor *const *wanted,
+                            const Graph *b, const Tensor *const *got, Comparison *comparison) {
+    int a_count = a->results->input_count, b_count = b->results->input_count;
+    const int *places = pair_outputs(session->arena, a, b);
+    bool *paired = NEW_ARRAY(session->arena, bool, a_count + b_count);
+    for (int i = 0; i < a_count; i++) {
+        paired[places[i]] = true;
+        note_output(session, comparison, a->ports[i].name,
+                    places[i] >= b_count ? "only the first model has it"
+                                         : tensors_differ(session->arena, wanted[i], got[places[i]],
+                                                          session->options.tolerance));
+    }
+    for (int i = 0; i < b_count && b_count > a_count; i++)
+        if (!paired[i])
+            note_output(session, comparison, b->ports[i].name, "only the second model has it");
+}
+
+Status comparison_run(Session *session, const Reference *reference, Model *model,
+                      Comparison *comparison, Error *error) {
+    *comparison = (Comparison){0};
+    Status status = STATUS_OK;
+    for (int i = 0; i < reference->trial_count && status == STATUS_OK; i++) {
+        const Trial *trial = &reference->trials[i];
+        Arena scratch = {0};
+        const Tensor **outputs;
+        status = comparison_evaluate(&scratch, model, &trial->feeds, NULL, &outputs, error);
+        if (status == STATUS_OK)
+            compare_outputs(session, reference->model->graph, trial->outputs, model->graph, outputs,
+                            comparison);
+        arena_free(&scratch);
+        if (comparison->outputs.count) {
+            comparison->trial = i;
+            break;
+        }
+    }
+    return status;
+}
+
+// ---- Inner tensors
+
+typedef struct Locator {
+    Session *session;
+    Table tensors; // The reference's, by name.
+    Comparison *comparison;
+} Locator;
+
+static void remember(void *context, const Value *value, const Tensor *tensor) {
+    Locator *locator = context;
+    if (value->name)
+        *map_slot(&locator->tensors, value->name) = tensor_copy(locator->tensors.arena, tensor);
+}
+
+static void hold_against(void *context, const Value *value, const Tensor *tensor) {
+    Locator *locator = context;
+    Arena *arena = locator->session->arena;
+    Comparison *comparison = locator->comparison;
+    const Tensor *wanted = value->name ? map_get(&locator->tensors, value->name) : NULL;
+    if (!wanted || comparison->first.tensor)
+        return;
+    const char *how = tensors_differ(arena, wanted, tensor, locator->session->options.tolerance);
+    if (!how)
+        return;
+    comparison->first = (Difference){arena_format(arena, "%s", value->name), how};
+    if (value->producer) {
+        comparison->node = arena_format(arena, "%s", node_label(value->producer));
+        comparison->op = arena_format(arena, "%s", onnx_op_name(value->producer));
+    }
+}
+
+void comparison_locate(Session *session, const Reference *reference, Model *model,
+                       Comparison *comparison) {
+    Arena scratch = {0}, copies = {0};
+    Locator locator = {session, {.arena = &copies}, comparison};
+    const FeedVec *feeds = &reference->trials[comparison->trial].feeds;
+    const Tensor **outputs;
+    Error error;
+    // Both have run on these inputs before; if memory runs out now, the outputs have to do.
+    if (comparison_evaluate(&scratch, reference->model, feeds, &(EvalObserver){remember, &locator},
+                            &outputs, &error) == STATUS_OK)
+        comparison_evaluate(&scratch, model, feeds, &(EvalObserver){hold_against, &locator},
+                            &outputs, &error);
+    if (!comparison->first.tensor)
+        comparison->first = comparison->outputs.items[0];
+    arena_free(&scratch);
+    arena_free(&copies);
+}
+
+// ---- Reports
+
+void comparison_add_text(Text *text, const Comparison *comparison) {
+    if (comparison->first.tensor) {
+        text_format(text, "  first tensor that differs: '%s'", comparison->first.tensor);
+        if (comparison->node)
+            text_format(text, ", from node '%s' (%s)", comparison->node, comparison->op);
+        text_format(text, "\n    %s\n", comparison->first.how);
+    }
+    for (int i = 0; i < comparison->outputs.count; i++)
+        text_format(text, "  output '%s': %s\n", comparison->outputs.items[i].tensor,
+                    comparison->outputs.items[i].how);
+}
+
+static void add_difference_json(Text *text, Difference difference) {
+    text_add(text, "{\"tensor\": ");
+    text_add_json(text, difference.tensor);
+    text_add(text, ", \"detail\": ");
+    text_add_json(text, difference.how);
+    text_add(text, "}");
+}
+
+void comparison_add_json(Text *text, const Comparison *comparison) {
+    text_add(text, "\"outputs\": [");
+    for (int i = 0; i < comparison->outputs.count; i++) {
+        text_add(text, i ? ", " : "");
+        add_difference_json(text, comparison->outputs.items[i]);
+    }
+    text_add(text, "], \"first\": ");
+    if (comparison->first.tensor)
+        add_difference_json(text, comparison->first);
+    else
+        text_add(text, "null");
+}

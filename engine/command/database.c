@@ -1,0 +1,129 @@
+// Opening, reading and writing the database on behalf of a mode.
+#include "command/database.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 86400 };
+
+static double lock_timeout(void) {
+    const char *stated = getenv("REWRITE_DB_TIMEOUT");
+    if (!stated || !*stated)
+        return DEFAULT_TIMEOUT_SECONDS;
+    char *end;
+    double seconds = strtod(stated, &end);
+    bool valid = !*end && seconds >= 0 && seconds <= LONGEST_TIMEOUT_SECONDS;
+    return valid ? seconds : DEFAULT_TIMEOUT_SECONDS;
+}
+
+// A stored rule keeps its hash when the program is upgraded, although the shipped ops that it names
+// may have changed. So their definitions count as part of the checker.
+static const char *checker_identity(Arena *arena, const RuleVec *shipped) {
+    uint64_t hash = 0;
+    for (int i = 0; i < shipped->count; i++)
+        if (shipped->items[i]->kind == RULE_OP)
+            hash = hash_mix(hash, hash_string(shipped->items[i]->hash));
+    return arena_format(arena, CHECKER_VERSION "-%016" PRIx64, hash);
+}
+
+static void give_up(Session *session, const Error *error, const char *consequence) {
+    report_warning(&session->diagnostics, session->database, "%s; %s", error->message, consequence);
+    store_close(session->store);
+    session->store = NULL;
+    session->store_failed = true;
+}
+
+static Status open_store(Session *session, bool create, Error *error) {
+    StoreOptions options = {.create = create, .timeout = lock_timeout()};
+    return store_open(session->arena, session->database, options, &session->store, error);
+}
+
+static Status refresh(Session *session, Error *error) {
+    if (!store_is_writable(session->store) || session->options.mode == MODE_CHECK)
+        return STATUS_OK;
+    return store_refresh(session->store, &session->shipped, session->checker, error);
+}
+
+static Status open_and_read(Session *session, DatabaseUse use, Error *error) {
+    store_close(session->store);
+    session->stored = (StoredItemVec){0};
+    TRY(open_store(session, use == DATABASE_CREATED, error));
+    if (!session->store && use == DATABASE_EDITED)
+        return fail(error, STATUS_INVALID, "there is no such database");
+    if (!session->store)
+        return STATUS_OK;
+    TRY(store_read_items(session->store, &session->stored, error));
+    return refresh(session, error);
+}
+
+Exit database_open(Session *session, DatabaseUse use) {
+    session->library = library_shipped(session->arena);
+    const RuleVec *shipped = &session->library->rules;
+    session->shipped =
+        (RuleVec){COPY_ARRAY(session->arena, const Rule *, shipped->items, shipped->count),
+                  shipped->count, shipped->count};
+    if (!session->database)
+        return EXIT_OK;
+    session->checker = checker_identity(session->arena, shipped);
+    Error error;
+    if (open_and_read(session, use, &error) == STATUS_OK)
+        return EXIT_OK;
+    if (use != DATABASE_OPTIONAL)
+        return session_refuse(session, session->database, &error);
+    give_up(session, &error,
+            session->stored.count ? "nothing is recorded"
+                                  : "its rules are not used, and nothing is recorded");
+    return EXIT_OK;
+}
+
+// Makes the file if there is none yet. Returns whether there is a store to write to.
+static bool ensure_store(Session *session) {
+    if (session->store || !session->database || session->store_failed)
+        return session->store;
+    Error error;
+    if (open_store(session, true, &error) != STATUS_OK || refresh(session, &error) != STATUS_OK)
+        give_up(session, &error, "nothing is recorded");
+    return session->store;
+}
+
+StoredVerdict *database_read_verdicts(Session *session, const RuleVec *rules) {
+    StoredVerdict *verdicts = NEW_ARRAY(session->arena, StoredVerdict, rules->count);
+    for (int i = 0; i < rules->count; i++)
+        verdicts[i].rule = rules->items[i];
+    Error error;
+    if (session->store && rules->count &&
+        store_read_verdicts(session->store, session->checker, verdicts, rules->count, &error) !=
+            STATUS_OK)
+        give_up(session, &error, "its verdicts are not used, and nothing is recorded");
+    return verdicts;
+}
+
+void database_record_verdicts(Session *session, const CheckReport *report, bool create) {
+    if (create)
+        ensure_store(session);
+    if (!session->store || !store_is_writable(session->store) || !report->count)
+        return;
+    StoredVerdict *verdicts = NEW_ARRAY(session->arena, StoredVerdict, report->count);
+    for (int i = 0; i < report->count; i++) {
+        const CheckResult *result = &report->results[i];
+        verdicts[i] = (StoredVerdict){result->rule, verdict_name(result->verdict), result->detail,
+                                      result->seconds};
+    }
+    Error error;
+    if (store_record_verdicts(session->store, session->checker, verdicts, report->count, &error) !=
+        STATUS_OK)
+        give_up(session, &error, "nothing is recorded");
+}
+
+int64_t database_record_run(Session *session, RunRecord run) {
+    run.started_at = session->started_at;
+    run.seconds = clock_seconds() - session->started_clock;
+    run.command = session->command;
+    int64_t id = 0;
+    Error error;
+    if (ensure_store(session) && store_record_run(session->store, &run, &id, &error) != STATUS_OK)
+        give_up(session, &error, "the run is not recorded");
+    return id;
+}

@@ -1,0 +1,144 @@
+// Tensors from and to files, and binding them to a graph's inputs.
+#include "command/feeds.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+
+// Reads STEM.pb or STEM.npy if there is one. `name` stands in for a name in the file.
+static Status read_feed(Arena *arena, const char *stem, const char *name, FeedVec *feeds,
+                        Error *error) {
+    const char *pb = arena_format(arena, "%s.pb", stem), *npy = arena_format(arena, "%s.npy", stem);
+    bool has_pb = access(pb, F_OK) == 0, has_npy = access(npy, F_OK) == 0;
+    if (has_pb && has_npy)
+        return fail(error, STATUS_INVALID, "%s and %s are both there; keep one", pb, npy);
+    if (!has_pb && !has_npy)
+        return STATUS_OK;
+    const char *path = has_pb ? pb : npy;
+    Feed feed;
+    Status status = tensor_file_read(arena, path, &feed.tensor, &feed.name, error);
+    if (status != STATUS_OK)
+        return strstr(error->message, path) ? status : fail_within(error, status, "%s", path);
+    if (!*feed.name)
+        feed.name = name;
+    PUSH(arena, *feeds, feed);
+    return STATUS_OK;
+}
+
+static bool is_numbered(const char *name) {
+    const char *number = string_starts_with(name, "input_") ? name + strlen("input_") : "";
+    return *number && !number[strspn(number, "0123456789")];
+}
+
+Status feeds_read(Arena *arena, const char *folder, const Graph *graph, FeedVec *feeds,
+                  Error *error) {
+    if (!folder_exists(folder))
+        return fail(error, STATUS_INVALID, "--inputs: there is no folder '%s'", folder);
+    // One number too many, so that a file too many is noticed.
+    for (int i = 0; i <= graph->inputs.count; i++)
+        TRY(read_feed(arena, arena_format(arena, "%s/input_%d", folder, i), "", feeds, error));
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const char *name = graph->inputs.items[i]->name;
+        if (!strchr(name, '/') && !is_numbered(name))
+            TRY(read_feed(arena, arena_format(arena, "%s/%s", folder, name), name, feeds, error));
+    }
+    return STATUS_OK;
+}
+
+Status feeds_write_outputs(Arena *arena, const char *folder, const Graph *graph,
+                           const Tensor *const *outputs, Error *error) {
+    TRY(folder_make(folder, error));
+    for (int i = 0; i < graph->results->input_count; i++)
+        TRY(tensor_file_write(arena_format(arena, "%s/output_%d.pb", folder, i), outputs[i],
+                              graph->ports[i].name, error));
+    return STATUS_OK;
+}
+
+// ---- Binding
+
+int64_t feeds_settle_size(Arena *arena, KnownSizes *known, Dim dim, int64_t size) {
+    if (dim_known(dim))
+        return dim.value;
+    for (int i = 0; i < known->count; i++)
+        if (dim_same(known->items[i].dim, dim))
+            return known->items[i].size;
+    PUSH(arena, *known, (KnownSize){dim, size});
+    return size;
+}
+
+static Status check_type(Arena *arena, KnownSizes *known, const Value *input, const Tensor *tensor,
+                         Error *error) {
+    Type type = input->type;
+    const char *aside = "";
+    bool fits = !type.sequence == !tensor->sequence &&
+                (type.sequence || type.dtype == DTYPE_UNKNOWN || type.dtype == tensor->dtype) &&
+                (type.rank == RANK_UNKNOWN || type.rank == tensor->rank);
+    for (int axis = 0; fits && axis < type.rank; axis++) {
+        int64_t size = feeds_settle_size(arena, known, type.dims[axis], tensor->dims[axis]);
+        fits = size == tensor->dims[axis];
+        if (!fits && dim_name(type.dims[axis]))
+            aside = arena_format(arena, ", and %s is %lld elsewhere", dim_name(type.dims[axis]),
+                                 (long long)size);
+    }
+    if (fits)
+        return STATUS_OK;
+    return fail(error, STATUS_INVALID, "input '%s' is %s, but its tensor is %s%s", input->name,
+                type_string(arena, type), type_string(arena, type_of_tensor(arena, tensor)), aside);
+}
+
+// Leaves in `rest` the feeds that have no input's name.
+static Status bind_by_name(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor **inputs,
+                           Feed **rest, int *rest_count, Error *error) {
+    Table places = {.arena = arena};
+    for (int i = 0; i < graph->inputs.count; i++)
+        *map_slot(&places, graph->inputs.items[i]->name) = &inputs[i];
+    for (int i = 0; i < feeds->count; i++) {
+        Feed *feed = &feeds->items[i];
+        const Tensor **place = map_get(&places, feed->name);
+        if (place && *place)
+            return fail(error, STATUS_INVALID, "two tensors are named '%s'", feed->name);
+        if (place)
+            *place = feed->tensor;
+        else
+            rest[(*rest_count)++] = feed;
+    }
+    return STATUS_OK;
+}
+
+// Inputs with defaults are passed over, unless there are more feeds than other inputs.
+static Status bind_in_order(Feed **rest, int count, const Graph *graph, const Tensor **inputs,
+                            Error *error) {
+    int required = 0, next = 0;
+    for (int i = 0; i < graph->inputs.count; i++)
+        required += !inputs[i] && !graph->inputs.items[i]->initial;
+    for (int i = 0; i < graph->inputs.count && next < count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (inputs[i] || (input->initial && count <= required))
+            continue;
+        rest[next]->name = input->name;
+        inputs[i] = rest[next++]->tensor;
+    }
+    if (next < count)
+        return fail(error, STATUS_INVALID, "there are more tensors than the model's %d input%s",
+                    graph->inputs.count, graph->inputs.count == 1 ? "" : "s");
+    return STATUS_OK;
+}
+
+Status feeds_bind(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor ***inputs,
+                  Error *error) {
+    const Tensor **bound = NEW_ARRAY(arena, const Tensor *, graph->inputs.count);
+    Feed **rest = NEW_ARRAY(arena, Feed *, feeds->count);
+    int rest_count = 0;
+    TRY(bind_by_name(arena, feeds, graph, bound, rest, &rest_count, error));
+    TRY(bind_in_order(rest, rest_count, graph, bound, error));
+    KnownSizes known = {0};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (bound[i])
+            TRY(check_type(arena, &known, input, bound[i], error));
+        else if (!input->initial)
+            return fail(error, STATUS_INVALID, "there is no tensor for input '%s'", input->name);
+    }
+    *inputs = bound;
+    return STATUS_OK;
+}

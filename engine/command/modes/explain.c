@@ -1,0 +1,173 @@
+// rewrite --explain RULE MODEL: where a rule matches the model as it is, why it does not elsewhere,
+// and how often it fires among the other rules.
+#include "command/modes.h"
+
+#include <inttypes.h>
+
+#include "command/findings.h"
+#include "command/pipeline.h"
+
+enum { SHOWN_MATCHES = 20, SHOWN_OTHERS = 5 };
+
+typedef struct Explanation {
+    const Rule *rule;
+    Findings findings;
+    bool selected;   // By the options as they are.
+    int64_t firings; // In a whole rewrite with the rule enabled; -1 if that fails.
+} Explanation;
+
+static Exit find_rule(Session *session, const char *name, const Rule **rule) {
+    *rule = library_find(session->library, name);
+    if (*rule)
+        return EXIT_OK;
+    RuleVec rules = selection_candidates(session->arena, session->library);
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; i < rules.count; i++)
+        suggestion_offer(&suggestion, rules.items[i]->name);
+    report_error(&session->diagnostics, PROGRAM_NAME, "no rule is named '%s'; %s", name,
+                 suggestion.best
+                     ? arena_format(session->arena, "did you mean '%s'?", suggestion.best)
+                     : "--list shows the rules, and --rules FILE adds yours");
+    return EXIT_BAD_INPUT;
+}
+
+// Nothing is written, so the rules need not have passed the check.
+static void count_firings(Pipeline *pipeline, const char *path, Model *model,
+                          Explanation *explanation) {
+    Session *session = pipeline->session;
+    for (int i = 0; i < pipeline->selection.all.count; i++)
+        explanation->selected |= pipeline->selection.all.items[i] == explanation->rule;
+    Options options = session->options;
+    PUSH(session->arena, options.enable, explanation->rule->name);
+    RuleVec candidates = selection_candidates(session->arena, session->library);
+    Pipeline whole = pipeline_repeat(pipeline, session->arena);
+    whole.selection = selection_make(session->arena, &options, &candidates);
+    bool finished = pipeline_rewrite(&whole, path, model) == EXIT_OK;
+    explanation->firings = finished ? 0 : -1;
+    for (int i = 0; i < whole.journal.tallies.count && finished; i++)
+        if (whole.journal.tallies.items[i].rule == explanation->rule)
+            explanation->firings = whole.journal.tallies.items[i].count;
+}
+
+// ---- Text
+
+static void add_finding(Text *text, const Rule *rule, const Finding *finding) {
+    text_format(text, "  node '%s' (%s)", finding->node, finding->op);
+    if (finding->label)
+        text_format(text, ", for %s", finding->label);
+    if (finding->stopped_node && !string_equal(finding->stopped_node, finding->node))
+        text_format(text, ", at '%s'", finding->stopped_node);
+    text_format(text, "%s%s\n", finding->reason ? ": " : "",
+                finding->reason ? finding->reason : "");
+    if (finding->span.length)
+        text_format(text, "    %s:%d: %s\n", rule->file, rule_line(rule, finding->span),
+                    rule_excerpt(text->arena, rule, finding->span));
+    for (int i = 0; i < finding->values.count; i++)
+        text_format(text, "      %s\n", finding->values.items[i]);
+}
+
+static void add_section(Text *text, const Rule *rule, const char *title, const FindingVec *findings,
+                        int limit) {
+    if (findings->count)
+        text_format(text, "\n%s (%d):\n", title, findings->count);
+    for (int i = 0; i < findings->count && i < limit; i++)
+        add_finding(text, rule, &findings->items[i]);
+    if (findings->count > limit)
+        text_format(text, "  and %d more, which --format json lists\n", findings->count - limit);
+}
+
+static void add_text(Text *text, const Explanation *explanation) {
+    const Rule *rule = explanation->rule;
+    const Findings *findings = &explanation->findings;
+    text_format(text, "%s (%s:%d) applies at %d node%s of the model as it is.\n", rule->name,
+                rule->file, rule->line, findings->matches.count,
+                findings->matches.count == 1 ? "" : "s");
+    add_section(text, rule, "Matches", &findings->matches, SHOWN_MATCHES);
+    add_section(text, rule, "Matches that are refused", &findings->refused, SHOWN_OTHERS);
+    add_section(text, rule, "Nearest misses", &findings->misses, SHOWN_OTHERS);
+    if (!findings->matches.count && !findings->refused.count && !findings->misses.count)
+        text_format(text, "\nNo node has the op at the root of its pattern: %s\n",
+                    rule_excerpt(text->arena, rule, rule->cases[0].roots[0].span));
+    if (rule->kind == RULE_INPLACE)
+        return;
+    if (explanation->firings >= 0)
+        text_format(text,
+                    "\nIn a whole rewrite, among the other rules, it fires %" PRId64 " time%s.\n",
+                    explanation->firings, explanation->firings == 1 ? "" : "s");
+    if (!explanation->selected)
+        text_format(text, "It is %s, so that takes --enable %s.\n",
+                    rule->lower ? "a `lower` rule"
+                    : rule->off ? "`off`"
+                                : "not selected",
+                    rule->name);
+}
+
+// ---- JSON
+
+static void add_finding_json(Text *text, const Rule *rule, const Finding *finding) {
+    const char *const strings[][2] = {
+        {"node", finding->node},
+        {"op", finding->op},
+        {"case", finding->label},
+        {"at", finding->stopped_node},
+        {"reason", finding->reason},
+        {"text", finding->span.length ? rule_excerpt(text->arena, rule, finding->span) : NULL},
+    };
+    text_add(text, "{");
+    for (int i = 0; i < COUNT_OF(strings); i++) {
+        if (!strings[i][1])
+            continue;
+        text_format(text, "\"%s\": ", strings[i][0]);
+        text_add_json(text, strings[i][1]);
+        text_add(text, ", ");
+    }
+    text_add(text, "\"values\": [");
+    for (int i = 0; i < finding->values.count; i++) {
+        text_add(text, i ? ", " : "");
+        text_add_json(text, finding->values.items[i]);
+    }
+    text_add(text, "]}");
+}
+
+static void add_section_json(Text *text, const Rule *rule, const char *key,
+                             const FindingVec *findings) {
+    text_format(text, ",\n \"%s\": [", key);
+    for (int i = 0; i < findings->count; i++) {
+        text_add(text, i ? ",\n  " : "\n  ");
+        add_finding_json(text, rule, &findings->items[i]);
+    }
+    text_add(text, "]");
+}
+
+static void add_json(Text *text, const Explanation *explanation) {
+    const Rule *rule = explanation->rule;
+    text_add(text, "{\"rule\": ");
+    text_add_json(text, rule->name);
+    text_format(text, ", \"selected\": %s, \"firings\": %" PRId64,
+                explanation->selected ? "true" : "false", explanation->firings);
+    add_section_json(text, rule, "matches", &explanation->findings.matches);
+    add_section_json(text, rule, "refused", &explanation->findings.refused);
+    add_section_json(text, rule, "misses", &explanation->findings.misses);
+    text_add(text, "}\n");
+}
+
+Exit mode_explain(Session *session) {
+    const char *path = session->options.operands.items[1];
+    Pipeline pipeline;
+    PROCEED(pipeline_start(session, &pipeline));
+    Explanation explanation = {0};
+    PROCEED(find_rule(session, session->options.operands.items[0], &explanation.rule));
+    pipeline.for_file = !explanation.rule->lower && explanation.rule->kind != RULE_INPLACE;
+    Model *model;
+    Exit status = pipeline_load(&pipeline, path, pipeline_load_options(session, false), &model);
+    if (status == EXIT_OK) {
+        explanation.findings =
+            findings_collect(session->arena, model, explanation.rule, pipeline.for_file);
+        count_firings(&pipeline, path, model, &explanation);
+        Text text = session_text(session);
+        (session->options.format == FORMAT_JSON ? add_json : add_text)(&text, &explanation);
+        session_print(session, stdout, &text);
+    }
+    onnx_close(model);
+    return status;
+}

@@ -1,0 +1,118 @@
+// rewrite MODEL -o OUT: applies the rules, writes the model, records the run and reports it.
+#include "command/modes.h"
+
+#include <inttypes.h>
+
+#include "command/database.h"
+#include "command/gate.h"
+#include "command/pipeline.h"
+#include "command/summary.h"
+#include "command/verify.h"
+
+typedef struct Job {
+    Session *session;
+    Pipeline pipeline;
+    const char *path;
+    Model *model;
+    Census census;
+    int64_t bytes_before, bytes_after;
+    Text graph; // Without -o.
+    int64_t run;
+} Job;
+
+static Exit write_model(Job *job) {
+    Session *session = job->session;
+    const char *output = session->options.output;
+    SaveOptions saving = {.verbatim = !job->pipeline.selection.built_in};
+    if (session->options.verify)
+        PROCEED(verify_rewritten(&job->pipeline, job->path, job->model, &saving));
+    Error error;
+    Status status = output ? onnx_save(job->model, output, &saving, &job->bytes_after, &error)
+                           : onnx_print(job->model, &saving, &job->graph, &error);
+    return status == STATUS_OK ? EXIT_OK
+                               : session_refuse(session, output ? output : job->path, &error);
+}
+
+static void report_json(Job *job) {
+    Text text = session_text(job->session);
+    text_add(&text, "{\"run\": ");
+    summary_add_run_json(&text, job->run);
+    text_format(&text, ", \"nodes_before\": %d, \"nodes_after\": %d, \"bytes_before\": %" PRId64,
+                job->census.before, job->census.after, job->bytes_before);
+    if (job->session->options.output) {
+        text_format(&text, ", \"bytes_after\": %" PRId64, job->bytes_after);
+    } else {
+        text_add(&text, ", \"graph\": ");
+        text_add_json(&text, text_string(&job->graph));
+    }
+    text_add(&text, ", \"fired\": ");
+    summary_add_fired_json(&text, &job->pipeline.journal);
+    text_add(&text, ", \"ops\": ");
+    census_add_json(&text, &job->census);
+    text_add(&text, "}\n");
+    session_print(job->session, stdout, &text);
+}
+
+// Without -o, standard output holds the graph and nothing else.
+static void report_text(Job *job) {
+    Session *session = job->session;
+    const char *output = session->options.output;
+    bool colour = output ? session->colour : session->diagnostics.colour;
+    Text text = session_text(session);
+    if (output) {
+        census_add_text(&text, &job->census, colour);
+        text_add(&text, "\n");
+    } else {
+        session_print(session, stdout, &job->graph);
+    }
+    summary_add_fired_text(&text, &job->pipeline.journal, colour);
+    text_format(&text, "\n%d -> %d nodes", job->census.before, job->census.after);
+    if (output)
+        text_format(&text, ", %s -> %s, written to %s", summary_size(text.arena, job->bytes_before),
+                    summary_size(text.arena, job->bytes_after), output);
+    if (session->options.verify)
+        text_add(&text, "; the outputs agree with the original's");
+    if (job->run)
+        text_format(&text, "; run %" PRId64 " in %s", job->run, session->database);
+    text_add(&text, "\n");
+    session_print(session, output ? stdout : stderr, &text);
+}
+
+static Exit rewrite_and_report(Job *job) {
+    Session *session = job->session;
+    PROCEED(gate_admit(session, &job->pipeline.selection.all));
+    job->bytes_before = onnx_loaded_bytes(job->model);
+    census_take(&job->census, job->model, false);
+    Exit status = pipeline_rewrite(&job->pipeline, job->path, job->model);
+    const char *outcome = "loops";
+    if (status == EXIT_OK) {
+        status = write_model(job);
+        outcome = status == EXIT_OK ? "ok" : "differs";
+    }
+    if (status == EXIT_BAD_INPUT)
+        return status;
+
+    census_take(&job->census, job->model, true);
+    job->run = database_record_run(session, (RunRecord){.model = job->path,
+                                                        .status = outcome,
+                                                        .nodes_before = job->census.before,
+                                                        .nodes_after = job->census.after,
+                                                        .journal = &job->pipeline.journal});
+    if (status == EXIT_OK)
+        (session->options.format == FORMAT_JSON ? report_json : report_text)(job);
+    return status;
+}
+
+Exit mode_rewrite(Session *session) {
+    Job job = {.session = session,
+               .path = session->options.operands.items[0],
+               .census.by_op.arena = session->arena,
+               .graph = session_text(session)};
+    PROCEED(pipeline_start(session, &job.pipeline));
+    Exit status =
+        pipeline_load(&job.pipeline, job.path, pipeline_load_options(session, false), &job.model);
+    if (status == EXIT_OK)
+        status = rewrite_and_report(&job);
+    onnx_close(job.model);
+    return status;
+}

@@ -1,0 +1,107 @@
+// The order of the passes. To add one, write a Stage and put it in STAGES.
+#include "command/pipeline.h"
+
+#include <inttypes.h>
+
+#include "command/assembly.h"
+#include "command/database.h"
+#include "passes/rewrite.h"
+
+Exit pipeline_start(Session *session, Pipeline *pipeline) {
+    const Options *options = &session->options;
+    PROCEED(database_open(session, DATABASE_OPTIONAL));
+    Assembly assembly;
+    PROCEED(assembly_load(session, &options->rule_paths, &assembly));
+    RuleVec candidates = selection_candidates(session->arena, session->library);
+    PROCEED(selection_check_names(session, &candidates));
+    PROCEED(selection_check_mandatory(session, &candidates));
+    *pipeline = (Pipeline){
+        .session = session,
+        .selection = selection_make(session->arena, options, &candidates),
+        .for_file = options->mode != MODE_RUN,
+        .journal = {.arena = session->arena,
+                    .detailed = session->database && !session->store_failed},
+    };
+    // Standard output may be taken by the graph or by JSON.
+    bool taken = options->format != FORMAT_TEXT || (pipeline->for_file && !options->output);
+    if (options->trace)
+        pipeline->trace = taken ? stderr : stdout;
+    return EXIT_OK;
+}
+
+Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena) {
+    Pipeline repeat = *pipeline;
+    repeat.trace = NULL;
+    repeat.quiet = true;
+    repeat.journal = (Journal){.arena = journal_arena};
+    return repeat;
+}
+
+LoadOptions pipeline_load_options(const Session *session, bool executed) {
+    const Options *options = &session->options;
+    return (LoadOptions){.shapes = options->shapes.items,
+                         .shape_count = options->shapes.count,
+                         .opset = options->opset,
+                         .inline_functions = executed};
+}
+
+Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model) {
+    Session *session = pipeline->session;
+    *model = onnx_load(path, session->library->ops, &options, &session->diagnostics);
+    return *model ? EXIT_OK : EXIT_BAD_INPUT;
+}
+
+// ---- Stages
+
+typedef RewriteResult Stage(Pipeline *pipeline, Model *model, Error *error);
+
+static void show_progress(void *session, int64_t steps) {
+    session_progress(session, "rewriting: %" PRId64 " firings", steps);
+}
+
+static RewriteResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
+                                       Error *error) {
+    Session *session = pipeline->session;
+    Arena arena = {0};
+    RewriteOptions options = {
+        .matcher = matcher_new(&arena, rules->items, rules->count),
+        .simplify = pipeline->selection.built_in,
+        .for_file = pipeline->for_file,
+        .fold_freely = !pipeline->for_file,
+        .stop_after = pipeline->stop_after,
+        .trace = pipeline->trace,
+        .diagnostics = pipeline->quiet ? NULL : &session->diagnostics,
+        .progress = show_progress,
+        .context = session,
+    };
+    RewriteResult result = rewrite_model(model, &options, &pipeline->journal, error);
+    arena_free(&arena);
+    return result;
+}
+
+static RewriteResult simplify(Pipeline *pipeline, Model *model, Error *error) {
+    const Selection *selection = &pipeline->selection;
+    if (!selection->built_in && !selection->simplifying.count)
+        return REWRITE_DONE;
+    return reach_fixed_point(pipeline, model, &selection->simplifying, error);
+}
+
+static RewriteResult lower(Pipeline *pipeline, Model *model, Error *error) {
+    const RuleVec *rules = &pipeline->selection.lowering;
+    return rules->count ? reach_fixed_point(pipeline, model, rules, error) : REWRITE_DONE;
+}
+
+static Stage *const STAGES[] = {simplify, lower};
+
+Exit pipeline_rewrite(Pipeline *pipeline, const char *path, Model *model) {
+    RewriteResult result = REWRITE_DONE;
+    Error error;
+    for (int i = 0; i < COUNT_OF(STAGES) && result == REWRITE_DONE; i++)
+        if (!pipeline->stop_after || pipeline->journal.steps < pipeline->stop_after)
+            result = STAGES[i](pipeline, model, &error);
+    session_end_progress(pipeline->session);
+    if (result == REWRITE_DONE)
+        return EXIT_OK;
+    report_error(&pipeline->session->diagnostics, path, "%s", error.message);
+    return result == REWRITE_LOOPS ? EXIT_FINDING : EXIT_BAD_INPUT;
+}

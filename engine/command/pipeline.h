@@ -1,0 +1,27 @@
+// From a file to a rewritten model: the path that every mode which applies rules takes.
+#pragma once
+
+#include "command/selection.h"
+
+typedef struct Pipeline {
+    Session *session;
+    Selection selection;
+    bool for_file;      // The result must be one that the model's opset can express.
+    int64_t stop_after; // This many firings; 0 for no limit.
+    FILE *trace;        // May be NULL.
+    bool quiet;         // Leaves out warnings, when the work is a repeat.
+    Journal journal;
+} Pipeline;
+
+// Opens the database, puts the library together and selects the rules.
+Exit pipeline_start(Session *session, Pipeline *pipeline);
+// The same settings, with an empty journal, for going over a model again.
+Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena);
+
+// What the options say of loading. A model that is to be executed has its functions inlined.
+LoadOptions pipeline_load_options(const Session *session, bool executed);
+// Loads a model and adds what the options add to its meaning. Every later step keeps its results.
+// The caller closes the model, whatever the status.
+Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model);
+// Runs every stage. EXIT_FINDING means that rules loop.
+Exit pipeline_rewrite(Pipeline *pipeline, const char *path, Model *model);

@@ -1,0 +1,24 @@
+// Which rules take part, by --level, --only, --enable, --disable and --exact.
+#pragma once
+
+#include "command/session.h"
+
+typedef struct Selection {
+    bool built_in; // Constant folding, common subexpressions, dead code and shape propagation.
+    RuleVec simplifying;
+    RuleVec lowering; // The second fixed point: the `lower` rules, with the mandatory ones.
+    RuleVec inplace;
+    RuleVec all; // Each of the above once.
+} Selection;
+
+// The `rule` and `inplace` items that are in force.
+RuleVec selection_candidates(Arena *arena, const Library *library);
+// Reports each name in the options that stands for none of `rules`, with a suggestion.
+Exit selection_check_names(Session *session, const RuleVec *rules);
+// The rules to apply: for a run if that is the mode, and else for a file.
+Selection selection_make(Arena *arena, const Options *options, const RuleVec *candidates);
+// Reports a name in --disable that stands for mandatory rules alone.
+Exit selection_check_mandatory(Session *session, const RuleVec *rules);
+// The rules to list or to check: all of them unless an option says otherwise, with no exception for
+// mandatory ones.
+RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *rules);

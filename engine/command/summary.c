@@ -1,0 +1,142 @@
+// Tables of ops and of firings, as text and as JSON.
+#include "command/summary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "ir/order.h"
+#include "onnx/onnx.h"
+
+static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";
+enum { NARROWEST_COLUMN = 12 };
+
+static void count_op(Census *census, const char *op, int count, bool after) {
+    Arena *arena = census->by_op.arena;
+    OpCount *entry = map_get(&census->by_op, op);
+    if (!entry) {
+        entry = NEW(arena, OpCount);
+        entry->op = arena_string(arena, op, strlen(op));
+        *map_slot(&census->by_op, entry->op) = entry;
+        PUSH(arena, census->ops, entry);
+    }
+    *(after ? &entry->after : &entry->before) += count;
+}
+
+void census_take(Census *census, const Model *model, bool after) {
+    Arena scratch = {0};
+    NodeVec nodes = {0};
+    graph_collect_nodes(model->graph, &scratch, &nodes);
+    for (int i = 0; i < nodes.count; i++)
+        count_op(census, onnx_op_name(nodes.items[i]), 1, after);
+    int total = onnx_count_nodes(model);
+    if (total > nodes.count)
+        count_op(census, "Identity", total - nodes.count, after);
+    *(after ? &census->after : &census->before) = total;
+    arena_free(&scratch);
+}
+
+static int compare_op_counts(const void *left, const void *right) {
+    const OpCount *a = *(OpCount *const *)left, *b = *(OpCount *const *)right;
+    return a->before != b->before ? b->before - a->before : strcmp(a->op, b->op);
+}
+
+static void sort_census(Census *census) {
+    if (census->ops.count)
+        qsort(census->ops.items, (size_t)census->ops.count, sizeof(OpCount *), compare_op_counts);
+}
+
+static void add_styled_line(Text *text, const char *line, const char *style) {
+    text_format(text, "%s%s%s\n", style ? style : "", line, style ? PLAIN : "");
+}
+
+static void add_census_row(Text *text, int width, OpCount row, const char *style) {
+    const char *change =
+        row.after == row.before ? "" : arena_format(text->arena, " %+7d", row.after - row.before);
+    add_styled_line(
+        text,
+        arena_format(text->arena, "%-*s %7d %7d%s", width, row.op, row.before, row.after, change),
+        style);
+}
+
+void census_add_text(Text *text, Census *census, bool colour) {
+    sort_census(census);
+    int width = NARROWEST_COLUMN;
+    for (int i = 0; i < census->ops.count; i++)
+        width = (int)max_i64(width, (int64_t)strlen(census->ops.items[i]->op));
+    add_styled_line(text, arena_format(text->arena, "%-*s  before   after", width, "op"),
+                    colour ? BOLD : NULL);
+    for (int i = 0; i < census->ops.count; i++) {
+        const OpCount *row = census->ops.items[i];
+        add_census_row(text, width, *row, colour && row->before == row->after ? FAINT : NULL);
+    }
+    add_census_row(text, width, (OpCount){"all nodes", census->before, census->after},
+                   colour ? BOLD : NULL);
+}
+
+void census_add_json(Text *text, Census *census) {
+    sort_census(census);
+    text_add(text, "{");
+    for (int i = 0; i < census->ops.count; i++) {
+        const OpCount *row = census->ops.items[i];
+        text_add(text, i ? ", " : "");
+        text_add_json(text, row->op);
+        text_format(text, ": {\"before\": %d, \"after\": %d}", row->before, row->after);
+    }
+    text_add(text, "}");
+}
+
+static int compare_tallies(const void *left, const void *right) {
+    const Tally *a = left, *b = right;
+    return a->count != b->count ? (a->count < b->count ? 1 : -1) : strcmp(a->name, b->name);
+}
+
+static const Tally *sorted_tallies(Arena *arena, const Journal *journal) {
+    Tally *tallies = COPY_ARRAY(arena, Tally, journal->tallies.items, journal->tallies.count);
+    qsort(tallies, (size_t)journal->tallies.count, sizeof(Tally), compare_tallies);
+    return tallies;
+}
+
+void summary_add_fired_text(Text *text, const Journal *journal, bool colour) {
+    if (!journal->tallies.count) {
+        text_add(text, "No rule fired.\n");
+        return;
+    }
+    const Tally *tallies = sorted_tallies(text->arena, journal);
+    int width = NARROWEST_COLUMN;
+    for (int i = 0; i < journal->tallies.count; i++)
+        width = (int)max_i64(width, (int64_t)strlen(tallies[i].name));
+    add_styled_line(text, arena_format(text->arena, "%-*s   fired", width, "rule"),
+                    colour ? BOLD : NULL);
+    for (int i = 0; i < journal->tallies.count; i++)
+        text_format(text, "%-*s %7" PRId64 "\n", width, tallies[i].name, tallies[i].count);
+}
+
+void summary_add_fired_json(Text *text, const Journal *journal) {
+    const Tally *tallies = sorted_tallies(text->arena, journal);
+    text_add(text, "{");
+    for (int i = 0; i < journal->tallies.count; i++) {
+        text_add(text, i ? ", " : "");
+        text_add_json(text, tallies[i].name);
+        text_format(text, ": %" PRId64, tallies[i].count);
+    }
+    text_add(text, "}");
+}
+
+void summary_add_run_json(Text *text, int64_t run) {
+    if (run)
+        text_format(text, "%" PRId64, run);
+    else
+        text_add(text, "null");
+}
+
+const char *summary_size(Arena *arena, int64_t bytes) {
+    static const char *const units[] = {"kB", "MB", "GB", "TB"};
+    if (bytes < 1000)
+        return arena_format(arena, "%" PRId64 " bytes", bytes);
+    double size = (double)bytes / 1000;
+    int unit = 0;
+    for (; size >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        size /= 1000;
+    return arena_format(arena, "%.1f %s", size, units[unit]);
+}

@@ -1,0 +1,9 @@
+// Whether two tensors are the same but for rounding.
+#pragma once
+
+#include "ir/tensor.h"
+
+// NULL if they agree, and else how they differ, for people. Integers must be equal, as must
+// infinities, and NaN equals NaN. Floats a and b agree if |a - b| <= tolerance * (|a| + s), where s
+// is the magnitude of a's smaller elements. A negative tolerance asks for the dtype's own.
+const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, double tolerance);
