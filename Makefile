@@ -12,7 +12,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all setup test lint format clean
+.PHONY: all setup demo compare install uninstall deb test lint format clean
 
 all: $(PROGRAM) rules.db
 
@@ -62,6 +62,17 @@ $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules 
 $(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+# The database also holds the history of runs, so it is brought up to date and never made anew.
+.PRECIOUS: rules.db
+rules.db: $(PROGRAM)
+	./$(PROGRAM) --compile rules --db $@
+	@touch $@
+
+demo: all
+	./$(PROGRAM) examples/tiny_bert.onnx -o $(BUILD)/tiny_bert.onnx --db rules.db
+	sqlite3 -box rules.db 'select * from fired'
+	./$(PROGRAM) --run $(BUILD)/tiny_bert.onnx --db rules.db
+
 # ---- Tests
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
@@ -78,10 +89,69 @@ test: $(PROGRAM) $(UNIT_TESTS)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
 	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
 
+# ---- Comparisons with other tools
+
+VENV ?= $(BUILD)/venv
+
+$(BUILD)/venv/bin/python: tests/compare/requirements.txt | $(filter setup,$(MAKECMDGOALS))
+	rm -rf $(BUILD)/venv
+	python3 -m venv --copies $(BUILD)/venv
+	$(BUILD)/venv/bin/pip install -q -r $<
+	@touch $@
+
+compare: $(PROGRAM) $(VENV)/bin/python
+	@failed=; for script in $(sort $(wildcard tests/compare/*.py)); do \
+	    echo "== $$script"; \
+	    REWRITE=$(abspath $(PROGRAM)) $(VENV)/bin/python $$script || failed="$$failed $$script"; \
+	done; \
+	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
+
+# ---- Installing
+
+PREFIX ?= /usr/local
+# Each is SOURCE:DESTINATION.
+INSTALLED_DATA = docs/rewrite.1:share/man/man1/rewrite.1 \
+    docs/completion.bash:share/bash-completion/completions/rewrite \
+    docs/vim/syntax.vim:share/vim/vimfiles/syntax/rewrite.vim \
+    docs/vim/ftdetect.vim:share/vim/vimfiles/ftdetect/rewrite.vim \
+    $(foreach file,$(wildcard README.md docs/*.md docs/*.png) $(shell find examples rules -type f), \
+        $(file):share/doc/rewrite/$(file))
+
+install: $(PROGRAM)
+	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(PREFIX)/bin/rewrite"
+	@for pair in $(INSTALLED_DATA); do \
+	    install -D -m 644 "$${pair%%:*}" "$(DESTDIR)$(PREFIX)/$${pair#*:}" || exit; \
+	done
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/rewrite"
+	@for pair in $(INSTALLED_DATA); do rm -f "$(DESTDIR)$(PREFIX)/$${pair#*:}"; done
+	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/rewrite"
+
+DEB_ROOT = $(BUILD)/deb
+VERSION = $(shell sed -n 's/.*REWRITE_VERSION "\(.*\)"/\1/p' engine/command/options.h)
+
+# The program opens Z3 and OpenBLAS on first use, so no tool would find that it depends on them.
+deb: $(PROGRAM)
+	rm -rf $(DEB_ROOT)
+	$(MAKE) --no-print-directory install DESTDIR=$(DEB_ROOT) PREFIX=/usr
+	strip $(DEB_ROOT)/usr/bin/rewrite
+	gzip -9n $(DEB_ROOT)/usr/share/man/man1/rewrite.1
+	install -d $(DEB_ROOT)/DEBIAN
+	chmod -R u=rwX,go=rX,g-s $(DEB_ROOT)
+	printf '%s\n' 'Package: rewrite' 'Version: $(VERSION)' 'Section: devel' 'Priority: optional' \
+	    "Architecture: $$(dpkg --print-architecture)" 'Maintainer: The rewrite project' \
+	    "Installed-Size: $$(du -sk $(DEB_ROOT)/usr | cut -f1)" \
+	    "Depends: libc6 (>= $$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)), libsqlite3-0 (>= 3.38), libz3-4, libopenblas0" \
+	    'Recommends: sqlite3' 'Description: verified graph rewriting for ONNX models' \
+	    ' Checks rewrite rules, applies them to ONNX models, records what fired in SQLite,' \
+	    ' and runs the result on an IPU simulator.' >$(DEB_ROOT)/DEBIAN/control
+	dpkg-deb --root-owner-group --build $(DEB_ROOT) $(BUILD)
+
 # ---- A fresh machine
 
 PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libopenblas-dev \
-    libcmocka-dev libonnx-testdata
+    libcmocka-dev libonnx-testdata python3-venv
 
 setup:
 	@if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then \

@@ -1,5 +1,5 @@
 // The command line. To add an option, give it a field here, a row in options.c's table, and an
-// entry in docs/command.md, docs/rewrite.1 and docs/completion.bash, which a test asks for.
+// entry in docs/command.md and in docs/rewrite.1, which a test asks for.
 #pragma once
 
 #include "base/file.h"
