@@ -9,11 +9,11 @@
 typedef struct Library {
     Arena *arena;
     OpTable *ops;
-    RuleVec rules;                 // Items of every kind, in the order in which they were added.
+    RuleVec rules; // The `op` items and then the others, each in the order added.
+    int op_item_count;
     Table by_name;                 // Of the `rule` and `inplace` items.
     const Source *shipped_sources; // Where user files find the library's `def`s.
     int shipped_source_count;
-    struct Scope *scope; // The compiler's, made on first use.
 } Library;
 
 // With the ops in C and nothing else.
@@ -23,7 +23,9 @@ Library *library_shipped(Arena *arena);
 
 // Compiles files together, so that each sees the others' ops, and adds their items. An item with
 // the name of an earlier call's takes its place; for an `op`, that is an error unless the two are
-// alike. Reports every error that it can, and adds nothing if there was one. `added` may be NULL.
+// alike, or the earlier is a shipped op outside the standard, which these files then do not see.
+// Reports every error that it can, and adds nothing if there was one. The items are appended to
+// `added`, which may be NULL, each after the ops that it names.
 bool library_compile(Library *library, const Source *sources, int count, Diagnostics *diagnostics,
                      RuleVec *added);
 // The same for files, and for folders, which stand for every .rules file below them.

@@ -1,0 +1,62 @@
+// The compact code of an item, and the limits that the compiler and the loader both keep to.
+//
+// Numbers are LEB128, zigzagged where they may be negative; a float is its 8 bytes, low first; a
+// string is its length, its bytes and a NUL. Nothing depends on an address or an op's id: an op is
+// named where it first occurs and counted from 0 after that, and a parameter is always named.
+//
+//   item    = magic version expr_count kind name file line column doc source text_hash
+//             flags priority tags [signature] cases checksum
+//   case    = label slot_names list_result roots out_slot body
+//   pattern = kind span slot alias ( literal | op output operands has_rest rest_slot params )
+//   expr    = kind span payload arg_count args
+#pragma once
+
+#include "language/library.h"
+
+#define CODE_MAGIC "RULE"
+
+enum {
+    CODE_VERSION = 1, // Changes with the layout, or with the numbers of any enum that it holds.
+    CODE_CHECKSUM_BYTES = 8,
+};
+
+enum {
+    // The deepest expression, counting the `def`s that it calls. It bounds every recursion.
+    MAX_NESTING = 200,
+    MAX_EXPR_DEPTH = 3 * MAX_NESTING + 3, // A call, its keyword and a cast to all outputs.
+    MAX_CASE_SIZE = 20000,
+    MAX_CASES = 256,
+    MAX_ROOTS = 16,
+    MAX_PARAMS = 64,
+    MAX_FLAG_NUMBER = 1000000000,
+};
+
+enum { CODE_REAL = 1, CODE_MANDATORY = 2, CODE_LOWER = 4, CODE_OFF = 8, CODE_MODIFIES = 16 };
+enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2 }; // Of an op.
+enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 };    // Of a parameter.
+
+// An item's hash starts as its `text_hash` and takes in each op that it names, in the code's order.
+// It is worked out on loading, so a stored rule's hash follows the ops that it now stands on.
+uint64_t code_hash_op(uint64_t hash, const Op *op);
+const char *code_hash_string(Arena *arena, uint64_t hash);
+const char *rule_hash(Arena *arena, const Rule *rule);
+
+// Validates code without its checksum and makes an item that points into it. An `op` item's op is
+// new, and not yet in the table.
+Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
+                   bool shipped, Rule **rule, Error *error);
+
+bool builtin_takes(Builtin builtin, int argument_count);
+// Whether each root can be reached from the first through tensors that they both name.
+bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count);
+
+// The library as embed_rules writes it: each item's code, after its length in 4 bytes, low first.
+typedef struct LibraryImage {
+    const unsigned char *code;
+    size_t length;
+    int item_count;
+    const Source *sources;
+    int source_count;
+} LibraryImage;
+
+Library *library_from_image(Arena *arena, const LibraryImage *image);

@@ -1,0 +1,188 @@
+// Compiles expressions. What a place wants is handed down into conditionals and lists, so that an
+// error points at the branch or the item that is wrong.
+#include "language/compiler/compiler.h"
+
+static const char *hint_for_mismatch(Kinds got, Want want) {
+    bool is_condition = want.role && string_equal(want.role, WANT_CONDITION.role);
+    if (is_condition && got & KIND_TENSOR)
+        return "; choose between elements with Where, or test a constant with all(values(t))";
+    if (is_condition && got & KIND_LIST)
+        return "; use all(...), any(...) or len(...)";
+    if (got == KIND_TENSOR)
+        return want.kinds & KINDS_NUMBER ? "; values(t)[0] reads a constant" : "";
+    if (got & KIND_LIST && kinds_fit(kinds_elements(got), want.kinds) && kinds_elements(got))
+        return want.kinds & KIND_TENSOR && got & KINDS_LIST(KIND_TENSOR) & ~(Kinds)KIND_LIST
+                   ? "; pick one with [i], or spread operands with *"
+               : want.kinds & KIND_TENSOR ? "; tensor(v, dtype) makes a constant"
+                                          : "";
+    if (want.kinds & KIND_LIST && kinds_fit(got, kinds_elements(want.kinds)))
+        return "; put it in brackets";
+    if (want.kinds & KIND_TENSOR && got & KINDS_NUMBER)
+        return "; tensor(v, dtype) makes a constant";
+    if (got == KIND_STRING && want.kinds == KIND_DTYPE)
+        return "; write it without quotes";
+    return "";
+}
+
+static Typed check(Compiler *compiler, Typed value, Span span, Want want) {
+    if (kinds_fit(value.kinds, want.kinds))
+        return value;
+    const Op *op = value.expr.kind == EXPR_CALL ? value.expr.op : NULL;
+    if (op && call_may_have_several_outputs(op) && kinds_fit(KINDS_LIST(KIND_TENSOR), want.kinds)) {
+        value =
+            compiler_node(compiler, EXPR_BUILTIN, span, KINDS_LIST(KIND_TENSOR), 1, &value.expr);
+        value.expr.builtin = BUILTIN_OUTPUTS;
+        return value;
+    }
+    bool is_condition = string_equal(want.role, WANT_CONDITION.role);
+    return compiler_error(
+        compiler, span, "%s must be %s, but this is %s%s", want.role,
+        is_condition ? "true or false" : kinds_describe(compiler->arena, want.kinds),
+        kinds_describe(compiler->arena, value.kinds), hint_for_mismatch(value.kinds, want));
+}
+
+static Want want_elements(Compiler *compiler, Want want) {
+    if (want.kinds == KINDS_ANY || !(want.kinds & KIND_LIST))
+        return WANT_ANY;
+    return (Want){kinds_elements(want.kinds),
+                  arena_format(compiler->arena, "each item of %s", want.role)};
+}
+
+Typed compile_element(Compiler *compiler, const Syntax *syntax, Want want) {
+    if (syntax->kind != EXPR_SPREAD)
+        return compile_expr(compiler, syntax, want);
+    Typed list = compile_expr(compiler, syntax->args.items[0],
+                              (Want){kinds_list(want.kinds), "what follows '*'"});
+    return compiler_node(compiler, EXPR_SPREAD, syntax->span, kinds_elements(list.kinds), 1,
+                         &list.expr);
+}
+
+Typed compile_list(Compiler *compiler, Span span, Syntax *const *items, int count, Want want) {
+    Want each = want_elements(compiler, want);
+    Expr *args = NEW_ARRAY(compiler->arena, Expr, count);
+    Kinds elements = 0;
+    for (int i = 0; i < count; i++) {
+        Typed item = compile_element(compiler, items[i], each);
+        args[i] = item.expr;
+        elements |= item.kinds;
+    }
+    return compiler_node(compiler, EXPR_LIST, span, kinds_list(elements), count, args);
+}
+
+static Typed compile_comprehension(Compiler *compiler, const Syntax *syntax, Want want) {
+    Syntax *const *parts = syntax->args.items;
+    const Binding *outer = compiler->scope;
+    Typed list =
+        compile_expr(compiler, parts[0], (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'"});
+    int slot = compiler_bind(compiler, syntax->name, syntax->name_span,
+                             (Typed){.kinds = kinds_elements(list.kinds)});
+    Typed element = compile_expr(compiler, parts[1], want_elements(compiler, want));
+    Expr args[3] = {list.expr, element.expr};
+    if (syntax->args.count == 3)
+        args[2] = compile_expr(compiler, parts[2], WANT_CONDITION).expr;
+    compiler->scope = outer;
+    Typed result = compiler_node(compiler, EXPR_COMPREHENSION, syntax->span,
+                                 kinds_list(element.kinds), syntax->args.count, args);
+    result.expr.slot = slot;
+    return result;
+}
+
+static Typed compile_subscript(Compiler *compiler, const Syntax *syntax) {
+    Typed list = compile_expr(compiler, syntax->args.items[0],
+                              (Want){KINDS_LIST(KINDS_ANY), "what is indexed"});
+    Expr args[4] = {list.expr};
+    for (int i = 1; i < syntax->args.count; i++)
+        args[i] =
+            compile_expr(compiler, syntax->args.items[i], (Want){KINDS_WHOLE, "an index"}).expr;
+    Kinds elements = kinds_elements(list.kinds);
+    return compiler_node(compiler, syntax->kind, syntax->span,
+                         syntax->kind == EXPR_INDEX ? elements : kinds_list(elements),
+                         syntax->args.count, args);
+}
+
+// A comparison of ops is decided here, and only the branch that it takes is compiled: the other may
+// give this op a parameter that only the other ops of a `for` have.
+static Typed compile_conditional(Compiler *compiler, const Syntax *syntax, Want want) {
+    Syntax *const *parts = syntax->args.items;
+    Typed condition = compile_expr(compiler, parts[0], WANT_CONDITION);
+    bool is_comparison = parts[0]->kind >= EXPR_EQUAL && parts[0]->kind <= EXPR_NOT_IN;
+    if (is_comparison && condition.expr.kind == EXPR_BOOL)
+        return compile_expr(compiler, parts[condition.expr.integer ? 1 : 2], want);
+    Typed yes = compile_expr(compiler, parts[1], want);
+    Typed no = compile_expr(compiler, parts[2], want);
+    return compiler_node(compiler, EXPR_IF, syntax->span, yes.kinds | no.kinds, 3,
+                         (Expr[]){condition.expr, yes.expr, no.expr});
+}
+
+Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Want want) {
+    int last = block->args.count - 1;
+    for (int i = 0; i < last; i++) {
+        const Syntax *syntax = block->args.items[i];
+        bool is_let = syntax->kind == EXPR_LET;
+        Typed value =
+            compile_expr(compiler, syntax->args.items[0], is_let ? WANT_ANY : WANT_CONDITION);
+        if (is_let && value.expr.kind == EXPR_OP_NAME) {
+            compiler_alias(compiler, syntax->name, syntax->name_span, value);
+            continue;
+        }
+        Expr clause = compiler_node(compiler, syntax->kind, syntax->span, 0, 1, &value.expr).expr;
+        if (is_let)
+            clause.slot = compiler_bind(compiler, syntax->name, syntax->name_span, value);
+        PUSH(compiler->arena, clauses, clause);
+    }
+    Typed result = compile_expr(compiler, block->args.items[last], want);
+    PUSH(compiler->arena, clauses, result.expr);
+    return compiler_node(compiler, EXPR_BLOCK, block->span, result.kinds, clauses.count,
+                         clauses.items);
+}
+
+static Typed dispatch(Compiler *compiler, const Syntax *syntax, Want want) {
+    switch (syntax->kind) {
+    case EXPR_NONE:
+        return compiler_node(compiler, EXPR_NONE, syntax->span, 0, 0, NULL);
+    case EXPR_INT:
+    case EXPR_FLOAT:
+    case EXPR_STRING:
+        return compile_literal(compiler, syntax, false);
+    case EXPR_VARIABLE:
+        return compile_name(compiler, syntax);
+    case EXPR_LIST:
+        return compile_list(compiler, syntax->span, syntax->args.items, syntax->args.count, want);
+    case EXPR_COMPREHENSION:
+        return compile_comprehension(compiler, syntax, want);
+    case EXPR_INDEX:
+    case EXPR_SLICE:
+        return compile_subscript(compiler, syntax);
+    case EXPR_IF:
+        return compile_conditional(compiler, syntax, want);
+    case EXPR_CALL:
+        return compile_call(compiler, syntax);
+    case EXPR_SPREAD:
+        return compiler_error(compiler, syntax->span, "a list cannot be spread here");
+    case EXPR_KEYWORD:
+        return compiler_error(compiler, syntax->span, "a keyword argument cannot stand here");
+    case EXPR_PARAMS:
+        return compiler_error(compiler, syntax->span, "'**' belongs in the call of an op");
+    case SYNTAX_AS:
+        return compiler_error(compiler, syntax->name_span,
+                              "'as' names a part of a pattern; here, use 'let'");
+    default:
+        return compile_operator(compiler, syntax);
+    }
+}
+
+Typed compile_expr(Compiler *compiler, const Syntax *syntax, Want want) {
+    if (!compiler_enter(compiler, syntax->span))
+        return compiler_give_up(compiler);
+    Typed value = dispatch(compiler, syntax, want);
+    compiler_leave(compiler);
+    return check(compiler, value, syntax->span, want);
+}
+
+Typed compile_constant(Compiler *compiler, const Syntax *syntax, Want want, const char *what) {
+    const char *outer = compiler->constant;
+    compiler->constant = what;
+    Typed value = compile_expr(compiler, syntax, want);
+    compiler->constant = outer;
+    return value;
+}

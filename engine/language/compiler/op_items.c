@@ -1,0 +1,262 @@
+// Compiles `op` items: the signature, the body, and the op's place among those that exist.
+#include "language/compiler/compiler.h"
+
+// The type of an attribute that has no default, such as `size=int` or `shape=[int]`.
+static bool read_type(const Syntax *syntax, ParamKind *kind) {
+    static const struct {
+        const char *name;
+        bool is_list;
+        ParamKind kind;
+    } types[] = {
+        {"int", false, PARAM_INT},       {"float", false, PARAM_FLOAT},
+        {"string", false, PARAM_STRING}, {"dtype", false, PARAM_DTYPE},
+        {"int", true, PARAM_INTS},       {"float", true, PARAM_FLOATS},
+    };
+    bool is_list = syntax->kind == EXPR_LIST && syntax->args.count == 1;
+    const Syntax *name = is_list ? syntax->args.items[0] : syntax;
+    for (int i = 0; name->kind == EXPR_VARIABLE && i < COUNT_OF(types); i++) {
+        if (types[i].is_list == is_list && string_equal(name->name, types[i].name)) {
+            *kind = types[i].kind;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_whole(Datum value) {
+    return value.kind == DATUM_INT || value.kind == DATUM_BOOL;
+}
+
+static int64_t whole_of(Datum value) {
+    return value.kind == DATUM_BOOL ? value.boolean : value.integer.value;
+}
+
+static double float32_of(Datum value) {
+    return dtype_round(DTYPE_FLOAT32, is_whole(value) ? (double)whole_of(value) : value.real);
+}
+
+static bool read_list_default(Arena *arena, Datum list, ParamSpec *spec) {
+    int64_t *ints = NEW_ARRAY(arena, int64_t, list.count);
+    double *floats = NEW_ARRAY(arena, double, list.count);
+    spec->kind = PARAM_INTS;
+    for (int i = 0; i < list.count; i++) {
+        if (is_whole(list.items[i]))
+            ints[i] = whole_of(list.items[i]);
+        else if (list.items[i].kind == DATUM_FLOAT)
+            spec->kind = PARAM_FLOATS;
+        else
+            return false;
+        floats[i] = float32_of(list.items[i]);
+    }
+    spec->fallback = spec->kind == PARAM_INTS
+                         ? (Attr){.kind = ATTR_INTS, .count = list.count, .ints = ints}
+                         : (Attr){.kind = ATTR_FLOATS, .count = list.count, .floats = floats};
+    return true;
+}
+
+static bool read_default(Arena *arena, Datum value, ParamSpec *spec) {
+    if (is_whole(value))
+        *spec = (ParamSpec){.kind = PARAM_INT, .fallback = attr_int(whole_of(value))};
+    else if (value.kind == DATUM_FLOAT)
+        *spec = (ParamSpec){.kind = PARAM_FLOAT, .fallback = attr_float(float32_of(value))};
+    else if (value.kind == DATUM_STRING)
+        *spec = (ParamSpec){.kind = PARAM_STRING, .fallback = attr_string(value.string)};
+    else if (value.kind == DATUM_DTYPE)
+        *spec = (ParamSpec){.kind = PARAM_DTYPE, .fallback = attr_dtype(value.dtype)};
+    else
+        return value.kind == DATUM_LIST && read_list_default(arena, value, spec);
+    return true;
+}
+
+static ParamSpec compile_attribute(Compiler *compiler, const Syntax *keyword) {
+    const Syntax *syntax = keyword->args.items[0];
+    ParamSpec spec = {0};
+    spec.required = read_type(syntax, &spec.kind);
+    if (!spec.required) {
+        Typed typed = compile_constant(compiler, syntax, WANT_ANY, "a default");
+        Datum value;
+        if (compiler_evaluate(compiler, &typed.expr, syntax->span, &value) &&
+            !read_default(compiler->arena, value, &spec))
+            compiler_error(compiler, syntax->span,
+                           "an attribute is a number, a string, a dtype or a list of numbers");
+    }
+    spec.name = keyword->name;
+    return spec;
+}
+
+static void mark_inputs(Compiler *compiler, const Flags *flags, const Op *op, ParamSpec *params) {
+    Datum names = flags->values[FLAG_INPUTS];
+    Span span = flags->spans[FLAG_INPUTS];
+    if (names.count && op->operand_count && op->operands[op->operand_count - 1].arity == ARITY_ANY)
+        compiler_error(compiler, span, "no input can follow *%s",
+                       op->operands[op->operand_count - 1].name);
+    for (int i = 0, previous = -1; i < names.count; i++) {
+        const char *name = names.items[i].string;
+        int index = op_param_index(op, name);
+        if (index < 0)
+            compiler_error(compiler, span, "%s has no attribute '%s'", op->name, name);
+        else if (index <= previous)
+            compiler_error(compiler, span, "list the inputs once, in the order of the parameters");
+        else if (params[index].kind == PARAM_STRING || params[index].kind == PARAM_DTYPE)
+            compiler_error(compiler, span, "'%s' is not numeric, so it cannot be an input", name);
+        else
+            params[index].is_input = true;
+        previous = index;
+    }
+}
+
+static void set_spelling(Compiler *compiler, const Flags *flags, Op *op) {
+    const Datum *domain = &flags->values[FLAG_DOMAIN], *name = &flags->values[FLAG_NAME];
+    const Datum *since = &flags->values[FLAG_SINCE];
+    if (domain->kind && *domain->string && !string_equal(domain->string, "ai.onnx"))
+        op->domain = domain->string;
+    op->file_name = name->kind ? name->string : NULL;
+    if (op->file_name && !*op->file_name)
+        compiler_error(compiler, flags->spans[FLAG_NAME], "an op's name cannot be empty");
+    if (since->kind && (op->domain || since->integer.value < 1))
+        compiler_error(compiler, flags->spans[FLAG_SINCE],
+                       "'since' is the first opset of a standard op: 1 or more, with no 'domain'");
+    if (!domain->kind && !name->kind && !since->kind)
+        op->flags |= OP_INTERNAL;
+    else if (!op->domain)
+        op->since = since->kind ? (int)since->integer.value : 1;
+}
+
+static void compile_signature(Compiler *compiler, const Flags *flags, Op *op) {
+    const Syntax *list = compiler->entry->item->params;
+    OperandSpec *operands = NEW_ARRAY(compiler->arena, OperandSpec, list->args.count);
+    ParamSpec *params = NEW_ARRAY(compiler->arena, ParamSpec, list->args.count);
+    for (int i = 0; i < list->args.count; i++) {
+        const Syntax *param = list->args.items[i];
+        if (param->kind == EXPR_KEYWORD)
+            params[op->param_count++] = compile_attribute(compiler, param);
+        else
+            operands[op->operand_count++] =
+                (OperandSpec){.name = signature_name(param)->name,
+                              .dtypes = DTYPES_ALL,
+                              .arity = param->kind == EXPR_SPREAD ? ARITY_ANY : ARITY_ONE};
+    }
+    op->operands = operands;
+    op->params = params;
+    mark_inputs(compiler, flags, op, params);
+    set_spelling(compiler, flags, op);
+}
+
+// The operands and then the parameters fill the first slots.
+static void bind_signature(Compiler *compiler, const Op *op) {
+    const Syntax *list = compiler->entry->item->params;
+    compiler->slots.count = 0;
+    for (int i = 0; i < list->args.count; i++) {
+        const Syntax *name = signature_name(list->args.items[i]);
+        Kinds kinds =
+            list->args.items[i]->kind == EXPR_SPREAD ? KINDS_LIST(KIND_TENSOR) : KIND_TENSOR;
+        if (i >= op->operand_count) {
+            const ParamSpec *spec = &op->params[i - op->operand_count];
+            kinds = kinds_of_param(spec->kind) | (spec->is_input ? KIND_TENSOR : 0);
+        }
+        compiler_bind(compiler, name->name, name->name_span,
+                      (Typed){.kinds = compiler->failed ? KINDS_ANY : kinds});
+    }
+}
+
+static RuleCase *compile_definition(Compiler *compiler, Op *op) {
+    bind_signature(compiler, op);
+    Want want = {KIND_TENSOR | KINDS_LIST(KIND_TENSOR), "an op's result"};
+    Typed body = compile_block(compiler, compiler->entry->item->body, (ExprVec){0}, want);
+    RuleCase *definition = NEW(compiler->arena, RuleCase);
+    *definition = (RuleCase){.list_result = body.kinds & KIND_LIST,
+                             .out_slot = NO_SLOT,
+                             .body = COPY_ARRAY(compiler->arena, Expr, &body.expr, 1),
+                             .slot_count = compiler->slots.count,
+                             .slot_names = compiler->slots.items};
+    return definition;
+}
+
+// ---- The op's place
+
+static bool is_alike(const Op *op, const Rule *rule) {
+    return op->definition && string_equal(op->definition->hash, rule->hash);
+}
+
+// The library's rules were checked against the library's op, and models mean that op, so it stays.
+// The new one is another op, which gets primes after its name and no spelling in files.
+static const Op *hide_shipped_op(Compiler *compiler, Op *op) {
+    const Item *item = compiler->entry->item;
+    report_warning_at(compiler->unit->diagnostics, compiler->entry->file->source, item->name_span,
+                      "this %s differs from the built-in one, which models and the built-in rules "
+                      "keep using",
+                      item->name);
+    op->flags |= OP_INTERNAL;
+    for (;;) {
+        op->name = arena_format(compiler->arena, "%s'", op->name);
+        const Op *taken = op_named(compiler->unit->library->ops, op->name);
+        if (!taken || is_alike(taken, op->definition))
+            return taken ? taken : op;
+    }
+}
+
+static void claim_spelling(Compiler *compiler, const Op *op) {
+    if (op->flags & OP_INTERNAL)
+        return;
+    const char *domain = op->domain ? op->domain : "";
+    const char *name = op->file_name ? op->file_name : op->name;
+    const char *spelling =
+        arena_format(compiler->arena, "%s%s%s", domain, *domain ? "." : "", name);
+    void **claim = map_slot(&compiler->unit->spellings, spelling);
+    const Op *other = *claim ? *claim : op_spelled(compiler->unit->library->ops, domain, name);
+    if (other)
+        compiler_error(compiler, compiler->entry->item->name_span,
+                       "in files, %s already means the op %s", spelling, other->name);
+    *claim = (void *)op;
+}
+
+// The op that the item's name stands for from now on: this one, or an earlier one that is alike.
+static const Op *place_op(Compiler *compiler, Op *op) {
+    const Entry *entry = compiler->entry;
+    const Op *other = op_named(compiler->unit->library->ops, op->name);
+    if (entry->namesake && !(other = entry->namesake->op))
+        return NULL;
+    if (!other) {
+        claim_spelling(compiler, op);
+        return op;
+    }
+    if (is_alike(other, op->definition))
+        return other;
+    if (!entry->namesake && other->flags & OP_SHIPPED &&
+        (!other->since || entry->file->origin == ORIGIN_EDITION))
+        return hide_shipped_op(compiler, op);
+    const Rule *earlier = other->definition;
+    compiler_error(
+        compiler, entry->item->name_span,
+        "there is already an op %s%s; give this one another name, and if files spell it "
+        "so, add [domain=\"...\", name=\"%s\"]",
+        op->name,
+        earlier ? arena_format(compiler->arena, ", at %s:%d", earlier->file, earlier->line) : "",
+        op->name);
+    return NULL;
+}
+
+bool compile_op_item(Unit *unit, Entry *entry) {
+    Compiler compiler = compiler_for(unit, entry);
+    if (!check_signature(&compiler, entry->item->params))
+        return false;
+    Flags flags;
+    Rule *rule = compile_heading(&compiler, &flags);
+    Op *op = NEW(unit->arena, Op);
+    *op = (Op){.id = -1,
+               .name = rule->name,
+               .flags = entry->file->origin == ORIGIN_EDITION ? OP_SHIPPED : 0,
+               .definition = rule};
+    compile_signature(&compiler, &flags, op);
+    rule->op = op;
+    rule->cases = compile_definition(&compiler, op);
+    rule->case_count = 1;
+    rule->text_hash = compiler.hash;
+    if (compiler.failed)
+        return false;
+    rule->hash = rule_hash(unit->arena, rule);
+    rule->op = entry->op = place_op(&compiler, op);
+    if (!entry->namesake)
+        PUSH(unit->arena, unit->compiled, rule);
+    return entry->op && !compiler.failed;
+}

@@ -1,0 +1,200 @@
+// The files that are compiled together, and which item each name means in each of them.
+//
+// A `def` is looked for in the file itself, then in the library, then in the unit's other files, so
+// a file means the same whatever is compiled beside it. The exception is a copy of a library file:
+// it stands in for the built-in one, so that an edited library is checked as it now is.
+#include <stdlib.h>
+
+#include "language/compiler/compiler.h"
+
+// ---- Compiling on demand
+
+static void compile_entry(Unit *unit, Entry *entry) {
+    if (entry->progress != PROGRESS_NONE)
+        return;
+    entry->progress = PROGRESS_STARTED;
+    ItemKind kind = entry->item->kind;
+    bool sound = entry->item->body && (kind == ITEM_DEF  ? check_def(unit, entry)
+                                       : kind == ITEM_OP ? compile_op_item(unit, entry)
+                                                         : compile_rule_item(unit, entry));
+    entry->progress = sound ? PROGRESS_DONE : PROGRESS_FAILED;
+}
+
+static bool use_entry(Compiler *compiler, Entry *entry, Span span) {
+    const char *name = entry->item->name, *user = compiler->entry->item->name;
+    if (entry == compiler->entry)
+        compiler_error(compiler, span, "'%s' cannot be defined through itself", name);
+    else if (entry->progress == PROGRESS_STARTED)
+        compiler_error(compiler, span, "'%s' and '%s' are defined through each other", user, name);
+    compile_entry(compiler->unit, entry);
+    if (entry->progress != PROGRESS_DONE)
+        compiler_give_up(compiler);
+    return entry->progress == PROGRESS_DONE;
+}
+
+static const Op *existing_op(const Unit *unit, const char *name) {
+    const Op *op = op_named(unit->library->ops, name);
+    return op && !(op->flags & OP_HIDDEN) ? op : NULL;
+}
+
+bool unit_has_op(const Compiler *compiler, const char *name) {
+    return map_get(&compiler->unit->ops, name) || existing_op(compiler->unit, name);
+}
+
+const Op *unit_use_op(Compiler *compiler, const char *name, Span span) {
+    Entry *entry = map_get(&compiler->unit->ops, name);
+    const Op *existing = existing_op(compiler->unit, name);
+    bool from_library = compiler->inside->file->origin != ORIGIN_USER;
+    // A user's op that hides the library's does so only for users, and one in C cannot be hidden.
+    if (!entry || (existing && from_library && entry->file->origin == ORIGIN_USER) ||
+        (existing && !existing->definition))
+        return existing;
+    return use_entry(compiler, entry, span) ? entry->op : NULL;
+}
+
+Entry *unit_find_def(const Compiler *compiler, const char *name) {
+    Entry *def = map_get(&compiler->inside->file->defs, name);
+    def = def ? def : map_get(&compiler->unit->library_defs, name);
+    return def ? def : map_get(&compiler->unit->user_defs, name);
+}
+
+bool unit_use_def(Compiler *compiler, Entry *def, Span span) {
+    for (const Entry *other = def->namesake; other; other = other->namesake) {
+        if (def->file == compiler->inside->file || other->item->hash == def->item->hash)
+            continue;
+        compiler_error(compiler, span, "'%s' could be the def at %s:%d or the one at %s:%d",
+                       def->item->name, def->file->source->path, def->item->line,
+                       other->file->source->path, other->item->line);
+        return false;
+    }
+    return use_entry(compiler, def, span);
+}
+
+static void offer_items(const Unit *unit, ItemKind kind, Suggestion *suggestion) {
+    for (int i = 0; i < unit->files.count; i++) {
+        const File *file = unit->files.items[i];
+        for (int j = 0; j < file->entry_count; j++)
+            if (file->entries[j].item->kind == kind)
+                suggestion_offer(suggestion, file->entries[j].item->name);
+    }
+}
+
+void unit_offer_ops(const Compiler *compiler, Suggestion *suggestion) {
+    const OpTable *table = compiler->unit->library->ops;
+    for (int i = 0; i < table->by_id.count; i++)
+        if (table->by_id.items[i] && !(table->by_id.items[i]->flags & OP_HIDDEN))
+            suggestion_offer(suggestion, table->by_id.items[i]->name);
+    offer_items(compiler->unit, ITEM_OP, suggestion);
+}
+
+void unit_offer_defs(const Compiler *compiler, Suggestion *suggestion) {
+    offer_items(compiler->unit, ITEM_DEF, suggestion);
+}
+
+// ---- Declaring
+
+// Whether the name is new in the table. If not, that is an error.
+static bool declare_once(Unit *unit, Table *table, Entry *entry) {
+    void **slot = map_slot(table, entry->item->name);
+    const Entry *earlier = *slot;
+    if (!earlier) {
+        *slot = entry;
+        return true;
+    }
+    report_error_at(unit->diagnostics, entry->file->source, entry->item->name_span,
+                    "'%s' is already defined at %s:%d", entry->item->name,
+                    earlier->file->source->path, earlier->item->line);
+    return false;
+}
+
+static void declare_def(Unit *unit, File *file, Entry *def) {
+    if (!declare_once(unit, &file->defs, def))
+        return;
+    Table *shared = file->origin == ORIGIN_USER ? &unit->user_defs : &unit->library_defs;
+    void **slot = map_slot(shared, def->item->name);
+    Entry *first = *slot;
+    if (first) {
+        def->namesake = first->namesake;
+        first->namesake = def;
+    } else {
+        *slot = def;
+    }
+}
+
+static void declare(Unit *unit, File *file, Entry *entry) {
+    const Item *item = entry->item;
+    if (item->kind == ITEM_RULE || item->kind == ITEM_INPLACE) {
+        declare_once(unit, &unit->rules, entry);
+    } else if (builtin_named(item->name) != BUILTIN_COUNT || is_constant_name(item->name)) {
+        report_error_at(unit->diagnostics, file->source, item->name_span,
+                        "'%s' is built in; choose another name", item->name);
+    } else if (item->kind == ITEM_DEF) {
+        declare_def(unit, file, entry);
+    } else {
+        void **slot = map_slot(&unit->ops, item->name);
+        entry->namesake = *slot;
+        *slot = *slot ? *slot : entry;
+    }
+}
+
+static void add_file(Unit *unit, const Source *source, Origin origin) {
+    ItemVec items = syntax_parse(unit->arena, source, unit->diagnostics, origin == ORIGIN_SHIPPED);
+    File *file = NEW(unit->arena, File);
+    *file = (File){.source = source,
+                   .origin = origin,
+                   .entries = NEW_ARRAY(unit->arena, Entry, items.count),
+                   .entry_count = items.count,
+                   .defs = {.arena = unit->arena}};
+    PUSH(unit->arena, unit->files, file);
+    for (int i = 0; i < items.count; i++) {
+        file->entries[i] = (Entry){.item = &items.items[i], .file = file};
+        declare(unit, file, &file->entries[i]);
+    }
+}
+
+// The shipped file that has the same path below `rules`, or -1.
+static int find_original(const Library *library, const char *path) {
+    char *absolute = realpath(path, NULL);
+    int found = -1;
+    for (int i = 0; i < library->shipped_source_count && found < 0; i++) {
+        const char *below = strchr(library->shipped_sources[i].path, '/');
+        if (below && string_ends_with(absolute ? absolute : path, below))
+            found = i;
+    }
+    free(absolute);
+    return found;
+}
+
+static void add_files(Unit *unit, const Source *sources, int count) {
+    const Library *library = unit->library;
+    bool *replaced = NEW_ARRAY(unit->arena, bool, library->shipped_source_count);
+    for (int i = 0; i < count; i++) {
+        int original = find_original(library, sources[i].path);
+        add_file(unit, &sources[i], original >= 0 ? ORIGIN_EDITION : ORIGIN_USER);
+        if (original >= 0)
+            replaced[original] = true;
+    }
+    for (int i = 0; i < library->shipped_source_count; i++)
+        if (!replaced[i])
+            add_file(unit, &library->shipped_sources[i], ORIGIN_SHIPPED);
+}
+
+bool unit_compile(const Library *library, Arena *arena, const Source *sources, int count,
+                  Diagnostics *diagnostics, RuleVec *compiled) {
+    Table empty = {.arena = arena};
+    Unit unit = {.library = library,
+                 .arena = arena,
+                 .diagnostics = diagnostics,
+                 .ops = empty,
+                 .rules = empty,
+                 .library_defs = empty,
+                 .user_defs = empty,
+                 .spellings = empty};
+    int errors = diagnostics->errors;
+    add_files(&unit, sources, count);
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < unit.files.items[i]->entry_count; j++)
+            compile_entry(&unit, &unit.files.items[i]->entries[j]);
+    *compiled = unit.compiled;
+    return diagnostics->errors == errors;
+}

@@ -1,0 +1,539 @@
+// Reads the compact code of an item, trusting none of it. What passes has the form that rule.h
+// describes: the right arguments for each kind, slots and spans in range, and bounded depth.
+//
+// The first fault is kept and empties the input. Every later read then gives 0 or "", so counts
+// become 0 and the recursion unwinds without tests at each step.
+#include "language/code.h"
+
+#include "language/interpret.h"
+#include "ops/normalize.h"
+
+typedef struct Decoder {
+    Arena *arena;
+    const OpTable *table;
+    const unsigned char *next, *end;
+    Error *error;
+    Status status;
+    Rule *rule;
+    size_t source_length;
+    VEC(const Op *) ops;
+    uint64_t hash;
+    Expr *pool; // The item's expressions are one allocation.
+    int pool_count;
+    int slot_count; // Of the case.
+    bool *bound;    // Which of its slots have been given a value so far.
+} Decoder;
+
+static void stop(Decoder *decoder, Status status) {
+    decoder->status = status;
+    decoder->next = decoder->end;
+}
+
+static bool expect(Decoder *decoder, bool condition, const char *what) {
+    if (!condition && decoder->status == STATUS_OK)
+        stop(decoder, fail(decoder->error, STATUS_INVALID, "its code is corrupt: bad %s", what));
+    return decoder->status == STATUS_OK;
+}
+
+// ---- Scalars
+
+static uint64_t get_long_number(Decoder *decoder) {
+    uint64_t number = 0;
+    for (int shift = 0; shift < 64 && decoder->next < decoder->end; shift += 7) {
+        unsigned char byte = *decoder->next++;
+        number |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    expect(decoder, false, "number");
+    return 0;
+}
+
+static inline uint64_t get_number(Decoder *decoder) {
+    if (decoder->next < decoder->end && *decoder->next < 0x80)
+        return *decoder->next++;
+    return get_long_number(decoder);
+}
+
+// In [0, most].
+static inline int get_bounded(Decoder *decoder, int64_t most, const char *what) {
+    uint64_t number = get_number(decoder);
+    if (most >= 0 && number <= (uint64_t)most)
+        return (int)number;
+    expect(decoder, false, what);
+    return 0;
+}
+
+// Of things that each take at least a byte.
+static int get_count(Decoder *decoder) {
+    return get_bounded(decoder, decoder->end - decoder->next - 1, "count");
+}
+
+static int64_t get_signed(Decoder *decoder) {
+    uint64_t number = get_number(decoder);
+    return (int64_t)(number >> 1 ^ (0 - (number & 1)));
+}
+
+static uint64_t get_word(Decoder *decoder) {
+    uint64_t word = 0;
+    if (expect(decoder, decoder->end - decoder->next >= 8, "length"))
+        for (int i = 0; i < 8; i++)
+            word |= (uint64_t)*decoder->next++ << 8 * i;
+    return word;
+}
+
+static double get_float(Decoder *decoder) {
+    uint64_t bits = get_word(decoder);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static const char *get_string(Decoder *decoder) {
+    int length = get_count(decoder);
+    const char *string = (const char *)decoder->next;
+    if (!expect(decoder, decoder->end - decoder->next > length && !string[length], "string"))
+        return "";
+    decoder->next += length + 1;
+    return string;
+}
+
+static const char *get_name(Decoder *decoder) {
+    const char *name = get_string(decoder);
+    expect(decoder, *name, "name");
+    return name;
+}
+
+static const char *get_optional_string(Decoder *decoder) {
+    const char *string = get_string(decoder);
+    return *string ? string : NULL;
+}
+
+static const char *const *get_names(Decoder *decoder, int *count) {
+    *count = get_count(decoder);
+    const char **names = NEW_ARRAY(decoder->arena, const char *, *count);
+    for (int i = 0; i < *count; i++)
+        names[i] = get_name(decoder);
+    return names;
+}
+
+static DType get_dtype(Decoder *decoder) {
+    DType dtype = (DType)get_bounded(decoder, DTYPE_LIMIT, "dtype");
+    expect(decoder, dtype == DTYPE_UNKNOWN || dtype_in(dtype, DTYPES_ALL), "dtype");
+    return dtype;
+}
+
+static inline Span get_span(Decoder *decoder) {
+    int64_t length = (int64_t)decoder->source_length;
+    int offset = get_bounded(decoder, length, "span");
+    return (Span){offset, get_bounded(decoder, length - offset, "span")};
+}
+
+// A slot that a pattern gives a value, or NO_SLOT.
+static int get_binding(Decoder *decoder) {
+    int slot = get_bounded(decoder, decoder->slot_count, "slot") - 1;
+    if (slot != NO_SLOT)
+        decoder->bound[slot] = true;
+    return slot;
+}
+
+// Never NULL: after a fault, any op will do.
+static const Op *get_op(Decoder *decoder) {
+    int index = get_bounded(decoder, decoder->ops.count, "op");
+    if (index < decoder->ops.count)
+        return decoder->ops.items[index];
+    const char *name = get_name(decoder);
+    const Op *op = op_named(decoder->table, name);
+    if (!op || op->flags & OP_HIDDEN) {
+        if (decoder->status == STATUS_OK)
+            stop(decoder, fail(decoder->error, STATUS_INVALID, "it needs an op '%s'", name));
+        return op_of(decoder->table, OP_ADD);
+    }
+    PUSH(decoder->arena, decoder->ops, op);
+    decoder->hash = code_hash_op(decoder->hash, op);
+    return op;
+}
+
+// -1 after a fault.
+static int get_param(Decoder *decoder, const Op *op) {
+    const char *name = get_name(decoder);
+    int index = op_param_index(op, name);
+    if (index < 0 && decoder->status == STATUS_OK)
+        stop(decoder,
+             fail(decoder->error, STATUS_INVALID, "%s has no parameter '%s'", op->name, name));
+    return index;
+}
+
+// ---- Expressions
+
+static Expr *take_exprs(Decoder *decoder, int count) {
+    Expr *exprs = decoder->pool;
+    decoder->pool += count;
+    decoder->pool_count -= count;
+    return exprs;
+}
+
+static bool takes_arguments(const Expr *expr) {
+    int count = expr->arg_count;
+    switch (expr->kind) {
+    case EXPR_LIST:
+    case EXPR_CALL:
+        return true;
+    case EXPR_BLOCK:
+        return count >= 1;
+    case EXPR_BUILTIN:
+        return builtin_takes(expr->builtin, count);
+    case EXPR_COMPREHENSION:
+        return count == 2 || count == 3;
+    case EXPR_IF:
+        return count == 3;
+    case EXPR_SLICE:
+        return count == 4;
+    case EXPR_SPREAD:
+    case EXPR_NOT:
+    case EXPR_NEGATE:
+    case EXPR_KEYWORD:
+    case EXPR_PARAMS:
+    case EXPR_LET:
+    case EXPR_WHERE:
+        return count == 1;
+    default:
+        return count == 2;
+    }
+}
+
+// `parent` has its kind and count, and its arguments before `position`.
+static bool may_stand(ExprKind kind, const Expr *parent, int position) {
+    if (parent->kind == EXPR_BLOCK && position < parent->arg_count - 1)
+        return kind == EXPR_LET || kind == EXPR_WHERE;
+    if (kind == EXPR_KEYWORD || kind == EXPR_PARAMS)
+        return parent->kind == EXPR_CALL;
+    if (parent->kind == EXPR_CALL && position > 0 &&
+        (parent->args[position - 1].kind == EXPR_KEYWORD ||
+         parent->args[position - 1].kind == EXPR_PARAMS))
+        return false;
+    if (parent->kind == EXPR_BUILTIN && parent->builtin == BUILTIN_OUTPUTS)
+        return kind == EXPR_CALL;
+    if (kind == EXPR_SPREAD)
+        return parent->kind == EXPR_LIST || parent->kind == EXPR_CALL;
+    if (kind == EXPR_NONE)
+        return parent->kind == EXPR_SLICE && position > 0;
+    return kind != EXPR_LET && kind != EXPR_WHERE;
+}
+
+static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
+    switch (expr->kind) {
+    case EXPR_BOOL:
+    case EXPR_INT:
+        expr->integer = get_signed(decoder);
+        expect(decoder, expr->kind == EXPR_INT || (uint64_t)expr->integer <= 1, "truth value");
+        break;
+    case EXPR_FLOAT:
+        expr->real = get_float(decoder);
+        break;
+    case EXPR_STRING:
+        expr->string = get_string(decoder);
+        break;
+    case EXPR_DTYPE:
+        expr->dtype = get_dtype(decoder);
+        break;
+    case EXPR_OP_NAME:
+    case EXPR_CALL:
+        expr->op = get_op(decoder);
+        break;
+    case EXPR_VARIABLE:
+    case EXPR_COMPREHENSION:
+    case EXPR_LET:
+        // `bound` has room for slot 0 even in a case with none.
+        expr->slot = get_bounded(decoder, decoder->slot_count - 1, "slot");
+        expect(decoder, decoder->bound[expr->slot] == (expr->kind == EXPR_VARIABLE), "slot");
+        decoder->bound[expr->slot] = true;
+        break;
+    case EXPR_BUILTIN:
+        expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
+        expect(decoder, expr->builtin != BUILTIN_GRAD || decoder->rule->kind == RULE_OP, "grad");
+        break;
+    case EXPR_KEYWORD:
+        expr->param = get_param(decoder, parent->op);
+        break;
+    default:
+        break;
+    }
+}
+
+static void get_expr(Decoder *decoder, Expr *expr, const Expr *parent, int position, int depth) {
+    expr->kind = (ExprKind)get_bounded(decoder, EXPR_KIND_COUNT - 1, "expression");
+    expr->span = get_span(decoder);
+    if (!expect(decoder, depth < MAX_EXPR_DEPTH && may_stand(expr->kind, parent, position),
+                "nesting"))
+        return;
+    get_payload(decoder, expr, parent);
+    if (expr->kind <= EXPR_VARIABLE)
+        return;
+    expr->arg_count = get_bounded(decoder, decoder->pool_count, "count");
+    Expr *args = take_exprs(decoder, expr->arg_count);
+    expr->args = args;
+    expect(decoder, takes_arguments(expr), "count of arguments");
+    for (int i = 0; i < expr->arg_count && decoder->status == STATUS_OK; i++)
+        get_expr(decoder, &args[i], expr, i, depth + 1);
+}
+
+static const Expr *get_tree(Decoder *decoder) {
+    static const Expr nothing = {.kind = EXPR_NONE};
+    if (!expect(decoder, decoder->pool_count > 0, "count"))
+        return &nothing;
+    Expr *expr = take_exprs(decoder, 1);
+    get_expr(decoder, expr, &nothing, 0, 0);
+    return expr;
+}
+
+// ---- Patterns
+
+static void get_pattern(Decoder *decoder, Pattern *pattern, int depth);
+
+static bool is_run(const Pattern *pattern) {
+    return pattern->kind == PATTERN_RUN || pattern->kind == PATTERN_OUTPUTS;
+}
+
+static void get_param_pattern(Decoder *decoder, const Op *op, ParamPattern *params, int depth) {
+    int index = get_param(decoder, op);
+    if (index < 0 || !expect(decoder, params[index].kind <= PARAM_PATTERN_REST, "parameter"))
+        return;
+    ParamPattern *param = &params[index];
+    param->kind = (ParamPatternKind)get_bounded(decoder, PARAM_PATTERN_TENSOR, "parameter");
+    if (param->kind == PARAM_PATTERN_BIND) {
+        param->slot = get_binding(decoder);
+    } else if (param->kind == PARAM_PATTERN_EQUAL) {
+        param->value = get_tree(decoder);
+    } else if (expect(decoder, param->kind == PARAM_PATTERN_TENSOR && op->params[index].is_input,
+                      "parameter")) {
+        Pattern *tensor = NEW(decoder->arena, Pattern);
+        get_pattern(decoder, tensor, depth + 1);
+        expect(decoder, !is_run(tensor), "parameter");
+        param->tensor = tensor;
+    }
+}
+
+static void get_call_pattern(Decoder *decoder, Pattern *pattern, int depth) {
+    const Op *op = pattern->op = get_op(decoder);
+    pattern->output = get_bounded(decoder, pattern->kind == PATTERN_CALL ? INT32_MAX : 0, "output");
+    pattern->operand_count = get_count(decoder);
+    if (!expect(decoder, pattern->operand_count <= MAX_CASE_SIZE, "count"))
+        return;
+    Pattern *operands = NEW_ARRAY(decoder->arena, Pattern, pattern->operand_count);
+    pattern->operands = operands;
+    for (int i = 0; i < pattern->operand_count && decoder->status == STATUS_OK; i++)
+        get_pattern(decoder, &operands[i], depth + 1);
+
+    bool has_rest = get_bounded(decoder, 1, "flag");
+    pattern->rest_slot = get_binding(decoder);
+    ParamPattern *params = NEW_ARRAY(decoder->arena, ParamPattern, op->param_count);
+    pattern->params = params;
+    for (int i = 0; i < op->param_count; i++)
+        params[i] = (ParamPattern){.kind = has_rest ? PARAM_PATTERN_REST : PARAM_PATTERN_DEFAULT,
+                                   .slot = NO_SLOT};
+    for (int named = get_bounded(decoder, op->param_count, "count"); named > 0; named--)
+        get_param_pattern(decoder, op, params, depth);
+}
+
+static void get_pattern(Decoder *decoder, Pattern *pattern, int depth) {
+    pattern->kind = (PatternKind)get_bounded(decoder, PATTERN_OUTPUTS, "pattern");
+    pattern->span = get_span(decoder);
+    pattern->slot = get_binding(decoder);
+    pattern->alias = get_binding(decoder);
+    pattern->rest_slot = NO_SLOT;
+    if (!expect(decoder, depth <= MAX_NESTING, "nesting"))
+        return;
+    if (pattern->kind == PATTERN_LITERAL)
+        pattern->literal = get_tree(decoder);
+    else if (pattern->kind == PATTERN_CALL || pattern->kind == PATTERN_OUTPUTS)
+        get_call_pattern(decoder, pattern, depth);
+}
+
+static void get_roots(Decoder *decoder, RuleCase *rule_case) {
+    RuleKind kind = decoder->rule->kind;
+    int most = kind == RULE_OP ? 0 : kind == RULE_INPLACE ? 1 : MAX_ROOTS;
+    int count = rule_case->root_count = get_bounded(decoder, most, "count of roots");
+    expect(decoder, (count > 0 || kind == RULE_OP) && (count < 2 || rule_case->list_result),
+           "root");
+    Pattern *roots = NEW_ARRAY(decoder->arena, Pattern, count);
+    rule_case->roots = roots;
+    for (int i = 0; i < count; i++) {
+        get_pattern(decoder, &roots[i], 0);
+        expect(decoder,
+               roots[i].kind == PATTERN_CALL ||
+                   (roots[i].kind == PATTERN_OUTPUTS && count == 1 && rule_case->list_result),
+               "root");
+    }
+    if (count > 1 && decoder->status == STATUS_OK)
+        expect(decoder, roots_are_joined(decoder->arena, roots, count, decoder->slot_count),
+               "root");
+}
+
+// ---- Items
+
+static const Expr *result_of(const Expr *block) {
+    return &block->args[block->arg_count - 1];
+}
+
+static void get_case(Decoder *decoder, RuleCase *rule_case) {
+    const Op *op = decoder->rule->op;
+    rule_case->label = get_optional_string(decoder);
+    rule_case->slot_names = get_names(decoder, &rule_case->slot_count);
+    decoder->slot_count = rule_case->slot_count;
+    decoder->bound = NEW_ARRAY(decoder->arena, bool, rule_case->slot_count + 1);
+    int inputs = op ? op->operand_count + op->param_count : 0;
+    if (expect(decoder, inputs <= rule_case->slot_count, "count of slots"))
+        memset(decoder->bound, true, (size_t)inputs);
+    rule_case->list_result = get_bounded(decoder, 1, "flag");
+    get_roots(decoder, rule_case);
+    rule_case->out_slot = get_binding(decoder);
+    expect(decoder, (rule_case->out_slot == NO_SLOT) == (op != NULL), "slot");
+    rule_case->body = get_tree(decoder);
+    if (expect(decoder, rule_case->body->kind == EXPR_BLOCK, "body") &&
+        decoder->rule->kind == RULE_INPLACE)
+        expect(decoder, result_of(rule_case->body)->kind == EXPR_VARIABLE, "claim");
+}
+
+static Attr get_default(Decoder *decoder, ParamKind kind) {
+    if (kind == PARAM_INT)
+        return attr_int(get_signed(decoder));
+    if (kind == PARAM_FLOAT)
+        return attr_float(get_float(decoder));
+    if (kind == PARAM_STRING)
+        return attr_string(get_string(decoder));
+    if (kind == PARAM_DTYPE)
+        return attr_dtype(get_dtype(decoder));
+    int count = get_count(decoder);
+    if (kind == PARAM_INTS) {
+        int64_t *ints = NEW_ARRAY(decoder->arena, int64_t, count);
+        for (int i = 0; i < count; i++)
+            ints[i] = get_signed(decoder);
+        return (Attr){.kind = ATTR_INTS, .count = count, .ints = ints};
+    }
+    double *floats = NEW_ARRAY(decoder->arena, double, count);
+    for (int i = 0; i < count; i++)
+        floats[i] = get_float(decoder);
+    return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
+}
+
+// Returns whether the last is *xs.
+static bool get_operands(Decoder *decoder, Op *op) {
+    op->operand_count = get_bounded(decoder, MAX_PARAMS, "count");
+    OperandSpec *operands = NEW_ARRAY(decoder->arena, OperandSpec, op->operand_count);
+    op->operands = operands;
+    bool variadic = false;
+    for (int i = 0; i < op->operand_count; i++) {
+        operands[i].name = get_name(decoder);
+        variadic = get_bounded(decoder, i == op->operand_count - 1, "operand");
+        operands[i].arity = variadic ? ARITY_ANY : ARITY_ONE;
+        operands[i].dtypes = DTYPES_ALL;
+    }
+    return variadic;
+}
+
+static ParamSpec *get_params(Decoder *decoder, Op *op, bool allow_inputs) {
+    int count = get_bounded(decoder, MAX_PARAMS, "count");
+    ParamSpec *params = NEW_ARRAY(decoder->arena, ParamSpec, count);
+    op->params = params;
+    for (; op->param_count < count; op->param_count++) {
+        ParamSpec *spec = &params[op->param_count];
+        spec->name = get_name(decoder);
+        expect(decoder, op_param_index(op, spec->name) < 0, "parameter");
+        spec->kind = (ParamKind)get_bounded(decoder, PARAM_FLOATS, "parameter");
+        bool numeric = spec->kind != PARAM_STRING && spec->kind != PARAM_DTYPE;
+        int most = CODE_REQUIRED | (allow_inputs && numeric ? CODE_IS_INPUT : 0);
+        int flags = get_bounded(decoder, most, "parameter");
+        spec->required = flags & CODE_REQUIRED;
+        spec->is_input = flags & CODE_IS_INPUT;
+        if (!spec->required)
+            spec->fallback = get_default(decoder, spec->kind);
+    }
+    return params;
+}
+
+static Op *get_signature(Decoder *decoder) {
+    Op *op = NEW(decoder->arena, Op);
+    op->name = get_name(decoder);
+    op->domain = get_optional_string(decoder);
+    op->file_name = get_optional_string(decoder);
+    op->since = get_bounded(decoder, MAX_FLAG_NUMBER, "opset");
+    op->expand = expand_definition;
+    op->definition = decoder->rule;
+    int flags = get_bounded(decoder, CODE_INTERNAL | CODE_CONVENTIONS, "flag");
+    bool variadic = get_operands(decoder, op);
+    ParamSpec *params = get_params(decoder, op, !variadic);
+    // An op from an edited file of the library is normalised as it will be once it is shipped.
+    op->flags = decoder->rule->shipped || flags & CODE_CONVENTIONS ? OP_SHIPPED : 0;
+    op_adopt_conventions(op, params);
+    op->flags =
+        (decoder->rule->shipped ? OP_SHIPPED : 0) | (flags & CODE_INTERNAL ? OP_INTERNAL : 0);
+    return op;
+}
+
+static void get_heading(Decoder *decoder, Rule *rule) {
+    rule->kind = (RuleKind)get_bounded(decoder, RULE_OP, "kind");
+    rule->name = get_name(decoder);
+    rule->file = get_string(decoder);
+    rule->line = get_bounded(decoder, INT32_MAX / 2, "line");
+    rule->column = get_bounded(decoder, INT32_MAX, "column");
+    rule->doc = get_string(decoder);
+    rule->source = get_string(decoder);
+    decoder->source_length = strlen(rule->source);
+    decoder->hash = rule->text_hash = get_word(decoder);
+    int flags = get_bounded(decoder, 2 * CODE_MODIFIES - 1, "flag");
+    rule->real = flags & CODE_REAL;
+    rule->mandatory = flags & CODE_MANDATORY;
+    rule->lower = flags & CODE_LOWER;
+    rule->off = flags & CODE_OFF;
+    rule->modifies = flags & CODE_MODIFIES;
+    int64_t priority = get_signed(decoder);
+    if (expect(decoder, priority >= -MAX_FLAG_NUMBER && priority <= MAX_FLAG_NUMBER, "priority"))
+        rule->priority = (int)priority;
+    rule->tags = get_names(decoder, &rule->tag_count);
+}
+
+static bool is_gradient(const Expr *expr) {
+    while (expr->kind == EXPR_BLOCK)
+        expr = result_of(expr);
+    return expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
+}
+
+static void get_item(Decoder *decoder, Rule *rule) {
+    decoder->pool_count = get_count(decoder);
+    decoder->pool = NEW_ARRAY(decoder->arena, Expr, decoder->pool_count);
+    get_heading(decoder, rule);
+    Op *op = rule->kind == RULE_OP ? get_signature(decoder) : NULL;
+    rule->op = op;
+    rule->case_count = get_bounded(decoder, op ? 1 : MAX_CASES, "count of cases");
+    RuleCase *cases = NEW_ARRAY(decoder->arena, RuleCase, rule->case_count);
+    rule->cases = cases;
+    for (int i = 0; i < rule->case_count; i++)
+        get_case(decoder, &cases[i]);
+    if (!expect(decoder, rule->case_count > 0 && decoder->next == decoder->end, "length"))
+        return;
+    if (op && is_gradient(cases->body))
+        op->flags |= OP_GRADIENT;
+    rule->hash = code_hash_string(decoder->arena, decoder->hash);
+}
+
+Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
+                   bool shipped, Rule **rule, Error *error) {
+    size_t magic = strlen(CODE_MAGIC);
+    if (length <= magic || length > INT32_MAX / 2 || memcmp(bytes, CODE_MAGIC, magic) != 0)
+        return fail(error, STATUS_INVALID, "this is not the code of a rule");
+    if (bytes[magic] != CODE_VERSION)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "its code has version %d, and this program reads version %d; compile it again",
+                    bytes[magic], CODE_VERSION);
+    *rule = NEW(arena, Rule);
+    (*rule)->shipped = shipped;
+    Decoder decoder = {.arena = arena,
+                       .table = ops,
+                       .next = bytes + magic + 1,
+                       .end = bytes + length,
+                       .error = error,
+                       .rule = *rule};
+    get_item(&decoder, *rule);
+    return decoder.status;
+}

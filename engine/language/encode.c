@@ -1,0 +1,268 @@
+// Writes the compact code of an item. The layout is described in code.h.
+#include "language/code.h"
+
+typedef struct Encoder {
+    Text *bytes;
+    VEC(const Op *) ops;
+    uint64_t hash;
+    int expr_count;
+} Encoder;
+
+static void put_number(Encoder *encoder, uint64_t number) {
+    unsigned char bytes[10];
+    size_t count = 0;
+    for (; number >= 0x80; number >>= 7)
+        bytes[count++] = (unsigned char)(number | 0x80);
+    bytes[count++] = (unsigned char)number;
+    text_add_bytes(encoder->bytes, bytes, count);
+}
+
+static void put_signed(Encoder *encoder, int64_t number) {
+    put_number(encoder, (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0));
+}
+
+static void put_word(Encoder *encoder, uint64_t word) {
+    for (int i = 0; i < 8; i++)
+        text_add_bytes(encoder->bytes, &(unsigned char){(unsigned char)(word >> 8 * i)}, 1);
+}
+
+static void put_float(Encoder *encoder, double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    put_word(encoder, bits);
+}
+
+// NULL is written as "".
+static void put_string(Encoder *encoder, const char *string) {
+    string = string ? string : "";
+    put_number(encoder, strlen(string));
+    text_add_bytes(encoder->bytes, string, strlen(string) + 1);
+}
+
+static void put_strings(Encoder *encoder, const char *const *strings, int count) {
+    put_number(encoder, count);
+    for (int i = 0; i < count; i++)
+        put_string(encoder, strings[i]);
+}
+
+static void put_span(Encoder *encoder, Span span) {
+    put_number(encoder, span.offset);
+    put_number(encoder, span.length);
+}
+
+static void put_optional_slot(Encoder *encoder, int slot) {
+    put_number(encoder, (uint64_t)slot + 1);
+}
+
+uint64_t code_hash_op(uint64_t hash, const Op *op) {
+    return op->definition ? hash_mix(hash, hash_string(op->definition->hash)) : hash;
+}
+
+const char *code_hash_string(Arena *arena, uint64_t hash) {
+    char digits[16];
+    for (int i = 0; i < 16; i++)
+        digits[i] = "0123456789abcdef"[hash >> (60 - 4 * i) & 15];
+    return arena_string(arena, digits, sizeof digits);
+}
+
+static void put_op(Encoder *encoder, const Op *op) {
+    int index = 0;
+    while (index < encoder->ops.count && encoder->ops.items[index] != op)
+        index++;
+    put_number(encoder, index);
+    if (index < encoder->ops.count)
+        return;
+    PUSH(encoder->bytes->arena, encoder->ops, op);
+    put_string(encoder, op->name);
+    encoder->hash = code_hash_op(encoder->hash, op);
+}
+
+static void put_expr(Encoder *encoder, const Expr *expr, const Expr *parent) {
+    encoder->expr_count++;
+    put_number(encoder, expr->kind);
+    put_span(encoder, expr->span);
+    switch (expr->kind) {
+    case EXPR_BOOL:
+    case EXPR_INT:
+        put_signed(encoder, expr->integer);
+        break;
+    case EXPR_FLOAT:
+        put_float(encoder, expr->real);
+        break;
+    case EXPR_STRING:
+        put_string(encoder, expr->string);
+        break;
+    case EXPR_DTYPE:
+        put_number(encoder, expr->dtype);
+        break;
+    case EXPR_OP_NAME:
+    case EXPR_CALL:
+        put_op(encoder, expr->op);
+        break;
+    case EXPR_VARIABLE:
+    case EXPR_COMPREHENSION:
+    case EXPR_LET:
+        put_number(encoder, expr->slot);
+        break;
+    case EXPR_BUILTIN:
+        put_number(encoder, expr->builtin);
+        break;
+    case EXPR_KEYWORD:
+        put_string(encoder, parent->op->params[expr->param].name);
+        break;
+    default:
+        break;
+    }
+    // The kinds up to EXPR_VARIABLE are leaves.
+    if (expr->kind > EXPR_VARIABLE)
+        put_number(encoder, expr->arg_count);
+    for (int i = 0; i < expr->arg_count; i++)
+        put_expr(encoder, &expr->args[i], expr);
+}
+
+static void put_tree(Encoder *encoder, const Expr *expr) {
+    put_expr(encoder, expr, expr);
+}
+
+static void put_pattern(Encoder *encoder, const Pattern *pattern);
+
+static void put_param_patterns(Encoder *encoder, const Pattern *pattern) {
+    const Op *op = pattern->op;
+    int named = 0;
+    bool has_rest = pattern->rest_slot != NO_SLOT;
+    for (int i = 0; i < op->param_count; i++) {
+        named += pattern->params[i].kind > PARAM_PATTERN_REST;
+        has_rest |= pattern->params[i].kind == PARAM_PATTERN_REST;
+    }
+    put_number(encoder, has_rest);
+    put_optional_slot(encoder, pattern->rest_slot);
+    put_number(encoder, named);
+    for (int i = 0; i < op->param_count; i++) {
+        const ParamPattern *param = &pattern->params[i];
+        if (param->kind <= PARAM_PATTERN_REST)
+            continue;
+        put_string(encoder, op->params[i].name);
+        put_number(encoder, param->kind);
+        if (param->kind == PARAM_PATTERN_BIND)
+            put_optional_slot(encoder, param->slot);
+        else if (param->kind == PARAM_PATTERN_EQUAL)
+            put_tree(encoder, param->value);
+        else
+            put_pattern(encoder, param->tensor);
+    }
+}
+
+static void put_pattern(Encoder *encoder, const Pattern *pattern) {
+    put_number(encoder, pattern->kind);
+    put_span(encoder, pattern->span);
+    put_optional_slot(encoder, pattern->slot);
+    put_optional_slot(encoder, pattern->alias);
+    if (pattern->kind == PATTERN_LITERAL)
+        put_tree(encoder, pattern->literal);
+    if (pattern->kind != PATTERN_CALL && pattern->kind != PATTERN_OUTPUTS)
+        return;
+    put_op(encoder, pattern->op);
+    put_number(encoder, pattern->output);
+    put_number(encoder, pattern->operand_count);
+    for (int i = 0; i < pattern->operand_count; i++)
+        put_pattern(encoder, &pattern->operands[i]);
+    put_param_patterns(encoder, pattern);
+}
+
+static void put_case(Encoder *encoder, const RuleCase *rule_case) {
+    put_string(encoder, rule_case->label);
+    put_strings(encoder, rule_case->slot_names, rule_case->slot_count);
+    put_number(encoder, rule_case->list_result);
+    put_number(encoder, rule_case->root_count);
+    for (int i = 0; i < rule_case->root_count; i++)
+        put_pattern(encoder, &rule_case->roots[i]);
+    put_optional_slot(encoder, rule_case->out_slot);
+    put_tree(encoder, rule_case->body);
+}
+
+static void put_default(Encoder *encoder, Attr attr) {
+    if (attr.kind == ATTR_INT)
+        put_signed(encoder, attr.integer);
+    else if (attr.kind == ATTR_FLOAT)
+        put_float(encoder, attr.real);
+    else if (attr.kind == ATTR_STRING)
+        put_string(encoder, attr.string);
+    else if (attr.kind == ATTR_DTYPE)
+        put_number(encoder, attr.dtype);
+    else
+        put_number(encoder, attr.count);
+    for (int i = 0; attr.kind == ATTR_INTS && i < attr.count; i++)
+        put_signed(encoder, attr.ints[i]);
+    for (int i = 0; attr.kind == ATTR_FLOATS && i < attr.count; i++)
+        put_float(encoder, attr.floats[i]);
+}
+
+static void put_signature(Encoder *encoder, const Op *op) {
+    put_string(encoder, op->name);
+    put_string(encoder, op->domain);
+    put_string(encoder, op->file_name);
+    put_number(encoder, op->since);
+    put_number(encoder, (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
+                            (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0));
+    put_number(encoder, op->operand_count);
+    for (int i = 0; i < op->operand_count; i++) {
+        put_string(encoder, op->operands[i].name);
+        put_number(encoder, op->operands[i].arity == ARITY_ANY);
+    }
+    put_number(encoder, op->param_count);
+    for (int i = 0; i < op->param_count; i++) {
+        const ParamSpec *spec = &op->params[i];
+        put_string(encoder, spec->name);
+        put_number(encoder, spec->kind);
+        put_number(encoder,
+                   (spec->required ? CODE_REQUIRED : 0) | (spec->is_input ? CODE_IS_INPUT : 0));
+        if (!spec->required)
+            put_default(encoder, spec->fallback);
+    }
+}
+
+static Encoder put_item(Text *bytes, const Rule *rule) {
+    Encoder encoder = {.bytes = bytes, .hash = rule->text_hash};
+    put_number(&encoder, rule->kind);
+    put_string(&encoder, rule->name);
+    put_string(&encoder, rule->file);
+    put_number(&encoder, rule->line);
+    put_number(&encoder, rule->column);
+    put_string(&encoder, rule->doc);
+    put_string(&encoder, rule->source);
+    put_word(&encoder, rule->text_hash);
+    put_number(&encoder, (rule->real ? CODE_REAL : 0) | (rule->mandatory ? CODE_MANDATORY : 0) |
+                             (rule->lower ? CODE_LOWER : 0) | (rule->off ? CODE_OFF : 0) |
+                             (rule->modifies ? CODE_MODIFIES : 0));
+    put_signed(&encoder, rule->priority);
+    put_strings(&encoder, rule->tags, rule->tag_count);
+    if (rule->kind == RULE_OP)
+        put_signature(&encoder, rule->op);
+    put_number(&encoder, rule->case_count);
+    for (int i = 0; i < rule->case_count; i++)
+        put_case(&encoder, &rule->cases[i]);
+    return encoder;
+}
+
+const char *rule_hash(Arena *arena, const Rule *rule) {
+    ArenaMark mark = arena_mark(arena);
+    Text bytes = {.arena = arena};
+    uint64_t hash = put_item(&bytes, rule).hash;
+    arena_rewind(arena, mark);
+    return code_hash_string(arena, hash);
+}
+
+void rule_encode(const Rule *rule, Text *bytes) {
+    Arena scratch = {0};
+    Text item = {.arena = &scratch};
+    int expr_count = put_item(&item, rule).expr_count;
+
+    size_t start = bytes->length;
+    Encoder encoder = {.bytes = bytes};
+    text_add(bytes, CODE_MAGIC);
+    put_number(&encoder, CODE_VERSION);
+    put_number(&encoder, expr_count);
+    text_add_bytes(bytes, item.data, item.length);
+    put_word(&encoder, hash_bytes(0, bytes->data + start, bytes->length - start));
+    arena_free(&scratch);
+}

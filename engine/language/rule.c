@@ -1,0 +1,119 @@
+// Questions about a compiled rule that several parts ask.
+#include "language/code.h"
+
+const char *rule_excerpt(Arena *arena, const Rule *rule, Span span) {
+    Text text = {.arena = arena};
+    bool in_string = false, in_comment = false, gap = false;
+    const char *end = rule->source + span.offset + span.length;
+    for (const char *next = rule->source + span.offset; next < end; next++) {
+        if (!in_string) {
+            in_comment = *next == '#' || (in_comment && *next != '\n');
+            if (in_comment || strchr(" \t\r\n\f", *next)) {
+                gap = true;
+                continue;
+            }
+        }
+        if (gap && text.length)
+            text_add(&text, " ");
+        gap = false;
+        in_string ^= *next == '"';
+        if (*next == '\\' && next + 1 < end)
+            text_add_bytes(&text, next++, 1);
+        text_add_bytes(&text, next, 1);
+    }
+    return text_string(&text);
+}
+
+int rule_line(const Rule *rule, Span span) {
+    int line = rule->line;
+    for (uint32_t i = 0; i < span.offset; i++)
+        line += rule->source[i] == '\n';
+    return line;
+}
+
+// ---- Slots
+
+static void count_slot(int *counts, int slot) {
+    if (slot != NO_SLOT)
+        counts[slot]++;
+}
+
+// Counts how often a pattern names each slot: those of tensors, and the others too if `params`.
+static void count_names(const Pattern *pattern, bool params, int *counts) {
+    count_slot(counts, pattern->slot);
+    count_slot(counts, pattern->alias);
+    if (!pattern->op)
+        return;
+    for (int i = 0; i < pattern->operand_count; i++)
+        count_names(&pattern->operands[i], params, counts);
+    for (int i = 0; i < pattern->op->param_count; i++) {
+        if (pattern->params[i].kind == PARAM_PATTERN_TENSOR)
+            count_names(pattern->params[i].tensor, params, counts);
+        else if (params)
+            count_slot(counts, pattern->params[i].slot);
+    }
+    if (params)
+        count_slot(counts, pattern->rest_slot);
+}
+
+bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count) {
+    uint32_t *users = NEW_ARRAY(arena, uint32_t, slot_count); // A bit for each root.
+    for (int i = 0; i < count; i++) {
+        int *counts = NEW_ARRAY(arena, int, slot_count);
+        count_names(&roots[i], false, counts);
+        for (int slot = 0; slot < slot_count; slot++)
+            users[slot] |= (uint32_t)(counts[slot] > 0) << i;
+    }
+    uint32_t reached = 1;
+    for (int round = 1; round < count; round++)
+        for (int slot = 0; slot < slot_count; slot++)
+            reached |= users[slot] & reached ? users[slot] : 0;
+    return reached == (1U << count) - 1;
+}
+
+// A `let` counts as a mention, so that a slot with a single mention is one that nothing reads.
+static void count_mentions(const Expr *expr, int *counts) {
+    if (expr->kind == EXPR_VARIABLE || expr->kind == EXPR_LET)
+        counts[expr->slot]++;
+    // The variable of a comprehension may be there only to count.
+    if (expr->kind == EXPR_COMPREHENSION)
+        counts[expr->slot] += 2;
+    for (int i = 0; i < expr->arg_count; i++)
+        count_mentions(&expr->args[i], counts);
+}
+
+static int *count_case(Arena *arena, const Rule *rule, const RuleCase *rule_case) {
+    int *counts = NEW_ARRAY(arena, int, rule_case->slot_count);
+    for (int i = 0; rule->op && i < rule->op->operand_count + rule->op->param_count; i++)
+        counts[i]++;
+    for (int i = 0; i < rule_case->root_count; i++)
+        count_names(&rule_case->roots[i], true, counts);
+    count_mentions(rule_case->body, counts);
+    if (rule_case->out_slot != NO_SLOT)
+        counts[rule_case->out_slot] = 0;
+    return counts;
+}
+
+NameList rule_unused_variables(Arena *arena, const Rule *rule) {
+    NameList candidates = {0}, unused = {0};
+    Table settled = {.arena = arena}; // Names that some case reads, or that have been listed.
+    for (int i = 0; i < rule->case_count; i++) {
+        const RuleCase *rule_case = &rule->cases[i];
+        const int *counts = count_case(arena, rule, rule_case);
+        for (int slot = 0; slot < rule_case->slot_count; slot++) {
+            const char *name = rule_case->slot_names[slot];
+            // The variables of a `def` are called "def.name".
+            if (counts[slot] > 1)
+                *map_slot(&settled, name) = &settled;
+            else if (counts[slot] == 1 && name[0] != '_' && !strchr(name, '.'))
+                PUSH(arena, candidates, name);
+        }
+    }
+    for (int i = 0; i < candidates.count; i++) {
+        void **mark = map_slot(&settled, candidates.items[i]);
+        if (!*mark)
+            PUSH(arena, unused, candidates.items[i]);
+        *mark = &settled;
+    }
+    return unused;
+}
