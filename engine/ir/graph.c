@@ -316,3 +316,12 @@ int value_elements(const Value *value, Dim *elements) {
     }
     return (int)count;
 }
+
+bool value_same_elements(const Value *a, const Value *b) {
+    if (!a->elements || !b->elements || !type_same(a->type, b->type))
+        return false;
+    for (int64_t i = 0; i < type_static_count(a->type); i++)
+        if (!dim_same(a->elements[i], b->elements[i]))
+            return false;
+    return true;
+}

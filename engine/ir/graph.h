@@ -177,3 +177,5 @@ const char *node_label(const Node *node);
 // The contents of a small integer or bool tensor, constant or symbolic, into `elements`, which has
 // room for MAX_TRACKED_ELEMENTS. Returns how many there are, or -1 if they are not known.
 int value_elements(const Value *value, Dim *elements);
+// Whether both have `elements`, and the same ones.
+bool value_same_elements(const Value *a, const Value *b);

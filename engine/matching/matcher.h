@@ -14,7 +14,7 @@ typedef struct Match {
     const Rule *rule;
     const RuleCase *rule_case;
     const Datum *slots;
-    Node *const *nodes; // Every node that the pattern covers, with repeats; the first root first.
+    Node *const *nodes; // Every node that the pattern covers, with repeats; `root` first.
     int node_count;
     ValueList outs;
     // Drafts or values of the model, one for each of `outs`. For an `inplace` item, the tensors

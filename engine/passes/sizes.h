@@ -7,3 +7,6 @@
 // and other sizes come from the Shape of the values `at_hand` or of the model's inputs.
 // STATUS_UNDECIDED if none of those has a size that is needed.
 Status sizes_materialize(Builder *builder, const Model *model, ValueList at_hand, ValueList values);
+
+// A constant `shape` that, without allowzero, does what a Reshape's own does for all sizes.
+bool sizes_fixed_target(Builder *builder, const Node *reshape, Attr *target);

@@ -253,9 +253,6 @@ static Status gradient(Interpreter *in, const Datum *arguments, Datum *result) {
 
 static bool takes(Builtin builtin, int count) {
     switch (builtin) {
-    case BUILTIN_MIN:
-    case BUILTIN_MAX:
-        return count >= 1;
     case BUILTIN_RANGE:
         return count >= 1 && count <= 3;
     case BUILTIN_INDEX:
@@ -268,7 +265,7 @@ static bool takes(Builtin builtin, int count) {
 }
 
 Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *result) {
-    if (!takes(builtin, arguments.count)) // A spread list can have any length.
+    if (!takes(builtin, arguments.count))
         return fail(in->builder->error, STATUS_INVALID, "a function cannot take %d arguments",
                     arguments.count);
     Datum first = arguments.items[0], last = arguments.items[arguments.count - 1];
@@ -283,9 +280,6 @@ Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *res
         return tensor_fact(in, builtin, first, result);
     case BUILTIN_RANGE:
         return range(in, arguments, result);
-    case BUILTIN_MIN:
-    case BUILTIN_MAX:
-        return list_function(in, builtin, arguments.count > 1 ? arguments : first, last, result);
     case BUILTIN_ABS:
         return absolute(in, first, result);
     case BUILTIN_SQRT:

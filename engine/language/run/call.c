@@ -82,7 +82,7 @@ static DType number_dtype(const Op *op, Datum operands, int position) {
     return allowed == DTYPES(BOOL) ? DTYPE_BOOL : DTYPE_FLOAT32;
 }
 
-static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *params,
+static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *params, bool is_list,
                     Datum *result) {
     Builder *builder = in->builder;
     Value **values = NEW_ARRAY(builder->arena, Value *, operands.count);
@@ -95,7 +95,6 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
         else
             return run_mismatch(in, "a tensor", operand);
     }
-    bool is_list = op->flags & OP_LIST_RESULT;
     Call call = {.op = op,
                  .operands = values,
                  .operand_count = operands.count,
@@ -111,7 +110,7 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
 }
 
 Status run_operator_op(Interpreter *in, OpCode code, Datum operands, Datum *result) {
-    return apply(in, op_of(in->builder->ops, code), operands, NULL, result);
+    return apply(in, op_of(in->builder->ops, code), operands, NULL, false, result);
 }
 
 static Status list_attr(Interpreter *in, const ParamSpec *spec, Datum list, Attr *attr) {
@@ -179,26 +178,16 @@ static Status pass_params(Interpreter *in, const Op *op, Datum set, Attr *params
     return STATUS_OK;
 }
 
-// Moves the arguments that are past the op's operands to its parameter inputs.
-static Status take_positional_params(Interpreter *in, const Op *op, Datum *arguments,
-                                     Attr *params) {
-    if (op_operand_spec(op, op->operand_count))
-        return STATUS_OK;
-    int next = op->operand_count;
-    for (int i = 0; i < op->param_count && next < arguments->count; i++)
-        if (op->params[i].is_input)
-            TRY(to_attr(in, &op->params[i], arguments->items[next++], &params[i]));
-    if (next == arguments->count) // Otherwise the builder reports their number.
-        arguments->count = op->operand_count;
-    return STATUS_OK;
-}
-
-Status run_call(Interpreter *in, const Expr *call, Datum *result) {
+Status run_call(Interpreter *in, const Expr *call, bool all_outputs, Datum *result) {
     const Op *op = call->op;
     Attr *params = NEW_ARRAY(in->builder->arena, Attr, op->param_count);
-    Expr *positional = NEW_ARRAY(in->builder->arena, Expr, call->arg_count);
-    int positional_count = 0;
-    for (int i = 0; i < call->arg_count; i++) {
+    int operand_count = 0;
+    while (operand_count < call->arg_count && call->args[operand_count].kind != EXPR_KEYWORD &&
+           call->args[operand_count].kind != EXPR_PARAMS)
+        operand_count++;
+    Datum operands;
+    TRY(run_list(in, call->args, operand_count, &operands));
+    for (int i = operand_count; i < call->arg_count; i++) {
         const Expr *argument = &call->args[i];
         Datum value;
         if (argument->kind == EXPR_KEYWORD) {
@@ -207,12 +196,7 @@ Status run_call(Interpreter *in, const Expr *call, Datum *result) {
         } else if (argument->kind == EXPR_PARAMS) {
             TRY(run_expr(in, &argument->args[0], &value));
             TRY(pass_params(in, op, value, params));
-        } else {
-            positional[positional_count++] = *argument;
         }
     }
-    Datum operands;
-    TRY(run_list(in, positional, positional_count, &operands));
-    TRY(take_positional_params(in, op, &operands, params));
-    return apply(in, op, operands, params, result);
+    return apply(in, op, operands, params, all_outputs || (op->flags & OP_LIST_RESULT), result);
 }

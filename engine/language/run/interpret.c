@@ -205,12 +205,15 @@ Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
     case EXPR_NOT:
         return run_logic(in, expr, result);
     case EXPR_BUILTIN: {
+        if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 &&
+            expr->args[0].kind == EXPR_CALL)
+            return run_call(in, &expr->args[0], true, result);
         Datum arguments;
         TRY(run_list(in, expr->args, expr->arg_count, &arguments));
         return run_builtin(in, expr->builtin, arguments, result);
     }
     case EXPR_CALL:
-        return run_call(in, expr, result);
+        return run_call(in, expr, false, result);
     case EXPR_BLOCK:
         return run_block(in, expr, result);
     case EXPR_SPREAD:

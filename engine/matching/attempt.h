@@ -1,0 +1,40 @@
+// One try of one entry at one node, as the parts of the matcher share it.
+#pragma once
+
+#include "matching/tree.h"
+
+// A call of the pattern, and the node that it stands for.
+typedef struct Pairing {
+    const Pattern *pattern;
+    Node *node;
+} Pairing;
+
+typedef struct Attempt {
+    Entry entry;
+    Builder *builder;
+    const MatchVisitor *visitor;
+    Datum *slots;
+    VEC(int) trail; // The slots that are bound, so that they can be unbound on backtracking.
+    VEC(Pairing) pairings;
+    Node **roots; // By position in the pattern; NULL until found.
+    int progress;
+    bool visited; // The visitor has been called.
+} Attempt;
+
+// attempt.c. Each returns false, so that a test can end with `return miss(...)`.
+bool attempt_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+// Binds a slot, or compares with what it holds. NO_SLOT takes anything.
+bool attempt_bind(Attempt *attempt, int slot, Datum datum);
+
+// params.c
+// Tests and binds the parameters that the call names.
+bool params_match(Attempt *attempt, const Pattern *call, const Node *node);
+// Tests those left out whose default depends on the operands, which costs more.
+bool params_have_defaults(Attempt *attempt, const Pattern *call, const Node *node);
+// A parameter input as a tensor; NULL if it is absent.
+Value *params_tensor(Builder *builder, const Node *node, int index);
+
+// conclude.c
+// With the pattern matched, runs the clauses and tells the visitor. Returns what that returns.
+bool attempt_conclude(Attempt *attempt);

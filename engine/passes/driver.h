@@ -1,0 +1,72 @@
+// The state of one run to a fixed point, as its parts share it.
+//
+// Every change goes through driver_replace or driver_sweep, which queue the nodes whose matches it
+// may have changed. So when the queue is empty, nothing can fire anywhere.
+#pragma once
+
+#include "passes/rewrite.h"
+
+typedef struct NodeState {
+    uint64_t hash;    // Under which it is in `expressions`.
+    const char *stem; // Of the names of the nodes that replace it; NULL for its own name.
+    bool queued;
+    bool hashed;
+    bool stale;    // An input says more than when its types were inferred.
+    uint8_t reach; // How many nodes above it a pattern may now match that did not before.
+} NodeState;
+
+typedef struct Driver {
+    Model *model;
+    const RewriteOptions *options;
+    Journal *journal;
+    Arena arena;   // Lasts for the run.
+    Arena scratch; // Lasts for one visit.
+    Builder builder;
+    VEC(NodeState) states; // By node id.
+    NodeVec urgent;        // A stack of new nodes, which go first.
+    NodeVec queue;
+    int queue_head;
+    NodeVec dying;
+    uint8_t full_reach;
+
+    Table expressions, constants, sizes; // For merging.
+    int64_t size_budget;                 // Bytes that constants may still grow by.
+    int64_t work_budget;                 // Bytes that folds may still compute.
+    int names_made;
+} Driver;
+
+// worklist.c
+NodeState *driver_state(Driver *driver, const Node *node);
+void driver_enqueue(Driver *driver, Node *node, int reach);
+void driver_enqueue_new(Driver *driver, Node *node);
+void driver_enqueue_users(Driver *driver, const Value *value, int reach, bool stale);
+// NULL at the fixed point.
+Node *driver_next(Driver *driver);
+void driver_replace(Driver *driver, Value *old, Value *replacement);
+// Removes a node that nothing uses, as part of the current firing.
+void driver_remove(Driver *driver, Node *node);
+// Notes that a value has lost a reader.
+void driver_released(Driver *driver, Value *value);
+// Removes what has become dead, as firings of its own.
+void driver_sweep(Driver *driver);
+
+// record.c: the journal and the trace together.
+void driver_record(Driver *driver, const char *name, const Rule *rule);
+void driver_record_node(Driver *driver, const Node *node, bool made);
+void driver_record_value(Driver *driver, const Value *old, const Value *replacement);
+
+// refine.c
+// Infers the node's types again. Fails if that shows it to be invalid.
+Status refine_types(Driver *driver, Node *node);
+// Keeps in a node's result what a type that is known to be the same says better.
+void refine_with(Value *value, Type same);
+
+// fold.c and merge.c. Each returns whether it removed the node.
+bool fold_shapes(Driver *driver, Node *node);
+bool fold_constants(Driver *driver, Node *node);
+bool merge_node(Driver *driver, Node *node);
+// Sets the budgets.
+void fold_start(Driver *driver);
+// Returns the first constant with the same contents, which has taken over the uses.
+Value *merge_constant(Driver *driver, Value *constant);
+void merge_forget(Driver *driver, const Node *node);

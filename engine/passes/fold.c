@@ -1,0 +1,216 @@
+// Constant folding, and the part of shape propagation that turns known sizes into constants.
+#include "base/checked.h"
+#include "ir/order.h"
+#include "ops/eval.h"
+#include "passes/driver.h"
+#include "passes/sizes.h"
+
+enum {
+    ALWAYS_FOLDED_BYTES = 256, // No larger than the node that it replaces.
+    FREE_GROWTH_BYTES = 4096,  // A file may grow by this, and by a share of its constants.
+    GROWTH_DIVISOR = 150,
+    UNWRITTEN_GROWTH_BYTES = 1 << 20, // What one fold may add to a model that is only to be run.
+    LARGE_BYTES = 16 << 10,
+    FREE_WORK_BYTES = 256 << 20, // All folds may compute this, and a multiple of the constants.
+    WORK_FACTOR = 16,
+};
+#define LARGEST_FOLD_BYTES (INT64_C(1) << 30)
+#define MOST_FOLD_STEPS (INT64_C(1) << 30)
+
+static int64_t used_constant_bytes(const Graph *graph) {
+    int64_t bytes = 0;
+    for (int i = 0; i < graph->constants.count; i++) {
+        const Value *value = graph->constants.items[i];
+        bytes += value->constant && value->uses ? (int64_t)tensor_bytes(value->constant) : 0;
+    }
+    return bytes;
+}
+
+void fold_start(Driver *driver) {
+    int64_t bytes = used_constant_bytes(driver->model->graph);
+    driver->size_budget = FREE_GROWTH_BYTES + bytes / GROWTH_DIVISOR;
+    driver->work_budget = FREE_WORK_BYTES + WORK_FACTOR * bytes;
+}
+
+// `contents` must live as long as the model.
+static void become_constants(Driver *driver, const char *reason, Node *node,
+                             const Tensor *const *contents) {
+    driver_record(driver, reason, NULL);
+    driver_record_node(driver, node, false);
+    for (int i = 0; i < node->output_count; i++) {
+        Value *output = node->outputs[i];
+        if (!output->uses)
+            continue;
+        Value *constant = merge_constant(
+            driver, graph_add_constant(driver->model->graph, output->name, contents[i]));
+        driver_record_value(driver, output, constant);
+        driver_replace(driver, output, constant);
+    }
+    driver_remove(driver, node);
+}
+
+// ---- Shapes
+
+static void fix_reshape_target(Driver *driver, Node *node) {
+    Attr params[] = {{0}, attr_int(0)};
+    Call call = node_call(node);
+    call.params = params;
+    Node *fixed;
+    if (!sizes_fixed_target(&driver->builder, node, &params[RESHAPE_SHAPE]) ||
+        build_node(&driver->builder, call, &fixed) != STATUS_OK)
+        return;
+    Value *target = node->params[RESHAPE_SHAPE].input;
+    driver_record(driver, SHAPE_PROPAGATION, NULL);
+    driver_record_node(driver, node, false);
+    node_take_params(node, fixed);
+    node->flags |= NODE_REWRITTEN;
+    driver_record_node(driver, node, true);
+    driver_released(driver, target);
+    driver_state(driver, node)->reach = driver->full_reach;
+}
+
+bool fold_shapes(Driver *driver, Node *node) {
+    if (node->op->id == OP_RESHAPE && node->params[RESHAPE_SHAPE].kind == ATTR_INPUT)
+        fix_reshape_target(driver, node);
+    if (node->output_count != 1 || !node->outputs[0]->elements || node_is_foldable(node))
+        return false;
+    const Value *output = node->outputs[0];
+    Dim elements[MAX_TRACKED_ELEMENTS];
+    int64_t dims[MAX_RANK];
+    int count = value_elements(output, elements);
+    Tensor *contents;
+    if (count < 0 || !type_static_shape((Type){.rank = count, .dims = elements}, NULL) ||
+        !type_static_shape(output->type, dims) ||
+        tensor_new(&driver->model->arena, output->type.dtype, output->type.rank, dims, &contents,
+                   driver->builder.error) != STATUS_OK)
+        return false;
+    for (int i = 0; i < count; i++)
+        tensor_set_int(contents, i, elements[i].value);
+    become_constants(driver, SHAPE_PROPAGATION, node, (const Tensor *[]){contents});
+    return true;
+}
+
+// ---- Constants
+
+// -1 if it is not known.
+static int64_t result_bytes(const Node *node) {
+    int64_t total = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        Type type = node->outputs[i]->type;
+        int64_t count = type_static_count(type), bytes;
+        if (count < 0 || !checked_mul(count, dtype_size(type.dtype), &bytes) ||
+            !checked_add(total, bytes, &total))
+            return -1;
+    }
+    return total;
+}
+
+// Roughly the multiplications or elements that a primitive works through.
+static double steps_of(const Node *node) {
+    double results = (double)max_i64(type_static_count(node->outputs[0]->type), 0);
+    OpCode code = (OpCode)node->op->id;
+    if (code == OP_MATMUL && node->inputs[0]->type.rank > 0)
+        return results * (double)node->inputs[0]->type.dims[node->inputs[0]->type.rank - 1].value;
+    if (code == OP_CONV || code == OP_CONV_TRANSPOSE)
+        return results * (double)type_static_count(node->inputs[1]->type) /
+               (double)max_i64(node->inputs[1]->type.dims[0].value, 1);
+    if (code == OP_MAX_POOL || code == OP_AVERAGE_POOL)
+        for (int i = 0; i < node->params[WINDOW_KERNEL_SHAPE].count; i++)
+            results *= (double)node->params[WINDOW_KERNEL_SHAPE].ints[i];
+    return results;
+}
+
+static bool is_quick(Driver *driver, const Node *node) {
+    ValueList results;
+    NodeVec primitives = {0};
+    if (!node->op->expand)
+        return steps_of(node) <= (double)MOST_FOLD_STEPS;
+    if (expand_fully(&driver->builder, node, &results) != STATUS_OK)
+        return false;
+    draft_collect_nodes(results, &driver->scratch, &primitives);
+    double steps = 0;
+    for (int i = 0; i < primitives.count; i++)
+        steps += steps_of(primitives.items[i]);
+    return steps <= (double)MOST_FOLD_STEPS;
+}
+
+static bool is_affordable(const Driver *driver, const Node *node, int64_t bytes) {
+    if (bytes <= ALWAYS_FOLDED_BYTES)
+        return true;
+    int64_t growth = bytes;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        if (input->use_count == 1)
+            growth -= (int64_t)tensor_bytes(input->constant);
+    }
+    int64_t allowed =
+        max_i64(driver->size_budget, driver->options->fold_freely ? UNWRITTEN_GROWTH_BYTES : 0);
+    return growth <= allowed && bytes <= min_i64(LARGEST_FOLD_BYTES, driver->work_budget);
+}
+
+static bool evaluate(Driver *driver, const Node *node, const Tensor **results) {
+    int64_t bytes = result_bytes(node), read = 0;
+    const Tensor **inputs = NEW_ARRAY(&driver->scratch, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = node->inputs[i]->constant;
+        read += (int64_t)tensor_bytes(inputs[i]);
+    }
+    if (bytes < 0 ? read > LARGE_BYTES : !is_affordable(driver, node, bytes))
+        return false;
+    if (max_i64(bytes, read) > LARGE_BYTES && !is_quick(driver, node))
+        return false;
+    // A large result is computed where it will stay; a small one is copied there without the
+    // litter.
+    Builder builder = driver->builder;
+    bool in_place = bytes > LARGE_BYTES;
+    builder.arena = in_place ? &driver->model->arena : &driver->scratch;
+    if (eval_node(&builder, node, inputs, results) != STATUS_OK)
+        return false;
+    bytes = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        if (results[i]->sequence)
+            return false;
+        bytes += (int64_t)tensor_bytes(results[i]);
+    }
+    if (!is_affordable(driver, node, bytes))
+        return false;
+    driver->work_budget -= bytes;
+    for (int i = 0; i < node->output_count && !in_place; i++)
+        results[i] = tensor_keep(&driver->model->arena, results[i]);
+    return true;
+}
+
+static bool take_branch(Driver *driver, Node *node) {
+    const Tensor *condition = node->inputs[0]->constant;
+    if (!condition || condition->count != 1)
+        return false;
+    Graph *branch = node->subgraphs[tensor_int(condition, 0) ? 0 : 1];
+    if (branch->inputs.count || branch->results->input_count != node->output_count)
+        return false;
+    driver_record(driver, CONSTANT_FOLDING, NULL);
+    driver_record_node(driver, node, false);
+    graph_move_constants(branch, node->graph);
+    while (branch->first) {
+        driver_enqueue(driver, branch->first, driver->full_reach);
+        node_move(branch->first, node->graph, node);
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        driver_record_value(driver, node->outputs[i], branch->results->inputs[i]);
+        driver_replace(driver, node->outputs[i], branch->results->inputs[i]);
+    }
+    driver_remove(driver, node);
+    return true;
+}
+
+bool fold_constants(Driver *driver, Node *node) {
+    if (node->op->id == OP_IF)
+        return take_branch(driver, node);
+    // Folding would keep the numbers of quantised weights and lose the quantisation.
+    if (!node_is_foldable(node) || string_equal(node->op->name, "DequantizeLinear"))
+        return false;
+    const Tensor **results = NEW_ARRAY(&driver->scratch, const Tensor *, node->output_count);
+    if (!evaluate(driver, node, results))
+        return false;
+    become_constants(driver, CONSTANT_FOLDING, node, results);
+    return true;
+}

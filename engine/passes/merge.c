@@ -1,0 +1,149 @@
+// Common subexpressions: equal nodes, equal constants, and equal symbolic sizes.
+#include "passes/driver.h"
+
+// ---- Constants
+
+// Beyond HASHED_WHOLE bytes only samples are hashed, so that weights are not read; two constants
+// beyond COMPARED_AT_MOST are never compared.
+enum { HASHED_WHOLE = 4096, SAMPLE = 256, COMPARED_AT_MOST = 64 << 20 };
+
+static uint64_t hash_contents(const Tensor *tensor) {
+    size_t bytes = tensor_bytes(tensor);
+    uint64_t hash = hash_bytes(tensor->dtype, tensor->dims, (size_t)tensor->rank * sizeof(int64_t));
+    if (bytes <= HASHED_WHOLE)
+        return hash_bytes(hash, tensor->data, bytes);
+    return hash_bytes(hash_bytes(hash, tensor->data, SAMPLE),
+                      (const char *)tensor->data + bytes / 2, SAMPLE);
+}
+
+static bool can_stand_for_constant(const void *item, const void *key) {
+    const Value *first = item, *second = key;
+    return first == second || (graph_encloses(first->graph, second->graph) &&
+                               tensor_identical(first->constant, second->constant));
+}
+
+Value *merge_constant(Driver *driver, Value *constant) {
+    const Tensor *tensor = constant->constant;
+    if (!tensor || !tensor->data || tensor_bytes(tensor) > COMPARED_AT_MOST)
+        return constant;
+    uint64_t hash = hash_contents(tensor);
+    Value *first = table_find(&driver->constants, hash, can_stand_for_constant, constant);
+    if (!first) {
+        table_add(&driver->constants, hash, constant);
+        return constant;
+    }
+    driver_replace(driver, constant, first);
+    return first;
+}
+
+// ---- Nodes
+
+static bool is_symmetric(const Node *node) {
+    return (node->op->flags & OP_COMMUTATIVE) && node->input_count == 2;
+}
+
+static uint64_t hash_node(const Node *node) {
+    uint64_t hash = hash_mix(0, (uint64_t)node->op->id);
+    if (is_symmetric(node))
+        hash = hash_mix(hash, hash_mix(1, (uint64_t)node->inputs[0]->id) +
+                                  hash_mix(1, (uint64_t)node->inputs[1]->id));
+    for (int i = 0; i < node->input_count && !is_symmetric(node); i++)
+        hash = hash_mix(hash, (uint64_t)node->inputs[i]->id);
+    for (int i = 0; i < node->op->param_count; i++)
+        hash = attr_hash(hash, node->params[i]);
+    return hash;
+}
+
+static bool can_stand_for_node(const void *item, const void *key) {
+    const Node *first = item, *second = key;
+    if (first->op != second->op || first->graph != second->graph ||
+        first->input_count != second->input_count || first->output_count != second->output_count ||
+        (first->flags & NODE_REMOVED))
+        return false;
+    bool swapped = is_symmetric(first) && first->inputs[0] != second->inputs[0];
+    for (int i = 0; i < first->input_count; i++)
+        if (first->inputs[i] != second->inputs[swapped ? 1 - i : i])
+            return false;
+    for (int i = 0; i < first->op->param_count; i++)
+        if (!attr_equal(first->params[i], second->params[i]))
+            return false;
+    return true;
+}
+
+void merge_forget(Driver *driver, const Node *node) {
+    NodeState *state = driver_state(driver, node);
+    if (state->hashed)
+        table_remove(&driver->expressions, state->hash, node);
+    state->hashed = false;
+}
+
+// ---- Sizes
+
+// Whether a value comes from the model's inputs in a few steps, none of them `avoided`. Such a
+// value can stand for a size anywhere without closing a cycle or keeping a large tensor alive.
+static bool is_shallow(const Value *value, const Node *avoided, int *steps) {
+    const Node *producer = value->producer;
+    if (!producer)
+        return true;
+    if (producer == avoided || producer->subgraph_count || producer->op->id == OP_OPAQUE ||
+        (producer->flags & NODE_REMOVED))
+        return false;
+    for (int i = 0; i < producer->input_count; i++)
+        if (--*steps < 0 || !is_shallow(producer->inputs[i], avoided, steps))
+            return false;
+    return true;
+}
+
+enum { SHALLOW_STEPS = 32 };
+
+static bool can_stand_for_sizes(const void *item, const void *key) {
+    const Value *first = item, *second = key;
+    if (first == second)
+        return true;
+    int steps = SHALLOW_STEPS;
+    return first->graph == second->graph && value_same_elements(first, second) &&
+           is_shallow(first, second->producer, &steps);
+}
+
+static Value *earlier_sizes(Driver *driver, Value *value) {
+    uint64_t hash = hash_mix(value->type.dtype, (uint64_t)value->type.rank);
+    for (int64_t i = 0; i < type_static_count(value->type); i++)
+        hash = dim_hash(hash, value->elements[i]);
+    Value *first = table_find(&driver->sizes, hash, can_stand_for_sizes, value);
+    int steps = SHALLOW_STEPS;
+    if (!first && is_shallow(value, NULL, &steps))
+        table_add(&driver->sizes, hash, value);
+    return first == value ? NULL : first;
+}
+
+static bool give_way(Driver *driver, const char *reason, Node *node, Value *const *survivors) {
+    driver_record(driver, reason, NULL);
+    driver_record_node(driver, node, false);
+    journal_note_node(driver->journal, survivors[0]->producer, true);
+    for (int i = 0; i < node->output_count; i++) {
+        driver_record_value(driver, node->outputs[i], survivors[i]);
+        driver_replace(driver, node->outputs[i], survivors[i]);
+    }
+    driver_remove(driver, node);
+    return true;
+}
+
+bool merge_node(Driver *driver, Node *node) {
+    if (node->op->id == OP_OPAQUE || (node->op->flags & OP_RANDOM) || node->subgraph_count)
+        return false;
+    merge_forget(driver, node);
+    uint64_t hash = hash_node(node);
+    const Node *first = table_find(&driver->expressions, hash, can_stand_for_node, node);
+    if (first)
+        return give_way(driver, COMMON_SUBEXPRESSION, node, first->outputs);
+    Value *sizes = node->output_count == 1 && node->outputs[0]->elements
+                       ? earlier_sizes(driver, node->outputs[0])
+                       : NULL;
+    if (sizes)
+        return give_way(driver, SHAPE_PROPAGATION, node, &sizes);
+    table_add(&driver->expressions, hash, node);
+    NodeState *state = driver_state(driver, node);
+    state->hash = hash;
+    state->hashed = true;
+    return false;
+}

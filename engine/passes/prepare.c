@@ -1,0 +1,195 @@
+// Decides whether a match may be applied. These checks hold whatever the rule's verdict says.
+#include "ir/order.h"
+#include "onnx/onnx.h"
+#include "ops/eval.h"
+#include "passes/rewrite.h"
+#include "passes/sizes.h"
+
+static Refusal compare_types(Builder *builder, Type old, Type new) {
+    Refusal refusal = REFUSAL_NONE;
+    bool ranks_known = old.rank != RANK_UNKNOWN && new.rank != RANK_UNKNOWN;
+    if (ranks_known ? old.rank != new.rank
+                    : (old.sequence && new.rank != RANK_UNKNOWN) ||
+                          (new.sequence &&old.rank != RANK_UNKNOWN))
+        refusal = REFUSAL_SHAPE;
+    for (int i = 0; ranks_known && i < old.rank && refusal != REFUSAL_SHAPE; i++) {
+        Truth equal = dim_equal(builder->dims, old.dims[i], new.dims[i]);
+        // A vague size says nothing. Two that are spelled out differently may well differ.
+        if (equal == TRUTH_NO)
+            refusal = REFUSAL_SHAPE;
+        else if (equal == TRUTH_MAYBE && !dim_is_vague(old.dims[i]) && !dim_is_vague(new.dims[i]))
+            refusal = REFUSAL_UNDECIDED;
+    }
+    if (old.dtype != new.dtype && old.dtype != DTYPE_UNKNOWN &&new.dtype != DTYPE_UNKNOWN)
+        refusal = REFUSAL_DTYPE;
+    if (refusal != REFUSAL_NONE)
+        fail(builder->error, STATUS_INVALID, "the replacement is %s, but what it replaces is %s",
+             type_string(builder->arena, new), type_string(builder->arena, old));
+    return refusal;
+}
+
+static bool restates(Builder *builder, Value *draft, const Value *value);
+
+static bool restates_node(Builder *builder, const Node *draft, const Node *node) {
+    if (draft->op != node->op || draft->operand_count != node->operand_count)
+        return false;
+    for (int i = 0; i < node->op->param_count; i++) {
+        Attr a = draft->params[i], b = node->params[i];
+        bool both_inputs = a.kind == ATTR_INPUT && b.kind == ATTR_INPUT;
+        if (both_inputs
+                ? !value_same_elements(a.input, b.input) && !restates(builder, a.input, b.input)
+                : !attr_equal(a, b))
+            return false;
+    }
+    // Constants come last, since comparing them may mean computing them.
+    for (int constants = 0; constants < 2; constants++)
+        for (int i = 0; i < node->operand_count; i++)
+            if ((node->inputs[i]->constant != NULL) == constants &&
+                !restates(builder, draft->inputs[i], node->inputs[i]))
+                return false;
+    return true;
+}
+
+// Whether the draft only builds the value again.
+static bool restates(Builder *builder, Value *draft, const Value *value) {
+    if (draft == value)
+        return true;
+    if (value->constant) {
+        const Tensor *contents;
+        return value_is_constant(draft) && type_same(draft->type, value->type) &&
+               eval_constant(builder, draft, &contents) == STATUS_OK &&
+               tensor_identical(contents, value->constant);
+    }
+    return value_is_draft(draft) && draft->producer && value->producer &&
+           draft->output_index == value->output_index &&
+           restates_node(builder, draft->producer, value->producer);
+}
+
+static bool is_identical(Builder *builder, ValueList outs, ValueList replacement) {
+    for (int i = 0; i < outs.count; i++)
+        if (!restates(builder, replacement.items[i], outs.items[i]))
+            return false;
+    fail(builder->error, STATUS_INVALID, "the replacement is the same as the match");
+    return true;
+}
+
+static bool is_out(const Match *match, const Value *value) {
+    for (int i = 0; i < match->outs.count; i++)
+        if (match->outs.items[i]->producer == value->producer && value->producer)
+            return true;
+    return false;
+}
+
+// Marks the inputs that lie below a root within the match, with how many roots they lie below.
+static void count_below(const Table *matched, const Node *node, int root, Table *counts) {
+    for (int i = 0; i < node->input_count; i++) {
+        void **slot = pointer_slot(counts, node->inputs[i]);
+        if (!*slot)
+            *slot = NEW(counts->arena, int);
+        int *count = *slot;
+        if (*count != root)
+            continue;
+        ++*count;
+        if (node->inputs[i]->producer && pointer_set_has(matched, node->inputs[i]->producer))
+            count_below(matched, node->inputs[i]->producer, root, counts);
+    }
+}
+
+// Whether the replacement reads a root's result. What lies below every root cannot, which spares a
+// search of the graph in all but rare cases.
+static bool closes_cycle(Builder *builder, const Match *match, ValueList replacement) {
+    Arena *arena = builder->arena;
+    Table matched = {.arena = arena}, counts = {.arena = arena}, seen = {.arena = arena};
+    for (int i = 0; i < match->node_count; i++)
+        pointer_set_add(&matched, match->nodes[i]);
+    int roots = 0;
+    for (int i = 0; i < match->outs.count; i++)
+        if (i == 0 || match->outs.items[i]->producer != match->outs.items[i - 1]->producer)
+            count_below(&matched, match->outs.items[i]->producer, roots++, &counts);
+    ValueVec pending = {0};
+    for (int i = 0; i < replacement.count; i++)
+        if (replacement.items[i] != match->outs.items[i])
+            PUSH(arena, pending, replacement.items[i]);
+    while (pending.count) {
+        const Value *value = pending.items[--pending.count];
+        if (!value || !value->producer || !pointer_set_add(&seen, value->producer))
+            continue;
+        if (is_out(match, value))
+            return true;
+        const int *count = pointer_get(&counts, value);
+        ValueList needs =
+            count && *count == roots ? (ValueList){0} : node_dependencies(value->producer, arena);
+        for (int i = 0; i < needs.count; i++)
+            PUSH(arena, pending, needs.items[i]);
+    }
+    return false;
+}
+
+static bool reads_out(const Match *match, NodeVec drafts) {
+    for (int n = 0; n < drafts.count; n++)
+        for (int i = 0; i < drafts.items[n]->input_count; i++)
+            if (is_out(match, drafts.items[n]->inputs[i]))
+                return true;
+    return false;
+}
+
+static bool needs_sizes(NodeVec drafts) {
+    for (int n = 0; n < drafts.count; n++)
+        if (drafts.items[n]->op->id == OP_SIZES || drafts.items[n]->op->id == OP_RESHAPE)
+            return true;
+    return false;
+}
+
+// The values that the matched nodes read from outside the match.
+static ValueList leaves_of(Arena *arena, const Match *match) {
+    Table matched = {.arena = arena};
+    for (int i = 0; i < match->node_count; i++)
+        pointer_set_add(&matched, match->nodes[i]);
+    ValueVec leaves = {0};
+    for (int n = 0; n < match->node_count; n++) {
+        for (int i = 0; i < match->nodes[n]->input_count; i++) {
+            Value *input = match->nodes[n]->inputs[i];
+            if (!input->producer || !pointer_set_has(&matched, input->producer))
+                PUSH(arena, leaves, input);
+        }
+    }
+    return (ValueList){leaves.items, leaves.count};
+}
+
+Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
+                        ValueList *replacement) {
+    if (match->fault) {
+        fail(builder->error, STATUS_INVALID, "%s", match->fault);
+        return REFUSAL_FAULT;
+    }
+    for (int i = 0; i < match->outs.count; i++) {
+        Refusal refusal =
+            compare_types(builder, match->outs.items[i]->type, match->replacement.items[i]->type);
+        if (refusal != REFUSAL_NONE)
+            return refusal;
+    }
+    Arena *arena = builder->arena;
+    const Model *model = match->nodes[0]->graph->model;
+    *replacement = (ValueList){
+        COPY_ARRAY(arena, Value *, match->replacement.items, match->outs.count), match->outs.count};
+    NodeVec drafts = {0};
+    draft_collect_nodes(*replacement, arena, &drafts);
+    if (needs_sizes(drafts)) {
+        if (sizes_materialize(builder, model, leaves_of(arena, match), *replacement) != STATUS_OK)
+            return REFUSAL_UNDECIDED;
+        drafts.count = 0;
+        draft_collect_nodes(*replacement, arena, &drafts);
+    }
+    if (is_identical(builder, match->outs, *replacement))
+        return REFUSAL_IDENTICAL;
+    if (match->outs.count > 1 ? closes_cycle(builder, match, *replacement)
+                              : reads_out(match, drafts)) {
+        fail(builder->error, STATUS_INVALID, "the replacement would depend on its own result");
+        return REFUSAL_CYCLE;
+    }
+    for (int n = 0; for_file && n < drafts.count; n++)
+        if (!node_is_foldable(drafts.items[n]) &&
+            !onnx_can_express(model, drafts.items[n], builder->error))
+            return REFUSAL_OPSET;
+    return REFUSAL_NONE;
+}

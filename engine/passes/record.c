@@ -1,0 +1,62 @@
+// Tells the journal of each firing, and shows it to whoever asked for a trace.
+#include <inttypes.h>
+
+#include "onnx/onnx.h"
+#include "passes/driver.h"
+
+static void add_value(Text *text, const Value *value) {
+    enum { MOST_SHOWN = 4 };
+    if (value && value->constant && (value->constant->count <= MOST_SHOWN || !value->name))
+        text_add_tensor(text, value->constant, MOST_SHOWN);
+    else
+        text_add(text, value && value->name ? value->name : "_");
+}
+
+static void add_node(Text *text, const Node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        text_add(text, i ? ", " : "");
+        add_value(text, node->outputs[i]);
+    }
+    text_format(text, " = %s(", onnx_op_name(node));
+    const char *separator = "";
+    for (int i = 0; i < node->operand_count; i++, separator = ", ") {
+        text_add(text, separator);
+        add_value(text, node->inputs[i]);
+    }
+    for (int i = 0; i < node->op->param_count; i++) {
+        Attr param = node->params[i];
+        if (attr_equal(param, node->op->params[i].fallback))
+            continue;
+        text_format(text, "%s%s=", separator, node->op->params[i].name);
+        if (param.kind == ATTR_INPUT)
+            add_value(text, param.input);
+        else
+            text_add_attr(text, param);
+        separator = ", ";
+    }
+    text_add(text, ")");
+}
+
+void driver_record(Driver *driver, const char *name, const Rule *rule) {
+    journal_fire(driver->journal, name, rule);
+    if (driver->options->trace)
+        fprintf(driver->options->trace, "step %" PRId64 ": %s\n", driver->journal->steps, name);
+}
+
+void driver_record_node(Driver *driver, const Node *node, bool made) {
+    journal_note_node(driver->journal, node, made);
+    if (!driver->options->trace)
+        return;
+    Text line = {.arena = &driver->scratch};
+    add_node(&line, node);
+    fprintf(driver->options->trace, "  %c %s\n", made ? '+' : '-', text_string(&line));
+}
+
+void driver_record_value(Driver *driver, const Value *old, const Value *replacement) {
+    if (!driver->options->trace)
+        return;
+    Text line = {.arena = &driver->scratch};
+    add_value(&line, replacement);
+    fprintf(driver->options->trace, "  + %s = %s\n", old->name ? old->name : "_",
+            text_string(&line));
+}

@@ -1,0 +1,256 @@
+// Visits nodes until none changes, and applies the matches that rewrite_prepare allows.
+#include "passes/rewrite.h"
+
+#include <inttypes.h>
+
+#include "base/checked.h"
+#include "ir/order.h"
+#include "passes/driver.h"
+
+// Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
+// Those that fire in the last WATCHED_FIRINGS are taken to be the loop.
+enum { FREE_FIRINGS = 5000, FIRINGS_PER_NODE = 20, WATCHED_FIRINGS = 500 };
+enum { PROGRESS_INTERVAL = 1 << 14 };
+
+typedef struct Run {
+    Driver driver;
+    int64_t budget, firings;
+    RuleVec looping;
+    const char *last_place;
+    Table warned;
+} Run;
+
+static void warn_once(Run *run, const Match *match) {
+    Diagnostics *diagnostics = run->driver.options->diagnostics;
+    const Rule *rule = match->rule;
+    if (diagnostics && pointer_set_add(&run->warned, rule))
+        report_warning(
+            diagnostics,
+            arena_format(&run->driver.scratch, "%s:%d:%d", rule->file, rule->line, rule->column),
+            "rule %s is wrong at node '%s', and was not applied there: %s", rule->name,
+            node_label(match->nodes[0]), run->driver.builder.error->message);
+}
+
+static void count_firing(Run *run, const Match *match) {
+    if (++run->firings <= run->budget - WATCHED_FIRINGS)
+        return;
+    run->last_place = node_label(match->nodes[0]);
+    for (int i = 0; i < run->looping.count; i++)
+        if (run->looping.items[i] == match->rule)
+            return;
+    PUSH(&run->driver.arena, run->looping, match->rule);
+}
+
+// New nodes are named after the original node that they descend from: "conv1/Mul_7".
+static void name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
+    Arena *arena = &driver->model->arena;
+    const char *stem = driver_state(driver, root)->stem;
+    stem = stem ? stem : node_label(root);
+    for (int n = 0; n < added.count; n++) {
+        Node *node = added.items[n];
+        node->name = arena_format(arena, "%s%s%s_%d", stem, stem[0] ? "/" : "", node->op->name,
+                                  ++driver->names_made);
+        node->origin = root->origin;
+        node->flags |= NODE_REWRITTEN;
+        driver_state(driver, node)->stem = stem;
+        for (int i = 0; i < node->output_count; i++)
+            node->outputs[i]->name = i ? arena_format(arena, "%s_%d", node->name, i) : node->name;
+    }
+}
+
+static NodeVec adopt(Driver *driver, const Match *match, ValueList replacement) {
+    Node *root = match->nodes[0];
+    ValueVec *constants = &driver->model->graph->constants;
+    int first_constant = constants->count, first_value = driver->model->value_limit;
+    NodeVec added = {0};
+    graph_adopt(root->graph, &driver->scratch, replacement, root, &added);
+    name_new_nodes(driver, root, added);
+    for (int i = 0; i < replacement.count; i++) {
+        Value *value = replacement.items[i];
+        if (value->id < first_value)
+            continue;
+        value->name = match->outs.items[i]->name;
+        value->origin = match->outs.items[i]->origin;
+        refine_with(value, match->outs.items[i]->type);
+    }
+    for (int c = first_constant; c < constants->count && driver->options->simplify; c++) {
+        Value *constant = constants->items[c];
+        driver->size_budget -= constant->uses ? (int64_t)tensor_bytes(constant->constant) : 0;
+        Value *merged = merge_constant(driver, constant);
+        for (int i = 0; i < replacement.count; i++)
+            replacement.items[i] = replacement.items[i] == constant ? merged : replacement.items[i];
+    }
+    return added;
+}
+
+// Readers come before what they read, but for a node that the pattern reaches twice.
+static void remove_matched(Driver *driver, const Match *match) {
+    for (bool removed = true; removed;) {
+        removed = false;
+        for (int i = 0; i < match->node_count; i++) {
+            Node *node = match->nodes[i];
+            if (!(node->flags & NODE_REMOVED) && !node_is_used(node)) {
+                driver_remove(driver, node);
+                removed = true;
+            }
+        }
+    }
+}
+
+static void record_matched(Driver *driver, const Match *match) {
+    driver_record(driver, match->rule->name, match->rule);
+    for (int i = 0; i < match->node_count; i++) {
+        bool repeated = false;
+        for (int j = 0; j < i; j++)
+            repeated |= match->nodes[j] == match->nodes[i];
+        if (!repeated)
+            driver_record_node(driver, match->nodes[i], false);
+    }
+}
+
+static void fire(Driver *driver, const Match *match, ValueList replacement) {
+    record_matched(driver, match);
+    int first_value = driver->model->value_limit;
+    NodeVec added = adopt(driver, match, replacement);
+    for (int n = 0; n < added.count; n++) {
+        driver_record_node(driver, added.items[n], true);
+        driver_enqueue_new(driver, added.items[added.count - 1 - n]);
+    }
+    for (int i = 0; i < replacement.count; i++) {
+        if (replacement.items[i]->id < first_value || !replacement.items[i]->producer)
+            driver_record_value(driver, match->outs.items[i], replacement.items[i]);
+        driver_replace(driver, match->outs.items[i], replacement.items[i]);
+    }
+    remove_matched(driver, match);
+}
+
+static bool changes_a_use(const Match *match, ValueList replacement) {
+    for (int i = 0; i < match->outs.count; i++)
+        if (match->outs.items[i]->uses && match->outs.items[i] != replacement.items[i])
+            return true;
+    return false;
+}
+
+static bool on_match(void *context, const Match *match) {
+    Run *run = context;
+    if (match->rule->kind != RULE_REWRITE)
+        return false;
+    ValueList replacement;
+    Refusal refusal =
+        rewrite_prepare(&run->driver.builder, match, run->driver.options->for_file, &replacement);
+    if (refusal == REFUSAL_FAULT || refusal == REFUSAL_DTYPE || refusal == REFUSAL_SHAPE)
+        warn_once(run, match);
+    if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
+        return false;
+    count_firing(run, match);
+    fire(&run->driver, match, replacement);
+    return true;
+}
+
+static Status visit(Run *run, Node *node) {
+    Driver *driver = &run->driver;
+    if (driver_state(driver, node)->stale) {
+        driver_state(driver, node)->stale = false;
+        TRY(refine_types(driver, node));
+    }
+    if (driver->options->simplify) {
+        if (!node_is_used(node)) {
+            PUSH(&driver->arena, driver->dying, node);
+            return STATUS_OK;
+        }
+        if (fold_constants(driver, node) || fold_shapes(driver, node) || merge_node(driver, node))
+            return STATUS_OK;
+    }
+    if (driver->options->matcher)
+        matcher_run(driver->options->matcher, &driver->builder, node,
+                    &(MatchVisitor){.matched = on_match, .context = run});
+    NodeState *state = driver_state(driver, node);
+    int reach = state->reach;
+    state->reach = 0;
+    for (int i = 0; reach > 0 && !(node->flags & NODE_REMOVED) && i < node->output_count; i++)
+        driver_enqueue_users(driver, node->outputs[i], reach - 1, false);
+    return STATUS_OK;
+}
+
+static void merge_constants_of(Driver *driver, const Graph *graph) {
+    for (int i = 0; i < graph->constants.count; i++) {
+        Value *constant = graph->constants.items[i];
+        if (!constant->uses || merge_constant(driver, constant) == constant)
+            continue;
+        driver_record(driver, COMMON_SUBEXPRESSION, NULL);
+        journal_note(driver->journal, constant->name ? constant->name : "", "Constant", false);
+    }
+}
+
+static void start(Run *run) {
+    Driver *driver = &run->driver;
+    const Matcher *matcher = driver->options->matcher;
+    driver->full_reach =
+        (uint8_t)(matcher ? min_i64(max_i64(matcher_depth(matcher) - 1, 0), UINT8_MAX) : 0);
+    driver->expressions.arena = driver->constants.arena = driver->sizes.arena = run->warned.arena =
+        &driver->arena;
+    driver->names_made =
+        driver->model->node_limit; // So that no name repeats one of an earlier run.
+    driver->states.count = driver->states.capacity = driver->model->node_limit;
+    driver->states.items = NEW_ARRAY(&driver->arena, NodeState, driver->states.count);
+    graph_collect_nodes(driver->model->graph, &driver->arena, &driver->queue);
+    int count = driver->queue.count;
+    run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
+    for (int n = 0; n < count; n++)
+        driver_state(driver, driver->queue.items[n])->queued = true;
+    if (!driver->options->simplify)
+        return;
+    fold_start(driver);
+    for (int n = 0; n < count; n++)
+        if (!node_is_used(driver->queue.items[n]))
+            PUSH(&driver->arena, driver->dying, driver->queue.items[n]);
+    driver_sweep(driver);
+    merge_constants_of(driver, driver->model->graph);
+    for (int n = 0; n < count; n++)
+        for (int i = 0; i < driver->queue.items[n]->subgraph_count; i++)
+            merge_constants_of(driver, driver->queue.items[n]->subgraphs[i]);
+}
+
+static RewriteResult report_loop(Run *run, Error *error) {
+    Text names = {.arena = &run->driver.arena};
+    for (int i = 0; i < run->looping.count; i++) {
+        const Rule *rule = run->looping.items[i];
+        text_format(&names, "%s%s (%s:%d)", i ? ", " : "", rule->name, rule->file, rule->line);
+    }
+    fail(error, STATUS_INVALID,
+         "the rules loop: after %" PRId64 " firings, these still fire, last at node '%s': %s",
+         run->firings, run->last_place, text_string(&names));
+    return REWRITE_LOOPS;
+}
+
+static RewriteResult run_to_fixed_point(Run *run, Error *error) {
+    Driver *driver = &run->driver;
+    const RewriteOptions *options = driver->options;
+    start(run);
+    ArenaMark mark = arena_mark(&driver->scratch);
+    int64_t visits = 0;
+    for (Node *node; (node = driver_next(driver)); arena_rewind(&driver->scratch, mark)) {
+        if (options->stop_after && driver->journal->steps >= options->stop_after)
+            break;
+        if (visit(run, node) != STATUS_OK)
+            return REWRITE_INVALID;
+        driver_sweep(driver);
+        if (run->firings >= run->budget)
+            return report_loop(run, error);
+        if (options->progress && ++visits % PROGRESS_INTERVAL == 0)
+            options->progress(options->context, driver->journal->steps);
+    }
+    return graph_sort(driver->model->graph, error) == STATUS_OK ? REWRITE_DONE : REWRITE_INVALID;
+}
+
+RewriteResult rewrite_model(Model *model, const RewriteOptions *options, Journal *journal,
+                            Error *error) {
+    Run run = {.driver = {.model = model, .options = options, .journal = journal}};
+    Driver *driver = &run.driver;
+    driver->builder = builder_for(model, &driver->scratch, error);
+    driver->builder.types = type_cache_new(&driver->arena);
+    RewriteResult result = run_to_fixed_point(&run, error);
+    arena_free(&driver->scratch);
+    arena_free(&driver->arena);
+    return result;
+}
