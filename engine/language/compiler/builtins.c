@@ -4,6 +4,7 @@
 #define INTS KINDS_LIST(KIND_INT)
 #define WHOLES KINDS_LIST(KINDS_WHOLE)
 #define NUMBERS KINDS_LIST(KINDS_NUMBER)
+#define TERMS KINDS_LIST(KINDS_NUMBER | KIND_TENSOR)
 #define ANY_LIST KINDS_LIST(KINDS_ANY)
 
 typedef struct Signature {
@@ -24,13 +25,13 @@ static const Signature signatures[BUILTIN_COUNT] = {
     [BUILTIN_RANGE] = {"range", {KINDS_WHOLE, KINDS_WHOLE, KINDS_WHOLE}, INTS},
     [BUILTIN_ALL] = {"all", {NUMBERS}, KIND_BOOL},
     [BUILTIN_ANY] = {"any", {NUMBERS}, KIND_BOOL},
-    [BUILTIN_SUM] = {"sum", {NUMBERS}, 0},
+    [BUILTIN_SUM] = {"sum", {TERMS}, 0},
     [BUILTIN_MIN] = {"min", {NUMBERS}, 0},
     [BUILTIN_MAX] = {"max", {NUMBERS}, 0},
     [BUILTIN_ABS] = {"abs", {KINDS_NUMBER}, 0},
     [BUILTIN_SORTED] = {"sorted", {NUMBERS}, 0},
     [BUILTIN_REVERSED] = {"reversed", {ANY_LIST}, 0},
-    [BUILTIN_PRODUCT] = {"product", {NUMBERS}, 0},
+    [BUILTIN_PRODUCT] = {"product", {TERMS}, 0},
     [BUILTIN_INDEX] = {"index", {ANY_LIST, KINDS_ANY}, KIND_INT},
     [BUILTIN_SQRT] = {"sqrt", {KINDS_NUMBER}, KIND_FLOAT},
     [BUILTIN_BROADCAST] = {"broadcast", {WHOLES, WHOLES}, INTS},
@@ -66,8 +67,10 @@ static Kinds result_kinds(Builtin builtin, Kinds first) {
         return signatures[builtin].result;
     if (builtin == BUILTIN_SORTED || builtin == BUILTIN_REVERSED)
         return kinds_list(kinds_elements(first));
-    Kinds numbers = (builtin == BUILTIN_ABS ? first : kinds_elements(first)) & KINDS_NUMBER;
-    return (numbers & KIND_FLOAT) | (numbers == KIND_FLOAT ? 0 : KIND_INT);
+    Kinds terms = builtin == BUILTIN_ABS ? first : kinds_elements(first);
+    bool builds_ops = builtin == BUILTIN_SUM || builtin == BUILTIN_PRODUCT;
+    return (terms & (builds_ops ? KIND_FLOAT | KIND_TENSOR : KIND_FLOAT)) |
+           (terms & KINDS_WHOLE || !terms ? KIND_INT : 0);
 }
 
 static void check_grad(Compiler *compiler, const Syntax *call, const Expr *x) {

@@ -114,13 +114,36 @@ static Typed compile_conditional(Compiler *compiler, const Syntax *syntax, Want 
                          (Expr[]){condition.expr, yes.expr, no.expr});
 }
 
+static bool uses_as_list(const Syntax *syntax, const char *name) {
+    bool takes_list = syntax->kind == EXPR_INDEX || syntax->kind == EXPR_SLICE ||
+                      syntax->kind == EXPR_SPREAD || syntax->kind == EXPR_COMPREHENSION;
+    const Syntax *first = takes_list ? syntax->args.items[0] : NULL;
+    if (first && first->kind == EXPR_VARIABLE && string_equal(first->name, name))
+        return true;
+    for (int i = 0; i < syntax->args.count; i++)
+        if (uses_as_list(syntax->args.items[i], name))
+            return true;
+    return false;
+}
+
+// A call with several outputs is bound to them all if the name is then indexed or spread.
+static Typed compile_let_value(Compiler *compiler, const Syntax *block, int position) {
+    const Syntax *let = block->args.items[position], *syntax = let->args.items[0];
+    Typed value = compile_expr(compiler, syntax, WANT_ANY);
+    bool several = value.expr.kind == EXPR_CALL && call_may_have_several_outputs(value.expr.op);
+    for (int i = position + 1; several && i < block->args.count; i++)
+        if (uses_as_list(block->args.items[i], let->name))
+            return check(compiler, value, syntax->span, (Want){KINDS_LIST(KIND_TENSOR), "it"});
+    return value;
+}
+
 Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Want want) {
     int last = block->args.count - 1;
     for (int i = 0; i < last; i++) {
         const Syntax *syntax = block->args.items[i];
         bool is_let = syntax->kind == EXPR_LET;
-        Typed value =
-            compile_expr(compiler, syntax->args.items[0], is_let ? WANT_ANY : WANT_CONDITION);
+        Typed value = is_let ? compile_let_value(compiler, block, i)
+                             : compile_expr(compiler, syntax->args.items[0], WANT_CONDITION);
         if (is_let && value.expr.kind == EXPR_OP_NAME) {
             compiler_alias(compiler, syntax->name, syntax->name_span, value);
             continue;

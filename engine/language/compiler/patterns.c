@@ -127,12 +127,11 @@ static void add_param(PatternCompiler *patterns, CallPattern *call, const Syntax
         return;
     }
     const Syntax *value = argument->args.items[0];
-    const Binding *constants = patterns->outside; // Holds the variable of a `for`.
     if (value->kind == EXPR_VARIABLE && !is_constant_name(value->name)) {
         param->kind = PARAM_PATTERN_BIND;
         param->slot =
             bind(compiler, value, (Typed){.kinds = kinds_of_param(op->params[index].kind)});
-    } else if (is_constant(compiler, value, constants)) {
+    } else if (is_constant(compiler, value, patterns->outside)) {
         param->kind = PARAM_PATTERN_EQUAL;
         param->value = compile_value(patterns, value, call_want(compiler, op, index, false));
         call_check_choice(compiler, &op->params[index], param->value, value->span);
@@ -147,6 +146,8 @@ static Pattern compile_outputs(PatternCompiler *patterns, const Syntax *syntax);
 
 static void add_operand(PatternCompiler *patterns, CallPattern *call, const Syntax *argument) {
     bool is_run = argument->kind == EXPR_SPREAD;
+    if (call->operands.count == MAX_CASE_SIZE)
+        compiler_error(patterns->compiler, argument->span, "there are too many operands");
     Pattern operand = is_run ? compile_outputs(patterns, argument->args.items[0])
                              : compile_operand(patterns, argument);
     call->runs += is_run;
