@@ -12,9 +12,10 @@ Value *build_gather(Builder *builder, Value *x, Value *indices, int64_t axis) {
     return build_op(builder, OP_GATHER, 2, (Value *[]){x, indices}, 1, (Attr[]){attr_int(axis)});
 }
 
-Value *build_concat(Builder *builder, int count, Value *const *parts, int64_t axis) {
-    if (count == 1)
-        return parts[0];
+Value *build_stack(Builder *builder, int count, Value **parts, int64_t axis, bool new_axis) {
+    Attr axes = attr_ints(builder->arena, 1, &axis);
+    for (int i = 0; new_axis && i < count; i++)
+        parts[i] = build_op(builder, OP_UNSQUEEZE, 1, &parts[i], 1, &axes);
     return build_op(builder, OP_CONCAT, count, parts, 1, (Attr[]){attr_int(axis)});
 }
 

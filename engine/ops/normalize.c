@@ -295,6 +295,9 @@ static Status normalize_named_window(Builder *builder, Node *node, Type x) {
 }
 
 static Status normalize_named_axis(Builder *builder, const Node *node, Attr *axis, int rank) {
+    // Compress's default, which stands for no axis.
+    if (axis->integer == INT64_MAX && string_equal(node->op->name, "Compress"))
+        return STATUS_OK;
     // OneHot's axis is one of its result.
     if (rank != RANK_UNKNOWN && string_equal(node->op->name, "OneHot"))
         rank++;

@@ -130,6 +130,14 @@ typedef enum OpCode {
     OP_DROPOUT,
     OP_RESIZE,
     OP_EINSUM,
+    OP_RNN,
+    OP_GRU,
+    OP_LSTM,
+
+    // Algorithms that only the evaluator knows.
+    OP_UNIQUE,
+    OP_NON_MAX_SUPPRESSION,
+    OP_DET,
 
     OP_CODE_COUNT // Defined ops have ids from here on.
 } OpCode;

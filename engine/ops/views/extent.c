@@ -124,6 +124,13 @@ DType first_known_dtype(int count, Value *const *values) {
     return DTYPE_UNKNOWN;
 }
 
+Value *optional_operand(const Node *node, int position) {
+    if (position >= node->operand_count)
+        return NULL;
+    Value *operand = node->inputs[position];
+    return operand->type.rank == 1 && dim_is(operand->type.dims[0], 0) ? NULL : operand;
+}
+
 int64_t param_length(Attr param) {
     if (param.kind == ATTR_INPUT)
         return type_static_count(param.input->type);

@@ -31,6 +31,9 @@ Status check_sizes(Builder *builder, int count, const Dim *dims);
 // The dtype of the first of these values that has a known one.
 DType first_known_dtype(int count, Value *const *values);
 
+// An optional operand; NULL if it is left out. Before one that is given, an empty vector stands in.
+Value *optional_operand(const Node *node, int position);
+
 // The length of a list parameter, which may be known when its entries are not; else -1.
 int64_t param_length(Attr param);
 // Turns an input whose entries are all known into ATTR_INTS. False if it is not a known list.

@@ -4,4 +4,5 @@
 #include "ops/table.h"
 
 extern const OpFamily reshape_family, layout_family, slice_family, pad_family, indexing_family,
-    generate_family, random_family, resize_family, einsum_family, sequence_family, control_family;
+    generate_family, random_family, resize_family, einsum_family, sequence_family, control_family,
+    recurrent_family, algorithm_family;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/compose.h"
 #include "ops/eval.h"
 #include "ops/normalize.h"
 #include "ops/views/extent.h"

@@ -1,6 +1,7 @@
 // Cutting and joining whole tensors.
 #include "ops/views/stack.h"
 
+#include "ops/compose.h"
 #include "ops/eval.h"
 #include "ops/strided.h"
 
@@ -23,13 +24,6 @@ Status stack_take(Builder *builder, const Tensor *x, int axis, int64_t start, in
     strided_gather((size_t)size, x->rank, box, result->data,
                    (const char *)x->data + start * strides[axis] * size, strides);
     return STATUS_OK;
-}
-
-Value *build_stack(Builder *builder, int count, Value **parts, int64_t axis, bool new_axis) {
-    Attr axes = attr_ints(builder->arena, 1, &axis);
-    for (int i = 0; new_axis && i < count; i++)
-        parts[i] = build_op(builder, OP_UNSQUEEZE, 1, &parts[i], 1, &axes);
-    return build_op(builder, OP_CONCAT, count, parts, 1, (Attr[]){attr_int(axis)});
 }
 
 Status stack_join(Builder *builder, int count, const Tensor *const *parts, int64_t axis,

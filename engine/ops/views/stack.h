@@ -10,5 +10,3 @@ Status stack_take(Builder *builder, const Tensor *x, int axis, int64_t start, in
 // Joins one or more tensors along an axis, which may be negative: one of theirs, or a new one.
 Status stack_join(Builder *builder, int count, const Tensor *const *parts, int64_t axis,
                   bool new_axis, const Tensor **joined);
-// The same as a draft. It may overwrite `parts`.
-Value *build_stack(Builder *builder, int count, Value **parts, int64_t axis, bool new_axis);
