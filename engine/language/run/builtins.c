@@ -248,7 +248,7 @@ static Status gradient(Interpreter *in, const Datum *arguments, Datum *result) {
                     "the incoming gradient is %s, but the result is %s",
                     type_string(builder->arena, g->type), type_string(builder->arena, y->type));
     *result = datum_tensor(NULL);
-    return fail(builder->error, STATUS_UNSUPPORTED, "call differentiate() here once it has landed");
+    return differentiate(builder, y, x, g, &result->tensor);
 }
 
 static bool takes(Builtin builtin, int count) {

@@ -17,6 +17,9 @@ static Status bind_arguments(Builder *builder, const Node *node, Datum *slots) {
     for (int i = 0; (op->flags & OP_GRADIENT) && i < node->operand_count; i++) {
         operands[i] = build_unary(builder, OP_IDENTITY, operands[i]);
         TRY(builder->status);
+        // Folding what depends on it would cut the path that the gradient takes.
+        if (dtype_is_float(operands[i]->type.dtype))
+            operands[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
     }
     for (int i = 0; i < op->operand_count; i++)
         slots[i] = op->operands[i].arity == ARITY_ONE
