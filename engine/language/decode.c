@@ -514,6 +514,8 @@ static void get_item(Decoder *decoder, Rule *rule) {
         return;
     if (op && is_gradient(cases->body))
         op->flags |= OP_GRADIENT;
+    for (int i = 0; op && i < decoder->ops.count; i++)
+        op->flags |= decoder->ops.items[i]->flags & OP_RANDOM;
     rule->hash = code_hash_string(decoder->arena, decoder->hash);
 }
 
