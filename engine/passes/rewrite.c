@@ -18,6 +18,9 @@ typedef struct Run {
     RuleVec looping;
     const char *last_place;
     Table warned;
+    // A rule whose priority is below the floor waits until nothing else can fire anywhere.
+    int floor, next_floor;
+    NodeVec waiting;
 } Run;
 
 static void warn_once(Run *run, const Match *match) {
@@ -131,6 +134,24 @@ static bool changes_a_use(const Match *match, ValueList replacement) {
     return false;
 }
 
+static void postpone(Run *run, const Match *match) {
+    if (run->waiting.count == 0 || match->rule->priority > run->next_floor)
+        run->next_floor = match->rule->priority;
+    PUSH(&run->driver.arena, run->waiting, match->nodes[0]);
+}
+
+// NULL at the fixed point.
+static Node *next_node(Run *run) {
+    Node *node = driver_next(&run->driver);
+    if (node || run->waiting.count == 0)
+        return node;
+    run->floor = run->next_floor;
+    for (int i = 0; i < run->waiting.count; i++)
+        driver_enqueue(&run->driver, run->waiting.items[i], 0);
+    run->waiting.count = 0;
+    return driver_next(&run->driver);
+}
+
 static bool on_match(void *context, const Match *match) {
     Run *run = context;
     if (match->rule->kind != RULE_REWRITE)
@@ -142,6 +163,10 @@ static bool on_match(void *context, const Match *match) {
         warn_once(run, match);
     if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
         return false;
+    if (match->rule->priority < run->floor) {
+        postpone(run, match);
+        return true;
+    }
     count_firing(run, match);
     fire(&run->driver, match, replacement);
     return true;
@@ -229,7 +254,7 @@ static RewriteResult run_to_fixed_point(Run *run, Error *error) {
     start(run);
     ArenaMark mark = arena_mark(&driver->scratch);
     int64_t visits = 0;
-    for (Node *node; (node = driver_next(driver)); arena_rewind(&driver->scratch, mark)) {
+    for (Node *node; (node = next_node(run)); arena_rewind(&driver->scratch, mark)) {
         if (options->stop_after && driver->journal->steps >= options->stop_after)
             break;
         if (visit(run, node) != STATUS_OK)
