@@ -8,7 +8,8 @@ typedef struct Profile Profile; // The program, with the cost of each step and t
 
 typedef struct RunOptions {
     const Target *target;
-    bool estimate; // Gives the same report, and no outputs.
+    bool estimate;      // Gives the same report, and no outputs.
+    bool half_partials; // Products of float16 add up in float16, which is faster than float32.
 } RunOptions;
 
 typedef struct RunReport {

@@ -16,6 +16,11 @@ static inline uint64_t random_bits(Random *random) {
     return bits ^ (bits >> 31);
 }
 
+// As `count` calls of random_bits would. A uniform number takes one, and a normal one two.
+static inline void random_skip(Random *random, uint64_t count) {
+    random->state += count * 0x9E3779B97F4A7C15U;
+}
+
 // In [0, limit), for limit > 0.
 static inline int random_below(Random *random, int limit) {
     return (int)(random_bits(random) % (uint64_t)limit);

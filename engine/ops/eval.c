@@ -82,12 +82,16 @@ Status kernel_result(Kernel *kernel, int index, Tensor **result) {
     return STATUS_OK;
 }
 
+uint64_t eval_next_draw(uint64_t *stream) {
+    return *stream = hash_mix(*stream, 1);
+}
+
 uint64_t kernel_draw(Kernel *kernel) {
-    return kernel->frame->stream = hash_mix(kernel->frame->stream, 1);
+    return eval_next_draw(&kernel->frame->stream);
 }
 
 // A node draws by its output's name, so that rewriting the nodes around it changes nothing.
-static uint64_t stream_of(const Node *node, uint64_t outer) {
+uint64_t eval_stream_of(const Node *node, uint64_t outer) {
     const Value *first = node->output_count > 0 ? node->outputs[0] : NULL;
     return hash_mix(outer, first && first->name ? hash_string(first->name) : (uint64_t)node->id);
 }
@@ -326,7 +330,7 @@ Status eval_node(Builder *builder, const Node *node, const Tensor *const *inputs
                  const Tensor **outputs) {
     TRY(check_can_run(builder, node));
     int count = node->input_count;
-    Frame frame = {.stream = stream_of(node, 0),
+    Frame frame = {.stream = eval_stream_of(node, 0),
                    .no_buffers = node->op->eval && node->subgraph_count == 0};
     Slot *slots = NEW_ARRAY(builder->arena, Slot, count + node->output_count);
     for (int i = 0; i < count; i++)
@@ -444,7 +448,7 @@ static Status run_graph_nodes(GraphRun *run) {
     ArenaMark mark = arena_mark(&run->scratch);
     uint64_t stream = run->frame->stream;
     for (const Node *node = run->graph->first; node; node = node->next) {
-        run->frame->stream = stream_of(node, stream);
+        run->frame->stream = eval_stream_of(node, stream);
         Status status = run_graph_node(run, node);
         run->frame->stream = stream;
         if (status != STATUS_OK)

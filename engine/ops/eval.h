@@ -22,6 +22,10 @@ struct Kernel {
 Status kernel_result(Kernel *kernel, int index, Tensor **result);
 // A seed for random numbers. It differs from node to node and from call to call, and runs repeat.
 uint64_t kernel_draw(Kernel *kernel);
+// For drawing the same numbers elsewhere. A node's seeds come from a stream of its own. `outer` is
+// 0 in the main graph, and in a subgraph a seed that its owner draws for each run of it.
+uint64_t eval_stream_of(const Node *node, uint64_t outer);
+uint64_t eval_next_draw(uint64_t *stream);
 // Runs a subgraph of the kernel's node. Its outputs live in the builder's arena.
 Status kernel_run_subgraph(Kernel *kernel, const Graph *graph, const Tensor *const *inputs,
                            const Tensor **outputs);

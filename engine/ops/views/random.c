@@ -1,4 +1,6 @@
 // RandomUniform and RandomNormal, and Dropout, which expands to the first while training.
+#include "ops/views/random.h"
+
 #include "base/random.h"
 #include "ops/compose.h"
 #include "ops/eval.h"
@@ -16,14 +18,13 @@ static Status infer_random(Builder *builder, Node *node) {
     return infer_shape(builder, node->outputs[0], rank, dims);
 }
 
-static Status eval_random(Kernel *kernel) {
-    Tensor *result;
-    TRY(kernel_result(kernel, 0, &result));
-    const Attr *params = kernel->node->params;
+void random_fill(const Node *node, uint64_t draw, int64_t position, Tensor *result) {
+    const Attr *params = node->params;
     double first = params[RANDOM_LOW_OR_MEAN].real, second = params[RANDOM_HIGH_OR_SCALE].real;
-    Random random = {attr_hash(kernel_draw(kernel), params[RANDOM_SEED])};
+    Random random = {attr_hash(draw, params[RANDOM_SEED])};
+    random_skip(&random, (uint64_t)position * (node->op->id == OP_RANDOM_NORMAL ? 2 : 1));
     for (int64_t i = 0; i < result->count; i++) {
-        if (kernel->node->op->id == OP_RANDOM_NORMAL) {
+        if (node->op->id == OP_RANDOM_NORMAL) {
             tensor_set_float(result, i, first + second * random_normal(&random));
             continue;
         }
@@ -31,6 +32,12 @@ static Status eval_random(Kernel *kernel) {
         if (tensor_float(result, i) == second) // Rounding must not reach the open end.
             tensor_set_float(result, i, first);
     }
+}
+
+static Status eval_random(Kernel *kernel) {
+    Tensor *result;
+    TRY(kernel_result(kernel, 0, &result));
+    random_fill(kernel->node, kernel_draw(kernel), 0, result);
     return STATUS_OK;
 }
 

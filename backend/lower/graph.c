@@ -1,0 +1,174 @@
+// Lowering graphs, node by node in list order. This is where a node's variant counts: without one,
+// each result gets storage of its own; with one, it is a view of an operand or is written over it.
+#include "backend/lower/lower.h"
+
+#include "backend/lower/lowering.h"
+#include "ops/eval.h"
+
+// Unrolling stops here.
+enum { MAX_STEPS = 20000000 };
+
+static Status find_binding(Lowering *lowering, const Value *value, Binding **binding) {
+    Binding **slot = &lowering->values[value->id];
+    if (!*slot) {
+        const Tensor *tensor = value->constant ? value->constant : value->initial;
+        const char *name = value->name ? value->name : "constant";
+        if (!tensor)
+            return fail(lowering->error, STATUS_INVALID, "'%s' is read before it is computed",
+                        name);
+        *slot = bind_tensor(lowering, tensor, VARIABLE_CONSTANT, name);
+    }
+    *binding = *slot;
+    return STATUS_OK;
+}
+
+static Status find_bindings(Lowering *lowering, const Node *node, Binding **bindings) {
+    for (int i = 0; i < node->input_count; i++)
+        TRY(find_binding(lowering, node->inputs[i], &bindings[i]));
+    return STATUS_OK;
+}
+
+static Status overwrite_operand(Lowering *lowering, const Application *op, int first_step) {
+    Binding *target = op->inputs[op->node->variant->operand], *result = op->outputs[0];
+    if (!target->elements || !result->elements || target->dtype != result->dtype ||
+        target->elements->count != result->elements->count)
+        return fail(lowering->error, STATUS_INVALID,
+                    "%s overwrites an operand that is not of the result's type and size",
+                    op->node->variant->name);
+    bindings_unshare(lowering, op->node->output_count - 1, op->outputs + 1, first_step);
+    View *storage = expr_view(lowering, target->elements);
+    TRY(expr_write(lowering, result->elements, storage));
+    op->outputs[0] = binding_moved(lowering, result, storage);
+    return STATUS_OK;
+}
+
+static void keep_views(Lowering *lowering, const Application *op) {
+    for (int i = 0; i < op->node->output_count; i++) {
+        View *view = op->outputs[i]->elements ? binding_array(lowering, op->outputs[i]).view : NULL;
+        if (view && view->depth > MAX_VIEW_DEPTH)
+            op->outputs[i] = binding_copy(lowering, op->outputs[i]);
+    }
+}
+
+static Status lower_model_node(Lowering *lowering, const Node *node) {
+    if (node->op->id == OP_OPAQUE)
+        return fail(lowering->error, STATUS_UNSUPPORTED,
+                    "its op has no definition, so it cannot run");
+    int first_step = lowering->program->steps.count;
+    if (first_step > MAX_STEPS)
+        return fail(lowering->error, STATUS_UNSUPPORTED, "the program has over %d steps",
+                    MAX_STEPS);
+    Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, node->input_count);
+    Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, node->output_count);
+    Application op = {node, inputs, outputs};
+    TRY(find_bindings(lowering, node, inputs));
+    TRY(lower_node(lowering, &op));
+    if (!node->variant)
+        bindings_unshare(lowering, node->output_count, outputs, first_step);
+    else if (node->variant->modifies)
+        TRY(overwrite_operand(lowering, &op, first_step));
+    else
+        keep_views(lowering, &op);
+    for (int i = 0; i < node->output_count; i++)
+        lowering->values[node->outputs[i]->id] = outputs[i];
+    return STATUS_OK;
+}
+
+Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *inputs,
+                      Binding **outputs) {
+    for (int i = 0; i < graph->inputs.count; i++)
+        lowering->values[graph->inputs.items[i]->id] = inputs[i];
+    const Node *owner = lowering->node;
+    uint64_t stream = owner ? eval_next_draw(&lowering->stream) : 0;
+    for (const Node *node = graph->first; node; node = node->next) {
+        lowering->node = node;
+        lowering->stream = eval_stream_of(node, stream);
+        Status status = lower_model_node(lowering, node);
+        if (status != STATUS_OK)
+            return fail_at_node(lowering->error, status, node);
+    }
+    lowering->node = owner;
+    lowering->stream = stream;
+    return find_bindings(lowering, graph->results, outputs);
+}
+
+// ---- The main graph
+
+static Status bind_input(Lowering *lowering, const Value *input, const Tensor *given,
+                         Binding **binding) {
+    const Tensor *tensor = given ? given : input->initial;
+    const char *name = input->name ? input->name : "input";
+    if (!tensor)
+        return fail(lowering->error, STATUS_INVALID, "input '%s' has no value", name);
+    *binding = bind_tensor(lowering, tensor, VARIABLE_INPUT, name);
+    return STATUS_OK;
+}
+
+// Makes the tensor that the host reads a result into.
+static Status add_output(Lowering *lowering, Binding *binding, const Tensor **output) {
+    Tensor *tensor = NULL;
+    if (!binding->elements) {
+        const Tensor **items = NEW_ARRAY(lowering->arena, const Tensor *, binding->item_count);
+        for (int i = 0; i < binding->item_count; i++)
+            TRY(add_output(lowering, binding->items[i], &items[i]));
+        tensor = NEW(lowering->arena, Tensor);
+        *tensor =
+            (Tensor){.dtype = binding->dtype, .count = binding->item_count, .sequence = items};
+        *output = tensor;
+        return STATUS_OK;
+    }
+    TRY(lowering_check_dtype(lowering, binding->dtype));
+    View *view = expr_view(lowering, binding->elements);
+    place_anywhere(lowering, view);
+    if (!lowering->options->estimate)
+        TRY(tensor_new(lowering->arena, binding->dtype, binding->rank, binding->dims, &tensor,
+                       lowering->error));
+    PUSH(lowering->arena, lowering->program->outputs, (Stream){view, tensor ? tensor->data : NULL});
+    *output = tensor;
+    return STATUS_OK;
+}
+
+static Status lower_main_graph(Lowering *lowering, const Graph *graph, const Tensor *const *tensors,
+                               Lowered *lowered) {
+    Arena *arena = lowering->arena;
+    int output_count = graph->results->input_count;
+    lowering->program = program_new(arena, lowering->target);
+    lowering->values = NEW_ARRAY(arena, Binding *, graph->model->value_limit);
+    Binding **inputs = NEW_ARRAY(arena, Binding *, graph->inputs.count);
+    Binding **outputs = NEW_ARRAY(arena, Binding *, output_count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        TRY(bind_input(lowering, graph->inputs.items[i], tensors[i], &inputs[i]));
+    TRY(lower_subgraph(lowering, graph, inputs, outputs));
+    lowered->outputs = NEW_ARRAY(arena, const Tensor *, output_count);
+    for (int i = 0; i < output_count; i++) {
+        Status status = add_output(lowering, outputs[i], &lowered->outputs[i]);
+        if (status != STATUS_OK)
+            return fail_within(lowering->error, status, "output '%s'", graph->ports[i].name);
+    }
+    place_finish(lowering);
+    lowered->program = lowering->program;
+    lowered->copies = lowering->copies;
+    lowered->specialized = lowering->specialized;
+    return STATUS_OK;
+}
+
+Status lower_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
+                   const RunOptions *options, Lowered *lowered) {
+    Lowering start = {.builder = builder,
+                      .arena = builder->arena,
+                      .error = builder->error,
+                      .options = options,
+                      .target = options->target,
+                      .plans = {.arena = builder->arena}};
+    Lowering lowering = start;
+    Status status = lower_main_graph(&lowering, graph, inputs, lowered);
+    // Branches and loops on the tiles need shapes that are the same whichever way they go. Where
+    // they are not, the program is compiled for the way that these inputs take.
+    if (status != STATUS_OK && lowering.branches) {
+        lowering = start;
+        lowering.unrolls = true;
+        builder->status = STATUS_OK;
+        status = lower_main_graph(&lowering, graph, inputs, lowered);
+    }
+    return status == STATUS_UNDECIDED ? STATUS_UNSUPPORTED : status;
+}

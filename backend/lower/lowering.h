@@ -1,0 +1,201 @@
+// What the parts of lowering share.
+#pragma once
+
+#include "backend/lower/array.h"
+#include "backend/machine/cycles.h"
+#include "backend/machine/program.h"
+#include "backend/run.h"
+#include "base/checked.h"
+
+// No tensor, and no view that lowering makes of one, has more elements.
+#define MAX_LOWERED_ELEMENTS (INT64_C(1) << 40)
+// The share of a tile that the temporaries of one op are meant to stay within.
+#define TEMPORARY_SHARE 0.6
+
+typedef struct Binding Binding;
+typedef struct Unplaced Unplaced;
+
+typedef struct Lowering {
+    Builder *builder;
+    Arena *arena;
+    Error *error;
+    const RunOptions *options;
+    const Target *target;
+    Program *program;
+    Binding **values; // By the id of a value of the model.
+    const Node *node; // Of the model, that is being lowered.
+    int expansions;   // How deep in that node's definition.
+    VEC(Unplaced *) unplaced;
+    Table plans;
+    int next_tile; // For the next small constant.
+    int64_t copies;
+    bool unrolls;  // Control flow is decided now, from the inputs, and not on the tiles.
+    bool branches; // Some has been left to the tiles.
+    int loops;     // How many loops on the tiles enclose the node.
+    bool specialized;
+    uint64_t stream; // Seeds random draws as the reference evaluator does.
+} Lowering;
+
+// ---- place.c: storage, and getting elements to where they are wanted
+
+Variable *lowering_variable(Lowering *lowering, DType dtype, const Mapping *partition,
+                            const char *name);
+const Mapping *lowering_linear(Lowering *lowering, DType dtype, int64_t count);
+// What the host writes. It gets its tiles from its first consumer.
+View *view_from_host(Lowering *lowering, const Tensor *tensor, VariableKind kind, const char *name);
+// One constant element.
+View *view_of_number(Lowering *lowering, DType dtype, double value);
+// Whether place_as could choose the view's tiles.
+bool view_is_unplaced(Lowering *lowering, View *view);
+// Layout unwinding: stores what an unplaced view is made from so that the view itself is a variable
+// with this mapping. Returns that variable.
+Variable *place_as(Lowering *lowering, View *view, const Mapping *partition);
+// A view_columns whose result can be placed on its own, if the source has not been placed.
+View *place_columns(Lowering *lowering, View *source, int64_t rows, int64_t first, int64_t count);
+// Maps linearly whatever the view is made from that is still unplaced.
+void place_anywhere(Lowering *lowering, View *view);
+// Ends the program: places what is left, and adds the host's writes.
+void place_finish(Lowering *lowering);
+
+// A copy in new storage. It keeps the layout of a whole variable, and spreads anything else evenly.
+View *copy_of(Lowering *lowering, View *view);
+// A copy in a new variable with this mapping.
+Variable *copy_as(Lowering *lowering, View *view, const Mapping *partition);
+void copy_into(Lowering *lowering, View *source, View *destination);
+bool views_share_variable(Lowering *lowering, View *a, View *b);
+
+// What each vertex reads of a view.
+typedef struct Need {
+    View *view;
+    const Mapping *regions;
+} Need;
+
+typedef struct Superstep {
+    const char *name;
+    const Codelet *codelet;
+    const void *state;
+    Variable *outputs[2]; // The second may be NULL. Vertex i writes part i of each.
+    Need needs[MAX_FIELDS - 2];
+    int need_count;
+} Superstep;
+
+// Adds an exchange for the needs that are not in place, and then the compute set.
+void superstep_add(Lowering *lowering, const Superstep *superstep);
+// What the tiles of a grid need of a view that has some of its axes.
+Need grid_need(Lowering *lowering, View *view, const Grid *grid, int axis_count, const int *axes);
+// A new variable for a grid's results, and the row-major view of it.
+Variable *grid_variable(Lowering *lowering, DType dtype, const Grid *grid, const char *name,
+                        View **view);
+
+// ---- map.c: elementwise expressions, which stay unevaluated until something needs their elements
+
+typedef struct Expr Expr;
+struct Expr {
+    DType dtype;
+    int64_t count;
+    View *view;           // NULL until it has been computed.
+    const Tensor *scalar; // If not NULL, what every element is known to be.
+    const Op *op;
+    const Attr *params;
+    int operand_count;
+    Expr *operands[3]; // As long as this is.
+    int size;          // Bounds the ops and leaves that computing it takes.
+};
+
+Expr *expr_of(Lowering *lowering, View *view);
+Expr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count);
+Expr *expr_binary(Lowering *lowering, OpCode code, Expr *a, Expr *b);
+// Between float types.
+Expr *expr_rounded(Lowering *lowering, Expr *x, DType dtype);
+// The float16 that `x` has yet to widen, or else `x`.
+Expr *expr_unwidened(Expr *x);
+// Computes it, as one fused map, unless that has been done.
+View *expr_view(Lowering *lowering, Expr *expr);
+// Computes it over the elements of `target`.
+Status expr_write(Lowering *lowering, Expr *expr, View *target);
+
+// ---- binding.c: what a value of the graph has become
+
+struct Binding {
+    DType dtype;
+    int rank;
+    const int64_t *dims;
+    Expr *elements; // NULL for a sequence.
+    Binding **items;
+    int item_count;
+    // For working out the contents while compiling, where a shape or a trip count needs them.
+    const Tensor *known;
+    bool constant; // They do not depend on the inputs.
+    const Node *recipe;
+    Binding *const *ingredients;
+    int output_index;
+};
+
+Binding *bind_expr(Lowering *lowering, Expr *elements, int rank, const int64_t *dims);
+Binding *bind_array(Lowering *lowering, Array array);
+// A tensor or a sequence that the host writes.
+Binding *bind_tensor(Lowering *lowering, const Tensor *tensor, VariableKind kind, const char *name);
+Binding *bind_sequence(Lowering *lowering, DType dtype, int count, Binding **items);
+// The same value in other storage.
+Binding *binding_moved(Lowering *lowering, const Binding *binding, View *view);
+Array binding_array(Lowering *lowering, Binding *binding);
+// Evaluates it on the host. STATUS_UNDECIDED if it depends on control flow that the tiles decide.
+Status binding_contents(Lowering *lowering, Binding *binding, const Tensor **tensor);
+// The same for one integer or bool, which `name` describes if it is anything else.
+Status binding_scalar(Lowering *lowering, Binding *binding, const char *name, int64_t *value);
+// A copy, made now. A sequence needs none.
+Binding *binding_copy(Lowering *lowering, Binding *binding);
+// Copies each tensor, unless it is the only one of them in a variable made since `first_step`.
+void bindings_unshare(Lowering *lowering, int count, Binding **bindings, int first_step);
+
+// ---- One function for each family of ops
+
+// A node with its inputs lowered. For a primitive other than control flow and sequences, the node's
+// parameters are all known and its types all static, and no operand or result is empty unless it is
+// a view's operand.
+typedef struct Application {
+    const Node *node;
+    Binding *const *inputs;
+    Binding **outputs; // To be set.
+} Application;
+
+typedef Status OpLowering(Lowering *lowering, const Application *op);
+
+// graph.c. Inputs and outputs are in the graph's order.
+Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *inputs,
+                      Binding **outputs);
+// node.c: any node, a draft or not.
+OpLowering lower_node;
+// Gives a result the shape that was inferred for it.
+void bind_output(Lowering *lowering, const Application *op, int index, Expr *elements);
+Status lowering_check_dtype(Lowering *lowering, DType dtype);
+
+OpLowering lower_elementwise, lower_view, lower_reduce, lower_matmul;
+OpLowering lower_conv, lower_pool, lower_gather, lower_scatter;
+OpLowering lower_along_axis, lower_non_zero, lower_random;
+OpLowering lower_if, lower_loop, lower_scan, lower_sequence;
+
+typedef struct Reduction {
+    OpCode combine; // OP_ADD, OP_MUL, OP_MAX, OP_MIN or OP_BITWISE_OR.
+    bool squares;   // Each element first.
+    DType result;
+    int64_t outer, reduced, inner;
+} Reduction;
+
+// Reduces the middle axis of [outer, reduced, inner].
+View *lower_reduction(Lowering *lowering, View *x, Reduction reduction);
+
+typedef struct Matmul {
+    int64_t groups, m, k, n;
+    DType result;
+} Matmul;
+
+// [groups, m, k] x [groups, k, n].
+View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul);
+// sequence.c: a range of one axis, and tensors side by side along an axis that they have or gain.
+Status binding_take(Lowering *lowering, Binding *x, int64_t axis, int64_t start, int64_t count,
+                    bool keep_axis, Binding **part);
+Status bindings_join(Lowering *lowering, int count, Binding *const *items, int64_t axis,
+                     bool new_axis, Binding **joined);
+// The positions of a MaxPool's results.
+View *lower_pool_indices(Lowering *lowering, const Application *op);

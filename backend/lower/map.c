@@ -1,0 +1,334 @@
+// Elementwise ops. Those of one node's definition gather into an expression, which becomes a single
+// kernel when something needs its elements. The result takes the layout of one operand, and the
+// other operands are brought to it.
+#include "backend/lower/lowering.h"
+
+#include "ops/elementwise.h"
+
+enum {
+    MAX_LEAVES = MAX_FIELDS - 2,
+    MAX_FUSED = 2 * MAX_LEAVES, // Ops and leaves, where a leaf that needs a field counts twice.
+    CHUNK = 256,                // Elements that a register holds.
+};
+
+// ---- The kernel
+
+typedef enum SlotKind { SLOT_FIELD, SLOT_IMMEDIATE, SLOT_COMPUTED } SlotKind;
+
+// A leaf or an op. Operands come before their users, and the last slot is the result.
+typedef struct Slot {
+    SlotKind kind;
+    int element_bytes;
+    int step; // 0 if all its elements are the same.
+    int field;
+    uint64_t immediate;
+    ElementwiseLoop *loop;
+    int operand_count, operands[3], operand_steps[3];
+} Slot;
+
+typedef struct MapKernel {
+    MapCost cost;
+    int slot_count;
+    Slot slots[];
+} MapKernel;
+
+static int64_t map_vertex_cycles(const Vertex *vertex) {
+    return map_cycles(((const MapKernel *)vertex->state)->cost, vertex->counts[0]);
+}
+
+static Status run_map_vertex(const Vertex *vertex) {
+    const MapKernel *kernel = vertex->state;
+    uint64_t registers[MAX_FUSED][CHUNK];
+    const void *values[MAX_FUSED];
+    for (int64_t done = 0; done < vertex->counts[0]; done += CHUNK) {
+        for (int i = 0; i < kernel->slot_count; i++) {
+            const Slot *slot = &kernel->slots[i];
+            int64_t offset = done * slot->step * slot->element_bytes;
+            if (slot->kind != SLOT_COMPUTED) {
+                values[i] = slot->kind == SLOT_FIELD ? (char *)vertex->fields[slot->field] + offset
+                                                     : (const char *)&slot->immediate;
+                continue;
+            }
+            const void *operands[3];
+            for (int j = 0; j < slot->operand_count; j++)
+                operands[j] = values[slot->operands[j]];
+            void *out = i + 1 == kernel->slot_count ? (char *)vertex->fields[0] + offset
+                                                    : (char *)registers[i];
+            slot->loop(min_i64(CHUNK, vertex->counts[0] - done), out, operands,
+                       slot->operand_steps);
+            values[i] = out;
+        }
+    }
+    return STATUS_OK;
+}
+
+static const Codelet map_codelet = {map_vertex_cycles, run_map_vertex};
+
+// ---- Expressions
+
+Expr *expr_of(Lowering *lowering, View *view) {
+    Expr *expr = NEW(lowering->arena, Expr);
+    *expr = (Expr){.dtype = view->dtype, .count = view->count, .view = view};
+    return expr;
+}
+
+Expr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count) {
+    View *element = view_from_host(lowering, scalar, VARIABLE_CONSTANT, "constant");
+    Expr *expr = expr_of(lowering, view_repeated(lowering->arena, element, count));
+    expr->scalar = scalar;
+    return expr;
+}
+
+static int expr_size(const Expr *expr) {
+    return expr->scalar ? 1 : expr->view ? 2 : expr->size;
+}
+
+static Expr *expr_apply(Lowering *lowering, Expr expr) {
+    expr.count = expr.operands[0]->count;
+    expr.size = 1;
+    for (int i = 0; i < expr.operand_count; i++) {
+        int still_to_come = 2 * (expr.operand_count - 1 - i);
+        if (expr.size + expr_size(expr.operands[i]) + still_to_come > MAX_FUSED)
+            expr_view(lowering, expr.operands[i]);
+        expr.size += expr_size(expr.operands[i]);
+    }
+    return COPY_ARRAY(lowering->arena, Expr, &expr, 1);
+}
+
+Expr *expr_binary(Lowering *lowering, OpCode code, Expr *a, Expr *b) {
+    bool compares = code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL;
+    return expr_apply(lowering, (Expr){.dtype = compares ? DTYPE_BOOL : a->dtype,
+                                       .op = op_of(lowering->builder->ops, code),
+                                       .operand_count = 2,
+                                       .operands = {a, b}});
+}
+
+Expr *expr_rounded(Lowering *lowering, Expr *x, DType dtype) {
+    if (x->dtype == dtype)
+        return x;
+    Attr params[] = {[CAST_TO] = attr_dtype(dtype), [CAST_SATURATE] = attr_int(1)};
+    return expr_apply(lowering, (Expr){.dtype = dtype,
+                                       .op = op_of(lowering->builder->ops, OP_CAST),
+                                       .params = COPY_ARRAY(lowering->arena, Attr, params, 2),
+                                       .operand_count = 1,
+                                       .operands = {x}});
+}
+
+Expr *expr_unwidened(Expr *x) {
+    bool casts = !x->view && (x->op->id == OP_CHANGE_PRECISION || x->op->id == OP_CAST);
+    return casts && x->dtype == DTYPE_FLOAT32 && x->operands[0]->dtype == DTYPE_FLOAT16
+               ? x->operands[0]
+               : x;
+}
+
+// ---- Compiling one
+
+typedef struct Terms {
+    Expr *items[MAX_FUSED];
+    int count;
+} Terms;
+
+static int find_term(const Terms *terms, const Expr *expr) {
+    for (int i = 0; i < terms->count; i++)
+        if (terms->items[i] == expr)
+            return i;
+    return -1;
+}
+
+static void collect_terms(Terms *terms, Expr *expr) {
+    if (find_term(terms, expr) >= 0)
+        return;
+    for (int i = 0; !expr->view && i < expr->operand_count; i++)
+        collect_terms(terms, expr->operands[i]);
+    terms->items[terms->count++] = expr;
+}
+
+// The one element that a view repeats, or NULL.
+static View *repeated_element(Lowering *lowering, View *view) {
+    view = view_resolve(view);
+    if (view->kind != VIEW_STRIDED || view->rank != 1 || view->strides[0] != 0)
+        return NULL;
+    return view_columns(lowering->arena, view->source, 1, view->offset, 1);
+}
+
+// The operand whose fullest tile holds least, of those that are a whole variable; or NULL.
+static View *choose_layout(const Terms *terms) {
+    View *best = NULL;
+    int64_t least = INT64_MAX;
+    for (int i = 0; i < terms->count; i++) {
+        View *view = terms->items[i]->scalar ? NULL : terms->items[i]->view;
+        const Variable *whole = view ? view_whole_variable(view) : NULL;
+        if (whole && whole->mapping->widest < least && view->depth < MAX_VIEW_DEPTH / 4) {
+            best = view;
+            least = whole->mapping->widest;
+        }
+    }
+    return best;
+}
+
+static MapOp compile_op(const Terms *terms, const Expr *expr, Slot *slots, Slot *slot) {
+    MapOp op = {.code = expr->op->id, .from = expr->operands[0]->dtype, .to = expr->dtype};
+    DType dtypes[3];
+    slot->kind = SLOT_COMPUTED;
+    slot->operand_count = expr->operand_count;
+    for (int i = 0; i < expr->operand_count; i++) {
+        slot->operands[i] = find_term(terms, expr->operands[i]);
+        slot->operand_steps[i] = slots[slot->operands[i]].step;
+        dtypes[i] = expr->operands[i]->dtype;
+        bool again = i > 0 && slot->operands[i] == slot->operands[i - 1];
+        op.tensor_operands += slot->operand_steps[i] && !again;
+        op.has_scalar |= !slot->operand_steps[i];
+    }
+    op.from = op.code == OP_WHERE ? op.to : op.from;
+    slot->loop = elementwise_loop(expr->op, expr->params, dtypes);
+    return op;
+}
+
+static void compile_leaf(Lowering *lowering, const Expr *leaf, View *layout, Superstep *superstep,
+                         Slot *slot) {
+    if (leaf->scalar) {
+        *slot = (Slot){.kind = SLOT_IMMEDIATE};
+        memcpy(&slot->immediate, leaf->scalar->data, (size_t)dtype_size(leaf->dtype));
+        return;
+    }
+    const Mapping *tiles = superstep->outputs[0]->mapping;
+    View *element = repeated_element(lowering, leaf->view);
+    slot->step = !element;
+    slot->field = 1 + superstep->need_count;
+    superstep->needs[superstep->need_count++] =
+        element ? (Need){element, mapping_repeated(&lowering->program->mappings, tiles, 1)}
+                : (Need){view_arranged(lowering->arena, layout, leaf->view), tiles};
+}
+
+// `layout` is the view of `output` that the expression's elements go to.
+static void add_map(Lowering *lowering, const Terms *terms, View *layout, Variable *output) {
+    MapKernel *kernel =
+        arena_alloc(lowering->arena, 1, sizeof(MapKernel) + (size_t)terms->count * sizeof(Slot));
+    kernel->slot_count = terms->count;
+    Superstep superstep = {.codelet = &map_codelet, .state = kernel, .outputs = {output}};
+    Text name = {.arena = lowering->arena};
+    MapOp ops[MAX_FUSED];
+    int op_count = 0, bytes = output->element_bytes;
+    for (int i = 0; i < terms->count; i++) {
+        const Expr *term = terms->items[i];
+        Slot *slot = &kernel->slots[i];
+        *slot = (Slot){.element_bytes = dtype_size(term->dtype), .step = 1};
+        if (term->view) {
+            compile_leaf(lowering, term, layout, &superstep, slot);
+            bytes += slot->step * slot->element_bytes;
+        } else {
+            text_format(&name, "%s%s", op_count ? ", " : "map ", term->op->name);
+            ops[op_count++] = compile_op(terms, term, kernel->slots, slot);
+        }
+    }
+    kernel->cost = map_cost(op_count, ops, bytes);
+    superstep.name = text_string(&name);
+    superstep_add(lowering, &superstep);
+}
+
+// The operand that takes the most bytes sets the grain, so that no tile gets too much of it.
+static const Mapping *even_mapping(Lowering *lowering, const Terms *terms) {
+    const Expr *widest = terms->items[terms->count - 1];
+    for (int i = 0; i < terms->count; i++)
+        if (dtype_size(terms->items[i]->dtype) > dtype_size(widest->dtype))
+            widest = terms->items[i];
+    return lowering_linear(lowering, widest->dtype, widest->count);
+}
+
+View *expr_view(Lowering *lowering, Expr *expr) {
+    if (expr->view)
+        return expr->view;
+    Terms terms = {0};
+    collect_terms(&terms, expr);
+    View *layout = choose_layout(&terms);
+    const Mapping *mapping =
+        layout ? view_whole_variable(layout)->mapping : even_mapping(lowering, &terms);
+    const char *name = lowering->node ? node_label(lowering->node) : "result";
+    Variable *output = lowering_variable(lowering, expr->dtype, mapping, name);
+    View *view = view_of_variable(lowering->arena, output);
+    view = layout ? view_rebased(lowering->arena, layout, view) : view;
+    add_map(lowering, &terms, view, output);
+    return expr->view = view;
+}
+
+// All the tiles compute at once, so an element may be read only by the vertex that overwrites it.
+static Status check_overlap(Lowering *lowering, const Terms *terms, View *target) {
+    Arena scratch = {0};
+    bool clash = false;
+    for (int i = 0; i < terms->count && !clash; i++) {
+        View *view = terms->items[i]->view;
+        if (!view || view == target || !views_share_variable(lowering, view, target))
+            continue;
+        place_anywhere(lowering, view);
+        clash = !views_coincide(view, target) && views_overlap(&scratch, target, view);
+    }
+    arena_free(&scratch);
+    if (clash)
+        return fail(lowering->error, STATUS_INVALID,
+                    "it cannot run in place: it reads elements of its target at other positions "
+                    "than those that it writes");
+    return STATUS_OK;
+}
+
+Status expr_write(Lowering *lowering, Expr *expr, View *target) {
+    if (expr->view) {
+        copy_into(lowering, expr->view, target);
+        return STATUS_OK;
+    }
+    Terms terms = {0};
+    collect_terms(&terms, expr);
+    View *layout = choose_layout(&terms);
+    if (layout && view_is_unplaced(lowering, target))
+        place_as(lowering, view_arranged(lowering->arena, layout, target),
+                 view_whole_variable(layout)->mapping);
+    place_anywhere(lowering, target);
+    TRY(check_overlap(lowering, &terms, target));
+    Variable *whole = view_whole_variable(target);
+    if (whole)
+        add_map(lowering, &terms, target, whole);
+    else
+        copy_into(lowering, expr_view(lowering, expr), target);
+    return STATUS_OK;
+}
+
+// ---- Nodes
+
+static Expr *broadcast_operand(Lowering *lowering, Binding *operand, Type result) {
+    int64_t dims[MAX_RANK], count = type_static_count(result);
+    if (operand->elements->count == count)
+        return operand->elements;
+    if (operand->elements->scalar)
+        return expr_filled(lowering, operand->elements->scalar, count);
+    type_static_shape(result, dims);
+    Array array = binding_array(lowering, operand);
+    return expr_of(lowering, array_broadcast(lowering->arena, array, result.rank, dims).view);
+}
+
+static bool is_one(const Expr *expr) {
+    return expr->scalar && tensor_float(expr->scalar, 0) == 1;
+}
+
+Status lower_elementwise(Lowering *lowering, const Application *op) {
+    const Node *node = op->node;
+    Type type = node->outputs[0]->type;
+    Expr expr = {.dtype = type.dtype, .op = node->op, .params = node->params};
+    bool variadic = node->op->id == OP_MAX || node->op->id == OP_MIN;
+    Expr *result = broadcast_operand(lowering, op->inputs[0], type);
+    expr.operands[expr.operand_count++] = result;
+    for (int i = 1; i < node->operand_count; i++) {
+        Expr *operand = broadcast_operand(lowering, op->inputs[i], type);
+        if (variadic)
+            result = expr_binary(lowering, node->op->id, result, operand);
+        else
+            expr.operands[expr.operand_count++] = operand;
+    }
+    // A definition multiplies by its scale even when that is 1, as Gemm's usually is. A kernel
+    // would not. In the model itself such a Mul stays: removing it is a rule's work.
+    bool scales = node->op->id == OP_MUL && lowering->expansions > 0;
+    if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
+        result = expr.operands[is_one(expr.operands[0])];
+    else if (!variadic)
+        result = expr_apply(lowering, expr);
+    bind_output(lowering, op, 0, result);
+    return STATUS_OK;
+}

@@ -1,0 +1,275 @@
+// Matrix products. A planner cuts the work over the tiles along all four axes; each tile receives
+// its blocks of the operands and makes partial sums, which are then reduced if `k` was cut.
+#include "backend/lower/lowering.h"
+
+#include "ops/numeric/cast.h"
+#include "ops/numeric/gemm.h"
+
+// With `k` first, the partials are a plain matrix that has a row for each block of it.
+enum { K, GROUPS, M, N };
+
+typedef struct Problem {
+    int64_t extent[GRID_AXES];
+    DType dtype, partials;
+    bool placeable[2]; // Whether each operand can still be stored where the plan wants it.
+} Problem;
+
+typedef struct Plan {
+    Problem problem;
+    Grid grid;
+    int64_t pass; // How much of `k` the tiles take in at a time, if it is not cut over them.
+    int64_t cycles;
+    int64_t excess; // Bytes of a tile beyond the budget.
+} Plan;
+
+// ---- The kernel
+
+typedef struct Partials {
+    const Target *target;
+    Grid grid;
+    DType dtype, partials;
+    Multiplier multiplier;
+    bool accumulates;
+} Partials;
+
+static int64_t partials_vertex_cycles(const Vertex *vertex) {
+    const Partials *kernel = vertex->state;
+    int64_t start[GRID_AXES], size[GRID_AXES];
+    grid_block(&kernel->grid, vertex->index, start, size);
+    return product_cycles(kernel->target, kernel->dtype, kernel->partials, size[GROUPS], size[M],
+                          size[K], size[N]);
+}
+
+// The fields are the partials and the two operands. The host has no float16 arithmetic, so it
+// multiplies widened copies, which gives the same products.
+static Status run_partials_vertex(const Vertex *vertex) {
+    const Partials *kernel = vertex->state;
+    int64_t start[GRID_AXES], size[GRID_AXES];
+    grid_block(&kernel->grid, vertex->index, start, size);
+    DType wide = kernel->multiplier.dtype;
+    void *data[3];
+    for (int i = 0; i < COUNT_OF(data); i++) {
+        DType stored = i == 0 ? kernel->partials : kernel->dtype;
+        data[i] = stored == wide
+                      ? vertex->fields[i]
+                      : arena_try(vertex->stack, (size_t)(vertex->counts[i] * dtype_size(wide)));
+        if (!data[i])
+            return fail(vertex->error, STATUS_UNSUPPORTED, "there is no memory for its operands");
+        if (stored != wide && (i > 0 || kernel->accumulates))
+            cast_elements(vertex->counts[i], wide, data[i], stored, vertex->fields[i], 1);
+    }
+    for (int64_t group = 0; group < size[GROUPS]; group++)
+        multiply(kernel->multiplier,
+                 (Product){.m = size[M],
+                           .n = size[N],
+                           .k = size[K],
+                           .a = element_at(data[1], wide, group * size[M] * size[K]),
+                           .b = element_at(data[2], wide, group * size[K] * size[N]),
+                           .c = element_slot(data[0], wide, group * size[M] * size[N]),
+                           .a_stride = size[K],
+                           .accumulate = kernel->accumulates});
+    if (kernel->partials != wide)
+        cast_elements(vertex->counts[0], kernel->partials, vertex->fields[0], wide, data[0], 1);
+    return STATUS_OK;
+}
+
+static const Codelet partials_codelet = {partials_vertex_cycles, run_partials_vertex};
+
+// ---- Planning
+
+// Cycles for a tile to receive its block of an operand that `sharers` tiles want, and that are
+// neighbours if `adjacent`.
+static int64_t receive_cycles(const Target *target, int64_t bytes, int64_t sharers, bool adjacent,
+                              bool placeable) {
+    if (sharers == 1 && placeable)
+        return 0;
+    return ceil_div(bytes,
+                    (int64_t)target->exchange_bytes * (adjacent && sharers % 2 == 0 ? 2 : 1));
+}
+
+static void price(const Target *target, Plan *plan) {
+    const Problem *problem = &plan->problem;
+    const Grid *grid = &plan->grid;
+    const int64_t *block = grid->block;
+    int64_t budget = (int64_t)(TEMPORARY_SHARE * (double)target->tile_bytes);
+    int64_t rows = block[GROUPS] * block[M] * dtype_size(problem->dtype);
+    int64_t columns = block[GROUPS] * block[N] * dtype_size(problem->dtype);
+    int64_t results = block[GROUPS] * block[M] * block[N];
+    int64_t partial_bytes = results * dtype_size(problem->partials);
+    bool cut = block[K] < grid->extent[K];
+    int64_t grain = max_i64(1, matrix_unit(target, problem->dtype, problem->partials).inputs);
+    int64_t room = max_i64(1, (budget - partial_bytes) / (rows + columns) / grain) * grain;
+    int64_t passes = cut || room >= block[K] ? 1 : ceil_div(block[K], room);
+    plan->pass = min_i64(block[K], grain * ceil_div(ceil_div(block[K], passes), grain));
+    plan->excess = max_i64(
+        0, max_i64(plan->pass * (rows + columns) + partial_bytes, cut ? 2 * partial_bytes : 0) -
+               budget);
+    int64_t across = grid_splits(grid, N), down = grid_splits(grid, M);
+    int64_t exchange = receive_cycles(target, plan->pass * rows, across, true,
+                                      problem->placeable[0] && passes == 1) +
+                       receive_cycles(target, plan->pass * columns, down, across == 1,
+                                      problem->placeable[1] && passes == 1);
+    plan->cycles = passes * ((exchange ? target->sync_cycles : 0) + exchange + COMPUTE_SET_CYCLES +
+                             product_cycles(target, problem->dtype, problem->partials,
+                                            block[GROUPS], block[M], plan->pass, block[N]));
+    // Results that are not reduced stay where they are, and whatever follows works on them there.
+    plan->cycles += cut ? target->sync_cycles + COMPUTE_SET_CYCLES + scalar_loop_cycles(1, 10) +
+                              partial_bytes / target->exchange_bytes + partial_bytes / VECTOR_BYTES
+                        : results / 2;
+}
+
+static void consider(const Target *target, Plan *candidate, Plan *best) {
+    price(target, candidate);
+    if (candidate->excess < best->excess ||
+        (candidate->excess == best->excess && candidate->cycles < best->cycles))
+        *best = *candidate;
+}
+
+// Tries every block size for `axis` and the axes after it that needs no more than `tiles`. The rows
+// take the tiles that are left: all of them, or as few as give every worker the same share.
+static void search(const Target *target, Plan *candidate, int axis, int64_t tiles, Plan *best) {
+    Grid *grid = &candidate->grid;
+    if (axis == GRID_AXES) {
+        int64_t fewest = ceil_div(grid->extent[M], tiles);
+        grid->block[M] = min_i64(grid->extent[M], WORKERS * ceil_div(fewest, WORKERS));
+        consider(target, candidate, best);
+        grid->block[M] = fewest;
+        consider(target, candidate, best);
+        return;
+    }
+    int64_t grain = axis == GROUPS ? 1 : VECTOR_BYTES / dtype_size(candidate->problem.dtype);
+    if (axis == K)
+        grain = max_i64(grain, matrix_unit(target, candidate->problem.dtype, DTYPE_FLOAT32).inputs);
+    for (int64_t block = grid->extent[axis]; block && ceil_div(grid->extent[axis], block) <= tiles;
+         block = next_smaller_block(grid->extent[axis], block, grain)) {
+        grid->block[axis] = block;
+        search(target, candidate, axis == GROUPS ? N : axis + 1, tiles / grid_splits(grid, axis),
+               best);
+    }
+}
+
+static bool solves(const void *item, const void *key) {
+    const Problem *a = &((const Plan *)item)->problem, *b = key;
+    return memcmp(a->extent, b->extent, sizeof a->extent) == 0 && a->dtype == b->dtype &&
+           a->placeable[0] == b->placeable[0] && a->placeable[1] == b->placeable[1];
+}
+
+// The fastest plan within the budget, or else the one that is least over it.
+static const Plan *find_plan(Lowering *lowering, Problem problem) {
+    uint64_t hash = hash_bytes(problem.dtype, problem.extent, sizeof problem.extent);
+    Plan *best = table_find(&lowering->plans, hash, solves, &problem);
+    if (best)
+        return best;
+    best = NEW(lowering->arena, Plan);
+    best->excess = INT64_MAX;
+    Plan candidate = {.problem = problem};
+    memcpy(candidate.grid.extent, problem.extent, sizeof problem.extent);
+    search(lowering->target, &candidate, K, lowering->target->tiles, best);
+    table_add(&lowering->plans, hash, best);
+    return best;
+}
+
+// ---- Emitting
+
+static const int left_axes[] = {GROUPS, M, K}, right_axes[] = {GROUPS, K, N};
+
+// Over several passes no one need covers an operand, so it is laid out for all of them first.
+static void place_for_passes(Lowering *lowering, const Plan *plan, View *operand, const int *axes) {
+    int64_t dims[3], block[3];
+    for (int i = 0; i < 3; i++) {
+        dims[i] = plan->grid.extent[axes[i]];
+        block[i] = axes[i] == K ? plan->pass : plan->grid.block[axes[i]];
+    }
+    if (view_is_unplaced(lowering, operand))
+        place_as(lowering, view_blocked(lowering->arena, operand, 3, dims, block),
+                 lowering_linear(lowering, operand->dtype, operand->count));
+}
+
+static void add_passes(Lowering *lowering, const Plan *plan, View *a, View *b, Variable *partials) {
+    const int64_t *extent = plan->grid.extent;
+    int64_t pass = plan->pass < plan->grid.block[K] ? plan->pass : extent[K];
+    if (pass < extent[K]) {
+        place_for_passes(lowering, plan, a, left_axes);
+        place_for_passes(lowering, plan, b, right_axes);
+    }
+    double work = (double)a->count * (double)extent[N];
+    Multiplier multiplier = multiplier_for(a->dtype, lowering->options->estimate ? 0 : work);
+    for (int64_t done = 0; done < extent[K]; done += pass) {
+        Partials *kernel = NEW(lowering->arena, Partials);
+        *kernel = (Partials){lowering->target, plan->grid, a->dtype,
+                             partials->dtype,  multiplier, done > 0};
+        int64_t count = min_i64(pass, extent[K] - done);
+        kernel->grid.extent[K] = count;
+        View *left = view_columns(lowering->arena, a, extent[GROUPS] * extent[M], done, count);
+        View *right =
+            view_columns(lowering->arena, b, extent[GROUPS], done * extent[N], count * extent[N]);
+        Superstep superstep = {"multiply", &partials_codelet, kernel, {partials}, .need_count = 2};
+        superstep.needs[0] = grid_need(lowering, left, &kernel->grid, 3, left_axes);
+        superstep.needs[1] = grid_need(lowering, right, &kernel->grid, 3, right_axes);
+        superstep_add(lowering, &superstep);
+    }
+}
+
+View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
+    bool widens = a->dtype == DTYPE_FLOAT16 && !lowering->options->half_partials;
+    Problem problem = {{[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
+                       a->dtype,
+                       widens ? DTYPE_FLOAT32 : a->dtype,
+                       {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
+    const Plan *plan = find_plan(lowering, problem);
+    Grid blocks = grid_partials(&plan->grid, K);
+    int64_t cuts = blocks.extent[K];
+    View *sums;
+    Variable *partials = grid_variable(lowering, problem.partials, &blocks,
+                                       cuts > 1 ? "partials" : node_label(lowering->node), &sums);
+    add_passes(lowering, plan, a, b, partials);
+    if (cuts == 1)
+        return expr_view(lowering, expr_rounded(lowering, expr_of(lowering, sums), matmul.result));
+    Reduction reduction = {OP_ADD, false, matmul.result, 1, cuts, sums->count / cuts};
+    sums = lower_reduction(lowering, view_of_variable(lowering->arena, partials), reduction);
+    return view_unblocked(lowering->arena, sums, 3, &blocks.extent[GROUPS], &blocks.block[GROUPS]);
+}
+
+// ---- Nodes
+
+// An operand with the result's batch axes.
+static View *with_batch(Lowering *lowering, Array x, const int64_t *batch, int batch_rank) {
+    int64_t dims[MAX_VIEW_RANK];
+    int own = (int)min_i64(x.rank, 2);
+    for (int axis = 0; axis < batch_rank + own; axis++)
+        dims[axis] = axis < batch_rank ? batch[axis] : x.dims[x.rank - own + axis - batch_rank];
+    return array_broadcast(lowering->arena, x, batch_rank + own, dims).view;
+}
+
+Status lower_matmul(Lowering *lowering, const Application *op) {
+    // Operands that are widened only to be multiplied go into the matrix unit as they are.
+    Expr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
+    bool narrow =
+        expr_unwidened(operands[0]) != operands[0] && expr_unwidened(operands[1]) != operands[1];
+    Array x[2];
+    for (int i = 0; i < 2; i++)
+        x[i] = (Array){expr_view(lowering, narrow ? expr_unwidened(operands[i]) : operands[i]),
+                       op->inputs[i]->rank, op->inputs[i]->dims};
+    Type type = op->node->outputs[0]->type;
+    int64_t dims[MAX_RANK];
+    type_static_shape(type, dims);
+    int batch_rank = type.rank - (x[0].rank > 1) - (x[1].rank > 1);
+    Matmul matmul = {.groups = dims_product(dims, 0, batch_rank),
+                     .m = x[0].rank > 1 ? x[0].dims[x[0].rank - 2] : 1,
+                     .k = x[0].dims[x[0].rank - 1],
+                     .n = x[1].rank > 1 ? x[1].dims[x[1].rank - 1] : 1,
+                     .result = type.dtype};
+    if ((double)type_static_count(type) * (double)matmul.k > 0x1p56)
+        return fail(lowering->error, STATUS_UNSUPPORTED, "the product is too large to lay out");
+    View *a = x[0].view, *b = x[1].view;
+    if (b->count == matmul.k * matmul.n) {
+        // Matrices that share their right operand are one taller matrix.
+        matmul.m *= matmul.groups;
+        matmul.groups = 1;
+    } else {
+        a = with_batch(lowering, x[0], dims, batch_rank);
+        b = with_batch(lowering, x[1], dims, batch_rank);
+    }
+    bind_output(lowering, op, 0, expr_of(lowering, lower_product(lowering, a, b, matmul)));
+    return STATUS_OK;
+}

@@ -1,0 +1,268 @@
+// Lowering one node: it is rebuilt over the actual shapes, and then either expanded into its
+// definition or handed to the function for its primitive.
+#include "backend/lower/lowering.h"
+
+#include "ir/order.h"
+#include "ops/eval.h"
+
+// The most elements of a constant that a definition computes, for it to be folded.
+enum { MAX_FOLDED = 64 };
+// The most elements of an operand whose contents a definition is shown, if it has to see them.
+enum { MAX_REVEALED = 1 << 16 };
+
+Status lowering_check_dtype(Lowering *lowering, DType dtype) {
+    if (dtype_in(dtype, lowering->target->dtypes))
+        return STATUS_OK;
+    return fail(lowering->error, STATUS_UNSUPPORTED,
+                "%s has no %s; --target reference runs any type", lowering->target->name,
+                dtype_size(dtype) ? dtype_name(dtype) : "such type");
+}
+
+void bind_output(Lowering *lowering, const Application *op, int index, Expr *elements) {
+    int64_t dims[MAX_RANK];
+    Type type = op->node->outputs[index]->type;
+    type_static_shape(type, dims);
+    op->outputs[index] = bind_expr(lowering, elements, type.rank, dims);
+}
+
+// Rebuilds the node with static types and known parameters. With `reveals`, small operands become
+// constants too.
+static Status specialize(Lowering *lowering, const Application *op, bool reveals, Node **node) {
+    Builder *builder = lowering->builder;
+    Value **inputs = NEW_ARRAY(lowering->arena, Value *, op->node->input_count);
+    for (int i = 0; i < op->node->input_count; i++) {
+        Binding *input = op->inputs[i];
+        if (!input->elements)
+            return fail(lowering->error, STATUS_INVALID, "it takes tensors, not sequences");
+        const Tensor *contents = input->constant ? input->known : NULL;
+        if (i >= op->node->operand_count || (reveals && input->elements->count <= MAX_REVEALED))
+            TRY(binding_contents(lowering, input, &contents));
+        inputs[i] = contents
+                        ? build_constant(builder, contents)
+                        : build_placeholder(builder, type_of_shape(lowering->arena, input->dtype,
+                                                                   input->rank, input->dims));
+    }
+    return rebuild_node(builder, op->node, inputs, node);
+}
+
+// ---- Definitions
+
+static Binding *draft_binding(Lowering *lowering, Table *bindings, const Value *draft) {
+    void **slot = pointer_slot(bindings, draft);
+    if (!*slot)
+        *slot = bind_tensor(lowering, draft->constant, VARIABLE_CONSTANT, "constant");
+    return *slot;
+}
+
+static Status lower_drafts(Lowering *lowering, const Application *op, ValueList results) {
+    Table bindings = {.arena = lowering->arena};
+    for (int i = 0; i < op->node->operand_count; i++)
+        *pointer_slot(&bindings, op->node->inputs[i]) = op->inputs[i];
+    NodeVec drafts = {0};
+    draft_collect_nodes(results, lowering->arena, &drafts);
+    for (int n = 0; n < drafts.count; n++) {
+        const Node *draft = drafts.items[n];
+        Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, draft->input_count);
+        Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, draft->output_count);
+        for (int i = 0; i < draft->input_count; i++)
+            inputs[i] = draft_binding(lowering, &bindings, draft->inputs[i]);
+        TRY(lower_node(lowering, &(Application){draft, inputs, outputs}));
+        for (int i = 0; i < draft->output_count; i++)
+            *pointer_slot(&bindings, draft->outputs[i]) = outputs[i];
+    }
+    for (int i = 0; i < op->node->output_count; i++)
+        op->outputs[i] = draft_binding(lowering, &bindings, results.items[i]);
+    return STATUS_OK;
+}
+
+static Status lower_by_definition(Lowering *lowering, const Application *op) {
+    Node *node;
+    ValueList results;
+    TRY(specialize(lowering, op, false, &node));
+    Status status = expand_node(lowering->builder, node, &results);
+    if (status == STATUS_UNDECIDED) {
+        TRY(specialize(lowering, op, true, &node));
+        status = expand_node(lowering->builder, node, &results);
+    }
+    TRY(status);
+    if (results.count < node->output_count)
+        return fail(lowering->error, STATUS_UNSUPPORTED, "its definition has %d outputs, not %d",
+                    results.count, node->output_count);
+    lowering->expansions++;
+    status = lower_drafts(lowering, &(Application){node, op->inputs, op->outputs}, results);
+    lowering->expansions--;
+    return status;
+}
+
+// ---- Primitives
+
+// For results that are settled when the shapes are: they become constants.
+static Status lower_by_evaluating(Lowering *lowering, const Application *op) {
+    const Node *node = op->node;
+    const Tensor **inputs = NEW_ARRAY(lowering->arena, const Tensor *, node->input_count);
+    const Tensor **outputs = NEW_ARRAY(lowering->arena, const Tensor *, node->output_count);
+    for (int i = 0; i < node->input_count; i++)
+        TRY(binding_contents(lowering, op->inputs[i], &inputs[i]));
+    TRY(eval_node(lowering->builder, node, inputs, outputs));
+    for (int i = 0; i < node->output_count; i++)
+        op->outputs[i] = bind_tensor(lowering, outputs[i], VARIABLE_CONSTANT, "constant");
+    return STATUS_OK;
+}
+
+static Status lower_shape(Lowering *lowering, const Application *op) {
+    Dim elements[MAX_TRACKED_ELEMENTS];
+    int64_t sizes[MAX_TRACKED_ELEMENTS];
+    int count = value_elements(op->node->outputs[0], elements);
+    for (int i = 0; i < count; i++)
+        sizes[i] = elements[i].value;
+    const Tensor *shape = tensor_of_ints(lowering->arena, count < 0 ? 0 : count, sizes);
+    op->outputs[0] = bind_tensor(lowering, shape, VARIABLE_CONSTANT, "shape");
+    return STATUS_OK;
+}
+
+static Status lower_empty(Lowering *lowering, const Application *op) {
+    for (int i = 0; i < op->node->output_count; i++) {
+        View *view = view_empty(lowering->arena, op->node->outputs[i]->type.dtype);
+        bind_output(lowering, op, i, expr_of(lowering, view));
+    }
+    return STATUS_OK;
+}
+
+static Status lower_unchanged(Lowering *lowering, const Application *op) {
+    bind_output(lowering, op, 0, op->inputs[0]->elements);
+    return STATUS_OK;
+}
+
+static Status lower_unknown(Lowering *lowering, const Application *op) {
+    return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering", op->node->op->name);
+}
+
+static OpLowering *lowering_of_primitive(const Op *op) {
+    if (op->flags & OP_ELEMENTWISE && op->id < OP_IDENTITY)
+        return lower_elementwise;
+    switch (op->id) {
+    case OP_IDENTITY:
+    case OP_DETACH:
+    case OP_RESHAPE:
+        return lower_unchanged;
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_REVERSE:
+    case OP_EXPAND:
+    case OP_PAD:
+    case OP_CONCAT:
+        return lower_view;
+    case OP_GATHER:
+    case OP_GATHER_ELEMENTS:
+    case OP_GATHER_ND:
+        return lower_gather;
+    case OP_SCATTER_ELEMENTS:
+    case OP_SCATTER_ND:
+        return lower_scatter;
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_PROD:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
+        return lower_reduce;
+    case OP_ARG_MAX:
+    case OP_ARG_MIN:
+    case OP_TOP_K:
+    case OP_CUM_SUM:
+        return lower_along_axis;
+    case OP_MATMUL:
+        return lower_matmul;
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+        return lower_conv;
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+        return lower_pool;
+    case OP_SHAPE:
+        return lower_shape;
+    case OP_RANGE:
+        return lower_by_evaluating;
+    case OP_NON_ZERO:
+        return lower_non_zero;
+    case OP_RANDOM_UNIFORM:
+    case OP_RANDOM_NORMAL:
+        return lower_random;
+    default:
+        return lower_unknown;
+    }
+}
+
+// The usual function, unless the sizes leave no work for the tiles.
+static OpLowering *choose_lowering(const Lowering *lowering, const Application *op) {
+    const Node *node = op->node;
+    OpLowering *usual = lowering_of_primitive(node->op);
+    int64_t count = type_static_count(node->outputs[0]->type);
+    if (count == 0)
+        return lower_empty;
+    if (usual == lower_shape || usual == lower_random)
+        return usual;
+    bool folds = lowering->expansions > 0 && count > 0 && count <= MAX_FOLDED &&
+                 usual != lower_view && usual != lower_unchanged;
+    for (int i = 0; i < node->operand_count; i++) {
+        folds &= op->inputs[i]->constant;
+        if (op->inputs[i]->elements->count == 0 && usual != lower_view)
+            return usual == lower_scatter && i > 0 ? lower_unchanged : lower_by_evaluating;
+    }
+    return folds ? lower_by_evaluating : usual;
+}
+
+static Status check_types(Lowering *lowering, const Node *node) {
+    for (int i = 0; i < node->operand_count && !(node->op->flags & OP_READS_SHAPE); i++)
+        TRY(lowering_check_dtype(lowering, node->inputs[i]->type.dtype));
+    for (int i = 0; i < node->output_count; i++) {
+        Type type = node->outputs[i]->type;
+        TRY(lowering_check_dtype(lowering, type.dtype));
+        if (type_static_count(type) > MAX_LOWERED_ELEMENTS)
+            return fail(lowering->error, STATUS_UNSUPPORTED,
+                        "its result, %s, is too large to lay out",
+                        type_string(lowering->arena, type));
+        if (!type_static_shape(type, NULL) && node->op->id != OP_RANGE &&
+            node->op->id != OP_NON_ZERO)
+            return fail(lowering->error, STATUS_UNSUPPORTED,
+                        "the shape of its result is not known");
+    }
+    return STATUS_OK;
+}
+
+static Status lower_primitive(Lowering *lowering, const Application *given) {
+    Node *node;
+    TRY(specialize(lowering, given, false, &node));
+    Application op = {node, given->inputs, given->outputs};
+    OpLowering *lower = choose_lowering(lowering, &op);
+    if (lower != lower_by_evaluating)
+        TRY(check_types(lowering, node));
+    TRY(lower(lowering, &op));
+    for (int i = 0; i < node->output_count && !(node->op->flags & OP_RANDOM); i++) {
+        Binding *output = op.outputs[i];
+        if (output->known)
+            continue;
+        output->recipe = node;
+        output->ingredients = op.inputs;
+        output->output_index = i;
+        output->constant = true;
+        for (int j = 0; j < given->node->input_count; j++)
+            output->constant &= op.inputs[j]->constant;
+    }
+    return STATUS_OK;
+}
+
+Status lower_node(Lowering *lowering, const Application *op) {
+    int code = op->node->op->id;
+    if (code == OP_IDENTITY && !op->inputs[0]->elements) {
+        op->outputs[0] = op->inputs[0];
+        return STATUS_OK;
+    }
+    if (code == OP_IF)
+        return lower_if(lowering, op);
+    if (code == OP_LOOP)
+        return lower_loop(lowering, op);
+    if (code == OP_SCAN)
+        return lower_scan(lowering, op);
+    if (code >= OP_SEQUENCE_EMPTY && code <= OP_CONCAT_FROM_SEQUENCE)
+        return lower_sequence(lowering, op);
+    return op->node->op->expand ? lower_by_definition(lowering, op) : lower_primitive(lowering, op);
+}

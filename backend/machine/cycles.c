@@ -1,0 +1,170 @@
+// The cycle formulas. They follow the estimates that poplibs gives for its kernels, where it has
+// one; docs/simulator.md lists them. Workers take turns, so a worker cycle is WORKERS tile cycles.
+#include "backend/machine/cycles.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#include "base/checked.h"
+
+// ---- Elementwise
+
+// Worker cycles for one pass of a loop, loads and stores included, and the elements that it does.
+typedef struct Rate {
+    int cycles, elements;
+} Rate;
+
+enum { FLOAT32, FLOAT16, INT32, INT64, RATE_COLUMNS };
+
+typedef struct RateRow {
+    OpCode first, last;
+    Rate rates[RATE_COLUMNS];
+} RateRow;
+
+// The first row that has an op counts. Ops with no published rate are priced like a relative.
+static const RateRow rate_rows[] = {
+    {OP_ADD, OP_SUB, {{3, 2}, {3, 4}, {7, 1}, {11, 1}}},
+    {OP_MUL, OP_MUL, {{3, 2}, {3, 4}, {7, 1}, {30, 1}}},
+    {OP_DIV, OP_DIV, {{10, 2}, {21, 4}, {277, 1}, {130, 1}}},
+    {OP_MOD, OP_MOD, {{133, 2}, {300, 4}, {292, 1}, {166, 1}}},
+    {OP_MAX, OP_MIN, {{3, 2}, {4, 4}, {7, 1}, {15, 1}}},
+    {OP_POW, OP_POW, {{312, 1}, {325, 1}, {32, 1}, {120, 1}}},
+    {OP_EQUAL, OP_GREATER_OR_EQUAL, {{14, 4}, {9, 4}, {22, 4}, {48, 4}}},
+    {OP_IS_NAN, OP_IS_NAN, {{14, 4}, {9, 4}}},
+    {OP_AND, OP_XOR, {[INT32] = {7, 4}}},
+    {OP_NOT, OP_NOT, {[INT32] = {6, 4}}},
+    {OP_BITWISE_AND, OP_BIT_SHIFT, {[INT32] = {7, 1}, {9, 1}}},
+    {OP_NEG, OP_NEG, {{2, 2}, {2, 4}, {6, 1}, {9, 1}}},
+    {OP_ABS, OP_SIGN, {{5, 1}, {5, 1}, {6, 1}, {14, 1}}},
+    {OP_FLOOR, OP_ROUND, {{6, 2}, {6, 4}}},
+    {OP_EXP, OP_EXP, {{6, 2}, {4, 4}}},
+    {OP_LOG, OP_LOG, {{12, 2}, {4, 4}}},
+    {OP_TANH, OP_TANH, {{12, 2}, {4, 4}}},
+    {OP_SIGMOID, OP_SIGMOID, {{12, 2}, {6, 4}}},
+    {OP_SQRT, OP_SQRT, {{10, 2}, {23, 4}, {114, 1}}},
+    {OP_SIN, OP_TAN, {{2304, 1}, {25, 1}}},
+    {OP_EXPM1, OP_ERF, {{41, 1}, {13, 1}}},
+    {OP_ATAN2, OP_ATAN2, {{312, 1}, {325, 1}}},
+    {OP_WHERE, OP_WHERE, {{5, 1}, {5, 1}, {5, 1}, {9, 1}}},
+};
+
+static int rate_column(DType dtype) {
+    if (dtype_is_float(dtype))
+        return dtype == DTYPE_FLOAT32 ? FLOAT32 : FLOAT16;
+    return dtype_size(dtype) == 8 ? INT64 : INT32;
+}
+
+static bool is_cast(MapOp op) {
+    return op.code == OP_CAST || op.code == OP_CHANGE_PRECISION;
+}
+
+static Rate cast_rate(DType from, DType to) {
+    if (dtype_is_float(from) && dtype_is_float(to))
+        return to == DTYPE_FLOAT32 ? (Rate){1, 2} : (Rate){2, 4};
+    return (Rate){dtype_size(to) == 8 ? 4 : 2, 1};
+}
+
+static Rate op_rate(MapOp op) {
+    if (is_cast(op))
+        return cast_rate(op.from, op.to);
+    int column = rate_column(op.from);
+    for (size_t i = 0; i < sizeof rate_rows / sizeof rate_rows[0]; i++) {
+        const RateRow *row = &rate_rows[i];
+        if (op.code < row->first || op.code > row->last || row->rates[column].cycles == 0)
+            continue;
+        // A second operand that is in a register saves its load.
+        Rate rate = row->rates[column];
+        rate.cycles -= op.tensor_operands == 1 && op.code >= OP_ADD;
+        return rate;
+    }
+    return (Rate){column == INT64 ? 9 : 6, 1};
+}
+
+static int op_overhead(MapOp op) {
+    if (is_cast(op))
+        return 12 + WORKERS * 39;
+    if (op.has_scalar)
+        return 11 + WORKERS * 20;
+    if (op.tensor_operands > 1)
+        return 11 + WORKERS * (op.from == DTYPE_FLOAT32 ? 29 : 26);
+    return 20 + WORKERS * (op.code == OP_EXP ? 33 : 17);
+}
+
+// A fused kernel keeps its intermediate values in registers, so each op sheds its loads, and it is
+// bound either by its arithmetic or by the one vector that a cycle can load or store.
+MapCost map_cost(int op_count, const MapOp *ops, int bytes) {
+    if (op_count == 1)
+        return (MapCost){op_overhead(ops[0]), op_rate(ops[0]).elements, op_rate(ops[0]).cycles};
+    MapCost cost = {.loop_elements = 1};
+    double arithmetic = 0;
+    for (int i = 0; i < op_count; i++) {
+        Rate rate = op_rate(ops[i]);
+        arithmetic += (double)max_i64(1, rate.cycles - ops[i].tensor_operands) / rate.elements;
+        cost.overhead = (int)max_i64(cost.overhead, op_overhead(ops[i]));
+        cost.loop_elements = (int)max_i64(cost.loop_elements, rate.elements);
+    }
+    cost.loop_cycles = cost.loop_elements * fmax(arithmetic, (double)bytes / VECTOR_BYTES);
+    return cost;
+}
+
+int64_t map_cycles(MapCost cost, int64_t count) {
+    int64_t passes = ceil_div(ceil_div(count, WORKERS), cost.loop_elements);
+    return cost.overhead + WORKERS * (int64_t)ceil(cost.loop_cycles * (double)passes);
+}
+
+// ---- Products
+
+MatrixUnit matrix_unit(const Target *target, DType dtype, DType partials) {
+    if (dtype == DTYPE_FLOAT32)
+        return (MatrixUnit){8, target->matrix_units, 8, 157};
+    if (dtype == DTYPE_FLOAT16)
+        return (MatrixUnit){16, partials == DTYPE_FLOAT16 ? target->matrix_units : 8, 4, 140};
+    return (MatrixUnit){0};
+}
+
+// The unit is loaded with a block of weights, and the workers stream their rows through it.
+static int64_t matrix_unit_cycles(MatrixUnit unit, int64_t rows, int64_t k, int64_t columns) {
+    int64_t loads = ceil_div(k, unit.inputs) * ceil_div(columns, unit.outputs);
+    int64_t streaming = ceil_div(rows, WORKERS) * WORKERS * unit.row_cycles;
+    return loads * (streaming + unit.setup_cycles + 2 * (int64_t)unit.outputs);
+}
+
+// Each result is one worker's dot product.
+static int64_t dot_product_cycles(DType dtype, int64_t results, int64_t k) {
+    int64_t each = dtype_is_float(dtype) ? ceil_div(k * dtype_size(dtype), VECTOR_BYTES)
+                                         : k * (dtype_size(dtype) == 8 ? 30 : 5);
+    return scalar_loop_cycles(results, 6 + each);
+}
+
+int64_t product_cycles(const Target *target, DType dtype, DType partials, int64_t groups, int64_t m,
+                       int64_t k, int64_t n) {
+    int64_t cycles = dot_product_cycles(dtype, groups * m * n, k);
+    MatrixUnit unit = matrix_unit(target, dtype, partials);
+    if (unit.inputs == 0)
+        return cycles;
+    int64_t one = min_i64(matrix_unit_cycles(unit, m, k, n), matrix_unit_cycles(unit, n, k, m));
+    return min_i64(cycles, 100 + groups * one);
+}
+
+// ---- The rest
+
+int64_t scalar_loop_cycles(int64_t items, int64_t worker_cycles) {
+    return 20 + WORKERS * (17 + ceil_div(items, WORKERS) * worker_cycles);
+}
+
+int64_t reduce_cycles(DType dtype, int64_t outer, int64_t reduced, int64_t inner) {
+    // Only floats have vector instructions.
+    int64_t width = dtype_is_float(dtype) ? VECTOR_BYTES / dtype_size(dtype) : 1;
+    int64_t each = dtype_is_float(dtype) ? 1 : 3;
+    if (inner == 1)
+        return scalar_loop_cycles(outer, 12 + each * (reduced / width));
+    return scalar_loop_cycles(outer * ceil_div(inner, width), 10 + each * reduced);
+}
+
+int64_t index_cycles(int64_t indices, int64_t hits, int64_t bytes) {
+    return scalar_loop_cycles(indices, 8) + hits * (4 + 2 * ceil_div(bytes, VECTOR_BYTES));
+}
+
+int64_t rearrange_cycles(int64_t elements) {
+    return COPY_LAUNCH_CYCLES + ceil_div(5 * elements, 4);
+}

@@ -1,0 +1,190 @@
+// Running a program. Only copies move bytes between tiles, and a vertex is handed pointers into its
+// own tile's memory and nothing else.
+#include "backend/machine/memory.h"
+
+// A loop that has not ended after this many steps is taken not to end.
+enum { MAX_EXECUTED_STEPS = 200000000 };
+enum { PREFETCH_TILES = 4 };
+
+// ---- Copies
+
+// The dense end of a copy; the other end is a view.
+typedef struct Cursor {
+    const Memory *memory;
+    char *dense;
+} Cursor;
+
+static inline void copy_elements(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                 int64_t count, int size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
+}
+
+// Each case is a loop with a size that the compiler knows.
+static void copy_run(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                     int size) {
+    if (to_step == 1 && from_step == 1)
+        memcpy(to, from, (size_t)(count * size));
+    else if (size == 4)
+        copy_elements(to, to_step, from, from_step, count, 4);
+    else if (size == 2)
+        copy_elements(to, to_step, from, from_step, count, 2);
+    else if (size == 1)
+        copy_elements(to, to_step, from, from_step, count, 1);
+    else
+        copy_elements(to, to_step, from, from_step, count, 8);
+}
+
+static void gather_run(void *context, const Run *run) {
+    Cursor *cursor = context;
+    int size = run->variable->element_bytes;
+    const char *stored = memory_at(cursor->memory, run->variable, run->part, run->offset);
+    copy_run(cursor->dense, 1, stored, run->stride, run->count, size);
+    cursor->dense += run->count * size;
+}
+
+static void scatter_run(void *context, const Run *run) {
+    Cursor *cursor = context;
+    int size = run->variable->element_bytes;
+    char *stored = memory_at(cursor->memory, run->variable, run->part, run->offset);
+    copy_run(stored, run->stride, cursor->dense, 1, run->count, size);
+    cursor->dense += run->count * size;
+}
+
+static void run_transfer(const Memory *memory, const Transfer *transfer) {
+    const Variable *buffer = transfer->buffer;
+    for (int i = 0; i < transfer->regions->count; i++) {
+        const Part *part = &transfer->regions->parts[i];
+        Cursor cursor = {memory, memory_at(memory, buffer, i, 0)};
+        // Every receiver of a multicast hears the same bytes.
+        if (part->leader != i)
+            memcpy(cursor.dense, memory_at(memory, buffer, (int)part->leader, 0),
+                   (size_t)(part->count * buffer->element_bytes));
+        else
+            view_walk(transfer->view, part->begin, part->count,
+                      transfer->scatters ? scatter_run : gather_run, &cursor);
+    }
+}
+
+static void run_stream(const Memory *memory, Stream stream, RunVisitor *direction) {
+    if (stream.data)
+        view_walk(stream.view, 0, stream.view->count, direction, &(Cursor){memory, stream.data});
+}
+
+// ---- Compute sets
+
+static Status run_compute_set(const Memory *memory, const ComputeSet *set, Arena *stack,
+                              Error *error) {
+    void *fields[MAX_FIELDS];
+    int64_t counts[MAX_FIELDS];
+    const Mapping *vertices = set->fields[0].regions;
+    ArenaMark empty = arena_mark(stack);
+    for (int i = 0; i < vertices->count; i++) {
+        for (int f = 0; f < set->field_count; f++) {
+            const Variable *variable = set->fields[f].variable;
+            const Part *region = &set->fields[f].regions->parts[i];
+            int part = vertices->first_tile + i - variable->mapping->first_tile;
+            fields[f] = memory_at(memory, variable, part,
+                                  region->begin - variable->mapping->parts[part].begin);
+            counts[f] = region->count;
+            if (i + PREFETCH_TILES < vertices->count) {
+                const char *soon = memory_at(memory, variable, part + PREFETCH_TILES, 0);
+                __builtin_prefetch(soon);
+                __builtin_prefetch(soon + region->count * variable->element_bytes - 1);
+            }
+        }
+        TRY(set->codelet->run(&(Vertex){i, set->state, counts, fields, stack, error}));
+        arena_rewind(stack, empty);
+    }
+    return STATUS_OK;
+}
+
+// ---- Control
+
+static bool need_all(bool *needed, VariableVec variables) {
+    bool grew = false;
+    for (int i = 0; i < variables.count; i++) {
+        grew |= !needed[variables.items[i]->id];
+        needed[variables.items[i]->id] = true;
+    }
+    return grew;
+}
+
+// Marks the steps that no branch depends on. Returns whether there is a branch.
+static bool mark_idle_steps(const Program *program, Arena *arena, bool *idle) {
+    bool *needed = NEW_ARRAY(arena, bool, program->variables.count), branches = false;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int i = program->steps.count - 1; i >= 0; i--) {
+            const Step *step = program->steps.items[i];
+            branches |= step->kind == STEP_BRANCH;
+            idle[i] = step->kind == STEP_COPY || step->kind == STEP_COMPUTE;
+            for (int j = 0; j < step->writes.count; j++)
+                idle[i] &= !needed[step->writes.items[j]->id];
+            if (!idle[i])
+                grew |= need_all(needed, step->reads);
+        }
+    }
+    return branches;
+}
+
+// Sets `next` if the step goes anywhere but on.
+static Status run_step(const Memory *memory, const Step *step, Arena *stack, int *next,
+                       Error *error) {
+    char truth = 0;
+    switch (step->kind) {
+    case STEP_COPY:
+        for (int i = 0; i < step->transfers.count; i++)
+            run_transfer(memory, &step->transfers.items[i]);
+        break;
+    case STEP_COMPUTE:
+        return run_compute_set(memory, &step->set, stack, error);
+    case STEP_BRANCH:
+        run_stream(memory, (Stream){step->predicate, &truth}, gather_run);
+        *next = truth ? *next : step->target;
+        break;
+    case STEP_JUMP:
+        *next = step->target;
+    }
+    return STATUS_OK;
+}
+
+static Status run_steps(const Program *program, const Memory *memory, const bool *idle,
+                        Arena *stack, int64_t *executions, Error *error) {
+    for (int i = 0; i < program->inputs.count; i++)
+        run_stream(memory, program->inputs.items[i], scatter_run);
+    int64_t executed = 0;
+    for (int next = 0; next < program->steps.count;) {
+        int index = next++;
+        const Step *step = program->steps.items[index];
+        executions[index]++;
+        Status status = idle[index] ? STATUS_OK : run_step(memory, step, stack, &next, error);
+        if (++executed > MAX_EXECUTED_STEPS && next <= index)
+            status = fail(error, STATUS_UNSUPPORTED, "the loop has not ended after %d steps",
+                          MAX_EXECUTED_STEPS);
+        if (status != STATUS_OK)
+            return fail_at_node(error, status, step->node);
+    }
+    for (int i = 0; i < program->outputs.count; i++)
+        run_stream(memory, program->outputs.items[i], gather_run);
+    return STATUS_OK;
+}
+
+Status program_execute(Program *program, const Liveness *liveness, bool only_control,
+                       int64_t *executions, Error *error) {
+    bool *idle = NEW_ARRAY(program->arena, bool, program->steps.count);
+    if (only_control && !mark_idle_steps(program, program->arena, idle)) {
+        for (int i = 0; i < program->steps.count; i++)
+            executions[i] = 1;
+        return STATUS_OK;
+    }
+    Arena scratch = {0};
+    Memory memory;
+    Status status = memory_open(&memory, program, liveness, &scratch, error);
+    if (status == STATUS_OK) {
+        status = run_steps(program, &memory, idle, &scratch, executions, error);
+        memory_close(&memory);
+    }
+    arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,24 @@
+// The tiles' memories. Each tile has its own, and a variable has the same address on all that hold
+// a part of it. Variables that are never live together share addresses.
+#pragma once
+
+#include "backend/machine/program.h"
+
+typedef struct Memory {
+    char *tiles[MAX_TILES];
+    int64_t *addresses; // By variable.
+    void *host;         // Where the host keeps them all.
+    size_t host_bytes;
+} Memory;
+
+// A tile gets what the program needs of it, even if the chip has less.
+Status memory_open(Memory *memory, const Program *program, const Liveness *liveness, Arena *arena,
+                   Error *error);
+void memory_close(Memory *memory);
+
+// Where an element of one part of a variable is.
+static inline char *memory_at(const Memory *memory, const Variable *variable, int part,
+                              int64_t offset) {
+    return memory->tiles[variable->mapping->first_tile + part] + memory->addresses[variable->id] +
+           offset * variable->element_bytes;
+}

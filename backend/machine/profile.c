@@ -1,0 +1,237 @@
+// Pricing steps, and adding up live bytes. A copy is priced from the runs that it would move.
+#include "backend/machine/profile.h"
+
+#include "backend/machine/cycles.h"
+#include "base/checked.h"
+
+// ---- Copies
+
+// One tile's share of a copy step.
+typedef struct Traffic {
+    // As the home of a view's elements.
+    int64_t home_bytes;
+    int64_t strided;                       // Elements, which it has to put in order.
+    int64_t stored_bytes, stored_elements; // Of the variables involved: no element is sent twice.
+    const Variable *counted;
+    Run latest;
+    int latest_part; // Of the buffer that `latest` went to, plus one.
+    // As the holder of a buffer.
+    int64_t buffer_cycles;
+    int64_t local_bytes;
+} Traffic;
+
+typedef struct Meter {
+    Traffic *tiles;
+    int tile_count; // Beyond which `tiles` is all zeros.
+    // The part that is being walked.
+    int part, tile;
+    bool multicast;
+    int64_t bytes, local_bytes, fragments;
+    int previous_home;
+} Meter;
+
+static bool same_run(const Run *a, const Run *b) {
+    return a->variable == b->variable && a->offset == b->offset && a->stride == b->stride &&
+           a->count == b->count;
+}
+
+static void meter_run(void *context, const Run *run) {
+    Meter *meter = context;
+    int tile = run_tile(run), size = run->variable->element_bytes;
+    Traffic *home = &meter->tiles[tile];
+    if (home->counted != run->variable) {
+        home->counted = run->variable;
+        home->stored_elements += run->variable->mapping->parts[run->part].count;
+        home->stored_bytes += run->variable->mapping->parts[run->part].count * size;
+        meter->tile_count = (int)max_i64(meter->tile_count, tile + 1);
+    }
+    // What a broadcast repeats crosses the exchange once, and is then copied on the tile.
+    bool same_part = home->latest_part == meter->part + 1;
+    int64_t distinct = same_part && same_run(run, &home->latest) ? 0
+                       : run->stride == 0                        ? 1
+                                                                 : run->count;
+    bool follows = meter->previous_home == tile && run->variable == home->latest.variable &&
+                   run->offset == home->latest.offset + home->latest.count;
+    home->latest = *run;
+    home->latest_part = meter->part + 1;
+    meter->previous_home = tile;
+    if (run->stride != 0 && run->stride != 1)
+        home->strided += distinct;
+    int64_t crossing = tile == meter->tile && !meter->multicast ? 0 : distinct * size;
+    home->home_bytes += crossing;
+    meter->bytes += crossing;
+    meter->local_bytes += run->count * size - crossing;
+    meter->fragments += crossing > 0 && !follows;
+}
+
+// Neighbours share a bus, and receive what they both want at twice the rate.
+static bool shares_with_neighbour(const Mapping *regions, int part) {
+    int neighbour = ((regions->first_tile + part) ^ 1) - regions->first_tile;
+    return neighbour >= 0 && neighbour < regions->count &&
+           regions->parts[neighbour].leader == regions->parts[part].leader;
+}
+
+typedef struct Receipt {
+    int64_t bytes, local_bytes, fragments;
+    bool multicast;
+} Receipt;
+
+// Returns the bytes that the buffer's tiles exchange.
+static int64_t meter_transfer(Meter *meter, const Target *target, const Transfer *transfer) {
+    const Mapping *regions = transfer->regions;
+    Receipt receipts[MAX_TILES];
+    for (int i = 0; i < regions->count; i++) {
+        receipts[i].multicast = false;
+        receipts[regions->parts[i].leader].multicast = regions->parts[i].leader != i;
+    }
+    int64_t exchanged = 0;
+    for (int i = 0; i < regions->count; i++) {
+        const Part *part = &regions->parts[i];
+        Receipt *receipt = &receipts[part->leader];
+        if (part->leader == i) {
+            *meter = (Meter){.tiles = meter->tiles,
+                             .tile_count = meter->tile_count,
+                             .part = meter->part + 1,
+                             .tile = regions->first_tile + i,
+                             .multicast = receipt->multicast,
+                             .previous_home = -1};
+            view_walk(transfer->view, part->begin, part->count, meter_run, meter);
+            *receipt = (Receipt){meter->bytes, meter->local_bytes, meter->fragments, false};
+        }
+        Traffic *holder = &meter->tiles[regions->first_tile + i];
+        int rate = target->exchange_bytes * (shares_with_neighbour(regions, i) ? 2 : 1);
+        holder->buffer_cycles +=
+            ceil_div(receipt->bytes, rate) + FRAGMENT_CYCLES * receipt->fragments;
+        holder->local_bytes += receipt->local_bytes;
+        exchanged += receipt->bytes;
+    }
+    meter->tile_count = (int)max_i64(meter->tile_count, regions->first_tile + regions->count);
+    return exchanged;
+}
+
+static StepCost copy_cost(const Target *target, const Step *step, Traffic *tiles) {
+    StepCost cost = {0};
+    Meter meter = {.tiles = tiles};
+    for (int i = 0; i < step->transfers.count; i++)
+        cost.exchanged_bytes += meter_transfer(&meter, target, &step->transfers.items[i]);
+    int64_t strided = 0, local_bytes = 0;
+    for (int i = 0; i < meter.tile_count; i++) {
+        const Traffic *tile = &tiles[i];
+        int64_t sending =
+            ceil_div(min_i64(tile->home_bytes, tile->stored_bytes), target->exchange_bytes);
+        cost.cycles.exchange = max_i64(cost.cycles.exchange, max_i64(sending, tile->buffer_cycles));
+        strided = max_i64(strided, min_i64(tile->strided, tile->stored_elements));
+        local_bytes = max_i64(local_bytes, tile->local_bytes);
+    }
+    memset(tiles, 0, (size_t)meter.tile_count * sizeof(Traffic));
+    cost.rearranges = strided > 0;
+    cost.cycles.sync = cost.exchanged_bytes > 0 ? target->sync_cycles : 0;
+    cost.cycles.compute = ceil_div(local_bytes, VECTOR_BYTES);
+    if (cost.rearranges)
+        cost.cycles.compute += rearrange_cycles(strided);
+    else if (cost.exchanged_bytes == 0)
+        cost.cycles.compute += COPY_LAUNCH_CYCLES;
+    return cost;
+}
+
+// ---- Steps
+
+static int64_t compute_set_cycles(const ComputeSet *set) {
+    int64_t slowest = 0, counts[MAX_FIELDS] = {0};
+    for (int i = 0; i < set->fields[0].regions->count; i++) {
+        // Vertices with as many elements as the one before are taken to cost as much.
+        bool differs = false;
+        for (int f = 0; f < set->field_count; f++) {
+            differs |= counts[f] != set->fields[f].regions->parts[i].count;
+            counts[f] = set->fields[f].regions->parts[i].count;
+        }
+        if (differs) {
+            Vertex vertex = {.index = i, .state = set->state, .counts = counts};
+            slowest = max_i64(slowest, set->codelet->cycles(&vertex));
+        }
+    }
+    return COMPUTE_SET_CYCLES + slowest;
+}
+
+const StepCost *program_costs(const Program *program) {
+    StepCost *costs = NEW_ARRAY(program->arena, StepCost, program->steps.count);
+    Traffic *tiles = NEW_ARRAY(program->arena, Traffic, MAX_TILES);
+    const Target *target = program->target;
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = program->steps.items[i];
+        if (step->kind == STEP_COPY)
+            costs[i] = copy_cost(target, step, tiles);
+        else if (step->kind == STEP_COMPUTE)
+            costs[i].cycles.compute = compute_set_cycles(&step->set);
+        else if (step->kind == STEP_BRANCH)
+            costs[i] = (StepCost){.cycles = {.exchange = 1, .sync = target->sync_cycles},
+                                  .exchanged_bytes = target->tiles};
+    }
+    return costs;
+}
+
+// ---- Memory
+
+int64_t variable_bytes_on_tile(const Variable *variable, int tile) {
+    int part = tile - variable->mapping->first_tile;
+    if (part < 0 || part >= variable->mapping->count)
+        return 0;
+    return variable_bytes(variable, variable->mapping->parts[part].count);
+}
+
+// Adds `sign` times the variables to the tiles, and returns the change in all.
+static int64_t occupy(VariableVec variables, int sign, int64_t *live, int64_t *peaks) {
+    int64_t change = 0;
+    for (int i = 0; i < variables.count; i++) {
+        const Mapping *mapping = variables.items[i]->mapping;
+        for (int part = 0, tile = mapping->first_tile; part < mapping->count; part++, tile++) {
+            int64_t bytes = sign * variable_bytes(variables.items[i], mapping->parts[part].count);
+            live[tile] += bytes;
+            peaks[tile] = max_i64(peaks[tile], live[tile]);
+            change += bytes;
+        }
+    }
+    return change;
+}
+
+static int64_t bytes_on_tile(VariableVec variables, int tile) {
+    int64_t bytes = 0;
+    for (int i = 0; i < variables.count; i++)
+        bytes += variable_bytes_on_tile(variables.items[i], tile);
+    return bytes;
+}
+
+static void follow_peak_tile(Profile *profile) {
+    const Program *program = profile->program;
+    int64_t *bytes = NEW_ARRAY(program->arena, int64_t, program->steps.count + 2) + 1, live = 0;
+    profile->peak_step = -1;
+    for (int step = -1; step <= program->steps.count; step++) {
+        bytes[step] = live + bytes_on_tile(profile->liveness.births[step], profile->peak_tile);
+        live = bytes[step] - bytes_on_tile(profile->liveness.deaths[step], profile->peak_tile);
+        if (bytes[step] > bytes[profile->peak_step])
+            profile->peak_step = step;
+    }
+    profile->peak_tile_live_bytes = bytes;
+}
+
+void profile_measure_memory(Profile *profile) {
+    const Program *program = profile->program;
+    int64_t *peaks = NEW_ARRAY(program->arena, int64_t, MAX_TILES);
+    int64_t *constants = NEW_ARRAY(program->arena, int64_t, MAX_TILES);
+    int64_t *totals = NEW_ARRAY(program->arena, int64_t, program->steps.count + 2) + 1;
+    int64_t live[MAX_TILES] = {0}, total = 0;
+    for (int step = -1; step <= program->steps.count; step++) {
+        totals[step] = total + occupy(profile->liveness.births[step], 1, live, peaks);
+        total = totals[step] + occupy(profile->liveness.deaths[step], -1, live, peaks);
+    }
+    for (int i = 0; i < program->variables.count; i++)
+        if (program->variables.items[i]->kind == VARIABLE_CONSTANT)
+            occupy((VariableVec){&program->variables.items[i], 1, 1}, 1, live, constants);
+    for (int tile = 0; tile < MAX_TILES; tile++)
+        if (peaks[tile] > peaks[profile->peak_tile])
+            profile->peak_tile = tile;
+    profile->live_bytes = totals;
+    profile->tile_peak_bytes = peaks;
+    profile->tile_constant_bytes = constants;
+    follow_peak_tile(profile);
+}

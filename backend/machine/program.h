@@ -1,0 +1,118 @@
+// A lowered program: variables on tiles, and the steps that move and compute their elements.
+#pragma once
+
+#include "backend/machine/view.h"
+
+// Part i of `regions` is a range of `view`, and is copied to part i of `buffer`; or from it, if
+// the transfer `scatters`. Parts with the same range are one multicast.
+typedef struct Transfer {
+    View *view;
+    const Mapping *regions;
+    Variable *buffer;
+    bool scatters;
+} Transfer;
+
+// One operand of every vertex of a compute set: vertex i is wired to part i of `regions`.
+typedef struct Field {
+    Variable *variable;
+    const Mapping *regions;
+} Field;
+
+// All that a vertex can reach. It is given no way to name another tile.
+typedef struct Vertex {
+    int index;
+    const void *state;     // What its compute set was compiled with.
+    const int64_t *counts; // Of the elements of each field.
+    void *const *fields;   // In its tile's memory. These three are NULL for `cycles`.
+    Arena *stack;          // Emptied when the vertex returns.
+    Error *error;
+} Vertex;
+
+typedef struct Codelet {
+    int64_t (*cycles)(const Vertex *vertex);
+    Status (*run)(const Vertex *vertex);
+} Codelet;
+
+enum { MAX_FIELDS = 16 };
+
+// Vertices that run at once, one on each tile of the first field's regions.
+typedef struct ComputeSet {
+    const Codelet *codelet;
+    const void *state;
+    const Field *fields; // The outputs, then the inputs. A vertex may read what it writes.
+    int field_count, output_count;
+} ComputeSet;
+
+typedef enum StepKind {
+    STEP_COPY,    // A sync and an exchange, unless every element stays on its tile.
+    STEP_COMPUTE, // Runs `set`.
+    STEP_BRANCH,  // Goes to `target` if `predicate`, which every tile has to hear, is false.
+    STEP_JUMP,    // Goes to `target`.
+} StepKind;
+
+typedef VEC(Variable *) VariableVec;
+
+typedef struct Step {
+    StepKind kind;
+    const char *name;
+    const Node *node; // That it was lowered from; may be NULL.
+    VEC(Transfer) transfers;
+    ComputeSet set;
+    View *predicate;
+    int target;
+    VariableVec reads, writes; // Filled in by program_validate; may hold repeats.
+} Step;
+
+// What the host writes before the first step, or reads after the last.
+typedef struct Stream {
+    View *view;
+    void *data; // May be misaligned. NULL for an output that nobody wants.
+} Stream;
+
+// Start one with program_new.
+typedef struct Program {
+    Arena *arena;
+    const Target *target;
+    Table mappings;
+    VariableVec variables;
+    VEC(Step *) steps;
+    VEC(Stream) inputs, outputs;
+} Program;
+
+Program *program_new(Arena *arena, const Target *target);
+Variable *program_add_variable(Program *program, DType dtype, const Mapping *partition,
+                               const char *name, const Node *node);
+Step *program_add_step(Program *program, StepKind kind, const char *name, const Node *node);
+// Appends the variables that a view is made from.
+void program_collect_variables(Program *program, View *view, VariableVec *variables);
+
+static inline Field field_of(Variable *variable) {
+    return (Field){variable, variable->mapping};
+}
+
+// Checks that no vertex reaches beyond its tile, that no step writes a constant, writes an element
+// twice or reads what another part of it writes, and that nothing is read before it is written.
+// Everything below needs a program that has passed.
+Status program_validate(Program *program, Error *error);
+// Puts "node NAME (OP): " before the recorded reason.
+Status fail_at_node(Error *error, Status status, const Node *node);
+
+// The steps during which a variable needs its memory. The host writes at -1 and reads at the
+// number of steps.
+typedef struct Lifetime {
+    int first, last;
+} Lifetime;
+
+typedef struct Liveness {
+    const Lifetime *lifetimes;          // By variable.
+    const VariableVec *births, *deaths; // By step, from -1.
+} Liveness;
+
+Liveness program_liveness(Program *program);
+// The room that a number of elements takes, in whole vectors.
+int64_t variable_bytes(const Variable *variable, int64_t count);
+
+// Runs the program, and counts how often each step ran. With `only_control` it computes nothing but
+// what decides its branches, which gives the same counts.
+Status program_execute(Program *program, const Liveness *liveness, bool only_control,
+                       int64_t *executions, Error *error);
