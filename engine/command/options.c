@@ -229,6 +229,8 @@ static const OptionSpec OPTIONS[] = {
      "the chip, or the plain evaluator"},
     {"--estimate", NULL, parse_flag, FIELD(estimate), IN(RUN),
      "cycles and memory without executing"},
+    {"--partials", "float32|float16", parse_keyword, FIELD(partials), IN(RUN),
+     "what the chip adds up float16 products in"},
     {"--report", "FILE.html", parse_string, FIELD(report), IN(RUN)},
     {"--dump", "program", parse_keyword, FIELD(dump), IN(RUN), "a page of costs; the lowered steps"},
     {"--require", "proved|bounded|tested", parse_enum, FIELD(required), IN(CHECK) | REWRITING,

@@ -55,6 +55,7 @@ typedef struct Options {
 
     const char *target, *report, *dump;
     bool estimate;
+    const char *partials;
 
     CheckOptions check;
     Verdict required;

@@ -105,6 +105,8 @@ static Status execute(Job *job, Execution *execution, bool estimate, Error *erro
     if (!job->target)
         return eval_graph(&builder, graph, inputs, execution->outputs, NULL);
     RunOptions options = {.target = job->target, .estimate = estimate};
+    const char *partials = job->session->options.partials;
+    options.half_partials = partials && string_equal(partials, "float16");
     return run_graph(&builder, graph, inputs, &options, execution->outputs, &execution->report);
 }
 
