@@ -66,10 +66,10 @@ Value *build_unbroadcast(Builder *builder, Value *t, Type to) {
 }
 
 Value *build_flattened(Builder *builder, Value *x) {
-    if (!x)
-        return NULL;
-    Dim count = size_product(builder, x->type.rank, x->type.dims);
-    return build_reshape(builder, x, 1, &count);
+    if (!x || x->type.rank == 1)
+        return x;
+    return build_op(builder, OP_RESHAPE, 1, &x, 1,
+                    (Attr[]){attr_ints(builder->arena, 1, (int64_t[]){-1})});
 }
 
 Value *build_scattered(Builder *builder, Type type, Value *positions, Value *g, bool distinct) {
