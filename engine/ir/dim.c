@@ -296,10 +296,18 @@ Truth dim_equal(DimTable *table, Dim a, Dim b) {
     return apart ? TRUTH_NO : TRUTH_MAYBE;
 }
 
+// Whether `part` is min(whole, k), for a k above 1. The two then broadcast only if they are equal.
+static bool is_capped(Dim whole, Dim part) {
+    const Atom *atom = lone_atom(part);
+    return atom && atom->function && string_equal(atom->function, "min") &&
+           dim_same(atom->arguments[0], whole) && dim_known(atom->arguments[1]) &&
+           atom->arguments[1].value > 1;
+}
+
 // Whether `whole` is already a broadcast with `part`.
 static bool absorbs(Dim whole, Dim part, int depth) {
     const Atom *atom = lone_atom(whole);
-    if (dim_same(whole, part))
+    if (dim_same(whole, part) || is_capped(whole, part))
         return true;
     return depth > 0 && atom && atom->function && string_equal(atom->function, "broadcast") &&
            (absorbs(atom->arguments[0], part, depth - 1) ||
