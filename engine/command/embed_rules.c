@@ -17,23 +17,12 @@ static void add_literal(Text *out, const char *bytes, size_t length) {
     text_add(out, "\"");
 }
 
-static Text encode_items(const Library *library) {
-    Text image = {.arena = library->arena};
-    for (int i = 0; i < library->rules.count; i++) {
-        Text code = {.arena = library->arena};
-        rule_encode(library->rules.items[i], &code);
-        for (int shift = 0; shift < 32; shift += 8)
-            text_add_bytes(&image, &(unsigned char){(unsigned char)(code.length >> shift)}, 1);
-        text_add_bytes(&image, code.data, code.length);
-    }
-    return image;
-}
-
 static Text write_program(const Library *library, const Source *sources, int count) {
-    Text out = {.arena = library->arena}, image = encode_items(library);
+    LibraryImage image = library_image(library, sources, count);
+    Text out = {.arena = library->arena};
     text_add(&out, "// Written by embed_rules.\n#include \"language/code.h\"\n\n"
                    "static const unsigned char code[] =\n");
-    add_literal(&out, image.data, image.length);
+    add_literal(&out, (const char *)image.code, image.length);
     text_add(&out, ";\n\nstatic const Source sources[] = {\n");
     for (int i = 0; i < count; i++) {
         text_add(&out, "{");
@@ -47,7 +36,7 @@ static Text write_program(const Library *library, const Source *sources, int cou
         "};\n\nLibrary *library_shipped(Arena *arena) {\n"
         "    return library_from_image(arena, &(LibraryImage){code, %zu, %d, sources, %d});\n"
         "}\n",
-        image.length, library->rules.count, count);
+        image.length, image.item_count, count);
     return out;
 }
 

@@ -59,4 +59,5 @@ typedef struct LibraryImage {
     int source_count;
 } LibraryImage;
 
+LibraryImage library_image(const Library *library, const Source *sources, int source_count);
 Library *library_from_image(Arena *arena, const LibraryImage *image);

@@ -21,9 +21,18 @@ const Rule *library_find(const Library *library, const char *name) {
     return table_find(&library->by_name, hash_string(name), has_name, name);
 }
 
+// Whether its root is a user's op that hides the library's, and so occurs in no model.
+static bool matches_hiding_op(const Rule *rule) {
+    const Op *op = rule->cases->roots->op;
+    return op->definition && !string_equal(op->name, op->definition->name);
+}
+
 static void add_rule(Library *library, Rule *rule) {
     uint64_t hash = hash_string(rule->name);
     const Rule *earlier = table_find(&library->by_name, hash, has_name, rule->name);
+    // Models still need the library's rule for the library's op.
+    if (earlier && earlier->shipped && matches_hiding_op(rule))
+        return;
     if (earlier) {
         table_remove(&library->by_name, hash, earlier);
         for (int i = 0; i < library->rules.count; i++)
@@ -93,6 +102,19 @@ Status library_load(Library *library, const void *bytes, size_t length, const Ru
     if (status != STATUS_OK)
         arena_rewind(library->arena, mark);
     return status;
+}
+
+LibraryImage library_image(const Library *library, const Source *sources, int source_count) {
+    Text image = {.arena = library->arena};
+    for (int i = 0; i < library->rules.count; i++) {
+        Text code = {.arena = library->arena};
+        rule_encode(library->rules.items[i], &code);
+        for (int shift = 0; shift < 32; shift += 8)
+            text_add_bytes(&image, &(unsigned char){(unsigned char)(code.length >> shift)}, 1);
+        text_add_bytes(&image, code.data, code.length);
+    }
+    return (LibraryImage){(const unsigned char *)text_string(&image), image.length,
+                          library->rules.count, sources, source_count};
 }
 
 Library *library_from_image(Arena *arena, const LibraryImage *image) {

@@ -53,6 +53,7 @@ const char *compiler_suggest(Compiler *compiler, const Suggestion *suggestion) {
 }
 
 bool compiler_enter(Compiler *compiler, Span span) {
+    compiler->exhausted |= compiler->failed && compiler->unit->depth >= MAX_UNIT_DEPTH;
     if (++compiler->size > MAX_CASE_SIZE)
         compiler_error(compiler, span, "'%s' has more than %d parts once its defs are expanded",
                        compiler->entry->item->name, MAX_CASE_SIZE);

@@ -25,8 +25,9 @@ typedef struct Entry {
 
 typedef enum Origin {
     ORIGIN_USER,
-    ORIGIN_EDITION, // A copy of one of the library's files, which stands in for it.
-    ORIGIN_SHIPPED, // Read only for its `def`s.
+    ORIGIN_EDITION,  // A copy of one of the library's files, which stands in for it.
+    ORIGIN_SHIPPED,  // Read only for its `def`s.
+    ORIGIN_REPLACED, // The same, where the unit has an edition of it.
 } Origin;
 
 struct File {
@@ -43,10 +44,11 @@ typedef struct Unit {
     Arena *arena;
     Diagnostics *diagnostics;
     VEC(File *) files;
-    Table ops, rules, library_defs, user_defs; // Of entries, by name.
-    Table spellings;                           // Of the new ops.
-    RuleVec compiled;                          // Each after the ops that it names.
-    int depth;                                 // Of the compiler's own recursion.
+    Table ops, rules; // Of entries, by name.
+    Table library_defs, user_defs, replaced_defs;
+    Table spellings;  // Of the new ops.
+    RuleVec compiled; // Each after the ops that it names.
+    int depth;        // Of the compiler's own recursion.
 } Unit;
 
 typedef struct Typed {

@@ -186,6 +186,7 @@ static Typed compile_claim(Compiler *compiler, const RuleCase *rule_case) {
 // `op` is the value of the item's `for` variable, if it has one.
 static bool compile_case(Compiler *heading, const Op *op, RuleCase *rule_case) {
     Compiler compiler = compiler_for(heading->unit, heading->entry);
+    compiler.hash = heading->hash;
     const Item *item = compiler.entry->item;
     if (op) {
         compiler_alias(&compiler, item->loop->name, item->loop->name_span,
@@ -199,7 +200,7 @@ static bool compile_case(Compiler *heading, const Op *op, RuleCase *rule_case) {
     rule_case->body = COPY_ARRAY(compiler.arena, Expr, &body.expr, 1);
     rule_case->slot_names = compiler.slots.items;
     rule_case->slot_count = compiler.slots.count;
-    heading->hash = hash_mix(heading->hash, compiler.hash);
+    heading->hash = compiler.hash;
     heading->failed |= compiler.failed;
     return !compiler.failed;
 }

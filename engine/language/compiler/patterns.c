@@ -34,7 +34,8 @@ static int bind(Compiler *compiler, const Syntax *syntax, Typed value) {
                        kinds_describe(compiler->arena, met->value.kinds));
     else if (met)
         return met->value.expr.slot;
-    return compiler_bind(compiler, name, syntax->name_span, value);
+    return compiler_bind(compiler, name, syntax->name_span,
+                         met ? compiler_give_up(compiler) : value);
 }
 
 // After an error, so that the clauses can still read the names that the pattern meant to bind.

@@ -94,7 +94,7 @@ static const char *hint_for_spelling(const char *word) {
 static bool is_comparison(int kind) {
     return kind == TOKEN_EQUAL || kind == TOKEN_NOT_EQUAL || kind == TOKEN_LESS ||
            kind == TOKEN_LESS_EQUAL || kind == TOKEN_GREATER || kind == TOKEN_GREATER_EQUAL ||
-           kind == TOKEN_IN;
+           kind == TOKEN_IN || kind == TOKEN_NOT;
 }
 
 static int kind_before(const Stop *stop, int distance) {

@@ -55,7 +55,9 @@ const Op *unit_use_op(Compiler *compiler, const char *name, Span span) {
 Entry *unit_find_def(const Compiler *compiler, const char *name) {
     Entry *def = map_get(&compiler->inside->file->defs, name);
     def = def ? def : map_get(&compiler->unit->library_defs, name);
-    return def ? def : map_get(&compiler->unit->user_defs, name);
+    def = def ? def : map_get(&compiler->unit->user_defs, name);
+    // A user's file may have a library file's path by chance.
+    return def ? def : map_get(&compiler->unit->replaced_defs, name);
 }
 
 bool unit_use_def(Compiler *compiler, Entry *def, Span span) {
@@ -110,7 +112,9 @@ static bool declare_once(Unit *unit, Table *table, Entry *entry) {
 static void declare_def(Unit *unit, File *file, Entry *def) {
     if (!declare_once(unit, &file->defs, def))
         return;
-    Table *shared = file->origin == ORIGIN_USER ? &unit->user_defs : &unit->library_defs;
+    Table *shared = file->origin == ORIGIN_USER       ? &unit->user_defs
+                    : file->origin == ORIGIN_REPLACED ? &unit->replaced_defs
+                                                      : &unit->library_defs;
     void **slot = map_slot(shared, def->item->name);
     Entry *first = *slot;
     if (first) {
@@ -138,7 +142,7 @@ static void declare(Unit *unit, File *file, Entry *entry) {
 }
 
 static void add_file(Unit *unit, const Source *source, Origin origin) {
-    ItemVec items = syntax_parse(unit->arena, source, unit->diagnostics, origin == ORIGIN_SHIPPED);
+    ItemVec items = syntax_parse(unit->arena, source, unit->diagnostics, origin >= ORIGIN_SHIPPED);
     File *file = NEW(unit->arena, File);
     *file = (File){.source = source,
                    .origin = origin,
@@ -175,8 +179,8 @@ static void add_files(Unit *unit, const Source *sources, int count) {
             replaced[original] = true;
     }
     for (int i = 0; i < library->shipped_source_count; i++)
-        if (!replaced[i])
-            add_file(unit, &library->shipped_sources[i], ORIGIN_SHIPPED);
+        add_file(unit, &library->shipped_sources[i],
+                 replaced[i] ? ORIGIN_REPLACED : ORIGIN_SHIPPED);
 }
 
 bool unit_compile(const Library *library, Arena *arena, const Source *sources, int count,
@@ -189,6 +193,7 @@ bool unit_compile(const Library *library, Arena *arena, const Source *sources, i
                  .rules = empty,
                  .library_defs = empty,
                  .user_defs = empty,
+                 .replaced_defs = empty,
                  .spellings = empty};
     int errors = diagnostics->errors;
     add_files(&unit, sources, count);

@@ -1,0 +1,322 @@
+// What the rule compiler says about wrong files.
+#include "language/code.h"
+#include "tests/support/compile.h"
+#include "tests/support/unit.h"
+
+// Each text has exactly one mistake, which must give exactly one error.
+typedef struct Case {
+    const char *text, *message;
+} Case;
+
+#define RULE(body) "rule r { " body " }"
+#define WHERE(condition) RULE("Neg(x) where " condition " => x")
+#define GIVES(result) RULE("Transpose(x, perm=p) => " result)
+#define MATCHES(pattern) RULE(pattern " => x")
+#define FLAGS(flags) "rule r [" flags "] { Neg(x) => x }"
+
+static bool gives_one_error(const char *text, const char *message) {
+    Arena arena = {0};
+    Library *library = library_new(&arena);
+    Compiled result = compile_text(library, text);
+    bool right = !result.sound && result.errors == 1 && strstr(result.messages, message) &&
+                 library->rules.count == 0 && library->ops->by_id.count == OP_CODE_COUNT;
+    if (!right)
+        print_error("%.200s\nwanted: %s\n%.600s\n", text, message, result.messages);
+    arena_free(&arena);
+    return right;
+}
+
+static void check_cases(const Case *cases, int count) {
+    int wrong = 0;
+    for (int i = 0; i < count; i++)
+        wrong += !gives_one_error(cases[i].text, cases[i].message);
+    assert_int_equal(wrong, 0);
+}
+
+TEST(syntax) {
+    static const Case cases[] = {
+        {"rul r { Neg(x) => x }", "1:1: error: expected 'rule', 'inplace', 'op' or 'def', not "
+                                  "'rul'; did you mean 'rule'?"},
+        {"rule { Neg(x) => x }", "expected a name, not '{'"},
+        {"rule [real] r { Neg(x) => x }", "the flags follow the name"},
+        {"rule r: Neg(x) => x", "an item's body goes in braces"},
+        {"rule r { Neg(x) => x", "1:21: error: expected '}' after this"},
+        {"rule r { Neg(x) => x } }", "expected 'rule', 'inplace', 'op' or 'def', not '}'"},
+        {"def f { => 1 }", "expected '(', not '{'"},
+        {"inplace I { Neg(x) => x }", "expected 'aliases' or 'modifies', not 'x'"},
+        {"inplace I { Neg(x) => aliase x }", "did you mean 'aliases'?"},
+        {RULE("Neg(x) => aliases x"), "only an 'inplace' item aliases or modifies"},
+        {RULE("Neg(x) -> x"), "1:17: error: expected 'where', 'let' or '=>', not '->'; the arrow"},
+        {RULE("Neg(x)"), "every item ends with '=>'"},
+        {RULE("Neg(x => x"), "expected ',' or ')', not '=>'"},
+        {RULE("Neg(x) => "), "expected an expression, not '}'"},
+        {RULE("Neg(x) => x where true"), "clauses go before '=>'"},
+        {RULE("Neg(x) if rank(x) > 0 => x"), "a condition on the whole item starts with 'where'"},
+        {RULE("Neg(x) wher true => x"), "did you mean 'where'?"},
+        {RULE("Neg(x) n = 1 => x"), "a definition starts with 'let'"},
+        {RULE("Neg(x) as y * 2 => x"), "'as' binds loosest"},
+        {RULE("Neg(x) => x;"), "nothing is needed between clauses"},
+        {RULE("Neg(x) => x ** 2"), "a power is Pow(x, y)"},
+        {RULE("Neg(x) => x @ x"), "MatMul(a, b)"},
+        {"// a comment\n" MATCHES("Neg(x)"), "a comment starts with '#'"},
+        {WHERE("rank(x) = 2"), "equality is '=='"},
+        {WHERE("0 < rank(x) < 3"), "comparisons do not chain"},
+        {WHERE("1 == 1 not in [1]"), "comparisons do not chain"},
+        {WHERE("true && false"), "write 'and'"},
+        {WHERE("!const(x)"), "write 'not'"},
+        {WHERE("x.shape == []"), "write shape(x)"},
+        {WHERE("rank(x) in (1, 2)"), "there are no tuples"},
+        {WHERE("all([i for i in [1] for j in [2]])"), "with one 'for'"},
+        {WHERE("'a' == 'a'"), "strings take double quotes"},
+        {WHERE("\"a == 1"), "this string has no closing quote"},
+        {WHERE("\"\\q\" == \"\""), "the escapes in a string are"},
+        {WHERE("\u201Ca\u201D == 1"), "quote"},
+        {WHERE("0x10 > 1"), "'0x10' is not a number"},
+        {WHERE("1.5f > 1"), "'1.5f' is not a number"},
+        {WHERE("$a"), "unexpected character '$'"},
+        {WHERE("9223372036854775808 > 0"), "does not fit in 64 bits"},
+        {WHERE("1e999 > 0"), "too large for a float64"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(names) {
+    static const Case cases[] = {
+        {MATCHES("Transpos(x)"), "1:10: error: unknown op 'Transpos'; did you mean 'Transpose'?"},
+        {MATCHES("Matmul(x, y)"), "did you mean 'MatMul'?"},
+        {MATCHES("neg(x)"), "did you mean 'Neg'?"},
+        {MATCHES("Transpose(x, prem=p)"),
+         "Transpose has no parameter 'prem'; did you mean 'perm'?"},
+        {MATCHES("Transpose(x, order=p)"), "no parameter 'order'; it is Transpose("},
+        {GIVES("Concat(x, x, axes=0)"), "did you mean 'axis'?"},
+        {RULE("Neg(input) => inptu"), "unknown name 'inptu'; did you mean 'input'?"},
+        {WHERE("rnak(x) == 1"), "unknown function 'rnak'; did you mean 'rank'?"},
+        {WHERE("True"), "did you mean 'true'?"},
+        {WHERE("dtype(x) == float"), "did you mean 'float32'?"},
+        {WHERE("rank == 1"), "'rank' is a function"},
+        {WHERE("rank(_) == 1"), "'_' binds nothing"},
+        {WHERE("all([true for i in [1]]) and i == 1"), "unknown name 'i'"},
+        {GIVES("x(p)"), "'x' cannot be called"},
+        {GIVES("Constant(value=1)"), "tensor(v, dtype)"},
+        {RULE("Neg(x) let pi = 3 => x"), "'pi' is a constant"},
+        {GIVES("Pad(x, pads=p, mode=\"reflekt\")"), "'mode' cannot be \"reflekt\"; it is one of"},
+        {MATCHES("Neg(x)") "\n" MATCHES("Abs(x)"),
+         "2:6: error: 'r' is already defined at t.rules:1"},
+        {"def rank(t) { => 1 }", "'rank' is built in"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(kinds) {
+    static const Case cases[] = {
+        {WHERE("x"), "a condition must be true or false, but this is a tensor"},
+        {WHERE("not Equal(x, 0)"), "a condition must be true or false"},
+        {WHERE("[d > 0 for d in shape(x)]"), "use all(...)"},
+        {WHERE("x == 0"), "'==' cannot take a tensor and an integer; use Equal(a, b)"},
+        {WHERE("x > 0"), "use Greater(a, b)"},
+        {WHERE("shape(x) == 1"), "'==' cannot take a list of integers and an integer"},
+        {WHERE("dtype(x) == \"float32\""), "cannot take a dtype and a string"},
+        {WHERE("dtype(x) in [1, 2]"), "'in' cannot take a dtype and a list of integers"},
+        {WHERE("1 in rank(x)"), "'in' cannot take"},
+        {WHERE("shape(x) + 1 == []"), "'+' cannot take a list of integers and an integer"},
+        {WHERE("shape(x)[0.5] == 1"), "an index must be an integer, but this is a float"},
+        {WHERE("shape(x)[rank(x) / 2] == 1"), "an index must be an integer"},
+        {WHERE("len(x) == 1"), "the argument of len must be a list, but this is a tensor"},
+        {WHERE("rank(x, x) == 1"), "rank takes 1 argument, not 2"},
+        {WHERE("range() == []"), "range takes 1 to 3 arguments, not 0"},
+        {WHERE("max(x, 1) == 1"), "must be a number, but this is a tensor"},
+        {WHERE("min(1) == 1"), "must be a list of numbers"},
+        {GIVES("x[0]"), "what is indexed must be a list, but this is a tensor"},
+        {GIVES("x % 2"), "use Mod(a, b)"},
+        {GIVES("-p"), "what is negated must be"},
+        {GIVES("Concat(x, axis=p)"), "'axis' of Concat must be an integer, but this is a list"},
+        {GIVES("Concat(x, axis=0.5)"), "must be an integer, but this is a float"},
+        {GIVES("Concat([x, x], axis=0)"), "spread operands with *"},
+        {GIVES("Transpose(x, perm=0)"), "put it in brackets"},
+        {GIVES("Transpose(x, perm=[0, 1.5])"), "1:56: error: each item of 'perm' of Transpose"},
+        {GIVES("Transpose(x, perm=x)"), "must be a list of integers, but this is a tensor"},
+        {GIVES("Cast(x, to=\"int32\")"), "write it without quotes"},
+        {GIVES("Transpose(x, **p)"), "what follows '**' must be a set of parameters"},
+        {GIVES("Split(x, split=p) + 1"), "'+' cannot take a list of tensors"},
+        {GIVES("0"), "the replacement must be a tensor, but this is an integer; tensor(v, dtype)"},
+        {GIVES("x if rank(x) > 0 else p"), "1:56: error: the replacement must be a tensor"},
+        {GIVES("Split(x, split=p)"), "pick one with [i]"},
+        {GIVES("Neg(x) as y"), "here, use 'let'"},
+        {GIVES("grad(Neg(x), x, x)"), "only in an 'op'"},
+        {RULE("[Neg(x), Abs(x)] => x"), "must be a list of tensors"},
+        {RULE("[Neg(x), Abs(x)] => [x]"), "the pattern has 2 results, but this has 1"},
+        {"inplace I { Concat(*xs, **_) => modifies xs }", "what is modified must be a tensor"},
+        {"inplace I { Neg(x) => modifies out }", "not the result"},
+        {"inplace I { [Neg(x), Abs(x)] => modifies x }", "matches a single op"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(calls) {
+    static const Case cases[] = {
+        {GIVES("Add(x)"), "too few operands for Add("},
+        {GIVES("Neg(x, x)"), "too many operands for Neg("},
+        {GIVES("Transpose(x, p)"), "too many operands for Transpose("},
+        {GIVES("Neg(*[x], x, x)"), "too many operands"},
+        {GIVES("Concat(x, x)"), "Concat needs 'axis'"},
+        {GIVES("Reshape(x, x, shape=p)"), "'shape' is given twice"},
+        {GIVES("Concat(axis=0, x)"), "a positional argument cannot follow keywords"},
+        {RULE("Concat(x, axis=k, **rest) => Concat(x, **rest)"), "Concat needs 'axis'"},
+        {MATCHES("MatMul(x)"), "too few operands"},
+        {MATCHES("Neg(x, y)"), "too many operands"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(patterns) {
+    static const Case cases[] = {
+        {MATCHES("x"), "a pattern must start with an op"},
+        {MATCHES("Reshape(x)"), "'shape' has no default, so this Reshape matches nothing"},
+        {MATCHES("Concat(x, axis=rank(x))"), "a parameter matches a name or a constant"},
+        {MATCHES("Transpose(x, perm=[a, 1])"), "a parameter matches a name or a constant"},
+        {MATCHES("Concat(x, axis=[1])"), "'axis' of Concat must be an integer"},
+        {MATCHES("Concat(x, axis=1 // 0)"), "this has no value"},
+        {MATCHES("Concat(x, axis=x)"), "'x' is an integer here, but a tensor earlier"},
+        {MATCHES("x + [1]"), "a constant operand in a pattern must be a number"},
+        {MATCHES("x + Neg"), "'Neg' is an op"},
+        {MATCHES("x + out"), "'out' names the result of the whole pattern"},
+        {MATCHES("Not(x < 0)"), "Less(a, b)"},
+        {MATCHES("Neg(sqrt(x))"), "'sqrt' is a function, and a pattern matches only ops"},
+        {MATCHES("Neg(x) if true else Abs(x)"), "no alternatives"},
+        {MATCHES("Neg(Split(x, **_))"), "Split stands for a list"},
+        {MATCHES("Neg(x)[1]"), "Neg has no such output"},
+        {MATCHES("Split(x, **_)[-1]"), "counts from 0"},
+        {MATCHES("Max(*Neg(x))"), "Neg has one output"},
+        {MATCHES("Transpose(x, **a, **b)"), "one '**'"},
+        {MATCHES("Neg(x as y as z)"), "two names already"},
+        {RULE("[Neg(x), Abs(y)] => [x, y]"), "must be joined"},
+        {RULE("[Concat(x, axis=k), Concat(y, axis=k)] => [x, y]"), "must be joined"},
+        {"rule r for F in [] { F(x) => x }", "a 'for' needs a list"},
+        {"rule r for F in [1] { F(x) => x }", "must be an op"},
+        {"rule r for F in [Neg, Neg] { F(x) => x }", "Neg is listed twice"},
+        {"rule r for F in [Neg, Sigmod] { F(x) => x }", "did you mean 'Sigmoid'?"},
+        {"rule r for F in [Neg, Add, Mul] { F(x) => x }", "with F = Add: too few operands"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(flags) {
+    static const Case cases[] = {
+        {FLAGS("rael"), "unknown flag 'rael'; did you mean 'real'?"},
+        {FLAGS("real, real"), "'real' is given twice"},
+        {FLAGS("real=false"), "'real' takes no value"},
+        {FLAGS("priority"), "'priority' needs a value"},
+        {FLAGS("priority=1.5"), "'priority' must be an integer"},
+        {FLAGS("priority=99999999999"), "out of range"},
+        {FLAGS("tags=\"a\""), "put it in brackets"},
+        {FLAGS("tags=[\"a,b\"]"), "a tag is one word"},
+        {FLAGS("mandatory, off"), "a mandatory rule cannot be off"},
+        {FLAGS("domain=\"a\""), "'domain' is a flag of an op"},
+        {FLAGS("1"), "a flag is a name"},
+        {"op F(x) [real] { => x }", "'real' is a flag of a rule"},
+        {"op F(x) [since=9, domain=\"a\"] { => x }", "with no 'domain'"},
+        {"op F(x) [inputs=[\"k\"]] { => x }", "F has no attribute 'k'"},
+        {"op F(x, a=1, b=1) [inputs=[\"b\", \"a\"]] { => x }", "in the order of the parameters"},
+        {"op F(*xs, a=1) [inputs=[\"a\"]] { => xs }", "no input can follow *xs"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(definitions) {
+    static const Case cases[] = {
+        {"op Neg(x) { => 0 - x }", "there is already an op Neg; give this one another name, and if "
+                                   "files spell it so, add [domain=\"...\", name=\"Neg\"]"},
+        {"op F(x) { => x }\nop F(x) { => -x }", "already an op F, at t.rules:1"},
+        {"op F(x) [name=\"Neg\"] { => x }", "in files, Neg already means the op Neg"},
+        {"op F(x) [domain=\"a\"] { => x } op G(x) [domain=\"a\", name=\"F\"] { => x }",
+         "a.F already means the op F"},
+        {"op F(a=1, x) { => x }", "the order of parameters"},
+        {"op F(x, x) { => x }", "'x' names two parameters"},
+        {"op F(x, 1) { => x }", "a parameter is x, *xs or name=default"},
+        {"op F(x, a=[\"s\"]) { => x }", "an attribute is a number"},
+        {"op F(x, a=rank(x)) { => x }", "a default cannot read variables"},
+        {"op F(x) { => rank(x) }", "an op's result must be a tensor"},
+        {"op F(g, x) { => grad(Exp(x), -x, g) }", "one of the op's operands"},
+        {"op F(x, n=int) { => x }" GIVES("F(x)"), "F needs 'n'"},
+        {"op F(x) { => F(x) }", "'F' cannot be defined through itself"},
+        {"def f(x) { => f(x) }", "'f' cannot be defined through itself"},
+        {"def f(x) { => g(x) } def g(x) { => f(x) }", "are defined through each other"},
+        {"op F(x) { => f(x) } def f(x) { => F(x) }", "are defined through each other"},
+        {"op F(x) { => f(F, x) } def f(G, x) { => G(x) }", "through itself"},
+        {"def never_called(x) { => y }", "unknown name 'y'"},
+        {"def f() { => out }" GIVES("f()"), "a def sees only its parameters"},
+        {"def f(a) { => a }" GIVES("f()"), "'f' needs a value for 'a'"},
+        {"def f(a) { => a }" GIVES("f(x, x)"), "'f' takes 1 argument, not 2"},
+        {"def f(a, like=1) { => a }" GIVES("f(x, lkie=2)"), "did you mean 'like'?"},
+        {"def f(a) { => a }" GIVES("f(x, a=x)"), "'a' is given twice"},
+        {"def f(t) { => Neg(t) }\n" GIVES("f(p)"), "2:34: error: in 'f' (t.rules:1): an operand"},
+        {"def f(t) { => grad(t, t, t) }" GIVES("f(x)"), "only in an 'op'"},
+        {"def f(t) { => t }" MATCHES("f(x)"), "a pattern matches only ops"},
+        // What depends on a broken item is not blamed.
+        {"op F(x) { => }" MATCHES("F(x)"), "expected an expression"},
+        {"def f(x) { => y }" GIVES("f(f(x))"), "unknown name 'y'"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(one_run_reports_every_item) {
+    Arena arena = {0};
+    Compiled result = compile_text(library_new(&arena), "rule a { Neg(x => x }\n"
+                                                        "rule b { Neg(x) => x\n"
+                                                        "rule c { Ngg(x) => y }\n"
+                                                        "rule d { Neg(x) => x }\n"
+                                                        "junk { }\n");
+    assert_int_equal(result.errors, 5);
+    assert_contains(result.messages, "t.rules:3:10: error: unknown op 'Ngg'");
+    assert_contains(result.messages, "rule c { Ngg(x) => y }\n");
+    assert_contains(result.messages, "         ^~~\n");
+    assert_contains(result.messages, "t.rules:3:20: error: unknown name 'y'");
+    assert_contains(result.messages, "t.rules:5:1: ");
+    arena_free(&arena);
+}
+
+static const char *nested(Arena *arena, const char *before, const char *after, int count) {
+    Text text = {.arena = arena};
+    text_add(&text, "rule r { Neg(x) => ");
+    for (int i = 0; i < count; i++)
+        text_add(&text, before);
+    text_add(&text, "x");
+    for (int i = 0; i < count; i++)
+        text_add(&text, after);
+    text_add(&text, " }");
+    return text_string(&text);
+}
+
+TEST(limits) {
+    Arena arena = {0};
+    static const char *const wrappers[][2] = {
+        {"Neg(", ")"}, {"-", ""}, {"", " + x"}, {"x if true else ", ""}};
+    for (int i = 0; i < COUNT_OF(wrappers); i++) {
+        compile_item(library_new(&arena),
+                     nested(&arena, wrappers[i][0], wrappers[i][1], MAX_NESTING - 2));
+        require(gives_one_error(nested(&arena, wrappers[i][0], wrappers[i][1], 50000), "nested"));
+    }
+    require(gives_one_error(nested(&arena, "(", ")", 50000), "nested more than"));
+
+    Text doubling = {.arena = &arena}, chain = {.arena = &arena};
+    text_add(&doubling, "def f0(x) { => -x }");
+    for (int i = 1; i < 60; i++)
+        text_format(&doubling, "def f%d(x) { => f%d(x) + f%d(x) }", i, i - 1, i - 1);
+    require(gives_one_error(text_string(&doubling), "parts once its defs are expanded"));
+    for (int i = 0; i < 500; i++)
+        text_format(&chain, "op F%d(x) { => -F%d(x) }", i, i + 1);
+    text_add(&chain, "op F500(x) { => x }");
+    require(gives_one_error(text_string(&chain), "defined through one another"));
+    arena_free(&arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(syntax),      cmocka_unit_test(names),
+        cmocka_unit_test(kinds),       cmocka_unit_test(calls),
+        cmocka_unit_test(patterns),    cmocka_unit_test(flags),
+        cmocka_unit_test(definitions), cmocka_unit_test(one_run_reports_every_item),
+        cmocka_unit_test(limits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
