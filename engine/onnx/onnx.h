@@ -25,6 +25,9 @@ Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *option
                  Diagnostics *diagnostics);
 Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOptions *options,
                       Diagnostics *diagnostics);
+// A binary model in memory, which must outlive it. External data is looked for beside `path`.
+Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const OpTable *ops,
+                       const LoadOptions *options, Diagnostics *diagnostics);
 // Releases the mapped files, and then the model. Takes any model, or NULL.
 void onnx_close(Model *model);
 
@@ -37,7 +40,9 @@ typedef struct SaveOptions {
 // was written.
 Status onnx_save(const Model *model, const char *path, const SaveOptions *options, int64_t *bytes,
                  Error *error);
+// These two append the text form and the binary form. External tensors keep their old locations.
 Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Error *error);
+Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error);
 // The size of the files that the model was read from.
 int64_t onnx_loaded_bytes(const Model *model);
 // Nodes other than Constant in the file, as onnx_save would write it: graph_count_nodes, and each
@@ -50,6 +55,8 @@ int onnx_count_nodes(const Model *model);
 bool onnx_can_express(const Model *model, const Node *node, Error *error);
 // The op's name for people: also right for an opaque node.
 const char *onnx_op_name(const Node *node);
+// Why an opaque node only passes through; NULL for any other.
+const char *onnx_opaque_reason(const Node *node);
 // An attribute that leaves the node's value alone, such as "__inplace_op_priorities": ATTR_NONE if
 // it is absent. A list of strings is joined with commas.
 Attr onnx_node_hint(Arena *arena, const Node *node, const char *name);

@@ -1,0 +1,279 @@
+// Opening and closing model files, and telling the user what is wrong with one.
+#include <sys/stat.h>
+
+#include "onnx/import.h"
+#include "onnx/text_parse.h"
+
+// ---- Files that are something else
+
+static bool holds(Bytes bytes, const char *part) {
+    return memmem(bytes.data, bytes.length, part, strlen(part)) != NULL;
+}
+
+static bool is_text(Bytes head) {
+    for (size_t i = 0; i < head.length; i++)
+        if (head.data[i] < ' ' && !holds(bytes_of("\t\r\n"), (char[]){(char)head.data[i], '\0'}))
+            return false;
+    return !bytes_hold_nul(head);
+}
+
+// What a file that is no model seems to be; NULL if it starts as a model does.
+static const char *identify(Bytes file) {
+    static const struct {
+        const char *start, *verdict;
+    } signatures[] = {
+        {"version https://git-lfs", "this is a Git LFS pointer, not the model: run `git lfs pull`"},
+        {"PK\3\4", "this is a zip archive, such as a PyTorch checkpoint, not an ONNX model: "
+                   "export it with torch.onnx.export"},
+        {"\x80\2", "this is a Python pickle, such as a PyTorch checkpoint, not an ONNX model"},
+        {"\x80\3", "this is a Python pickle, such as a PyTorch checkpoint, not an ONNX model"},
+        {"\x80\4", "this is a Python pickle, such as a PyTorch checkpoint, not an ONNX model"},
+        {"\x80\5", "this is a Python pickle, such as a PyTorch checkpoint, not an ONNX model"},
+        {"\x89HDF", "this is an HDF5 file, such as a Keras model, not an ONNX model"},
+        {"\x93NUMPY", "this is a NumPy array, not an ONNX model"},
+        {"GGUF", "this is a GGUF file, not an ONNX model"},
+        {"\x1f\x8b", "this is a gzip file, not an ONNX model: unpack it first"},
+        {"\xfd"
+         "7zXZ",
+         "this is an xz file, not an ONNX model: unpack it first"},
+        {"\xff\xfe", "this is UTF-16 text, not a binary ONNX model"},
+    };
+    if (file.length == 0)
+        return "the file is empty";
+    Bytes head = {file.data, file.length < 256 ? file.length : 256};
+    for (int i = 0; i < COUNT_OF(signatures); i++)
+        if (bytes_start_with(head, signatures[i].start))
+            return signatures[i].verdict;
+    if (head.length > 10 && head.data[7] == 0 && head.data[8] == '{' && head.data[9] == '"')
+        return "this is a safetensors file, which holds weights and no ONNX graph";
+    if (is_text(head))
+        return holds(head, "=>") || holds(head, "ir_version") || head.data[0] == '#'
+                   ? "this is text, not a binary ONNX model: if it is ONNX text, name it .onnxtxt"
+                   : "this is text, not a binary ONNX model";
+    Field first = {.rest = file};
+    bool versioned = wire_next(&first) && first.number == MODEL_IR_VERSION &&
+                     first.type == WIRE_VARINT && first.value < 100;
+    return versioned || wire_has(file, MODEL_GRAPH) ? NULL : "this is not an ONNX model";
+}
+
+// ---- Loading
+
+typedef struct Loading {
+    const char *path;
+    const ParsedText *text; // NULL for a binary file.
+    Diagnostics *diagnostics;
+    Arena arena;
+    Importer importer;
+} Loading;
+
+static void complain(const Loading *loading, bool is_error, const uint8_t *culprit,
+                     const char *message) {
+    Span span;
+    if (loading->text && parsed_text_locate(loading->text, culprit, &span))
+        (is_error ? report_error_at : report_warning_at)(
+            loading->diagnostics, loading->text->source, span, "%s", message);
+    else
+        (is_error ? report_error : report_warning)(loading->diagnostics, loading->path, "%s",
+                                                   message);
+}
+
+static void warn(Loading *loading) {
+    const Model *model = loading->importer.model;
+    const BytesVec *doubtful = &loading->importer.doubtful_outputs;
+    for (int i = 0, next = 0; i < model->graph->results->input_count && next < doubtful->count;
+         i++) {
+        const Port *port = &model->graph->ports[i];
+        if (!bytes_are(wire_bytes(doubtful->items[next], INFO_NAME), port->name))
+            continue;
+        complain(
+            loading, false, doubtful->items[next++].data,
+            arena_format(&loading->arena, "output '%s' is declared as %s, but is %s", port->name,
+                         type_string(&loading->arena, port->declared),
+                         type_string(&loading->arena, model->graph->results->inputs[i]->type)));
+    }
+    if (model->opset > LAST_SURVEYED_OPSET)
+        complain(loading, false, NULL,
+                 arena_format(&loading->arena,
+                              "opset %d is newer than %d, so the standard ops only pass through",
+                              model->opset, LAST_SURVEYED_OPSET));
+    if (wire_has(model->origin->proto, MODEL_TRAINING))
+        complain(loading, false, NULL,
+                 "the training graphs are kept as they are: check that the values which they read "
+                 "from the main graph survive");
+}
+
+// Functions and nodes that pass through may hold external tensors that nothing has read.
+static Status open_all_data(Importer *importer, const BytesVec *external) {
+    DataFiles *files = &importer->model->origin->data;
+    for (int i = 0; i < external->count; i++) {
+        Bytes tensor = external->items[i], data;
+        if (data_files_open(files, tensor, importer->error) != STATUS_OK ||
+            data_files_find(files, tensor, &data, importer->error) != STATUS_OK)
+            return fail_within(importer->error, import_blame(importer, STATUS_INVALID, tensor),
+                               "tensor '%.*s'", SHOWN(wire_bytes(tensor, TENSOR_NAME)));
+    }
+    return STATUS_OK;
+}
+
+static Status validate_and_import(Loading *loading) {
+    Importer *importer = &loading->importer;
+    Bytes proto = importer->model->origin->proto;
+    BytesVec external = {0};
+    Status status =
+        schema_validate(proto, MESSAGE_MODEL, importer->arena, &external, importer->error);
+    if (!loading->text && (status != STATUS_OK || !wire_has(proto, MODEL_GRAPH))) {
+        const char *verdict = identify(proto);
+        if (verdict)
+            return fail(importer->error, STATUS_INVALID, "%s", verdict);
+    }
+    TRY(status);
+    TRY(import_model(importer));
+    return open_all_data(importer, &external);
+}
+
+// Takes a model whose origin holds the bytes. On failure, closes it and returns NULL.
+static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *options) {
+    Arena scratch = {0}, *arena = &loading->arena;
+    Error error;
+    loading->importer = (Importer){.model = model,
+                                   .options = options ? *options : (LoadOptions){0},
+                                   .arena = arena,
+                                   .builder = builder_for(model, &scratch, &error),
+                                   .names.arena = arena,
+                                   .sizes.arena = arena,
+                                   .functions.arena = arena,
+                                   .error = &error};
+    if (!loading->importer.builder.types)
+        loading->importer.builder.types = type_cache_new(arena);
+    bool loaded = validate_and_import(loading) == STATUS_OK;
+    if (loaded)
+        warn(loading);
+    else
+        complain(loading, true, loading->importer.culprit, error.message);
+    loading->importer = (Importer){0};
+    arena_free(&scratch);
+    arena_free(arena);
+    if (!loaded)
+        onnx_close(model);
+    return loaded ? model : NULL;
+}
+
+static Model *model_for(const char *path, const OpTable *ops) {
+    Model *model = model_new(ops, NEWEST_OPSET);
+    model->origin = NEW(&model->arena, ModelOrigin);
+    model->origin->file.descriptor = -1;
+    model->origin->data = data_files_beside(&model->arena, path);
+    return model;
+}
+
+Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOptions *options,
+                      Diagnostics *diagnostics) {
+    Model *model = model_for(source->path, ops);
+    ParsedText text;
+    if (!text_parse(source, &model->arena, diagnostics, &text)) {
+        onnx_close(model);
+        return NULL;
+    }
+    model->origin->proto = text.proto;
+    model->origin->length = source->length;
+    Loading loading = {.path = source->path, .text = &text, .diagnostics = diagnostics};
+    return finish_loading(model, &loading, options);
+}
+
+Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const OpTable *ops,
+                       const LoadOptions *options, Diagnostics *diagnostics) {
+    Model *model = model_for(path, ops);
+    model->origin->proto = (Bytes){bytes, length};
+    model->origin->length = length;
+    return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);
+}
+
+static Status read_binary(Model *model, const char *path, Error *error) {
+    ModelOrigin *origin = model->origin;
+    struct stat status;
+    if (stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) {
+        char *bytes = NULL;
+        TRY(file_read(&model->arena, path, &bytes, &origin->length, error));
+        origin->proto = (Bytes){(const uint8_t *)bytes, origin->length};
+        return STATUS_OK;
+    }
+    MappedFile file;
+    TRY(file_map(path, &file, error));
+    origin->file = file;
+    origin->length = file.length;
+    origin->proto = (Bytes){file.bytes, file.length};
+    return STATUS_OK;
+}
+
+Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
+                 Diagnostics *diagnostics) {
+    if (string_ends_with(path, ".onnxtxt")) {
+        Arena arena = {0};
+        Source source;
+        Model *model = source_read(&arena, path, diagnostics, &source)
+                           ? onnx_load_text(&source, ops, options, diagnostics)
+                           : NULL;
+        arena_free(&arena);
+        return model;
+    }
+    Model *model = model_for(path, ops);
+    Error error;
+    if (read_binary(model, path, &error) != STATUS_OK) {
+        report_error(diagnostics, path, "%s", error.message);
+        onnx_close(model);
+        return NULL;
+    }
+    return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);
+}
+
+void onnx_close(Model *model) {
+    if (!model)
+        return;
+    if (model->origin) {
+        data_files_close(&model->origin->data);
+        if (model->origin->file.descriptor >= 0)
+            file_unmap(&model->origin->file);
+    }
+    model_free(model);
+}
+
+// ---- What the file said
+
+int64_t onnx_loaded_bytes(const Model *model) {
+    if (!model->origin)
+        return 0;
+    size_t total = model->origin->length;
+    for (int i = 0; i < model->origin->data.files.count; i++)
+        total += model->origin->data.files.items[i]->mapped.length;
+    return (int64_t)total;
+}
+
+static const Opaque *opaque_record(const Node *node) {
+    return node->op->id == OP_OPAQUE && node->origin ? node->origin->opaque : NULL;
+}
+
+const char *onnx_op_name(const Node *node) {
+    return opaque_record(node) ? opaque_record(node)->op : node->op->name;
+}
+
+const char *onnx_opaque_reason(const Node *node) {
+    return opaque_record(node) ? opaque_record(node)->reason : NULL;
+}
+
+Attr onnx_node_hint(Arena *arena, const Node *node, const char *name) {
+    if (!node->origin)
+        return (Attr){0};
+    NodeProto proto = node_proto_parse(arena, node->origin->proto);
+    const Attribute *hint = node_proto_attribute(&proto, name);
+    if (!hint)
+        return (Attr){0};
+    if (hint->holds != HOLDS_STRINGS)
+        return attribute_value(arena, hint);
+    Text joined = {.arena = arena};
+    const char *separator = "";
+    FOR_REPEATED (string, hint->proto, ATTRIBUTE_STRINGS) {
+        text_format(&joined, "%s%s", separator, bytes_string(arena, string.bytes));
+        separator = ",";
+    }
+    return attr_string(text_string(&joined));
+}
