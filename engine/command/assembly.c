@@ -59,7 +59,7 @@ typedef struct Assembler {
     Diagnostics *diagnostics;
     Assembly *assembly;
     StoredItemVec loaded, waiting, superseded_ops;
-    Table new_rules, kept_ops; // By name.
+    Table new_rules, new_ops, kept_ops; // By name.
 } Assembler;
 
 static bool is_superseded(const Words *superseded, const StoredItem *item) {
@@ -78,8 +78,8 @@ static void load_first_round(Assembler *assembler, const Words *superseded) {
         if (is_superseded(superseded, item)) {
             if (item->is_op)
                 PUSH(session->arena, assembler->superseded_ops, *item);
-        } else if (store_load_item(item, assembler->assembly->library, &rule, &error) ==
-                   STATUS_OK) {
+        } else if (library_load(assembler->assembly->library, item->code, item->length, &rule,
+                                &error) == STATUS_OK) {
             PUSH(session->arena, assembler->loaded, *item);
             if (item->is_op)
                 *map_slot(&assembler->kept_ops, item->name) = item;
@@ -89,26 +89,22 @@ static void load_first_round(Assembler *assembler, const Words *superseded) {
     }
 }
 
-// The name of a superseded op that the library no longer has as it was stored, or NULL.
+// The name of a superseded op that the files do not define as it was stored, or NULL.
 static const char *changed_op(const Assembler *assembler) {
     for (int i = 0; i < assembler->superseded_ops.count; i++) {
         const StoredItem *item = &assembler->superseded_ops.items[i];
-        const Op *op = op_named(assembler->assembly->library->ops, item->name);
-        if (!op || !op->definition || !string_equal(op->definition->hash, item->hash))
+        const Rule *successor = map_get(&assembler->new_ops, item->name);
+        if (!successor || !string_equal(successor->hash, item->hash))
             return item->name;
     }
     return NULL;
 }
 
 static bool is_replaced(const Assembler *assembler, const StoredItem *item) {
-    if (!item->is_op)
-        return map_get(&assembler->new_rules, item->name);
-    const RuleVec *compiled = &assembler->assembly->compiled;
-    for (int i = 0; i < compiled->count && !map_get(&assembler->kept_ops, item->name); i++)
-        if (compiled->items[i]->kind == RULE_OP &&
-            string_equal(compiled->items[i]->name, item->name))
-            return true;
-    return false;
+    if (item->is_op)
+        return map_get(&assembler->new_ops, item->name) &&
+               !map_get(&assembler->kept_ops, item->name);
+    return map_get(&assembler->new_rules, item->name);
 }
 
 static void keep(Assembler *assembler, const StoredItem *item) {
@@ -125,25 +121,27 @@ static void load_second_round(Assembler *assembler) {
         const Rule *rule;
         Error error;
         // Its hash, and so its verdict, would be those of the old op.
-        bool stranded = changed && item->intact;
-        if (stranded)
+        if (changed)
             fail(&error, STATUS_INVALID, "it was compiled with the earlier op '%s'", changed);
-        else if (store_load_item(item, assembler->assembly->library, &rule, &error) == STATUS_OK)
+        else if (library_load(assembler->assembly->library, item->code, item->length, &rule,
+                              &error) == STATUS_OK)
             continue;
         report_warning(assembler->diagnostics, assembler->session->database,
                        "'%s' is left out: %s; compile %s again, or --forget it", item->name,
                        error.message, item->path);
         assembler->assembly->left_out++;
-        assembler->assembly->stranded += stranded;
+        assembler->assembly->stranded |= changed != NULL;
     }
 }
 
 static void list_items(Assembler *assembler) {
     Session *session = assembler->session;
     const RuleVec *compiled = &assembler->assembly->compiled;
-    for (int i = 0; i < compiled->count; i++)
-        if (compiled->items[i]->kind != RULE_OP)
-            *map_slot(&assembler->new_rules, compiled->items[i]->name) = assembler;
+    for (int i = 0; i < compiled->count; i++) {
+        const Rule *rule = compiled->items[i];
+        *map_slot(rule->kind == RULE_OP ? &assembler->new_ops : &assembler->new_rules, rule->name) =
+            (void *)rule;
+    }
     for (int i = 0; i < assembler->loaded.count; i++)
         if (!is_replaced(assembler, &assembler->loaded.items[i]))
             keep(assembler, &assembler->loaded.items[i]);
@@ -162,7 +160,11 @@ static void list_items(Assembler *assembler) {
 bool assembly_build(Session *session, Library *library, const Words *superseded, const Words *files,
                     Diagnostics *diagnostics, Assembly *assembly) {
     *assembly = (Assembly){.library = library};
-    Assembler assembler = {session, diagnostics, assembly, .new_rules = {.arena = session->arena},
+    Assembler assembler = {session,
+                           diagnostics,
+                           assembly,
+                           .new_rules = {.arena = session->arena},
+                           .new_ops = {.arena = session->arena},
                            .kept_ops = {.arena = session->arena}};
     load_first_round(&assembler, superseded);
     if (files->count && !library_compile_paths(library, files->items, files->count, diagnostics,

@@ -11,8 +11,8 @@ typedef struct Assembly {
     RuleVec compiled; // The items of the files.
     // What the database would hold if the files were compiled into it.
     VEC(ItemUpdate) items;
-    int left_out; // Stored items that could not be loaded, each with a warning.
-    int stranded; // Those of them that name an op which has changed or gone.
+    int left_out;  // Stored items that could not be loaded, each with a warning.
+    bool stranded; // Whether that is because an op has changed or gone.
 } Assembly;
 
 // The .rules files at or below some paths, each once. A path with none is an error. `superseded`

@@ -37,7 +37,7 @@ static double usual_magnitude(const Tensor *tensor) {
     }
     for (int i = 0; i < EXPONENTS && total; i++) {
         seen += counts[i];
-        if (seen > (total - 1) / 4)
+        if (seen > total / 4)
             return fmin(ldexp(2, i + LOWEST), DBL_MAX);
     }
     return 0;

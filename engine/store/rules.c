@@ -11,8 +11,8 @@ static const char *const KIND_NAMES[] = {
 
 static const char WRITE_RULE[] =
     "replace into stored_rule (name, hash, kind, origin, current, position, path, file, line, doc,"
-    " source, arithmetic, mandatory, enabled, priority, tags, code, checksum)"
-    " values (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    " source, arithmetic, mandatory, enabled, priority, tags, code)"
+    " values (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 // Where an item stands. Only the user's current items have a position, from 1, and a path.
 typedef struct Standing {
@@ -20,10 +20,6 @@ typedef struct Standing {
     int position;
     const char *path;
 } Standing;
-
-static int64_t checksum(const void *code, size_t length) {
-    return (int64_t)(hash_bytes(length, code, length) >> 1);
-}
 
 static void write_rule(Store *store, sqlite3_stmt *statement, const Rule *rule, Standing standing) {
     Text code = {.arena = store->arena}, tags = {.arena = store->arena};
@@ -35,8 +31,8 @@ static void write_rule(Store *store, sqlite3_stmt *statement, const Rule *rule, 
             sql_int(standing.current), sql_int(standing.position), sql_text(standing.path),
             sql_text(rule->file), sql_int(rule->line), sql_text(rule->doc), sql_text(rule->source),
             sql_text(rule->real ? "real" : "exact"), sql_int(rule->mandatory), sql_int(!rule->off),
-            sql_int(rule->priority), sql_text(text_string(&tags)), sql_blob(code.data, code.length),
-            sql_int(checksum(code.data, code.length)));
+            sql_int(rule->priority), sql_text(text_string(&tags)),
+            sql_blob(code.data, code.length));
 }
 
 void store_keep_version(Store *store, const Rule *rule) {
@@ -93,7 +89,7 @@ Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, 
 // ---- The user's rules
 
 static void read_items(Store *store, StoredItemVec *items) {
-    sqlite3_stmt *rows = sql_prepare(store, "select name, hash, kind = 'op', path, code, checksum"
+    sqlite3_stmt *rows = sql_prepare(store, "select name, hash, kind = 'op', path, code"
                                             " from stored_rule where position is not null"
                                             " order by position");
     while (sql_step(store, rows)) {
@@ -104,7 +100,6 @@ static void read_items(Store *store, StoredItemVec *items) {
         const void *code = sqlite3_column_blob(rows, 4);
         item.length = (size_t)sqlite3_column_bytes(rows, 4);
         item.code = code ? arena_copy(store->arena, code, item.length, 1) : "";
-        item.intact = checksum(item.code, item.length) == sqlite3_column_int64(rows, 5);
         PUSH(store->arena, *items, item);
     }
 }
@@ -113,13 +108,6 @@ Status store_read_items(Store *store, StoredItemVec *items, Error *error) {
     sql_begin(store, SQL_READ);
     read_items(store, items);
     return sql_end(store, error);
-}
-
-Status store_load_item(const StoredItem *item, Library *library, const Rule **rule, Error *error) {
-    // Damaged code may still be valid code, of a rule that its verdict does not cover.
-    if (!item->intact)
-        return fail(error, STATUS_INVALID, "its compiled code is corrupt");
-    return library_load(library, item->code, item->length, rule, error);
 }
 
 static bool same_items(const StoredItemVec *a, const StoredItemVec *b) {

@@ -13,7 +13,7 @@ static const char *const MIGRATIONS[] = {
     "create table stored_rule (id integer primary key, name text not null, hash text not null,"
     " kind text not null, origin text not null, current int not null, position int, path text,"
     " file text, line int, doc text, source text, arithmetic text, mandatory int, enabled int,"
-    " priority int, tags text, code blob, checksum int, unique (name, hash, kind, origin));"
+    " priority int, tags text, code blob,  unique (name, hash, kind, origin));"
     "create index stored_rule_order on stored_rule (position) where position is not null;"
 
     "create table stored_check (id integer primary key, rule text not null, hash text not null,"

@@ -32,17 +32,14 @@ typedef struct StoredItem {
     const char *name, *hash;
     bool is_op;
     const char *path; // The absolute path of the file that it was compiled from.
-    const void *code;
+    const void *code; // For library_load, which validates it.
     size_t length;
-    bool intact; // Whether the code still has its checksum.
 } StoredItem;
 
 typedef VEC(StoredItem) StoredItemVec;
 
 // The user's current items, each after the ops that it names.
 Status store_read_items(Store *store, StoredItemVec *items, Error *error);
-// Validates an item's code and adds it to the library.
-Status store_load_item(const StoredItem *item, Library *library, const Rule **rule, Error *error);
 
 // The user's next items: each is either newly compiled, with its `rule`, or one that was read.
 typedef struct ItemUpdate {

@@ -1,0 +1,278 @@
+#!/usr/bin/env bash
+# The database: its views, the user's rules in it, and what it survives.
+. "$(dirname "$0")/harness.sh"
+. "$ROOT/tests/cli/fixtures.sh"
+
+test_views_account_for_a_run() {
+    fixtures
+    expect 0 m.onnxtxt -o out.onnx "${MINE[@]}"
+    same "$(sql 'select id, model, nodes_before, nodes_after, status from runs')" '1|m.onnxtxt|5|2|ok'
+    same "$(sql 'select command from runs')" "rewrite m.onnxtxt -o out.onnx ${MINE[*]}"
+    same "$(sql "select abs(unixepoch(started_at) - unixepoch()) < 600 from runs")" 1
+    same "$(sql "select count from fired where rule = 'my_neg'")" 1
+    same "$(sql 'select sum(count) from fired')" "$(sql 'select max(step) from firings')"
+    same "$(sql "select op, node from firings where rule = 'my_neg'")" 'Neg|b'
+    same "$(sql "select role, l.op from lineage l join firings using (run, step)
+                 where rule = 'my_abs' order by 1" | xargs)" 'made|Abs matched|Abs matched|Abs'
+    same "$(sql "select source from firings join versions using (hash) where rule = 'my_abs'")" \
+        "$(tail -1 my.rules)"
+    same "$(sql "select count(*) from rules where origin = 'user'")" 0
+}
+
+test_every_firing_of_a_long_run_is_recorded() {
+    fixtures
+    chain m.onnxtxt 101
+    expect 0 m.onnxtxt "${MINE[@]}"
+    same "$(sql "select count(distinct node) from firings where rule = 'my_neg'")" 101
+    same "$(sql 'select count(*) from firings')" "$(sql 'select count(distinct step) from lineage')"
+}
+
+test_names_are_only_data() {
+    fixtures
+    local name="'); drop table stored_run; -- é"
+    model "$name.onnxtxt" '(float[2] x) => (float[2] y)' "a = Neg(x) [\"$name\"] b = Neg(a) y = Sin(b)"
+    expect 0 "$name.onnxtxt" "${MINE[@]}" --db :memory:
+    same "$(sql 'select model from runs' ./:memory:)" "$name.onnxtxt"
+    same "$(sql "select node from firings where rule = 'my_neg'" ./:memory:)" "$name"
+    sql 'select node from lineage' ./:memory: | grep -qxF -- "$name"
+}
+
+test_which_file() {
+    fixtures
+    REWRITE_DB=one.db expect 0 m.onnxtxt
+    REWRITE_DB=one.db expect 0 m.onnxtxt --db two.db
+    REWRITE_DB=one.db expect 0 m.onnxtxt --no-db --format json
+    same "$(json run)$(sql 'select count(*) from runs' one.db)" 1
+    same "$(echo ./*.db*)" './one.db ./two.db'
+}
+
+# ---- The user's rules
+
+test_stored_rules_and_ops_need_no_source() {
+    fixtures
+    echo 'op SinAbs(x) [domain="team"] { => Sin(Abs(x)) }
+          ## Fuses.
+          rule fuse [priority=3, tags=["a", "b"]] { Sin(Abs(x)) => SinAbs(x) }' >team.rules
+    expect 0 --compile team.rules --db team.db
+    rm team.rules
+    same "$(sql "select kind, origin, file, line, doc, arithmetic, mandatory, enabled, priority, tags
+                 from rules where name = 'fuse'" team.db)" 'rule|user|team.rules|3|Fuses.|exact|0|1|3|a,b'
+    expect 0 m.onnxtxt -o out.onnxtxt --db team.db --unchecked
+    has out.onnxtxt team.SinAbs
+    expect 0 --diff m.onnxtxt out.onnxtxt --db team.db
+}
+
+test_old_versions_stay() {
+    fixtures
+    expect 0 --compile my.rules wrong.rules
+    expect 0 m.onnxtxt --only mine --unchecked
+    echo 'rule my_neg { Neg(Neg(x)) where rank(x) > 0 => x }' >my.rules
+    expect 0 --compile ./my.rules
+    same "$(sql "select name from rules where origin = 'user' order by 1" | xargs)" 'abs_goes my_neg'
+    same "$(sql "select count(*) from versions where name = 'my_neg'")" 2
+    sql "select source from firings join versions using (hash)" >texts
+    has texts 'Abs(Abs(x))'
+    lacks texts rank
+    rm wrong.rules
+    expect 0 --forget wrong.rules my_neg
+    same "$(sql "select count(*) from rules where origin = 'user'")" 0
+    expect 2 --forget my_neg
+}
+
+test_a_refused_compile_changes_nothing() {
+    fixtures
+    echo 'rule bad { Nge(x) => x }' >bad.rules
+    expect 2 --compile my.rules bad.rules
+    absent rules.db
+    expect 0 --compile my.rules
+    cp rules.db before
+    expect 2 --compile wrong.rules bad.rules
+    cmp rules.db before
+}
+
+test_an_op_cannot_change_under_a_stored_rule() {
+    fixtures
+    echo 'op Mine(x) [domain="team"] { => Sin(x) }' >op.rules
+    echo 'rule use { Sin(x) => Mine(x) }' >use.rules
+    expect 0 --compile op.rules
+    expect 0 --compile use.rules
+    expect 0 --compile op.rules
+    expect 0 m.onnxtxt --unchecked
+    has out team.Mine
+    sed -i s/Sin/Cos/ op.rules
+    expect 0 m.onnxtxt --unchecked --rules op.rules
+    has err "'use' is left out"
+    expect 2 --compile op.rules
+    expect 2 --forget Mine
+    expect 0 --compile op.rules use.rules
+    expect 1 m.onnxtxt
+}
+
+test_shipped_rows_are_refreshed() {
+    fixtures
+    expect 0 --compile my.rules "$ROOT/rules"
+    same "$(sql "select count(*) from rules where origin = 'user'")" 2
+    sql 'select * from rules order by name, kind' >before
+    sql "update stored_rule set hash = 'old' || hash where origin = 'shipped';
+         update stored_setting set value = 'old' where name = 'library'"
+    expect 0 --list
+    sql 'select * from rules order by name, kind' | cmp - before
+    cp rules.db fresh
+    expect 0 --list
+    cmp rules.db fresh
+}
+
+test_damaged_code_is_not_run() {
+    fixtures
+    expect 0 --compile my.rules
+    sql "update stored_rule set code = substr(code, 1, length(code) - 1) where name = 'my_neg'"
+    expect 0 m.onnxtxt --unchecked --only mine
+    has err "'my_neg' is left out: its code is corrupt"
+    has out Neg
+    expect 2 --check
+    expect 0 --compile my.rules
+    expect 0 m.onnxtxt --unchecked --only mine
+    lacks out Neg
+}
+
+test_prune() {
+    fixtures
+    chain long.onnxtxt 1000
+    expect 0 long.onnxtxt "${MINE[@]}"
+    expect 0 m.onnxtxt --rules wrong.rules --only abs_goes --unchecked
+    expect 0 --compile my.rules
+    expect 0 --forget my_neg
+    local size
+    size=$(stat -c %s rules.db)
+    expect 0 --prune 1
+    same "$(sql 'select id from runs union select run from firings union select run from tallies')" 2
+    same "$(sql "select name from versions where origin = 'user' order by 1" | xargs)" 'abs_goes my_abs'
+    (($(stat -c %s rules.db) < size))
+}
+
+# ---- Safety
+
+test_eight_runs_at_once() {
+    fixtures
+    local i jobs=()
+    for i in {1..8}; do
+        echo "rule r$i [off] { Cos(x) => x }" >"r$i.rules"
+        "$REWRITE" m.onnxtxt -o "$i.onnx" "${MINE[@]}" >/dev/null 2>>err &
+        jobs+=($!)
+        "$REWRITE" --compile "r$i.rules" >/dev/null 2>>err &
+        jobs+=($!)
+    done
+    for i in "${jobs[@]}"; do wait "$i"; done
+    same "$(cat err)" ''
+    same "$(sql "select count(distinct run) from firings where rule = 'my_neg'")" 8
+    same "$(sql "select count(*) from rules where origin = 'user'")" 8
+}
+
+# Each run is killed a little later after its journal appears.
+test_a_killed_run_leaves_it_sound() {
+    fixtures
+    chain long.onnxtxt 10000
+    expect 0 m.onnxtxt "${MINE[@]}"
+    local spins job
+    for spins in 0 300 3000 10000; do
+        "$REWRITE" long.onnxtxt -o out.onnx "${MINE[@]}" >/dev/null &
+        job=$!
+        while [[ ! -e rules.db-journal ]] && kill -0 $job; do :; done
+        while ((spins-- > 0)); do :; done
+        kill -KILL $job || true
+        wait $job || true
+        expect 0 m.onnxtxt "${MINE[@]}"
+        lacks err warning
+    done
+    same "$(sql 'pragma integrity_check')" ok
+    same "$(sql "select count(*) from runs where model = 'm.onnxtxt'")" 5
+    same "$(sql "select count(*) from runs where (select sum(count) from tallies where run = id)
+                 is not (select count(*) from firings where run = id)")" 0
+}
+
+# survives MESSAGE: the model is written, and the file is as it was.
+survives() {
+    cp rules.db before
+    rm -f out.onnx
+    expect 0 m.onnxtxt -o out.onnx
+    has err "rules.db: warning: "
+    has err "$1"
+    test -s out.onnx
+    expect 2 --compile wrong.rules
+    has err "$1"
+    expect 2 --prune 0
+    cmp rules.db before
+    rm -f before
+}
+
+test_read_only() {
+    fixtures
+    expect 0 --compile my.rules
+    chmod a-w rules.db
+    survives read-only
+    has_rules=$("$REWRITE" --list | grep -c my_)
+    same "$has_rules" 2
+}
+
+test_locked() {
+    fixtures
+    expect 0 m.onnxtxt
+    coproc sqlite3 rules.db
+    echo 'begin exclusive; select 1;' >&"${COPROC[1]}"
+    read -r <&"${COPROC[0]}"
+    REWRITE_DB_TIMEOUT=0.05 survives locked
+    echo .quit >&"${COPROC[1]}"
+    wait
+}
+
+test_corrupt() {
+    fixtures
+    expect 0 m.onnxtxt
+    truncate -s 10000 rules.db
+    survives corrupt
+    expect 2 --check
+    seq 1000 >rules.db
+    survives 'not a database'
+    echo >rules.db
+    survives 'not a database'
+}
+
+test_newer() {
+    fixtures
+    expect 0 m.onnxtxt
+    sql 'pragma user_version = 1000'
+    survives 'newer version'
+}
+
+test_another_programs() {
+    fixtures
+    sql 'create table rules (name)'
+    survives 'other program'
+}
+
+test_a_full_disk() {
+    fixtures
+    chain long.onnxtxt 2000
+    expect 0 m.onnxtxt
+    (
+        ulimit -f $(($(stat -c %s rules.db) / 1024 + 8))
+        expect 0 long.onnxtxt -o out.onnx "${MINE[@]}"
+    )
+    has err 'the run is not recorded'
+    same "$(sql 'pragma integrity_check; select count(*) from runs' | xargs)" 'ok 1'
+}
+
+test_make_keeps_the_history() {
+    make -C "$ROOT" --no-print-directory -n clean >plan
+    lacks plan rules.db
+    fixtures
+    expect 0 m.onnxtxt
+    cp "$REWRITE" program
+    cp -r "$ROOT/rules" .
+    touch -d yesterday rules.db
+    env -u MAKEFLAGS make -f "$ROOT/Makefile" PROGRAM=program -o program -W program rules.db >log
+    has log 'holds the shipped library, and 0 rules'
+    same "$(sql 'select count(*) from runs')" 1
+}
+
+run_tests

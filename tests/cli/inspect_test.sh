@@ -1,0 +1,128 @@
+#!/usr/bin/env bash
+# Finding out why: --explain, --trace, --diff, --verify and --bisect.
+. "$(dirname "$0")/harness.sh"
+. "$ROOT/tests/cli/fixtures.sh"
+
+test_explain_lists_matches_and_misses() {
+    fixtures
+    expect 0 --explain my_neg m.onnxtxt "${MINE[@]}" --format json
+    same "$(json 'matches[0].node') $(json 'misses[0].node') $(json firings)" 'b a 1'
+    expect 0 --explain my_neg m.onnxtxt "${MINE[@]}"
+    has out "x = 'x' float32[2,3]"
+    absent rules.db
+}
+
+test_explain_shows_a_failed_clause_with_its_values() {
+    fixtures
+    echo 'rule r [off] { Neg(Neg(x)) let n = 1 + rank(x)
+          where dtype(x) in floats and shape(x)[0] == n => x }' >r.rules
+    expect 0 --explain r m.onnxtxt --rules r.rules
+    has out 'r.rules:2: '
+    has out 'shape(x)[0] = 2'
+    has out 'n = 3'
+    has out '--enable r'
+    expect 0 --explain r m.onnxtxt --rules r.rules --format json
+    same "$(json 'misses[0].node') $(json 'misses[1].node')" 'b a'
+}
+
+test_explain_names_a_parameter_an_opset_or_an_absent_op() {
+    model m.onnxtxt '(float[2,3] x) => (float[2,3] y)' 'a = Softmax<axis = 0>(x) y = Erf(a)'
+    echo 'rule axis { Softmax(x, axis=1) => x } rule newer { Erf(x) => Gelu(x) }
+          rule none { Cos(x) => x }' >r.rules
+    expect 0 --explain axis m.onnxtxt --rules r.rules --format json
+    json 'misses[0].reason' | grep -q axis
+    expect 0 --explain newer m.onnxtxt --rules r.rules --format json
+    json 'refused[0].reason' | grep -q opset
+    expect 0 --explain newer m.onnxtxt --rules r.rules --opset 20 --format json
+    same "$(json 'matches[0].node')" y
+    expect 0 --explain none m.onnxtxt --rules r.rules
+    has out 'No node has the op'
+}
+
+test_trace() {
+    fixtures
+    expect 0 m.onnxtxt -o out.onnx --trace "${MINE[@]}"
+    grep -q 'Neg *(' out
+    expect 0 m.onnxtxt -o out.onnx --trace --format json "${MINE[@]}"
+    same "$(json nodes_after)" 2
+    grep -q 'Neg *(' err
+}
+
+test_diff_names_the_first_tensor() {
+    fixtures
+    sed 's/c = Abs/c = Exp/' m.onnxtxt >other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --outputs results
+    has out "first tensor that differs: 'c'"
+    has out "output 'y': 6 of 6 elements differ"
+    ! cmp -s results/output_0.pb results/second/output_0.pb || fail 'the same outputs'
+    expect 0 --diff m.onnxtxt other.onnxtxt --tolerance 1e6
+    sed 's/b = Neg/b = Abs/' m.onnxtxt >inner.onnxtxt
+    expect 0 --diff m.onnxtxt inner.onnxtxt --format json
+    same "$(json same)" 1
+}
+
+test_diff_of_interfaces() {
+    model a.onnxtxt '(float[N] x) => (float[N] y, float[N] z)' 'y = Log(x) z = Sin(x)'
+    model swapped.onnxtxt '(float[7] x) => (float[7] z, float[7] y)' 'y = Log(x) z = Sin(x)'
+    model fewer.onnxtxt '(float[N] x) => (float[N] y)' 'y = Log(x)'
+    model wider.onnxtxt '(double[N] x) => (double[N] y)' 'y = Log(x)'
+    expect 0 --diff a.onnxtxt swapped.onnxtxt
+    expect 1 --diff a.onnxtxt fewer.onnxtxt
+    has out "'z': only the first"
+    expect 1 --diff fewer.onnxtxt a.onnxtxt
+    has out "'z': only the second"
+    expect 2 --diff fewer.onnxtxt wider.onnxtxt
+}
+
+test_diff_takes_both_branches_and_several_sizes() {
+    model a.onnxtxt '(float[2] x, bool c) => (float[2] y)' 'n = Neg(x) y = Where(c, x, n)'
+    model b.onnxtxt '(float[2] x, bool c) => (float[2] y)' 'y = Identity(x)'
+    expect 1 --diff a.onnxtxt b.onnxtxt
+    model a.onnxtxt '(float[N] x) => (float[1] y)' 'y = ReduceSum(x)'
+    model b.onnxtxt '(float[N] x) => (float[1] y)' 'y = ReduceMax(x)'
+    expect 1 --diff a.onnxtxt b.onnxtxt
+}
+
+test_verify() {
+    fixtures
+    mkdir scratch
+    export TMPDIR=scratch
+    expect 0 m.onnxtxt -o out.onnx --verify "${MINE[@]}"
+    has out agree
+    expect 1 m.onnxtxt -o bad.onnx --verify --rules wrong.rules --unchecked
+    has err "output 'y'"
+    absent bad.onnx
+    same "$(sql 'select status from runs' | xargs)" 'ok differs'
+    rmdir scratch
+}
+
+test_bisect() {
+    fixtures
+    expect 0 --bisect m.onnxtxt "${MINE[@]}"
+    model m.onnxtxt '(float[9] x) => (float[9] y)' \
+        'a = Neg(x) b = Neg(a) c = Sin(b) d = Neg(c) e = Neg(d) f = Abs(e) g = Neg(f) y = Neg(g)'
+    expect 1 --bisect m.onnxtxt "${MINE[@]}" --rules wrong.rules --enable abs_goes --format json
+    same "$(json rule) $(json node) $(json op)" 'abs_goes f Abs'
+    local step
+    step=$(json step)
+    expect 0 m.onnxtxt "${MINE[@]}" --rules wrong.rules --enable abs_goes
+    same "$(sql "select rule from firings where step = $step")" abs_goes
+}
+
+test_bisect_sees_through_faults_that_cancel() {
+    chain m.onnxtxt 3
+    sed -i 's/Sin(v6)/Neg(v6)/' m.onnxtxt
+    echo 'rule neg_goes { Neg(x) => x }' >r.rules
+    expect 1 --bisect m.onnxtxt --rules r.rules --only neg_goes
+    has out 'at firing 1 of'
+}
+
+test_bisect_among_many_firings() {
+    fixtures
+    chain m.onnxtxt 60
+    sed -i 's/= Neg(v60)/= Abs(v60)/; s/= Neg(v61)/= Identity(v61)/; s/\[2\]/[64]/g' m.onnxtxt
+    expect 1 --bisect m.onnxtxt "${MINE[@]}" --rules wrong.rules --enable abs_goes
+    has out "abs_goes (wrong.rules:1) at node 'v61'"
+}
+
+run_tests
