@@ -49,7 +49,8 @@ Exit gate_admit(Session *session, const RuleVec *rules) {
     if (!unchecked.count)
         return EXIT_OK;
     if (!check_rules) {
-        report_error(&session->diagnostics, PROGRAM_NAME, "this build has no checker; use --unchecked");
+        report_error(&session->diagnostics, PROGRAM_NAME,
+                     "this build has no checker; use --unchecked");
         return EXIT_BAD_INPUT;
     }
     CheckReport report = {0};

@@ -173,14 +173,14 @@ typedef struct ModeSpec {
 } ModeSpec;
 
 static const ModeSpec MODES[MODE_COUNT] = {
-    [MODE_REWRITE] = {.name = "", "MODEL", 1, 1, "apply the rules, and print or write the result"},
-    [MODE_RUN] = {.name = "--run", "MODEL", 1, 1, "rewrite, then execute on the IPU simulator"},
+    [MODE_REWRITE] = {.name = "", "MODEL", 1, 1, "apply the rules; print or write it"},
+    [MODE_RUN] = {.name = "--run", "MODEL", 1, 1, "rewrite and run on the IPU simulator"},
     [MODE_CHECK] =
         {.name = "--check", "[PATH...]", 0, INT_MAX, "verify rules: prove or refute each"},
     [MODE_COMPILE] = {.name = "--compile", "PATH...", 1, INT_MAX, "store rules in the database"},
     [MODE_DIFF] = {.name = "--diff", "A B", 2, 2, "run two models and compare them"},
     [MODE_EXPLAIN] = {.name = "--explain", "RULE MODEL", 2, 2, "where a rule matches, and why not"},
-    [MODE_BISECT] = {.name = "--bisect", "MODEL", 1, 1, "find the firing that changes the outputs"},
+    [MODE_BISECT] = {.name = "--bisect", "MODEL", 1, 1, "find the firing that changes outputs"},
     [MODE_LIST] = {.name = "--list", "", 0, 0, "show the rules and their verdicts"},
     [MODE_FORGET] =
         {.name = "--forget", "NAME|PATH...", 1, INT_MAX, "take rules out of the database"},
@@ -203,7 +203,7 @@ enum {
 // clang-format off
 static const OptionSpec OPTIONS[] = {
     {"-o", "OUT", parse_string, FIELD(output), IN(REWRITE),
-     "write the model as .onnx, .onnxtxt or .dot", "--output"},
+     "write as .onnx, .onnxtxt or .dot", "--output"},
     {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF),
      "more rules for this run; repeatable"},
     {"--level", "none|minimal|default|all", parse_enum, FIELD(level), SELECTING,
@@ -221,22 +221,22 @@ static const OptionSpec OPTIONS[] = {
      "print each firing as before and after"},
     {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE)},
     {"--tolerance", "X", parse_tolerance, FIELD(tolerance), COMPARING,
-     "compare with the original before writing"},
+     "compare with the original first"},
     {"--inputs", "DIR", parse_string, FIELD(inputs), COMPARING | IN(RUN)},
     {"--outputs", "DIR", parse_string, FIELD(outputs), IN(RUN) | IN(DIFF),
-     "tensors as .pb or .npy; else random inputs"},
+     ".pb or .npy; else random inputs"},
     {"--target", "gc2|gc200|bow|c600|reference", parse_keyword, FIELD(target), IN(RUN),
      "the chip, or the plain evaluator"},
     {"--estimate", NULL, parse_flag, FIELD(estimate), IN(RUN),
      "cycles and memory without executing"},
     {"--partials", "float32|float16", parse_keyword, FIELD(partials), IN(RUN),
-     "what the chip adds up float16 products in"},
+     "the type of the chip's float16 sums"},
     {"--report", "FILE.html", parse_string, FIELD(report), IN(RUN)},
     {"--dump", "program", parse_keyword, FIELD(dump), IN(RUN), "a page of costs; the lowered steps"},
     {"--require", "proved|bounded|tested", parse_enum, FIELD(required), IN(CHECK) | REWRITING,
      "the weakest verdict that passes"},
     {"--counterexamples", "DIR", parse_string, FIELD(check.counterexamples), IN(CHECK),
-     "write models that replay each refutation"},
+     "write models that replay refutations"},
     {"-j", "N", parse_positive, FIELD(check.jobs), IN(CHECK) | REWRITING, NULL, "--jobs"},
     {"--shard", "I/N", parse_shard, FIELD(check), IN(CHECK)},
     {"--effort", "N", parse_positive, FIELD(check.effort), IN(CHECK),
@@ -250,7 +250,7 @@ static const OptionSpec OPTIONS[] = {
 
 // ---- Help
 
-enum { HELP_COLUMN = 35 };
+enum { HELP_COLUMN = 41 };
 
 static void add_help_line(Text *text, const char *usage, const char *help) {
     text_format(text, "%-*s  %s\n", HELP_COLUMN - 2, usage, help);
@@ -270,8 +270,10 @@ void options_add_help(Text *text) {
     const char *usage = NULL;
     for (int i = 0; i < COUNT_OF(OPTIONS); i++) {
         const OptionSpec *spec = &OPTIONS[i];
+        const char *next = spec->help ? NULL : spec[1].value;
+        bool own_value = spec->value && !(next && string_equal(next, spec->value));
         usage = arena_format(text->arena, "%s%s%s%s%s", usage ? usage : "", usage ? ", " : "  ",
-                             spec->name, spec->value ? " " : "", spec->value ? spec->value : "");
+                             spec->name, own_value ? " " : "", own_value ? spec->value : "");
         if (spec->help) {
             add_help_line(text, usage, spec->help);
             usage = NULL;

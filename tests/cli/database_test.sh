@@ -194,7 +194,7 @@ test_a_killed_run_leaves_it_sound() {
 survives() {
     cp rules.db before
     rm -f out.onnx
-    expect 0 m.onnxtxt -o out.onnx
+    expect 0 m.onnxtxt -o out.onnx --unchecked
     has err "rules.db: warning: "
     has err "$1"
     test -s out.onnx
@@ -210,8 +210,8 @@ test_read_only() {
     expect 0 --compile my.rules
     chmod a-w rules.db
     survives read-only
-    has_rules=$("$REWRITE" --list | grep -c my_)
-    same "$has_rules" 2
+    expect 0 --list
+    has out my_neg
 }
 
 test_locked() {

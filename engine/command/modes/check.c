@@ -100,7 +100,8 @@ static Exit select_rules(Session *session, GroupVec *groups) {
 Exit mode_check(Session *session) {
     const Options *options = &session->options;
     if (!check_rules) {
-        report_error(&session->diagnostics, PROGRAM_NAME, "this build has no checker; use --unchecked");
+        report_error(&session->diagnostics, PROGRAM_NAME,
+                     "this build has no checker; use --unchecked");
         return EXIT_BAD_INPUT;
     }
     Words paths = {0};
