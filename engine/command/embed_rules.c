@@ -34,9 +34,9 @@ static Text write_program(const Library *library, const Source *sources, int cou
     text_format(
         &out,
         "};\n\nLibrary *library_shipped(Arena *arena) {\n"
-        "    return library_from_image(arena, &(LibraryImage){code, %zu, %d, sources, %d});\n"
+        "    return library_from_image(arena, &(LibraryImage){code, %zu, %d, %d, sources, %d});\n"
         "}\n",
-        image.length, image.item_count, count);
+        image.length, image.item_count, image.body_expr_count, count);
     return out;
 }
 

@@ -2,11 +2,13 @@
 //
 // Numbers are LEB128, zigzagged where they may be negative; a float is its 8 bytes, low first; a
 // string is its length, its bytes and a NUL. Nothing depends on an address or an op's id: an op is
-// named where it first occurs and counted from 0 after that, and a parameter is always named.
+// named where it first occurs and counted from 0 after that, anew in each body, and a parameter is
+// always named. A body can thus be skipped, and read later.
 //
-//   item    = magic version expr_count kind name file line column doc source text_hash
+//   item    = magic version hash pattern_expr_count kind name file line column doc source text_hash
 //             flags priority tags [signature] cases checksum
 //   case    = label slot_names list_result roots out_slot body
+//   body    = length expr_count expr
 //   pattern = kind span slot alias ( literal | op output operands has_rest rest_slot params )
 //   expr    = kind span payload arg_count args
 #pragma once
@@ -16,7 +18,7 @@
 #define CODE_MAGIC "RULE"
 
 enum {
-    CODE_VERSION = 1, // Changes with the layout, or with the numbers of any enum that it holds.
+    CODE_VERSION = 2, // Changes with the layout, or with the numbers of any enum that it holds.
     CODE_CHECKSUM_BYTES = 8,
 };
 
@@ -32,8 +34,8 @@ enum {
 };
 
 enum { CODE_REAL = 1, CODE_MANDATORY = 2, CODE_LOWER = 4, CODE_OFF = 8, CODE_MODIFIES = 16 };
-enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2 }; // Of an op.
-enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 };    // Of a parameter.
+enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2, CODE_GRADIENT = 4 }; // Of an op.
+enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 };                       // Of a parameter.
 
 // An item's hash starts as its `text_hash` and takes in each op that it names, in the code's order.
 // It is worked out on loading, so a stored rule's hash follows the ops that it now stands on.
@@ -41,11 +43,18 @@ uint64_t code_hash_op(uint64_t hash, const Op *op);
 const char *code_hash_string(Arena *arena, uint64_t hash);
 const char *rule_hash(Arena *arena, const Rule *rule);
 
-// Validates code without its checksum and makes an item that points into it. An `op` item's op is
-// new, and not yet in the table.
-Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
-                   bool shipped, Rule **rule, Error *error);
+// Room for the bodies of shipped items, most of which a run never needs. It is set aside at the
+// start, so that decoding one allocates nothing from an arena that may be rewound.
+typedef struct BodyPool BodyPool;
+BodyPool *body_pool_new(Arena *arena, const OpTable *ops, int expr_count);
 
+// Validates code without its checksum and makes an item that points into it. An `op` item's op is
+// new, and not yet in the table. With a pool the item is a shipped one, whose bodies are deferred.
+Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
+                   BodyPool *pool, Rule **rule, Error *error);
+
+// Whether the result of a body is a grad(...).
+bool body_is_gradient(const Expr *body);
 bool builtin_takes(Builtin builtin, int argument_count);
 // Whether each root can be reached from the first through tensors that they both name.
 bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count);
@@ -54,7 +63,7 @@ bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_co
 typedef struct LibraryImage {
     const unsigned char *code;
     size_t length;
-    int item_count;
+    int item_count, body_expr_count;
     const Source *sources;
     int source_count;
 } LibraryImage;

@@ -5,8 +5,26 @@
 // become 0 and the recursion unwinds without tests at each step.
 #include "language/code.h"
 
+#include <assert.h>
+#include <pthread.h>
+
 #include "language/interpret.h"
 #include "ops/normalize.h"
+
+struct BodyPool {
+    const OpTable *table;
+    Expr *free;
+    pthread_mutex_t lock;
+};
+
+typedef struct DeferredBody {
+    BodyPool *pool;
+    Rule *rule;
+    const unsigned char *code;
+    int length, expr_count;
+} DeferredBody;
+
+typedef VEC(const Op *) OpVec;
 
 typedef struct Decoder {
     Arena *arena;
@@ -16,9 +34,10 @@ typedef struct Decoder {
     Status status;
     Rule *rule;
     size_t source_length;
-    VEC(const Op *) ops;
+    BodyPool *shipped;
+    OpVec ops;
     uint64_t hash;
-    Expr *pool; // The item's expressions are one allocation.
+    Expr *pool; // The expressions of a body, or of all the patterns, are one allocation.
     int pool_count;
     int slot_count; // Of the case.
     bool *bound;    // Which of its slots have been given a value so far.
@@ -150,7 +169,8 @@ static const Op *get_op(Decoder *decoder) {
         return op_of(decoder->table, OP_ADD);
     }
     PUSH(decoder->arena, decoder->ops, op);
-    decoder->hash = code_hash_op(decoder->hash, op);
+    if (!decoder->shipped)
+        decoder->hash = code_hash_op(decoder->hash, op);
     return op;
 }
 
@@ -246,7 +266,9 @@ static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
     case EXPR_LET:
         // `bound` has room for slot 0 even in a case with none.
         expr->slot = get_bounded(decoder, decoder->slot_count - 1, "slot");
-        expect(decoder, decoder->bound[expr->slot] == (expr->kind == EXPR_VARIABLE), "slot");
+        expect(decoder,
+               decoder->shipped || decoder->bound[expr->slot] == (expr->kind == EXPR_VARIABLE),
+               "slot");
         decoder->bound[expr->slot] = true;
         break;
     case EXPR_BUILTIN:
@@ -370,11 +392,82 @@ static void get_roots(Decoder *decoder, RuleCase *rule_case) {
                "root");
 }
 
-// ---- Items
+// ---- Bodies
 
-static const Expr *result_of(const Expr *block) {
-    return &block->args[block->arg_count - 1];
+// Reads a body that ends where the decoder's input does, into `exprs`, which is zeroed.
+static const Expr *get_block(Decoder *decoder, Expr *exprs, int count) {
+    decoder->ops = (OpVec){0};
+    decoder->pool = exprs;
+    decoder->pool_count = count;
+    const Expr *body = get_tree(decoder);
+    if (expect(decoder, body->kind == EXPR_BLOCK && decoder->next == decoder->end, "body") &&
+        decoder->rule->kind == RULE_INPLACE)
+        expect(decoder, body->args[body->arg_count - 1].kind == EXPR_VARIABLE, "claim");
+    return body;
 }
+
+static void get_body(Decoder *decoder, RuleCase *rule_case) {
+    int length = get_count(decoder), count = get_bounded(decoder, length, "count");
+    if (!expect(decoder, length <= decoder->end - decoder->next, "length"))
+        return;
+    Decoder inner = *decoder;
+    inner.end = decoder->next += length;
+    if (decoder->shipped) {
+        DeferredBody body = {decoder->shipped, decoder->rule, inner.next, length, count};
+        rule_case->deferred_body = COPY_ARRAY(decoder->arena, DeferredBody, &body, 1);
+        return;
+    }
+    rule_case->decoded_body = get_block(&inner, NEW_ARRAY(decoder->arena, Expr, count), count);
+    decoder->hash = inner.hash;
+    if (inner.status != STATUS_OK)
+        stop(decoder, inner.status);
+}
+
+BodyPool *body_pool_new(Arena *arena, const OpTable *ops, int expr_count) {
+    BodyPool *pool = NEW(arena, BodyPool);
+    // Not zeroed, so that its pages stay untouched.
+    *pool = (BodyPool){ops, arena_try(arena, (size_t)expr_count * sizeof(Expr)),
+                       PTHREAD_MUTEX_INITIALIZER};
+    if (!pool->free)
+        arena_exhausted();
+    return pool;
+}
+
+static const Expr *get_deferred_body(const RuleCase *rule_case) {
+    const DeferredBody *deferred = rule_case->deferred_body;
+    Expr *exprs = memset(deferred->pool->free, 0, (size_t)deferred->expr_count * sizeof(Expr));
+    deferred->pool->free += deferred->expr_count;
+    Arena scratch = {0};
+    Error error;
+    Decoder decoder = {.arena = &scratch,
+                       .table = deferred->pool->table,
+                       .next = deferred->code,
+                       .end = deferred->code + deferred->length,
+                       .error = &error,
+                       .rule = deferred->rule,
+                       .source_length = strlen(deferred->rule->source),
+                       .shipped = deferred->pool,
+                       .slot_count = rule_case->slot_count,
+                       .bound = NEW_ARRAY(&scratch, bool, rule_case->slot_count + 1)};
+    const Expr *body = get_block(&decoder, exprs, deferred->expr_count);
+    assert(decoder.status == STATUS_OK && "embed_rules has loaded the same code");
+    arena_free(&scratch);
+    return body;
+}
+
+const Expr *rule_body(const RuleCase *rule_case) {
+    const Expr **place = &((RuleCase *)rule_case)->decoded_body;
+    if (!__atomic_load_n(place, __ATOMIC_ACQUIRE)) {
+        pthread_mutex_t *lock = &rule_case->deferred_body->pool->lock;
+        pthread_mutex_lock(lock);
+        if (!*place)
+            __atomic_store_n(place, get_deferred_body(rule_case), __ATOMIC_RELEASE);
+        pthread_mutex_unlock(lock);
+    }
+    return *place;
+}
+
+// ---- Items
 
 static void get_case(Decoder *decoder, RuleCase *rule_case) {
     const Op *op = decoder->rule->op;
@@ -389,10 +482,7 @@ static void get_case(Decoder *decoder, RuleCase *rule_case) {
     get_roots(decoder, rule_case);
     rule_case->out_slot = get_binding(decoder);
     expect(decoder, (rule_case->out_slot == NO_SLOT) == (op != NULL), "slot");
-    rule_case->body = get_tree(decoder);
-    if (expect(decoder, rule_case->body->kind == EXPR_BLOCK, "body") &&
-        decoder->rule->kind == RULE_INPLACE)
-        expect(decoder, result_of(rule_case->body)->kind == EXPR_VARIABLE, "claim");
+    get_body(decoder, rule_case);
 }
 
 static Attr get_default(Decoder *decoder, ParamKind kind) {
@@ -460,14 +550,15 @@ static Op *get_signature(Decoder *decoder) {
     op->since = get_bounded(decoder, MAX_FLAG_NUMBER, "opset");
     op->expand = expand_definition;
     op->definition = decoder->rule;
-    int flags = get_bounded(decoder, CODE_INTERNAL | CODE_CONVENTIONS, "flag");
+    int flags = get_bounded(decoder, 2 * CODE_GRADIENT - 1, "flag");
     bool variadic = get_operands(decoder, op);
     ParamSpec *params = get_params(decoder, op, !variadic);
     // An op from an edited file of the library is normalised as it will be once it is shipped.
     op->flags = decoder->rule->shipped || flags & CODE_CONVENTIONS ? OP_SHIPPED : 0;
     op_adopt_conventions(op, params);
-    op->flags =
-        (decoder->rule->shipped ? OP_SHIPPED : 0) | (flags & CODE_INTERNAL ? OP_INTERNAL : 0);
+    op->flags = (decoder->rule->shipped ? OP_SHIPPED : 0) |
+                (flags & CODE_INTERNAL ? OP_INTERNAL : 0) |
+                (flags & CODE_GRADIENT ? OP_GRADIENT : 0);
     return op;
 }
 
@@ -493,13 +584,8 @@ static void get_heading(Decoder *decoder, Rule *rule) {
     rule->tags = get_names(decoder, &rule->tag_count);
 }
 
-static bool is_gradient(const Expr *expr) {
-    while (expr->kind == EXPR_BLOCK)
-        expr = result_of(expr);
-    return expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
-}
-
 static void get_item(Decoder *decoder, Rule *rule) {
+    rule->hash = get_name(decoder);
     decoder->pool_count = get_count(decoder);
     decoder->pool = NEW_ARRAY(decoder->arena, Expr, decoder->pool_count);
     get_heading(decoder, rule);
@@ -510,17 +596,18 @@ static void get_item(Decoder *decoder, Rule *rule) {
     rule->cases = cases;
     for (int i = 0; i < rule->case_count; i++)
         get_case(decoder, &cases[i]);
-    if (!expect(decoder, rule->case_count > 0 && decoder->next == decoder->end, "length"))
+    if (!expect(decoder, rule->case_count > 0 && decoder->next == decoder->end, "length") ||
+        decoder->shipped)
         return;
-    if (op && is_gradient(cases->body))
-        op->flags |= OP_GRADIENT;
+    expect(decoder, !op || body_is_gradient(rule_body(cases)) == !!(op->flags & OP_GRADIENT),
+           "flag");
     for (int i = 0; op && i < decoder->ops.count; i++)
         op->flags |= decoder->ops.items[i]->flags & OP_RANDOM;
     rule->hash = code_hash_string(decoder->arena, decoder->hash);
 }
 
 Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
-                   bool shipped, Rule **rule, Error *error) {
+                   BodyPool *pool, Rule **rule, Error *error) {
     size_t magic = strlen(CODE_MAGIC);
     if (length <= magic || length > INT32_MAX / 2 || memcmp(bytes, CODE_MAGIC, magic) != 0)
         return fail(error, STATUS_INVALID, "this is not the code of a rule");
@@ -529,13 +616,14 @@ Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes,
                     "its code has version %d, and this program reads version %d; compile it again",
                     bytes[magic], CODE_VERSION);
     *rule = NEW(arena, Rule);
-    (*rule)->shipped = shipped;
+    (*rule)->shipped = pool != NULL;
     Decoder decoder = {.arena = arena,
                        .table = ops,
                        .next = bytes + magic + 1,
                        .end = bytes + length,
                        .error = error,
-                       .rule = *rule};
+                       .rule = *rule,
+                       .shipped = pool};
     get_item(&decoder, *rule);
     return decoder.status;
 }

@@ -169,6 +169,16 @@ static void put_pattern(Encoder *encoder, const Pattern *pattern) {
     put_param_patterns(encoder, pattern);
 }
 
+static void put_body(Encoder *encoder, const Expr *body) {
+    Text bytes = {.arena = encoder->bytes->arena};
+    Encoder inner = {.bytes = &bytes, .hash = encoder->hash};
+    put_tree(&inner, body);
+    encoder->hash = inner.hash;
+    put_number(encoder, bytes.length);
+    put_number(encoder, inner.expr_count);
+    text_add_bytes(encoder->bytes, bytes.data, bytes.length);
+}
+
 static void put_case(Encoder *encoder, const RuleCase *rule_case) {
     put_string(encoder, rule_case->label);
     put_strings(encoder, rule_case->slot_names, rule_case->slot_count);
@@ -177,7 +187,7 @@ static void put_case(Encoder *encoder, const RuleCase *rule_case) {
     for (int i = 0; i < rule_case->root_count; i++)
         put_pattern(encoder, &rule_case->roots[i]);
     put_optional_slot(encoder, rule_case->out_slot);
-    put_tree(encoder, rule_case->body);
+    put_body(encoder, rule_body(rule_case));
 }
 
 static void put_default(Encoder *encoder, Attr attr) {
@@ -202,8 +212,10 @@ static void put_signature(Encoder *encoder, const Op *op) {
     put_string(encoder, op->domain);
     put_string(encoder, op->file_name);
     put_number(encoder, op->since);
-    put_number(encoder, (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
-                            (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0));
+    put_number(encoder,
+               (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
+                   (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0) |
+                   (body_is_gradient(rule_body(op->definition->cases)) ? CODE_GRADIENT : 0));
     put_number(encoder, op->operand_count);
     for (int i = 0; i < op->operand_count; i++) {
         put_string(encoder, op->operands[i].name);
@@ -245,23 +257,24 @@ static Encoder put_item(Text *bytes, const Rule *rule) {
 }
 
 const char *rule_hash(Arena *arena, const Rule *rule) {
-    ArenaMark mark = arena_mark(arena);
-    Text bytes = {.arena = arena};
+    Arena scratch = {0};
+    Text bytes = {.arena = &scratch};
     uint64_t hash = put_item(&bytes, rule).hash;
-    arena_rewind(arena, mark);
+    arena_free(&scratch);
     return code_hash_string(arena, hash);
 }
 
 void rule_encode(const Rule *rule, Text *bytes) {
     Arena scratch = {0};
     Text item = {.arena = &scratch};
-    int expr_count = put_item(&item, rule).expr_count;
+    Encoder totals = put_item(&item, rule);
 
     size_t start = bytes->length;
     Encoder encoder = {.bytes = bytes};
     text_add(bytes, CODE_MAGIC);
     put_number(&encoder, CODE_VERSION);
-    put_number(&encoder, expr_count);
+    put_string(&encoder, code_hash_string(&scratch, totals.hash));
+    put_number(&encoder, totals.expr_count);
     text_add_bytes(bytes, item.data, item.length);
     put_word(&encoder, hash_bytes(0, bytes->data + start, bytes->length - start));
     arena_free(&scratch);

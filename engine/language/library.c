@@ -68,10 +68,10 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
 }
 
 // The bytes, which end before the checksum, must live as long as the library.
-static Status add_code(Library *library, const unsigned char *bytes, size_t length, bool shipped,
+static Status add_code(Library *library, const unsigned char *bytes, size_t length, BodyPool *pool,
                        const Rule **added, Error *error) {
     Rule *rule = NULL;
-    TRY(rule_decode(library->arena, library->ops, bytes, length, shipped, &rule, error));
+    TRY(rule_decode(library->arena, library->ops, bytes, length, pool, &rule, error));
     if (rule->kind == RULE_OP)
         TRY(add_op(library, rule, error));
     else
@@ -98,23 +98,38 @@ Status library_load(Library *library, const void *bytes, size_t length, const Ru
         return fail(error, STATUS_INVALID, "its code is corrupt: the checksum differs");
     ArenaMark mark = arena_mark(library->arena);
     const unsigned char *copy = arena_copy(library->arena, bytes, length, 1);
-    Status status = add_code(library, copy, length, false, rule, error);
+    Status status = add_code(library, copy, length, NULL, rule, error);
     if (status != STATUS_OK)
         arena_rewind(library->arena, mark);
     return status;
 }
 
+static int count_exprs(const Expr *expr) {
+    int count = 1;
+    for (int i = 0; i < expr->arg_count; i++)
+        count += count_exprs(&expr->args[i]);
+    return count;
+}
+
 LibraryImage library_image(const Library *library, const Source *sources, int source_count) {
     Text image = {.arena = library->arena};
+    int expr_count = 0;
     for (int i = 0; i < library->rules.count; i++) {
+        const Rule *rule = library->rules.items[i];
+        for (int j = 0; j < rule->case_count; j++)
+            expr_count += count_exprs(rule_body(&rule->cases[j]));
         Text code = {.arena = library->arena};
-        rule_encode(library->rules.items[i], &code);
+        rule_encode(rule, &code);
         for (int shift = 0; shift < 32; shift += 8)
             text_add_bytes(&image, &(unsigned char){(unsigned char)(code.length >> shift)}, 1);
         text_add_bytes(&image, code.data, code.length);
     }
-    return (LibraryImage){(const unsigned char *)text_string(&image), image.length,
-                          library->rules.count, sources, source_count};
+    return (LibraryImage){(const unsigned char *)text_string(&image),
+                          image.length,
+                          library->rules.count,
+                          expr_count,
+                          sources,
+                          source_count};
 }
 
 Library *library_from_image(Arena *arena, const LibraryImage *image) {
@@ -122,11 +137,12 @@ Library *library_from_image(Arena *arena, const LibraryImage *image) {
     library->shipped_sources = image->sources;
     library->shipped_source_count = image->source_count;
     table_reserve(&library->by_name, (size_t)image->item_count);
+    BodyPool *pool = body_pool_new(arena, library->ops, image->body_expr_count);
     for (const unsigned char *next = image->code; next < image->code + image->length;) {
         size_t length = read_low_first(next, 4);
         Error error;
         Status status =
-            add_code(library, next + 4, length - CODE_CHECKSUM_BYTES, true, NULL, &error);
+            add_code(library, next + 4, length - CODE_CHECKSUM_BYTES, pool, NULL, &error);
         assert(status == STATUS_OK && "embed_rules has loaded the same code");
         (void)status;
         next += 4 + length;

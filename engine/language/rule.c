@@ -31,6 +31,12 @@ int rule_line(const Rule *rule, Span span) {
     return line;
 }
 
+bool body_is_gradient(const Expr *body) {
+    while (body->kind == EXPR_BLOCK)
+        body = &body->args[body->arg_count - 1];
+    return body->kind == EXPR_BUILTIN && body->builtin == BUILTIN_GRAD;
+}
+
 // ---- Slots
 
 static void count_slot(int *counts, int slot) {
@@ -88,7 +94,7 @@ static int *count_case(Arena *arena, const Rule *rule, const RuleCase *rule_case
         counts[i]++;
     for (int i = 0; i < rule_case->root_count; i++)
         count_names(&rule_case->roots[i], true, counts);
-    count_mentions(rule_case->body, counts);
+    count_mentions(rule_body(rule_case), counts);
     if (rule_case->out_slot != NO_SLOT)
         counts[rule_case->out_slot] = 0;
     return counts;

@@ -147,11 +147,15 @@ typedef struct RuleCase {
     int root_count;   // 0 in an `op`, whose operands and then parameters fill the first slots.
     bool list_result; // `out` and the replacement are lists; in an `op`, the result may be one.
     int out_slot;
-    // An EXPR_BLOCK. In an `inplace` item its result is the variable that is aliased or modified.
-    const Expr *body;
+    // Read the body with rule_body(rule_case): a shipped one is decoded when it is first needed.
+    const Expr *decoded_body;
+    const struct DeferredBody *deferred_body;
     int slot_count;
     const char *const *slot_names;
 } RuleCase;
+
+// An EXPR_BLOCK. In an `inplace` item its result is the variable that is aliased or modified.
+const Expr *rule_body(const RuleCase *rule_case);
 
 typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP } RuleKind;
 

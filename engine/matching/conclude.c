@@ -25,7 +25,7 @@ static bool report_clause(Attempt *attempt, const Interpreter *in) {
                  .span = clause->span,
                  .clause = clause,
                  .slots = attempt->slots,
-                 .progress = attempt->progress + 1 + (int)(clause - rule_case->body->args),
+                 .progress = attempt->progress + 1 + (int)(clause - rule_body(rule_case)->args),
                  .reason = in->was_false ? "the clause is false"
                                          : arena_format(attempt->builder->arena, "%s",
                                                         attempt->builder->error->message)};
@@ -62,7 +62,7 @@ bool attempt_conclude(Attempt *attempt) {
                                    : datum_tensor(match.outs.items[0]);
     Interpreter in = {.builder = builder, .slots = attempt->slots};
     Datum result;
-    Outcome outcome = interpret(&in, rule_case->body, &result);
+    Outcome outcome = interpret(&in, rule_body(rule_case), &result);
     if (outcome == OUTCOME_REJECTED || outcome == OUTCOME_UNDECIDED)
         return report_clause(attempt, &in);
     match.fault = outcome == OUTCOME_FAULT ? arena_format(arena, "%s", builder->error->message)

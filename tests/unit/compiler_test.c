@@ -18,7 +18,7 @@ static int close_library(void **state) {
 }
 
 static const Expr *result_of(const Rule *rule) {
-    const Expr *body = rule->cases->body;
+    const Expr *body = rule_body(rule->cases);
     return &body->args[body->arg_count - 1];
 }
 
@@ -34,7 +34,7 @@ static const char *evaluate(Arena *arena, const char *defs, const char *expressi
     Interpreter interpreter = {.builder = &builder,
                                .slots = NEW_ARRAY(arena, Datum, rule_case->slot_count)};
     Datum value;
-    require(interpret(&interpreter, rule_case->body->args[0].args, &value) == OUTCOME_VALUE);
+    require(interpret(&interpreter, rule_body(rule_case)->args[0].args, &value) == OUTCOME_VALUE);
     Text shown = {.arena = arena};
     text_add_datum(&shown, value);
     return text_string(&shown);
@@ -128,7 +128,7 @@ TEST(a_call_is_all_its_outputs_only_where_a_list_is_needed) {
     const Rule *rule = compile_item(*state, "rule r { [Sin(x), Cos(x)] => Both(x) }");
     assert_int_equal(result_of(rule)->builtin, BUILTIN_OUTPUTS);
     rule = compile_item(*state, "rule r { Cos(x) let both = Both(x) => both[1] }");
-    assert_int_equal(rule->cases->body->args[0].args->builtin, BUILTIN_OUTPUTS);
+    assert_int_equal(rule_body(rule->cases)->args[0].args->builtin, BUILTIN_OUTPUTS);
 
     static const struct {
         const char *text;
@@ -157,14 +157,14 @@ TEST(metadata_is_kept) {
     require(rule->line == 6 && rule->column == 3 && rule->real && rule->off && !rule->mandatory);
     require(rule->priority == -3 && rule->tag_count == 2 && rule->case_count == 2);
     assert_string_equal(rule->cases[1].label, "F = Abs");
-    Span clause = rule->cases->body->args[0].span;
+    Span clause = rule_body(rule->cases)->args[0].span;
     assert_string_equal(rule_excerpt(library->arena, rule, clause), "where \"a  #b\" != \"\"");
     assert_int_equal(rule_line(rule, clause), 8);
 
     rule =
         compile_item(library, "def f(t) { => -t } inplace I { Neg(x) let y = f(x) => modifies x }");
     require(rule->priority == 10 && rule->modifies && !*rule->doc);
-    Span inner = rule->cases->body->args[0].args->args->span;
+    Span inner = rule_body(rule->cases)->args[0].args->args->span;
     assert_string_equal(rule_excerpt(library->arena, rule, inner), "f(x)");
 }
 

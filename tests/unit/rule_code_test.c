@@ -120,13 +120,13 @@ static void exercise(Library *library, const Rule *rule) {
     assert_ok(library_load(library, code.data, code.length, NULL, &error), &error);
     rule_unused_variables(arena, rule);
     const RuleCase *rule_case = rule->cases;
-    rule_excerpt(arena, rule, rule_case->body->span);
+    rule_excerpt(arena, rule, rule_body(rule_case)->span);
     DimTable dims = dim_table(arena);
     Builder builder = {.arena = arena, .ops = library->ops, .dims = &dims, .error = &error};
     Datum *slots = NEW_ARRAY(arena, Datum, rule_case->slot_count), result;
     for (int i = 0; i < rule_case->slot_count; i++)
         slots[i] = datum_tensor(build_number(&builder, DTYPE_FLOAT32, i));
-    interpret(&(Interpreter){.builder = &builder, .slots = slots}, rule_case->body, &result);
+    interpret(&(Interpreter){.builder = &builder, .slots = slots}, rule_body(rule_case), &result);
 }
 
 TEST(mutated_code_is_refused_or_sound) {

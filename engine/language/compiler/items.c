@@ -197,7 +197,7 @@ static bool compile_case(Compiler *heading, const Op *op, RuleCase *rule_case) {
     Typed body = item->kind == ITEM_INPLACE ? compile_claim(&compiler, rule_case)
                                             : compile_replacement(&compiler, rule_case);
     rule_case->label = compiler.label;
-    rule_case->body = COPY_ARRAY(compiler.arena, Expr, &body.expr, 1);
+    rule_case->decoded_body = COPY_ARRAY(compiler.arena, Expr, &body.expr, 1);
     rule_case->slot_names = compiler.slots.items;
     rule_case->slot_count = compiler.slots.count;
     heading->hash = compiler.hash;

@@ -166,7 +166,7 @@ static RuleCase *compile_definition(Compiler *compiler, Op *op) {
     RuleCase *definition = NEW(compiler->arena, RuleCase);
     *definition = (RuleCase){.list_result = body.kinds & KIND_LIST,
                              .out_slot = NO_SLOT,
-                             .body = COPY_ARRAY(compiler->arena, Expr, &body.expr, 1),
+                             .decoded_body = COPY_ARRAY(compiler->arena, Expr, &body.expr, 1),
                              .slot_count = compiler->slots.count,
                              .slot_names = compiler->slots.items};
     return definition;

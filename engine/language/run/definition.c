@@ -50,7 +50,7 @@ Status expand_definition(Builder *builder, const Node *node, ValueList *results)
                       .in_definition = true};
     TRY(bind_arguments(builder, node, in.slots));
     Datum result;
-    Status status = run_expr(&in, definition->body, &result);
+    Status status = run_expr(&in, rule_body(definition), &result);
     if (in.rejected)
         return reject(builder, node, in.stopped_at);
     TRY(status);
