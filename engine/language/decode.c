@@ -384,7 +384,7 @@ static void get_roots(Decoder *decoder, RuleCase *rule_case) {
         get_pattern(decoder, &roots[i], 0);
         expect(decoder,
                roots[i].kind == PATTERN_CALL ||
-                   (roots[i].kind == PATTERN_OUTPUTS && count == 1 && rule_case->list_result),
+                   (roots[i].kind == PATTERN_OUTPUTS && rule_case->list_result),
                "root");
     }
     if (count > 1 && decoder->status == STATUS_OK)

@@ -158,8 +158,10 @@ static Typed compile_replacement(Compiler *compiler, RuleCase *rule_case) {
         rule_case->roots = root;
         rule_case->list_result = true;
     }
-    if (rule_case->roots->kind == PATTERN_CALL && syntax->kind == EXPR_LIST) {
+    if (syntax->kind == EXPR_LIST) {
         bool spread = false;
+        for (int i = 0; i < rule_case->root_count; i++)
+            spread |= rule_case->roots[i].kind != PATTERN_CALL;
         for (int i = 0; i < syntax->args.count; i++)
             spread |= syntax->args.items[i]->kind == EXPR_SPREAD;
         if (!spread && syntax->args.count != rule_case->root_count)

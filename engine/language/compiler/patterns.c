@@ -357,11 +357,11 @@ void compile_pattern(Compiler *compiler, const Syntax *syntax, RuleCase *rule_ca
     Pattern *roots = NEW_ARRAY(compiler->arena, Pattern, count);
     if (!is_list)
         roots[0] = compile_root(&patterns, syntax, calls_list_op(compiler, syntax));
-    else if (count == 1 && syntax->args.items[0]->kind == EXPR_SPREAD)
-        roots[0] = compile_root(&patterns, syntax->args.items[0]->args.items[0], true);
-    else
-        for (int i = 0; i < count; i++)
-            roots[i] = compile_root(&patterns, syntax->args.items[i], false);
+    for (int i = 0; is_list && i < count; i++) {
+        const Syntax *item = syntax->args.items[i];
+        bool spread = item->kind == EXPR_SPREAD;
+        roots[i] = compile_root(&patterns, spread ? item->args.items[0] : item, spread);
+    }
 
     rule_case->roots = roots;
     rule_case->root_count = count;
