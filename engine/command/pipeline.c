@@ -66,6 +66,7 @@ static RewriteResult reach_fixed_point(Pipeline *pipeline, Model *model, const R
     RewriteOptions options = {
         .matcher = matcher_new(&arena, rules->items, rules->count),
         .simplify = pipeline->selection.built_in,
+        .skipped = pipeline->selection.skipped,
         .for_file = pipeline->for_file,
         .fold_freely = !pipeline->for_file,
         .stop_after = pipeline->stop_after,

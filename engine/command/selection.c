@@ -2,12 +2,19 @@
 // rule, the one that names it more closely wins, and --disable wins a tie.
 #include "command/selection.h"
 
-#include "passes/journal.h"
+#include "passes/rewrite.h"
 
 typedef enum Closeness { NOT_NAMED, BY_PLACE, BY_TAG, BY_NAME } Closeness;
 
-static const char *const BUILT_IN[] = {CONSTANT_FOLDING, COMMON_SUBEXPRESSION, DEAD_CODE,
-                                       SHAPE_PROPAGATION};
+static const struct {
+    const char *name;
+    unsigned skip;
+} BUILT_IN[] = {
+    {CONSTANT_FOLDING, SKIP_FOLDING},
+    {COMMON_SUBEXPRESSION, SKIP_MERGING},
+    {SHAPE_PROPAGATION, SKIP_SHAPES},
+    {DEAD_CODE, 0},
+};
 
 // Whether `place` is a run of whole parts of the path; the last may lack its ".rules".
 static bool path_has(const char *path, const char *place) {
@@ -37,7 +44,7 @@ static Closeness closeness(const char *name, const Rule *rule) {
 
 static bool is_built_in(const char *name) {
     for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
-        if (string_equal(name, BUILT_IN[i]))
+        if (string_equal(name, BUILT_IN[i].name))
             return true;
     return false;
 }
@@ -82,7 +89,7 @@ static void check_names(Session *session, const RuleVec *rules, const char *opti
         for (int k = 0; k < rules->count; k++)
             offer_names(session->arena, &suggestion, rules->items[k]);
         for (int k = 0; k < COUNT_OF(BUILT_IN); k++)
-            suggestion_offer(&suggestion, BUILT_IN[k]);
+            suggestion_offer(&suggestion, BUILT_IN[k].name);
         report_error(&session->diagnostics, PROGRAM_NAME,
                      "%s: no rule, tag or folder is named '%s'; %s", option, names->items[i],
                      suggestion.best
@@ -109,7 +116,7 @@ Exit selection_check_mandatory(Session *session, const RuleVec *rules) {
             *(rules->items[k]->mandatory ? &mandatory : &others) += named != NOT_NAMED;
             by_name |= named == BY_NAME && rules->items[k]->mandatory;
         }
-        if (!by_name && (others || !mandatory) && !is_built_in(names->items[i]))
+        if (!by_name && (others || !mandatory) && !string_equal(names->items[i], DEAD_CODE))
             continue;
         report_error(&session->diagnostics, PROGRAM_NAME,
                      "--disable: '%s' is %s and cannot be disabled; --level none applies nothing",
@@ -159,9 +166,30 @@ static bool is_chosen(const Options *options, Level level, const Rule *rule, Clo
     return level >= (rule->mandatory ? LEVEL_MINIMAL : rule->off ? LEVEL_ALL : LEVEL_DEFAULT);
 }
 
+static bool lists_name(const Words *names, const char *name) {
+    for (int i = 0; i < names->count; i++)
+        if (string_equal(names->items[i], name))
+            return true;
+    return false;
+}
+
+// --only leaves them on. Any one of them brings the removal of dead code with it.
+static Selection choose_built_in(const Options *options, Level level) {
+    Selection selection = {0};
+    for (int i = 0; i < COUNT_OF(BUILT_IN); i++) {
+        const char *name = BUILT_IN[i].name;
+        bool asked = lists_name(&options->only, name) || lists_name(&options->enable, name);
+        if ((level > LEVEL_NONE || asked) && !lists_name(&options->disable, name))
+            selection.built_in = true;
+        else
+            selection.skipped |= BUILT_IN[i].skip;
+    }
+    return selection;
+}
+
 Selection selection_make(Arena *arena, const Options *options, const RuleVec *candidates) {
     Level level = options->level == LEVEL_UNSTATED ? LEVEL_DEFAULT : options->level;
-    Selection selection = {.built_in = level > LEVEL_NONE};
+    Selection selection = choose_built_in(options, level);
     bool lowers = false;
     for (int i = 0; i < candidates->count; i++) {
         const Rule *rule = candidates->items[i];

@@ -4,7 +4,8 @@
 #include "command/session.h"
 
 typedef struct Selection {
-    bool built_in; // Constant folding, common subexpressions, dead code and shape propagation.
+    bool built_in;    // Constant folding, common subexpressions, dead code and shape propagation.
+    unsigned skipped; // Of those: see Skip.
     RuleVec simplifying;
     RuleVec lowering; // The second fixed point: the `lower` rules, with the mandatory ones.
     RuleVec inplace;

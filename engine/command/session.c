@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -49,6 +50,19 @@ static const char *database_path(const Options *options) {
     return path ? path : "rules.db";
 }
 
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return string_equal(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                  first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+static Exit protect_database(Session *session, const char *written) {
+    if (!written || !session->database || !is_same_file(written, session->database))
+        return EXIT_OK;
+    report_error(&session->diagnostics, written, "this is the database, and is not overwritten");
+    return EXIT_BAD_INPUT;
+}
+
 Exit session_start(Session *session, Arena *arena, int count, char *const *words) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -66,7 +80,8 @@ Exit session_start(Session *session, Arena *arena, int count, char *const *words
     if (!options_parse(arena, count - 1, words + 1, &session->options, &session->diagnostics))
         return EXIT_BAD_INPUT;
     session->database = database_path(&session->options);
-    return EXIT_OK;
+    PROCEED(protect_database(session, session->options.output));
+    return protect_database(session, session->options.report);
 }
 
 Exit session_finish(Session *session, Exit status) {

@@ -24,7 +24,8 @@ static bool can_stand_for_constant(const void *item, const void *key) {
 
 Value *merge_constant(Driver *driver, Value *constant) {
     const Tensor *tensor = constant->constant;
-    if (!tensor || !tensor->data || tensor_bytes(tensor) > COMPARED_AT_MOST)
+    if (!tensor || !tensor->data || tensor_bytes(tensor) > COMPARED_AT_MOST ||
+        driver->options->skipped & SKIP_MERGING)
         return constant;
     uint64_t hash = hash_contents(tensor);
     Value *first = table_find(&driver->constants, hash, can_stand_for_constant, constant);

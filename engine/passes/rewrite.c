@@ -183,7 +183,10 @@ static Status visit(Run *run, Node *node) {
             PUSH(&driver->arena, driver->dying, node);
             return STATUS_OK;
         }
-        if (fold_constants(driver, node) || fold_shapes(driver, node) || merge_node(driver, node))
+        unsigned skipped = driver->options->skipped;
+        if ((!(skipped & SKIP_FOLDING) && fold_constants(driver, node)) ||
+            (!(skipped & SKIP_SHAPES) && fold_shapes(driver, node)) ||
+            (!(skipped & SKIP_MERGING) && merge_node(driver, node)))
             return STATUS_OK;
     }
     if (driver->options->matcher)

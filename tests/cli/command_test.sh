@@ -45,6 +45,8 @@ m.onnxtxt --inputs .|without --verify
 m.onnxtxt --rules my.rules --only my_ngg|did you mean 'my_neg'?
 m.onnxtxt --rules my.rules --disable mien|did you mean 'mine'?
 m.onnxtxt --rules nowhere.rules|nowhere.rules: error
+m.onnxtxt -o rules.db|this is the database
+m.onnxtxt --disable dead_code|built in
 nowhere.onnx|nowhere.onnx: error
 --run --diff a b|cannot be combined
 --diff m.onnxtxt|needs A B
@@ -70,6 +72,8 @@ test_report() {
     expect 0 m.onnxtxt --output=again.onnx --format=json "${MINE[@]}"
     same "$(json run) $(json nodes_before) $(json nodes_after) $(json fired.my_neg)" '2 5 2 1'
     cmp out.onnx again.onnx
+    expect 0 m.onnxtxt -o out.txt
+    has err "binary ONNX"
 }
 
 test_graph_on_standard_output_can_be_read_back() {
@@ -149,6 +153,20 @@ test_level_none_changes_nothing() {
     same "$(json nodes_after) $(json fired)" '4 {}'
     expect 0 m.onnxtxt --level minimal --format json
     same "$(json nodes_after)" 2
+}
+
+test_built_in_simplifications_by_name() {
+    model m.onnxtxt '(float[2] x) => (float[2] y, int64[1] s, float k) <float c = {2}>' \
+        'a = Sin(x) b = Sin(x) y = Add(a, b) s = Shape(x) k = Cos(c)'
+    while IFS='|' read -r words left; do
+        expect 0 m.onnxtxt --no-db --format json $words
+        same "$words: $(json ops.Sin.after) $(json ops.Shape.after) $(json ops.Cos.after)" "$words: $left"
+    done <<'END'
+--level minimal|1 0 0
+--disable constant_folding|1 0 1
+--disable common_subexpression|2 0 0
+--level none --enable common_subexpression|1 1 1
+END
 }
 
 test_rules_that_loop() {

@@ -53,7 +53,7 @@ static Exit compare(Session *session, Model *first, Model *second) {
         comparison_locate(session, &reference, second, &comparison);
     if (options->outputs &&
         write_outputs(session, &reference, comparison.trial, second, &error) != STATUS_OK)
-        return session_refuse(session, options->outputs, &error);
+        return session_refuse(session, PROGRAM_NAME, &error);
     report(session, &reference, &comparison);
     return comparison.outputs.count ? EXIT_FINDING : EXIT_OK;
 }

@@ -20,17 +20,26 @@ typedef struct Job {
     int64_t run;
 } Job;
 
+static void warn_of_ending(Session *session, const char *output) {
+    const char *ending = output ? strrchr(output, '.') : NULL;
+    if (ending && !strchr(ending, '/') && !string_equal(ending, ".onnx") &&
+        !string_equal(ending, ".onnxtxt") && !string_equal(ending, ".dot"))
+        report_warning(&session->diagnostics, output,
+                       "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
+}
+
 static Exit write_model(Job *job) {
     Session *session = job->session;
     const char *output = session->options.output;
     SaveOptions saving = {.verbatim = !job->pipeline.selection.built_in};
     if (session->options.verify)
         PROCEED(verify_rewritten(&job->pipeline, job->path, job->model, &saving));
+    warn_of_ending(session, output);
     Error error;
     Status status = output ? onnx_save(job->model, output, &saving, &job->bytes_after, &error)
                            : onnx_print(job->model, &saving, &job->graph, &error);
     return status == STATUS_OK ? EXIT_OK
-                               : session_refuse(session, output ? output : job->path, &error);
+                               : session_refuse(session, output ? PROGRAM_NAME : job->path, &error);
 }
 
 static void report_json(Job *job) {

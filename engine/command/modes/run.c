@@ -136,14 +136,14 @@ static Exit write_files(Job *job) {
     if (options->outputs &&
         feeds_write_outputs(session->arena, options->outputs, job->main.model->graph,
                             job->main.outputs, &error) != STATUS_OK)
-        return session_refuse(session, options->outputs, &error);
+        return session_refuse(session, PROGRAM_NAME, &error);
     if (!options->report)
         return EXIT_OK;
     Text page = session_text(session);
     text_add_run_page(&page, job->path, &job->main.report,
                       estimate_baseline(job) ? &job->baseline.report : NULL);
     if (file_write(options->report, page.data, page.length, &error) != STATUS_OK)
-        return session_refuse(session, options->report, &error);
+        return session_refuse(session, PROGRAM_NAME, &error);
     return EXIT_OK;
 }
 
