@@ -88,9 +88,18 @@ $(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 $(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(SHIPPED) $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-test: $(PROGRAM) $(UNIT_TESTS)
+CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/conformance/*.c))
+
+test: $(PROGRAM) $(UNIT_TESTS) $(CONFORMANCE)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
 	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
+
+# Brings the count and the tables of docs/ops.md up to date.
+.PHONY: ops-page
+ops-page: $(PROGRAM) $(CONFORMANCE)
+	tests/conformance/debian.sh $(BUILD) $(abspath $(PROGRAM)) reference >$(BUILD)/node_tests.log
+	$(BUILD)/tests/conformance/ops_page docs/ops.md $(BUILD)/node_tests.log >$(BUILD)/ops.md
+	cp $(BUILD)/ops.md docs/ops.md
 
 # ---- Comparisons with other tools
 
@@ -102,10 +111,11 @@ $(BUILD)/venv/bin/python: tests/compare/requirements.txt | $(filter setup,$(MAKE
 	$(BUILD)/venv/bin/pip install -q -r $<
 	@touch $@
 
-compare: $(PROGRAM) $(VENV)/bin/python
+compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 	@failed=; for script in $(sort $(wildcard tests/compare/*.py)); do \
 	    echo "== $$script"; \
-	    REWRITE=$(abspath $(PROGRAM)) $(VENV)/bin/python $$script || failed="$$failed $$script"; \
+	    REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
+	        $(VENV)/bin/python $$script || failed="$$failed $$script"; \
 	done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
 

@@ -73,6 +73,12 @@ ParamForm param_form(const History *history, const ParamSpec *spec, int opset) {
                : FORM_ATTRIBUTE;
 }
 
+bool legacy_empty_means_absent(const Op *op, int operand) {
+    if (op->id == OP_RNN || op->id == OP_GRU || op->id == OP_LSTM)
+        return operand >= RECURRENT_BIASES;
+    return operand == 2 && is(op, "STFT");
+}
+
 const char *legacy_attribute_name(const Op *op, const ParamSpec *spec) {
     return op->id == OP_PAD && spec == &op->params[PAD_CONSTANT_VALUE] ? "value" : spec->name;
 }

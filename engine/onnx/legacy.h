@@ -22,3 +22,6 @@ Status legacy_read(Reading *reading);
 Status legacy_name_op(Spelling *spelling);
 // The reverse of legacy_read, for parameters from which the defaults have been dropped.
 Status legacy_write(Spelling *spelling);
+
+// Whether an empty vector stands for this optional operand where a file leaves it out.
+bool legacy_empty_means_absent(const Op *op, int operand);

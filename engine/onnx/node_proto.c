@@ -257,6 +257,13 @@ static Status read_inputs(Reading *reading) {
     return STATUS_OK;
 }
 
+// NULL if the dtype is not known.
+static const Tensor *empty_vector(Arena *arena, DType dtype) {
+    Tensor *empty = tensor_of_ints(arena, 0, NULL);
+    empty->dtype = dtype;
+    return dtype_in(dtype, DTYPES_ALL) ? empty : NULL;
+}
+
 // An operand that is left out before one that is given becomes a constant that means the same.
 static Status fill_holes(Reading *reading) {
     Builder *builder = reading->builder;
@@ -275,6 +282,9 @@ static Status fill_holes(Reading *reading) {
         else if (i == 2 && dtype_in(operands[0]->type.dtype, DTYPES_INTEGER) &&
                  (string_equal(name, "ConvInteger") || string_equal(name, "MatMulInteger")))
             filler = tensor_scalar_int(builder->arena, operands[0]->type.dtype, 0);
+        else if (legacy_empty_means_absent(reading->op, i))
+            filler = empty_vector(builder->arena,
+                                  i == RECURRENT_LENGTHS ? DTYPE_INT32 : operands[0]->type.dtype);
         if (!filler)
             return fail(builder->error, STATUS_UNSUPPORTED, "its input %d is left out", i);
         operands[i] = build_constant(builder, filler);

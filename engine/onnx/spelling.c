@@ -218,8 +218,12 @@ static Status place_params(Spelling *spelling) {
 Status spell_node(Spelling *spelling) {
     const Node *node = spelling->node;
     const Op *op = node->op;
-    for (int i = 0; i < node->operand_count; i++)
-        PUSH(spelling->arena, spelling->inputs, (SpelledInput){.value = node->inputs[i]});
+    for (int i = 0; i < node->operand_count; i++) {
+        bool absent =
+            legacy_empty_means_absent(op, i) && type_static_count(node->inputs[i]->type) == 0;
+        PUSH(spelling->arena, spelling->inputs,
+             (SpelledInput){.value = absent ? NULL : node->inputs[i]});
+    }
     if (has_no_axes(node)) {
         spelling->op_type = spelling->op_name = "Identity";
         return STATUS_OK;

@@ -4,7 +4,6 @@
 #include "ops/views/extent.h"
 #include "ops/views/families.h"
 
-enum { INPUT, WEIGHTS, RECURRENCE, BIASES, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 // The last is GRU's linear_before_reset, or LSTM's input_forget.
 enum { CLIP, DIRECTION, HIDDEN_SIZE, LAYOUT, VARIATION };
 enum { MAX_UNROLLED_STEPS = 1 << 14 };
@@ -37,8 +36,9 @@ static void state_dims(const Sizes *sizes, Dim *dims) {
 }
 
 static Status read_sizes(Builder *builder, const Node *node, Sizes *sizes) {
-    Type x = node->inputs[INPUT]->type, recurrence = node->inputs[RECURRENCE]->type;
-    for (int i = INPUT; i <= RECURRENCE; i++) {
+    Type x = node->inputs[RECURRENT_INPUT]->type,
+         recurrence = node->inputs[RECURRENT_RECURRENCE]->type;
+    for (int i = RECURRENT_INPUT; i <= RECURRENT_RECURRENCE; i++) {
         if (node->inputs[i]->type.rank == RANK_UNKNOWN)
             return fail(builder->error, STATUS_UNDECIDED, "a rank is not known yet");
         if (node->inputs[i]->type.rank != 3)
@@ -62,13 +62,14 @@ static Status read_sizes(Builder *builder, const Node *node, Sizes *sizes) {
     TRY(extent_product(builder, 2, (Dim[]){rows, dim_of(2)}, &biases));
     TRY(extent_product(builder, 2, (Dim[]){sizes->hidden, dim_of(3)}, &peepholes));
     state_dims(sizes, state);
-    TRY(check_shape(builder, node, WEIGHTS, 3, (Dim[]){directions, rows, x.dims[2]}));
-    TRY(check_shape(builder, node, RECURRENCE, 3, (Dim[]){directions, rows, sizes->hidden}));
-    TRY(check_shape(builder, node, BIASES, 2, (Dim[]){directions, biases}));
-    TRY(check_shape(builder, node, LENGTHS, 1, &sizes->batch));
-    TRY(check_shape(builder, node, INITIAL_H, 3, state));
-    TRY(check_shape(builder, node, INITIAL_C, 3, state));
-    return check_shape(builder, node, PEEPHOLES, 2, (Dim[]){directions, peepholes});
+    TRY(check_shape(builder, node, RECURRENT_WEIGHTS, 3, (Dim[]){directions, rows, x.dims[2]}));
+    TRY(check_shape(builder, node, RECURRENT_RECURRENCE, 3,
+                    (Dim[]){directions, rows, sizes->hidden}));
+    TRY(check_shape(builder, node, RECURRENT_BIASES, 2, (Dim[]){directions, biases}));
+    TRY(check_shape(builder, node, RECURRENT_LENGTHS, 1, &sizes->batch));
+    TRY(check_shape(builder, node, RECURRENT_INITIAL_H, 3, state));
+    TRY(check_shape(builder, node, RECURRENT_INITIAL_C, 3, state));
+    return check_shape(builder, node, RECURRENT_PEEPHOLES, 2, (Dim[]){directions, peepholes});
 }
 
 static int most_outputs(const Node *node) {
@@ -205,18 +206,18 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
     const Node *node = cell->node;
     Dim state[] = {sizes->batch, sizes->hidden}, rows = dim_of(sizes->gates * cell->hidden);
     Dim both = dim_of(2 * rows.value);
-    Value *biases = part_or_zeros(cell, BIASES, 0, direction, 1, &both);
-    Value *projected =
-        add(cell, build_binary(builder, OP_MATMUL, x, weights_of(cell, WEIGHTS, direction)),
-            build_slice(builder, biases, 0, dim_of(0), rows));
-    cell->recurrence = weights_of(cell, RECURRENCE, direction);
+    Value *biases = part_or_zeros(cell, RECURRENT_BIASES, 0, direction, 1, &both);
+    Value *projected = add(
+        cell, build_binary(builder, OP_MATMUL, x, weights_of(cell, RECURRENT_WEIGHTS, direction)),
+        build_slice(builder, biases, 0, dim_of(0), rows));
+    cell->recurrence = weights_of(cell, RECURRENT_RECURRENCE, direction);
     cell->bias = build_slice(builder, biases, 0, rows, both);
-    cell->h = part_or_zeros(cell, INITIAL_H, sizes->batch_first, direction, 2, state);
-    cell->c = part_or_zeros(cell, INITIAL_C, sizes->batch_first, direction, 2, state);
-    if (optional_operand(node, PEEPHOLES))
-        cell->peepholes = part_or_zeros(cell, PEEPHOLES, 0, direction, 0, NULL);
+    cell->h = part_or_zeros(cell, RECURRENT_INITIAL_H, sizes->batch_first, direction, 2, state);
+    cell->c = part_or_zeros(cell, RECURRENT_INITIAL_C, sizes->batch_first, direction, 2, state);
+    if (optional_operand(node, RECURRENT_PEEPHOLES))
+        cell->peepholes = part_or_zeros(cell, RECURRENT_PEEPHOLES, 0, direction, 0, NULL);
 
-    Value *lengths = build_reshape(builder, optional_operand(node, LENGTHS), 2,
+    Value *lengths = build_reshape(builder, optional_operand(node, RECURRENT_LENGTHS), 2,
                                    (Dim[]){sizes->batch, dim_of(1)});
     bool backwards = direction == 1 || string_equal(node->params[DIRECTION].string, "reverse");
     int steps = (int)sizes->steps.value;
@@ -242,13 +243,13 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
 static Status expand_recurrent(Builder *builder, const Node *node, ValueList *results) {
     Sizes sizes;
     TRY(read_sizes(builder, node, &sizes));
-    DType dtype = node->inputs[INPUT]->type.dtype;
+    DType dtype = node->inputs[RECURRENT_INPUT]->type.dtype;
     if (!dim_known(sizes.steps) || !dim_known(sizes.hidden) || dtype == DTYPE_UNKNOWN)
         return fail(builder->error, STATUS_UNDECIDED, "the sequence's length is not known yet");
     if (sizes.steps.value == 0 || sizes.steps.value > MAX_UNROLLED_STEPS)
         return fail(builder->error, STATUS_UNSUPPORTED, "it must have from 1 to %d time steps",
                     MAX_UNROLLED_STEPS);
-    Value *x = build_widened(builder, node->inputs[INPUT]), *parts[2][3] = {0};
+    Value *x = build_widened(builder, node->inputs[RECURRENT_INPUT]), *parts[2][3] = {0};
     for (int direction = 0; x && direction < sizes.directions; direction++) {
         Cell cell = {builder, node, sizes.hidden.value, .dtype = x->type.dtype};
         run_direction(&cell, &sizes, x, direction, parts[direction]);
