@@ -41,7 +41,7 @@ typedef struct Instance {
     // The pattern's variables and `out`, as the generator meant them, over the model's values: a
     // frame on which to interpret the case's body. The slots of `let`s are unbound.
     const Datum *slots;
-    const struct Recipe *recipe; // The choices that made it.
+    const struct Sketch *sketch; // What it was built from.
 } Instance;
 
 // One case of one rule, being checked on one thread.

@@ -1,0 +1,397 @@
+// Splitting clauses into conditions, working out which steps each one reads, and finding the
+// wishes in them.
+#include "checker/generate/plan.h"
+
+// What the value of an expression depends on.
+typedef struct Reads {
+    StepSet steps;
+    bool tensor; // The value may be or hold a tensor.
+    bool sampled, floats, deferred;
+} Reads;
+
+typedef struct Variable {
+    Reads reads;
+    const Binding *binding; // Of a variable of the pattern.
+    const Expr *value;      // Of a `let` that is a condition.
+} Variable;
+
+typedef struct Splitter {
+    Arena *arena;
+    Plan *plan;
+    int frame;
+    Variable *variables;
+    int settled;
+} Splitter;
+
+static void join(Reads *reads, Reads other) {
+    step_set_join(&reads->steps, &other.steps);
+    reads->tensor |= other.tensor;
+    reads->sampled |= other.sampled;
+    reads->floats |= other.floats;
+    reads->deferred |= other.deferred;
+}
+
+static int last_step(const StepSet *steps) {
+    int last = MAX_STEPS - 1;
+    while (last > 0 && !step_set_has(steps, last))
+        last--;
+    return last;
+}
+
+static void note_question(Splitter *splitter, const Reads *about, Builtin question) {
+    for (int i = 0; i < splitter->plan->steps.count; i++) {
+        Step *step = &splitter->plan->steps.items[i];
+        if (step_set_has(&about->steps, i)) {
+            step->asked_const = true;
+            step->asked_values |= question == BUILTIN_VALUES;
+        }
+    }
+}
+
+static void note_comparison(Splitter *splitter, Reads *reads) {
+    splitter->plan->compares_tensors |= reads->tensor;
+    reads->sampled |= reads->tensor;
+    reads->tensor = false;
+}
+
+static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
+    if (builtin == BUILTIN_CONST || builtin == BUILTIN_VALUES)
+        note_question(splitter, reads, builtin);
+    if (builtin == BUILTIN_INDEX)
+        note_comparison(splitter, reads);
+    reads->sampled |= builtin == BUILTIN_VALUES;
+    reads->deferred |= builtin == BUILTIN_USES || builtin == BUILTIN_GRAD;
+    splitter->plan->counts_uses |= builtin == BUILTIN_USES;
+    if (builtin <= BUILTIN_ANY)
+        reads->tensor = false;
+    reads->tensor |= builtin == BUILTIN_TENSOR;
+}
+
+static int param_step(const Plan *plan, const Binding *binding) {
+    if (binding->call < 0 || binding->param < 0)
+        return NO_STEP;
+    return plan->calls.items[binding->call].params[binding->param].step;
+}
+
+static void note_seen(Splitter *splitter, const Binding *binding) {
+    Plan *plan = splitter->plan;
+    for (int i = 0; i < plan->steps.count; i++) {
+        Step *step = &plan->steps.items[i];
+        if (step->kind != STEP_PARAM)
+            continue;
+        if (binding->call < 0)
+            step->seen |= binding->feed.step == i;
+        else if (binding->call == step->call)
+            step->seen |= binding->param < 0 || binding->param == step->position;
+    }
+}
+
+static Reads analyse(Splitter *splitter, const Expr *expr) {
+    if (expr->kind == EXPR_VARIABLE) {
+        const Variable *variable = &splitter->variables[expr->slot];
+        if (variable->binding)
+            note_seen(splitter, variable->binding);
+        return variable->reads;
+    }
+    Reads reads = {0}, last = {0};
+    for (int i = 0; i < expr->arg_count; i++) {
+        last = analyse(splitter, &expr->args[i]);
+        if (i == 0 && (expr->kind == EXPR_LET || expr->kind == EXPR_COMPREHENSION))
+            splitter->variables[expr->slot].reads = last;
+        if (i == 1 && expr->kind == EXPR_COMPREHENSION)
+            reads.tensor = false;
+        // A tensor that is passed as a parameter has its elements read.
+        if (expr->kind == EXPR_CALL && last.tensor)
+            last.sampled |= expr->args[i].kind == EXPR_KEYWORD || !op_operand_spec(expr->op, i);
+        join(&reads, last);
+    }
+    if (expr->kind == EXPR_BUILTIN)
+        analyse_builtin(splitter, expr->builtin, &reads);
+    if (expr->kind == EXPR_BLOCK)
+        reads.tensor = last.tensor;
+    reads.tensor |= expr->kind == EXPR_CALL;
+    if (expr->kind >= EXPR_EQUAL && expr->kind <= EXPR_NOT_IN)
+        note_comparison(splitter, &reads);
+    return reads;
+}
+
+// ---- Wishes
+
+static const Expr *see_through(const Splitter *splitter, const Expr *expr) {
+    while (expr->kind == EXPR_VARIABLE && splitter->variables[expr->slot].value)
+        expr = splitter->variables[expr->slot].value;
+    return expr;
+}
+
+static const Binding *binding_of(const Splitter *splitter, const Expr *expr) {
+    expr = see_through(splitter, expr);
+    return expr->kind == EXPR_VARIABLE ? splitter->variables[expr->slot].binding : NULL;
+}
+
+// A wish for a node's result goes to the parameter that names its shape or dtype.
+static int place_in_node(const Plan *plan, const Step *node, Wish *wish) {
+    const PlannedCall *call = &plan->calls.items[node->call];
+    for (int i = 0; i < call->pattern->op->param_count; i++) {
+        const ParamSpec *spec = &call->params[i].spec;
+        bool shapes = (spec->role == ROLE_RESHAPE || spec->role == ROLE_SHAPE) &&
+                      (wish->facet == FACET_SHAPE || wish->facet == FACET_RANK);
+        if (shapes || (spec->kind == PARAM_DTYPE && wish->facet == FACET_DTYPE)) {
+            wish->facet = wish->facet == FACET_RANK ? FACET_LENGTH : FACET_PARAM;
+            wish->advisory = true;
+            return call->params[i].step;
+        }
+    }
+    return NO_STEP;
+}
+
+static int place_of_builtin(const Splitter *splitter, const Expr *expr, Wish *wish) {
+    static const Facet facets[] = {
+        [BUILTIN_SHAPE] = FACET_SHAPE, [BUILTIN_RANK] = FACET_RANK,
+        [BUILTIN_NUMEL] = FACET_NUMEL, [BUILTIN_DTYPE] = FACET_DTYPE,
+        [BUILTIN_CONST] = FACET_CONST, [BUILTIN_VALUES] = FACET_VALUES,
+        [BUILTIN_LEN] = FACET_LENGTH};
+    if (expr->builtin > BUILTIN_LEN || expr->builtin == BUILTIN_USES || expr->arg_count != 1)
+        return NO_STEP;
+    const Binding *binding = binding_of(splitter, expr->args);
+    if (!binding)
+        return NO_STEP;
+    wish->facet = facets[expr->builtin];
+    if (binding->call >= 0)
+        return wish->facet == FACET_LENGTH ? param_step(splitter->plan, binding) : NO_STEP;
+    if (binding->feed.step == NO_STEP)
+        return NO_STEP;
+    const Step *step = &splitter->plan->steps.items[binding->feed.step];
+    return step->kind == STEP_NODE ? place_in_node(splitter->plan, step, wish) : binding->feed.step;
+}
+
+// The step that decides the value of `expr` outright, or NO_STEP.
+static int place_of(Splitter *splitter, const Expr *expr, Wish *wish) {
+    expr = see_through(splitter, expr);
+    if ((expr->kind == EXPR_INDEX || expr->kind == EXPR_SLICE) && !wish->part) {
+        wish->part = expr;
+        return place_of(splitter, expr->args, wish);
+    }
+    if (expr->kind == EXPR_BUILTIN)
+        return place_of_builtin(splitter, expr, wish);
+    const Binding *binding = binding_of(splitter, expr);
+    wish->facet = FACET_PARAM;
+    return binding ? param_step(splitter->plan, binding) : NO_STEP;
+}
+
+static void add_wish(Splitter *splitter, const Expr *subject, Wish wish) {
+    int step = place_of(splitter, subject, &wish);
+    if (step == NO_STEP)
+        return;
+    Reads needs = wish.wanted ? analyse(splitter, wish.wanted) : (Reads){0};
+    for (int i = 1; wish.part && i < wish.part->arg_count; i++)
+        join(&needs, analyse(splitter, &wish.part->args[i]));
+    if (needs.deferred || last_step(&needs.steps) >= step)
+        return;
+    // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
+    wish.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
+    wish.advisory |= wish.condition->settled >= step;
+    PUSH(splitter->arena, splitter->plan->steps.items[step].wishes, wish);
+}
+
+static void find_wishes(Splitter *splitter, const Condition *condition) {
+    const Expr *test = see_through(splitter, condition->expr);
+    Wish wish = {.condition = condition, .among = test->kind == EXPR_IN};
+    if (test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_CONST)
+        add_wish(splitter, test, wish);
+    for (int side = 0; side < (test->kind == EXPR_EQUAL ? 2 : wish.among); side++) {
+        wish.wanted = &test->args[1 - side];
+        add_wish(splitter, &test->args[side], wish);
+    }
+}
+
+// ---- Conditions
+
+static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) {
+    Plan *plan = splitter->plan;
+    Reads reads = analyse(splitter, expr);
+    Condition *condition = NEW(splitter->arena, Condition);
+    *condition = (Condition){.expr = expr,
+                             .slot = slot,
+                             .frame = splitter->frame,
+                             .order = splitter->frame == RULE_FRAME ? plan->condition_count++ : -1,
+                             .reads = reads.steps,
+                             .due = last_step(&reads.steps),
+                             .settled = splitter->settled,
+                             .sampled = reads.sampled,
+                             .floats = reads.floats,
+                             .deferred = reads.deferred};
+    if (slot != NO_SLOT)
+        splitter->variables[slot] = (Variable){.reads = reads, .value = expr};
+    if (reads.deferred)
+        return condition;
+    PUSH(splitter->arena, plan->steps.items[condition->due].conditions, condition);
+    if (slot == NO_SLOT && condition->settled > condition->due)
+        PUSH(splitter->arena, plan->steps.items[condition->settled].conditions, condition);
+    return condition;
+}
+
+static void add_test(Splitter *splitter, const Expr *expr) {
+    find_wishes(splitter, add_condition(splitter, expr, NO_SLOT));
+}
+
+static bool cannot_fail(const Expr *expr) {
+    if (expr->kind == EXPR_BUILTIN && expr->builtin <= BUILTIN_DTYPE)
+        return expr->args->kind == EXPR_VARIABLE;
+    return expr->kind <= EXPR_VARIABLE;
+}
+
+static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults);
+
+static void add_let(Splitter *splitter, int slot, const Expr *value, bool faults) {
+    value = split_block(splitter, value, faults);
+    Condition *condition = add_condition(splitter, value, slot);
+    condition->faults = faults;
+    if (!faults || cannot_fail(value))
+        return;
+    PUSH(splitter->arena, splitter->plan->lets, condition->order);
+    int known_at = condition->deferred ? splitter->plan->steps.count - 1 : condition->due;
+    splitter->settled = known_at > splitter->settled ? known_at : splitter->settled;
+}
+
+static Expr substitute(Arena *arena, const Expr *expr, int slot, const Expr *value) {
+    if (expr->kind == EXPR_VARIABLE && expr->slot == slot)
+        return *value;
+    Expr copy = *expr;
+    Expr *args = NEW_ARRAY(arena, Expr, expr->arg_count);
+    for (int i = 0; i < expr->arg_count; i++)
+        args[i] = substitute(arena, &expr->args[i], slot, value);
+    copy.args = args;
+    return copy;
+}
+
+static bool is_plain_list(const Expr *expr) {
+    for (int i = 0; i < expr->arg_count; i++)
+        if (expr->args[i].kind == EXPR_SPREAD)
+            return false;
+    return expr->kind == EXPR_LIST;
+}
+
+// all([test for v in [a, b, c]]) is three tests.
+static bool unroll(Splitter *splitter, const Expr *test) {
+    if (test->kind != EXPR_BUILTIN || test->builtin != BUILTIN_ALL)
+        return false;
+    const Expr *loop = test->args;
+    if (loop->kind != EXPR_COMPREHENSION || loop->arg_count != 2 || !is_plain_list(loop->args))
+        return false;
+    for (int i = 0; i < loop->args->arg_count; i++) {
+        Expr one = substitute(splitter->arena, &loop->args[1], loop->slot, &loop->args->args[i]);
+        add_test(splitter, COPY_ARRAY(splitter->arena, Expr, &one, 1));
+    }
+    return true;
+}
+
+static void split_test(Splitter *splitter, const Expr *test) {
+    test = split_block(splitter, test, false);
+    if (test->kind == EXPR_AND) {
+        for (int i = 0; i < test->arg_count; i++)
+            split_test(splitter, &test->args[i]);
+    } else if (!unroll(splitter, test)) {
+        add_test(splitter, test);
+    }
+}
+
+// Adds the clauses of a block, if `expr` is one, and returns what is left to evaluate.
+static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults) {
+    for (; expr->kind == EXPR_BLOCK; expr = &expr->args[expr->arg_count - 1]) {
+        for (int i = 0; i < expr->arg_count - 1; i++) {
+            const Expr *clause = &expr->args[i];
+            if (clause->kind == EXPR_LET)
+                add_let(splitter, clause->slot, clause->args, faults);
+            else
+                split_test(splitter, clause->args);
+        }
+    }
+    return expr;
+}
+
+static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
+    expr.arg_count = count;
+    expr.args = COPY_ARRAY(arena, Expr, args, count);
+    return expr;
+}
+
+// grad(y, x, g) implies that g has y's dtype and shape. Each frame has a spare slot, for y.
+static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spare) {
+    Arena *arena = splitter->arena;
+    if (gradient->args[2].kind != EXPR_VARIABLE)
+        return;
+    const Binding *binding = splitter->variables[gradient->args[2].slot].binding;
+    if (!binding || binding->list)
+        return;
+    add_let(splitter, spare, gradient->args, false);
+    const Expr y = {.kind = EXPR_VARIABLE, .slot = spare};
+    const Builtin facts[] = {BUILTIN_DTYPE, BUILTIN_SHAPE};
+    for (int i = 0; i < COUNT_OF(facts); i++) {
+        Expr fact = {.kind = EXPR_BUILTIN, .builtin = facts[i]};
+        Expr sides[] = {apply(arena, fact, 1, &gradient->args[2]), apply(arena, fact, 1, &y)};
+        Expr test = apply(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
+        Condition *condition = add_condition(splitter, COPY_ARRAY(arena, Expr, &test, 1), NO_SLOT);
+        condition->floats = condition->sampled = false;
+        find_wishes(splitter, condition);
+    }
+}
+
+static Reads reads_of_binding(const Plan *plan, const Binding *binding) {
+    Reads reads = {.tensor = binding->call < 0};
+    if (binding->step > 0)
+        reads.steps = plan->steps.items[binding->step].made_from;
+    if (binding->call < 0) {
+        const Step *step = &plan->steps.items[binding->step];
+        if (step->kind == STEP_PARAM)
+            reads.floats = param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
+        return reads;
+    }
+    const PlannedCall *call = &plan->calls.items[binding->call];
+    for (int i = 0; i < call->pattern->op->param_count; i++) {
+        const ParamPatternKind kind = call->pattern->params[i].kind;
+        bool open = kind != PARAM_PATTERN_DEFAULT && kind != PARAM_PATTERN_EQUAL;
+        if (open && (binding->param < 0 || binding->param == i))
+            reads.floats |= param_is_sampled(&call->params[i].spec);
+    }
+    return reads;
+}
+
+static void bind_out(Splitter *splitter) {
+    const Plan *plan = splitter->plan;
+    Variable out = {.reads.tensor = true};
+    for (int i = 0; i < plan->rule_case->root_count; i++)
+        step_set_join(&out.reads.steps, &plan->steps.items[plan->roots[i].step].made_from);
+    if (!plan->rule_case->list_result) {
+        Binding binding = {.step = plan->roots->step, .feed = *plan->roots, .call = -1};
+        out.binding = COPY_ARRAY(splitter->arena, Binding, &binding, 1);
+    }
+    if (plan->rule_case->out_slot != NO_SLOT)
+        splitter->variables[plan->rule_case->out_slot] = out;
+}
+
+static void split_frame(Arena *arena, Plan *plan, int frame) {
+    const RuleCase *clauses = plan->frames.items[frame];
+    Splitter splitter = {.arena = arena, .plan = plan, .frame = frame};
+    splitter.variables = NEW_ARRAY(arena, Variable, clauses->slot_count + 1);
+    for (int i = 0; i < clauses->slot_count; i++)
+        splitter.variables[i].reads.deferred = true;
+    for (int i = 0; i < plan->bindings.count; i++) {
+        const Binding *binding = &plan->bindings.items[i];
+        if (binding->frame == frame)
+            splitter.variables[binding->slot] =
+                (Variable){.reads = reads_of_binding(plan, binding), .binding = binding};
+    }
+    if (frame == RULE_FRAME)
+        bind_out(&splitter);
+    const Expr *result = split_block(&splitter, clauses->body, frame == RULE_FRAME);
+    if (frame == RULE_FRAME)
+        analyse(&splitter, result);
+    else if (result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD)
+        add_gradient_tests(&splitter, result, clauses->slot_count);
+}
+
+void plan_conditions(Arena *arena, Plan *plan) {
+    // Definitions first: a clause of the rule may count on the nodes being valid.
+    for (int frame = plan->frames.count - 1; frame >= 0; frame--)
+        split_frame(arena, plan, frame);
+}

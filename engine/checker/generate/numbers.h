@@ -1,0 +1,39 @@
+// The numbers that rules go wrong on, and tensors filled with them.
+#pragma once
+
+#include "base/random.h"
+#include "ir/tensor.h"
+
+typedef VEC(double) NumberVec;
+
+typedef enum Flavour {
+    FLAVOUR_COUNTING, // 1, 2, 3...: shows where each element went.
+    FLAVOUR_SMALL,    // Integers from -3 to 3: ties, zeros and exact arithmetic.
+    FLAVOUR_ORDINARY, // Every bit of the significand in use.
+    FLAVOUR_POSITIVE,
+    FLAVOUR_FRACTION, // Between -1 and 1.
+    FLAVOUR_BINARY,   // 0 and 1.
+    FLAVOUR_SPLAT,    // One notable number throughout.
+    FLAVOUR_NOTABLE,  // Limits, zeros, rounding boundaries, the rule's literals, their neighbours.
+    FLAVOUR_PALETTE,  // A few notable numbers that all tensors share, and their neighbours.
+    FLAVOUR_SCALED,   // Ordinary, but all tiny or all large.
+    FLAVOUR_CANCELLING, // Large terms that cancel, among small ones: shows the order of a sum.
+    FLAVOUR_BITS,       // Any value of the type.
+    FLAVOUR_COUNT
+} Flavour;
+
+enum { PALETTE_SIZE = 3 };
+
+typedef struct NumberSource {
+    Random random;
+    const NumberVec *literals; // The rule's.
+    bool finite;               // Whether to leave out NaN, and infinities that are not literals.
+    double palette[PALETTE_SIZE];
+    double scale;
+} NumberSource;
+
+// Draws the palette and the scale, with `dtype` in mind.
+NumberSource numbers_new(uint64_t seed, const NumberVec *literals, bool finite, DType dtype);
+void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor);
+// With positions on an axis of `size`, counted from either end.
+void numbers_fill_indices(NumberSource *source, int64_t size, Tensor *tensor);

@@ -1,0 +1,65 @@
+// What a defined op's definition tells about its operands and parameters.
+#include "checker/generate/plan.h"
+#include "ops/opcode.h"
+
+typedef struct Trace {
+    Arena *arena;
+    bool *holds; // For each slot of the definition, whether it holds the parameter.
+    ParamSpec *spec;
+} Trace;
+
+static bool holds_param(const Trace *trace, const Expr *expr) {
+    return expr->kind == EXPR_VARIABLE && trace->holds[expr->slot];
+}
+
+static void inherit_role(Trace *trace, const Expr *expr) {
+    for (int i = 0; i < expr->arg_count && trace->spec->role == ROLE_ANY; i++) {
+        const Expr *arg = &expr->args[i];
+        if (expr->kind == EXPR_CALL && arg->kind == EXPR_KEYWORD && holds_param(trace, arg->args)) {
+            ParamSpec passed = signature_param(trace->arena, expr->op, arg->param);
+            if (passed.kind == trace->spec->kind) {
+                trace->spec->role = passed.role;
+                trace->spec->choices = passed.choices;
+            }
+        }
+        inherit_role(trace, arg);
+    }
+    if (expr->kind == EXPR_LET && holds_param(trace, expr->args))
+        trace->holds[expr->slot] = true;
+}
+
+ParamSpec signature_param(Arena *arena, const Op *op, int param) {
+    ParamSpec spec = op->params[param];
+    if (!op->definition || spec.role != ROLE_ANY)
+        return spec;
+    const RuleCase *definition = op->definition->cases;
+    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), &spec};
+    trace.holds[op->operand_count + param] = true;
+    inherit_role(&trace, definition->body);
+    return spec;
+}
+
+static const Op *first_kin(const Expr *expr) {
+    const Op *kin = NULL;
+    for (int i = 0; i < expr->arg_count && !kin; i++)
+        kin = first_kin(&expr->args[i]);
+    return !kin && expr->kind == EXPR_CALL ? signature_kin(expr->op) : kin;
+}
+
+const Op *signature_kin(const Op *op) {
+    if (op->definition)
+        return first_kin(op->definition->cases->body);
+    bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
+    bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
+    return indexes || multiplies || op->id == OP_CONCAT ? op : NULL;
+}
+
+const Expr *signature_gradient(const Op *op) {
+    if (!op->definition)
+        return NULL;
+    const Expr *result = op->definition->cases->body;
+    while (result->kind == EXPR_BLOCK)
+        result = &result->args[result->arg_count - 1];
+    bool is_gradient = result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD;
+    return is_gradient && result->arg_count == 3 ? result : NULL;
+}
