@@ -48,6 +48,9 @@ struct Value {
     const Tensor *constant;
     const Tensor *initial; // The default of an input, or the contents of a VALUE_WEIGHT.
     const Dim *elements;   // The contents in terms of sizes, if known: see value_elements.
+    // For a draft float constant that was made from numbers, those numbers before they were
+    // rounded: what it stands for in real arithmetic. Otherwise NULL.
+    const double *written;
     const ValueOrigin *origin;
 };
 

@@ -10,9 +10,13 @@ Value *build_constant(Builder *builder, const Tensor *tensor) {
 }
 
 Value *build_number(Builder *builder, DType dtype, double value) {
-    if (dtype_in(dtype, DTYPES_ALL))
-        return build_constant(builder, tensor_scalar_float(builder->arena, dtype, value));
-    return build_failure(builder, fail(builder->error, STATUS_UNDECIDED, "a dtype is not known"));
+    if (!dtype_in(dtype, DTYPES_ALL))
+        return build_failure(builder,
+                             fail(builder->error, STATUS_UNDECIDED, "a dtype is not known"));
+    Value *number = build_constant(builder, tensor_scalar_float(builder->arena, dtype, value));
+    if (dtype_is_float(dtype))
+        number->written = COPY_ARRAY(builder->arena, double, &value, 1);
+    return number;
 }
 
 Value *build_failure(Builder *builder, Status status) {

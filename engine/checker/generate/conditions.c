@@ -145,11 +145,10 @@ static int place_in_node(const Plan *plan, const Step *node, Wish *wish) {
 }
 
 static int place_of_builtin(const Splitter *splitter, const Expr *expr, Wish *wish) {
-    static const Facet facets[] = {
-        [BUILTIN_SHAPE] = FACET_SHAPE, [BUILTIN_RANK] = FACET_RANK,
-        [BUILTIN_NUMEL] = FACET_NUMEL, [BUILTIN_DTYPE] = FACET_DTYPE,
-        [BUILTIN_CONST] = FACET_CONST, [BUILTIN_VALUES] = FACET_VALUES,
-        [BUILTIN_LEN] = FACET_LENGTH};
+    static const Facet facets[] = {[BUILTIN_SHAPE] = FACET_SHAPE, [BUILTIN_RANK] = FACET_RANK,
+                                   [BUILTIN_NUMEL] = FACET_NUMEL, [BUILTIN_DTYPE] = FACET_DTYPE,
+                                   [BUILTIN_CONST] = FACET_CONST, [BUILTIN_VALUES] = FACET_VALUES,
+                                   [BUILTIN_LEN] = FACET_LENGTH};
     if (expr->builtin > BUILTIN_LEN || expr->builtin == BUILTIN_USES || expr->arg_count != 1)
         return NO_STEP;
     const Binding *binding = binding_of(splitter, expr->args);
@@ -343,7 +342,8 @@ static Reads reads_of_binding(const Plan *plan, const Binding *binding) {
     if (binding->call < 0) {
         const Step *step = &plan->steps.items[binding->step];
         if (step->kind == STEP_PARAM)
-            reads.floats = param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
+            reads.floats =
+                param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
         return reads;
     }
     const PlannedCall *call = &plan->calls.items[binding->call];

@@ -139,7 +139,7 @@ typedef struct ParamContext {
     const PlannedCall *call;
     const ParamSpec *spec;
     DType dtype;
-    Shape x, w; // The operand that axes and windows refer to, and the one after it.
+    Shape x, w;    // The operand that axes and windows refer to, and the one after it.
     bool weighted; // Whether there is a `w`.
     int length;    // That a clause wishes a list to have, or -1.
 } ParamContext;

@@ -11,7 +11,10 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                              .drawn = NEW_ARRAY(arena, Drawn, plan->steps.count + 1),
                              .stalls = NEW_ARRAY(arena, int, plan->steps.count),
                              .frames = NEW_ARRAY(arena, Datum *, plan->frames.count)};
-    generator->builder = (Builder){.arena = &generator->drafts, .ops = ops, .dims = &generator->dims, .error = &generator->error};
+    generator->builder = (Builder){.arena = &generator->drafts,
+                                   .ops = ops,
+                                   .dims = &generator->dims,
+                                   .error = &generator->error};
     for (int i = 0; i < plan->frames.count; i++)
         generator->frames[i] = NEW_ARRAY(arena, Datum, plan->frames.items[i]->slot_count + 1);
     generator->drawn[0].mark = arena_mark(&generator->drafts);
@@ -33,7 +36,8 @@ const Obstacle *generator_obstacle(const Generator *generator) {
 
 void generator_load(Generator *generator, const Recipe *recipe) {
     for (int i = 0; i < generator->plan->steps.count; i++)
-        tape_assign(generator->arena, &generator->tapes[i], recipe ? &recipe->tapes[i] : &(Tape){0});
+        tape_assign(generator->arena, &generator->tapes[i],
+                    recipe ? &recipe->tapes[i] : &(Tape){0});
 }
 
 Recipe *generator_save(const Generator *generator, Arena *arena) {
@@ -42,7 +46,8 @@ Recipe *generator_save(const Generator *generator, Arena *arena) {
     recipe->tapes = NEW_ARRAY(arena, Tape, recipe->count);
     for (int i = 0; i < recipe->count; i++) {
         const Tape *tape = &generator->tapes[i];
-        recipe->tapes[i] = (Tape){COPY_ARRAY(arena, Choice, tape->items, tape->count), tape->count, tape->count};
+        recipe->tapes[i] =
+            (Tape){COPY_ARRAY(arena, Choice, tape->items, tape->count), tape->count, tape->count};
     }
     return recipe;
 }
@@ -112,7 +117,8 @@ static int pick_culprit(Generator *generator, int failed) {
 static void note_obstacle(Generator *generator, int failed) {
     Obstacle *obstacle = &generator->obstacle;
     const Condition *condition = generator->failed;
-    bool further = condition && (!obstacle->condition || condition->order > obstacle->condition->order);
+    bool further =
+        condition && (!obstacle->condition || condition->order > obstacle->condition->order);
     if (failed > obstacle->step || (failed == obstacle->step && further))
         *obstacle = (Obstacle){failed, condition, generator->error};
 }
@@ -158,7 +164,8 @@ static Ref *refs_of(Generator *generator, Datum datum, int *count) {
 
 static void sketch_variables(Generator *generator, Sketch *sketch) {
     const Plan *plan = generator->plan;
-    SketchVariable *variables = NEW_ARRAY(&generator->drafts, SketchVariable, plan->bindings.count + 1);
+    SketchVariable *variables =
+        NEW_ARRAY(&generator->drafts, SketchVariable, plan->bindings.count + 1);
     for (int i = 0; i <= plan->bindings.count; i++) {
         const Binding *binding = i < plan->bindings.count ? &plan->bindings.items[i] : NULL;
         int slot = binding ? binding->slot : plan->rule_case->out_slot;
@@ -186,7 +193,8 @@ static void sketch_outputs(Generator *generator, Sketch *sketch) {
     for (int i = 0; generator->mood.shared && i < sketch->leaf_count + sketch->site_count; i++) {
         bool is_leaf = i < sketch->leaf_count;
         if (random_below(&random, 2))
-            PUSH(&generator->drafts, outputs, (Ref){is_leaf ? i : -1, is_leaf ? -1 : i - sketch->leaf_count, 0});
+            PUSH(&generator->drafts, outputs,
+                 (Ref){is_leaf ? i : -1, is_leaf ? -1 : i - sketch->leaf_count, 0});
     }
     sketch->outputs = outputs.items;
     sketch->output_count = outputs.count;

@@ -40,11 +40,13 @@ void draw_mood(Generator *generator) {
     if (generator->bounds)
         return;
     mood->dtype = draw_any_dtype(generator, DTYPES_ALL);
-    mood->rank = choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
+    mood->rank =
+        choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
     mood->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
     mood->axis = choose(chooser, 60);
     mood->tame = chance(chooser, 50);
-    mood->constants = constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
+    mood->constants =
+        constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
     mood->veil = (Veil)choose_weighted(chooser, VEIL_COUNT, (const int[]){90, 6, 4});
     mood->shared = chance(chooser, plan->counts_uses ? 35 : 5);
     // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
@@ -75,10 +77,10 @@ static Tensor *fill(Generator *generator, Tensor *tensor, Flavour flavour, uint6
 
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size) {
     static const int weights[FLAVOUR_COUNT] = {
-        [FLAVOUR_COUNTING] = 4, [FLAVOUR_SMALL] = 12,  [FLAVOUR_ORDINARY] = 10,
-        [FLAVOUR_POSITIVE] = 12, [FLAVOUR_FRACTION] = 6, [FLAVOUR_BINARY] = 5,
-        [FLAVOUR_SPLAT] = 30,   [FLAVOUR_NOTABLE] = 9, [FLAVOUR_PALETTE] = 6,
-        [FLAVOUR_SCALED] = 3,   [FLAVOUR_CANCELLING] = 1, [FLAVOUR_BITS] = 2};
+        [FLAVOUR_COUNTING] = 4,  [FLAVOUR_SMALL] = 12,     [FLAVOUR_ORDINARY] = 10,
+        [FLAVOUR_POSITIVE] = 12, [FLAVOUR_FRACTION] = 6,   [FLAVOUR_BINARY] = 5,
+        [FLAVOUR_SPLAT] = 30,    [FLAVOUR_NOTABLE] = 9,    [FLAVOUR_PALETTE] = 6,
+        [FLAVOUR_SCALED] = 3,    [FLAVOUR_CANCELLING] = 1, [FLAVOUR_BITS] = 2};
     Tensor *tensor = new_tensor(generator, dtype, shape);
     if (generator->bounds)
         return fill(generator, tensor, FLAVOUR_COUNTING, 0, index_size > 0);
@@ -123,7 +125,8 @@ static bool store_wished_values(Generator *generator, Tensor *tensor) {
 static bool draw_literal(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
     Datum number;
     Tensor *tensor = new_tensor(generator, dtype, shape);
-    if (!tensor || tensor->count == 0 || !evaluate_closed(generator, leaf->pattern->literal, &number))
+    if (!tensor || tensor->count == 0 ||
+        !evaluate_closed(generator, leaf->pattern->literal, &number))
         return false;
     leaf->written = number.kind == DATUM_FLOAT  ? number.real
                     : number.kind == DATUM_BOOL ? number.boolean
@@ -161,7 +164,8 @@ bool draw_constness(Generator *generator, int percent) {
 
 static bool draw_variable(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
     const Step *step = current_step(generator);
-    leaf->constant = draw_constness(generator, leaf->index_size > 0 ? 50 : generator->mood.constants);
+    leaf->constant =
+        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->mood.constants);
     if (!leaf->constant && !step->describes)
         return true;
     int64_t index_size = step->describes && !dtype_is_float(dtype) ? 4 : leaf->index_size;
@@ -243,7 +247,8 @@ static DTypeSet wished_dtypes(Generator *generator) {
     DTypeSet allowed = DTYPES_ALL;
     Granted granted;
     for (int cursor = 0; wish_next(generator, FACET_DTYPE, &cursor, &granted);) {
-        Datum list = granted.value.kind == DATUM_LIST ? granted.value : datum_list(1, &granted.value);
+        Datum list =
+            granted.value.kind == DATUM_LIST ? granted.value : datum_list(1, &granted.value);
         DTypeSet named = 0;
         for (int i = 0; i < list.count; i++)
             if (list.items[i].kind == DATUM_DTYPE && dtype_in(list.items[i].dtype, DTYPES_ALL))
@@ -253,7 +258,8 @@ static DTypeSet wished_dtypes(Generator *generator) {
     return allowed;
 }
 
-static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec, const Siblings *siblings) {
+static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
+                             const Siblings *siblings) {
     DTypeSet allowed = spec->dtypes & wished_dtypes(generator);
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
@@ -264,9 +270,10 @@ static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec, cons
     for (int i = 0; !dtype_in(likely, allowed) && i < generator->leaves.count; i++)
         if (generator->leaves.items[i].value->type.dtype != DTYPE_BOOL)
             likely = generator->leaves.items[i].value->type.dtype;
-    if (siblings->values.count == 0 && generator->leaves.count > 0 && spec->dtypes != DTYPES(BOOL) &&
-        chance(&generator->chooser, 60))
-        likely = generator->leaves.items[choose(&generator->chooser, generator->leaves.count)].value->type.dtype;
+    if (siblings->values.count == 0 && generator->leaves.count > 0 &&
+        spec->dtypes != DTYPES(BOOL) && chance(&generator->chooser, 60))
+        likely = generator->leaves.items[choose(&generator->chooser, generator->leaves.count)]
+                     .value->type.dtype;
     return draw_dtype(generator, allowed, likely);
 }
 
@@ -318,7 +325,8 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     ValueList others = {siblings->values.items, siblings->values.count};
     Shape shape = {0};
     bool scalar = literal && generator->bounds && generator->bounds->scalar_literals;
-    if (dtype == DTYPE_UNKNOWN || (!scalar && !draw_shape(generator, others, siblings->position, &shape)))
+    if (dtype == DTYPE_UNKNOWN ||
+        (!scalar && !draw_shape(generator, others, siblings->position, &shape)))
         return NULL;
     leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
     if (spec->sequence) {
@@ -328,7 +336,8 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     }
     if (!(literal ? draw_literal : draw_variable)(generator, dtype, &shape, &leaf))
         return NULL;
-    return add_leaf(generator, leaf, type_of_shape(&generator->drafts, dtype, shape.rank, shape.dims), item);
+    return add_leaf(generator, leaf,
+                    type_of_shape(&generator->drafts, dtype, shape.rank, shape.dims), item);
 }
 
 static int draw_run_length(Generator *generator, const Siblings *siblings) {
@@ -346,7 +355,8 @@ static int draw_run_length(Generator *generator, const Siblings *siblings) {
         return choose(&generator->chooser, room + 1);
     const Plan *plan = generator->plan;
     if (plan->sizes.count > 0 && chance(&generator->chooser, 10))
-        return (int)min_i64(plan->sizes.items[choose(&generator->chooser, plan->sizes.count)], room);
+        return (int)min_i64(plan->sizes.items[choose(&generator->chooser, plan->sizes.count)],
+                            room);
     return choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
@@ -362,8 +372,10 @@ bool draw_leaves(Generator *generator, Drawn *drawn) {
             return false;
         drawn->values.items[i] = value;
         PUSH(&generator->drafts, siblings.values, value);
-        const OperandSpec *next = op_operand_spec(current_call(generator)->pattern->op, ++siblings.position);
-        siblings.tied = next && next->tie > 0 && next->tie == spec->tie ? value->type.dtype : DTYPE_UNKNOWN;
+        const OperandSpec *next =
+            op_operand_spec(current_call(generator)->pattern->op, ++siblings.position);
+        siblings.tied =
+            next && next->tie > 0 && next->tie == spec->tie ? value->type.dtype : DTYPE_UNKNOWN;
         spec = next;
         generator->work += run;
     }

@@ -21,7 +21,8 @@ static int64_t draw_small(Generator *generator, int low) {
     if (generator->bounds)
         return choose_between(&generator->chooser, low, generator->bounds->max_integer);
     if (generator->plan->sizes.count > 0 && chance(&generator->chooser, 3))
-        return generator->plan->sizes.items[choose(&generator->chooser, generator->plan->sizes.count)];
+        return generator->plan->sizes
+            .items[choose(&generator->chooser, generator->plan->sizes.count)];
     return low + choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
@@ -37,7 +38,8 @@ int64_t draw_integer(Generator *generator) {
 }
 
 // An axis as it is or counted from the end, which matters only where nothing normalises it.
-static int64_t spell_axis(Generator *generator, const ParamContext *context, int64_t axis, int rank) {
+static int64_t spell_axis(Generator *generator, const ParamContext *context, int64_t axis,
+                          int rank) {
     bool either = generator->bounds && !context->call->pattern->op->normalize;
     bool negative = either ? choose(&generator->chooser, 2) : chance(&generator->chooser, 20);
     return negative ? axis - rank : axis;
@@ -112,7 +114,8 @@ static void draw_axes(Generator *generator, const ParamContext *context, IntList
 }
 
 static void draw_new_axes(Generator *generator, const ParamContext *context, IntList *list) {
-    int count = draw_length(generator, context, generator->bounds ? generator->bounds->max_rank : 3);
+    int count =
+        draw_length(generator, context, generator->bounds ? generator->bounds->max_rank : 3);
     int rank = context->x.rank + count;
     draw_axes_among(generator, context, all_axes(rank), count, rank, list);
 }
@@ -125,7 +128,8 @@ static void draw_permutation(Generator *generator, int rank, IntList *list) {
     }
     *list = all_axes(rank);
     bool last_two = chance(chooser, 45);
-    int a = last_two ? rank - 1 : choose(chooser, rank), b = last_two ? rank - 2 : choose(chooser, rank);
+    int a = last_two ? rank - 1 : choose(chooser, rank),
+        b = last_two ? rank - 2 : choose(chooser, rank);
     list->items[a] = b;
     list->items[b] = a;
 }
@@ -143,7 +147,8 @@ static IntList listed_axes(Generator *generator, const ParamContext *context) {
         return all_axes(context->x.rank);
     Attr other = drawn_param(generator, ROLE_BOUNDS, NULL);
     other = other.kind == ATTR_INTS ? other : drawn_param(generator, ROLE_STEPS, NULL);
-    return all_axes(other.kind == ATTR_INTS ? other.count : draw_length(generator, context, context->x.rank));
+    return all_axes(other.kind == ATTR_INTS ? other.count
+                                            : draw_length(generator, context, context->x.rank));
 }
 
 static int64_t size_on(const Shape *shape, int64_t axis) {
@@ -224,7 +229,8 @@ static void draw_target_shape(Generator *generator, const ParamContext *context,
     if (chance(chooser, 70)) {
         for (int extra = choose_weighted(chooser, 3, (const int[]){6, 3, 1}); extra > 0; extra--)
             add(list, draw_size(generator));
-        int first = list->count == 0 && chance(chooser, 20) ? choose(chooser, context->x.rank + 1) : 0;
+        int first =
+            list->count == 0 && chance(chooser, 20) ? choose(chooser, context->x.rank + 1) : 0;
         for (int axis = first; axis < context->x.rank; axis++) {
             int64_t size = context->x.dims[axis];
             add(list, size == 1 ? draw_size(generator) : chance(chooser, 25) ? 1 : size);
@@ -250,7 +256,8 @@ static Shape regrouped(Generator *generator, Shape shape, int rank) {
         int64_t *at = &shape.dims[axis];
         Shape parts = growing ? draw_factors(generator, *at, 2) : (Shape){1, {at[0] * at[1]}};
         int replaced = growing ? 1 : 2;
-        memmove(at + parts.rank, at + replaced, (size_t)(shape.rank - axis - replaced) * sizeof *at);
+        memmove(at + parts.rank, at + replaced,
+                (size_t)(shape.rank - axis - replaced) * sizeof *at);
         memcpy(at, parts.dims, (size_t)parts.rank * sizeof *at);
         shape.rank += parts.rank - replaced;
     }
@@ -262,7 +269,8 @@ static Shape draw_reshaped(Generator *generator, const ParamContext *context) {
     Chooser *chooser = &generator->chooser;
     int64_t elements = shape_elements(&context->x);
     Shape shape;
-    if (chance(chooser, 30) && draw_earlier_shape(generator, &shape) && shape_elements(&shape) == elements)
+    if (chance(chooser, 30) && draw_earlier_shape(generator, &shape) &&
+        shape_elements(&shape) == elements)
         return shape;
     int rank = (int)min_i64(context->length, HIGHEST_RANK);
     if (rank < 0 && chance(chooser, 40))
@@ -294,7 +302,9 @@ static void draw_reshape(Generator *generator, const ParamContext *context, IntL
 static void draw_each(Generator *generator, int count, int low, int usual, IntList *list) {
     bool plain = chance(&generator->chooser, 20);
     for (int i = 0; i < count; i++)
-        add(list, plain || (usual != low && chance(&generator->chooser, 60)) ? usual : draw_small(generator, low));
+        add(list, plain || (usual != low && chance(&generator->chooser, 60))
+                      ? usual
+                      : draw_small(generator, low));
 }
 
 static void draw_any_list(Generator *generator, const ParamContext *context, IntList *list) {
@@ -304,7 +314,9 @@ static void draw_any_list(Generator *generator, const ParamContext *context, Int
         return;
     }
     int most = generator->bounds ? generator->bounds->max_rank : 4;
-    int count = context->length < 0 && chance(&generator->chooser, 40) ? context->x.rank : draw_length(generator, context, most);
+    int count = context->length < 0 && chance(&generator->chooser, 40)
+                    ? context->x.rank
+                    : draw_length(generator, context, most);
     bool natural = chance(&generator->chooser, 60);
     for (int i = 0; i < count; i++)
         add(list, natural ? draw_size(generator) : draw_integer(generator));

@@ -152,10 +152,10 @@ static bool leave_out(Generator *generator, const ParamContext *context) {
         return true;
     if (is_shorthand(context))
         return !chance(chooser, spec->role == ROLE_WINDOW ? 0 : 12);
-    bool stays_absent = spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
-                        (spec->role == ROLE_ANY || spec->role == ROLE_AXIS ||
-                         spec->role == ROLE_SHAPE || spec->role == ROLE_COUNT ||
-                         string_equal(spec->name, "output_shape"));
+    bool stays_absent =
+        spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
+        (spec->role == ROLE_ANY || spec->role == ROLE_AXIS || spec->role == ROLE_SHAPE ||
+         spec->role == ROLE_COUNT || string_equal(spec->name, "output_shape"));
     if (generator->bounds)
         return stays_absent && choose(chooser, 2) == 0;
     return !chance(chooser, stays_absent && !named ? 30 : spec->role == ROLE_SPLIT ? 100 : 80);
@@ -176,7 +176,8 @@ static bool draw_echo(Generator *generator, const ParamContext *context, Attr *a
     if (count == 0 || !chance(&generator->chooser, context->spec->role == ROLE_FLAG ? 0 : 25))
         return false;
     *attr = earlier_param(generator, candidates[choose(&generator->chooser, count)]);
-    if (context->spec->role == ROLE_PERMUTATION && attr->kind == ATTR_INTS && chance(&generator->chooser, 60)) {
+    if (context->spec->role == ROLE_PERMUTATION && attr->kind == ATTR_INTS &&
+        chance(&generator->chooser, 60)) {
         int64_t *inverse = NEW_ARRAY(&generator->drafts, int64_t, attr->count);
         for (int i = 0; i < attr->count; i++)
             if (attr->ints[i] >= 0 && attr->ints[i] < attr->count)
@@ -196,8 +197,10 @@ static int64_t draw_count(Generator *generator, const ParamContext *context) {
     if (x->rank > 0 && chance(chooser, 25))
         return x->dims[choose(chooser, x->rank)];
     if (generator->bounds)
-        return choose(chooser, (int)max_i64(generator->bounds->max_integer, generator->bounds->max_size) + 1);
-    return chance(chooser, 10) ? draw_integer(generator) : 1 + choose_weighted(chooser, 4, (const int[]){5, 4, 2, 1});
+        return choose(
+            chooser, (int)max_i64(generator->bounds->max_integer, generator->bounds->max_size) + 1);
+    return chance(chooser, 10) ? draw_integer(generator)
+                               : 1 + choose_weighted(chooser, 4, (const int[]){5, 4, 2, 1});
 }
 
 static Attr draw_int(Generator *generator, const ParamContext *context) {
@@ -209,7 +212,8 @@ static Attr draw_int(Generator *generator, const ParamContext *context) {
     case ROLE_COUNT:
         return attr_int(draw_count(generator, context));
     default:
-        return attr_int(chance(&generator->chooser, 40) ? choose(&generator->chooser, 2) : draw_integer(generator));
+        return attr_int(chance(&generator->chooser, 40) ? choose(&generator->chooser, 2)
+                                                        : draw_integer(generator));
     }
 }
 
@@ -221,9 +225,11 @@ static Attr draw_number(Generator *generator, DType dtype) {
         int place = current_step(generator)->position + 1;
         return is_float ? attr_float(0.125 * place) : attr_int(dtype == DTYPE_BOOL ? 1 : place);
     }
-    const Tensor *number = chance(&generator->chooser, 70) ? draw_contents(generator, dtype, &(Shape){0}, 0) : NULL;
+    const Tensor *number =
+        chance(&generator->chooser, 70) ? draw_contents(generator, dtype, &(Shape){0}, 0) : NULL;
     if (!number)
-        number = tensor_scalar_float(&generator->drafts, dtype, plain[choose(&generator->chooser, COUNT_OF(plain))]);
+        number = tensor_scalar_float(&generator->drafts, dtype,
+                                     plain[choose(&generator->chooser, COUNT_OF(plain))]);
     return is_float ? attr_float(tensor_float(number, 0)) : attr_int(tensor_int(number, 0));
 }
 
@@ -235,7 +241,9 @@ static Attr draw_string(Generator *generator, const ParamSpec *spec) {
         return attr_string(spec->choices[choose(&generator->chooser, count)]);
     generator->partial = true;
     count = generator->plan->strings.count;
-    return count > 0 ? attr_string(generator->plan->strings.items[choose(&generator->chooser, count)]) : spec->fallback;
+    return count > 0
+               ? attr_string(generator->plan->strings.items[choose(&generator->chooser, count)])
+               : spec->fallback;
 }
 
 static Attr draw_floats(Generator *generator, const ParamContext *context) {
@@ -243,7 +251,8 @@ static Attr draw_floats(Generator *generator, const ParamContext *context) {
     int count = context->length >= 0 ? context->length : context->x.rank;
     double *floats = NEW_ARRAY(&generator->drafts, double, count);
     for (int i = 0; i < count; i++)
-        floats[i] = scales[choose_weighted(&generator->chooser, COUNT_OF(scales), (const int[]){12, 4, 2, 1, 1})];
+        floats[i] = scales[choose_weighted(&generator->chooser, COUNT_OF(scales),
+                                           (const int[]){12, 4, 2, 1, 1})];
     generator->partial = true;
     return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
 }
@@ -255,7 +264,8 @@ static Attr draw_ints(Generator *generator, const ParamContext *context) {
     draw_list(generator, context, &list);
     if (!generator->bounds)
         wish_parts(generator, leaf ? FACET_VALUES : FACET_PARAM, list.count, list.items);
-    if (leaf && leaf->kind == PATTERN_LITERAL && evaluate_closed(generator, leaf->literal, &literal))
+    if (leaf && leaf->kind == PATTERN_LITERAL &&
+        evaluate_closed(generator, leaf->literal, &literal))
         for (int i = 0; i < list.count; i++)
             list.items[i] = literal.kind == DATUM_INT ? literal.integer.value : 0;
     return attr_ints(&generator->drafts, list.count, list.items);
@@ -268,7 +278,8 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_FLOAT:
         return draw_number(generator, DTYPE_FLOAT32);
     case PARAM_ELEMENT:
-        return dtype_in(context->dtype, DTYPES_ALL) ? draw_number(generator, context->dtype) : (Attr){0};
+        return dtype_in(context->dtype, DTYPES_ALL) ? draw_number(generator, context->dtype)
+                                                    : (Attr){0};
     case PARAM_STRING:
         return draw_string(generator, context->spec);
     case PARAM_DTYPE: {
@@ -305,7 +316,8 @@ static const Tensor *tensor_of_attr(Generator *generator, const ParamContext *co
     case ATTR_INTS:
         return tensor_of_ints(arena, attr.count, attr.ints);
     case ATTR_FLOATS:
-        if (tensor_new(arena, dtype, 1, &(int64_t){attr.count}, &floats, &generator->error) != STATUS_OK)
+        if (tensor_new(arena, dtype, 1, &(int64_t){attr.count}, &floats, &generator->error) !=
+            STATUS_OK)
             return NULL;
         for (int i = 0; i < attr.count; i++)
             tensor_set_float(floats, i, attr.floats[i]);
@@ -324,7 +336,8 @@ static bool add_param_leaf(Generator *generator, const ParamContext *context, Dr
     leaf.constant = literal || draw_constness(generator, 50);
     leaf.fixed = literal || !param_is_sampled(context->spec);
     if (literal && leaf.data->count > 0)
-        leaf.written = drawn->attr.kind == ATTR_FLOAT ? drawn->attr.real : tensor_float(leaf.data, 0);
+        leaf.written =
+            drawn->attr.kind == ATTR_FLOAT ? drawn->attr.real : tensor_float(leaf.data, 0);
     Value *value = add_leaf(generator, leaf, type_of_tensor(&generator->drafts, leaf.data), -1);
     drawn->values = (ValueList){COPY_ARRAY(&generator->drafts, Value *, &value, 1), 1};
     return true;

@@ -61,11 +61,11 @@ typedef struct Condition {
     int frame; // RULE_FRAME, or that of a defined op.
     int order; // Among the rule's conditions; -1 for a definition's.
     StepSet reads;
-    int due;      // The last of `reads`.
-    int settled;  // The step after which no earlier `let` is left that could fail.
-    bool faults;  // A `let` whose failure makes the rule wrong, and does not just end the match.
-    bool sampled; // Reads the elements of a tensor.
-    bool floats;  // Reads a parameter that an enumeration only samples.
+    int due;       // The last of `reads`.
+    int settled;   // The step after which no earlier `let` is left that could fail.
+    bool faults;   // A `let` whose failure makes the rule wrong, and does not just end the match.
+    bool sampled;  // Reads the elements of a tensor.
+    bool floats;   // Reads a parameter that an enumeration only samples.
     bool deferred; // Only the matcher can decide it.
 } Condition;
 
@@ -94,8 +94,8 @@ typedef struct Step {
 } Step;
 
 typedef struct PlannedParam {
-    int step; // NO_STEP leaves the default.
-    Feed input; // For a parameter input that is not drawn by `step`; else its step is NO_STEP.
+    int step;       // NO_STEP leaves the default.
+    Feed input;     // For a parameter input that is not drawn by `step`; else its step is NO_STEP.
     ParamSpec spec; // With the role and choices that it has where a definition passes it on.
 } PlannedParam;
 
@@ -111,11 +111,11 @@ typedef struct PlannedCall {
 // Where a slot gets its value.
 typedef struct Binding {
     int frame, slot;
-    int step;    // After which it is bound.
-    Feed feed;   // For tensors.
-    bool list;   // Whether they make a list.
-    int call;    // For parameters; -1 for tensors.
-    int param;   // -1 for **attrs.
+    int step;  // After which it is bound.
+    Feed feed; // For tensors.
+    bool list; // Whether they make a list.
+    int call;  // For parameters; -1 for tensors.
+    int param; // -1 for **attrs.
 } Binding;
 
 typedef struct Plan {
@@ -126,7 +126,7 @@ typedef struct Plan {
     VEC(Binding) bindings;
     VEC(const RuleCase *) frames;
     Feed *roots;
-    VEC(int) lets;      // The `order` of each of the rule's `let`s that could fail.
+    VEC(int) lets;       // The `order` of each of the rule's `let`s that could fail.
     int condition_count; // Of the rule's.
     NumberVec literals;
     VEC(int64_t) sizes; // The literals that could be sizes, and their neighbours.

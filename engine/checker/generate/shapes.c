@@ -176,7 +176,8 @@ static Shape joined(const Shape *head, int head_count, const Shape *tail, int64_
 static Shape spliced(Generator *generator, const Shape *like) {
     Shape head = *like;
     draw_earlier_shape(generator, &head);
-    int head_count = chance(&generator->chooser, 50) ? choose(&generator->chooser, head.rank + 1) : 0;
+    int head_count =
+        chance(&generator->chooser, 50) ? choose(&generator->chooser, head.rank + 1) : 0;
     return joined(&head, head_count, like, choose(&generator->chooser, like->rank + 1));
 }
 
@@ -249,7 +250,9 @@ static Shape fitted(Generator *generator, int kin, ValueList siblings, int posit
             return filters_for(generator, &first, kin == OP_CONV_TRANSPOSE);
         if (kin == OP_CONV || first.rank < 2 || last.rank < 2)
             return (Shape){1, {last.dims[0]}};
-        return (Shape){1, {last.dims[1] * (1 + choose_weighted(&generator->chooser, 3, (const int[]){6, 2, 1}))}};
+        return (Shape){
+            1,
+            {last.dims[1] * (1 + choose_weighted(&generator->chooser, 3, (const int[]){6, 2, 1}))}};
     case OP_CONCAT:
         return varied(generator, &first);
     default:
@@ -355,7 +358,8 @@ bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *s
     Datum wished;
     if (wish_whole(generator, FACET_SHAPE, &wished) && wished.kind == DATUM_LIST) {
         bool fits = shape_from_datum(wished, shape) && shape_elements(shape) <= LARGEST_TENSOR;
-        generator->partial |= !fits && (wished.count > HIGHEST_RANK || shape_elements(shape) < INT64_MAX);
+        generator->partial |=
+            !fits && (wished.count > HIGHEST_RANK || shape_elements(shape) < INT64_MAX);
         return fits;
     }
     int rank = (int)wish_count(generator, FACET_RANK, HIGHEST_RANK);
@@ -369,7 +373,8 @@ bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *s
     wish_parts(generator, FACET_SHAPE, shape->rank, shape->dims);
     complete(generator, shape);
     if (elements >= 0 && shape_elements(shape) != elements && chance(&generator->chooser, 50))
-        *shape = draw_factors(generator, elements, rank >= 0 ? rank : 1 + choose(&generator->chooser, 3));
+        *shape = draw_factors(generator, elements,
+                              rank >= 0 ? rank : 1 + choose(&generator->chooser, 3));
     bool fits = shape_elements(shape) <= LARGEST_TENSOR;
     generator->partial |= !fits && shape_elements(shape) < INT64_MAX;
     return fits;

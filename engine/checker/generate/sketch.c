@@ -87,10 +87,9 @@ static void add_leaves(Instance *instance) {
     Model *model = instance->model;
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
-        Value *value =
-            leaf->constant
-                ? graph_add_constant(model->graph, leaf->name, leaf->data)
-                : graph_add_input(model->graph, leaf->name, input_type(model, leaf, sketch->veil));
+        Value *value = leaf->constant ? graph_add_constant(model->graph, leaf->name, leaf->data)
+                                      : graph_add_input(model->graph, leaf->name,
+                                                        input_type(model, leaf, sketch->veil));
         instance->leaves[i] = (Leaf){.name = leaf->name,
                                      .pattern = leaf->pattern,
                                      .written = leaf->written,
@@ -151,7 +150,8 @@ static bool bind_slots(Instance *instance) {
         const Site *site = &instance->sites[i];
         for (int p = 0; p < site->node->op->param_count; p++)
             if (bound_slot(&sketch->sites[i], p) != NO_SLOT)
-                slots[site->pattern->params[p].slot] = datum_of_attr(builder, site->node->params[p]);
+                slots[site->pattern->params[p].slot] =
+                    datum_of_attr(builder, site->node->params[p]);
         if (site->pattern->rest_slot != NO_SLOT)
             slots[site->pattern->rest_slot] =
                 plan_rest_params(builder->arena, site->pattern, site->node);

@@ -11,7 +11,8 @@
 static ValueList select_outputs(const Drawn *drawn, int output) {
     if (output == ALL_OUTPUTS)
         return drawn->values;
-    return output < drawn->values.count ? (ValueList){drawn->values.items + output, 1} : (ValueList){0};
+    return output < drawn->values.count ? (ValueList){drawn->values.items + output, 1}
+                                        : (ValueList){0};
 }
 
 ValueList feed_values(const Generator *generator, Feed feed) {
@@ -44,10 +45,13 @@ static const Tensor *sample_of(Generator *generator, const Value *value) {
             return NULL;
     }
     generator->work += node->input_count;
-    return eval_node(&generator->builder, node, inputs, outputs) == STATUS_OK ? outputs[value->output_index] : NULL;
+    return eval_node(&generator->builder, node, inputs, outputs) == STATUS_OK
+               ? outputs[value->output_index]
+               : NULL;
 }
 
-// The current call, as far as it has been drawn. An operand that has not is stood in for by another.
+// The current call, as far as it has been drawn. An operand that has not is stood in for by
+// another.
 static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
     const PlannedCall *planned = current_call(generator);
     const Op *op = planned->pattern->op;
@@ -63,7 +67,8 @@ static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
     Attr *params = NEW_ARRAY(&generator->drafts, Attr, op->param_count);
     for (int i = 0; i < op->param_count; i++) {
         const PlannedParam *param = &planned->params[i];
-        ValueList given = feed_values(generator, param->step == NO_STEP ? param->input : (Feed){param->step, ALL_OUTPUTS});
+        ValueList given = feed_values(
+            generator, param->step == NO_STEP ? param->input : (Feed){param->step, ALL_OUTPUTS});
         inputs[i] = given.count > 0 ? ref_of_value(generator, given.items[0]) : (Ref){-1, -1, 0};
         if (param->step != NO_STEP)
             params[i] = generator->drawn[param->step].attr;
@@ -74,7 +79,8 @@ static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
             return false;
         params[i] = attr_input(build_constant(&generator->builder, sample));
     }
-    *call = (Call){.op = op, .operands = operands.items, .operand_count = operands.count, .params = params};
+    *call = (Call){
+        .op = op, .operands = operands.items, .operand_count = operands.count, .params = params};
     return true;
 }
 
@@ -104,8 +110,9 @@ static uint32_t sampled_params(const PlannedCall *call) {
     uint32_t sampled = 0;
     for (int i = 0; i < call->pattern->op->param_count; i++) {
         const ParamPattern *pattern = &call->pattern->params[i];
-        bool open = pattern->kind == PARAM_PATTERN_BIND || pattern->kind == PARAM_PATTERN_REST ||
-                    (pattern->kind == PARAM_PATTERN_TENSOR && pattern->tensor->kind != PATTERN_LITERAL);
+        bool open =
+            pattern->kind == PARAM_PATTERN_BIND || pattern->kind == PARAM_PATTERN_REST ||
+            (pattern->kind == PARAM_PATTERN_TENSOR && pattern->tensor->kind != PATTERN_LITERAL);
         if (open && param_is_sampled(&call->params[i].spec))
             sampled |= 1U << i;
     }
@@ -114,7 +121,8 @@ static uint32_t sampled_params(const PlannedCall *call) {
 
 static bool has_wanted_outputs(Generator *generator, const Pattern *pattern, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
-        if (type_static_count(node->outputs[i]->type) > LARGEST_TENSOR || node->outputs[i]->type.rank > HIGHEST_RANK) {
+        if (type_static_count(node->outputs[i]->type) > LARGEST_TENSOR ||
+            node->outputs[i]->type.rank > HIGHEST_RANK) {
             generator->partial = true;
             return false;
         }
@@ -129,7 +137,8 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     Call call;
     Node *node;
     generator->work += op->definition ? 3 : 0;
-    if (!gather_call(generator, &call, inputs) || build_node(&generator->builder, call, &node) != STATUS_OK ||
+    if (!gather_call(generator, &call, inputs) ||
+        build_node(&generator->builder, call, &node) != STATUS_OK ||
         !has_wanted_outputs(generator, planned->pattern, node))
         return false;
     Ref *operands = NEW_ARRAY(&generator->drafts, Ref, call.operand_count);
@@ -138,7 +147,8 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     // A model's values are never folded in advance, so a clause must not take these for constants.
     for (int i = 0; i < node->output_count; i++)
         node->outputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
-    SketchSite site = {planned->pattern, operands, call.operand_count, node->params, inputs, sampled_params(planned)};
+    SketchSite site = {planned->pattern, operands, call.operand_count,
+                       node->params,     inputs,   sampled_params(planned)};
     PUSH(generator->arena, generator->sites, (DraftSite){site, node});
     drawn->node = node;
     drawn->values = (ValueList){node->outputs, node->output_count};
@@ -150,7 +160,8 @@ static Datum bound_datum(Generator *generator, const Binding *binding) {
     if (binding->call >= 0 && binding->param >= 0)
         return datum_of_attr(&generator->builder, drawn->node->params[binding->param]);
     if (binding->call >= 0)
-        return plan_rest_params(&generator->drafts, generator->plan->calls.items[binding->call].pattern, drawn->node);
+        return plan_rest_params(&generator->drafts,
+                                generator->plan->calls.items[binding->call].pattern, drawn->node);
     ValueList values = select_outputs(drawn, binding->feed.output);
     if (binding->list)
         return datum_of_values(&generator->drafts, values.count, values.items);
@@ -161,12 +172,15 @@ static void bind_out(Generator *generator) {
     const Plan *plan = generator->plan;
     ValueVec outs = {0};
     for (int i = 0; i < plan->rule_case->root_count; i++) {
-        ValueList values = select_outputs(&generator->drawn[plan->roots[i].step], plan->roots[i].output);
+        ValueList values =
+            select_outputs(&generator->drawn[plan->roots[i].step], plan->roots[i].output);
         for (int v = 0; v < values.count; v++)
             PUSH(&generator->drafts, outs, values.items[v]);
     }
     generator->frames[RULE_FRAME][plan->rule_case->out_slot] =
-        plan->rule_case->list_result || outs.count == 0 ? datum_of_values(&generator->drafts, outs.count, outs.items) : datum_tensor(outs.items[0]);
+        plan->rule_case->list_result || outs.count == 0
+            ? datum_of_values(&generator->drafts, outs.count, outs.items)
+            : datum_tensor(outs.items[0]);
 }
 
 // False if a variable of the rule names a parameter that is absent.
@@ -197,8 +211,10 @@ static bool reads_samples(const Generator *generator, const Condition *condition
 }
 
 static bool is_due(const Generator *generator, const Condition *condition) {
-    bool waits = generator->bounds && condition->slot == NO_SLOT && condition->settled > condition->due;
-    return condition->order < generator->horizon && generator->step == (waits ? condition->settled : condition->due);
+    bool waits =
+        generator->bounds && condition->slot == NO_SLOT && condition->settled > condition->due;
+    return condition->order < generator->horizon &&
+           generator->step == (waits ? condition->settled : condition->due);
 }
 
 static bool holds(Generator *generator, const Condition *condition) {

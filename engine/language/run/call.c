@@ -58,6 +58,12 @@ Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **res
     for (int i = 0; i < list.count; i++)
         TRY(store_number(in, tensor, i, list.items[i]));
     *result = build_constant(builder, tensor);
+    if (dtype_is_float(dtype)) {
+        double *written = NEW_ARRAY(builder->arena, double, list.count);
+        for (int i = 0; i < list.count; i++)
+            written[i] = (double)datum_as_real(list.items[i]);
+        (*result)->written = written;
+    }
     return STATUS_OK;
 }
 
