@@ -24,7 +24,8 @@ const Rule *library_find(const Library *library, const char *name) {
 // Whether its root is a user's op that hides the library's, and so occurs in no model.
 static bool matches_hiding_op(const Rule *rule) {
     const Op *op = rule->cases->roots->op;
-    return op->definition && !string_equal(op->name, op->definition->name);
+    return op->definition && op->flags & OP_INTERNAL &&
+           !string_equal(op->name, op->definition->name);
 }
 
 static void add_rule(Library *library, Rule *rule) {

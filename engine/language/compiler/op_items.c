@@ -178,23 +178,6 @@ static bool is_alike(const Op *op, const Rule *rule) {
     return op->definition && string_equal(op->definition->hash, rule->hash);
 }
 
-// The library's rules were checked against the library's op, and models mean that op, so it stays.
-// The new one is another op, which gets primes after its name and no spelling in files.
-static const Op *hide_shipped_op(Compiler *compiler, Op *op) {
-    const Item *item = compiler->entry->item;
-    report_warning_at(compiler->unit->diagnostics, compiler->entry->file->source, item->name_span,
-                      "this %s differs from the built-in one, which models and the built-in rules "
-                      "keep using",
-                      item->name);
-    op->flags |= OP_INTERNAL;
-    for (;;) {
-        op->name = arena_format(compiler->arena, "%s'", op->name);
-        const Op *taken = op_named(compiler->unit->library->ops, op->name);
-        if (!taken || is_alike(taken, op->definition))
-            return taken ? taken : op;
-    }
-}
-
 static void claim_spelling(Compiler *compiler, const Op *op) {
     if (op->flags & OP_INTERNAL)
         return;
@@ -208,6 +191,29 @@ static void claim_spelling(Compiler *compiler, const Op *op) {
         compiler_error(compiler, compiler->entry->item->name_span,
                        "in files, %s already means the op %s", spelling, other->name);
     *claim = (void *)op;
+}
+
+// The library's rules were checked against the library's op, and models mean that op, so it stays.
+// The new one is another op, with primes after its name. Files can spell it only in another domain.
+static const Op *hide_shipped_op(Compiler *compiler, Op *op, const Op *shipped) {
+    const Item *item = compiler->entry->item;
+    if (!op->domain || (shipped->domain && string_equal(op->domain, shipped->domain))) {
+        op->flags |= OP_INTERNAL;
+        report_warning_at(compiler->unit->diagnostics, compiler->entry->file->source,
+                          item->name_span,
+                          "this %s differs from the built-in one, which models and the built-in "
+                          "rules keep using",
+                          item->name);
+    }
+    op->file_name = op->file_name ? op->file_name : op->name;
+    const Op *taken = shipped;
+    while (taken && !is_alike(taken, op->definition)) {
+        op->name = arena_format(compiler->arena, "%s'", op->name);
+        taken = op_named(compiler->unit->library->ops, op->name);
+    }
+    if (!taken)
+        claim_spelling(compiler, op);
+    return taken ? taken : op;
 }
 
 // The op that the item's name stands for from now on: this one, or an earlier one that is alike.
@@ -224,7 +230,7 @@ static const Op *place_op(Compiler *compiler, Op *op) {
         return other;
     if (!entry->namesake && other->flags & OP_SHIPPED &&
         (!other->since || entry->file->origin == ORIGIN_EDITION))
-        return hide_shipped_op(compiler, op);
+        return hide_shipped_op(compiler, op, other);
     const Rule *earlier = other->definition;
     compiler_error(
         compiler, entry->item->name_span,
