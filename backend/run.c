@@ -3,6 +3,7 @@
 
 #include "backend/lower/lower.h"
 #include "backend/machine/profile.h"
+#include "backend/machine/route.h"
 
 static void summarize(const Profile *profile, RunReport *report) {
     const Program *program = profile->program;
@@ -30,6 +31,7 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
     TRY(lower_graph(builder, graph, inputs, options, &lowered));
     Program *program = lowered.program;
     TRY(program_validate(program, builder->error));
+    program_add_routes(program);
 
     Profile *profile = NEW(builder->arena, Profile);
     int64_t *executions = NEW_ARRAY(builder->arena, int64_t, program->steps.count);

@@ -6,12 +6,14 @@
 #include "ops/eval.h"
 
 // The most elements of a constant that a definition computes, for it to be folded.
-enum { MAX_FOLDED = 64 };
+enum { MAX_FOLDED = 64, MAX_FOLDED_DOUBLES = 1 << 24 };
 // The most elements of an operand whose contents a definition is shown, if it has to see them.
 enum { MAX_REVEALED = 1 << 16 };
 
 Status lowering_check_dtype(Lowering *lowering, DType dtype) {
-    if (dtype_in(dtype, lowering->target->dtypes))
+    // A definition may need more precision than its operands have. Software provides it, slowly.
+    if (dtype_in(dtype, lowering->target->dtypes) ||
+        (dtype == DTYPE_FLOAT64 && lowering->expansions > 0))
         return STATUS_OK;
     return fail(lowering->error, STATUS_UNSUPPORTED,
                 "%s has no %s; --target reference runs any type", lowering->target->name,
@@ -88,6 +90,10 @@ static Status lower_by_definition(Lowering *lowering, const Application *op) {
     if (results.count < node->output_count)
         return fail(lowering->error, STATUS_UNSUPPORTED, "its definition has %d outputs, not %d",
                     results.count, node->output_count);
+    for (int i = 0; i < node->operand_count; i++)
+        TRY(lowering_check_dtype(lowering, op->inputs[i]->dtype));
+    for (int i = 0; i < node->output_count; i++)
+        TRY(lowering_check_dtype(lowering, results.items[i]->type.dtype));
     lowering->expansions++;
     status = lower_drafts(lowering, &(Application){node, op->inputs, op->outputs}, results);
     lowering->expansions--;
@@ -200,8 +206,10 @@ static OpLowering *choose_lowering(const Lowering *lowering, const Application *
         return lower_empty;
     if (usual == lower_shape || usual == lower_random)
         return usual;
-    bool folds = lowering->expansions > 0 && count > 0 && count <= MAX_FOLDED &&
-                 usual != lower_view && usual != lower_unchanged;
+    bool emulated = node->inputs[0]->type.dtype == DTYPE_FLOAT64;
+    bool folds = lowering->expansions > 0 && count > 0 &&
+                 count <= (emulated ? MAX_FOLDED_DOUBLES : MAX_FOLDED) && usual != lower_view &&
+                 usual != lower_unchanged;
     for (int i = 0; i < node->operand_count; i++) {
         folds &= op->inputs[i]->constant;
         if (op->inputs[i]->elements->count == 0 && usual != lower_view)

@@ -91,7 +91,8 @@ static void add_transfer(Lowering *lowering, Step *step, Transfer transfer) {
 static void add_fill(Lowering *lowering, Step *step, View *source, Variable *variable) {
     if (view_is_unplaced(lowering, source))
         source = view_of_variable(lowering->arena, place_as(lowering, source, variable->mapping));
-    add_transfer(lowering, step, (Transfer){source, variable->mapping, variable, false});
+    add_transfer(lowering, step,
+                 (Transfer){source, variable->mapping, variable, .scatters = false});
 }
 
 // Makes the elements of `view` be those of `storage`.
@@ -257,7 +258,7 @@ void copy_into(Lowering *lowering, View *source, View *destination) {
     place_anywhere(lowering, source);
     Variable *buffer = view_whole_variable(source);
     View *arranged = view_arranged(lowering->arena, source, destination);
-    add_transfer(lowering, step, (Transfer){arranged, buffer->mapping, buffer, true});
+    add_transfer(lowering, step, (Transfer){arranged, buffer->mapping, buffer, .scatters = true});
 }
 
 // ---- Supersteps
@@ -289,7 +290,7 @@ static Field deliver(Lowering *lowering, Need need, Step **exchange) {
     Variable *buffer = lowering_variable(lowering, view->dtype, packed, "received operand");
     if (!*exchange)
         *exchange = program_add_step(lowering->program, STEP_COPY, "operands", lowering->node);
-    add_transfer(lowering, *exchange, (Transfer){view, need.regions, buffer, false});
+    add_transfer(lowering, *exchange, (Transfer){view, need.regions, buffer, .scatters = false});
     return field_of(buffer);
 }
 

@@ -139,7 +139,7 @@ static const char *stage_name(Reduction reduction) {
 
 View *lower_reduction(Lowering *lowering, View *x, Reduction reduction) {
     bool accumulates = reduction.combine == OP_ADD || reduction.combine == OP_MUL;
-    DType partial = accumulates && dtype_is_float(x->dtype) ? DTYPE_FLOAT32 : x->dtype;
+    DType partial = accumulates && x->dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT32 : x->dtype;
     for (int stages = MAX_STAGES;; stages--) {
         Stage *stage = NEW(lowering->arena, Stage);
         plan_stages(lowering->target, x->dtype, partial, reduction, stages, &stage->grid);

@@ -106,7 +106,7 @@ Status lower_conv(Lowering *lowering, const Application *op) {
     bool biased = node->operand_count > 2;
     int64_t dims[] = {node->outputs[0]->type.dims[1].value, x.dims[0], windows.dims[3]};
     Matmul product = {groups, dims[0] / groups, x.dims[1] / groups * windows.dims[2],
-                      dims[1] * dims[2], biased && dtype_is_float(dtype) ? DTYPE_FLOAT32 : dtype};
+                      dims[1] * dims[2], biased && dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT32 : dtype};
     View *columns = array_axis_moved(arena, windows, 0, 2).view;
     Array sums = {lower_product(lowering, weights.view, columns, product), 3, dims};
     sums = array_axis_moved(arena, sums, 1, 0);
@@ -174,7 +174,7 @@ Status lower_pool(Lowering *lowering, const Application *op) {
     View *fill = view_of_number(lowering, dtype, averages ? 0 : -INFINITY);
     TRY(view_windows(lowering, x, &window, fill, &windows));
     Reduction reduction = {.combine = averages ? OP_ADD : OP_MAX,
-                           .result = averages ? DTYPE_FLOAT32 : dtype,
+                           .result = averages && dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT32 : dtype,
                            .outer = windows.dims[0] * windows.dims[1],
                            .reduced = windows.dims[2],
                            .inner = windows.dims[3]};
@@ -182,6 +182,7 @@ Status lower_pool(Lowering *lowering, const Application *op) {
     if (averages) {
         Expr *divisors;
         TRY(average_divisors(lowering, op->node, &window, reduction, &divisors));
+        divisors = expr_rounded(lowering, divisors, result->dtype);
         result = expr_rounded(lowering, expr_binary(lowering, OP_DIV, result, divisors), dtype);
     }
     bind_output(lowering, op, 0, result);

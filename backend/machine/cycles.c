@@ -7,6 +7,13 @@
 
 #include "base/checked.h"
 
+// Worker cycles for the simplest operation on float64, which the chip does not have. Assumed.
+enum { SOFTWARE_FLOAT_CYCLES = 30 };
+
+static bool has_vector_instructions(DType dtype) {
+    return dtype_is_float(dtype) && dtype != DTYPE_FLOAT64;
+}
+
 // ---- Elementwise
 
 // Worker cycles for one pass of a loop, loads and stores included, and the elements that it does.
@@ -65,6 +72,10 @@ static Rate cast_rate(DType from, DType to) {
 }
 
 static Rate op_rate(MapOp op) {
+    if (op.from == DTYPE_FLOAT64 || op.to == DTYPE_FLOAT64) {
+        op.from = op.to = DTYPE_FLOAT32;
+        return (Rate){SOFTWARE_FLOAT_CYCLES * op_rate(op).cycles, 1};
+    }
     if (is_cast(op))
         return cast_rate(op.from, op.to);
     int column = rate_column(op.from);
@@ -131,8 +142,8 @@ static int64_t matrix_unit_cycles(MatrixUnit unit, int64_t rows, int64_t k, int6
 
 // Each result is one worker's dot product.
 static int64_t dot_product_cycles(DType dtype, int64_t results, int64_t k) {
-    int64_t each = dtype_is_float(dtype) ? ceil_div(k * dtype_size(dtype), VECTOR_BYTES)
-                                         : k * (dtype_size(dtype) == 8 ? 30 : 5);
+    int64_t each = has_vector_instructions(dtype) ? ceil_div(k * dtype_size(dtype), VECTOR_BYTES)
+                                                  : k * (dtype_size(dtype) == 8 ? 30 : 5);
     return scalar_loop_cycles(results, 6 + each);
 }
 
@@ -153,9 +164,9 @@ int64_t scalar_loop_cycles(int64_t items, int64_t worker_cycles) {
 }
 
 int64_t reduce_cycles(DType dtype, int64_t outer, int64_t reduced, int64_t inner) {
-    // Only floats have vector instructions.
-    int64_t width = dtype_is_float(dtype) ? VECTOR_BYTES / dtype_size(dtype) : 1;
-    int64_t each = dtype_is_float(dtype) ? 1 : 3;
+    bool vectors = has_vector_instructions(dtype);
+    int64_t width = vectors ? VECTOR_BYTES / dtype_size(dtype) : 1;
+    int64_t each = vectors ? 1 : dtype == DTYPE_FLOAT64 ? SOFTWARE_FLOAT_CYCLES : 3;
     if (inner == 1)
         return scalar_loop_cycles(outer, 12 + each * (reduced / width));
     return scalar_loop_cycles(outer * ceil_div(inner, width), 10 + each * reduced);

@@ -1,10 +1,18 @@
 // Running a program. Only copies move bytes between tiles, and a vertex is handed pointers into its
 // own tile's memory and nothing else.
 #include "backend/machine/memory.h"
+#include "backend/machine/route.h"
 
 // A loop that has not ended after this many steps is taken not to end.
 enum { MAX_EXECUTED_STEPS = 200000000 };
-enum { PREFETCH_TILES = 4 };
+enum { PREFETCH_TILES = 2, PREFETCH_BYTES = 2048 };
+
+// The host would not guess that it is about to go to the next tile's memory, far from this one's.
+static inline void prefetch(const char *bytes, int64_t count) {
+    for (int64_t at = 0; at < count && at < PREFETCH_BYTES; at += CACHE_LINE)
+        __builtin_prefetch(bytes + at);
+    __builtin_prefetch(bytes + count - 1);
+}
 
 // ---- Copies
 
@@ -51,18 +59,32 @@ static void scatter_run(void *context, const Run *run) {
     cursor->dense += run->count * size;
 }
 
+static void prefetch_sources(const Memory *memory, const Transfer *transfer, int part) {
+    const Route *route = transfer->route;
+    for (int i = route ? route->starts[part] : 0; route && i < route->starts[part + 1]; i++) {
+        Run run = leg_run(transfer, route->legs[i]);
+        __builtin_prefetch(memory_at(memory, run.variable, run.part, run.offset));
+    }
+}
+
 static void run_transfer(const Memory *memory, const Transfer *transfer) {
     const Variable *buffer = transfer->buffer;
     for (int i = 0; i < transfer->regions->count; i++) {
         const Part *part = &transfer->regions->parts[i];
         Cursor cursor = {memory, memory_at(memory, buffer, i, 0)};
+        if (i + PREFETCH_TILES < transfer->regions->count) {
+            prefetch(memory_at(memory, buffer, i + PREFETCH_TILES, 0),
+                     part->count * buffer->element_bytes);
+            prefetch_sources(memory, transfer, i + 1);
+        }
         // Every receiver of a multicast hears the same bytes.
         if (part->leader != i)
             memcpy(cursor.dense, memory_at(memory, buffer, (int)part->leader, 0),
                    (size_t)(part->count * buffer->element_bytes));
+        else if (transfer->scatters)
+            transfer_walk(transfer, i, scatter_run, &cursor);
         else
-            view_walk(transfer->view, part->begin, part->count,
-                      transfer->scatters ? scatter_run : gather_run, &cursor);
+            transfer_walk(transfer, i, gather_run, &cursor);
     }
 }
 
@@ -87,11 +109,9 @@ static Status run_compute_set(const Memory *memory, const ComputeSet *set, Arena
             fields[f] = memory_at(memory, variable, part,
                                   region->begin - variable->mapping->parts[part].begin);
             counts[f] = region->count;
-            if (i + PREFETCH_TILES < vertices->count) {
-                const char *soon = memory_at(memory, variable, part + PREFETCH_TILES, 0);
-                __builtin_prefetch(soon);
-                __builtin_prefetch(soon + region->count * variable->element_bytes - 1);
-            }
+            if (i + PREFETCH_TILES < vertices->count)
+                prefetch(memory_at(memory, variable, part + PREFETCH_TILES, 0),
+                         region->count * variable->element_bytes);
         }
         TRY(set->codelet->run(&(Vertex){i, set->state, counts, fields, stack, error}));
         arena_rewind(stack, empty);

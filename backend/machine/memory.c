@@ -7,7 +7,7 @@
 
 #include "base/checked.h"
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { HUGE_PAGE = 2 << 20 };
 
 typedef struct Hole {
     int64_t begin, end;

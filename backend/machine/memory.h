@@ -4,6 +4,8 @@
 
 #include "backend/machine/program.h"
 
+enum { CACHE_LINE = 64 }; // Of the host.
+
 typedef struct Memory {
     char *tiles[MAX_TILES];
     int64_t *addresses; // By variable.

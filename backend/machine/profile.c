@@ -2,6 +2,7 @@
 #include "backend/machine/profile.h"
 
 #include "backend/machine/cycles.h"
+#include "backend/machine/route.h"
 #include "base/checked.h"
 
 // ---- Copies
@@ -95,7 +96,7 @@ static int64_t meter_transfer(Meter *meter, const Target *target, const Transfer
                              .tile = regions->first_tile + i,
                              .multicast = receipt->multicast,
                              .previous_home = -1};
-            view_walk(transfer->view, part->begin, part->count, meter_run, meter);
+            transfer_walk(transfer, i, meter_run, meter);
             *receipt = (Receipt){meter->bytes, meter->local_bytes, meter->fragments, false};
         }
         Traffic *holder = &meter->tiles[regions->first_tile + i];

@@ -3,6 +3,8 @@
 
 #include "backend/machine/view.h"
 
+typedef struct Route Route;
+
 // Part i of `regions` is a range of `view`, and is copied to part i of `buffer`; or from it, if
 // the transfer `scatters`. Parts with the same range are one multicast.
 typedef struct Transfer {
@@ -10,6 +12,8 @@ typedef struct Transfer {
     const Mapping *regions;
     Variable *buffer;
     bool scatters;
+    const Route *route; // These two may be NULL: see route.h.
+    const Variable *const *sources;
 } Transfer;
 
 // One operand of every vertex of a compute set: vertex i is wired to part i of `regions`.

@@ -206,7 +206,8 @@ static void start_sample(Sample *sample) {
     Array x = {view_of_variable(arena, sample->x), 1, (int64_t[]){COUNT}};
     Step *exchange = program_add_step(program, STEP_COPY, "operands", NULL);
     PUSH(arena, exchange->transfers,
-         (Transfer){array_reversed(arena, x, 0).view, sample->y->mapping, sample->received, false});
+         (Transfer){array_reversed(arena, x, 0).view, sample->y->mapping, sample->received,
+                    .scatters = false});
     sample->transfer = exchange->transfers.items;
     sample->fields[0] = field_of(sample->y);
     sample->fields[1] = field_of(sample->received);
@@ -262,7 +263,7 @@ static void scatter_to_a_broadcast(Sample *sample) {
     Arena *arena = &sample->arena;
     View *twice = view_strided(arena, view_of_variable(arena, sample->received), 2,
                                (int64_t[]){2, COUNT / 2}, (int64_t[]){0, 1}, 0);
-    *sample->transfer = (Transfer){twice, sample->x->mapping, sample->x, true};
+    *sample->transfer = (Transfer){twice, sample->x->mapping, sample->x, .scatters = true};
 }
 
 static void exchange_in_place(Sample *sample) {
