@@ -107,6 +107,12 @@ static Status parse_tolerance(const Argument *argument) {
     return STATUS_OK;
 }
 
+static Status parse_rate(const Argument *argument) {
+    if (parse_tolerance(argument) != STATUS_OK || *(double *)argument->field == 0)
+        return refuse_value(argument, "a positive number");
+    return STATUS_OK;
+}
+
 // The choices are the words of the row's `value`.
 static Status find_choice(const Argument *argument, int *index) {
     Words choices = split(argument->arena, argument->spec->value, "|");
@@ -217,6 +223,12 @@ static const OptionSpec OPTIONS[] = {
     {"--shape", "NAME=1,3,224,224", parse_shape, FIELD(shapes), LOADING,
      "fix an input's dimensions"},
     {"--opset", "N", parse_positive, FIELD(opset), LOADING, "raise the model's opset"},
+    {"--grad", "LOSS", parse_string, FIELD(loss), REWRITING},
+    {"--wrt", "NAMES", parse_names, FIELD(weights), REWRITING, "add gradients as outputs"},
+    {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING, "add the updated weights too"},
+    {"--steps", "N", parse_positive, FIELD(steps), IN(RUN)},
+    {"--carry", "OUTPUT=INPUT", parse_names, FIELD(carries), IN(RUN),
+     "run N times, feeding outputs back"},
     {"--trace", NULL, parse_flag, FIELD(trace), IN(REWRITE) | IN(RUN),
      "print each firing as before and after"},
     {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE)},
@@ -389,6 +401,13 @@ static Status check_combination(const Parser *parser) {
                     options->inputs ? "--inputs" : "--tolerance");
     if (options->estimate && options->outputs)
         return fail(error, STATUS_INVALID, "--estimate executes nothing, so it has no --outputs");
+    if (!options->loss && (options->weights.count || options->learning_rate > 0))
+        return fail(error, STATUS_INVALID, "%s has no effect without --grad",
+                    options->weights.count ? "--wrt" : "--sgd");
+    if (options->carries.count && !options->steps)
+        return fail(error, STATUS_INVALID, "--carry has no effect without --steps");
+    if (options->estimate && options->steps)
+        return fail(error, STATUS_INVALID, "--estimate executes nothing, so it has no --steps");
     if (options->mode == MODE_PRUNE)
         return parse_count(&(Argument){parser->arena, &(OptionSpec){.name = mode->name},
                                        options->operands.items[0], &options->kept_runs, error});

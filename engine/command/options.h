@@ -61,6 +61,12 @@ typedef struct Options {
     int opset;
     bool verify, trace;
 
+    const char *loss; // NULL without --grad.
+    Words weights;
+    double learning_rate;
+    int steps; // 0 if it was not stated.
+    Words carries;
+
     const char *inputs, *outputs;
     double tolerance; // Negative if it was not stated.
 

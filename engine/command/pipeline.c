@@ -5,6 +5,7 @@
 
 #include "command/assembly.h"
 #include "command/database.h"
+#include "passes/autodiff.h"
 #include "passes/rewrite.h"
 
 Exit pipeline_start(Session *session, Pipeline *pipeline) {
@@ -42,13 +43,24 @@ LoadOptions pipeline_load_options(const Session *session, bool executed) {
     return (LoadOptions){.shapes = options->shapes.items,
                          .shape_count = options->shapes.count,
                          .opset = options->opset,
-                         .inline_functions = executed};
+                         .inline_functions = executed || options->loss,
+                         .weights = options->weights.items,
+                         .weight_count = options->weights.count,
+                         .all_weights = options->loss && options->weights.count == 0};
 }
 
 Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model) {
     Session *session = pipeline->session;
     *model = onnx_load(path, session->library->ops, &options, &session->diagnostics);
-    return *model ? EXIT_OK : EXIT_BAD_INPUT;
+    if (!*model)
+        return EXIT_BAD_INPUT;
+    const Options *stated = &session->options;
+    Training training = {stated->loss, stated->weights.items, stated->weights.count,
+                         stated->learning_rate};
+    Error error;
+    if (training.loss && autodiff_model(*model, &training, &error) != STATUS_OK)
+        return session_refuse(session, path, &error);
+    return EXIT_OK;
 }
 
 // ---- Stages

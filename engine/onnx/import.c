@@ -352,8 +352,10 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const No
                          binding->info);
     }
     pin_annotated(importer, scope, proto);
-    if (!owner)
+    if (!owner) {
         pin_trained(importer, scope);
+        import_mark_weights(importer, scope, proto);
+    }
     TRY(import_nodes(importer, scope, proto));
     return read_outputs(importer, scope, proto);
 }

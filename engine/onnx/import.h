@@ -42,6 +42,9 @@ Status import_declaration(Importer *importer, const Scope *scope, Value *value, 
 Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
                    Value *const *inputs, Binding *const *outputs);
 
+// Turns the constants that the options name into weights.
+void import_mark_weights(Importer *importer, const Scope *scope, Bytes graph);
+
 Status function_index(Importer *importer);
 // The FunctionProto that a node calls; its `data` is NULL if there is none.
 Bytes function_find(Importer *importer, const NodeProto *node);

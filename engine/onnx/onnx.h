@@ -17,6 +17,10 @@ typedef struct LoadOptions {
     int shape_count;
     int opset;             // Raises the model's opset to this; 0 keeps it.
     bool inline_functions; // For running: calls of local functions become their bodies.
+    // These float initializers become VALUE_WEIGHTs, or with `all_weights`, all that hold data.
+    const char *const *weights;
+    int weight_count;
+    bool all_weights;
 } LoadOptions;
 
 // Reads .onnxtxt as text and anything else as binary. Returns NULL after reporting why. The model
@@ -28,6 +32,8 @@ Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOption
 // A binary model in memory, which must outlive it. External data is looked for beside `path`.
 Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const OpTable *ops,
                        const LoadOptions *options, Diagnostics *diagnostics);
+// The float initializers of a loaded model that are weights or inputs, in the file's order.
+ValueVec onnx_weights(const Model *model, Arena *arena);
 // Releases the mapped files, and then the model. Takes any model, or NULL.
 void onnx_close(Model *model);
 

@@ -8,6 +8,7 @@
 #include "command/feeds.h"
 #include "command/gate.h"
 #include "command/pipeline.h"
+#include "command/steps.h"
 #include "command/summary.h"
 #include "ops/eval.h"
 
@@ -94,8 +95,7 @@ static Exit load_with_inputs(Job *job) {
 
 // ---- Executing
 
-static Status execute(Job *job, Execution *execution, bool estimate, Error *error) {
-    Arena *arena = job->session->arena;
+static Status execute(Job *job, Arena *arena, Execution *execution, bool estimate, Error *error) {
     const Graph *graph = execution->model->graph;
     const Tensor **inputs;
     TRY(feeds_bind(arena, &job->feeds, graph, &inputs, error));
@@ -110,6 +110,40 @@ static Status execute(Job *job, Execution *execution, bool estimate, Error *erro
     return run_graph(&builder, graph, inputs, &options, execution->outputs, &execution->report);
 }
 
+static Status execute_step(Job *job, Arena *arena, CarryVec carries, int step, Error *error) {
+    Session *session = job->session;
+    Execution *main = &job->main;
+    TRY(execute(job, arena, main, session->options.estimate, error));
+    if (session->options.steps) {
+        Text line = {.arena = arena};
+        text_add_step(&line, main->model->graph, carries, step, main->outputs);
+        session_print(session, session->options.format == FORMAT_TEXT ? stdout : stderr, &line);
+    }
+    return STATUS_OK;
+}
+
+// Only the last step, and what was carried to it, stays in memory.
+static Status execute_steps(Job *job, Error *error) {
+    Session *session = job->session;
+    int last = session->options.steps ? session->options.steps : 1;
+    CarryVec carries = {0};
+    Status status = steps_find_carries(session->arena, &session->options, job->main.model->graph,
+                                       &carries, error);
+    Arena previous = {0};
+    for (int step = 1; step < last && status == STATUS_OK; step++) {
+        Arena scratch = {0}, carried = {0};
+        status = execute_step(job, &scratch, carries, step, error);
+        if (status == STATUS_OK)
+            status = steps_carry(step + 1 == last ? session->arena : &carried, carries,
+                                 job->main.outputs, &job->feeds, error);
+        arena_free(&scratch);
+        arena_free(&previous);
+        previous = carried;
+    }
+    arena_free(&previous);
+    return status == STATUS_OK ? execute_step(job, session->arena, carries, last, error) : status;
+}
+
 // The same model with only the mandatory rules. Returns whether it could be lowered.
 static bool estimate_baseline(Job *job) {
     Session *session = job->session;
@@ -122,7 +156,7 @@ static bool estimate_baseline(Job *job) {
         pipeline_rewrite(&baseline->pipeline, job->path, baseline->model) != EXIT_OK)
         return false;
     Error error;
-    if (execute(job, baseline, true, &error) == STATUS_OK)
+    if (execute(job, session->arena, baseline, true, &error) == STATUS_OK)
         return true;
     report_warning(&session->diagnostics, job->path, "the report has no baseline: %s",
                    error.message);
@@ -242,7 +276,7 @@ static Exit run_and_report(Job *job) {
     PROCEED(status);
 
     Error error;
-    if (execute(job, main, session->options.estimate, &error) != STATUS_OK)
+    if (execute_steps(job, &error) != STATUS_OK)
         return session_refuse(session, job->path, &error);
     PROCEED(write_files(job));
     bool fits = !job->target || main->report.fits;

@@ -1,0 +1,259 @@
+// The backward graph is built as drafts over the model's values, and adopted in one piece.
+#include "passes/autodiff.h"
+
+#include "ir/order.h"
+#include "onnx/onnx.h"
+#include "ops/differentiate.h"
+#include "passes/gradient_ops.h"
+#include "passes/rewrite.h"
+#include "passes/sizes.h"
+
+typedef struct Autodiff {
+    Model *model;
+    const Training *training;
+    Builder builder;
+    Value *loss;
+    ValueVec weights;
+    ValueVec outputs; // The model's own, and then the new ones.
+    VEC(Port) ports;
+} Autodiff;
+
+static ValueList list_of(ValueVec values) {
+    return (ValueList){values.items, values.count};
+}
+
+// ---- Finding the tensors
+
+static ValueVec graph_values(const Graph *graph, Arena *arena) {
+    ValueVec values = {0};
+    for (int i = 0; i < graph->inputs.count; i++)
+        PUSH(arena, values, graph->inputs.items[i]);
+    for (int i = 0; i < graph->constants.count; i++)
+        PUSH(arena, values, graph->constants.items[i]);
+    for (const Node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < node->output_count; i++)
+            PUSH(arena, values, node->outputs[i]);
+    return values;
+}
+
+static Status find_float(Autodiff *job, const Table *names, ValueVec values, const char *name,
+                         Value **value) {
+    Error *error = job->builder.error;
+    *value = map_get(names, name);
+    if (*value && dtype_in((*value)->type.dtype, DTYPES_FLOAT) && !(*value)->type.sequence)
+        return STATUS_OK;
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; i < values.count && !*value; i++)
+        if (values.items[i]->name)
+            suggestion_offer(&suggestion, values.items[i]->name);
+    if (*value)
+        fail(error, STATUS_INVALID, "'%s' is %s, but gradients are of and for float tensors", name,
+             type_string(job->builder.arena, (*value)->type));
+    else if (suggestion.best)
+        fail(error, STATUS_INVALID, "the model has no tensor '%s'; did you mean '%s'?", name,
+             suggestion.best);
+    else
+        fail(error, STATUS_INVALID, "the model has no tensor '%s'", name);
+    return STATUS_INVALID;
+}
+
+static Status find_tensors(Autodiff *job) {
+    Arena *arena = job->builder.arena;
+    Error *error = job->builder.error;
+    const Training *training = job->training;
+    ValueVec values = graph_values(job->model->graph, arena);
+    Table names = {.arena = arena};
+    for (int i = 0; i < values.count; i++)
+        if (values.items[i]->name)
+            *map_slot(&names, values.items[i]->name) = values.items[i];
+    TRY(find_float(job, &names, values, training->loss, &job->loss));
+    if (training->weight_count == 0)
+        job->weights = onnx_weights(job->model, arena);
+    for (int i = 0; i < training->weight_count; i++) {
+        Value *weight;
+        TRY(find_float(job, &names, values, training->weights[i], &weight));
+        if (!(weight->flags & (VALUE_INPUT | VALUE_WEIGHT)))
+            return fail(error, STATUS_INVALID, "'%s' is neither an input nor an initializer",
+                        weight->name);
+        PUSH(arena, job->weights, weight);
+    }
+    if (job->weights.count == 0)
+        return fail(error, STATUS_INVALID,
+                    "the model has no float initializer; name its inputs with --wrt");
+    return STATUS_OK;
+}
+
+// ---- Preparing the forward graph
+
+static void set_outputs(Autodiff *job) {
+    graph_set_outputs(job->model->graph, job->outputs.count, job->outputs.items, job->ports.items);
+}
+
+static void add_output(Autodiff *job, const char *name, Type declared, Value *value) {
+    PUSH(job->builder.arena, job->outputs, value);
+    PUSH(job->builder.arena, job->ports, (Port){.name = name, .declared = declared});
+}
+
+static void read_outputs(Autodiff *job) {
+    const Graph *graph = job->model->graph;
+    job->outputs.count = job->ports.count = 0;
+    for (int i = 0; i < graph->results->input_count; i++) {
+        PUSH(job->builder.arena, job->outputs, graph->results->inputs[i]);
+        PUSH(job->builder.arena, job->ports, graph->ports[i]);
+    }
+}
+
+static Status fold_constants(Autodiff *job) {
+    Arena *arena = job->builder.arena;
+    RewriteOptions options = {
+        .matcher = matcher_new(arena, NULL, 0), .simplify = true, .for_file = true};
+    RewriteResult result =
+        rewrite_model(job->model, &options, &(Journal){.arena = arena}, job->builder.error);
+    return result == REWRITE_DONE ? STATUS_OK : STATUS_INVALID;
+}
+
+static void adopt(Autodiff *job, ValueList values, Node *before, const char *stem) {
+    NodeVec added = {0};
+    graph_adopt(job->model->graph, job->builder.arena, values, before, &added);
+    for (int n = 0; n < added.count; n++) {
+        Node *node = added.items[n];
+        node->name = arena_format(&job->model->arena, "%s/%s_%d", stem, node->op->name, n);
+        node->flags |= NODE_REWRITTEN;
+    }
+}
+
+static bool draws_numbers(Arena *arena, ValueList values) {
+    NodeVec drafts = {0};
+    draft_collect_nodes(values, arena, &drafts);
+    for (int n = 0; n < drafts.count; n++)
+        if (drafts.items[n]->op->flags & OP_RANDOM)
+            return true;
+    return false;
+}
+
+// The gradient of an op such as Dropout must read the numbers that the forward pass drew, so the
+// op gives way to its expansion. One that cannot be expanded has no gradient either.
+static Status expose_draws(Autodiff *job, Node *node) {
+    Builder *builder = &job->builder;
+    ValueList results;
+    if (!(node->op->flags & OP_RANDOM) || !node->op->expand ||
+        expand_fully(builder, node, &results) != STATUS_OK ||
+        !draws_numbers(builder->arena, results))
+        return STATUS_OK;
+    TRY(sizes_materialize(builder, job->model, (ValueList){node->inputs, node->input_count},
+                          results));
+    adopt(job, results, node, node_label(node));
+    for (int i = 0; i < node->output_count; i++)
+        value_replace(node->outputs[i], results.items[i]);
+    node_remove(node);
+    return STATUS_OK;
+}
+
+// The loss is an output meanwhile, which keeps it alive and follows what replaces it.
+static Status prepare_forward(Autodiff *job) {
+    read_outputs(job);
+    add_output(job, "", job->loss->type, job->loss);
+    set_outputs(job);
+    TRY(fold_constants(job));
+    for (Node *node = job->model->graph->first, *next; node; node = next) {
+        next = node->next;
+        TRY(expose_draws(job, node));
+    }
+    read_outputs(job);
+    job->loss = job->outputs.items[--job->outputs.count];
+    job->ports.count--;
+    return STATUS_OK;
+}
+
+// ---- The backward graph
+
+static Status build_gradients(Autodiff *job, ValueVec *gradients) {
+    Builder *builder = &job->builder;
+    Type type = job->loss->type;
+    if (type.rank == RANK_UNKNOWN)
+        return fail(builder->error, STATUS_UNDECIDED, "the rank of '%s' is not known",
+                    job->training->loss);
+    NodeVec nodes = {0};
+    for (Node *node = job->model->graph->first; node; node = node->next)
+        PUSH(builder->arena, nodes, node);
+    Adjoint seed = {.gradient = build_expand(builder, build_number(builder, type.dtype, 1),
+                                             type.rank, type.dims)};
+    Adjoint *adjoints = NEW_ARRAY(builder->arena, Adjoint, job->weights.count);
+    Backward backward = {builder, gradient_ops_emit, gradient_ops_new(builder)};
+    TRY(builder->status);
+    TRY(backpropagate(&backward, nodes, (ValueList){&job->loss, 1}, &seed, list_of(job->weights),
+                      adjoints));
+    for (int i = 0; i < job->weights.count; i++) {
+        const Value *weight = job->weights.items[i];
+        if (weight->type.rank == RANK_UNKNOWN)
+            return fail(builder->error, STATUS_UNDECIDED, "the rank of '%s' is not known",
+                        weight->name);
+        PUSH(builder->arena, *gradients,
+             adjoints[i].gradient ? adjoints[i].gradient : build_zeros_like(builder, weight));
+    }
+    return builder->status;
+}
+
+static Status add_updates(Autodiff *job, ValueVec *results) {
+    Builder *builder = &job->builder;
+    for (int i = 0; i < job->weights.count; i++) {
+        Value *weight = job->weights.items[i];
+        Value *rate = build_number(builder, weight->type.dtype, job->training->learning_rate);
+        Value *step = build_binary(builder, OP_MUL, results->items[i], rate);
+        PUSH(builder->arena, *results, build_binary(builder, OP_SUB, weight, step));
+    }
+    return builder->status;
+}
+
+// Expansions mark their inputs and their constant parts for the differentiator, which is done now.
+static Status drop_marker(__attribute__((unused)) Builder *builder, const Node *draft,
+                          __attribute__((unused)) void *context, ValueList *outputs) {
+    if (draft->op->id == OP_IDENTITY || draft->op->id == OP_DETACH)
+        *outputs = (ValueList){draft->inputs, 1};
+    return STATUS_OK;
+}
+
+static Status publish(Autodiff *job, ValueList results) {
+    Table taken = {.arena = job->builder.arena};
+    for (int i = 0; i < job->ports.count; i++)
+        *map_slot(&taken, job->ports.items[i].name) = job;
+    for (int i = 0; i < results.count; i++) {
+        const Value *weight = job->weights.items[i % job->weights.count];
+        const char *name =
+            arena_format(&job->model->arena, "%s%s",
+                         i < job->weights.count ? GRADIENT_PREFIX : UPDATED_PREFIX, weight->name);
+        if (map_get(&taken, name))
+            return fail(job->builder.error, STATUS_INVALID, "there would be two outputs '%s'",
+                        name);
+        *map_slot(&taken, name) = job;
+        add_output(job, name, weight->type, results.items[i]);
+    }
+    set_outputs(job);
+    return STATUS_OK;
+}
+
+static Status add_backward(Autodiff *job) {
+    Builder *builder = &job->builder;
+    TRY(find_tensors(job));
+    TRY(prepare_forward(job));
+    ValueVec drafts = {0};
+    TRY(build_gradients(job, &drafts));
+    if (job->training->learning_rate > 0)
+        TRY(add_updates(job, &drafts));
+    ValueList results = list_of(drafts);
+    TRY(transform_drafts(builder, (ValueList){0}, &results, drop_marker, NULL));
+    TRY(sizes_materialize(builder, job->model,
+                          list_of(graph_values(job->model->graph, builder->arena)), results));
+    adopt(job, results, NULL, "grad");
+    return publish(job, results);
+}
+
+Status autodiff_model(Model *model, const Training *training, Error *error) {
+    Arena arena = {0};
+    Autodiff job = {.model = model, .training = training};
+    job.builder = builder_for(model, &arena, error);
+    job.builder.types = type_cache_new(&arena);
+    Status status = add_backward(&job);
+    arena_free(&arena);
+    return status;
+}

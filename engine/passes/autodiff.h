@@ -1,0 +1,22 @@
+// Adding a backward graph to a model.
+#pragma once
+
+#include "ops/build.h"
+
+// New outputs are named after their weights, behind these.
+#define GRADIENT_PREFIX "Gradient___"
+#define UPDATED_PREFIX "Updated___"
+
+typedef struct Training {
+    const char *loss; // Any float tensor of the main graph; the sum of its elements is meant.
+    // Inputs, and initializers that were loaded as weights. With none, all the float ones that have
+    // an initial value.
+    const char *const *weights;
+    int weight_count;
+    double learning_rate; // If above 0, each weight after one step of SGD is an output too.
+} Training;
+
+// Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares
+// one, and rules expand those later. Constants are folded first, so that shapes are known. After a
+// failure the model is only fit to be closed.
+Status autodiff_model(Model *model, const Training *training, Error *error);
