@@ -43,7 +43,7 @@ static int named_operand(const Op *op, const Expr *expr) {
 }
 
 static void declare(GradientOps *gradients, const Op *op) {
-    const Expr *result = op->definition->cases[0].body;
+    const Expr *result = rule_body(&op->definition->cases[0]);
     while (result->kind == EXPR_BLOCK)
         result = &result->args[result->arg_count - 1];
     if (result->kind != EXPR_BUILTIN || result->builtin != BUILTIN_GRAD || result->arg_count != 3)
