@@ -5,7 +5,8 @@
 // What the value of an expression depends on.
 typedef struct Reads {
     StepSet steps;
-    bool tensor; // The value may be or hold a tensor.
+    bool tensor;  // The value may be or hold a tensor.
+    bool rounded; // Its elements may have been rounded on the way.
     bool sampled, floats, deferred;
 } Reads;
 
@@ -26,6 +27,7 @@ typedef struct Splitter {
 static void join(Reads *reads, Reads other) {
     step_set_join(&reads->steps, &other.steps);
     reads->tensor |= other.tensor;
+    reads->rounded |= other.rounded;
     reads->sampled |= other.sampled;
     reads->floats |= other.floats;
     reads->deferred |= other.deferred;
@@ -63,7 +65,7 @@ static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
     reads->deferred |= builtin == BUILTIN_USES || builtin == BUILTIN_GRAD;
     splitter->plan->counts_uses |= builtin == BUILTIN_USES;
     if (builtin <= BUILTIN_ANY)
-        reads->tensor = false;
+        reads->tensor = reads->rounded = false;
     reads->tensor |= builtin == BUILTIN_TENSOR;
 }
 
@@ -107,6 +109,12 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
     }
     if (expr->kind == EXPR_BUILTIN)
         analyse_builtin(splitter, expr->builtin, &reads);
+    if (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_VALUES &&
+        splitter->frame == RULE_FRAME)
+        splitter->plan->rounds_numbers |= last.rounded;
+    reads.rounded |= expr->kind == EXPR_CALL ||
+                     (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_TENSOR) ||
+                     (reads.tensor && expr->kind >= EXPR_ADD && expr->kind <= EXPR_DIVIDE);
     if (expr->kind == EXPR_BLOCK)
         reads.tensor = last.tensor;
     reads.tensor |= expr->kind == EXPR_CALL;
@@ -341,6 +349,7 @@ static Reads reads_of_binding(const Plan *plan, const Binding *binding) {
         reads.steps = plan->steps.items[binding->step].made_from;
     if (binding->call < 0) {
         const Step *step = &plan->steps.items[binding->step];
+        reads.rounded = step->pattern && step->pattern->kind == PATTERN_LITERAL;
         if (step->kind == STEP_PARAM)
             reads.floats =
                 param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
@@ -383,7 +392,7 @@ static void split_frame(Arena *arena, Plan *plan, int frame) {
     }
     if (frame == RULE_FRAME)
         bind_out(&splitter);
-    const Expr *result = split_block(&splitter, clauses->body, frame == RULE_FRAME);
+    const Expr *result = split_block(&splitter, rule_body(clauses), frame == RULE_FRAME);
     if (frame == RULE_FRAME)
         analyse(&splitter, result);
     else if (result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD)

@@ -30,6 +30,10 @@ int64_t generator_work(const Generator *generator) {
     return generator->work;
 }
 
+int64_t generator_solutions(const Generator *generator) {
+    return generator->solutions;
+}
+
 const Obstacle *generator_obstacle(const Generator *generator) {
     return &generator->obstacle;
 }
@@ -50,6 +54,14 @@ Recipe *generator_save(const Generator *generator, Arena *arena) {
             (Tape){COPY_ARRAY(arena, Choice, tape->items, tape->count), tape->count, tape->count};
     }
     return recipe;
+}
+
+void generator_edit(Generator *generator, int step, int position, int value, bool cut) {
+    Tape *tape = &generator->tapes[step];
+    if (position >= tape->count)
+        return;
+    tape->items[position].value = value;
+    tape->count = cut ? position + 1 : tape->count;
 }
 
 // ---- Repairing
@@ -143,6 +155,7 @@ bool generator_solve(Generator *generator, int64_t budget) {
         forget(generator, culprit);
         failed = run_from(generator, culprit);
     }
+    generator->solutions += generator_enforced_all(generator);
     return true;
 }
 
@@ -152,6 +165,10 @@ bool generator_replay(Generator *generator) {
 }
 
 // ---- The result
+
+bool generator_enforced_all(const Generator *generator) {
+    return generator->horizon >= generator->plan->condition_count;
+}
 
 static Ref *refs_of(Generator *generator, Datum datum, int *count) {
     Datum list = datum.kind == DATUM_LIST ? datum : datum_list(1, &datum);

@@ -28,11 +28,15 @@ void generator_load(Generator *generator, const Recipe *recipe);
 Recipe *generator_save(const Generator *generator, Arena *arena);
 // Forgets some choices, or takes them from another recipe, which may be NULL.
 void generator_mutate(Generator *generator, const Recipe *other);
+// Changes one choice, and drops those after it on its tape if `cut`.
+void generator_edit(Generator *generator, int step, int position, int value, bool cut);
 // Runs the plan. Whenever a step or a condition fails, one of the steps to blame draws again, until
 // all pass or `budget` more work has been done.
 bool generator_solve(Generator *generator, int64_t budget);
 // Runs the plan once, with the simplest choice wherever the recipe has none.
 bool generator_replay(Generator *generator);
+// Whether the last successful run tested all the clauses that it can, and did not stop at a `let`.
+bool generator_enforced_all(const Generator *generator);
 // The graph of the last successful run. It is valid until the next.
 Sketch *generator_sketch(Generator *generator);
 
@@ -43,4 +47,6 @@ Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchV
 
 // About one for each step that has been run.
 int64_t generator_work(const Generator *generator);
+// How many times generator_solve has met all the clauses.
+int64_t generator_solutions(const Generator *generator);
 const Obstacle *generator_obstacle(const Generator *generator);

@@ -303,7 +303,9 @@ static Value *draw_shared(Generator *generator) {
     Chooser *chooser = &generator->chooser;
     int leaves = generator->leaves.count, count = leaves + generator->sites.count;
     bool compared = generator->plan->compares_tensors;
-    if (count == 0 || current_step(generator)->pattern->kind == PATTERN_LITERAL)
+    // Whether operands overlap is for the alias analysis to say, not for an `inplace` item.
+    if (count == 0 || current_step(generator)->pattern->kind == PATTERN_LITERAL ||
+        generator->plan->rule->kind == RULE_INPLACE)
         return NULL;
     if (generator->bounds ? !compared || !choose(chooser, 2) : !chance(chooser, compared ? 35 : 3))
         return NULL;

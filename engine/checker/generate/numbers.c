@@ -3,6 +3,9 @@
 
 #include <float.h>
 
+// In real arithmetic, exponents beyond this only show overflow, which does not count.
+enum { MODERATE = 40 };
+
 static int below(NumberSource *source, int limit) {
     return random_below(&source->random, limit);
 }
@@ -94,10 +97,11 @@ static double notable(NumberSource *source, DType dtype) {
         if (!dtype_is_float(dtype))
             return either_sign(source, INFINITY);
         if (source->finite)
-            return either_sign(source, ldexp(1, -20 - below(source, 30)));
+            return either_sign(source, ldexp(1, -20 - below(source, 21)));
         return below(source, 3) ? either_sign(source, INFINITY) : NAN;
     case 7:
-        return either_sign(source, float_limit(source, dtype));
+        return either_sign(source, source->finite ? ldexp(1, below(source, 2 * MODERATE) - MODERATE)
+                                                  : float_limit(source, dtype));
     case 8:
         return either_sign(source, ldexp(1, widths[below(source, COUNT_OF(widths))]));
     case 9:
@@ -125,7 +129,7 @@ static void set_near(NumberSource *source, Tensor *tensor, int64_t index, double
     }
     FloatFormat format = float_format(tensor->dtype);
     double near = dtype_round(tensor->dtype, value);
-    if (step != 0 && isfinite(near)) {
+    if (step != 0 && isfinite(near) && !(source->finite && near == 0)) {
         // Towards zero from a power of two, the places are closer.
         double inside = nextafter(near, step > 0 ? INFINITY : -INFINITY);
         int exponent = inside != 0 && isfinite(inside) ? ilogb(inside) : format.min_exponent;
@@ -165,6 +169,7 @@ static void set_any_bits(NumberSource *source, Tensor *tensor, int64_t index) {
     FloatFormat format = float_format(tensor->dtype);
     int lowest = format.min_exponent - format.precision;
     int exponent = lowest + below(source, format.max_exponent - lowest + 1);
+    exponent = source->finite ? exponent % MODERATE : exponent;
     double magnitude = ldexp(1 + random_uniform(&source->random), exponent);
     set_near(source, tensor, index, either_sign(source, magnitude), 0);
 }

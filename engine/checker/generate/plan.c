@@ -291,7 +291,7 @@ static void collect_literals(Arena *arena, Plan *plan, const Expr *expr, bool nu
 
 static void collect_all_literals(Arena *arena, Plan *plan) {
     for (int i = 0; i < plan->frames.count; i++)
-        collect_literals(arena, plan, plan->frames.items[i]->body, i == RULE_FRAME);
+        collect_literals(arena, plan, rule_body(plan->frames.items[i]), i == RULE_FRAME);
     for (int i = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.items[i];
         if (step->pattern && step->pattern->kind == PATTERN_LITERAL)

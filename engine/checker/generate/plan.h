@@ -134,6 +134,8 @@ typedef struct Plan {
     bool windowed;         // It has a convolution or a pool.
     bool compares_tensors; // The rule may ask whether two tensors are the same.
     bool counts_uses;
+    bool rounds_numbers; // The rule reads the elements of a literal, or of a tensor that it
+                         // computes.
 } Plan;
 
 // NULL if the pattern needs more than MAX_STEPS.

@@ -35,7 +35,7 @@ ParamSpec signature_param(Arena *arena, const Op *op, int param) {
     const RuleCase *definition = op->definition->cases;
     Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), &spec};
     trace.holds[op->operand_count + param] = true;
-    inherit_role(&trace, definition->body);
+    inherit_role(&trace, rule_body(definition));
     return spec;
 }
 
@@ -48,7 +48,7 @@ static const Op *first_kin(const Expr *expr) {
 
 const Op *signature_kin(const Op *op) {
     if (op->definition)
-        return first_kin(op->definition->cases->body);
+        return first_kin(rule_body(op->definition->cases));
     bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
     bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
     return indexes || multiplies || op->id == OP_CONCAT ? op : NULL;
@@ -57,7 +57,7 @@ const Op *signature_kin(const Op *op) {
 const Expr *signature_gradient(const Op *op) {
     if (!op->definition)
         return NULL;
-    const Expr *result = op->definition->cases->body;
+    const Expr *result = rule_body(op->definition->cases);
     while (result->kind == EXPR_BLOCK)
         result = &result->args[result->arg_count - 1];
     bool is_gradient = result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD;

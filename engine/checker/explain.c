@@ -1,0 +1,212 @@
+// Showing a counterexample to people, and writing it for other tools.
+#include "checker/subject.h"
+
+#include "base/file.h"
+#include "onnx/onnx.h"
+
+enum { SHOWN_ELEMENTS = 24 };
+
+void text_add_position(Text *text, const Tensor *tensor, int64_t element) {
+    int64_t position[MAX_RANK];
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        position[axis] = element % tensor->dims[axis];
+        element /= tensor->dims[axis];
+    }
+    if (tensor->rank > 0)
+        text_add_shape(text, tensor->rank, position);
+}
+
+typedef struct Explainer {
+    const Subject *subject;
+    const Instance *instance;
+    Text *text;
+} Explainer;
+
+static const Leaf *leaf_of(const Instance *instance, const Value *value) {
+    for (int i = 0; i < instance->leaf_count; i++)
+        if (instance->leaves[i].value == value)
+            return &instance->leaves[i];
+    return NULL;
+}
+
+static void add_value(Explainer *explainer, const Value *value) {
+    const Leaf *leaf = leaf_of(explainer->instance, value);
+    if (leaf || value->constant)
+        text_add_tensor(explainer->text, leaf ? leaf->data : value->constant, SHOWN_ELEMENTS);
+    else
+        text_format(explainer->text, "the result of %s",
+                    value->producer ? value->producer->op->name : "an input");
+    if (leaf && !value->constant && !value->type.sequence && !type_static_shape(value->type, NULL))
+        text_format(explainer->text, " declared as %s",
+                    type_string(explainer->text->arena, value->type));
+}
+
+static void add_datum(Explainer *explainer, Datum datum) {
+    if (datum.kind == DATUM_TENSOR) {
+        add_value(explainer, datum.tensor);
+    } else if (datum.kind == DATUM_LIST && datum.count > 0 && datum.items[0].kind == DATUM_TENSOR) {
+        for (int i = 0; i < datum.count; i++) {
+            text_add(explainer->text, i == 0 ? "[" : ", ");
+            add_value(explainer, datum.items[i].tensor);
+        }
+        text_add(explainer->text, "]");
+    } else {
+        text_add_datum(explainer->text, datum);
+    }
+}
+
+// The variable, other than `slot`, that came first with the same tensor.
+static int earlier_name(const Plan *plan, const Match *match, int binding) {
+    Datum datum = match->slots[plan->bindings.items[binding].slot];
+    for (int i = 0; datum.kind == DATUM_TENSOR && i < binding; i++) {
+        const Binding *other = &plan->bindings.items[i];
+        if (other->frame == RULE_FRAME && match->slots[other->slot].kind == DATUM_TENSOR &&
+            match->slots[other->slot].tensor == datum.tensor)
+            return other->slot;
+    }
+    return NO_SLOT;
+}
+
+static void add_bindings(void *context, const Match *match) {
+    Explainer *explainer = context;
+    const Plan *plan = explainer->subject->plan;
+    const char *const *names = plan->rule_case->slot_names;
+    for (int i = 0; i < plan->bindings.count; i++) {
+        const Binding *binding = &plan->bindings.items[i];
+        bool is_inner = binding->call < 0 && plan->steps.items[binding->step].kind == STEP_NODE;
+        if (binding->frame != RULE_FRAME || is_inner || (binding->call >= 0 && binding->param < 0))
+            continue;
+        Datum datum = match->slots[binding->slot];
+        int same = earlier_name(plan, match, i);
+        text_format(explainer->text, "    %s = ", names[binding->slot]);
+        if (same != NO_SLOT)
+            text_add(explainer->text, names[same]);
+        else
+            add_datum(explainer, datum);
+        bool constant = same == NO_SLOT && datum.kind == DATUM_TENSOR && datum.tensor->constant;
+        text_add(explainer->text, constant ? ", a constant\n" : "\n");
+    }
+}
+
+// What the pattern leaves open without a name: literals' shapes, `_`, and what ** covers.
+static void add_unnamed(Explainer *explainer) {
+    const Instance *instance = explainer->instance;
+    Text *text = explainer->text;
+    for (int i = 0; i < instance->leaf_count; i++) {
+        const Leaf *leaf = &instance->leaves[i];
+        bool plain = leaf->pattern->kind == PATTERN_LITERAL && leaf->data->rank == 0 &&
+                     (leaf->written != 0 || !signbit(tensor_float(leaf->data, 0)));
+        if (leaf->pattern->slot != NO_SLOT || plain)
+            continue;
+        text_format(text,
+                    "    `%s` = ", rule_excerpt(text->arena, instance->rule, leaf->pattern->span));
+        add_value(explainer, leaf->value);
+        text_add(text, "\n");
+    }
+    for (int i = 0; i < instance->site_count; i++) {
+        const Site *site = &instance->sites[i];
+        const Op *op = site->node->op;
+        for (int p = 0; p < op->param_count; p++) {
+            const ParamPattern *pattern = &site->pattern->params[p];
+            bool open = pattern->kind == PARAM_PATTERN_REST ||
+                        (pattern->kind == PARAM_PATTERN_BIND && pattern->slot == NO_SLOT);
+            if (!open || site->params[p].kind == ATTR_NONE ||
+                attr_equal(site->params[p], op->params[p].fallback))
+                continue;
+            text_format(text, "    %s's %s = ", op->name, op->params[p].name);
+            text_add_attr(text, site->params[p]);
+            text_add(text, "\n");
+        }
+    }
+}
+
+static void add_results(Text *text, const char *label, const Tensor **results, int count) {
+    text_format(text, "    %s ", label);
+    for (int i = 0; i < count; i++) {
+        text_add(text, i > 0 ? ", " : "");
+        text_add_tensor(text, results[i], SHOWN_ELEMENTS);
+    }
+    text_add(text, "\n");
+}
+
+static void add_element_flaw(Text *detail, const Subject *subject, const Replay *replay) {
+    const Finding *finding = &subject->counterexample->finding;
+    const Tensor *wanted = replay->wanted[finding->output], *got = replay->got[finding->output];
+    if (wanted->sequence) {
+        text_add(detail, "the values differ");
+        return;
+    }
+    if (finding->flaw == FLAW_VALUE)
+        text_add(detail, "the values differ: ");
+    else
+        text_add(detail,
+                 subject->rule.real
+                     ? "the replacement is undefined where the pattern is not: "
+                     : "ONNX leaves the replacement's result open, and not the pattern's: ");
+    text_add(detail, "out");
+    if (subject->rule.cases->list_result)
+        text_format(detail, "[%d]", finding->output);
+    text_add_position(detail, wanted, finding->element);
+    text_add(detail, finding->overruled ? " should be about " : " was ");
+    if (finding->overruled)
+        text_format(detail, "%.4g", finding->wanted);
+    else
+        text_add_element(detail, wanted, finding->element);
+    text_add(detail, finding->overruled ? " and is " : " and becomes ");
+    text_add_element(detail, got, finding->element);
+}
+
+static void add_flaw(Text *detail, const Subject *subject, const Replay *replay) {
+    static const char *const headings[] = {[FLAW_INVALID] = "the replacement is invalid",
+                                           [FLAW_DTYPE] = "the dtypes differ",
+                                           [FLAW_SHAPE] = "the shapes differ"};
+    const Finding *finding = &subject->counterexample->finding;
+    if (subject->rule.cases->label)
+        text_format(detail, "for %s, ", subject->rule.cases->label);
+    if (finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED)
+        add_element_flaw(detail, subject, replay);
+    else if (finding->flaw == FLAW_CLAIM)
+        text_add(detail, finding->message);
+    else
+        text_format(detail, "%s%s%s", headings[finding->flaw], finding->message ? ": " : "",
+                    finding->message ? finding->message : "");
+}
+
+void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
+    Replay replay;
+    replay_run(subject, subject->counterexample, &replay);
+    Explainer explainer = {.subject = subject, .instance = replay.before, .text = explanation};
+    add_flaw(detail, subject, &replay);
+    visit_way(subject, replay.before, subject->counterexample->finding.way, add_bindings,
+              &explainer);
+    add_unnamed(&explainer);
+    int count = replay.before->sketch->out_count;
+    add_results(explanation,
+                subject->rule.kind == RULE_INPLACE ? "out =" : "before:", replay.wanted, count);
+    if (replay.got)
+        add_results(explanation, "after: ", replay.got, count);
+    replay_free(&replay);
+}
+
+static Status write_files(Arena *arena, const Replay *replay, const char *folder, Error *error) {
+    const SaveOptions options = {0};
+    const Graph *graph = replay->before->model->graph;
+    TRY(folder_make(folder, error));
+    TRY(onnx_save(replay->before->model, arena_format(arena, "%s/before.onnx", folder), &options,
+                  NULL, error));
+    for (int i = 0; i < graph->inputs.count; i++)
+        TRY(tensor_file_write(arena_format(arena, "%s/input_%d.pb", folder, i), replay->inputs[i],
+                              graph->inputs.items[i]->name, error));
+    if (!replay->after)
+        return STATUS_OK;
+    return onnx_save(replay->after->model, arena_format(arena, "%s/after.onnx", folder), &options,
+                     NULL, error);
+}
+
+Status counterexample_write(Subject *subject, const char *folder, Error *error) {
+    Replay replay;
+    replay_run(subject, subject->counterexample, &replay);
+    Status status = write_files(&subject->scratch, &replay, folder, error);
+    replay_free(&replay);
+    return status;
+}

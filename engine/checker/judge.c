@@ -1,0 +1,329 @@
+// Judging one graph: every way in which the real matcher matches it, on several samples of data.
+#include "checker/subject.h"
+
+#include <math.h>
+
+#include "checker/shadow/shadow.h"
+#include "passes/rewrite.h"
+
+enum { MOST_WAYS = 12 };
+
+typedef struct Trial {
+    Subject *subject;
+    const Instance *instance;
+    Builder *builder;
+    int samples;
+    Random random;
+    const Match *match;
+    ValueList replacement;
+    int way;
+    Tracer tracer;
+    const Tensor **data; // The current sample, for each leaf.
+    bool plain;          // It has only small numbers, with many ties.
+    int64_t compared_elements;
+    Counterexample *found;
+} Trial;
+
+// ---- Samples
+
+static bool is_resampled(const SketchLeaf *leaf) {
+    return !leaf->constant && !leaf->fixed;
+}
+
+static Flavour draw_flavour(Trial *trial) {
+    static const Flavour exact[] = {
+        FLAVOUR_NOTABLE, FLAVOUR_NOTABLE, FLAVOUR_NOTABLE,  FLAVOUR_PALETTE,    FLAVOUR_PALETTE,
+        FLAVOUR_PALETTE, FLAVOUR_SMALL,   FLAVOUR_ORDINARY, FLAVOUR_ORDINARY,   FLAVOUR_POSITIVE,
+        FLAVOUR_BITS,    FLAVOUR_BITS,    FLAVOUR_SCALED,   FLAVOUR_CANCELLING, FLAVOUR_SPLAT};
+    static const Flavour real[] = {
+        FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_ORDINARY, FLAVOUR_ORDINARY,
+        FLAVOUR_POSITIVE, FLAVOUR_POSITIVE, FLAVOUR_FRACTION, FLAVOUR_BINARY,   FLAVOUR_NOTABLE,
+        FLAVOUR_NOTABLE,  FLAVOUR_PALETTE,  FLAVOUR_SCALED,   FLAVOUR_SCALED,   FLAVOUR_BITS};
+    return trial->subject->rule.real ? real[random_below(&trial->random, COUNT_OF(real))]
+                                     : exact[random_below(&trial->random, COUNT_OF(exact))];
+}
+
+// Inputs should meet the graph's own constants and parameters.
+static void borrow_for_palette(Trial *trial, NumberSource *source) {
+    const Tracer *tracer = &trial->tracer;
+    for (int i = 0; i < PALETTE_SIZE - 1 && tracer->given_count > 0; i++) {
+        double given = tracer->given[random_below(&trial->random, tracer->given_count)];
+        if (random_below(&trial->random, 2) && (isfinite(given) || !source->finite))
+            source->palette[i] = given;
+    }
+}
+
+static void draw_sample(Trial *trial) {
+    const Sketch *sketch = trial->instance->sketch;
+    Random *random = &trial->random;
+    DType dtype = sketch->leaves[random_below(random, sketch->leaf_count)].data->dtype;
+    NumberSource source =
+        numbers_new(random_bits(random), &sketch->plan->literals, trial->subject->rule.real, dtype);
+    borrow_for_palette(trial, &source);
+    Flavour common = draw_flavour(trial);
+    bool mixed = random_below(random, 3) == 0;
+    trial->plain = !mixed && (common == FLAVOUR_SMALL || common == FLAVOUR_BINARY);
+    for (int i = 0; i < sketch->leaf_count; i++) {
+        const SketchLeaf *leaf = &sketch->leaves[i];
+        Tensor *tensor;
+        if (!is_resampled(leaf) ||
+            tensor_new(trial->builder->arena, leaf->data->dtype, leaf->data->rank, leaf->data->dims,
+                       &tensor, trial->builder->error) != STATUS_OK)
+            continue;
+        if (leaf->index_size > 0 && random_below(random, 8))
+            numbers_fill_indices(&source, leaf->index_size, tensor);
+        else
+            numbers_fill(&source, mixed ? draw_flavour(trial) : common, tensor);
+        trial->data[i] = tensor;
+        trial->subject->effort.work += 1 + tensor->count / 12;
+    }
+}
+
+static void collect_given(Trial *trial) {
+    enum { MOST_PER_LEAF = 16 };
+    const Sketch *sketch = trial->instance->sketch;
+    NumberVec given = {0};
+    for (int i = 0; i < sketch->leaf_count; i++) {
+        const SketchLeaf *leaf = &sketch->leaves[i];
+        bool is_given =
+            leaf->constant && leaf->pattern->kind != PATTERN_LITERAL && !leaf->data->sequence;
+        for (int64_t e = 0; is_given && e < leaf->data->count && e < MOST_PER_LEAF; e++)
+            PUSH(trial->builder->arena, given, tensor_float(leaf->data, e));
+    }
+    for (int i = 0; i < sketch->site_count; i++) {
+        const Node *node = trial->instance->sites[i].node;
+        for (int p = 0; p < node->op->param_count; p++) {
+            Attr attr = node->params[p];
+            if (sketch->sites[i].sampled >> p & 1 &&
+                (attr.kind == ATTR_FLOAT || attr.kind == ATTR_INT))
+                PUSH(trial->builder->arena, given,
+                     attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);
+        }
+    }
+    trial->tracer.given = given.items;
+    trial->tracer.given_count = given.count;
+}
+
+static void bind_sample(Trial *trial) {
+    Tracer *tracer = &trial->tracer;
+    tracer_reset(tracer);
+    for (int i = 0; i < trial->instance->leaf_count; i++) {
+        const Leaf *leaf = &trial->instance->leaves[i];
+        bool literal = leaf->pattern->kind == PATTERN_LITERAL;
+        tracer_bind(tracer, leaf->value,
+                    literal ? shadow_of_number(tracer, leaf->data, leaf->written)
+                            : shadow_of_tensor(tracer, trial->data[i]));
+    }
+}
+
+// ---- Comparing
+
+static Flaw compare_element(Trial *trial, Shadow wanted, Shadow got, int64_t i) {
+    Doubt left = shadow_doubt(wanted, i), right = shadow_doubt(got, i);
+    if (left > DOUBT_SIGN || right == DOUBT_UNSURE)
+        return FLAW_NONE;
+    trial->compared_elements++;
+    bool real = trial->tracer.mode == SHADOW_REAL && dtype_is_float(wanted.value->dtype);
+    double a = tensor_float(wanted.value, i), b = tensor_float(got.value, i);
+    if (right == DOUBT_UNDEFINED)
+        return real && isinf(a) ? FLAW_NONE : FLAW_UNDEFINED;
+    if (real)
+        return a == b || fabs(a - b) <= 2 * (shadow_radius(wanted, i) + shadow_radius(got, i))
+                   ? FLAW_NONE
+                   : FLAW_VALUE;
+    return same_element(wanted.value, i, got.value, i) || (left == DOUBT_SIGN && b == 0)
+               ? FLAW_NONE
+               : FLAW_VALUE;
+}
+
+static Finding compare_shadows(Trial *trial, Shadow wanted, Shadow got) {
+    const Tensor *a = wanted.value, *b = got.value;
+    Finding worst = {0};
+    if (a->dtype != b->dtype)
+        return (Finding){.flaw = FLAW_DTYPE};
+    if (a->sequence || b->sequence ? !a->sequence || !b->sequence || a->count != b->count
+                                   : !tensor_same_shape(a, b))
+        return (Finding){.flaw = FLAW_SHAPE};
+    double largest = -1;
+    for (int64_t i = 0; i < a->count; i++) {
+        if (a->sequence) {
+            Finding item = compare_shadows(trial, (Shadow){.value = a->sequence[i]},
+                                           (Shadow){.value = b->sequence[i]});
+            if (item.flaw != FLAW_NONE)
+                return (Finding){.flaw = item.flaw, .element = -1};
+            continue;
+        }
+        Flaw flaw = compare_element(trial, wanted, got, i);
+        if (flaw == FLAW_NONE)
+            continue;
+        // The largest difference is the likeliest to survive rounding.
+        double x = tensor_float(a, i), y = tensor_float(b, i),
+               gap = fabs(x - y) / (fabs(x) + fabs(y));
+        gap = flaw == FLAW_UNDEFINED || isnan(gap) ? 2 : gap;
+        if (gap > largest)
+            worst = (Finding){.flaw = flaw, .element = i, .wanted = x, .got = y};
+        largest = fmax(largest, gap);
+    }
+    return worst;
+}
+
+// STATUS_OK if the pattern's side could be evaluated.
+static Status compare_sides(Trial *trial, Finding *finding) {
+    ValueList outs = trial->match->outs;
+    Shadow *wanted = NEW_ARRAY(trial->builder->arena, Shadow, outs.count);
+    bind_sample(trial);
+    for (int i = 0; i < outs.count; i++) {
+        TRY(shadow_evaluate(&trial->tracer, outs.items[i], &wanted[i]));
+        trial->compared_elements += wanted[i].value->count == 0 ? 0 : !trial->replacement.items;
+    }
+    for (int i = 0; trial->replacement.items && i < outs.count && finding->flaw == FLAW_NONE; i++) {
+        Shadow got;
+        Status status = shadow_evaluate(&trial->tracer, trial->replacement.items[i], &got);
+        if (status == STATUS_INVALID)
+            *finding = (Finding){.flaw = FLAW_INVALID,
+                                 .message = arena_format(trial->builder->arena, "%s",
+                                                         trial->builder->error->message)};
+        else if (status == STATUS_OK)
+            *finding = compare_shadows(trial, wanted[i], got);
+        else
+            return status;
+        finding->output = i;
+    }
+    finding->overruled = trial->tracer.corrected;
+    return STATUS_OK;
+}
+
+static bool has_gradient(const Instance *instance) {
+    for (int i = 0; i < instance->site_count; i++)
+        if (instance->sites[i].node->op->flags & OP_GRADIENT)
+            return true;
+    return false;
+}
+
+// Difference quotients are dear, so they are taken where kinks are likely, and before an alarm.
+static Status compare_carefully(Trial *trial, Finding *finding) {
+    enum { FEW_ELEMENTS = 6 };
+    Tracer *tracer = &trial->tracer;
+    tracer->careful = false;
+    TRY(compare_sides(trial, finding));
+    bool doubtful = finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED;
+    bool kinky = finding->flaw == FLAW_NONE && trial->plain &&
+                 type_static_count(trial->match->outs.items[0]->type) <= FEW_ELEMENTS;
+    if (tracer->mode != SHADOW_REAL || !(doubtful || kinky) || !has_gradient(trial->instance))
+        return STATUS_OK;
+    tracer->careful = true;
+    tracer->focus = doubtful ? finding->element : -1;
+    *finding = (Finding){0};
+    return compare_sides(trial, finding);
+}
+
+// ---- Matches
+
+static void confirm(Trial *trial, Finding finding) {
+    Arena *arena = trial->builder->arena;
+    const Sketch *original = trial->instance->sketch;
+    Sketch *sketch = COPY_ARRAY(arena, Sketch, original, 1);
+    sketch->leaves = COPY_ARRAY(arena, SketchLeaf, original->leaves, original->leaf_count);
+    for (int i = 0; i < sketch->leaf_count; i++)
+        sketch->leaves[i].data = trial->data[i];
+    finding.way = trial->way;
+    Counterexample candidate = {.sketch = sketch, .finding = finding};
+    Replay replay;
+    if (replay_run(trial->subject, &candidate, &replay)) {
+        Arena *kept = &trial->subject->arena;
+        candidate.sketch = sketch_copy(kept, sketch);
+        candidate.finding.message =
+            finding.message ? arena_format(kept, "%s", finding.message) : NULL;
+        trial->found = COPY_ARRAY(kept, Counterexample, &candidate, 1);
+    }
+    replay_free(&replay);
+}
+
+// `refused` is what is wrong already, provided that the graph can run.
+static void try_samples(Trial *trial, Finding refused) {
+    Subject *subject = trial->subject;
+    const Sketch *sketch = trial->instance->sketch;
+    bool varies = false;
+    for (int i = 0; i < sketch->leaf_count; i++) {
+        trial->data[i] = sketch->leaves[i].data;
+        varies |= is_resampled(&sketch->leaves[i]) && trial->data[i]->count > 0;
+    }
+    trial->plain = true;
+    for (int sample = 0; sample <= (varies ? trial->samples : 0) && !trial->found; sample++) {
+        if (sample > 0)
+            draw_sample(trial);
+        Finding finding = {0};
+        trial->compared_elements = 0;
+        Status status =
+            subject->rule.kind == RULE_INPLACE
+                ? judge_claim(subject, trial->instance, trial->match, trial->data, &finding)
+                : compare_carefully(trial, &finding);
+        if (status != STATUS_OK) {
+            subject->obstacle = subject->obstacle
+                                    ? subject->obstacle
+                                    : arena_format(&subject->arena, "it could not be evaluated: %s",
+                                                   trial->builder->error->message);
+            continue;
+        }
+        bool empty = type_static_count(trial->match->outs.items[0]->type) == 0;
+        bool substantial =
+            trial->compared_elements > 0 || (subject->rule.kind == RULE_INPLACE && !empty);
+        subject->effort.compared += substantial || empty;
+        subject->effort.substantial += substantial;
+        finding = refused.flaw != FLAW_NONE ? refused : finding;
+        if (finding.flaw != FLAW_NONE)
+            confirm(trial, finding);
+        if (empty && !substantial)
+            break;
+    }
+}
+
+static bool judge_match(void *context, const Match *match) {
+    static const Flaw flaws[] = {[REFUSAL_FAULT] = FLAW_INVALID,
+                                 [REFUSAL_DTYPE] = FLAW_DTYPE,
+                                 [REFUSAL_SHAPE] = FLAW_SHAPE,
+                                 [REFUSAL_OPSET] = FLAW_NONE};
+    Trial *trial = context;
+    Subject *subject = trial->subject;
+    Builder *builder = trial->builder;
+    trial->match = match;
+    trial->replacement = (ValueList){0};
+    Refusal refusal = match->fault || subject->rule.kind == RULE_REWRITE
+                          ? rewrite_prepare(builder, match, false, &trial->replacement)
+                          : REFUSAL_NONE;
+    Finding refused = {.flaw = flaws[refusal]};
+    if (refused.flaw != FLAW_NONE)
+        refused.message = arena_format(builder->arena, "%s", builder->error->message);
+    if (refusal != REFUSAL_NONE)
+        trial->replacement = (ValueList){0};
+    trial->tracer = tracer_new(builder, subject->rule.real ? SHADOW_REAL : SHADOW_EXACT);
+    trial->tracer.rounded_numbers = subject->plan->rounds_numbers;
+    collect_given(trial);
+    subject->effort.work += 4 + trial->instance->site_count;
+    subject->effort.matches += trial->way == 0;
+    if (refusal == REFUSAL_IDENTICAL)
+        subject->effort.compared++;
+    else if (refusal == REFUSAL_NONE || refused.flaw != FLAW_NONE)
+        try_samples(trial, refused);
+    else if (!subject->obstacle)
+        subject->obstacle = arena_format(&subject->arena, "the driver would not apply it: %s",
+                                         builder->error->message);
+    subject->effort.work += trial->tracer.work;
+    return trial->found || ++trial->way == MOST_WAYS;
+}
+
+Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples, uint64_t seed) {
+    ArenaMark mark = arena_mark(&subject->scratch);
+    Instance *instance = instance_new(&subject->scratch, subject->ops, sketch);
+    Trial trial = {.subject = subject, .instance = instance, .samples = samples, .random = {seed}};
+    subject->effort.work += 4 + 2 * sketch->site_count + sketch->leaf_count;
+    if (instance) {
+        trial.builder = instance->builder;
+        trial.data = NEW_ARRAY(&subject->scratch, const Tensor *, sketch->leaf_count + 1);
+        matcher_run(subject->matcher, instance->builder, instance->root,
+                    &(MatchVisitor){.matched = judge_match, .context = &trial});
+    }
+    instance_free(instance);
+    arena_rewind(&subject->scratch, mark);
+    return trial.found;
+}

@@ -1,0 +1,164 @@
+// Replaying a counterexample through the real driver and the real evaluator. Nothing is `refuted`
+// on the shadow evaluator's word alone.
+#include "checker/subject.h"
+
+#include <math.h>
+
+#include "ir/order.h"
+#include "ops/eval.h"
+#include "passes/rewrite.h"
+
+bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j) {
+    if (!dtype_is_float(a->dtype))
+        return tensor_int(a, i) == tensor_int(b, j);
+    double x = tensor_float(a, i), y = tensor_float(b, j);
+    return isnan(x) ? isnan(y) : x == y && !signbit(x) == !signbit(y);
+}
+
+typedef struct WayVisitor {
+    int way;
+    void (*visit)(void *context, const Match *match);
+    void *context;
+} WayVisitor;
+
+static bool count_ways(void *context, const Match *match) {
+    WayVisitor *visitor = context;
+    if (visitor->way-- > 0)
+        return false;
+    visitor->visit(visitor->context, match);
+    return true;
+}
+
+bool visit_way(const Subject *subject, const Instance *instance, int way,
+               void (*visit)(void *context, const Match *match), void *context) {
+    WayVisitor visitor = {way, visit, context};
+    return matcher_run(subject->matcher, instance->builder, instance->root,
+                       &(MatchVisitor){.matched = count_ways, .context = &visitor});
+}
+
+typedef struct Forcing {
+    Instance *instance;
+    bool applied;
+} Forcing;
+
+// Applies a match that the driver refuses, or passes over for another. Only the outputs change.
+static void force(void *context, const Match *match) {
+    Forcing *forcing = context;
+    Builder *builder = forcing->instance->builder;
+    Graph *graph = forcing->instance->model->graph;
+    ValueList replacement;
+    if (match->fault)
+        return;
+    if (rewrite_prepare(builder, match, false, &replacement) != REFUSAL_NONE)
+        replacement = (ValueList){
+            COPY_ARRAY(builder->arena, Value *, match->replacement.items, match->outs.count),
+            match->outs.count};
+    graph_adopt(graph, builder->arena, replacement, NULL, NULL);
+    int count = graph->results->input_count;
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < match->outs.count; k++)
+            if (graph->results->inputs[i] == match->outs.items[k])
+                node_set_input(graph->results, i, replacement.items[k]);
+    for (Node *node = graph->last, *previous; node; node = previous) {
+        previous = node->previous;
+        if (!node_is_used(node))
+            node_remove(node);
+    }
+    forcing->applied = true;
+}
+
+static bool drive(const Subject *subject, Instance *instance) {
+    Journal journal = {.arena = instance->builder->arena};
+    RewriteOptions options = {.matcher = subject->matcher, .stop_after = 1};
+    return rewrite_model(instance->model, &options, &journal, instance->builder->error) ==
+               REWRITE_DONE &&
+           journal.steps > 0;
+}
+
+static const Tensor **evaluate(const Instance *instance, const Tensor **inputs) {
+    const Graph *graph = instance->model->graph;
+    const Tensor **outputs =
+        NEW_ARRAY(instance->builder->arena, const Tensor *, graph->results->input_count);
+    return eval_graph(instance->builder, graph, inputs, outputs, NULL) == STATUS_OK ? outputs
+                                                                                    : NULL;
+}
+
+static bool values_differ(const Subject *subject, const Finding *finding, const Tensor *wanted,
+                          const Tensor *got) {
+    if (wanted->sequence)
+        return true;
+    if (!subject->rule.real || !dtype_is_float(wanted->dtype))
+        return !same_element(wanted, finding->element, got, finding->element);
+    // Overflow is no difference, and neither is one that rounding has turned round.
+    double a = tensor_float(wanted, finding->element), b = tensor_float(got, finding->element);
+    if (finding->overruled)
+        return isfinite(b);
+    return isfinite(a) == isfinite(finding->wanted) && isfinite(b) == isfinite(finding->got) &&
+           (finding->wanted < finding->got ? a < b : a > b);
+}
+
+static bool shows(const Subject *subject, const Finding *finding, const Replay *replay) {
+    if (finding->flaw == FLAW_INVALID)
+        return !replay->got;
+    if (!replay->got)
+        return finding->flaw == FLAW_DTYPE || finding->flaw == FLAW_SHAPE;
+    if (finding->flaw == FLAW_DTYPE || finding->flaw == FLAW_SHAPE) {
+        for (int i = 0; i < replay->before->sketch->out_count; i++) {
+            const Tensor *wanted = replay->wanted[i], *got = replay->got[i];
+            if (wanted->dtype != got->dtype || wanted->sequence || got->sequence ||
+                !tensor_same_shape(wanted, got))
+                return true;
+        }
+        return false;
+    }
+    const Tensor *wanted = replay->wanted[finding->output], *got = replay->got[finding->output];
+    if (wanted->dtype != got->dtype || !tensor_same_shape(wanted, got))
+        return false;
+    // An undefined step may well give the right number, as Exp(Log(0)) does.
+    return finding->flaw == FLAW_UNDEFINED || values_differ(subject, finding, wanted, got);
+}
+
+static bool try_rewriting(Subject *subject, const Counterexample *counterexample, bool by_driver,
+                          Replay *replay) {
+    instance_free(replay->after);
+    Instance *after = replay->after =
+        instance_new(&subject->scratch, subject->ops, counterexample->sketch);
+    Forcing forcing = {.instance = after};
+    replay->got = NULL;
+    if (by_driver)
+        forcing.applied = drive(subject, after);
+    else
+        visit_way(subject, after, counterexample->finding.way, force, &forcing);
+    if (!forcing.applied) {
+        instance_free(after);
+        replay->after = NULL;
+        return !by_driver && counterexample->finding.flaw == FLAW_INVALID;
+    }
+    replay->got = evaluate(after, replay->inputs);
+    replay->failure = replay->got ? NULL : after->builder->error->message;
+    return shows(subject, &counterexample->finding, replay);
+}
+
+bool replay_run(Subject *subject, const Counterexample *counterexample, Replay *replay) {
+    const Finding *finding = &counterexample->finding;
+    *replay =
+        (Replay){.before = instance_new(&subject->scratch, subject->ops, counterexample->sketch)};
+    subject->effort.work += 40 + 12 * counterexample->sketch->site_count;
+    if (!replay->before)
+        return false;
+    replay->inputs = instance_inputs(&subject->scratch, replay->before);
+    replay->wanted = evaluate(replay->before, replay->inputs);
+    if (!replay->wanted || subject->rule.kind == RULE_INPLACE)
+        return replay->wanted != NULL;
+    // Where the flaw need not show in the numbers, nothing would tell that the driver took another
+    // way.
+    bool by_driver =
+        finding->flaw == FLAW_VALUE || (finding->flaw == FLAW_UNDEFINED && finding->way == 0);
+    return (by_driver && try_rewriting(subject, counterexample, true, replay)) ||
+           try_rewriting(subject, counterexample, false, replay);
+}
+
+void replay_free(Replay *replay) {
+    instance_free(replay->before);
+    instance_free(replay->after);
+}

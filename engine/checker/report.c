@@ -1,0 +1,156 @@
+// Verdicts as text, JSON and JUnit XML.
+#include "checker/check.h"
+
+static const char *const verdict_names[VERDICT_COUNT] = {"proved", "bounded", "tested", "refuted",
+                                                         "vacuous"};
+
+const char *verdict_name(Verdict verdict) {
+    return verdict_names[verdict];
+}
+
+bool verdict_named(const char *name, Verdict *verdict) {
+    for (int i = 0; i < VERDICT_COUNT; i++) {
+        if (string_equal(name, verdict_names[i])) {
+            *verdict = (Verdict)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+int check_count_failures(const CheckReport *report, Verdict required) {
+    int failures = 0;
+    for (int i = 0; i < report->count; i++)
+        failures += !verdict_passes(report->results[i].verdict, required);
+    return failures;
+}
+
+static int count_verdicts(const CheckReport *report, Verdict verdict) {
+    int count = 0;
+    for (int i = 0; i < report->count; i++)
+        count += report->results[i].verdict == verdict;
+    return count;
+}
+
+static const char *arithmetic_of(const Rule *rule) {
+    return rule->real ? "real" : "exact";
+}
+
+// A failing rule's place and reason, in the form that editors follow, and its explanation.
+static void add_failure(Text *text, const CheckResult *result, Verdict required) {
+    const Rule *rule = result->rule;
+    text_format(text, "%s:%d:%d: ", rule->file, rule->line, rule->column);
+    if (result->verdict <= VERDICT_TESTED)
+        text_format(text, "it must be %s%s: ", verdict_name(required),
+                    required == VERDICT_PROVED ? "" : " or proved");
+    text_format(text, "%s\n%s", result->detail, result->explanation ? result->explanation : "");
+}
+
+void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour) {
+    bool passes = verdict_passes(result->verdict, required);
+    const char *shade = !passes                             ? "\033[1;31m"
+                        : result->verdict == VERDICT_TESTED ? "\033[33m"
+                                                            : "\033[32m";
+    text_format(text, "%s%-7s%s  %s", colour ? shade : "", verdict_name(result->verdict),
+                colour ? "\033[0m" : "", result->rule->name);
+    text_add(text, result->rule->real ? " [real]" : "");
+    if (passes) {
+        text_format(text, "%s%s\n", *result->detail ? ": " : "", result->detail);
+        return;
+    }
+    text_add(text, "\n  ");
+    add_failure(text, result, required);
+}
+
+void check_add_text(Text *text, const CheckReport *report, Verdict required, bool colour) {
+    // Failures come last, where they are seen.
+    for (int failing = 0; failing < 2; failing++)
+        for (int i = 0; i < report->count; i++)
+            if (verdict_passes(report->results[i].verdict, required) != failing)
+                check_add_result(text, &report->results[i], required, colour);
+    text_format(text, "%d rule%s", report->count, report->count == 1 ? "" : "s");
+    const char *separator = ": ";
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        int count = count_verdicts(report, (Verdict)verdict);
+        if (count == 0)
+            continue;
+        text_format(text, "%s%d %s", separator, count, verdict_names[verdict]);
+        separator = ", ";
+    }
+    int failures = check_count_failures(report, required);
+    text_format(text, "; %d passed, %d failed\n", report->count - failures, failures);
+}
+
+static void add_field(Text *text, const char *key, const char *value) {
+    text_format(text, "\"%s\": ", key);
+    text_add_json(text, value);
+    text_add(text, ", ");
+}
+
+void check_add_json(Text *text, const CheckReport *report, Verdict required) {
+    text_add(text, "{\"rules\": [");
+    for (int i = 0; i < report->count; i++) {
+        const CheckResult *result = &report->results[i];
+        text_add(text, i > 0 ? ",\n  {" : "\n  {");
+        add_field(text, "name", result->rule->name);
+        add_field(text, "file", result->rule->file);
+        text_format(text, "\"line\": %d, ", result->rule->line);
+        add_field(text, "verdict", verdict_name(result->verdict));
+        add_field(text, "arithmetic", arithmetic_of(result->rule));
+        text_format(text, "\"instances\": %lld, \"seconds\": %.3f, ", (long long)result->instances,
+                    result->seconds);
+        add_field(text, "detail", result->detail);
+        add_field(text, "explanation", result->explanation ? result->explanation : "");
+        text_format(text, "\"passed\": %s}",
+                    verdict_passes(result->verdict, required) ? "true" : "false");
+    }
+    text_add(text, "\n], ");
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        text_format(text, "\"%s\": %d, ", verdict_names[verdict],
+                    count_verdicts(report, (Verdict)verdict));
+    text_format(text, "\"failed\": %d, \"seconds\": %.3f}\n",
+                check_count_failures(report, required), report->seconds);
+}
+
+static void add_attribute(Text *text, const char *name, const char *value) {
+    text_format(text, " %s=\"", name);
+    text_add_markup(text, value);
+    text_add(text, "\"");
+}
+
+static void add_test_case(Text *text, const CheckResult *result, Verdict required) {
+    const Rule *rule = result->rule;
+    Text body = {.arena = text->arena};
+    text_add(text, "    <testcase");
+    add_attribute(text, "name", rule->name);
+    add_attribute(text, "classname", rule->file);
+    add_attribute(text, "file", rule->file);
+    text_format(text, " line=\"%d\" time=\"%.3f\">\n      ", rule->line, result->seconds);
+    if (verdict_passes(result->verdict, required)) {
+        text_format(&body, "%s: %s", verdict_name(result->verdict), result->detail);
+        text_add(text, "<system-out>");
+        text_add_markup(text, text_string(&body));
+        text_add(text, "</system-out>");
+    } else {
+        add_failure(&body, result, required);
+        text_add(text, "<failure");
+        add_attribute(text, "type", verdict_name(result->verdict));
+        add_attribute(text, "message", result->detail);
+        text_add(text, ">");
+        text_add_markup(text, text_string(&body));
+        text_add(text, "</failure>");
+    }
+    text_add(text, "\n    </testcase>\n");
+}
+
+void check_add_junit(Text *text, const CheckReport *report, Verdict required) {
+    const char *totals =
+        arena_format(text->arena, "tests=\"%d\" failures=\"%d\" errors=\"0\" time=\"%.3f\"",
+                     report->count, check_count_failures(report, required), report->seconds);
+    text_add(text, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+    text_format(text, "<testsuites %s>\n  <testsuite name=\"rewrite --check\" %s>\n", totals,
+                totals);
+    for (int i = 0; i < report->count; i++)
+        add_test_case(text, &report->results[i], required);
+    text_add(text, "  </testsuite>\n</testsuites>\n");
+}

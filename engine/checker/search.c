@@ -1,0 +1,125 @@
+// The search for a counterexample. Half of the generator's work goes into new graphs, and half into
+// variations of those that have matched, which is how rare matches are explored.
+#include "checker/subject.h"
+
+#include "base/checked.h"
+
+enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, PATIENCE = 12 };
+
+typedef struct Searcher {
+    Subject *subject;
+    const Search *search;
+    Arena arena;
+    Generator *generator;
+    Random random;
+    const Recipe *pool[POOL_SIZE];
+    int pooled;
+    int64_t fresh_work, varied_work;
+    int64_t attempts;
+} Searcher;
+
+static const Recipe *pick_recipe(Searcher *searcher) {
+    return searcher
+        ->pool[random_below(&searcher->random, (int)min_i64(searcher->pooled, POOL_SIZE))];
+}
+
+// 1, 2, 1, 4, 1, 2, 1, 8...: most attempts are short, and some are long enough for anything.
+static int64_t attempt_length(int64_t attempt) {
+    return min_i64(attempt & -attempt, 32);
+}
+
+static bool generate(Searcher *searcher, bool *fresh) {
+    enum { WORK_PER_STEP = 10 };
+    Generator *generator = searcher->generator;
+    *fresh = searcher->pooled == 0 || searcher->fresh_work <= searcher->varied_work;
+    generator_load(generator, *fresh ? NULL : pick_recipe(searcher));
+    if (!*fresh)
+        generator_mutate(generator, pick_recipe(searcher));
+    int64_t before = generator_work(generator);
+    int64_t length = *fresh ? attempt_length(++searcher->attempts) : 1;
+    bool solved =
+        generator_solve(generator, length * WORK_PER_STEP * searcher->subject->plan->steps.count);
+    int64_t work = generator_work(generator) - before;
+    *(*fresh ? &searcher->fresh_work : &searcher->varied_work) += work;
+    searcher->subject->effort.work += work;
+    return solved;
+}
+
+static void remember(Searcher *searcher, bool fresh) {
+    // New graphs always enter, so that the pool does not come to be one family.
+    if (!fresh && searcher->pooled >= POOL_SIZE && random_below(&searcher->random, 4))
+        return;
+    int place = searcher->pooled < POOL_SIZE ? searcher->pooled
+                                             : random_below(&searcher->random, POOL_SIZE);
+    searcher->pool[place] = generator_save(searcher->generator, &searcher->arena);
+    searcher->pooled++;
+}
+
+// Where ops only move elements, data that tells them apart is all that is needed.
+static int samples_for(const Plan *plan) {
+    for (int i = 0; i < plan->calls.count; i++)
+        if (!(plan->calls.items[i].pattern->op->flags & (OP_VIEW | OP_READS_SHAPE)))
+            return 4;
+    return 1;
+}
+
+static void try_once(Searcher *searcher) {
+    Subject *subject = searcher->subject;
+    const Search *search = searcher->search;
+    bool fresh;
+    if (!generate(searcher, &fresh))
+        return;
+    const Sketch *sketch = generator_sketch(searcher->generator);
+    if (search->admits && !search->admits(search->context, sketch))
+        return;
+    Effort before = subject->effort;
+    Counterexample *found =
+        judge_sketch(subject, sketch, samples_for(subject->plan), random_bits(&searcher->random));
+    *(fresh ? &searcher->fresh_work : &searcher->varied_work) +=
+        (subject->effort.work - before.work) / 2;
+    if (found) {
+        found->recipe = generator_save(searcher->generator, &subject->arena);
+        subject->counterexample = found;
+    } else if (subject->effort.substantial > before.substantial ||
+               (searcher->pooled < POOL_SIZE / 4 && subject->effort.matches > before.matches)) {
+        remember(searcher, fresh);
+    }
+}
+
+static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle) {
+    const Plan *plan = subject->plan;
+    const Condition *condition = obstacle->condition;
+    Arena *arena = &subject->arena;
+    if (condition && condition->frame == RULE_FRAME)
+        return arena_format(arena, "no graph got past `%s`",
+                            rule_excerpt(arena, plan->rule, condition->expr->span));
+    const Step *step = &plan->steps.items[obstacle->step];
+    if (step->kind == STEP_MOOD)
+        return "no graph could be built";
+    const char *reason = obstacle->error.message;
+    return arena_format(
+        arena, "no valid `%s` could be built%s%s",
+        rule_excerpt(arena, plan->rule, plan->calls.items[step->call].pattern->span),
+        *reason ? ": " : "", reason);
+}
+
+void search_run(Subject *subject, const Search *search) {
+    Searcher searcher = {.subject = subject, .search = search, .random = {subject->seed}};
+    searcher.generator =
+        generator_new(&searcher.arena, subject->ops, subject->plan, random_bits(&searcher.random));
+    const Effort *effort = &subject->effort;
+    int64_t start = effort->work;
+    while (!subject->counterexample) {
+        bool scarce = search->persistent && effort->substantial < ENOUGH_SAMPLES;
+        if (effort->work - start >= search->budget * (scarce ? PATIENCE : 1))
+            break;
+        try_once(&searcher);
+    }
+    if (!subject->obstacle && effort->matches == 0)
+        subject->obstacle =
+            generator_solutions(searcher.generator) > 0
+                ? "the matcher rejected every graph of the pattern's form"
+                : describe_obstacle(subject, generator_obstacle(searcher.generator));
+    generator_free(searcher.generator);
+    arena_free(&searcher.arena);
+}

@@ -1,0 +1,64 @@
+// The shadow evaluator: computes what the evaluator does, and also how far each element can be
+// trusted. It runs the evaluator's own kernels on the expansion of every op.
+#pragma once
+
+#include "ops/build.h"
+
+typedef enum ShadowMode {
+    SHADOW_EXACT, // Bit for bit, marking the results that ONNX leaves open.
+    SHADOW_REAL,  // Each float is a float64 with a radius within which the real number lies.
+    SHADOW_MARKS, // Bit for bit, marking each element that reads a marked one other than by Reduce.
+} ShadowMode;
+
+// Of one element. A result has the largest doubt of the elements that it reads.
+typedef enum Doubt {
+    DOUBT_NONE,
+    DOUBT_SIGN,      // A zero whose sign is left open.
+    DOUBT_UNSURE,    // May be defined, but nothing is known of it.
+    DOUBT_UNDEFINED, // Certainly undefined, or left open. In SHADOW_MARKS, marked.
+} Doubt;
+
+typedef struct Shadow {
+    const Tensor *value;
+    const double *radius; // NULL if all are 0.
+    const uint8_t *doubt; // NULL if there is none.
+} Shadow;
+
+typedef struct Tracer {
+    Builder *builder; // Everything stays in its arena.
+    ShadowMode mode;
+    // SHADOW_REAL: gradients are held against difference quotients, and are DOUBT_UNSURE where the
+    // two-sided derivative is not seen to exist.
+    bool careful;
+    int64_t focus;  // The element to look at, in a gradient that is too large to look at whole.
+    bool corrected; // Set when such a quotient has overruled the differentiator.
+    // SHADOW_REAL: the floats that the graph was given, of any type. A float parameter with another
+    // value has been rounded, so it stands for a number nearby.
+    const double *given;
+    int given_count;
+    bool rounded_numbers; // The rule's numbers may have been through a tensor, and rounded there.
+    bool mark_sources;    // SHADOW_MARKS: constants and shapes are marked too.
+    int64_t work;
+    Table shadows, expansions;
+    double slack; // The relative error of the parameters of the op being expanded.
+} Tracer;
+
+Tracer tracer_new(Builder *builder, ShadowMode mode);
+// Forgets every value, but keeps the expansions.
+void tracer_reset(Tracer *tracer);
+void tracer_bind(Tracer *tracer, const Value *value, Shadow shadow);
+// What a tensor stands for in the tracer's mode.
+Shadow shadow_of_tensor(Tracer *tracer, const Tensor *tensor);
+// The same for a tensor whose every element stands for `number`.
+Shadow shadow_of_number(Tracer *tracer, const Tensor *tensor, double number);
+// STATUS_INVALID if a node rejects what it is given. STATUS_UNDECIDED or STATUS_UNSUPPORTED if the
+// tracer cannot tell.
+Status shadow_evaluate(Tracer *tracer, const Value *value, Shadow *shadow);
+
+static inline Doubt shadow_doubt(Shadow shadow, int64_t index) {
+    return shadow.doubt ? (Doubt)shadow.doubt[index] : DOUBT_NONE;
+}
+
+static inline double shadow_radius(Shadow shadow, int64_t index) {
+    return shadow.radius ? shadow.radius[index] : 0;
+}

@@ -1,0 +1,109 @@
+// What the search keeps for one case of one rule, and the parts that work on it.
+#pragma once
+
+#include "checker/generate/generator.h"
+
+typedef enum Flaw {
+    FLAW_NONE,
+    FLAW_INVALID, // A `let` or the replacement fails, or the replacement cannot be run.
+    FLAW_DTYPE,
+    FLAW_SHAPE,
+    FLAW_UNDEFINED, // The replacement is undefined, or left open, where the pattern is not.
+    FLAW_VALUE,
+    FLAW_CLAIM, // What an `inplace` item claims does not hold.
+} Flaw;
+
+typedef struct Finding {
+    Flaw flaw;
+    int way;    // Which of the instance's matches, in the matcher's order.
+    int output; // For a flaw in an element, where it is.
+    int64_t element;
+    bool overruled;      // The pattern's value is a difference quotient, not the differentiator's.
+    double wanted, got;  // The two values in real arithmetic, for a `real` rule.
+    const char *message; // What is wrong, unless it is a value.
+} Finding;
+
+typedef struct Counterexample {
+    const Sketch *sketch; // With the data that shows the flaw.
+    const Recipe *recipe; // NULL if it is not the search's.
+    Finding finding;
+} Counterexample;
+
+// How much has been tried.
+typedef struct Effort {
+    int64_t work;
+    int64_t matches;     // Graphs that matched.
+    int64_t compared;    // Samples on which both sides were compared.
+    int64_t substantial; // Those of them with at least one element to compare.
+} Effort;
+
+struct Subject {
+    Arena arena;   // Lives as long as the subject.
+    Arena scratch; // For one instance at a time.
+    const OpTable *ops;
+    Rule rule; // With this case alone.
+    const Plan *plan;
+    const Matcher *matcher;
+    uint64_t seed;
+    Effort effort;
+    const char *obstacle; // Why the last graph that got to the matcher was not compared.
+    Counterexample *counterexample;
+};
+
+// NULL if the pattern is too large to plan.
+Subject *subject_new(const OpTable *ops, const Rule *rule, int case_index);
+void subject_free(Subject *subject);
+
+// judge.c
+// Compares both sides of every match in the sketch's graph, on its own data and then on `samples`
+// more. Returns what it finds, once it has been replayed; NULL if nothing.
+Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples, uint64_t seed);
+
+// claims.c
+// Whether an `inplace` item's claim holds of a match, given the data of each leaf.
+Status judge_claim(Subject *subject, const Instance *instance, const Match *match,
+                   const Tensor *const *data, Finding *finding);
+
+// replay.c
+typedef struct Replay {
+    Instance *before, *after; // `after` is NULL if the rule gives no replacement.
+    const Tensor **inputs;
+    const Tensor **wanted, **got; // For each output; `got` is NULL if it cannot be computed.
+    const char *failure;          // Why it cannot.
+} Replay;
+
+// Rewrites the counterexample's model and evaluates it before and after. Returns whether the flaw
+// shows. The replay must be freed either way.
+bool replay_run(Subject *subject, const Counterexample *counterexample, Replay *replay);
+void replay_free(Replay *replay);
+// Calls `visit` with the instance's `way`th match, and returns whether there is one.
+bool visit_way(const Subject *subject, const Instance *instance, int way,
+               void (*visit)(void *context, const Match *match), void *context);
+// Whether two elements have the same bits, with all NaNs as one value.
+bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j);
+
+// search.c
+typedef struct Search {
+    int64_t budget; // In work; more is spent while matches are scarce, if `persistent`.
+    bool persistent;
+    bool (*admits)(void *context, const Sketch *sketch); // May be NULL.
+    void *context;
+} Search;
+
+// Sets the subject's counterexample if it finds one, and adds to its effort.
+void search_run(Subject *subject, const Search *search);
+
+// shrink.c
+void shrink_counterexample(Subject *subject);
+
+// explain.c
+// One line that says what is wrong, and the lines that show it.
+void explain_counterexample(Subject *subject, Text *detail, Text *explanation);
+// An element's place, as "[1,2]"; nothing for rank 0.
+void text_add_position(Text *text, const Tensor *tensor, int64_t element);
+// Writes before.onnx, after.onnx and input_N.pb into `folder`.
+Status counterexample_write(Subject *subject, const char *folder, Error *error);
+
+// hints.c
+// Tries the usual repairs, and suggests the first that the search cannot refute.
+void suggest_repair(Subject *subject, int64_t budget, Text *explanation);
