@@ -48,11 +48,6 @@ Exit gate_admit(Session *session, const RuleVec *rules) {
     RuleVec unchecked = options->unchecked ? (RuleVec){0} : find_unchecked(session, rules);
     if (!unchecked.count)
         return EXIT_OK;
-    if (!check_rules) {
-        report_error(&session->diagnostics, PROGRAM_NAME,
-                     "this build has no checker; use --unchecked");
-        return EXIT_BAD_INPUT;
-    }
     CheckReport report = {0};
     PROCEED(gate_check(session, session->library, &unchecked, &report));
     int failures = check_count_failures(&report, options->required);

@@ -99,11 +99,6 @@ static Exit select_rules(Session *session, GroupVec *groups) {
 
 Exit mode_check(Session *session) {
     const Options *options = &session->options;
-    if (!check_rules) {
-        report_error(&session->diagnostics, PROGRAM_NAME,
-                     "this build has no checker; use --unchecked");
-        return EXIT_BAD_INPUT;
-    }
     Words paths = {0};
     for (int i = 0; i < options->operands.count; i++)
         PUSH(session->arena, paths, options->operands.items[i]);
