@@ -45,7 +45,7 @@ void program_collect_variables(Program *program, View *view, VariableVec *variab
 Status fail_at_node(Error *error, Status status, const Node *node) {
     if (!node)
         return status;
-    return fail_within(error, status, "node '%s' (%s)", node_label(node), node->op->name);
+    return fail_within(error, status, "node '%s' (%s)", node_label(node), node_op_name(node));
 }
 
 int64_t variable_bytes(const Variable *variable, int64_t count) {

@@ -158,6 +158,7 @@ static Node *insert_reading(Graph *graph, const Node *draft, Value *const *input
     node->flags = draft->flags;
     node->name = draft->name;
     node->variant = draft->variant;
+    node->opaque = draft->opaque;
     node->origin = draft->origin;
     node->operand_count = draft->operand_count;
     set_inputs(node, draft->input_count, inputs);

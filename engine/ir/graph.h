@@ -67,6 +67,11 @@ typedef struct Variant {
     int operand;   // What it overwrites or is a view of; -1 for a view of all operands.
 } Variant;
 
+// What a file calls an op that is not understood, and why it is not.
+typedef struct Opaque {
+    const char *op, *reason;
+} Opaque;
+
 struct Node {
     int id; // Dense within the model; -1 in a draft.
     unsigned flags;
@@ -85,6 +90,7 @@ struct Node {
     Node *previous, *next;
     Use *uses; // One for each input.
     const Variant *variant;
+    const Opaque *opaque; // Of an opaque node from a file.
     // An opaque node's is its own. A node that a rule made shares that of the node that it
     // replaced, and so inherits its metadata.
     const NodeOrigin *origin;
@@ -169,6 +175,11 @@ static inline bool value_is_constant(const Value *value) {
 
 static inline bool node_is_results(const Node *node) {
     return node->graph && node == node->graph->results;
+}
+
+// The op's name for people.
+static inline const char *node_op_name(const Node *node) {
+    return node->opaque ? node->opaque->op : node->op->name;
 }
 
 bool node_is_used(const Node *node);

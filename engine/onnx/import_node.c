@@ -182,7 +182,7 @@ static Node *add_opaque(const Reading *reading, Graph *graph, Graph **subgraphs,
     opaque->reason = bytes_string(arena, bytes_of(reading->builder->error->message));
     Node *node = graph_insert(graph, &draft, NULL);
     origin->node = node;
-    origin->opaque = opaque;
+    node->opaque = opaque;
     return node;
 }
 

@@ -248,16 +248,12 @@ int64_t onnx_loaded_bytes(const Model *model) {
     return (int64_t)total;
 }
 
-static const Opaque *opaque_record(const Node *node) {
-    return node->op->id == OP_OPAQUE && node->origin ? node->origin->opaque : NULL;
-}
-
 const char *onnx_op_name(const Node *node) {
-    return opaque_record(node) ? opaque_record(node)->op : node->op->name;
+    return node_op_name(node);
 }
 
 const char *onnx_opaque_reason(const Node *node) {
-    return opaque_record(node) ? opaque_record(node)->reason : NULL;
+    return node->opaque ? node->opaque->reason : NULL;
 }
 
 Attr onnx_node_hint(Arena *arena, const Node *node, const char *name) {

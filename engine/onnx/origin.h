@@ -24,11 +24,6 @@ typedef struct FileInput {
     const Value *constant; // If it became a parameter. With neither, it was left out.
 } FileInput;
 
-// Why a node is not understood.
-typedef struct Opaque {
-    const char *op, *reason;
-} Opaque;
-
 struct NodeOrigin {
     Bytes proto;
     // The node that `proto` spells, for as long as node_fingerprint agrees. It is NULL if the node
@@ -36,7 +31,6 @@ struct NodeOrigin {
     const Node *node;
     uint64_t fingerprint;
     const FileInput *inputs; // NULL if they are just the node's own.
-    const Opaque *opaque;
 };
 
 struct ValueOrigin {

@@ -192,7 +192,7 @@ Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
         Status status = through_node(&sweep, node);
         if (status != STATUS_OK)
             return node->graph ? fail_within(builder->error, status, "node '%s' (%s)",
-                                             node_label(node), node->op->name)
+                                             node_label(node), node_op_name(node))
                                : fail_within(builder->error, status, "%s", node->op->name);
     }
     for (int i = 0; i < sources.count; i++) {

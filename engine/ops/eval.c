@@ -311,8 +311,8 @@ static Status check_can_run(Builder *builder, const Node *node) {
         return STATUS_OK;
     if (node->op->id == OP_SIZES)
         return fail(builder->error, STATUS_UNDECIDED, "a size is not known");
-    return fail(builder->error, STATUS_UNSUPPORTED,
-                "this op, or this use of it, cannot be evaluated");
+    return fail(builder->error, STATUS_UNSUPPORTED, "it cannot be evaluated: %s",
+                node->opaque ? node->opaque->reason : "its op has no definition");
 }
 
 // Sets each output's tensor and buffer, which the caller releases, even after a failure.
@@ -453,7 +453,7 @@ static Status run_graph_nodes(GraphRun *run) {
         run->frame->stream = stream;
         if (status != STATUS_OK)
             return fail_within(run->builder.error, status, "node '%s' (%s)", node_label(node),
-                               node->op->name);
+                               node_op_name(node));
         arena_rewind(&run->scratch, mark);
     }
     return STATUS_OK;

@@ -53,11 +53,11 @@ static int run_program(const NodeTest *test, const char *log) {
 
 static bool graph_has_op_in(Bytes graph, const char *message) {
     enum { NODE = 1, OP_TYPE = 4, ATTRIBUTE = 5, SUBGRAPH = 6 };
-    FOR_REPEATED(node, graph, NODE) {
+    FOR_REPEATED (node, graph, NODE) {
         Bytes op = wire_bytes(node.bytes, OP_TYPE);
         if (op.data && memmem(message, strlen(message), op.data, op.length))
             return true;
-        FOR_REPEATED(attribute, node.bytes, ATTRIBUTE) {
+        FOR_REPEATED (attribute, node.bytes, ATTRIBUTE) {
             if (graph_has_op_in(wire_bytes(attribute.bytes, SUBGRAPH), message))
                 return true;
         }
@@ -182,7 +182,7 @@ int main(int argc, char **argv) {
     int counts[OUTCOME_COUNT] = {0};
     for (size_t i = 0; test.scratch && i < folders.gl_pathc; i++)
         counts[run_test(test, folders.gl_pathv[i], argv + 4)]++;
-    printf("%d of %zu pass, %d are refused, %d are left out and %d are faulty\n", counts[PASSED],
+    printf("%d of %zu pass (refused: %d, left out: %d, faulty: %d)\n", counts[PASSED],
            folders.gl_pathc, counts[REFUSED], counts[LEFT_OUT], counts[FAULTY]);
     bool sound = test.scratch && rmdir(test.scratch) == 0 && counts[FAULTY] == 0;
     globfree(&folders);

@@ -35,6 +35,25 @@ typedef struct Job {
 
 // ---- Inputs
 
+// Feeds fail for a type that only passes through, and then the node that cannot run says more.
+static void blame_node(const Graph *graph, Error *error) {
+    const Value *input = NULL;
+    for (int i = 0; i < graph->inputs.count && !input; i++)
+        if (!dtype_in(graph->inputs.items[i]->type.dtype, DTYPES_ALL))
+            input = graph->inputs.items[i];
+    if (!input)
+        return;
+    const Node *node = graph->first;
+    while (node && !node->opaque)
+        node = node->next;
+    if (!node && input->uses && !node_is_results(input->uses->node))
+        node = input->uses->node;
+    if (node)
+        fail(error, STATUS_UNSUPPORTED,
+             "node '%s' (%s) cannot run, and the type of input '%s' only passes through",
+             node_label(node), node_op_name(node), input->name);
+}
+
 static Status gather_feeds(Job *job, Error *error) {
     Arena *arena = job->session->arena;
     const Graph *graph = job->main.model->graph;
@@ -85,8 +104,10 @@ static Exit load_with_inputs(Job *job) {
     job->loading = pipeline_load_options(job->session, true);
     PROCEED(pipeline_load(&main->pipeline, job->path, job->loading, &main->model));
     Error error;
-    if (gather_feeds(job, &error) != STATUS_OK)
+    if (gather_feeds(job, &error) != STATUS_OK) {
+        blame_node(main->model->graph, &error);
         return session_refuse(job->session, job->path, &error);
+    }
     if (!add_fed_shapes(job))
         return EXIT_OK;
     onnx_close(main->model);
