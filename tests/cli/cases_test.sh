@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Graph in, graph out. A file in tests/cases/ holds cases, each of which is:
+#
+#   case NAME [OPTION...]   starts one; the options go to the program
+#   opset N                 optional; 18 otherwise
+#   rule ... or op ...      optional, on one line each; then no shipped rule runs but the mandatory
+#   (inputs) => (outputs) <constants> { nodes }
+#   => OP...                the ops that must be left, in any order; "=>" alone for none
+#   has TEXT                optional: in the result's text
+#
+# The result must also give the same outputs as the original. Names as arguments run only those files.
+. "$(dirname "$0")/harness.sh"
+
+ops_in() {
+    grep -oE '= [A-Za-z.]+ *[<(]' "$1" | grep -oE '[A-Z][A-Za-z]*' | grep -vx Constant | sort | xargs
+}
+
+run_case() {
+    printf '<ir_version: 10, opset_import: ["" : %s, "ai.graphcore" : 1]>\ng %s' "$opset" "$graph" >in.onnxtxt
+    if [[ $rules ]]; then
+        echo "$rules" >case.rules
+        options+=(--rules case.rules --unchecked --only "$(sed -nE 's/^rule (\w+).*/\1/p' case.rules | paste -sd,)")
+    fi
+    expect 0 in.onnxtxt -o out.onnxtxt --no-db --verify "${options[@]}"
+    lacks err warning
+    same "$(ops_in out.onnxtxt)" "$(xargs -n1 <<<"$wanted" | sort | xargs)" || fail "$(cat out.onnxtxt)"
+    for text in "${texts[@]}"; do has out.onnxtxt "$text"; done
+}
+
+run_file() {
+    local line name= opset graph rules wanted options texts
+    while IFS= read -r line; do
+        case $line in
+        'case '* | end)
+            [[ $name ]] && run_test "$name" run_case </dev/null
+            read -ra options <<<"${line#case }"
+            name=${options[0]} options=("${options[@]:1}") opset=18 graph= rules= texts=()
+            wanted="(no '=>' line)"
+            ;;
+        'opset '*) opset=${line#opset } ;;
+        'rule '* | 'op '*) rules+=$line$'\n' ;;
+        '=>'*) wanted=${line#=>} ;;
+        'has '*) texts+=("${line#has }") ;;
+        *) graph+=$line$'\n' ;;
+        esac
+    done < <(cat "$1"; echo end)
+}
+
+# The `# expect:` lines of a corpus graph, as far as they are about ops.
+corpus_graph() {
+    if grep -q '^# expect: error' "$1"; then
+        expect 2 "$1" -o out.onnx --no-db
+        [[ ! -e out.onnx ]]
+        return
+    fi
+    expect 0 "$1" -o out.onnxtxt --no-db --format json
+    local line found
+    while read -r line; do
+        [[ ${line/#no /0 } =~ ^(at most )?([0-9]+)\ ([A-Za-z.]+)$ ]] || continue
+        local bound=${BASH_REMATCH[1]} limit=${BASH_REMATCH[2]} op=${BASH_REMATCH[3]##*.}
+        found=$(ops_in out.onnxtxt | xargs -n1 | grep -cx "${op/#node*/..*}" || true)
+        ((found == limit)) || { [[ $bound ]] && ((found < limit)); } || fail "$line, found $found"
+    done < <(sed -n 's/^# expect: //p' "$1")
+}
+
+for file in "$ROOT"/tests/cases/*.cases; do
+    (($# == 0)) || [[ " $* " == *" $(basename "$file" .cases) "* ]] && run_file "$file"
+done
+(($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/corpus/graphs/*.onnxtxt); do
+    run_test "$(basename "$file" .onnxtxt)" corpus_graph "$file"
+done
