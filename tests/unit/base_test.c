@@ -51,7 +51,8 @@ TEST(text_is_escaped) {
     Text text = {.arena = &arena};
     text_add_json(&text, "a\"\\\n\xC3\xA9\xFF");
     text_add_markup(&text, "<a href='x'>&");
-    assert_string_equal(text_string(&text), "\"a\\\"\\\\\\u000a\xC3\xA9\xEF\xBF\xBD\"&lt;a href=&#39;x&#39;&gt;&amp;");
+    assert_string_equal(text_string(&text),
+                        "\"a\\\"\\\\\\u000a\xC3\xA9\xEF\xBF\xBD\"&lt;a href=&#39;x&#39;&gt;&amp;");
     arena_free(&arena);
 }
 
@@ -74,13 +75,15 @@ TEST(narrow_floats_round_to_nearest_even) {
     const DType dtypes[] = {DTYPE_FLOAT16, DTYPE_BFLOAT16, DTYPE_FLOAT8_143, DTYPE_FLOAT8_152};
     for (int d = 0; d < COUNT_OF(dtypes); d++) {
         for (int code = 0; code + 1 < 1 << (8 * dtype_size(dtypes[d]) - 1); code++) {
-            double low = narrow_float_decode(dtypes[d], (uint16_t)code), high = narrow_float_decode(dtypes[d], (uint16_t)(code + 1));
+            double low = narrow_float_decode(dtypes[d], (uint16_t)code),
+                   high = narrow_float_decode(dtypes[d], (uint16_t)(code + 1));
             if (!isfinite(high))
                 break;
             double middle = (low + high) / 2;
             assert_int_equal(narrow_float_encode(dtypes[d], low, false), code);
             assert_int_equal(narrow_float_encode(dtypes[d], middle, false), code + code % 2);
-            assert_int_equal(narrow_float_encode(dtypes[d], nextafter(middle, high), false), code + 1);
+            assert_int_equal(narrow_float_encode(dtypes[d], nextafter(middle, high), false),
+                             code + 1);
             assert_int_equal(narrow_float_encode(dtypes[d], nextafter(middle, low), false), code);
         }
     }
@@ -117,7 +120,8 @@ static int64_t value_at(Dim dim, Dim n, int64_t n_value, int64_t m_value) {
 static Dim random_dim(DimTable *table, Random *random, int depth) {
     int choice = random_below(random, depth ? 6 : 3);
     if (choice < 3)
-        return choice ? dim_named(table, choice == 1 ? "n" : "m") : dim_of(random_below(random, 7) - 2);
+        return choice ? dim_named(table, choice == 1 ? "n" : "m")
+                      : dim_of(random_below(random, 7) - 2);
     Dim a = random_dim(table, random, depth - 1), b = random_dim(table, random, depth - 1), result;
     require((choice == 3 ? dim_add : choice == 4 ? dim_sub : dim_mul)(table, a, b, &result));
     return result;
@@ -130,13 +134,15 @@ TEST(what_is_decided_of_sizes_holds_for_all_values) {
     Dim n = dim_named(&table, "n");
     int decided = 0;
     for (int trial = 0; trial < 3000; trial++) {
-        Dim a = random_dim(&table, &random, 2), b = random_dim(&table, &random, 1), sum, product, quotient;
+        Dim a = random_dim(&table, &random, 2), b = random_dim(&table, &random, 1), sum, product,
+            quotient;
         Truth less = dim_less(&table, a, b), equal = dim_equal(&table, a, b);
         bool divides = dim_divide_exactly(&table, a, b, &quotient);
         require(dim_add(&table, a, b, &sum) && dim_mul(&table, a, b, &product));
         decided += less != TRUTH_MAYBE && a.symbolic != b.symbolic;
         for (int point = 0; point < 25; point++) {
-            int64_t i = point / 5, j = point % 5, x = value_at(a, n, i, j), y = value_at(b, n, i, j);
+            int64_t i = point / 5, j = point % 5, x = value_at(a, n, i, j),
+                    y = value_at(b, n, i, j);
             require(less == TRUTH_MAYBE || (less == TRUTH_YES) == (x < y));
             require(equal == TRUTH_MAYBE || (equal == TRUTH_YES) == (x == y));
             require(value_at(sum, n, i, j) == x + y && value_at(product, n, i, j) == x * y);

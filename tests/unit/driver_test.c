@@ -11,7 +11,7 @@
 #include "passes/rewrite.h"
 #include "tests/support/model_text.h"
 
-enum { GRAPHS = 600, NODES = 14, INPUTS = 2 };
+enum { GRAPHS = 5000, NODES = 14, INPUTS = 2 };
 
 typedef struct Maker {
     Builder builder;
@@ -32,7 +32,9 @@ static Value *some_value(Maker *maker) {
 static Value *some_constant(Maker *maker, int rank, const int64_t *dims) {
     static const double numbers[] = {0, 1, -1, 0.5, 2, 3};
     Tensor *tensor;
-    assert_ok(tensor_new(maker->builder.arena, DTYPE_FLOAT32, rank, dims, &tensor, maker->builder.error), maker->builder.error);
+    assert_ok(
+        tensor_new(maker->builder.arena, DTYPE_FLOAT32, rank, dims, &tensor, maker->builder.error),
+        maker->builder.error);
     for (int64_t i = 0; i < tensor->count; i++)
         tensor_set_float(tensor, i, numbers[below(maker, COUNT_OF(numbers))]);
     return build_constant(&maker->builder, tensor);
@@ -51,29 +53,39 @@ static Value *some_view(Maker *maker, Value *x) {
     Attr axis = some_ints(maker, 1, -1, rank), zero = attr_ints(builder->arena, 1, &(int64_t){0});
     switch (below(maker, 9)) {
     case 0:
-        return build_op(builder, OP_TRANSPOSE, 1, &x, 1, (Attr[]){some_ints(maker, rank, 0, rank ? rank - 1 : 0)});
+        return build_op(builder, OP_TRANSPOSE, 1, &x, 1,
+                        (Attr[]){some_ints(maker, rank, 0, rank ? rank - 1 : 0)});
     case 1:
-        return build_op(builder, OP_RESHAPE, 1, &x, 1, (Attr[]){some_ints(maker, 1 + below(maker, 3), -1, 3)});
+        return build_op(builder, OP_RESHAPE, 1, &x, 1,
+                        (Attr[]){some_ints(maker, 1 + below(maker, 3), -1, 3)});
     case 2:
-        return build_op(builder, OP_RESHAPE, 1, &x, 2, (Attr[]){attr_input(build_unary(builder, OP_SHAPE, some_value(maker))), attr_int(1)});
+        return build_op(
+            builder, OP_RESHAPE, 1, &x, 2,
+            (Attr[]){attr_input(build_unary(builder, OP_SHAPE, some_value(maker))), attr_int(1)});
     case 3:
         return build_op(builder, below(maker, 2) ? OP_SQUEEZE : OP_UNSQUEEZE, 1, &x, 1, &axis);
     case 4:
         return build_op(builder, OP_FLATTEN, 1, &x, 1, (Attr[]){attr_int(axis.ints[0])});
     case 5:
-        return build_op(builder, OP_SLICE, 1, &x, 3, (Attr[]){below(maker, 2) ? zero : some_ints(maker, 1, -2, 2), some_ints(maker, 1, -1, 6), axis});
+        return build_op(builder, OP_SLICE, 1, &x, 3,
+                        (Attr[]){below(maker, 2) ? zero : some_ints(maker, 1, -2, 2),
+                                 some_ints(maker, 1, -1, 6), axis});
     case 6:
-        return build_op(builder, OP_PAD, 1, &x, 1, (Attr[]){some_ints(maker, 2 * rank, 0, below(maker, 2))});
+        return build_op(builder, OP_PAD, 1, &x, 1,
+                        (Attr[]){some_ints(maker, 2 * rank, 0, below(maker, 2))});
     case 7:
-        return build_op(builder, OP_EXPAND, 1, &x, 1, (Attr[]){some_ints(maker, below(maker, 4), 1, 2)});
+        return build_op(builder, OP_EXPAND, 1, &x, 1,
+                        (Attr[]){some_ints(maker, below(maker, 4), 1, 2)});
     default:
-        return build_op(builder, OP_CONCAT, 2, (Value *[]){x, some_value(maker)}, 1, (Attr[]){attr_int(axis.ints[0])});
+        return build_op(builder, OP_CONCAT, 2, (Value *[]){x, some_value(maker)}, 1,
+                        (Attr[]){attr_int(axis.ints[0])});
     }
 }
 
 // NULL if the draw makes no valid node.
 static Value *some_node(Maker *maker) {
-    static const OpCode unary[] = {OP_NEG, OP_ABS, OP_TANH, OP_IDENTITY}, binary[] = {OP_ADD, OP_SUB, OP_MUL, OP_MAX, OP_MIN};
+    static const OpCode unary[] = {OP_NEG, OP_ABS, OP_TANH, OP_IDENTITY},
+                        binary[] = {OP_ADD, OP_SUB, OP_MUL, OP_MAX, OP_MIN};
     Builder *builder = &maker->builder;
     Value *x = some_value(maker);
     Dim last = x->type.rank > 0 ? x->type.dims[x->type.rank - 1] : dim_of(1);
@@ -85,11 +97,13 @@ static Value *some_node(Maker *maker) {
         return build_binary(builder, binary[below(maker, COUNT_OF(binary))], x, some_value(maker));
     case 2:
     case 3:
-        return build_binary(builder, binary[below(maker, COUNT_OF(binary))], x, some_constant(maker, below(maker, 2), dims));
+        return build_binary(builder, binary[below(maker, COUNT_OF(binary))], x,
+                            some_constant(maker, below(maker, 2), dims));
     case 4:
         return build_binary(builder, OP_MATMUL, x, some_constant(maker, 2, dims));
     case 5:
-        return build_op(builder, OP_REDUCE_SUM, 1, &x, 2, (Attr[]){some_ints(maker, 1, -1, 2), attr_int(below(maker, 2))});
+        return build_op(builder, OP_REDUCE_SUM, 1, &x, 2,
+                        (Attr[]){some_ints(maker, 1, -1, 2), attr_int(below(maker, 2))});
     default:
         return some_view(maker, x);
     }
@@ -101,7 +115,9 @@ static Model *random_model(const OpTable *ops, Arena *arena, int seed) {
     Maker maker = {builder_for(model, arena, &error), {(uint64_t)seed}, {0}};
     Dim dims[] = {seed % 2 ? dim_named(&model->dims, "batch") : dim_of(2), dim_of(3), dim_of(2)};
     for (int i = 0; i < INPUTS; i++)
-        PUSH(arena, maker.values, graph_add_input(model->graph, i ? "b" : "a", type_new(&model->arena, DTYPE_FLOAT32, 3 - i, dims)));
+        PUSH(arena, maker.values,
+             graph_add_input(model->graph, i ? "b" : "a",
+                             type_new(&model->arena, DTYPE_FLOAT32, 3 - i, dims)));
     while (maker.values.count < INPUTS + NODES) {
         Value *value = some_node(&maker);
         if (!value || value->type.rank > 5 || value->type.rank == RANK_UNKNOWN)
@@ -109,8 +125,10 @@ static Model *random_model(const OpTable *ops, Arena *arena, int seed) {
         graph_adopt(model->graph, arena, (ValueList){&value, 1}, NULL, NULL);
         PUSH(arena, maker.values, value);
     }
-    Value *outputs[] = {maker.values.items[maker.values.count - 1], maker.values.items[INPUTS + below(&maker, NODES)]};
-    Port ports[] = {{.name = "y", .declared = outputs[0]->type}, {.name = "z", .declared = outputs[1]->type}};
+    Value *outputs[] = {maker.values.items[maker.values.count - 1],
+                        maker.values.items[INPUTS + below(&maker, NODES)]};
+    Port ports[] = {{.name = "y", .declared = outputs[0]->type},
+                    {.name = "z", .declared = outputs[1]->type}};
     graph_set_outputs(model->graph, 2, outputs, ports);
     return model;
 }
@@ -129,33 +147,54 @@ static Status run(Model *model, Arena *arena, int64_t batch, const Tensor **outp
     return eval_graph(&builder, model->graph, inputs, outputs, NULL);
 }
 
-// Returns whether the original is valid at this batch size.
-static bool compare(Model *original, Model *rewritten, Arena *arena, int seed, int64_t batch) {
+static bool gives(Model *model, Arena *arena, int64_t batch, const Tensor *const *wanted) {
     Error error;
-    const Tensor *wanted[2], *got[2];
-    if (run(original, arena, batch, wanted, &error) != STATUS_OK)
-        return false;
-    bool same = run(rewritten, arena, batch, got, &error) == STATUS_OK;
+    const Tensor *got[2];
+    bool same = run(model, arena, batch, got, &error) == STATUS_OK;
     for (int i = 0; same && i < 2; i++) {
         same = tensor_same_shape(wanted[i], got[i]);
         for (int64_t e = 0; same && e < wanted[i]->count; e++)
-            same = fabs(tensor_float(wanted[i], e) - tensor_float(got[i], e)) <= 1e-3 * (1 + fabs(tensor_float(wanted[i], e)));
+            same = fabs(tensor_float(wanted[i], e) - tensor_float(got[i], e)) <=
+                   1e-3 * (1 + fabs(tensor_float(wanted[i], e)));
     }
-    if (!same)
-        fail_msg("seed %d, batch %d:\n%s\nbecame\n%s", seed, (int)batch, model_to_text(arena, original), model_to_text(arena, rewritten));
-    return true;
+    return same;
 }
 
 static int64_t rewrite(Model *model, const Matcher *matcher, Arena *arena, int seed) {
     Error error;
     Diagnostics diagnostics = {.stream = stderr};
     Journal journal = {.arena = arena};
-    RewriteOptions options = {.matcher = matcher, .simplify = true, .for_file = true, .diagnostics = &diagnostics};
-    RewriteResult result = rewrite_model(model, &options, &journal, &error);
-    if (result == REWRITE_LOOPS || diagnostics.warnings)
-        fail_msg("seed %d: %s", seed, result == REWRITE_DONE ? "a rule was refused" : error.message);
+    RewriteOptions options = {
+        .matcher = matcher, .simplify = true, .for_file = true, .diagnostics = &diagnostics};
+    if (rewrite_model(model, &options, &journal, &error) != REWRITE_DONE || diagnostics.warnings)
+        fail_msg("seed %d: %s in\n%s", seed,
+                 diagnostics.warnings ? "a rule was refused" : error.message,
+                 model_to_text(arena, model));
     assert_ok(model_verify(model, &error), &error);
-    return result == REWRITE_DONE ? journal.steps : -1;
+    return journal.steps;
+}
+
+// Returns the number of firings: none for a graph that is valid at no batch size.
+static int64_t try_graph(const OpTable *ops, const Matcher *matcher, Arena *arena, int seed) {
+    Model *original = random_model(ops, arena, seed), *model = random_model(ops, arena, seed);
+    int64_t steps = -1;
+    for (int batch = seed % 2 ? 0 : 2; batch <= (seed % 2 ? 3 : 2); batch++) {
+        Error error;
+        const Tensor *wanted[2];
+        if (run(original, arena, batch, wanted, &error) != STATUS_OK)
+            continue;
+        if (steps < 0)
+            steps = rewrite(model, matcher, arena, seed);
+        if (!gives(model, arena, batch, wanted))
+            fail_msg("seed %d, batch %d:\n%s\nbecame\n%s", seed, batch,
+                     model_to_text(arena, original), model_to_text(arena, model));
+    }
+    if (steps >= 0 && rewrite(model, matcher, arena, seed) != 0)
+        fail_msg("seed %d: a second run found more to do in\n%s", seed,
+                 model_to_text(arena, original));
+    model_free(original);
+    model_free(model);
+    return steps < 0 ? 0 : steps;
 }
 
 TEST(random_graphs_keep_their_results_and_reach_a_fixed_point) {
@@ -167,29 +206,19 @@ TEST(random_graphs_keep_their_results_and_reach_a_fixed_point) {
             PUSH(&arena, rules, library->rules.items[i]);
     const Matcher *matcher = matcher_new(&arena, rules.items, rules.count);
     const char *more = getenv("GRAPHS");
-    int graphs = more ? (int)strtol(more, NULL, 10) : GRAPHS, compared = 0;
+    int graphs = more ? (int)strtol(more, NULL, 10) : GRAPHS;
     int64_t firings = 0;
     for (int seed = 0; seed < graphs; seed++) {
         ArenaMark mark = arena_mark(&arena);
-        Model *original = random_model(library->ops, &arena, seed), *model = random_model(library->ops, &arena, seed);
-        int64_t steps = rewrite(model, matcher, &arena, seed);
-        for (int batch = seed % 2 ? 0 : 2; batch <= (seed % 2 ? 3 : 2); batch++) {
-            bool valid = compare(original, steps < 0 ? original : model, &arena, seed, batch);
-            require(steps >= 0 || !valid);
-            compared += valid;
-        }
-        if (steps >= 0 && rewrite(model, matcher, &arena, seed) != 0)
-            fail_msg("seed %d: a second run found more to do in\n%s", seed, model_to_text(&arena, original));
-        firings += steps;
-        model_free(original);
-        model_free(model);
+        firings += try_graph(library->ops, matcher, &arena, seed);
         arena_rewind(&arena, mark);
     }
-    require(compared > graphs && firings > 4 * (int64_t)graphs);
+    require(firings > 4 * (int64_t)graphs);
     arena_free(&arena);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_graphs_keep_their_results_and_reach_a_fixed_point)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_graphs_keep_their_results_and_reach_a_fixed_point)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

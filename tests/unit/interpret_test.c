@@ -14,8 +14,8 @@ static const struct {
     {"9223372036854775807 + rank(x)", "fault: an integer overflows"},
     {"(-9223372036854775807 - 1) // -1", "fault: an integer overflows"},
     {"9007199254740993 == 9007199254740992.0", "false"},
-    {"[nan == nan, nan != nan, nan <= 1, 1 >= nan, 0.0 == -0.0]", "[false, true, false, false, true]"},
-    {"[[1, 2] < [1, 3], [1] < [1, 0], [2] <= [1, 9]]", "[true, true, false]"},
+    {"[nan == nan, nan != nan, nan <= 1, 1 >= nan, 0.0 == -0.0]",
+     "[false, true, false, false, true]"},
     {"range(5)[::-2] + range(5)[-2:] + range(5)[9:] + range(6, 0, -3)", "[4, 2, 0, 3, 4, 6, 3]"},
     {"[1, 2] * 2 + [3] * -1 + [*[5], 6]", "[1, 2, 1, 2, 5, 6]"},
     {"range(3)[3]", "fault: index 3 is out of range"},
@@ -27,7 +27,8 @@ static const struct {
     {"broadcast([2, 1], [3, 1, 4])", "[3, 2, 4]"},
     {"broadcast([2], [3])", "fault: the shapes do not broadcast"},
     {"shape(x) + [numel(x), numel(x) // 3]", "[batch, 3, 3*batch, batch]"},
-    {"[shape(x)[0] >= 0, shape(x) == [2, 4], 3 in shape(x), max([shape(x)[0], 0]) == shape(x)[0]]", "[true, false, true, true]"},
+    {"[shape(x)[0] >= 0, shape(x) == [2, 4], 3 in shape(x), max([shape(x)[0], 0]) == shape(x)[0]]",
+     "[true, false, true, true]"},
     {"shape(x)[0] > 0", "undecided"},
     {"shape(x) == [2, 3]", "undecided"},
     {"numel(x) // shape(x)[0]", "undecided"},
@@ -46,7 +47,8 @@ static const struct {
 
 static const char *outcome_of(Library *library, const char *expression) {
     Arena *arena = library->arena;
-    const Rule *rule = compile_item(library, arena_format(arena, "rule r { Pow(x, c) let v = %s => x }", expression));
+    const Rule *rule = compile_item(
+        library, arena_format(arena, "rule r { Pow(x, c) let v = %s => x }", expression));
     const RuleCase *rule_case = &rule->cases[0];
     Error error;
     DimTable dims = dim_table(arena);
@@ -61,9 +63,10 @@ static const char *outcome_of(Library *library, const char *expression) {
     in.slots[operands[0].slot] = datum_tensor(build_placeholder(&builder, x));
     in.slots[operands[1].slot] = datum_tensor(build_constant(&builder, c));
     Datum result;
-    Outcome outcome = interpret(&in, &rule_case->body->args[0].args[0], &result);
+    Outcome outcome = interpret(&in, &rule_body(rule_case)->args[0].args[0], &result);
     if (outcome != OUTCOME_VALUE)
-        return outcome == OUTCOME_FAULT ? arena_format(arena, "fault: %s", error.message) : "undecided";
+        return outcome == OUTCOME_FAULT ? arena_format(arena, "fault: %s", error.message)
+                                        : "undecided";
     Text text = {.arena = arena};
     text_add_datum(&text, result);
     return text_string(&text);
@@ -75,7 +78,8 @@ TEST(expressions_mean_what_they_do_in_python) {
     int wrong = 0;
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *got = outcome_of(library, cases[i].expression), *expected = cases[i].expected;
-        if (string_starts_with(expected, "fault") ? string_starts_with(got, expected) : string_equal(got, expected))
+        if (string_starts_with(expected, "fault") ? string_starts_with(got, expected)
+                                                  : string_equal(got, expected))
             continue;
         print_error("%s: got %s, not %s\n", cases[i].expression, got, expected);
         wrong++;

@@ -128,20 +128,8 @@ Status run_negate(Interpreter *in, Datum a, Datum *result) {
     return STATUS_OK;
 }
 
-static Status list_less(Interpreter *in, Datum a, Datum b, Truth *less) {
-    for (int i = 0; i < a.count && i < b.count; i++) {
-        *less = datum_equal(in->builder->dims, a.items[i], b.items[i]);
-        if (*less != TRUTH_YES)
-            return *less == TRUTH_MAYBE ? STATUS_OK : run_less(in, a.items[i], b.items[i], less);
-    }
-    *less = a.count < b.count ? TRUTH_YES : TRUTH_NO;
-    return STATUS_OK;
-}
-
 Status run_less(Interpreter *in, Datum a, Datum b, Truth *less) {
     *less = TRUTH_MAYBE;
-    if (a.kind == DATUM_LIST && b.kind == DATUM_LIST)
-        return list_less(in, a, b, less);
     if (a.kind == DATUM_STRING && b.kind == DATUM_STRING)
         *less = strcmp(a.string, b.string) < 0 ? TRUTH_YES : TRUTH_NO;
     else if (!datum_is_number(a) || !datum_is_number(b))
@@ -158,7 +146,7 @@ static Truth negation(Truth truth) {
 }
 
 static Status at_most(Interpreter *in, Datum a, Datum b, Truth *truth) {
-    if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT && a.kind != DATUM_LIST) {
+    if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT) {
         TRY(run_less(in, b, a, truth));
         *truth = negation(*truth);
         return STATUS_OK;
