@@ -103,10 +103,21 @@ static void read_outputs(Autodiff *job) {
     }
 }
 
+static bool removes_sequences(const Rule *rule) {
+    const Op *root = rule->cases[0].roots[0].op;
+    return rule->shipped && root && root->id >= OP_SEQUENCE_EMPTY &&
+           root->id <= OP_CONCAT_FROM_SEQUENCE;
+}
+
 static Status fold_constants(Autodiff *job) {
     Arena *arena = job->builder.arena;
-    RewriteOptions options = {
-        .matcher = matcher_new(arena, NULL, 0), .simplify = true, .for_file = true};
+    RuleVec rules = {0};
+    for (int i = 0; i < job->training->rules.count; i++)
+        if (removes_sequences(job->training->rules.items[i]))
+            PUSH(arena, rules, job->training->rules.items[i]);
+    RewriteOptions options = {.matcher = matcher_new(arena, rules.items, rules.count),
+                              .simplify = true,
+                              .for_file = true};
     RewriteResult result =
         rewrite_model(job->model, &options, &(Journal){.arena = arena}, job->builder.error);
     return result == REWRITE_DONE ? STATUS_OK : STATUS_INVALID;

@@ -1,6 +1,7 @@
 // Adding a backward graph to a model.
 #pragma once
 
+#include "language/rule.h"
 #include "ops/build.h"
 
 // New outputs are named after their weights, behind these.
@@ -14,6 +15,8 @@ typedef struct Training {
     const char *const *weights;
     int weight_count;
     double learning_rate; // If above 0, each weight after one step of SGD is an output too.
+    // The shipped ones among these that take sequences apart run first, as those have no gradient.
+    RuleVec rules;
 } Training;
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares

@@ -85,6 +85,8 @@ static Slope quotient(Forward *forward, int64_t element, double step) {
             return (Slope){0};
         double weight = tensor_float(forward->g.value, i);
         double rise = tensor_float(y.value, i) - tensor_float(forward->y_here.value, i);
+        if (rise == 0) // Its rounding, times a large weight, would hide a kink in another element.
+            continue;
         change += weight * rise;
         error += fabs(weight) * (fmin(shadow_radius(y, i) + shadow_radius(forward->y_here, i),
                                       fabs(tensor_float(y.value, i)) * 0x1p-44 + 0x1p-60) +
