@@ -12,6 +12,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
+.PHONY: sanitize setup-tools
 .PHONY: all setup demo compare install uninstall deb test lint format clean
 
 all: $(PROGRAM) rules.db
@@ -101,6 +102,10 @@ ops-page: $(PROGRAM) $(CONFORMANCE)
 	$(BUILD)/tests/conformance/ops_page docs/ops.md $(BUILD)/node_tests.log >$(BUILD)/ops.md
 	cp $(BUILD)/ops.md docs/ops.md
 
+sanitize:
+	$(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
+	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test
+
 # ---- Comparisons with other tools
 
 VENV ?= $(BUILD)/venv
@@ -166,7 +171,10 @@ deb: $(PROGRAM)
 PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libopenblas-dev \
     libcmocka-dev libonnx-testdata python3-venv
 
-setup:
+# What linting and fuzzing need besides.
+setup-tools: PACKAGES = clang clang-format clang-tidy libclang-rt-dev git
+
+setup setup-tools:
 	@if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then \
 	    echo "This is not Debian. Install what it calls: $(PACKAGES)"; exit 0; \
 	fi; \
@@ -189,7 +197,9 @@ C_FILES = $(sort $(shell find engine backend tests -name '*.[ch]'))
 format:
 	clang-format -i $(C_FILES)
 
-lint: $(PARSERS)
+lint: $(PARSERS) $(VENV)/bin/python
+	$(VENV)/bin/ruff check --quiet --no-cache tests
+	$(VENV)/bin/mypy --config-file .mypy.ini
 	clang-format --dry-run -Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | \
 	    xargs -P $$(nproc) -I{} clang-tidy --quiet {} -- $(BASE_FLAGS)
