@@ -60,10 +60,7 @@ $(BUILD)/embed_rules: $(BUILD)/engine/command/embed_rules.o $(ENGINE)
 $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)
 	$(BUILD)/embed_rules rules $@
 
-# Weak references pull nothing out of an archive, so the checker's objects are named.
-CHECKER := $(if $(shell grep -rls '^Status check_rules' engine/checker --include='*.c'), \
-    $(filter $(BUILD)/engine/checker/%,$(OBJECTS)))
-$(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(CHECKER) $(ENGINE)
+$(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # The database also holds the history of runs, so it is brought up to date and never made anew.

@@ -30,12 +30,11 @@ typedef struct CheckResult {
 
 // Zeroed options are the defaults.
 typedef struct CheckOptions {
-    int jobs;               // Threads; 0 means one for each processor.
-    int shard, shard_count; // For the caller, who picks the rules: part `shard`, from 1.
-    int effort;             // Multiplies the search's budget; 0 means 1.
-    bool no_search;         // Leaves everything to the prover, whose models are still replayed.
-    bool no_proof;          // The best verdict is then `tested`.
-    bool terse;             // A counterexample is not shrunk, and gets no hint.
+    int jobs;       // Threads; 0 means one for each processor.
+    int effort;     // Multiplies the search's budget; 0 means 1.
+    bool no_search; // Leaves everything to the prover, whose models are still replayed.
+    bool no_proof;  // The best verdict is then `tested`.
+    bool terse;     // A counterexample is not shrunk, and gets no hint.
     const char *counterexamples; // A folder for the files of refuted rules; may be NULL.
     // Called after each rule, never by two threads at once; may be NULL.
     void (*progress)(void *context, const CheckResult *result, int done, int total);

@@ -12,7 +12,6 @@ static void show_progress(void *session, const CheckResult *result, int done, in
 Exit gate_check(Session *session, const Library *library, const RuleVec *rules,
                 CheckReport *report) {
     CheckOptions options = session->options.check;
-    options.shard = options.shard_count = 0; // The caller has chosen.
     options.progress = show_progress;
     options.context = session;
     CheckReport part = {0};

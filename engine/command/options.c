@@ -144,9 +144,7 @@ static Status parse_shard(const Argument *argument) {
     if (!scan_number(&cursor, INT_MAX, &shard) || *cursor++ != '/' ||
         !scan_number(&cursor, INT_MAX, &count) || *cursor || shard < 1 || shard > count)
         return refuse_value(argument, "I/N, with I from 1 to N");
-    CheckOptions *check = argument->field;
-    check->shard = (int)shard;
-    check->shard_count = (int)count;
+    *(Shard *)argument->field = (Shard){(int)shard - 1, (int)count};
     return STATUS_OK;
 }
 
@@ -250,7 +248,7 @@ static const OptionSpec OPTIONS[] = {
     {"--counterexamples", "DIR", parse_string, FIELD(check.counterexamples), IN(CHECK),
      "write models that replay refutations"},
     {"-j", "N", parse_positive, FIELD(check.jobs), IN(CHECK) | REWRITING, NULL, "--jobs"},
-    {"--shard", "I/N", parse_shard, FIELD(check), IN(CHECK)},
+    {"--shard", "I/N", parse_shard, FIELD(shard), IN(CHECK)},
     {"--effort", "N", parse_positive, FIELD(check.effort), IN(CHECK),
      "threads; a part; a longer search"},
     {"--db", "PATH", parse_string, FIELD(database), ANY_MODE},
@@ -431,7 +429,8 @@ static Status parse_words(Parser *parser) {
 
 bool options_parse(Arena *arena, int count, char *const *words, Options *options,
                    Diagnostics *diagnostics) {
-    *options = (Options){.level = LEVEL_UNSTATED, .tolerance = -1, .required = VERDICT_TESTED};
+    *options = (Options){
+        .level = LEVEL_UNSTATED, .tolerance = -1, .shard.count = 1, .required = VERDICT_TESTED};
     Error error;
     Parser parser = {.arena = arena, words, words + count, options, .error = &error};
     if (parse_words(&parser) == STATUS_OK)

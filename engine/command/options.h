@@ -6,17 +6,6 @@
 #include "checker/check.h"
 #include "onnx/onnx.h"
 
-// The program links without the checker, and then refuses to check.
-#pragma weak check_rules
-#pragma weak check_rule_set
-#pragma weak check_count_failures
-#pragma weak check_add_result
-#pragma weak check_add_text
-#pragma weak check_add_json
-#pragma weak check_add_junit
-#pragma weak verdict_name
-#pragma weak verdict_named
-
 #define REWRITE_VERSION "0.1.0"
 #define PROGRAM_NAME "rewrite"
 
@@ -42,6 +31,10 @@ typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_JUNIT } Format;
 
 typedef PathList Words;
 typedef VEC(InputShape) InputShapeVec;
+
+typedef struct Shard {
+    int index, count; // The index is from 0.
+} Shard;
 
 typedef struct Options {
     Mode mode;
@@ -75,6 +68,7 @@ typedef struct Options {
     const char *partials;
 
     CheckOptions check;
+    Shard shard;
     Verdict required;
 } Options;
 

@@ -82,14 +82,14 @@ static Exit select_rules(Session *session, GroupVec *groups) {
         for (int k = 0; k < groups->items[i].rules.count; k++)
             PUSH(session->arena, all, groups->items[i].rules.items[k]);
     PROCEED(selection_check_names(session, &all));
-    const CheckOptions *check = &session->options.check;
+    Shard shard = session->options.shard;
     int selected = 0;
     for (int i = 0; i < groups->count; i++) {
         RuleVec *rules = &groups->items[i].rules;
         RuleVec chosen = selection_filter(session->arena, &session->options, rules);
         *rules = (RuleVec){0};
         for (int k = 0; k < chosen.count; k++, selected++)
-            if (!check->shard_count || selected % check->shard_count == check->shard - 1)
+            if (selected % shard.count == shard.index)
                 PUSH(session->arena, *rules, chosen.items[k]);
     }
     if (!selected)
