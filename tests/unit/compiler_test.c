@@ -84,6 +84,7 @@ TEST(valid_items_are_accepted) {
         "rule r { Erf(x * (1 / sqrt(2))) * sqrt(2 / pi) + -inf as out => x }",
         "rule r { Transpose(x, perm=[i for i in reversed(range(3))]) => x }",
         "rule r { Where(true, a, _) => a }",
+        "rule r { Reshape(x, [1, -1]) => x }",
         "rule r { [Neg(x) as n, Abs(y), x + y] => [n, *out[1:]] }",
         "rule r { Concat(*Split(x, **_) as parts, **_) => parts[0] }",
         "rule r for F in both() + [Exp] { F(x) => apply(F, x) } def both() { => [Neg, Abs] }"

@@ -62,6 +62,8 @@ TEST(syntax) {
         {WHERE("rank(x) = 2"), "equality is '=='"},
         {WHERE("0 < rank(x) < 3"), "comparisons do not chain"},
         {WHERE("1 == 1 not in [1]"), "comparisons do not chain"},
+        {WHERE("true, false"), "join conditions with 'and'"},
+        {"rule a-b { Neg(x) => x }", "a name has only letters"},
         {WHERE("true && false"), "write 'and'"},
         {WHERE("!const(x)"), "write 'not'"},
         {WHERE("x.shape == []"), "write shape(x)"},
@@ -126,6 +128,7 @@ TEST(kinds) {
         {WHERE("range() == []"), "range takes 1 to 3 arguments, not 0"},
         {WHERE("max(x, 1) == 1"), "must be a number, but this is a tensor"},
         {WHERE("min(1) == 1"), "must be a list of numbers"},
+        {GIVES("sqrt(x)"), "ops such as Sqrt"},
         {GIVES("x[0]"), "what is indexed must be a list, but this is a tensor"},
         {GIVES("x % 2"), "use Mod(a, b)"},
         {GIVES("-p"), "what is negated must be"},
@@ -259,6 +262,25 @@ TEST(definitions) {
     check_cases(cases, COUNT_OF(cases));
 }
 
+TEST(a_variable_that_looks_like_a_constant_is_doubted) {
+    static const Case cases[] = {
+        {MATCHES("ReduceSum(x, keepdims=False)"), "did you mean false?"},
+        {MATCHES("Cast(x, to=float)"), "did you mean float32?"},
+        {MATCHES("Cast(x, to=flaot16)"), "did you mean float16?"},
+        {MATCHES("Pad(x, pads=_, mode=edge)"), "did you mean \"edge\"?"},
+        {MATCHES("x * Inf"), "'Inf' is a variable, which matches anything; did you mean inf?"},
+        {MATCHES("Max(x, in2, input2, pool, half, float_x)"), NULL},
+    };
+    Arena arena = {0};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Compiled result = compile_text(library_new(&arena), cases[i].text);
+        require(result.sound && result.warnings == (cases[i].message != NULL));
+        if (cases[i].message)
+            assert_contains(result.messages, cases[i].message);
+    }
+    arena_free(&arena);
+}
+
 TEST(one_run_reports_every_item) {
     Arena arena = {0};
     Compiled result = compile_text(library_new(&arena), "rule a { Neg(x => x }\n"
@@ -312,11 +334,16 @@ TEST(limits) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(syntax),      cmocka_unit_test(names),
-        cmocka_unit_test(kinds),       cmocka_unit_test(calls),
-        cmocka_unit_test(patterns),    cmocka_unit_test(flags),
-        cmocka_unit_test(definitions), cmocka_unit_test(one_run_reports_every_item),
+        cmocka_unit_test(syntax),
+        cmocka_unit_test(names),
+        cmocka_unit_test(kinds),
+        cmocka_unit_test(calls),
+        cmocka_unit_test(patterns),
+        cmocka_unit_test(flags),
+        cmocka_unit_test(definitions),
+        cmocka_unit_test(one_run_reports_every_item),
         cmocka_unit_test(limits),
+        cmocka_unit_test(a_variable_that_looks_like_a_constant_is_doubted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

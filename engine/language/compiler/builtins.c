@@ -85,6 +85,9 @@ static void check_grad(Compiler *compiler, const Syntax *call, const Expr *x) {
 
 static Typed builtin_node(Compiler *compiler, Builtin builtin, Span span, Kinds first, int count,
                           const Expr *args) {
+    // An error in the arguments would only be repeated where the result is used.
+    if (compiler->failed)
+        return compiler_give_up(compiler);
     Typed result =
         compiler_node(compiler, EXPR_BUILTIN, span, result_kinds(builtin, first), count, args);
     result.expr.builtin = builtin;

@@ -184,6 +184,8 @@ Typed compile_literal(Compiler *compiler, const Syntax *syntax, bool negated);
 Typed compile_name(Compiler *compiler, const Syntax *syntax);
 // Whether it is `pi`, `true`, a dtype or the like.
 bool is_constant_name(const char *name);
+// The constant that a name such as `True` or `float` is likely a slip for; else NULL.
+const char *constant_meant_by(const char *name);
 
 // ---- calls.c
 

@@ -9,7 +9,9 @@ static const char *hint_for_mismatch(Kinds got, Want want) {
     if (is_condition && got & KIND_LIST)
         return "; use all(...), any(...) or len(...)";
     if (got == KIND_TENSOR)
-        return want.kinds & KINDS_NUMBER ? "; values(t)[0] reads a constant" : "";
+        return want.kinds & KINDS_NUMBER ? "; values(t)[0] reads a constant, and ops such as Sqrt "
+                                           "and Max compute with tensors"
+                                         : "";
     if (got & KIND_LIST && kinds_fit(kinds_elements(got), want.kinds) && kinds_elements(got))
         return want.kinds & KIND_TENSOR && got & KINDS_LIST(KIND_TENSOR) & ~(Kinds)KIND_LIST
                    ? "; pick one with [i], or spread operands with *"

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "language/compiler/compiler.h"
 
@@ -96,11 +97,30 @@ static Typed compile_constant_name(Compiler *compiler, const char *name, Span sp
     return result;
 }
 
-static const char *hint_for_name(Compiler *compiler, const char *name) {
+static void offer_dtypes(Suggestion *suggestion) {
+    for (int dtype = 0; dtype < DTYPE_LIMIT; dtype++)
+        if (dtype_in((DType)dtype, DTYPES_ALL))
+            suggestion_offer(suggestion, dtype_name((DType)dtype));
+}
+
+const char *constant_meant_by(const char *name) {
     static const char *const foreign[][2] = {
-        {"float", "float32"}, {"double", "float64"}, {"half", "float16"},
-        {"int", "int64"},     {"ints", "integers"},  {"infinity", "inf"},
+        {"float", "float32"}, {"double", "float64"}, {"fp16", "float16"},
+        {"fp32", "float32"},  {"int", "int64"},      {"infinity", "inf"},
     };
+    for (int i = 0; i < COUNT_OF(foreign); i++)
+        if (strcasecmp(name, foreign[i][0]) == 0)
+            return foreign[i][1];
+    for (int i = 0; i < COUNT_OF(constants); i++)
+        if (strcasecmp(name, constants[i].name) == 0)
+            return constants[i].name;
+    // A dtype's digits set it apart from any likely variable, so it may be misspelt too.
+    Suggestion suggestion = {.word = name};
+    offer_dtypes(&suggestion);
+    return strlen(name) >= 4 && strpbrk(name, "2468") ? suggestion.best : NULL;
+}
+
+static const char *hint_for_name(Compiler *compiler, const char *name) {
     if (string_equal(name, "out") && compiler->inside->item->kind == ITEM_DEF)
         return "; a def sees only its parameters";
     if (string_equal(name, "None"))
@@ -110,14 +130,11 @@ static const char *hint_for_name(Compiler *compiler, const char *name) {
         suggestion_offer(&suggestion, binding->name);
     for (int i = 0; i < COUNT_OF(constants); i++)
         suggestion_offer(&suggestion, constants[i].name);
-    for (int dtype = 0; dtype < DTYPE_LIMIT; dtype++)
-        if (dtype_in((DType)dtype, DTYPES_ALL))
-            suggestion_offer(&suggestion, dtype_name((DType)dtype));
+    offer_dtypes(&suggestion);
     if (name[0] >= 'A' && name[0] <= 'Z')
         unit_offer_ops(compiler, &suggestion);
-    for (int i = 0; i < COUNT_OF(foreign); i++)
-        if (string_equal(name, foreign[i][0]))
-            suggestion.best = foreign[i][1];
+    if (constant_meant_by(name))
+        suggestion.best = constant_meant_by(name);
     if (!suggestion.best && compiler->constant)
         return arena_format(compiler->arena, "; %s cannot read variables", compiler->constant);
     return compiler_suggest(compiler, &suggestion);

@@ -38,6 +38,18 @@ static int bind(Compiler *compiler, const Syntax *syntax, Typed value) {
                          met ? compiler_give_up(compiler) : value);
 }
 
+// `keepdims=False` and `mode=edge` are variables, which match anything: seldom what was meant.
+static void doubt_variable(Compiler *compiler, const Syntax *variable, const ParamSpec *spec) {
+    const char *name = variable->name, *meant = constant_meant_by(name);
+    for (const char *const *choice = spec ? spec->choices : NULL; choice && *choice; choice++)
+        if (string_equal(name, *choice))
+            meant = arena_format(compiler->arena, "\"%s\"", name);
+    if (meant)
+        report_warning_at(
+            compiler->unit->diagnostics, compiler->entry->file->source, variable->span,
+            "'%s' is a variable, which matches anything; did you mean %s?", name, meant);
+}
+
 // After an error, so that the clauses can still read the names that the pattern meant to bind.
 static Pattern salvage(Compiler *compiler, const Syntax *syntax) {
     for (int i = 0; i < syntax->args.count; i++)
@@ -121,14 +133,15 @@ static void add_param(PatternCompiler *patterns, CallPattern *call, const Syntax
         return;
     }
     ParamPattern *param = &call->params[index];
-    if (argument->kind != EXPR_KEYWORD) {
+    if (argument->kind != EXPR_KEYWORD && argument->kind != EXPR_LIST) {
         Pattern tensor = compile_operand(patterns, argument);
         param->kind = PARAM_PATTERN_TENSOR;
         param->tensor = COPY_ARRAY(compiler->arena, Pattern, &tensor, 1);
         return;
     }
-    const Syntax *value = argument->args.items[0];
+    const Syntax *value = argument->kind == EXPR_LIST ? argument : argument->args.items[0];
     if (value->kind == EXPR_VARIABLE && !is_constant_name(value->name)) {
+        doubt_variable(compiler, value, &op->params[index]);
         param->kind = PARAM_PATTERN_BIND;
         param->slot =
             bind(compiler, value, (Typed){.kinds = kinds_of_param(op->params[index].kind)});
@@ -292,6 +305,7 @@ static Pattern dispatch(PatternCompiler *patterns, const Syntax *syntax) {
     }
     switch (syntax->kind) {
     case EXPR_VARIABLE:
+        doubt_variable(compiler, syntax, NULL);
         return with_name(compiler, new_pattern(compiler, PATTERN_ANY, syntax->span), syntax,
                          KIND_TENSOR);
     case SYNTAX_AS:

@@ -142,6 +142,10 @@ static const char *hint_for_place(const Stop *stop) {
         return "comparisons do not chain: join them with 'and'";
     if (kind == TOKEN_COMMA && would_accept(stop, TOKEN_CLOSE_PAREN))
         return follows(stop, TOKEN_FOR) ? NULL : "there are no tuples: a list is [a, b]";
+    if (kind == TOKEN_COMMA && follows(stop, TOKEN_WHERE) && would_accept(stop, TOKEN_WHERE))
+        return "join conditions with 'and'";
+    if (kind == TOKEN_MINUS && stop->at == 2)
+        return "a name has only letters, digits and '_'";
     if (kind == TOKEN_FOR && would_accept(stop, TOKEN_IF))
         return "a comprehension is [e for v in xs if c], with one 'for'";
     if (kind == TOKEN_OPEN_BRACKET && stop->at == 1)
