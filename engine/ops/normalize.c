@@ -295,14 +295,16 @@ static Status normalize_named_window(Builder *builder, Node *node, Type x) {
 }
 
 static Status normalize_named_axis(Builder *builder, const Node *node, Attr *axis, int rank) {
+    // An edited copy of a library op has primes after its name, and must behave as the original.
+    const char *name = arena_string(builder->arena, node->op->name, strcspn(node->op->name, "'"));
     // Compress's default, which stands for no axis.
-    if (axis->integer == INT64_MAX && string_equal(node->op->name, "Compress"))
+    if (axis->integer == INT64_MAX && string_equal(name, "Compress"))
         return STATUS_OK;
     // OneHot's axis is one of its result.
-    if (rank != RANK_UNKNOWN && string_equal(node->op->name, "OneHot"))
+    if (rank != RANK_UNKNOWN && string_equal(name, "OneHot"))
         rank++;
     // The ops that quantise ignore their axis when they have a single scale.
-    bool may_be_unused = string_ends_with(node->op->name, "uantizeLinear");
+    bool may_be_unused = string_ends_with(name, "uantizeLinear");
     if (may_be_unused && rank != RANK_UNKNOWN && (axis->integer < -rank || axis->integer >= rank))
         return STATUS_OK;
     return normalize_axis(builder, axis, rank);

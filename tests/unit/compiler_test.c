@@ -87,8 +87,8 @@ TEST(valid_items_are_accepted) {
         "rule r { Reshape(x, [1, -1]) => x }",
         "rule r { [Neg(x) as n, Abs(y), x + y] => [n, *out[1:]] }",
         "rule r { Concat(*Split(x, **_) as parts, **_) => parts[0] }",
-        "rule r for F in both() + [Exp] { F(x) => apply(F, x) } def both() { => [Neg, Abs] }"
-        "def apply(G, t) { let H = G => H(t) }",
+        "rule r for F in both() + [Exp] { F(x) => x } def both() { => [Neg, Abs] }",
+        "rule r { Neg(x) => apply(Neg, x) } def apply(G, t) { let H = G => H(t) }",
         "rule r for F in [Neg, Transpose] { F(x, **_) => F(x, perm=[0]) if F == Transpose else x }",
         "def again(t, attrs) { => Concat(t, **attrs) } rule r { Concat(x, **a) => again(x, a) }",
         "op G(g, x) { => slope(Exp(x), x, g) } def slope(y, x, g) { => grad(y, x, g) }",

@@ -119,8 +119,8 @@ static Typed compile_conditional(Compiler *compiler, const Syntax *syntax, Want 
 static bool uses_as_list(const Syntax *syntax, const char *name) {
     bool takes_list = syntax->kind == EXPR_INDEX || syntax->kind == EXPR_SLICE ||
                       syntax->kind == EXPR_SPREAD || syntax->kind == EXPR_COMPREHENSION;
-    const Syntax *first = takes_list ? syntax->args.items[0] : NULL;
-    if (first && first->kind == EXPR_VARIABLE && string_equal(first->name, name))
+    if (takes_list && syntax->args.items[0]->kind == EXPR_VARIABLE &&
+        string_equal(syntax->args.items[0]->name, name))
         return true;
     for (int i = 0; i < syntax->args.count; i++)
         if (uses_as_list(syntax->args.items[i], name))
