@@ -60,7 +60,7 @@ static Status lower_model_node(Lowering *lowering, const Node *node) {
                     MAX_STEPS);
     Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, node->input_count);
     Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, node->output_count);
-    Application op = {node, inputs, outputs};
+    Application op = {node, inputs, outputs, false};
     TRY(find_bindings(lowering, node, inputs));
     TRY(lower_node(lowering, &op));
     if (!node->variant)

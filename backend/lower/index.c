@@ -90,8 +90,8 @@ static int64_t lookup_cost(const Target *target, const Lookup *lookup, const Gri
                     picks * lookup->coordinates * dtype_size(lookup->index_dtype);
     int64_t cost = bytes + index_cycles(picks * lookup->coordinates, picks, row_bytes);
     if (!lookup->scatters && block[ROWS] < grid->extent[ROWS])
-        cost += target->sync_cycles + COMPUTE_SET_CYCLES + scalar_loop_cycles(1, 10) +
-                picks * row_bytes / 2;
+        cost += target->sync_cycles + COMPUTE_SET_CYCLES +
+                picks * row_bytes / target->exchange_bytes + add_partials_cycles(picks * row_bytes);
     return cost;
 }
 
@@ -217,10 +217,14 @@ static View *look_up(Lowering *lowering, const Application *op) {
         grid_variable(lowering, dtype, &results, node_label(lowering->node), &result.view);
     superstep_add(lowering, &superstep);
     if (results.extent[ROWS] > 1)
-        result.view = lower_reduction(lowering, result.view,
-                                      (Reduction){OP_BITWISE_OR, false, dtype,
-                                                  results.extent[BATCHES], results.extent[ROWS],
-                                                  results.extent[PICKS] * results.extent[COLUMNS]});
+        result.view =
+            lower_reduction(lowering, result.view,
+                            (Reduction){.combine = OP_BITWISE_OR,
+                                        .of_partials = true,
+                                        .result = dtype,
+                                        .outer = results.extent[BATCHES],
+                                        .reduced = results.extent[ROWS],
+                                        .inner = results.extent[PICKS] * results.extent[COLUMNS]});
     return axis_restored(lowering, result, operands.axis);
 }
 

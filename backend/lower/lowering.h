@@ -157,6 +157,7 @@ typedef struct Application {
     const Node *node;
     Binding *const *inputs;
     Binding **outputs; // To be set.
+    bool narrowed;     // Its float32 result will only be rounded to float16, so it may be already.
 } Application;
 
 typedef Status OpLowering(Lowering *lowering, const Application *op);
@@ -176,8 +177,9 @@ OpLowering lower_along_axis, lower_non_zero, lower_random;
 OpLowering lower_if, lower_loop, lower_scan, lower_sequence;
 
 typedef struct Reduction {
-    OpCode combine; // OP_ADD, OP_MUL, OP_MAX, OP_MIN or OP_BITWISE_OR.
-    bool squares;   // Each element first.
+    OpCode combine;   // OP_ADD, OP_MUL, OP_MAX, OP_MIN or OP_BITWISE_OR.
+    bool squares;     // Each element first.
+    bool of_partials; // That a grid of tiles has just made, which a simpler kernel can take.
     DType result;
     int64_t outer, reduced, inner;
 } Reduction;

@@ -327,6 +327,8 @@ Status lower_elementwise(Lowering *lowering, const Application *op) {
     bool scales = node->op->id == OP_MUL && lowering->expansions > 0;
     if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
         result = expr.operands[is_one(expr.operands[0])];
+    else if (node->op->id == OP_CHANGE_PRECISION && expr_unwidened(result)->dtype == type.dtype)
+        result = expr_unwidened(result);
     else if (!variadic)
         result = expr_apply(lowering, expr);
     bind_output(lowering, op, 0, result);

@@ -113,8 +113,9 @@ static void price(const Target *target, Plan *plan) {
                              product_cycles(target, problem->dtype, problem->partials,
                                             block[GROUPS], block[M], plan->pass, block[N]));
     // Results that are not reduced stay where they are, and whatever follows works on them there.
-    plan->cycles += cut ? target->sync_cycles + COMPUTE_SET_CYCLES + scalar_loop_cycles(1, 10) +
-                              partial_bytes / target->exchange_bytes + partial_bytes / VECTOR_BYTES
+    plan->cycles += cut ? target->sync_cycles + COMPUTE_SET_CYCLES +
+                              partial_bytes / target->exchange_bytes +
+                              add_partials_cycles(partial_bytes)
                         : results / 2;
 }
 
@@ -225,7 +226,12 @@ View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
     add_passes(lowering, plan, a, b, partials);
     if (cuts == 1)
         return expr_view(lowering, expr_rounded(lowering, expr_of(lowering, sums), matmul.result));
-    Reduction reduction = {OP_ADD, false, matmul.result, 1, cuts, sums->count / cuts};
+    Reduction reduction = {.combine = OP_ADD,
+                           .of_partials = true,
+                           .result = matmul.result,
+                           .outer = 1,
+                           .reduced = cuts,
+                           .inner = sums->count / cuts};
     sums = lower_reduction(lowering, view_of_variable(lowering->arena, partials), reduction);
     return view_unblocked(lowering->arena, sums, 3, &blocks.extent[GROUPS], &blocks.block[GROUPS]);
 }

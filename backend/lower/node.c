@@ -56,6 +56,15 @@ static Binding *draft_binding(Lowering *lowering, Table *bindings, const Value *
     return *slot;
 }
 
+// Whether all that follows draft `n` is rounding its result to float16.
+static bool is_narrowed(NodeVec drafts, int n, ValueList results) {
+    const Node *last = drafts.items[drafts.count - 1];
+    return results.count == 1 && n == drafts.count - 2 && last->op->id == OP_CHANGE_PRECISION &&
+           last->inputs[0]->producer == drafts.items[n] &&
+           last->inputs[0]->type.dtype == DTYPE_FLOAT32 &&
+           last->outputs[0]->type.dtype == DTYPE_FLOAT16;
+}
+
 static Status lower_drafts(Lowering *lowering, const Application *op, ValueList results) {
     Table bindings = {.arena = lowering->arena};
     for (int i = 0; i < op->node->operand_count; i++)
@@ -68,7 +77,8 @@ static Status lower_drafts(Lowering *lowering, const Application *op, ValueList 
         Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, draft->output_count);
         for (int i = 0; i < draft->input_count; i++)
             inputs[i] = draft_binding(lowering, &bindings, draft->inputs[i]);
-        TRY(lower_node(lowering, &(Application){draft, inputs, outputs}));
+        TRY(lower_node(lowering,
+                       &(Application){draft, inputs, outputs, is_narrowed(drafts, n, results)}));
         for (int i = 0; i < draft->output_count; i++)
             *pointer_slot(&bindings, draft->outputs[i]) = outputs[i];
     }
@@ -95,7 +105,7 @@ static Status lower_by_definition(Lowering *lowering, const Application *op) {
     for (int i = 0; i < node->output_count; i++)
         TRY(lowering_check_dtype(lowering, results.items[i]->type.dtype));
     lowering->expansions++;
-    status = lower_drafts(lowering, &(Application){node, op->inputs, op->outputs}, results);
+    status = lower_drafts(lowering, &(Application){node, op->inputs, op->outputs, false}, results);
     lowering->expansions--;
     return status;
 }
@@ -239,7 +249,7 @@ static Status check_types(Lowering *lowering, const Node *node) {
 static Status lower_primitive(Lowering *lowering, const Application *given) {
     Node *node;
     TRY(specialize(lowering, given, false, &node));
-    Application op = {node, given->inputs, given->outputs};
+    Application op = {node, given->inputs, given->outputs, given->narrowed};
     OpLowering *lower = choose_lowering(lowering, &op);
     if (lower != lower_by_evaluating)
         TRY(check_types(lowering, node));

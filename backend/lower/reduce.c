@@ -14,15 +14,22 @@ enum { MAX_STAGES = 3 };
 
 typedef struct Stage {
     Grid grid;
+    bool of_partials;
     DType from, partial, to;
     ElementwiseLoop *widen, *square, *combine, *narrow; // Each but `combine` may be NULL.
 } Stage;
+
+static int64_t block_cycles(DType dtype, bool of_partials, const int64_t *size) {
+    if (of_partials && size[INNER] > 1)
+        return add_partials_cycles(size[OUTER] * size[REDUCED] * size[INNER] * dtype_size(dtype));
+    return reduce_cycles(dtype, size[OUTER], size[REDUCED], size[INNER]);
+}
 
 static int64_t stage_vertex_cycles(const Vertex *vertex) {
     const Stage *stage = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&stage->grid, vertex->index, start, size);
-    return reduce_cycles(stage->from, size[OUTER], size[REDUCED], size[INNER]);
+    return block_cycles(stage->from, stage->of_partials, size);
 }
 
 // Combines the rows in pairs, which keeps a float sum accurate, and leaves the result in the first
@@ -95,7 +102,7 @@ static int64_t plan_stages(const Target *target, DType dtype, DType partial, Red
         const int64_t *block = grid.block;
         int64_t bytes = block[OUTER] * block[REDUCED] * block[INNER] * dtype_size(dtype);
         int64_t cycles = target->sync_cycles + bytes / target->exchange_bytes + COMPUTE_SET_CYCLES +
-                         reduce_cycles(dtype, block[OUTER], block[REDUCED], block[INNER]);
+                         block_cycles(dtype, reduction.of_partials, block);
         Reduction rest = reduction;
         rest.reduced = grid_splits(&grid, REDUCED);
         if (rest.reduced > 1 && cycles < best)
@@ -145,6 +152,7 @@ View *lower_reduction(Lowering *lowering, View *x, Reduction reduction) {
         plan_stages(lowering->target, x->dtype, partial, reduction, stages, &stage->grid);
         Grid results = grid_partials(&stage->grid, REDUCED);
         bool last = results.extent[REDUCED] == 1;
+        stage->of_partials = reduction.of_partials;
         stage->from = x->dtype;
         stage->partial = partial;
         stage->to = last ? reduction.result : partial;
@@ -198,7 +206,7 @@ Status lower_reduce(Lowering *lowering, const Application *op) {
     static const OpCode combiners[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN};
     const Binding *input = op->inputs[0];
     Reduction reduction = {.combine = combiners[op->node->op->id - OP_REDUCE_SUM],
-                           .result = input->dtype};
+                           .result = op->narrowed ? DTYPE_FLOAT16 : input->dtype};
     Attr axes = op->node->params[REDUCE_AXES];
     if (axes.count == 0) {
         bind_output(lowering, op, 0, input->elements);
@@ -209,6 +217,7 @@ Status lower_reduce(Lowering *lowering, const Application *op) {
     View *source = expr_view(lowering, root ? root : expr_unwidened(input->elements));
     View *x = gather_axes(lowering, (Array){source, input->rank, input->dims},
                           axis_set(axes.count, axes.ints), &reduction);
-    bind_output(lowering, op, 0, expr_of(lowering, lower_reduction(lowering, x, reduction)));
+    Expr *result = expr_of(lowering, lower_reduction(lowering, x, reduction));
+    bind_output(lowering, op, 0, expr_rounded(lowering, result, input->dtype));
     return STATUS_OK;
 }

@@ -15,7 +15,7 @@ static Status apply(Lowering *lowering, OpCode code, const Attr *params, int cou
     *node = (Node){.op = op, .operand_count = count, .input_count = count, .output_count = 1};
     node->params = COPY_ARRAY(lowering->arena, Attr, params, op->param_count);
     operands = COPY_ARRAY(lowering->arena, Binding *, operands, count);
-    return lower_node(lowering, &(Application){node, operands, result});
+    return lower_node(lowering, &(Application){node, operands, result, false});
 }
 
 Status binding_take(Lowering *lowering, Binding *x, int64_t axis, int64_t start, int64_t count,

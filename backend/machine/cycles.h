@@ -42,6 +42,8 @@ int64_t product_cycles(const Target *target, DType dtype, DType partials, int64_
                        int64_t k, int64_t n);
 // Of reducing the middle axis of [outer, reduced, inner].
 int64_t reduce_cycles(DType dtype, int64_t outer, int64_t reduced, int64_t inner);
+// Of adding up the partials of a product, whose kernel streams through them.
+int64_t add_partials_cycles(int64_t bytes);
 // Of looking at `indices` indices, and moving `bytes` for each of `hits` of them.
 int64_t index_cycles(int64_t indices, int64_t hits, int64_t bytes);
 // Of a plain loop that takes some worker cycles for each item.

@@ -51,13 +51,16 @@ static void meter_run(void *context, const Run *run) {
     int64_t distinct = same_part && same_run(run, &home->latest) ? 0
                        : run->stride == 0                        ? 1
                                                                  : run->count;
-    bool follows = meter->previous_home == tile && run->variable == home->latest.variable &&
-                   run->offset == home->latest.offset + home->latest.count;
+    // What a tile has put in order goes to each receiver in one piece.
+    bool strided = run->stride != 0 && run->stride != 1;
+    bool follows = strided
+                       ? same_part
+                       : meter->previous_home == tile && run->variable == home->latest.variable &&
+                             run->offset == home->latest.offset + home->latest.count;
     home->latest = *run;
     home->latest_part = meter->part + 1;
     meter->previous_home = tile;
-    if (run->stride != 0 && run->stride != 1)
-        home->strided += distinct;
+    home->strided += strided ? distinct : 0;
     int64_t crossing = tile == meter->tile && !meter->multicast ? 0 : distinct * size;
     home->home_bytes += crossing;
     meter->bytes += crossing;

@@ -112,7 +112,8 @@ typedef struct Run {
     const Variable *variable;
     int part;
     int64_t offset; // Within the part.
-    int64_t stride, count;
+    int64_t stride; // -1 for one element that was cut from a run with gaps.
+    int64_t count;
 } Run;
 
 static inline int run_tile(const Run *run) {

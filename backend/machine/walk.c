@@ -41,7 +41,7 @@ static void walk_variable(const Walker *walker, const Variable *variable, int64_
         const Part *part = &variable->mapping->parts[run.part];
         run.offset = start - part->begin;
         run.count = steps_within(run.offset, step, part->count, count);
-        run.stride = run.count > 1 ? step : 1;
+        run.stride = run.count > 1 || step == 0 || step == 1 ? step : -1;
         walker->visit(walker->context, &run);
         start += run.count * step;
         count -= run.count;
