@@ -147,12 +147,14 @@ static void add_element_flaw(Text *detail, const Subject *subject, const Replay 
     if (subject->rule.cases->list_result)
         text_format(detail, "[%d]", finding->output);
     text_add_position(detail, wanted, finding->element);
-    text_add(detail, finding->overruled ? " should be about " : " was ");
-    if (finding->overruled)
+    bool overruled = finding->overruled &&
+                     !(fabs(tensor_float(wanted, finding->element) - finding->wanted) < 1e-3);
+    text_add(detail, overruled ? " should be about " : " was ");
+    if (overruled)
         text_format(detail, "%.4g", finding->wanted);
     else
         text_add_element(detail, wanted, finding->element);
-    text_add(detail, finding->overruled ? " and is " : " and becomes ");
+    text_add(detail, overruled ? " and is " : " and becomes ");
     text_add_element(detail, got, finding->element);
 }
 

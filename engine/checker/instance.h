@@ -21,7 +21,7 @@ typedef struct Leaf {
 // A call of the pattern.
 typedef struct Site {
     const Pattern *pattern;
-    Node *node;         // In the model.
+    Node *node;         // In the model. Calls that are alike may have the same one.
     const Attr *params; // All known, also where the node takes them from inputs.
     // Bit i: parameter i is a PARAM_FLOAT, PARAM_FLOATS or PARAM_ELEMENT that the pattern leaves
     // open, so its value is only a sample.

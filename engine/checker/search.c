@@ -16,6 +16,8 @@ typedef struct Searcher {
     int pooled;
     int64_t fresh_work, varied_work;
     int64_t attempts;
+    const char *miss; // Why the matcher rejected a graph that passed the generator's tests.
+    int miss_progress;
 } Searcher;
 
 static const Recipe *pick_recipe(Searcher *searcher) {
@@ -63,6 +65,32 @@ static int samples_for(const Plan *plan) {
     return 1;
 }
 
+static void note_miss(void *context, const Miss *miss) {
+    Searcher *searcher = context;
+    Arena *arena = &searcher->subject->arena;
+    if (searcher->miss && miss->progress <= searcher->miss_progress)
+        return;
+    searcher->miss = arena_format(arena, "no graph got past `%s`: %s",
+                                  rule_excerpt(arena, miss->rule, miss->span), miss->reason);
+    searcher->miss_progress = miss->progress;
+}
+
+static bool ignore_match(void *context, const Match *match) {
+    (void)context, (void)match;
+    return true;
+}
+
+static void explain_miss(Searcher *searcher, const Sketch *sketch) {
+    Subject *subject = searcher->subject;
+    ArenaMark mark = arena_mark(&subject->scratch);
+    Instance *instance = instance_new(&subject->scratch, subject->ops, sketch);
+    if (instance)
+        matcher_run(subject->matcher, instance->builder, instance->root,
+                    &(MatchVisitor){ignore_match, note_miss, searcher});
+    instance_free(instance);
+    arena_rewind(&subject->scratch, mark);
+}
+
 static void try_once(Searcher *searcher) {
     Subject *subject = searcher->subject;
     const Search *search = searcher->search;
@@ -77,6 +105,8 @@ static void try_once(Searcher *searcher) {
         judge_sketch(subject, sketch, samples_for(subject->plan), random_bits(&searcher->random));
     *(fresh ? &searcher->fresh_work : &searcher->varied_work) +=
         (subject->effort.work - before.work) / 2;
+    if (subject->effort.matches == 0 && generator_enforced_all(searcher->generator))
+        explain_miss(searcher, sketch);
     if (found) {
         found->recipe = generator_save(searcher->generator, &subject->arena);
         subject->counterexample = found;
@@ -117,9 +147,8 @@ void search_run(Subject *subject, const Search *search) {
     }
     if (!subject->obstacle && effort->matches == 0)
         subject->obstacle =
-            generator_solutions(searcher.generator) > 0
-                ? "the matcher rejected every graph of the pattern's form"
-                : describe_obstacle(subject, generator_obstacle(searcher.generator));
+            searcher.miss ? searcher.miss
+                          : describe_obstacle(subject, generator_obstacle(searcher.generator));
     generator_free(searcher.generator);
     arena_free(&searcher.arena);
 }

@@ -21,6 +21,8 @@ typedef struct OperandSpec {
     int tie;     // Operands with the same number above 0 have the same dtype.
     Arity arity; // Only trailing operands are other than ARITY_ONE.
     bool sequence;
+    // Those of `dtypes` that ONNX does not allow, but definitions need. No pattern matches them.
+    DTypeSet inner_dtypes;
 } OperandSpec;
 
 typedef enum ParamKind {

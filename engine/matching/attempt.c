@@ -143,6 +143,10 @@ static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const 
     if (!has_run(call) && node->operand_count != call->operand_count)
         return attempt_miss(attempt, node, call->span, "it has %d operands, not %d",
                             node->operand_count, call->operand_count);
+    if (node->operand_count > 0 &&
+        dtype_in(node->inputs[0]->type.dtype, node->op->operands->inner_dtypes))
+        return attempt_miss(attempt, node, call->span, "ONNX has no %s of type %s", node->op->name,
+                            dtype_name(node->inputs[0]->type.dtype));
     if (!params_match(attempt, call, node))
         return false;
     PUSH(attempt->builder->arena, attempt->pairings, (Pairing){call, node});

@@ -82,7 +82,9 @@ static bool match_named(Attempt *attempt, const Pattern *call, const Node *node,
 }
 
 static bool default_depends_on_operands(const Op *op, const ParamSpec *spec) {
-    return op->normalize && !spec->required && (spec->fallback.kind == ATTR_NONE || is_axis(spec));
+    bool open = spec->fallback.kind == ATTR_NONE ||
+                (spec->fallback.kind == ATTR_INTS && spec->fallback.count == 0);
+    return op->normalize && !spec->required && (open || is_axis(spec));
 }
 
 static bool has_fixed_default(Builder *builder, const Node *node, int index) {

@@ -72,7 +72,7 @@ struct Generator {
     int step;    // The one that is running.
     int horizon; // See Drawn.
     const Condition *failed;
-    int64_t work, solutions;
+    int64_t work;
     Obstacle obstacle;
 };
 

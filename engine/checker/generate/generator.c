@@ -30,10 +30,6 @@ int64_t generator_work(const Generator *generator) {
     return generator->work;
 }
 
-int64_t generator_solutions(const Generator *generator) {
-    return generator->solutions;
-}
-
 const Obstacle *generator_obstacle(const Generator *generator) {
     return &generator->obstacle;
 }
@@ -155,7 +151,6 @@ bool generator_solve(Generator *generator, int64_t budget) {
         forget(generator, culprit);
         failed = run_from(generator, culprit);
     }
-    generator->solutions += generator_enforced_all(generator);
     return true;
 }
 
@@ -227,7 +222,8 @@ Sketch *generator_sketch(Generator *generator) {
                        .leaf_count = generator->leaves.count,
                        .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
                        .site_count = generator->sites.count,
-                       .veil = generator->mood.veil};
+                       .veil = generator->mood.veil,
+                       .keeps_twins = generator->mood.shared};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);

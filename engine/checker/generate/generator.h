@@ -47,6 +47,4 @@ Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchV
 
 // About one for each step that has been run.
 int64_t generator_work(const Generator *generator);
-// How many times generator_solve has met all the clauses.
-int64_t generator_solutions(const Generator *generator);
 const Obstacle *generator_obstacle(const Generator *generator);

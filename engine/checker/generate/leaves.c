@@ -260,7 +260,7 @@ static DTypeSet wished_dtypes(Generator *generator) {
 
 static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
                              const Siblings *siblings) {
-    DTypeSet allowed = spec->dtypes & wished_dtypes(generator);
+    DTypeSet allowed = spec->dtypes & ~spec->inner_dtypes & wished_dtypes(generator);
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
     DType likely = current_step(generator)->describes ? DTYPE_INT64 : generator->mood.dtype;

@@ -99,7 +99,36 @@ static void add_leaves(Instance *instance) {
     }
 }
 
-static bool add_site(Instance *instance, const SketchSite *site, Site *added) {
+static bool is_root(const Sketch *sketch, int site) {
+    for (int i = 0; i < sketch->out_count; i++)
+        if (sketch->outputs[i].site == site)
+            return true;
+    return false;
+}
+
+static bool same_call(const Node *a, const Node *b) {
+    bool same = a->op == b->op && a->operand_count == b->operand_count;
+    for (int i = 0; same && i < a->operand_count; i++)
+        same = a->inputs[i] == b->inputs[i];
+    for (int i = 0; same && i < a->op->param_count; i++)
+        same = attr_equal(a->params[i], b->params[i]);
+    return same;
+}
+
+// An earlier node that the draft repeats. Roots are distinct, and samples are equal only by chance.
+static Node *find_twin(const Instance *instance, int site, const Node *draft) {
+    const Sketch *sketch = instance->sketch;
+    if (sketch->keeps_twins || sketch->sites[site].sampled || (draft->op->flags & OP_RANDOM))
+        return NULL;
+    for (int i = 0; i < site; i++)
+        if (same_call(instance->sites[i].node, draft) && !sketch->sites[i].sampled &&
+            !(is_root(sketch, i) && is_root(sketch, site)))
+            return instance->sites[i].node;
+    return NULL;
+}
+
+static bool add_site(Instance *instance, int index) {
+    const SketchSite *site = &instance->sketch->sites[index];
     const Op *op = site->pattern->op;
     Attr *params = COPY_ARRAY(instance->builder->arena, Attr, site->params, op->param_count);
     for (int i = 0; i < op->param_count; i++) {
@@ -114,8 +143,9 @@ static bool add_site(Instance *instance, const SketchSite *site, Site *added) {
     Node *draft;
     if (!call.operands || build_node(instance->builder, call, &draft) != STATUS_OK)
         return false;
-    *added = (Site){site->pattern, graph_insert(instance->model->graph, draft, NULL), site->params,
-                    site->sampled};
+    Node *node = find_twin(instance, index, draft);
+    node = node ? node : graph_insert(instance->model->graph, draft, NULL);
+    instance->sites[index] = (Site){site->pattern, node, site->params, site->sampled};
     return true;
 }
 
@@ -175,7 +205,7 @@ Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch) {
     add_leaves(instance);
     bool valid = true;
     for (int i = 0; valid && i < sketch->site_count; i++)
-        valid = add_site(instance, &sketch->sites[i], &instance->sites[i]);
+        valid = add_site(instance, i);
     if (!valid || !add_outputs(instance) || !bind_slots(instance)) {
         instance_free(instance);
         return NULL;

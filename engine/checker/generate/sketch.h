@@ -52,6 +52,7 @@ typedef struct Sketch {
     int out_count, output_count;
     int root; // A site.
     Veil veil;
+    bool keeps_twins; // Otherwise a node that repeats another is that other, as after merging.
 } Sketch;
 
 // A deep copy.

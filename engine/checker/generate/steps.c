@@ -141,6 +141,9 @@ static bool build_site(Generator *generator, Drawn *drawn) {
         build_node(&generator->builder, call, &node) != STATUS_OK ||
         !has_wanted_outputs(generator, planned->pattern, node))
         return false;
+    if (call.operand_count > 0 &&
+        dtype_in(call.operands[0]->type.dtype, op->operands->inner_dtypes))
+        return false;
     Ref *operands = NEW_ARRAY(&generator->drafts, Ref, call.operand_count);
     for (int i = 0; i < call.operand_count; i++)
         operands[i] = ref_of_value(generator, call.operands[i]);

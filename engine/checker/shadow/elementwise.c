@@ -221,6 +221,14 @@ static Ball real_cast(const Sweep *sweep, int64_t element) {
     return (Ball){value, 0, certain ? DOUBT_NONE : DOUBT_UNSURE};
 }
 
+static Ball apply(const Sweep *sweep, Ball a, Ball b) {
+    OpCode code = (OpCode)sweep->node->op->id;
+    bool has_kink = code == OP_ABS || code == OP_MAX || code == OP_MIN ||
+                    (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL);
+    sweep->application->tracer->tied |= has_kink && fabs(a.mid - b.mid) <= a.radius + b.radius;
+    return ball_apply(sweep->node, a, b);
+}
+
 static Ball real_element(const Sweep *sweep, int64_t element) {
     OpCode code = (OpCode)sweep->node->op->id;
     if (code == OP_CAST || code == OP_CHANGE_PRECISION)
@@ -230,9 +238,9 @@ static Ball real_element(const Sweep *sweep, int64_t element) {
         return result.doubt != DOUBT_NONE ? result
                                           : ball_in(sweep, result.mid != 0 ? 1 : 2, element);
     if (sweep->operand_count == 1 && code != OP_MAX && code != OP_MIN)
-        return ball_apply(sweep->node, result, (Ball){0});
+        return apply(sweep, result, (Ball){0});
     for (int i = 1; i < sweep->operand_count; i++)
-        result = ball_apply(sweep->node, result, ball_in(sweep, i, element));
+        result = apply(sweep, result, ball_in(sweep, i, element));
     return result;
 }
 

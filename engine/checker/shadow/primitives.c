@@ -382,10 +382,11 @@ static Status compute_values(const Application *application, Doubt worst) {
 
 Status shadow_primitive(const Application *application) {
     const Node *node = application->node;
-    const Tracer *tracer = application->tracer;
+    Tracer *tracer = application->tracer;
     if (node->op->flags & OP_ELEMENTWISE)
         return shadow_elementwise(application);
     Family family = family_of(node);
+    tracer->tied |= family == FAMILY_EXTREME || family == FAMILY_ORDER;
     Doubt worst = DOUBT_NONE, worst_position = DOUBT_NONE;
     bool inexact = false;
     for (int i = 0; i < node->operand_count; i++) {

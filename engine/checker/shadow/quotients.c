@@ -88,9 +88,10 @@ static Slope quotient(Forward *forward, int64_t element, double step) {
         if (rise == 0) // Its rounding, times a large weight, would hide a kink in another element.
             continue;
         change += weight * rise;
-        error += fabs(weight) * (fmin(shadow_radius(y, i) + shadow_radius(forward->y_here, i),
-                                      fabs(tensor_float(y.value, i)) * 0x1p-44 + 0x1p-60) +
-                                 fabs(rise) * 0x1p-48);
+        // The radii also hold what both ends have in common, such as a parameter's rounding.
+        double noise = fmin(shadow_radius(y, i) + shadow_radius(forward->y_here, i),
+                            (1 + fabs(tensor_float(y.value, i))) * 0x1p-46);
+        error += fabs(weight) * (noise + fabs(rise) * 0x1p-48);
     }
     return (Slope){change / step, error / fabs(step), isfinite(change + error)};
 }
@@ -103,7 +104,8 @@ static Slope one_sided(Forward *forward, int64_t element, double step) {
     Slope slope = {fine.value + (fine.value - coarse.value) / (REFINEMENT - 1),
                    drift / 2 + 2 * fine.error, false};
     bool vanishing = fabs(fine.value) * (REFINEMENT - 2) <= fabs(coarse.value);
-    slope.known = fine.known && (vanishing || drift <= 0x1p-8 * fabs(fine.value) + 2 * fine.error);
+    slope.known = fine.known && fine.error <= 0x1p-10 * fmax(fabs(fine.value), 0x1p-8) &&
+                  (vanishing || drift <= 0x1p-8 * fabs(fine.value) + 2 * fine.error);
     return slope;
 }
 
@@ -137,13 +139,14 @@ static bool has_plain_numbers(const Forward *forward) {
     return true;
 }
 
-static Ball settle(Tracer *tracer, Ball symbolic, Slope slope, bool plain) {
+// At a tie, a kink too slight for the quotients to see must not count as a difference.
+static Ball settle(Tracer *tracer, Ball symbolic, Slope slope, bool plain, bool tied) {
     double margin = 4 * slope.error + 0x1p-20 * fabs(slope.value);
     if (!slope.known)
         return (Ball){symbolic.mid, 0, DOUBT_UNSURE};
     if (symbolic.doubt == DOUBT_NONE &&
         fabs(symbolic.mid - slope.value) <= margin + symbolic.radius)
-        return symbolic;
+        return (Ball){symbolic.mid, symbolic.radius + (tied ? margin : 0), DOUBT_NONE};
     tracer->corrected |= plain;
     return (Ball){slope.value, margin + 0x1p-20, plain ? DOUBT_NONE : DOUBT_UNSURE};
 }
@@ -168,13 +171,13 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
     Tensor *values = tensor_like(tracer, result->value, DTYPE_FLOAT64);
     double *radius = NEW_ARRAY(arena, double, values->count + 1);
     uint8_t *doubt = NEW_ARRAY(arena, uint8_t, values->count + 1);
-    bool plain = has_plain_numbers(&forward);
+    bool plain = has_plain_numbers(&forward), tied = forward.tracer.tied;
     for (int64_t i = 0; i < values->count; i++) {
         Ball ball = {tensor_float(result->value, i), shadow_radius(*result, i),
                      shadow_doubt(*result, i)};
         bool examined = tracer->focus >= 0 && values->count > MOST_ELEMENTS ? i == tracer->focus
                                                                             : i < MOST_ELEMENTS;
-        ball = settle(tracer, ball, examined ? derivative(&forward, i) : (Slope){0}, plain);
+        ball = settle(tracer, ball, examined ? derivative(&forward, i) : (Slope){0}, plain, tied);
         tensor_set_float(values, i, ball.mid);
         radius[i] = ball.radius;
         doubt[i] = (uint8_t)ball.doubt;

@@ -32,6 +32,7 @@ typedef struct Tracer {
     bool careful;
     int64_t focus;  // The element to look at, in a gradient that is too large to look at whole.
     bool corrected; // Set when such a quotient has overruled the differentiator.
+    bool tied;      // Set when an op may have been at a kink.
     // SHADOW_REAL: the floats that the graph was given, of any type. A float parameter with another
     // value has been rounded, so it stands for a number nearby.
     const double *given;

@@ -339,7 +339,7 @@ static Status eval_conv(Kernel *kernel) {
 // ---- The ops
 
 #define CONV_OPERANDS(types)                                                                       \
-    OPERANDS({"x", (types), .tie = 1}, {"w", (types), .tie = 1},                                   \
+    OPERANDS({"x", (types), .tie = 1, .inner_dtypes = DTYPES(INT32)}, {"w", (types), .tie = 1},    \
              {"bias", (types), .tie = 1, .arity = ARITY_OPTIONAL})
 #define CONV_PARAM_SPECS                                                                           \
     WINDOW_PARAM_SPECS(false), {                                                                   \
