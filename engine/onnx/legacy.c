@@ -287,9 +287,9 @@ static Status write_resize(Spelling *spelling) {
     const Op *op = spelling->node->op;
     Attr *params = spelling->params, *scales = param_of(op, params, "Resize", "scales");
     int opset = spelling->opset;
-    if (opset < 11 && may_shrink(*scales) &&
-        (opset < 10 ? scales->kind != ATTR_INPUT
-                    : !says(param_of(op, params, "Resize", "mode"), "linear")))
+    // Scales that are computed were an Upsample's, which cannot shrink.
+    if (opset < 11 && scales->kind != ATTR_INPUT && may_shrink(*scales) &&
+        (opset < 10 || !says(param_of(op, params, "Resize", "mode"), "linear")))
         return needs(spelling, "that may shrink", 11);
     if (opset >= 13 && says(param_of(op, params, "Resize", "coordinate_transformation_mode"),
                             "tf_half_pixel_for_nn"))
@@ -346,7 +346,7 @@ static Status check_uses(const Spelling *spelling) {
         !acts_as_last(node->inputs[0]->type, node->params[op_param_index(op, "axis")].integer))
         return needs(spelling, "over an axis other than the last", 13);
     if (opset < 13 && (is(op, "QuantizeLinear") || is(op, "DequantizeLinear")) &&
-        type_static_count(node->inputs[1]->type) != 1)
+        type_static_count(node->inputs[1]->type) > 1)
         return needs(spelling, "per axis", 13);
     if (opset < 14 && op->id == OP_IDENTITY && node->inputs[0]->type.sequence)
         return needs(spelling, "of a sequence", 14);

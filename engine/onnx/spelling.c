@@ -63,6 +63,9 @@ static bool goes_without_saying(const Node *node, int index) {
         if ((axes.kind == ATTR_INTS && axes.count > 0) || node->inputs[0]->type.rank == 0)
             return true;
     }
+    // ONNX's inference for MeanVarianceNormalization fails without its list of axes.
+    if (value.kind == ATTR_INTS && value.count > 0)
+        return false;
     return attr_equal(value, spec->fallback) ||
            (is_empty(value) && spec->fallback.kind == ATTR_NONE);
 }
@@ -114,10 +117,12 @@ static Status check_dtypes(const Spelling *spelling) {
 
 // ---- Parameters
 
-// Slice wants all its index inputs to have one type.
+// These ops want their integer inputs to have one type.
 static DType index_dtype(const Node *node) {
-    for (int i = 0; node->op->id == OP_SLICE && i < node->op->param_count; i++)
-        if (node->params[i].kind == ATTR_INPUT && node->params[i].input->type.dtype == DTYPE_INT32)
+    bool tied = node->op->id == OP_SLICE || string_equal(node->op->name, "STFT") ||
+                string_equal(node->op->name, "MelWeightMatrix");
+    for (int i = node->op->id == OP_SLICE; tied && i < node->input_count; i++)
+        if (node->inputs[i]->type.dtype == DTYPE_INT32)
             return DTYPE_INT32;
     return DTYPE_INT64;
 }
@@ -149,7 +154,7 @@ static Status param_tensor(const Spelling *spelling, const ParamSpec *spec, Attr
         value = attr_ints(spelling->arena, 1, &value.integer);
     if (value.kind == ATTR_INTS || value.kind == ATTR_FLOATS)
         return list_tensor(spelling, value, tensor);
-    DType dtype = value.kind == ATTR_FLOAT ? DTYPE_FLOAT32 : DTYPE_INT64;
+    DType dtype = value.kind == ATTR_FLOAT ? DTYPE_FLOAT32 : index_dtype(node);
     if (spec->kind == PARAM_ELEMENT)
         dtype = node->inputs[0]->type.dtype;
     else if (string_equal(spec->name, "training_mode"))
