@@ -103,6 +103,36 @@ sanitize:
 	$(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test
 
+# ---- Fuzzing: each target for FUZZ_SECONDS, under the sanitizers. It needs clang and libFuzzer.
+
+FUZZ_SECONDS ?= 600
+FUZZ_CC ?= clang
+FUZZ_BUILD := $(BUILD)/fuzz
+FUZZ_TARGETS := $(notdir $(basename $(wildcard tests/fuzz/*_fuzz.c)))
+# The arenas poison their spare memory if they see gcc's macro.
+FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
+    -D__SANITIZE_ADDRESS__ -Wno-missing-field-initializers
+SEEDS_binary_fuzz = $(wildcard /usr/share/libonnx-testdata/data/node/*/model.onnx)
+SEEDS_text_fuzz = $(wildcard tests/corpus/graphs/*.onnxtxt)
+SEEDS_rules_fuzz = $(RULE_FILES) $(wildcard tests/corpus/rules/*.rules)
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(SHIPPED) $(ENGINE)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+fuzz: $(FUZZ_TARGETS:%=run-%)
+
+fuzzers:
+	$(MAKE) BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_FLAGS)' \
+	    $(FUZZ_TARGETS:%=$(FUZZ_BUILD)/tests/fuzz/%)
+
+$(FUZZ_TARGETS:%=run-%): run-%: fuzzers
+	@mkdir -p $(FUZZ_BUILD)/found/$*
+	@n=0; for seed in $(SEEDS_$*); do cp $$seed $(FUZZ_BUILD)/found/$*/seed$$((n += 1)); done
+	$(FUZZ_BUILD)/tests/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 \
+	    -artifact_prefix=$(FUZZ_BUILD)/$*- -verbosity=0 -print_final_stats=1 $(FUZZ_BUILD)/found/$*
+
+.PHONY: fuzz fuzzers $(FUZZ_TARGETS:%=run-%)
+
 # ---- Comparisons with other tools
 
 VENV ?= $(BUILD)/venv

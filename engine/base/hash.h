@@ -31,6 +31,12 @@ typedef bool TableMatch(const void *item, const void *key);
 // Makes room for `count` items at once.
 void table_reserve(Table *table, size_t count);
 void *table_find(const Table *table, uint64_t hash, TableMatch *matches, const void *key);
+// Starts fetching the memory that a search will need. A large table misses the cache every time.
+static inline void table_prefetch(const Table *table, uint64_t hash) {
+    if (table->capacity > 0)
+        __builtin_prefetch(&table->slots[hash & (table->capacity - 1)]);
+}
+
 void table_add(Table *table, uint64_t hash, void *item);
 // Does nothing if the item is not there under that hash.
 void table_remove(Table *table, uint64_t hash, const void *item);

@@ -2,6 +2,8 @@
 // an order stays in it. The search keeps its own stack, as a chain may be a million nodes long.
 #include "onnx/import.h"
 
+enum { LOOKAHEAD = 8 };
+
 typedef enum Progress { UNREAD, WAITING, READ } Progress;
 
 typedef struct Entry {
@@ -52,12 +54,21 @@ static void attach_declarations(const Scope *scope, Bytes message, uint32_t numb
     }
 }
 
+// Most inputs are the output of the node before, which saves a search.
+static Binding *find_input(const Order *order, int index, Bytes name) {
+    int next = order->entries[index].first_output;
+    Binding *previous = next > 0 ? order->outputs.items[next - 1] : NULL;
+    return previous && bytes_equal(previous->name, name) ? previous
+                                                         : scope_find(order->scope, name);
+}
+
 // The bindings of this scope that a node reads, its subgraphs included.
-static BindingVec dependencies(const Order *order, const NodeProto *node, Binding **inputs) {
+static BindingVec dependencies(const Order *order, int index, const NodeProto *node,
+                               Binding **inputs) {
     Arena *scratch = order->importer->builder.arena;
     BindingVec found = {0};
     for (int i = 0; i < node->inputs.count; i++) {
-        inputs[i] = scope_find(order->scope, node->inputs.items[i]);
+        inputs[i] = find_input(order, index, node->inputs.items[i]);
         if (inputs[i] && inputs[i]->scope == order->scope)
             PUSH(scratch, found, inputs[i]);
     }
@@ -72,7 +83,7 @@ static void mark_read(const Order *order, Bytes message, bool is_function) {
         ArenaMark mark = arena_mark(scratch);
         NodeProto node = node_proto_parse(scratch, order->entries[i].proto);
         BindingVec read =
-            dependencies(order, &node, NEW_ARRAY(scratch, Binding *, node.inputs.count));
+            dependencies(order, i, &node, NEW_ARRAY(scratch, Binding *, node.inputs.count));
         for (int k = 0; k < read.count; k++)
             read.items[k]->read = true;
         arena_rewind(scratch, mark);
@@ -112,7 +123,7 @@ static Status visit(Order *order, int index) {
     Entry *entry = &order->entries[index];
     NodeProto node = node_proto_parse(scratch, entry->proto);
     Binding **inputs = NEW_ARRAY(scratch, Binding *, node.inputs.count);
-    BindingVec needed = dependencies(order, &node, inputs);
+    BindingVec needed = dependencies(order, index, &node, inputs);
     int height = order->stack.count;
     entry->progress = WAITING;
     for (int i = needed.count - 1; i >= 0; i--) {
@@ -166,8 +177,14 @@ Status import_nodes(Importer *importer, Scope *scope, Bytes message) {
         count++;
     Order order = {importer, scope, .entries = NEW_ARRAY(importer->arena, Entry, count)};
     table_reserve(scope->names, scope->names->count + count);
-    FOR_REPEATED (node, message, number)
+    Field ahead = {.rest = message};
+    for (int i = 0; i < LOOKAHEAD; i++)
+        wire_next_numbered(&ahead, number);
+    FOR_REPEATED (node, message, number) {
+        if (wire_next_numbered(&ahead, number))
+            scope_expect(scope, wire_bytes(ahead.bytes, NODE_OUTPUT));
         TRY(bind_outputs(&order, node.bytes));
+    }
     if (!is_function) {
         attach_declarations(scope, message, GRAPH_OUTPUT);
         attach_declarations(scope, message, GRAPH_VALUE_INFO);

@@ -125,7 +125,8 @@ const Op *legacy_find_op(Reading *reading, const char *name) {
     const OldName *old = NULL;
     for (int i = 0; i < COUNT_OF(old_names); i++)
         if (opset >= old_names[i].from && opset < old_names[i].until &&
-            string_equal(name, old_names[i].name) && !reads_as_new_softmax(reading, name))
+            name[0] == old_names[i].name[0] && string_equal(name, old_names[i].name) &&
+            !reads_as_new_softmax(reading, name))
             old = &old_names[i];
     const Op *op = old ? op_named(ops, old->op) : op_spelled(ops, "", name);
     if (!op || (!old && opset < op->since))

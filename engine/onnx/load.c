@@ -17,8 +17,8 @@ static bool is_text(Bytes head) {
     return !bytes_hold_nul(head);
 }
 
-// What a file that is no model seems to be; NULL if it starts as a model does.
-static const char *identify(Bytes file) {
+// What a file is, if its first bytes say so; otherwise NULL.
+static const char *identify_by_signature(Bytes file) {
     static const struct {
         const char *start, *verdict;
     } signatures[] = {
@@ -38,22 +38,39 @@ static const char *identify(Bytes file) {
          "this is an xz file, not an ONNX model: unpack it first"},
         {"\xff\xfe", "this is UTF-16 text, not a binary ONNX model"},
     };
-    if (file.length == 0)
-        return "the file is empty";
-    Bytes head = {file.data, file.length < 256 ? file.length : 256};
     for (int i = 0; i < COUNT_OF(signatures); i++)
-        if (bytes_start_with(head, signatures[i].start))
+        if (bytes_start_with(file, signatures[i].start))
             return signatures[i].verdict;
+    return file.length == 0 ? "the file is empty" : NULL;
+}
+
+static bool starts_as_model(Bytes file) {
+    Field first = {.rest = file};
+    return wire_next(&first) && first.number == MODEL_IR_VERSION && first.type == WIRE_VARINT &&
+           first.value < 100;
+}
+
+// What a file that should be text seems to be instead; NULL if it may be text.
+static const char *identify_misnamed(Bytes file) {
+    if (starts_as_model(file))
+        return "this is a binary ONNX model, not text: name it .onnx";
+    // Text starts with its graph's name if it has no header, and that may be any word.
+    return holds(file, "=>") && !bytes_hold_nul(file) ? NULL : identify_by_signature(file);
+}
+
+// What a file that does not load seems to be; NULL if that is a binary model.
+static const char *identify(Bytes file) {
+    if (identify_by_signature(file))
+        return identify_by_signature(file);
+    Bytes head = {file.data, file.length < 256 ? file.length : 256};
     if (head.length > 10 && head.data[7] == 0 && head.data[8] == '{' && head.data[9] == '"')
         return "this is a safetensors file, which holds weights and no ONNX graph";
     if (is_text(head))
         return holds(head, "=>") || holds(head, "ir_version") || head.data[0] == '#'
                    ? "this is text, not a binary ONNX model: if it is ONNX text, name it .onnxtxt"
                    : "this is text, not a binary ONNX model";
-    Field first = {.rest = file};
-    bool versioned = wire_next(&first) && first.number == MODEL_IR_VERSION &&
-                     first.type == WIRE_VARINT && first.value < 100;
-    return versioned || wire_has(file, MODEL_GRAPH) ? NULL : "this is not an ONNX model";
+    return starts_as_model(file) || wire_has(file, MODEL_GRAPH) ? NULL
+                                                                : "this is not an ONNX model";
 }
 
 // ---- Loading
@@ -168,6 +185,11 @@ static Model *model_for(const char *path, const OpTable *ops) {
 
 Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOptions *options,
                       Diagnostics *diagnostics) {
+    const char *verdict = identify_misnamed((Bytes){(const uint8_t *)source->text, source->length});
+    if (verdict) {
+        report_error(diagnostics, source->path, "%s", verdict);
+        return NULL;
+    }
     Model *model = model_for(source->path, ops);
     ParsedText text;
     if (!text_parse(source, &model->arena, diagnostics, &text)) {

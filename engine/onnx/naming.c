@@ -8,11 +8,6 @@ typedef struct Taken {
     int suffix;         // The last that was tried after it.
 } Taken;
 
-typedef struct GraphPorts {
-    const Graph *graph;
-    PortName *names;
-} GraphPorts;
-
 static bool has_name(const void *taken, const void *name) {
     return string_equal(((const Taken *)taken)->name, name);
 }
@@ -91,23 +86,14 @@ static bool needs_copy(const Graph *graph, int index, const char **owners) {
     return false;
 }
 
-static bool is_of_graph(const void *ports, const void *graph) {
-    return ((const GraphPorts *)ports)->graph == graph;
-}
-
-static uint64_t graph_hash(const Graph *graph) {
-    return hash_mix(0, (uint64_t)(uintptr_t)graph);
-}
-
 // A port that cannot keep its name is left with NULL.
 static void name_ports(Naming *naming, const Graph *graph, const char **owners) {
     int count = graph->results->input_count;
-    GraphPorts *ports = NEW(naming->arena, GraphPorts);
-    *ports = (GraphPorts){graph, NEW_ARRAY(naming->arena, PortName, count)};
-    table_add(&naming->ports, graph_hash(graph), ports);
+    PortName *ports = NEW_ARRAY(naming->arena, PortName, count);
+    *pointer_slot(&naming->ports, graph) = ports;
     for (int i = 0; i < count; i++) {
         const char *name = graph->ports[i].name;
-        PortName *port = &ports->names[i];
+        PortName *port = &ports[i];
         const char **value_name = &naming->values[graph->results->inputs[i]->id];
         port->needs_copy = needs_copy(graph, i, owners);
         if (port->needs_copy)
@@ -117,6 +103,25 @@ static void name_ports(Naming *naming, const Graph *graph, const char **owners) 
     }
 }
 
+// Returns whether any node has a subgraph.
+static bool keep_output_names(Naming *naming, const Graph *graph) {
+    enum { LOOKAHEAD = 8 };
+    ValueVec outputs = {0};
+    bool nests = false;
+    for (const Node *node = graph->first; node; node = node->next) {
+        for (int i = 0; i < node->output_count; i++)
+            PUSH(naming->arena, outputs, node->outputs[i]);
+        nests |= node->subgraph_count > 0;
+    }
+    table_reserve(&naming->taken, naming->taken.count + (size_t)outputs.count);
+    for (int i = 0; i < outputs.count; i++) {
+        if (i + LOOKAHEAD < outputs.count && outputs.items[i + LOOKAHEAD]->name)
+            table_prefetch(&naming->taken, hash_string(outputs.items[i + LOOKAHEAD]->name));
+        keep_name(naming, graph, outputs.items[i]);
+    }
+    return nests;
+}
+
 static void keep_names(Naming *naming, const Graph *graph, const char **owners) {
     for (int i = 0; i < graph->inputs.count; i++)
         keep_name(naming, graph, graph->inputs.items[i]);
@@ -124,12 +129,7 @@ static void keep_names(Naming *naming, const Graph *graph, const char **owners) 
     for (int i = 0; i < graph->constants.count; i++)
         if (graph->constants.items[i]->use_count > 0 || is_weight(graph->constants.items[i]))
             keep_name(naming, graph, graph->constants.items[i]);
-    bool nests = false;
-    for (const Node *node = graph->first; node; node = node->next) {
-        for (int i = 0; i < node->output_count; i++)
-            keep_name(naming, graph, node->outputs[i]);
-        nests |= node->subgraph_count > 0;
-    }
+    bool nests = keep_output_names(naming, graph);
     for (int i = 0; i < graph->constants.count; i++)
         keep_name(naming, graph, graph->constants.items[i]);
     for (const Node *node = graph->first; node && nests; node = node->next)
@@ -162,16 +162,16 @@ const char *naming_value(Naming *naming, const Value *value) {
 }
 
 const PortName *naming_ports(Naming *naming, const Graph *graph) {
-    const GraphPorts *ports = table_find(&naming->ports, graph_hash(graph), is_of_graph, graph);
+    PortName *ports = pointer_get(&naming->ports, graph);
     for (int i = 0; i < graph->results->input_count; i++) {
-        PortName *port = &ports->names[i];
+        PortName *port = &ports[i];
         const char *wanted = graph->ports[i].name;
         if (!port->needs_copy)
             port->name = naming_value(naming, graph->results->inputs[i]);
         else if (!port->name)
             port->name = naming_fresh(naming, wanted && *wanted ? wanted : "output");
     }
-    return ports->names;
+    return ports;
 }
 
 const char *naming_node(Naming *naming, const Node *node) {

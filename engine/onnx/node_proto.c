@@ -292,6 +292,22 @@ static Status fill_holes(Reading *reading) {
     return STATUS_OK;
 }
 
+static Status check_subgraphs(const Reading *reading) {
+    const NodeProto *proto = reading->proto;
+    const Op *op = reading->op;
+    int found = 0;
+    for (int i = 0; i < proto->attributes.count; i++)
+        found += is_subgraph(op, &proto->attributes.items[i]) &&
+                 wire_has(proto->attributes.items[i].proto, ATTRIBUTE_GRAPH);
+    if (found != proto->graphs.count)
+        return fail(reading->builder->error, STATUS_UNSUPPORTED, "it holds a graph of unknown use");
+    if (op->id == OP_IF && (found != 2 || !node_proto_attribute(proto, "then_branch") ||
+                            !node_proto_attribute(proto, "else_branch")))
+        return fail(reading->builder->error, STATUS_INVALID,
+                    "it needs one then_branch and one else_branch");
+    return STATUS_OK;
+}
+
 Status node_proto_read(Reading *reading) {
     const NodeProto *proto = reading->proto;
     TRY(find_op(reading));
@@ -299,6 +315,7 @@ Status node_proto_read(Reading *reading) {
     reading->params = NEW_ARRAY(reading->builder->arena, Attr, op->param_count);
     for (int i = 0; i < proto->attributes.count; i++)
         TRY(read_attribute(reading, &proto->attributes.items[i]));
+    TRY(check_subgraphs(reading));
     TRY(read_inputs(reading));
     TRY(fill_holes(reading));
     if (!(op->flags & OP_LIST_RESULT) && proto->graphs.count == 0)

@@ -1,44 +1,46 @@
 #include "onnx/scope.h"
 
-struct ScopedName {
-    Bytes text;
-    Binding *binding;
-};
+static bool has_name(const void *binding, const void *name) {
+    return bytes_equal(((const Binding *)binding)->name, *(const Bytes *)name);
+}
 
-static bool has_text(const void *name, const void *text) {
-    return bytes_equal(((const ScopedName *)name)->text, *(const Bytes *)text);
+static uint64_t name_hash(Bytes name) {
+    return hash_bytes(0, name.data, name.length);
+}
+
+void scope_expect(const Scope *scope, Bytes name) {
+    table_prefetch(scope->names, name_hash(name));
 }
 
 Binding *scope_bind(Scope *scope, Bytes name) {
     Arena *arena = scope->names->arena;
-    uint64_t hash = hash_bytes(0, name.data, name.length);
-    ScopedName *entry = table_find(scope->names, hash, has_text, &name);
-    if (!entry) {
-        entry = NEW(arena, ScopedName);
-        entry->text = name;
-        table_add(scope->names, hash, entry);
-    } else if (entry->binding && entry->binding->scope == scope) {
+    uint64_t hash = name_hash(name);
+    Binding *hidden = table_find(scope->names, hash, has_name, &name);
+    if (hidden && hidden->scope == scope)
         return NULL;
-    }
+    if (hidden)
+        table_remove(scope->names, hash, hidden);
     Binding *binding = NEW(arena, Binding);
-    *binding = (Binding){.name = entry, .scope = scope, .hidden = entry->binding, .producer = -1};
-    entry->binding = binding;
+    *binding = (Binding){.name = name, .scope = scope, .hidden = hidden, .producer = -1};
+    table_add(scope->names, hash, binding);
     PUSH(arena, scope->bindings, binding);
     return binding;
 }
 
 Binding *scope_find(const Scope *scope, Bytes name) {
-    if (name.length == 0)
-        return NULL;
-    const ScopedName *entry =
-        table_find(scope->names, hash_bytes(0, name.data, name.length), has_text, &name);
-    Binding *binding = entry ? entry->binding : NULL;
+    Binding *binding =
+        name.length > 0 ? table_find(scope->names, name_hash(name), has_name, &name) : NULL;
     return binding && binding->scope->site == scope->site ? binding : NULL;
 }
 
 void scope_close(Scope *scope) {
-    for (int i = 0; i < scope->bindings.count; i++)
-        scope->bindings.items[i]->name->binding = scope->bindings.items[i]->hidden;
+    for (int i = 0; i < scope->bindings.count; i++) {
+        const Binding *binding = scope->bindings.items[i];
+        uint64_t hash = name_hash(binding->name);
+        table_remove(scope->names, hash, binding);
+        if (binding->hidden)
+            table_add(scope->names, hash, binding->hidden);
+    }
     scope->bindings.count = 0;
 }
 

@@ -4,7 +4,6 @@
 #include "onnx/node_proto.h"
 
 typedef struct Scope Scope;
-typedef struct ScopedName ScopedName;
 
 // A call of a local function whose body is being read. The body sees no name from outside.
 typedef struct CallSite {
@@ -13,7 +12,7 @@ typedef struct CallSite {
 } CallSite;
 
 typedef struct Binding {
-    ScopedName *name;
+    Bytes name;
     const Scope *scope;
     struct Binding *hidden; // What the name meant before.
     Value *value;           // NULL until its node has been read, or if a call left it out.
@@ -32,6 +31,8 @@ struct Scope {
     BindingVec bindings;
 };
 
+// Announces a name that will soon be bound.
+void scope_expect(const Scope *scope, Bytes name);
 // NULL if this scope has bound the name already.
 Binding *scope_bind(Scope *scope, Bytes name);
 // NULL if the name is not visible.
