@@ -108,8 +108,6 @@ static int param_input_index(const Node *node, int param) {
 // Records what it takes to write the node as the file had it, if that can be done.
 static void remember_spelling(const Reading *reading, const Node *node, NodeOrigin *origin) {
     int count = reading->proto->inputs.count;
-    if (reading->is_variant || reading->opset != reading->model->opset)
-        return;
     FileInput *inputs = NEW_ARRAY(reading->builder->arena, FileInput, count);
     bool plain = count == node->input_count;
     for (int i = 0; i < count; i++) {
@@ -127,7 +125,8 @@ static void remember_spelling(const Reading *reading, const Node *node, NodeOrig
         plain &= inputs[i].index == i;
     }
     origin->inputs = plain ? NULL : COPY_ARRAY(&reading->model->arena, FileInput, inputs, count);
-    origin->node = node;
+    if (!reading->is_variant && reading->opset == reading->model->opset)
+        origin->node = node;
     origin->fingerprint = node_fingerprint(node);
 }
 
