@@ -273,7 +273,7 @@ TEST(an_edited_library_is_compiled_as_edited) {
     TextFile files[] = {
         {"copy/ops/helpers.rules", "def scale() { => 3 }"}, library_files[1], library_files[2]};
     Compiled edited = compile_files(library, files, COUNT_OF(files));
-    require(edited.sound && edited.warnings == 2);
+    require(edited.sound && edited.warnings == 1);
     assert_int_equal(factor_of(edited.added.items[0]), 3);
     assert_ptr_equal(edited.added.items[2]->cases->roots->op, edited.added.items[1]->op);
     assert_int_equal(factor_of(edited.added.items[2]), 3);

@@ -49,6 +49,7 @@ typedef struct Unit {
     Table spellings;  // Of the new ops.
     RuleVec compiled; // Each after the ops that it names.
     int depth;        // Of the compiler's own recursion.
+    bool warned_of_edits;
 } Unit;
 
 typedef struct Typed {

@@ -193,17 +193,27 @@ static void claim_spelling(Compiler *compiler, const Op *op) {
     *claim = (void *)op;
 }
 
+// One edit to the library can change every op that builds on it, so it is mentioned once.
+static void warn_of_hiding(Compiler *compiler) {
+    const Entry *entry = compiler->entry;
+    bool is_edit = entry->file->origin == ORIGIN_EDITION;
+    if (is_edit && compiler->unit->warned_of_edits)
+        return;
+    compiler->unit->warned_of_edits |= is_edit;
+    report_warning_at(compiler->unit->diagnostics, entry->file->source, entry->item->name_span,
+                      is_edit ? "%s has changed since the program was built; edited ops are "
+                                "checked as they are now, but reach models only after 'make'"
+                              : "this %s differs from the built-in one, which models and the "
+                                "built-in rules keep using",
+                      entry->item->name);
+}
+
 // The library's rules were checked against the library's op, and models mean that op, so it stays.
 // The new one is another op, with primes after its name. Files can spell it only in another domain.
 static const Op *hide_shipped_op(Compiler *compiler, Op *op, const Op *shipped) {
-    const Item *item = compiler->entry->item;
     if (!op->domain || (shipped->domain && string_equal(op->domain, shipped->domain))) {
         op->flags |= OP_INTERNAL;
-        report_warning_at(compiler->unit->diagnostics, compiler->entry->file->source,
-                          item->name_span,
-                          "this %s differs from the built-in one, which models and the built-in "
-                          "rules keep using",
-                          item->name);
+        warn_of_hiding(compiler);
     }
     op->file_name = op->file_name ? op->file_name : op->name;
     const Op *taken = shipped;
