@@ -104,7 +104,7 @@ static const History histories[] = {
     {"GreaterOrEqual", {TYPES(1, IEEE | INTS), TYPES(16, BF16)}},
     {"GridSample", {TYPES(1, ANY), TYPES(22, BF16), BREAKS(20)}},
     {"GroupNormalization", {TYPES(1, IEEE | BF16), GAINS(21, "stash_type"), BREAKS(21)}},
-    {"HammingWindow", {TYPES(1, I32 | I64)}},
+    {"HammingWindow", {TYPES(1, I32 | I64), UNKNOWN(29)}},
     {"HannWindow", {TYPES(1, I32 | I64)}},
     {"HardSigmoid", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"HardSwish", {TYPES(1, IEEE), TYPES(22, BF16)}},

@@ -1,5 +1,7 @@
 #include "onnx/legacy.h"
 
+#include <math.h>
+
 // Before opset `until`, and from `from`, files call `op` by another name.
 typedef struct OldName {
     const char *name;
@@ -110,6 +112,22 @@ static bool may_shrink(Attr scales) {
     return false;
 }
 
+static bool may_scale_to_fraction(const Reading *reading, Attr scales) {
+    if (scales.kind != ATTR_INPUT || reading->operands.count == 0)
+        return false;
+    const Tensor *tensor = scales.input->constant;
+    Type x = reading->operands.items[0]->type;
+    if (!tensor || !tensor->data)
+        return true;
+    for (int axis = 0; axis < tensor->count; axis++) {
+        bool known = tensor->count == x.rank && dim_known(x.dims[axis]);
+        float size = (float)tensor_float(tensor, axis) * (float)(known ? x.dims[axis].value : 1);
+        if (size != floorf(size))
+            return true;
+    }
+    return false;
+}
+
 // ---- Reading
 
 static bool reads_as_new_softmax(const Reading *reading, const char *name) {
@@ -155,6 +173,12 @@ static Status read_resize(Reading *reading) {
         may_shrink(*scales))
         return fail(reading->builder->error, STATUS_UNSUPPORTED,
                     "opset 10 does not say which element is nearest when it shrinks");
+    if (reading->opset < 19 && may_scale_to_fraction(reading, *scales) &&
+        says(param_of(op, reading->params, "Resize", "coordinate_transformation_mode"),
+             "align_corners"))
+        return fail(
+            reading->builder->error, STATUS_UNSUPPORTED,
+            "before opset 19, runtimes disagree about the corners of a size that is not whole");
     return STATUS_OK;
 }
 

@@ -1,5 +1,6 @@
 """Runs the node tests of the installed onnx, which are newer than Debian's. None may be wrong."""
 
+import json
 import os
 import subprocess
 import sys
@@ -13,12 +14,22 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-# These expect NumPy's random draws.
 LEFT_OUT = [
+    # They expect NumPy's random draws.
     "test_bernoulli*",
     "test_training_dropout",
     "test_training_dropout_default*",
     "test_training_dropout_mask",
+    # Their formula cannot reach the expected precision; ONNX's own evaluator fails them too.
+    "test_logsoftmax_small_log_probability_*_expanded",
+    "test_logsoftmax_small_log_probability_*_expanded_ver18",
+    # They expect NumPy's rounding errors: 2e-7 for a 0, and a Softmax rounded at every step.
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
+    "test_attention_4d_causal_fp16_expanded",
+    "test_attention_4d_gqa_with_past_and_present_fp16_expanded",
+    # It counts the overhang of ceil_mode as padding. onnxruntime, like us, does not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 ]
 
 
@@ -43,6 +54,7 @@ def write_tests(root: Path) -> None:
         data = root / case.name / "test_data_set_0"
         data.mkdir(parents=True)
         onnx.save(case.model, data.parent / "model.onnx")
+        (data.parent / "data.json").write_text(json.dumps({"rtol": case.rtol, "atol": case.atol}))
         graph = case.model.graph
         for kind, values, ports in zip(
             ("input", "output"), case.data_sets[0], (graph.input, graph.output), strict=True

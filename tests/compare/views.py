@@ -169,12 +169,12 @@ def index(g: Graph) -> None:
 def resize(g: Graph) -> None:
     mode = g.pick("nearest", "linear", "cubic")
     transform = g.pick("half_pixel", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric")
+    transform = g.pick(transform, transform, "align_corners")
     scales, sizes = "", ""
     if g.pick(True, False):
         scales = g.parameter([1, 1, g.pick(0.5, 0.6, 1.5, 2), g.pick(0.7, 1, 2.4, 3)], np.float32)
     else:
         sizes = g.parameter([1, 2, g.between(1, 12), g.between(1, 12)])
-        transform = g.pick(transform, "align_corners")
     g.node(
         "Resize",
         g.data([1, 2, g.between(4, 10), g.between(4, 10)]),
@@ -338,7 +338,8 @@ def extend_chain(g: Graph, x: str) -> str:
         end = entry(g, x, g.pick(bound(g), LARGEST if step > 0 else -LARGEST - 1))
         return g.node(op, x, start, end, g.constant([axis]), g.constant([step]))
     if op == "Concat":
-        return g.node(op, x, g.pick(x, "x"), axis=axis)
+        # Only with itself: onnxruntime would join an empty tensor of any shape.
+        return g.node(op, x, x, axis=axis)
     if op == "Split":
         return g.several(op, 2, x, axis=axis, num_outputs=2)[g.between(0, 1)]
     if op == "Add":

@@ -24,7 +24,8 @@ typedef struct NodeTest {
     Arena *arena;
     const char *program, *target;
     const char *model, *data, *scratch;
-    const char *remark; // Why it did not pass.
+    double relative, absolute; // The tolerances.
+    const char *remark;        // Why it did not pass.
 } NodeTest;
 
 static Outcome conclude(NodeTest *test, Outcome outcome, const char *remark) {
@@ -79,12 +80,14 @@ static Outcome judge_refusal(NodeTest *test, const char *log) {
                     arena_format(test->arena, "refused without naming an op: %s", log));
 }
 
-static bool elements_agree(const Tensor *got, const Tensor *wanted, int64_t index) {
+static bool elements_agree(const NodeTest *test, const Tensor *got, const Tensor *wanted,
+                           int64_t index) {
     if (!dtype_is_float(wanted->dtype))
         return tensor_int(got, index) == tensor_int(wanted, index);
     double a = tensor_float(got, index), b = tensor_float(wanted, index);
-    double relative = wanted->dtype == DTYPE_BFLOAT16 ? 0x1p-6 : 1e-3;
-    return isfinite(b) ? fabs(a - b) <= 1e-7 + relative * fabs(b)
+    double relative =
+        wanted->dtype == DTYPE_BFLOAT16 ? fmax(test->relative, 0x1p-6) : test->relative;
+    return isfinite(b) ? fabs(a - b) <= test->absolute + relative * fabs(b)
                        : a == b || (isnan(a) && isnan(b));
 }
 
@@ -106,7 +109,7 @@ static Outcome compare(NodeTest *test, int index, const Tensor *got, const Tenso
         return conclude(test, FAULTY, text_string(&text));
     }
     for (int64_t i = 0; i < wanted->count; i++) {
-        if (elements_agree(got, wanted, i))
+        if (elements_agree(test, got, wanted, i))
             continue;
         text_format(&text, "element %lld of output %d is ", (long long)i, index);
         text_add_element(&text, got, i);
@@ -149,6 +152,18 @@ static Outcome judge(NodeTest *test) {
     return outcome;
 }
 
+// A test may state its own tolerances in data.json.
+static double tolerance(Arena *arena, const char *folder, const char *key, double usual) {
+    char *json;
+    size_t length;
+    Error error;
+    if (file_read(arena, arena_format(arena, "%s/data.json", folder), &json, &length, &error) !=
+        STATUS_OK)
+        return usual;
+    const char *entry = strstr(json, key);
+    return entry ? strtod(entry + strlen(key), NULL) : usual;
+}
+
 static Outcome run_test(NodeTest test, const char *folder, char *const *patterns) {
     const char *name = strrchr(folder, '/') + 1;
     for (; *patterns; patterns++)
@@ -158,6 +173,8 @@ static Outcome run_test(NodeTest test, const char *folder, char *const *patterns
     test.arena = &arena;
     test.model = arena_format(&arena, "%s/model.onnx", folder);
     test.data = arena_format(&arena, "%s/test_data_set_0", folder);
+    test.relative = tolerance(&arena, folder, "\"rtol\":", 1e-3);
+    test.absolute = tolerance(&arena, folder, "\"atol\":", 1e-7);
     Outcome outcome = judge(&test);
     if (outcome != PASSED)
         printf("%s %s: %s\n", outcome == REFUSED ? "refused" : "FAULT", name, test.remark);

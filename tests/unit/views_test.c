@@ -185,6 +185,7 @@ CASES(doubtful_sizes_are_not_claimed,
     {"float[B,N] x", "int64[1] t = {-1}", DIMS "m = Mul(b, n) s = Concat<axis = 0>(m, t) " RESHAPE, "float32[?,?]"},
     {"float[N] x", "int64[1] s = {1}, int64[1] e = {9223372036854775807}", "y = Slice(x, s, e)", "float32[?]"},
     {"float[N] x", "int64[1] s = {0}, int64[1] e = {1}", "y = Slice(x, s, e)", "float32[?]"},
+    {"float[B,N] x, float[0] none", "int64[1] last = {-1}", DIMS "y = Slice(none, last, n)", "float32[0]"},
     {"float[N] x, int64[1] s", "", "y = Expand(x, s)", "float32[?]"})
 
 #define DOUBLING "<body = b (int64 i, bool go, float[1] v) => (bool again, w) {again = Identity(go) w = Concat<axis = 0>(v, v)}>"

@@ -14,7 +14,7 @@ typedef struct Scaling {
     bool resized;
     Dim size;     // Of the result.
     float scale;  // 0 if it is not known.
-    float length; // The size before it was rounded down, which ONNX's own tests align corners to.
+    float length; // The size before it was rounded down.
     float roi_start, roi_end;
 } Scaling;
 
@@ -146,7 +146,7 @@ static float source_coordinate(const Node *node, const Scaling *axis, float size
     if (string_equal(mode, "tf_half_pixel_for_nn"))
         return (at + 0.5F) / axis->scale;
     if (string_equal(mode, "align_corners"))
-        return whole > 1 ? at * (size - 1) / (axis->length - 1) : 0;
+        return whole > 1 ? at * (size - 1) / (whole - 1) : 0;
     if (string_equal(mode, "pytorch_half_pixel"))
         return whole > 1 ? centred : 0;
     if (string_equal(mode, "half_pixel_symmetric"))

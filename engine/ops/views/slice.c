@@ -109,7 +109,8 @@ static bool forward_span(Builder *builder, Dim size, Dim start, Dim end, Dim *sp
     if (!from_front(builder, start, size, &from) || !from_front(builder, end, size, &to))
         return false;
     Dim uppers[] = {to, size}, lowers[] = {from, dim_of(0)};
-    int upper_count = dim_same(to, end) ? 2 : 1, lower_count = dim_same(from, start) ? 1 : 2;
+    int upper_count = extent_never_negative(builder, end) ? 2 : 1;
+    int lower_count = extent_never_negative(builder, start) ? 1 : 2;
     *span = dim_of(INT64_MAX);
     for (int i = 0; i < upper_count; i++)
         for (int j = 0; j < lower_count; j++) {
