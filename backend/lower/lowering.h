@@ -70,12 +70,14 @@ typedef struct Need {
     const Mapping *regions;
 } Need;
 
+enum { MAX_OUTPUT_FIELDS = 4, MAX_NEEDS = MAX_FIELDS - MAX_OUTPUT_FIELDS };
+
 typedef struct Superstep {
     const char *name;
     const Codelet *codelet;
     const void *state;
-    Variable *outputs[2]; // The second may be NULL. Vertex i writes part i of each.
-    Need needs[MAX_FIELDS - 2];
+    Variable *outputs[MAX_OUTPUT_FIELDS]; // NULL after the last. Vertex i writes part i of each.
+    Need needs[MAX_NEEDS];
     int need_count;
 } Superstep;
 
@@ -173,7 +175,7 @@ Status lowering_check_dtype(Lowering *lowering, DType dtype);
 
 OpLowering lower_elementwise, lower_view, lower_reduce, lower_matmul;
 OpLowering lower_conv, lower_pool, lower_gather, lower_scatter;
-OpLowering lower_along_axis, lower_non_zero, lower_random;
+OpLowering lower_along_axis, lower_on_one_tile, lower_random;
 OpLowering lower_if, lower_loop, lower_scan, lower_sequence;
 
 typedef struct Reduction {

@@ -6,9 +6,9 @@
 #include "ops/elementwise.h"
 
 enum {
-    MAX_LEAVES = MAX_FIELDS - 2,
-    MAX_FUSED = 2 * MAX_LEAVES, // Ops and leaves, where a leaf that needs a field counts twice.
-    CHUNK = 256,                // Elements that a register holds.
+
+    MAX_FUSED = 2 * MAX_NEEDS, // Ops and leaves, where a leaf that needs a field counts twice.
+    CHUNK = 256,               // Elements that a register holds.
 };
 
 // ---- The kernel

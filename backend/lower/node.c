@@ -149,10 +149,6 @@ static Status lower_unchanged(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_unknown(Lowering *lowering, const Application *op) {
-    return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering", op->node->op->name);
-}
-
 static OpLowering *lowering_of_primitive(const Op *op) {
     if (op->flags & OP_ELEMENTWISE && op->id < OP_IDENTITY)
         return lower_elementwise;
@@ -197,13 +193,12 @@ static OpLowering *lowering_of_primitive(const Op *op) {
         return lower_shape;
     case OP_RANGE:
         return lower_by_evaluating;
-    case OP_NON_ZERO:
-        return lower_non_zero;
+
     case OP_RANDOM_UNIFORM:
     case OP_RANDOM_NORMAL:
         return lower_random;
     default:
-        return lower_unknown;
+        return lower_on_one_tile;
     }
 }
 
@@ -211,10 +206,14 @@ static OpLowering *lowering_of_primitive(const Op *op) {
 static OpLowering *choose_lowering(const Lowering *lowering, const Application *op) {
     const Node *node = op->node;
     OpLowering *usual = lowering_of_primitive(node->op);
-    int64_t count = type_static_count(node->outputs[0]->type);
+    int64_t count = 0;
+    for (int i = 0; i < node->output_count && count == 0; i++)
+        count = type_static_count(node->outputs[i]->type); // -1 if it depends on the data.
     if (count == 0)
         return lower_empty;
-    if (usual == lower_shape || usual == lower_random)
+    if (count < 0 && usual != lower_by_evaluating)
+        usual = lower_on_one_tile;
+    if (usual == lower_shape || node->operand_count == 0)
         return usual;
     bool emulated = node->inputs[0]->type.dtype == DTYPE_FLOAT64;
     bool folds = lowering->expansions > 0 && count > 0 &&
@@ -238,10 +237,6 @@ static Status check_types(Lowering *lowering, const Node *node) {
             return fail(lowering->error, STATUS_UNSUPPORTED,
                         "its result, %s, is too large to lay out",
                         type_string(lowering->arena, type));
-        if (!type_static_shape(type, NULL) && node->op->id != OP_RANGE &&
-            node->op->id != OP_NON_ZERO)
-            return fail(lowering->error, STATUS_UNSUPPORTED,
-                        "the shape of its result is not known");
     }
     return STATUS_OK;
 }

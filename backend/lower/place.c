@@ -295,7 +295,9 @@ static Field deliver(Lowering *lowering, Need need, Step **exchange) {
 }
 
 void superstep_add(Lowering *lowering, const Superstep *superstep) {
-    int output_count = superstep->outputs[1] ? 2 : 1;
+    int output_count = 1;
+    while (output_count < MAX_OUTPUT_FIELDS && superstep->outputs[output_count])
+        output_count++;
     Field *fields = NEW_ARRAY(lowering->arena, Field, output_count + superstep->need_count);
     for (int i = 0; i < output_count; i++)
         fields[i] = field_of(superstep->outputs[i]);

@@ -1,11 +1,18 @@
 // Ops that need a whole row, or a whole plane, at once. The rows are shared out over the tiles, and
-// each tile runs the op's own kernel on those that it holds.
+// each tile runs the op's own kernel on those that it holds. An op that cannot be divided at all
+// runs on one tile.
 #include "backend/lower/lowering.h"
 
 #include <math.h>
 
 #include "ops/eval.h"
-#include "ops/views/random.h"
+
+static Builder vertex_builder(const Vertex *vertex, const Builder *like) {
+    return (Builder){
+        .arena = vertex->stack, .ops = like->ops, .dims = like->dims, .error = vertex->error};
+}
+
+// ---- By rows
 
 typedef struct RowKernel {
     const Builder *builder;
@@ -29,14 +36,10 @@ static int64_t row_vertex_cycles(const Vertex *vertex) {
 
 static Status run_row_vertex(const Vertex *vertex) {
     const RowKernel *kernel = vertex->state;
-    Builder builder = {.arena = vertex->stack,
-                       .ops = kernel->builder->ops,
-                       .dims = kernel->builder->dims,
-                       .error = vertex->error};
+    Builder builder = vertex_builder(vertex, kernel->builder);
     int64_t *dims = COPY_ARRAY(vertex->stack, int64_t, kernel->dims, kernel->rank);
     int64_t count = vertex->counts[kernel->output_count];
-    if (count > kernel->row_length)
-        dims[0] = count / kernel->row_length;
+    dims[0] = count / kernel->row_length;
     const Tensor *results[2], *operand = &(Tensor){.dtype = kernel->dtype,
                                                    .rank = kernel->rank,
                                                    .dims = dims,
@@ -45,9 +48,6 @@ static Status run_row_vertex(const Vertex *vertex) {
     TRY(eval_node(&builder, kernel->node, &operand, results));
     for (int i = 0; i < kernel->output_count; i++) {
         const Tensor *result = results[kernel->first_output + i];
-        if (result->count != vertex->counts[i])
-            return fail(vertex->error, STATUS_UNSUPPORTED,
-                        "its result is not of the size that the program was compiled for");
         memcpy(vertex->fields[i], result->data, tensor_bytes(result));
     }
     for (int64_t i = 0; kernel->indexes && i < vertex->counts[0]; i++)
@@ -133,67 +133,105 @@ View *lower_pool_indices(Lowering *lowering, const Application *op) {
     return indices;
 }
 
-// The size of the result is taken from the inputs of this run, and one tile finds its contents.
-Status lower_non_zero(Lowering *lowering, const Application *op) {
-    const Tensor *operand, *expected;
-    TRY(binding_contents(lowering, op->inputs[0], &operand));
-    TRY(eval_node(lowering->builder, op->node, &operand, &expected));
-    Array x = binding_array(lowering, op->inputs[0]);
-    Array result = {view_empty(lowering->arena, DTYPE_INT64), expected->rank, expected->dims};
-    RowKernel kernel = {.node = op->node,
-                        .row_cycles = 6 * operand->count + 8 * expected->count,
-                        .output_count = 1};
-    Type type = type_of_tensor(lowering->arena, expected);
-    if (expected->count > 0)
-        run_by_rows(lowering, kernel, x, x.view, &type, &result.view);
-    op->outputs[0] = bind_array(lowering, result);
-    return STATUS_OK;
-}
+// ---- On one tile
 
-// ---- Random numbers
-
-typedef struct Draw {
+typedef struct WholeKernel {
+    const Builder *builder;
     const Node *node;
-    uint64_t seed;
-    const Mapping *mapping;
-} Draw;
+    int output_count;
+    int wanted[MAX_OUTPUT_FIELDS]; // Of the node's outputs, those that are not empty.
+} WholeKernel;
 
-// A tile's generator gives a vector in a few cycles.
-static int64_t draw_vertex_cycles(const Vertex *vertex) {
-    return scalar_loop_cycles(ceil_div(vertex->counts[0], 2), 5);
+// Nothing is published for these; one worker is taken to sort the operands.
+static int64_t whole_vertex_cycles(const Vertex *vertex) {
+    const WholeKernel *kernel = vertex->state;
+    int64_t count = 0;
+    for (int i = 0; i < kernel->output_count + kernel->node->operand_count; i++)
+        count += vertex->counts[i];
+    return scalar_loop_cycles(1, 4 * count * (1 + ilogb((double)count)));
 }
 
-static Status run_draw_vertex(const Vertex *vertex) {
-    const Draw *draw = vertex->state;
-    Tensor share = {.dtype = draw->node->outputs[0]->type.dtype,
-                    .count = vertex->counts[0],
-                    .data = vertex->fields[0]};
-    random_fill(draw->node, draw->seed, draw->mapping->parts[vertex->index].begin, &share);
+static Status run_whole_vertex(const Vertex *vertex) {
+    const WholeKernel *kernel = vertex->state;
+    const Node *node = kernel->node;
+    Builder builder = vertex_builder(vertex, kernel->builder);
+    const Tensor *operands[MAX_NEEDS], *results[MAX_OUTPUT_FIELDS];
+    for (int i = 0; i < node->operand_count; i++) {
+        Type type = node->inputs[i]->type;
+        int64_t *dims = NEW_ARRAY(vertex->stack, int64_t, type.rank);
+        type_static_shape(type, dims);
+        int field = kernel->output_count + i;
+        Tensor operand = {type.dtype, type.rank, dims, vertex->counts[field],
+                          .data = vertex->fields[field]};
+        operands[i] = COPY_ARRAY(vertex->stack, Tensor, &operand, 1);
+    }
+    TRY(eval_node(&builder, node, operands, results));
+    for (int i = 0, field = 0; i < node->output_count; i++) {
+        bool wanted = field < kernel->output_count && kernel->wanted[field] == i;
+        if (results[i]->count != (wanted ? vertex->counts[field] : 0))
+            return fail(vertex->error, STATUS_UNSUPPORTED,
+                        "its result is not of the size that the program was compiled for");
+        if (wanted)
+            memcpy(vertex->fields[field++], results[i]->data, tensor_bytes(results[i]));
+    }
     return STATUS_OK;
 }
 
-static const Codelet draw_codelet = {draw_vertex_cycles, run_draw_vertex};
+static const Codelet whole_codelet = {whole_vertex_cycles, run_whole_vertex};
 
-// Each tile makes its share of the numbers that the reference evaluator would draw.
-Status lower_random(Lowering *lowering, const Application *op) {
-    enum { MAX_FORESEEN = 4096 };
-    if (lowering->loops > 0)
-        return fail(lowering->error, STATUS_UNDECIDED, "each trip of a loop needs its own seed");
-    Type type = op->node->outputs[0]->type;
-    Draw *draw = NEW(lowering->arena, Draw);
-    *draw = (Draw){op->node, eval_next_draw(&lowering->stream),
-                   lowering_linear(lowering, type.dtype, type_static_count(type))};
-    Variable *result =
-        lowering_variable(lowering, type.dtype, draw->mapping, node_label(lowering->node));
-    superstep_add(lowering, &(Superstep){"random", &draw_codelet, draw, .outputs = {result}});
-    bind_output(lowering, op, 0, expr_of(lowering, view_of_variable(lowering->arena, result)));
-    // A few numbers may steer an unrolled loop, or set a size.
-    if (draw->mapping->covered <= MAX_FORESEEN) {
-        Tensor *numbers;
-        TRY(tensor_new(lowering->arena, type.dtype, type.rank, op->outputs[0]->dims, &numbers,
-                       lowering->error));
-        random_fill(op->node, draw->seed, 0, numbers);
-        op->outputs[0]->known = numbers;
+// A size that depends on the data is taken from the inputs of this run.
+static Status result_types(Lowering *lowering, const Application *op, Type *types) {
+    const Node *node = op->node;
+    bool known = true;
+    for (int i = 0; i < node->output_count; i++) {
+        types[i] = node->outputs[i]->type;
+        known &= type_static_shape(types[i], NULL);
     }
+    if (known)
+        return STATUS_OK;
+    const Tensor *operands[MAX_NEEDS], *results[MAX_OUTPUT_FIELDS];
+    for (int i = 0; i < node->operand_count; i++)
+        TRY(binding_contents(lowering, op->inputs[i], &operands[i]));
+    TRY(eval_node(lowering->builder, node, operands, results));
+    for (int i = 0; i < node->output_count; i++)
+        types[i] = type_of_tensor(lowering->arena, results[i]);
+    return STATUS_OK;
+}
+
+static const Mapping *on_first_tile(Lowering *lowering, int64_t count) {
+    return mapping_intern(&lowering->program->mappings, 0, 1, &(Part){0, count, 0});
+}
+
+Status lower_on_one_tile(Lowering *lowering, const Application *op) {
+    const Node *node = op->node;
+    if (node->operand_count > MAX_NEEDS || node->output_count > MAX_OUTPUT_FIELDS)
+        return fail(lowering->error, STATUS_UNSUPPORTED,
+                    "it has too many operands or results for one vertex");
+    Type types[MAX_OUTPUT_FIELDS];
+    TRY(result_types(lowering, op, types));
+    WholeKernel *kernel = NEW(lowering->arena, WholeKernel);
+    *kernel = (WholeKernel){.builder = lowering->builder, .node = node};
+    Superstep superstep = {node->op->name, &whole_codelet, kernel,
+                           .need_count = node->operand_count};
+    for (int i = 0; i < node->operand_count; i++) {
+        View *view = expr_view(lowering, op->inputs[i]->elements);
+        superstep.needs[i] = (Need){view, on_first_tile(lowering, view->count)};
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        int64_t dims[MAX_RANK], count = type_static_count(types[i]);
+        type_static_shape(types[i], dims);
+        View *view = view_empty(lowering->arena, types[i].dtype);
+        if (count > 0) {
+            Variable *result =
+                lowering_variable(lowering, types[i].dtype, on_first_tile(lowering, count),
+                                  node_label(lowering->node));
+            superstep.outputs[kernel->output_count] = result;
+            kernel->wanted[kernel->output_count++] = i;
+            view = view_of_variable(lowering->arena, result);
+        }
+        op->outputs[i] = bind_array(lowering, (Array){view, types[i].rank, dims});
+    }
+    if (kernel->output_count > 0)
+        superstep_add(lowering, &superstep);
     return STATUS_OK;
 }

@@ -37,7 +37,7 @@ typedef struct Codelet {
     Status (*run)(const Vertex *vertex);
 } Codelet;
 
-enum { MAX_FIELDS = 16 };
+enum { MAX_FIELDS = 20 };
 
 // Vertices that run at once, one on each tile of the first field's regions.
 typedef struct ComputeSet {

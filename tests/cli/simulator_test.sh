@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# The simulator through the command: conformance, the chips, and the cost of what rules change.
+source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/fixtures.sh"
+
+test_node_tests_that_pass_on_the_reference_pass_on_gc200() {
+    local target
+    for target in reference gc200; do
+        "$ROOT/tests/conformance/debian.sh" "$BUILD" "$REWRITE" $target >$target || true
+    done
+    (($(tail -n 1 gc200 | cut -d ' ' -f 1) >= 800)) || fail "$(tail -n 1 gc200)"
+    awk 'NR == FNR { known[$1, $2]; next }
+         /^(refused|FAULT)/ && !(($1, $2) in known) && !/gc200 has no (float64|bfloat16)/' \
+        reference gc200 >new
+    same "$(cat new)" ''
+}
+
+test_only_c600_has_float8() {
+    model m.onnxtxt '(float[300] x) => (float[300] y)' 'q = Cast<to=18>(x) y = Cast<to=1>(q)' 19
+    expect 2 --run m.onnxtxt --no-db --target bow
+    has err 'bow has no float8_143'
+    expect 0 --run m.onnxtxt --no-db --target c600 --outputs chip
+    expect 0 --run m.onnxtxt --no-db --target reference --outputs plain
+    cmp chip/output_0.pb plain/output_0.pb
+}
+
+# cycles OPTION...: of m.onnxtxt.
+cycles() {
+    expect 0 --run m.onnxtxt --no-db --estimate --format json "$@"
+    json cycles
+}
+
+# The limits are the multiply-adds that the matrix units of all the tiles can do in a cycle.
+test_a_large_product_comes_near_the_peak_rate_and_never_passes_it() {
+    local work=$((1024 * 1024 * 1024)) type rate options spent
+    while read -r type rate options; do
+        model m.onnxtxt "($type[1] x) => ($type[1024,1024] y) <int64[2] size = {1024, 1024}>" \
+            'a = Expand(x, size) b = Neg(a) y = MatMul(b, b)'
+        # shellcheck disable=SC2086
+        spent=$(cycles --level minimal $options)
+        ((spent > work / rate && spent < 4 * work / rate)) || fail "$type $options: $spent cycles"
+    done <<END
+float $((1472 * 16))
+float $((1216 * 8)) --target gc2
+float16 $((1472 * 32))
+float16 $((1472 * 64)) --partials float16
+END
+}
+
+test_a_square_costs_less_than_a_power() {
+    model m.onnxtxt '(float[500000] x) => (float[500000] y) <float two = {2}>' 'y = Pow(x, two)'
+    local power
+    power=$(cycles --level minimal)
+    model m.onnxtxt '(float[500000] x) => (float[500000] y)' 'y = Mul(x, x)'
+    ((power > 100 * $(cycles --level minimal)))
+}
+
+run_tests
