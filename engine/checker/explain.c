@@ -177,12 +177,15 @@ static void add_flaw(Text *detail, const Subject *subject, const Replay *replay)
 void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
     Replay replay;
     replay_run(subject, subject->counterexample, &replay);
-    Explainer explainer = {.subject = subject, .instance = replay.before, .text = explanation};
+    // The replay has changed its own graph's outputs, and uses() with them.
+    Instance *instance =
+        instance_new(&subject->scratch, subject->ops, subject->counterexample->sketch);
+    Explainer explainer = {.subject = subject, .instance = instance, .text = explanation};
     add_flaw(detail, subject, &replay);
-    visit_way(subject, replay.before, subject->counterexample->finding.way, add_bindings,
-              &explainer);
+    visit_way(subject, instance, subject->counterexample->finding.way, add_bindings, &explainer);
     add_unnamed(&explainer);
-    int count = replay.before->sketch->out_count;
+    instance_free(instance);
+    int count = replay.out_count;
     add_results(explanation,
                 subject->rule.kind == RULE_INPLACE ? "out =" : "before:", replay.wanted, count);
     if (replay.got)

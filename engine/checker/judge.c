@@ -249,7 +249,9 @@ static void try_samples(Trial *trial, Finding refused) {
         varies |= is_resampled(&sketch->leaves[i]) && trial->data[i]->count > 0;
     }
     trial->plain = true;
-    for (int sample = 0; sample <= (varies ? trial->samples : 0) && !trial->found; sample++) {
+    // Each further way is the first of some other graph.
+    int samples = !varies ? 0 : trial->way > 0 && trial->samples > 1 ? 1 : trial->samples;
+    for (int sample = 0; sample <= samples && !trial->found; sample++) {
         if (sample > 0)
             draw_sample(trial);
         Finding finding = {0};

@@ -54,17 +54,19 @@ static void force(void *context, const Match *match) {
             COPY_ARRAY(builder->arena, Value *, match->replacement.items, match->outs.count),
             match->outs.count};
     graph_adopt(graph, builder->arena, replacement, NULL, NULL);
-    int count = graph->results->input_count;
-    for (int i = 0; i < count; i++)
-        for (int k = 0; k < match->outs.count; k++)
-            if (graph->results->inputs[i] == match->outs.items[k])
-                node_set_input(graph->results, i, replacement.items[k]);
+    instance_set_outputs(forcing->instance, replacement);
     for (Node *node = graph->last, *previous; node; node = previous) {
         previous = node->previous;
         if (!node_is_used(node))
             node_remove(node);
     }
     forcing->applied = true;
+}
+
+static void expose(void *context, const Match *match) {
+    Replay *replay = context;
+    replay->out_count = match->outs.count;
+    instance_set_outputs(replay->before, match->outs);
 }
 
 static bool drive(const Subject *subject, Instance *instance) {
@@ -103,7 +105,7 @@ static bool shows(const Subject *subject, const Finding *finding, const Replay *
     if (!replay->got)
         return finding->flaw == FLAW_DTYPE || finding->flaw == FLAW_SHAPE;
     if (finding->flaw == FLAW_DTYPE || finding->flaw == FLAW_SHAPE) {
-        for (int i = 0; i < replay->before->sketch->out_count; i++) {
+        for (int i = 0; i < replay->out_count; i++) {
             const Tensor *wanted = replay->wanted[i], *got = replay->got[i];
             if (wanted->dtype != got->dtype || wanted->sequence || got->sequence ||
                 !tensor_same_shape(wanted, got))
@@ -146,6 +148,16 @@ bool replay_run(Subject *subject, const Counterexample *counterexample, Replay *
     subject->effort.work += 40 + 12 * counterexample->sketch->site_count;
     if (!replay->before)
         return false;
+    const Node *results = replay->before->model->graph->results;
+    ValueList outputs = {
+        COPY_ARRAY(&subject->scratch, Value *, results->inputs, results->input_count),
+        results->input_count};
+    if (!visit_way(subject, replay->before, finding->way, expose, replay))
+        return false;
+    results = replay->before->model->graph->results;
+    bool outputs_agree = outputs.count == results->input_count;
+    for (int i = 0; outputs_agree && i < outputs.count; i++)
+        outputs_agree = outputs.items[i] == results->inputs[i];
     replay->inputs = instance_inputs(&subject->scratch, replay->before);
     replay->wanted = evaluate(replay->before, replay->inputs);
     if (!replay->wanted || subject->rule.kind == RULE_INPLACE)
@@ -153,7 +165,8 @@ bool replay_run(Subject *subject, const Counterexample *counterexample, Replay *
     // Where the flaw need not show in the numbers, nothing would tell that the driver took another
     // way.
     bool by_driver =
-        finding->flaw == FLAW_VALUE || (finding->flaw == FLAW_UNDEFINED && finding->way == 0);
+        (finding->flaw == FLAW_VALUE || (finding->flaw == FLAW_UNDEFINED && finding->way == 0)) &&
+        outputs_agree;
     return (by_driver && try_rewriting(subject, counterexample, true, replay)) ||
            try_rewriting(subject, counterexample, false, replay);
 }

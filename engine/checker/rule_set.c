@@ -62,7 +62,7 @@ static uint64_t fingerprint(const Value *value, const Match *match, ValueList re
 static uint64_t graph_fingerprint(const Instance *instance, const Match *match,
                                   ValueList replacement) {
     uint64_t hash = 0;
-    for (int i = 0; i < instance->sketch->out_count; i++)
+    for (int i = 0; i < instance->model->graph->results->input_count; i++)
         hash = hash_mix(
             hash, fingerprint(instance->model->graph->results->inputs[i], match, replacement));
     return hash;

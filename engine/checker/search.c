@@ -16,7 +16,8 @@ typedef struct Searcher {
     int pooled;
     int64_t fresh_work, varied_work;
     int64_t attempts;
-    const char *miss; // Why the matcher rejected a graph that passed the generator's tests.
+    int64_t fewest_elements; // In any graph that has been generated.
+    const char *miss;        // Why the matcher rejected a graph that passed the generator's tests.
     int miss_progress;
 } Searcher;
 
@@ -43,7 +44,7 @@ static bool generate(Searcher *searcher, bool *fresh) {
         generator_solve(generator, length * WORK_PER_STEP * searcher->subject->plan->steps.count);
     int64_t work = generator_work(generator) - before;
     *(*fresh ? &searcher->fresh_work : &searcher->varied_work) += work;
-    searcher->subject->effort.work += work;
+    searcher->subject->effort.work += work + 1;
     return solved;
 }
 
@@ -91,6 +92,16 @@ static void explain_miss(Searcher *searcher, const Sketch *sketch) {
     arena_rewind(&subject->scratch, mark);
 }
 
+// A graph with many elements takes the time of several small ones, so it is judged less often.
+static bool is_worth_judging(Searcher *searcher, const Sketch *sketch) {
+    enum { ALWAYS_PER_TENSOR = 12 };
+    int64_t always = ALWAYS_PER_TENSOR * (int64_t)(sketch->leaf_count + sketch->site_count);
+    if (searcher->subject->effort.substantial == 0 || sketch->elements < searcher->fewest_elements)
+        searcher->fewest_elements = sketch->elements;
+    always = max_i64(always, 2 * searcher->fewest_elements);
+    return random_uniform(&searcher->random) * (double)sketch->elements <= (double)always;
+}
+
 static void try_once(Searcher *searcher) {
     Subject *subject = searcher->subject;
     const Search *search = searcher->search;
@@ -98,7 +109,8 @@ static void try_once(Searcher *searcher) {
     if (!generate(searcher, &fresh))
         return;
     const Sketch *sketch = generator_sketch(searcher->generator);
-    if (search->admits && !search->admits(search->context, sketch))
+    if (!is_worth_judging(searcher, sketch) ||
+        (search->admits && !search->admits(search->context, sketch)))
         return;
     Effort before = subject->effort;
     Counterexample *found =

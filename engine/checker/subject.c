@@ -87,6 +87,7 @@ void instances_sample(Subject *subject, int count, InstanceVisitor *visit, void 
             continue;
         Sketch *sketch = generator_sketch(generator);
         sketch->veil = VEIL_NONE;
+        sketch->hides_read_roots = false;
         count = visit_sketch(&tour, sketch) ? count - 1 : 0;
     }
     generator_free(generator);

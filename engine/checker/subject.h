@@ -68,6 +68,7 @@ Status judge_claim(Subject *subject, const Instance *instance, const Match *matc
 typedef struct Replay {
     Instance *before, *after; // `after` is NULL if the rule gives no replacement.
     const Tensor **inputs;
+    int out_count;                // The first outputs are the match's.
     const Tensor **wanted, **got; // For each output; `got` is NULL if it cannot be computed.
     const char *failure;          // Why it cannot.
 } Replay;

@@ -22,6 +22,7 @@ typedef struct Splitter {
     int frame;
     Variable *variables;
     int settled;
+    int next_slot, slot_limit; // The frame's spare slots.
 } Splitter;
 
 static void join(Reads *reads, Reads other) {
@@ -260,15 +261,40 @@ static void add_let(Splitter *splitter, int slot, const Expr *value, bool faults
     splitter->settled = known_at > splitter->settled ? known_at : splitter->settled;
 }
 
-static Expr substitute(Arena *arena, const Expr *expr, int slot, const Expr *value) {
-    if (expr->kind == EXPR_VARIABLE && expr->slot == slot)
-        return *value;
+typedef struct Substitution {
+    int slot;
+    const Expr *value;
+    int *renamed; // For each slot, the one that takes its place in the copy; 0 if none does.
+} Substitution;
+
+// Each `let` of the copy gets a slot of its own, as long as there are any.
+static Expr substitute(Splitter *splitter, const Expr *expr, Substitution *substitution) {
+    if (expr->kind == EXPR_VARIABLE && expr->slot == substitution->slot)
+        return *substitution->value;
     Expr copy = *expr;
-    Expr *args = NEW_ARRAY(arena, Expr, expr->arg_count);
+    Expr *args = NEW_ARRAY(splitter->arena, Expr, expr->arg_count);
     for (int i = 0; i < expr->arg_count; i++)
-        args[i] = substitute(arena, &expr->args[i], slot, value);
+        args[i] = substitute(splitter, &expr->args[i], substitution);
     copy.args = args;
+    if (expr->kind == EXPR_LET)
+        substitution->renamed[expr->slot] = splitter->next_slot++;
+    if ((expr->kind == EXPR_LET || expr->kind == EXPR_VARIABLE) &&
+        substitution->renamed[expr->slot])
+        copy.slot = substitution->renamed[expr->slot];
     return copy;
+}
+
+static int count_lets(const Expr *expr) {
+    int count = expr->kind == EXPR_LET;
+    for (int i = 0; i < expr->arg_count; i++)
+        count += count_lets(&expr->args[i]);
+    return count;
+}
+
+static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
+    expr.arg_count = count;
+    expr.args = COPY_ARRAY(arena, Expr, args, count);
+    return expr;
 }
 
 static bool is_plain_list(const Expr *expr) {
@@ -278,18 +304,60 @@ static bool is_plain_list(const Expr *expr) {
     return expr->kind == EXPR_LIST;
 }
 
-// all([test for v in [a, b, c]]) is three tests.
-static bool unroll(Splitter *splitter, const Expr *test) {
-    if (test->kind != EXPR_BUILTIN || test->builtin != BUILTIN_ALL)
-        return false;
-    const Expr *loop = test->args;
-    if (loop->kind != EXPR_COMPREHENSION || loop->arg_count != 2 || !is_plain_list(loop->args))
-        return false;
-    for (int i = 0; i < loop->args->arg_count; i++) {
-        Expr one = substitute(splitter->arena, &loop->args[1], loop->slot, &loop->args->args[i]);
-        add_test(splitter, COPY_ARRAY(splitter->arena, Expr, &one, 1));
+// A comprehension's element for one item of its list; NULL if the spare slots have run out.
+static const Expr *element_for(Splitter *splitter, const Expr *loop, const Expr *item) {
+    if (splitter->next_slot + count_lets(&loop->args[1]) > splitter->slot_limit)
+        return NULL;
+    Substitution substitution = {loop->slot, item,
+                                 NEW_ARRAY(splitter->arena, int, splitter->slot_limit)};
+    Expr element = substitute(splitter, &loop->args[1], &substitution);
+    return COPY_ARRAY(splitter->arena, Expr, &element, 1);
+}
+
+static void split_test(Splitter *splitter, const Expr *test);
+
+// all(test for v in [a, b] + rest) implies the test for a and for b. Returns whether that is all.
+static bool unroll_all(Splitter *splitter, const Expr *loop, const Expr *list) {
+    list = see_through(splitter, list);
+    if (list->kind == EXPR_ADD) {
+        bool first = unroll_all(splitter, loop, &list->args[0]);
+        return unroll_all(splitter, loop, &list->args[1]) && first;
     }
-    return true;
+    bool whole = list->kind == EXPR_LIST;
+    for (int i = 0; list->kind == EXPR_LIST && i < list->arg_count; i++) {
+        const Expr *test =
+            list->args[i].kind == EXPR_SPREAD ? NULL : element_for(splitter, loop, &list->args[i]);
+        if (test)
+            split_test(splitter, test);
+        whole &= test != NULL;
+    }
+    return whole;
+}
+
+// Item `index` of a list whose items are written out, or come one for one from such a list.
+static const Expr *written_item(Splitter *splitter, const Expr *list, int index) {
+    list = see_through(splitter, list);
+    if (list->kind == EXPR_COMPREHENSION && list->arg_count == 2) {
+        const Expr *item = written_item(splitter, list->args, index);
+        return item ? element_for(splitter, list, item) : NULL;
+    }
+    return is_plain_list(list) && index < list->arg_count ? &list->args[index] : NULL;
+}
+
+// [a, b] == list implies a == list[0] and b == list[1], which can be met one at a time.
+static void unroll_equality(Splitter *splitter, const Expr *test, const Expr *list,
+                            const Expr *other) {
+    Arena *arena = splitter->arena;
+    const Expr *item;
+    for (int i = 0; (item = written_item(splitter, list, i)); i++) {
+        const Expr *counterpart = written_item(splitter, other, i);
+        Expr index = {.kind = EXPR_INT, .integer = i};
+        Expr sides[] = {*item, counterpart ? *counterpart
+                                           : apply(arena, (Expr){.kind = EXPR_INDEX}, 2,
+                                                   (Expr[]){*other, index})};
+        Expr equality = apply(arena, *test, 2, sides);
+        add_test(splitter, COPY_ARRAY(arena, Expr, &equality, 1));
+    }
 }
 
 static void split_test(Splitter *splitter, const Expr *test) {
@@ -297,9 +365,15 @@ static void split_test(Splitter *splitter, const Expr *test) {
     if (test->kind == EXPR_AND) {
         for (int i = 0; i < test->arg_count; i++)
             split_test(splitter, &test->args[i]);
-    } else if (!unroll(splitter, test)) {
-        add_test(splitter, test);
+        return;
     }
+    bool is_all = test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_ALL &&
+                  test->args->kind == EXPR_COMPREHENSION && test->args->arg_count == 2;
+    if (is_all && unroll_all(splitter, test->args, test->args->args))
+        return;
+    if (test->kind == EXPR_EQUAL)
+        unroll_equality(splitter, test, &test->args[0], &test->args[1]);
+    add_test(splitter, test);
 }
 
 // Adds the clauses of a block, if `expr` is one, and returns what is left to evaluate.
@@ -316,13 +390,7 @@ static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults
     return expr;
 }
 
-static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
-    expr.arg_count = count;
-    expr.args = COPY_ARRAY(arena, Expr, args, count);
-    return expr;
-}
-
-// grad(y, x, g) implies that g has y's dtype and shape. Each frame has a spare slot, for y.
+// grad(y, x, g) implies that g has y's dtype and shape. y goes into the first spare slot.
 static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spare) {
     Arena *arena = splitter->arena;
     if (gradient->args[2].kind != EXPR_VARIABLE)
@@ -381,7 +449,9 @@ static void bind_out(Splitter *splitter) {
 static void split_frame(Arena *arena, Plan *plan, int frame) {
     const RuleCase *clauses = plan->frames.items[frame];
     Splitter splitter = {.arena = arena, .plan = plan, .frame = frame};
-    splitter.variables = NEW_ARRAY(arena, Variable, clauses->slot_count + 1);
+    splitter.next_slot = clauses->slot_count + 1;
+    splitter.slot_limit = clauses->slot_count + SPARE_SLOTS;
+    splitter.variables = NEW_ARRAY(arena, Variable, splitter.slot_limit);
     for (int i = 0; i < clauses->slot_count; i++)
         splitter.variables[i].reads.deferred = true;
     for (int i = 0; i < plan->bindings.count; i++) {

@@ -63,6 +63,7 @@ struct Generator {
     const Bounds *bounds; // NULL unless enumerating.
     bool partial;         // The enumeration has left something out.
     Tape *tapes;
+    Tape *best; // The tapes of the attempt that has got furthest.
     Drawn *drawn;
     int *stalls; // For each step, how often it has failed in a row.
     Datum **frames;

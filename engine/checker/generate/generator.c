@@ -1,6 +1,8 @@
 // The three ways to run a plan: repairing at random, replaying, and enumerating.
 #include "checker/generate/draw.h"
 
+#include "base/checked.h"
+
 Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uint64_t seed) {
     Generator *generator = NEW(arena, Generator);
     *generator = (Generator){.plan = plan,
@@ -8,6 +10,7 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                              .dims = dim_table(arena),
                              .chooser = {.random = {seed}, .arena = arena},
                              .tapes = NEW_ARRAY(arena, Tape, plan->steps.count),
+                             .best = NEW_ARRAY(arena, Tape, plan->steps.count),
                              .drawn = NEW_ARRAY(arena, Drawn, plan->steps.count + 1),
                              .stalls = NEW_ARRAY(arena, int, plan->steps.count),
                              .frames = NEW_ARRAY(arena, Datum *, plan->frames.count)};
@@ -16,7 +19,8 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                                    .dims = &generator->dims,
                                    .error = &generator->error};
     for (int i = 0; i < plan->frames.count; i++)
-        generator->frames[i] = NEW_ARRAY(arena, Datum, plan->frames.items[i]->slot_count + 1);
+        generator->frames[i] =
+            NEW_ARRAY(arena, Datum, plan->frames.items[i]->slot_count + SPARE_SLOTS);
     generator->drawn[0].mark = arena_mark(&generator->drafts);
     return generator;
 }
@@ -138,16 +142,47 @@ static int run_from(Generator *generator, int step) {
     return step;
 }
 
+// Grows with each step and each condition that is passed.
+static int64_t progress_at(const Generator *generator, int failed) {
+    const Step *step = &generator->plan->steps.items[failed];
+    int passed = 0;
+    while (generator->failed && step->conditions.items[passed++] != generator->failed)
+        continue;
+    return (int64_t)failed << 16 | passed;
+}
+
+static void copy_tapes(Generator *generator, Tape *to, const Tape *from, int first, int last) {
+    for (int i = first; i <= last; i++)
+        tape_assign(generator->arena, &to[i], &from[i]);
+}
+
+// Climbs: a change that loses ground gets a few more repairs to make it up, and is then undone.
 bool generator_solve(Generator *generator, int64_t budget) {
-    int steps = generator->plan->steps.count;
-    int64_t limit = generator->work + budget;
+    int steps = generator->plan->steps.count, changed = 0, best_step = 0, grace = 0;
+    int64_t limit = generator->work + budget, best = -1;
     generator->chooser.mode = CHOOSER_RANDOM;
     memset(generator->stalls, 0, (size_t)steps * sizeof(int));
     for (int failed = run_from(generator, 0); failed < steps;) {
         note_obstacle(generator, failed);
         if (generator->work >= limit)
             return false;
+        int64_t progress = progress_at(generator, failed);
+        if (progress < best && grace-- == 0) {
+            copy_tapes(generator, generator->tapes, generator->best, changed, best_step);
+            int stalls = generator->stalls[best_step];
+            failed = run_from(generator, changed);
+            generator->stalls[best_step] = stalls;
+            best = -1;
+            continue;
+        }
+        if (progress >= best) {
+            copy_tapes(generator, generator->best, generator->tapes, changed, failed);
+            best = progress;
+            best_step = changed = failed;
+            grace = (1 << below(generator, 6)) - 1;
+        }
         int culprit = pick_culprit(generator, failed);
+        changed = culprit < changed ? culprit : changed;
         forget(generator, culprit);
         failed = run_from(generator, culprit);
     }
@@ -223,14 +258,20 @@ Sketch *generator_sketch(Generator *generator) {
                        .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
                        .site_count = generator->sites.count,
                        .veil = generator->mood.veil,
-                       .keeps_twins = generator->mood.shared};
+                       .keeps_twins = generator->mood.shared,
+                       .hides_read_roots =
+                           plan->counts_uses && !generator->mood.shared && !generator->bounds};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);
+        sketch->elements += sketch->leaves[i].data->count;
     }
     for (int i = 0; i < sketch->site_count; i++) {
+        const Node *node = generator->sites.items[i].node;
         sketch->sites[i] = generator->sites.items[i].site;
-        if (generator->sites.items[i].node == generator->drawn[plan->roots[0].step].node)
+        sketch->elements +=
+            node->output_count > 0 ? max_i64(type_static_count(node->outputs[0]->type), 0) : 0;
+        if (node == generator->drawn[plan->roots[0].step].node)
             sketch->root = i;
     }
     sketch_variables(generator, sketch);

@@ -254,11 +254,13 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
     return plan_node(planner, index);
 }
 
-static void add_literal(Arena *arena, Plan *plan, double value) {
+// Returns whether it is new.
+static bool add_literal(Arena *arena, Plan *plan, double value) {
     for (int i = 0; i < plan->literals.count; i++)
         if (plan->literals.items[i] == value)
-            return;
+            return false;
     PUSH(arena, plan->literals, value);
+    return true;
 }
 
 static void add_string(Arena *arena, Plan *plan, const char *string) {
@@ -268,19 +270,25 @@ static void add_string(Arena *arena, Plan *plan, const char *string) {
     PUSH(arena, plan->strings, string);
 }
 
+// Large sizes are dear, so each comes with small ones to be drawn instead.
+static void add_size(Arena *arena, Plan *plan, int64_t literal) {
+    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 9 };
+
+    for (int offset = -1; offset <= 1 && literal >= SMALLEST && literal <= LARGEST; offset++)
+        PUSH(arena, plan->sizes, literal + offset);
+    for (int i = 0; i < DILUTION && literal > LARGE && literal <= LARGEST; i++)
+        PUSH(arena, plan->sizes, 2);
+}
+
 // A definition's numbers say little about the rule, but its strings are its parameters' choices.
 static void collect_literals(Arena *arena, Plan *plan, const Expr *expr, bool numbers) {
-    enum { SMALLEST_SIZE = 3, LARGEST_SIZE = 4096 };
+
     if (expr->kind == EXPR_STRING)
         add_string(arena, plan, expr->string);
     if (expr->kind == EXPR_FLOAT && numbers)
         add_literal(arena, plan, expr->real);
-    if (expr->kind == EXPR_INT && numbers) {
-        add_literal(arena, plan, (double)expr->integer);
-        if (expr->integer >= SMALLEST_SIZE && expr->integer <= LARGEST_SIZE)
-            for (int64_t size = expr->integer - 1; size <= expr->integer + 1; size++)
-                PUSH(arena, plan->sizes, size);
-    }
+    if (expr->kind == EXPR_INT && numbers && add_literal(arena, plan, (double)expr->integer))
+        add_size(arena, plan, expr->integer);
     if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_FLOAT && numbers)
         add_literal(arena, plan, -expr->args->real);
     if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_INT && numbers)

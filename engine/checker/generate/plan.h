@@ -10,6 +10,8 @@
 #include "language/datum.h"
 #include "language/rule.h"
 
+// Each frame has these beyond its case's slots, for the `let`s that splitting copies.
+enum { SPARE_SLOTS = 64 };
 enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
 
 typedef struct StepSet {

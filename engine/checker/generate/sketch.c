@@ -149,18 +149,30 @@ static bool add_site(Instance *instance, int index) {
     return true;
 }
 
-static bool add_outputs(Instance *instance) {
+bool instance_set_outputs(Instance *instance, ValueList outs) {
     const Sketch *sketch = instance->sketch;
-    Value **values = values_of(instance, sketch->outputs, sketch->output_count);
-    if (!values)
-        return false;
-    Port *ports = NEW_ARRAY(instance->builder->arena, Port, sketch->output_count);
-    for (int i = 0; i < sketch->output_count; i++) {
+    Arena *arena = instance->builder->arena;
+    int extra = sketch->output_count - sketch->out_count, count = outs.count + extra;
+    Value **others = values_of(instance, sketch->outputs + sketch->out_count, extra);
+    Value **values = NEW_ARRAY(arena, Value *, count + 1);
+    Port *ports = NEW_ARRAY(arena, Port, count + 1);
+    for (int i = 0; others && i < count; i++) {
+        values[i] = i < outs.count ? outs.items[i] : others[i - outs.count];
         ports[i].name = i == 0 ? "out" : arena_format(&instance->model->arena, "out_%d", i);
         ports[i].declared = type_unranked(DTYPE_UNKNOWN);
     }
-    graph_set_outputs(instance->model->graph, sketch->output_count, values, ports);
-    return true;
+    if (others)
+        graph_set_outputs(instance->model->graph, count, values, ports);
+    return others != NULL;
+}
+
+static bool add_outputs(Instance *instance) {
+    const Sketch *sketch = instance->sketch;
+    ValueList outs = {values_of(instance, sketch->outputs, sketch->out_count), 0};
+    for (int i = 0; outs.items && i < sketch->out_count; i++)
+        if (!sketch->hides_read_roots || outs.items[i]->use_count == 0)
+            outs.items[outs.count++] = outs.items[i];
+    return outs.items && instance_set_outputs(instance, outs);
 }
 
 static bool bind_slots(Instance *instance) {

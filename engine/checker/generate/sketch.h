@@ -52,7 +52,9 @@ typedef struct Sketch {
     int out_count, output_count;
     int root; // A site.
     Veil veil;
-    bool keeps_twins; // Otherwise a node that repeats another is that other, as after merging.
+    int64_t elements;      // In all its tensors.
+    bool hides_read_roots; // A result of the pattern's that the pattern also reads is no output.
+    bool keeps_twins;      // Otherwise a node that repeats another is that other, as after merging.
 } Sketch;
 
 // A deep copy.
@@ -63,5 +65,7 @@ void sketch_set_param(Sketch *sketch, int site, int param, Attr value);
 // Builds the model, with all else in `arena`. NULL if the graph is not valid.
 Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch);
 void instance_free(Instance *instance);
+// Makes the graph's outputs these, and after them the values that only get another reader.
+bool instance_set_outputs(Instance *instance, ValueList outs);
 // The data of the leaves that are inputs, in the graph's order.
 const Tensor **instance_inputs(Arena *arena, const Instance *instance);
