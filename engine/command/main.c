@@ -1,5 +1,6 @@
 // The program: reads the command line and hands over to a mode.
 #include <signal.h>
+#include <stdlib.h>
 
 #include "command/modes.h"
 
@@ -25,6 +26,8 @@ static Exit (*const MODES[MODE_COUNT])(Session *session) = {
 };
 
 int main(int argc, char **argv) {
+    // Keeps OpenBLAS from starting threads that would only spin: see ops/numeric/gemm.c.
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
     Arena arena = {0};

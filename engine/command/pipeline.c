@@ -55,8 +55,9 @@ Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Mo
     if (!*model)
         return EXIT_BAD_INPUT;
     const Options *stated = &session->options;
-    Training training = {stated->loss, stated->weights.items, stated->weights.count,
-                         stated->learning_rate, pipeline->selection.simplifying};
+    Training training = {
+        stated->loss,          stated->weights.items,           stated->weights.count,
+        stated->learning_rate, pipeline->selection.simplifying, pipeline->for_file};
     Error error;
     if (training.loss && autodiff_model(*model, &training, &error) != STATUS_OK)
         return session_refuse(session, path, &error);

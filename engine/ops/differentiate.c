@@ -132,7 +132,8 @@ static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving
                        .node = node,
                        .y = node->outputs[0],
                        .g = arriving.gradient,
-                       .gated = arriving.gated};
+                       .gated = arriving.gated,
+                       .plain_scatters = sweep->backward->plain_scatters};
     for (int i = 0; i < node->input_count; i++) {
         if (!wanted[i])
             continue;

@@ -25,6 +25,7 @@ typedef struct Backward {
     // that has any. It returns NULL to leave that to the differentiator. May be NULL itself.
     Value *(*shortcut)(void *context, const Node *node, int operand, Value *g);
     void *context;
+    bool plain_scatters; // Avoids a scatter that adds, which opsets before 16 lack, where it can.
 } Backward;
 
 // Carries `seeds`, one for each of `results`, back through `nodes`, which are in an order that can

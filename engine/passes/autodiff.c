@@ -8,6 +8,8 @@
 #include "passes/rewrite.h"
 #include "passes/sizes.h"
 
+enum { ADDING_SCATTER_OPSET = 16 };
+
 typedef struct Autodiff {
     Model *model;
     const Training *training;
@@ -190,7 +192,9 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     Adjoint seed = {.gradient = build_expand(builder, build_number(builder, type.dtype, 1),
                                              type.rank, type.dims)};
     Adjoint *adjoints = NEW_ARRAY(builder->arena, Adjoint, job->weights.count);
-    Backward backward = {builder, gradient_ops_emit, gradient_ops_new(builder)};
+    Backward backward = {builder, gradient_ops_emit, gradient_ops_new(builder),
+                         .plain_scatters =
+                             job->training->for_file && job->model->opset < ADDING_SCATTER_OPSET};
     TRY(builder->status);
     TRY(backpropagate(&backward, nodes, (ValueList){&job->loss, 1}, &seed, list_of(job->weights),
                       adjoints));

@@ -17,6 +17,7 @@ typedef struct Training {
     double learning_rate; // If above 0, each weight after one step of SGD is an output too.
     // The shipped ones among these that take sequences apart run first, as those have no gradient.
     RuleVec rules;
+    bool for_file; // The result is to be written, in the model's opset.
 } Training;
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares

@@ -14,15 +14,14 @@ int formulas_setup(void **state) {
     Arena arena = {0};
     Formulas *formulas = NEW(&arena, Formulas);
     formulas->arena = arena;
-    formulas->library = library_new(&formulas->arena);
+    formulas->library = library_shipped(&formulas->arena);
     formulas->dims = dim_table(&formulas->arena);
     formulas->builder = (Builder){.arena = &formulas->arena,
                                   .ops = formulas->library->ops,
                                   .dims = &formulas->dims,
                                   .error = &formulas->error};
     *state = formulas;
-    return !library_compile_paths(formulas->library, (const char *[]){"rules"}, 1,
-                                  &(Diagnostics){.stream = stderr}, NULL);
+    return 0;
 }
 
 int formulas_teardown(void **state) {

@@ -60,6 +60,9 @@ CASES(shapes_broadcast_or_say_why_not,
     {"MatMul(counting([2, 1, 1, 2]), counting([3, 2, 1]))", "float32[2,3,1,1] {5, 11, 17, 11, 25, 39}"},
     {"MatMul(counting([2]), counting([2, 2, 2]))", "float32[2,2] {7, 10, 19, 22}"},
     {"MatMul(counting([2, 0]), counting([0, 1]))", "float32[2,1] {0, 0}"},
+    // Large enough to be shared between threads, by rows and by columns. Each result is 410 * i * j.
+    {"ReduceMax(Abs(MatMul(Expand(counting([201, 1]), shape=[1, 410]), Expand(counting([199]), shape=[410, 1])) - counting([201, 1]) * counting([199]) * 410))", "float32[1,1] {0}"},
+    {"ReduceMax(Abs(MatMul(Expand(counting([199, 1]), shape=[1, 410]), Expand(counting([201]), shape=[410, 1])) - counting([199, 1]) * counting([201]) * 410))", "float32[1,1] {0}"},
     {"MatMul(counting([2, 3]), counting([2, 3]))", "!cannot be multiplied"},
     {"Gemm(counting([1, 1]), counting([1, 1]), counting([2]))", "!stretches_to"})
 

@@ -51,18 +51,33 @@ Value *build_filled(Builder *builder, Type type, double value) {
     return build_expand(builder, build_number(builder, type.dtype, value), type.rank, type.dims);
 }
 
-// A symbolic size is taken not to have been broadcast. If it turns out to have been, the Reshape
-// fails when the model runs.
+// A symbolic size n that became m is either m or 1. So the axis is m - n + 1 copies of n.
 Value *build_unbroadcast(Builder *builder, Value *t, Type to) {
     if (!t)
         return NULL;
-    int lead = t->type.rank - to.rank, count = 0;
-    int64_t axes[MAX_RANK];
-    for (int axis = 0; axis < t->type.rank; axis++)
-        if (!dim_is(t->type.dims[axis], 1) && (axis < lead || dim_is(to.dims[axis - lead], 1)))
-            axes[count++] = axis;
-    Value *sum = build_reduce(builder, OP_REDUCE_SUM, t, count, axes, lead == 0);
+    int lead = t->type.rank - to.rank, rank = 0, count = 0;
+    int64_t axes[2 * MAX_RANK];
+    Dim dims[2 * MAX_RANK];
+    for (int axis = 0; axis < t->type.rank; axis++) {
+        Dim size = t->type.dims[axis], own = axis < lead ? dim_of(1) : to.dims[axis - lead];
+        if (!dim_same(own, size) && !dim_known(own)) {
+            axes[count++] = rank;
+            dims[rank++] = size_sum(builder, size_difference(builder, size, own), dim_of(1));
+            size = own;
+        } else if (dim_is(own, 1) && !dim_is(size, 1)) {
+            axes[count++] = rank;
+        }
+        dims[rank++] = size;
+    }
+    Value *sum = build_reduce(builder, OP_REDUCE_SUM, build_reshape(builder, t, rank, dims), count,
+                              axes, lead == 0);
     return build_reshape(builder, sum, to.rank, to.dims);
+}
+
+Value *build_counting(Builder *builder, Dim count) {
+    Value *bounds[] = {build_number(builder, DTYPE_INT64, 0), build_sizes(builder, 0, 1, &count),
+                       build_number(builder, DTYPE_INT64, 1)};
+    return build_op(builder, OP_RANGE, COUNT_OF(bounds), bounds, 0, NULL);
 }
 
 Value *build_flattened(Builder *builder, Value *x) {

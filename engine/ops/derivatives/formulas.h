@@ -9,9 +9,10 @@ typedef struct Partial {
     Builder *builder;
     const Node *node;
     int input;
-    Value *x, *y; // That input, and the first output.
-    Value *g;     // The gradient for y.
-    bool gated;   // See Adjoint.
+    Value *x, *y;        // That input, and the first output.
+    Value *g;            // The gradient for y.
+    bool gated;          // See Adjoint.
+    bool plain_scatters; // See Backward.
 } Partial;
 
 // The gradient for x, of x's type; NULL without a failure stands for zeros.
@@ -36,6 +37,8 @@ Value *build_gated(Builder *builder, Value *g, Value *t);
 Value *build_filled(Builder *builder, Type type, double value);
 // `t` summed over the axes along which a tensor of type `to` was broadcast.
 Value *build_unbroadcast(Builder *builder, Value *t, Type to);
+// The int64 numbers from 0 up to `count`.
+Value *build_counting(Builder *builder, Dim count);
 Value *build_flattened(Builder *builder, Value *x);
 // Zeros of type `type`, with each element of `g` put at the row-major position that `positions`
 // has in its place. Unless `distinct`, those that meet are added.

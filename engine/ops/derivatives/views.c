@@ -12,10 +12,7 @@ static Value *build_alike(const Partial *p, OpCode code, int count, Value *const
 static Value *by_positions(const Partial *p, bool distinct) {
     Builder *builder = p->builder;
     Type x = p->x->type;
-    Dim count = size_product(builder, x.rank, x.dims);
-    Value *bounds[] = {build_number(builder, DTYPE_INT64, 0), build_sizes(builder, 0, 1, &count),
-                       build_number(builder, DTYPE_INT64, 1)};
-    Value *range = build_op(builder, OP_RANGE, COUNT_OF(bounds), bounds, 0, NULL);
+    Value *range = build_counting(builder, size_product(builder, x.rank, x.dims));
     Value *operands[] = {build_reshape(builder, range, x.rank, x.dims),
                          p->node->inputs[p->node->operand_count - 1]};
     Attr *params = COPY_ARRAY(builder->arena, Attr, p->node->params, p->node->op->param_count);
@@ -163,6 +160,21 @@ static Value *scatter_add(Builder *builder, OpCode code, Type type, Value *indic
                     code == OP_SCATTER_ND ? 1 : 2, (Attr[]){attr_string("add"), axis});
 }
 
+// The same as adding rows into a table of rank 3, by a matrix with a 1 for each of `indices`.
+static Value *sum_by_product(Builder *builder, Type table, Value *indices, Value *rows) {
+    if (!indices || !rows)
+        return NULL;
+    Value *size = build_sizes(builder, 0, 1, table.dims);
+    Value *wanted = build_binary(builder, OP_MOD, build_flattened(builder, indices), size);
+    Value *places = build_reshape(builder, build_counting(builder, table.dims[0]), 2,
+                                  (Dim[]){table.dims[0], dim_of(1)});
+    Value *picks =
+        build_cast(builder, build_binary(builder, OP_EQUAL, places, wanted), table.dtype);
+    Dim flat[] = {rows->type.dims[0], size_product(builder, 2, table.dims + 1)};
+    Value *sums = build_binary(builder, OP_MATMUL, picks, build_reshape(builder, rows, 2, flat));
+    return build_reshape(builder, sums, table.rank, table.dims);
+}
+
 // x is seen as [before, size, after] and g as [before, count, after], with the middle axis first.
 static Value *of_gather(const Partial *p) {
     Builder *builder = p->builder;
@@ -178,8 +190,10 @@ static Value *of_gather(const Partial *p) {
     Value *rows = build_reshape(
         builder, p->g, 3, in_front ? (Dim[]){count, before, after} : (Dim[]){before, count, after});
     Type table = {x.dtype, 3, (Dim[]){x.dims[axis], before, after}, NULL};
-    Value *sums = scatter_add(builder, OP_SCATTER_ND, table, indices,
-                              in_front ? rows : build_transpose(builder, rows, swap), (Attr){0});
+    rows = in_front ? rows : build_transpose(builder, rows, swap);
+    Value *sums = p->plain_scatters
+                      ? sum_by_product(builder, table, indices, rows)
+                      : scatter_add(builder, OP_SCATTER_ND, table, indices, rows, (Attr){0});
     return build_reshape(builder, in_front ? sums : build_transpose(builder, sums, swap), x.rank,
                          x.dims);
 }
@@ -208,6 +222,11 @@ Value *derivative_of_indexing(const Partial *p) {
     case OP_GATHER:
         return of_gather(p);
     case OP_GATHER_ELEMENTS:
+        if (dim_is(p->y->type.dims[node->params[GATHER_AXIS].integer], 1)) // Then none meet.
+            return build_op(
+                p->builder, OP_SCATTER_ELEMENTS, 3,
+                (Value *[]){build_filled(p->builder, p->x->type, 0), node->inputs[1], p->g}, 2,
+                (Attr[]){attr_string("none"), node->params[GATHER_AXIS]});
         return scatter_add(p->builder, OP_SCATTER_ELEMENTS, p->x->type, node->inputs[1], p->g,
                            node->params[GATHER_AXIS]);
     case OP_GATHER_ND:

@@ -1,5 +1,6 @@
 // The derivatives of the convolutions and pools. In the terms of ops/numeric/window.h, a Conv maps
 // an image to positions, and a ConvTranspose maps positions to an image.
+#include "base/checked.h"
 #include "ops/derivatives/formulas.h"
 #include "ops/numeric/window.h"
 
@@ -108,6 +109,33 @@ static Value *of_convolution(const Partial *p) {
 
 // ---- Pools
 
+// Windows that are far enough apart along some axis share no cell. So the positions are dealt out
+// to layers, within each of which no two gradients meet, and the layers are added.
+static Value *scattered_in_layers(const Partial *p, Value *indices) {
+    Builder *builder = p->builder;
+    const Attr *params = p->node->params;
+    Type x = p->x->type, y = p->y->type;
+    Dim cells = size_product(builder, x.rank, x.dims), layers = dim_of(1);
+    for (int axis = 2; axis < x.rank; axis++) {
+        int64_t period =
+            ceil_div(window_reach(params, axis - 2), params[WINDOW_STRIDES].ints[axis - 2]);
+        Dim along[MAX_RANK], step = size_product(builder, 2, (Dim[]){layers, cells});
+        for (int i = 0; i < y.rank - axis; i++)
+            along[i] = i == 0 ? y.dims[axis] : dim_of(1);
+        Value *layer = build_binary(builder, OP_MOD, build_counting(builder, y.dims[axis]),
+                                    build_number(builder, DTYPE_INT64, (double)period));
+        Value *offsets = build_binary(builder, OP_MUL, layer, build_sizes(builder, 0, 1, &step));
+        indices = build_binary(builder, OP_ADD, indices,
+                               build_reshape(builder, offsets, y.rank - axis, along));
+        layers = size_product(builder, 2, (Dim[]){layers, dim_of(period)});
+    }
+    Type stack = {x.dtype, 2, (Dim[]){layers, cells}, NULL};
+    Value *sum =
+        build_reduce(builder, OP_REDUCE_SUM, build_scattered(builder, stack, indices, p->g, true),
+                     1, (int64_t[]){0}, false);
+    return build_reshape(builder, sum, x.rank, x.dims);
+}
+
 // Of equal cells, the first gets the gradient.
 static Value *of_max_pool(const Partial *p) {
     Builder *builder = p->builder;
@@ -123,6 +151,8 @@ static Value *of_max_pool(const Partial *p) {
     bool distinct = true;
     for (int i = 0; i < p->x->type.rank - 2; i++)
         distinct &= window_reach(params, i) <= params[WINDOW_STRIDES].ints[i];
+    if (!distinct && p->plain_scatters)
+        return scattered_in_layers(p, indexed->outputs[1]);
     return build_scattered(builder, p->x->type, indexed->outputs[1], p->g, distinct);
 }
 
