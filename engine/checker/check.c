@@ -8,9 +8,6 @@
 #include "base/clock.h"
 #include "checker/subject.h"
 
-#pragma weak prover_new
-#pragma weak prover_free
-#pragma weak prove_case
 
 // A unit of work is about a microsecond.
 enum { SEARCH_BUDGET = 80000, LEAST_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MOST_JOBS = 256 };
@@ -101,7 +98,7 @@ static void prove_cases(Job *job) {
         if (subject->effort.compared == 0 && !options->no_search)
             proof.detail =
                 arena_format(&job->arena, "nothing matched: %s", why_vacuous(job, subject));
-        else if (!options->no_proof && prove_case)
+        else if (!options->no_proof)
             proof = prove_case(job->prover, subject, &job->arena);
         if (subject->counterexample) {
             refute(job, subject);
@@ -173,7 +170,7 @@ static void publish(Queue *queue, int index, const Job *job) {
 
 static void *work(void *context) {
     Queue *queue = context;
-    Prover *prover = prover_new ? prover_new() : NULL;
+    Prover *prover = prover_new();
     for (;;) {
         pthread_mutex_lock(&queue->lock);
         int index = queue->next++;
@@ -187,8 +184,7 @@ static void *work(void *context) {
         publish(queue, index, &job);
         arena_free(&job.arena);
     }
-    if (prover_free)
-        prover_free(prover);
+    prover_free(prover);
     return NULL;
 }
 

@@ -1,0 +1,106 @@
+// The parameters of a pattern's calls. Those that are floats or elements are always unknowns.
+#include <math.h>
+
+#include "checker/prove/symbolic/path.h"
+
+// In real arithmetic an element that is a parameter may also be infinite, as Clip's are by default.
+static Sym unknown_element(Path *path, DType dtype, bool may_be_infinite) {
+    Sort sort = element_sort(path->arithmetic, dtype);
+    int choice = sort == SORT_REAL && may_be_infinite ? path_choose(path, 3) : 0;
+    if (choice > 0)
+        return sym_float(path, choice == 1 ? -INFINITY : INFINITY, false);
+    return sym_of_element(path, path_variable(path, sort, false));
+}
+
+static Status open_param(Path *path, const Pattern *call, const Opening *opening,
+                         const Application *application, int index, Sym *value) {
+    switch (call->op->params[index].kind) {
+    case PARAM_FLOAT:
+        *value = unknown_element(path, DTYPE_FLOAT32, false);
+        return STATUS_OK;
+    case PARAM_ELEMENT: {
+        SymTensor *x = application->operands.items[0];
+        TRY(tensor_settle(path, x, call->op->operands[0].dtypes));
+        *value = unknown_element(path, x->dtype, true);
+        return STATUS_OK;
+    }
+    case PARAM_FLOATS:
+    case PARAM_TENSOR:
+        return path_unsupported(path, "a parameter that is a tensor or a list of floats");
+    default:
+        return opening->param(opening->context, call, index, value);
+    }
+}
+
+// What a name that the pattern has met before stands for; otherwise absent.
+static Sym bound_before(const Path *path, const Pattern *call, int index) {
+    const ParamPattern *pattern = &call->params[index];
+    if (pattern->kind == PARAM_PATTERN_BIND && pattern->slot != NO_SLOT)
+        return path->slots[pattern->slot];
+    if (pattern->kind == PARAM_PATTERN_REST && call->rest_slot != NO_SLOT &&
+        path->slots[call->rest_slot].op == call->op)
+        return path->slots[call->rest_slot].items[index];
+    return (Sym){0};
+}
+
+static Status give_param(Path *path, const Pattern *call, const Opening *opening,
+                         Application *application, int index) {
+    const ParamPattern *pattern = &call->params[index];
+    Sym *value = &application->params[index];
+    *value = bound_before(path, call, index);
+    if (value->kind != SYM_ABSENT || pattern->kind == PARAM_PATTERN_DEFAULT)
+        return STATUS_OK;
+    if (pattern->kind == PARAM_PATTERN_EQUAL)
+        return sym_evaluate(path, pattern->value, value);
+    if (pattern->kind == PARAM_PATTERN_TENSOR) {
+        *value = sym_tensor(NULL);
+        return opening->tensor(opening->context, call, index, &value->tensor);
+    }
+    TRY(open_param(path, call, opening, application, index, value));
+    if (pattern->kind == PARAM_PATTERN_BIND && pattern->slot != NO_SLOT)
+        path->slots[pattern->slot] = *value; // The call may name it again.
+    return STATUS_OK;
+}
+
+// Names stand for normalised values. One that is met again must have been normalised already.
+static Status bind_params(Path *path, const Pattern *call, const Sym *given, const Sym *earlier,
+                          const Sym *normalised) {
+    Sym *rest = NEW_ARRAY(path_arena(path), Sym, call->op->param_count);
+    for (int i = 0; i < call->op->param_count; i++) {
+        const ParamPattern *pattern = &call->params[i];
+        const Term *same;
+        if (earlier[i].kind != SYM_ABSENT && sym_is_list(given[i]) &&
+            sym_compare(path, EXPR_EQUAL, given[i], normalised[i], &same) == STATUS_OK)
+            TRY(path_require(path, same));
+        if (pattern->kind == PARAM_PATTERN_REST)
+            rest[i] = normalised[i];
+        if (pattern->kind != PARAM_PATTERN_BIND)
+            continue;
+        if (normalised[i].kind == SYM_ABSENT)
+            return path_unsupported(path, "a name for a parameter that is absent");
+        if (pattern->slot != NO_SLOT && earlier[i].kind == SYM_ABSENT)
+            path->slots[pattern->slot] = normalised[i];
+    }
+    if (call->rest_slot != NO_SLOT && path->slots[call->rest_slot].kind == SYM_ABSENT)
+        path->slots[call->rest_slot] = (Sym){.kind = SYM_PARAMS, .items = rest, .op = call->op};
+    return STATUS_OK;
+}
+
+Status pattern_apply(Path *path, const Pattern *call, const Opening *opening,
+                     Application *application) {
+    int count = call->op->param_count;
+    Sym *earlier = NEW_ARRAY(path_arena(path), Sym, count);
+    application->op = call->op;
+    application->params = NEW_ARRAY(path_arena(path), Sym, count);
+    for (int i = 0; i < count; i++) {
+        earlier[i] = bound_before(path, call, i);
+        TRY(give_param(path, call, opening, application, i));
+    }
+    const Sym *given = COPY_ARRAY(path_arena(path), Sym, application->params, count);
+    Status status = sym_apply(path, application);
+    // If the op cannot be followed, its parameters stay as they were given, or partly normalised.
+    if (status == STATUS_UNSUPPORTED && opening->stand_in)
+        status = opening->stand_in(opening->context, application);
+    TRY(status);
+    return bind_params(path, call, given, earlier, application->params);
+}
