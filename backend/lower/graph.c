@@ -19,7 +19,8 @@ static Status find_binding(Lowering *lowering, const Value *value, Binding **bin
         *slot = bind_tensor(lowering, tensor, VARIABLE_CONSTANT, name);
     }
     *binding = *slot;
-    return STATUS_OK;
+    // A type that only passes through files has no size to lay out.
+    return dtype_size((*slot)->dtype) ? STATUS_OK : lowering_check_dtype(lowering, (*slot)->dtype);
 }
 
 static Status find_bindings(Lowering *lowering, const Node *node, Binding **bindings) {
@@ -28,17 +29,43 @@ static Status find_bindings(Lowering *lowering, const Node *node, Binding **bind
     return STATUS_OK;
 }
 
-static Status overwrite_operand(Lowering *lowering, const Application *op, int first_step) {
-    Binding *target = op->inputs[op->node->variant->operand], *result = op->outputs[0];
+// ---- Variants
+
+static bool overwrites(const Node *node) {
+    return node->variant && node->variant->modifies;
+}
+
+static bool is_rewritten_map(const Node *node) {
+    return node->flags & NODE_REWRITTEN && node->op->flags & OP_ELEMENTWISE && !node->op->expand;
+}
+
+// The elementwise ops that a rule put in place of one node are fused, as those of a definition are.
+// So a result waits for its only reader, if that comes soon and nothing is overwritten before.
+static bool waits_for_reader(const Node *node) {
+    enum { MAX_WAIT = 8 };
+    if (!is_rewritten_map(node) || node->outputs[0]->use_count != 1)
+        return false;
+    const Node *reader = node->outputs[0]->uses->node, *next = node->next;
+    for (int i = 0; i < MAX_WAIT && next && next != reader; i++)
+        next = overwrites(next) || next->subgraph_count > 0 ? NULL : next->next;
+    return next == reader && is_rewritten_map(reader) && reader->origin == node->origin;
+}
+
+// What a node that overwrites an operand writes to; NULL if that operand has been fused away.
+static Status find_target(Lowering *lowering, const Application *op, View **storage) {
+    int operand = op->node->variant->operand;
+    const Binding *target = op->inputs[operand], *result = op->outputs[0];
     if (!target->elements || !result->elements || target->dtype != result->dtype ||
         target->elements->count != result->elements->count)
         return fail(lowering->error, STATUS_INVALID,
                     "%s overwrites an operand that is not of the result's type and size",
                     op->node->variant->name);
-    bindings_unshare(lowering, op->node->output_count - 1, op->outputs + 1, first_step);
-    View *storage = expr_view(lowering, target->elements);
-    TRY(expr_write(lowering, result->elements, storage));
-    op->outputs[0] = binding_moved(lowering, result, storage);
+    *storage = target->elements->view ? target->elements->view : target->destination;
+    // Other operands that have been waiting were meant to be computed before this write.
+    for (int i = 0; i < op->node->operand_count && *storage; i++)
+        if (i != operand && op->inputs[i]->elements &&
+            expr_reads(lowering, op->inputs[i]->elements, *storage))
+            expr_view(lowering, op->inputs[i]->elements);
     return STATUS_OK;
 }
 
@@ -49,6 +76,27 @@ static void keep_views(Lowering *lowering, const Application *op) {
             op->outputs[i] = binding_copy(lowering, op->outputs[i]);
     }
 }
+
+static Status store_results(Lowering *lowering, const Application *op, int first_step) {
+    const Node *node = op->node;
+    View *target = NULL;
+    if (overwrites(node))
+        TRY(find_target(lowering, op, &target));
+    if (waits_for_reader(node) && !op->outputs[0]->elements->view) {
+        op->outputs[0]->destination = target;
+    } else if (target) {
+        bindings_unshare(lowering, node->output_count - 1, op->outputs + 1, first_step);
+        TRY(expr_write(lowering, op->outputs[0]->elements, target));
+        op->outputs[0] = binding_moved(lowering, op->outputs[0], target);
+    } else if (node->variant && !node->variant->modifies) {
+        keep_views(lowering, op);
+    } else {
+        bindings_unshare(lowering, node->output_count, op->outputs, first_step);
+    }
+    return STATUS_OK;
+}
+
+// ---- Graphs
 
 static Status lower_model_node(Lowering *lowering, const Node *node) {
     if (node->op->id == OP_OPAQUE)
@@ -63,12 +111,7 @@ static Status lower_model_node(Lowering *lowering, const Node *node) {
     Application op = {node, inputs, outputs, false};
     TRY(find_bindings(lowering, node, inputs));
     TRY(lower_node(lowering, &op));
-    if (!node->variant)
-        bindings_unshare(lowering, node->output_count, outputs, first_step);
-    else if (node->variant->modifies)
-        TRY(overwrite_operand(lowering, &op, first_step));
-    else
-        keep_views(lowering, &op);
+    TRY(store_results(lowering, &op, first_step));
     for (int i = 0; i < node->output_count; i++)
         lowering->values[node->outputs[i]->id] = outputs[i];
     return STATUS_OK;

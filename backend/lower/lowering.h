@@ -27,7 +27,8 @@ typedef struct Lowering {
     int expansions;   // How deep in that node's definition.
     VEC(Unplaced *) unplaced;
     Table plans;
-    int next_tile; // For the next small constant.
+    int next_tile;                                     // For the next small constant.
+    int64_t constant_bytes, first_tile_constant_bytes; // Placed so far.
     int64_t copies;
     bool unrolls;  // Control flow is decided now, from the inputs, and not on the tiles.
     bool branches; // Some has been left to the tiles.
@@ -113,6 +114,8 @@ Expr *expr_rounded(Lowering *lowering, Expr *x, DType dtype);
 Expr *expr_unwidened(Expr *x);
 // Computes it, as one fused map, unless that has been done.
 View *expr_view(Lowering *lowering, Expr *expr);
+// Whether computing it would read a variable that `view` has.
+bool expr_reads(Lowering *lowering, Expr *expr, View *view);
 // Computes it over the elements of `target`.
 Status expr_write(Lowering *lowering, Expr *expr, View *target);
 
@@ -122,7 +125,8 @@ struct Binding {
     DType dtype;
     int rank;
     const int64_t *dims;
-    Expr *elements; // NULL for a sequence.
+    Expr *elements;    // NULL for a sequence.
+    View *destination; // What `elements` would have overwritten, had it been computed.
     Binding **items;
     int item_count;
     // For working out the contents while compiling, where a shape or a trip count needs them.

@@ -121,6 +121,11 @@ Variable *place_as(Lowering *lowering, View *view, const Mapping *partition) {
         program_add_variable(lowering->program, view->dtype, partition, origin->name,
                              origin->step ? origin->step->node : NULL);
     variable->kind = origin->kind;
+    if (origin->kind == VARIABLE_CONSTANT) {
+        lowering->constant_bytes += variable_bytes(variable, view->count);
+        lowering->first_tile_constant_bytes +=
+            partition->first_tile == 0 ? variable_bytes(variable, partition->parts[0].count) : 0;
+    }
     variable->first_step = origin->step ? origin->step_index : -1;
     unwind(lowering, view, view_of_variable(lowering->arena, variable));
     return variable;
@@ -150,7 +155,7 @@ View *place_columns(Lowering *lowering, View *source, int64_t rows, int64_t firs
 }
 
 // Linear, but constants take turns over the tiles, so that small ones do not pile up on the first.
-static void place_evenly(Lowering *lowering, View *view) {
+static Variable *place_evenly(Lowering *lowering, View *view) {
     const Mapping *mapping = lowering_linear(lowering, view->dtype, view->count);
     if (unplaced_origin(lowering, view)->kind == VARIABLE_CONSTANT) {
         if (lowering->next_tile < mapping->count)
@@ -159,7 +164,20 @@ static void place_evenly(Lowering *lowering, View *view) {
         mapping = mapping_intern(&lowering->program->mappings, lowering->next_tile, mapping->count,
                                  mapping->parts);
     }
-    place_as(lowering, view, mapping);
+    return place_as(lowering, view, mapping);
+}
+
+// In the consumer's order, and on its tiles too unless several of them want the same elements. Work
+// starts at tile 0, so a constant also goes elsewhere once that tile has far more than its share.
+static View *place_for(Lowering *lowering, View *view, const Mapping *regions) {
+    const Target *target = lowering->target;
+    int64_t surplus =
+        lowering->first_tile_constant_bytes - lowering->constant_bytes / target->tiles;
+    bool crowds = unplaced_origin(lowering, view)->kind == VARIABLE_CONSTANT &&
+                  surplus > target->tile_bytes / 8;
+    return view_of_variable(lowering->arena, regions->covered == view->count && !crowds
+                                                 ? place_as(lowering, view, regions)
+                                                 : place_evenly(lowering, view));
 }
 
 void place_anywhere(Lowering *lowering, View *view) {
@@ -277,13 +295,8 @@ static bool holds_regions(const Mapping *storage, const Mapping *regions) {
 // Adds to the exchange, which it starts if there is none yet, unless the need is met already.
 static Field deliver(Lowering *lowering, Need need, Step **exchange) {
     View *view = view_resolve(need.view);
-    if (view_is_unplaced(lowering, view)) {
-        // What several tiles want is stored once, in their order, and multicast.
-        const Mapping *partition = need.regions->covered == view->count
-                                       ? need.regions
-                                       : lowering_linear(lowering, view->dtype, view->count);
-        view = view_of_variable(lowering->arena, place_as(lowering, view, partition));
-    }
+    if (view_is_unplaced(lowering, view))
+        view = place_for(lowering, view, need.regions);
     if (view->kind == VIEW_VARIABLE && holds_regions(view->variable->mapping, need.regions))
         return (Field){view->variable, need.regions};
     const Mapping *packed = mapping_packed(&lowering->program->mappings, need.regions);

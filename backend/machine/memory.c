@@ -52,25 +52,50 @@ static void release(Arena *arena, Holes *holes, Hole freed) {
     }
 }
 
-static int64_t *assign_addresses(const Program *program, const Liveness *liveness, Arena *arena) {
-    int64_t *addresses = NEW_ARRAY(arena, int64_t, program->variables.count);
+// Constants go at the bottom, each as low as its own tiles allow. Returns where they end.
+static int64_t address_constants(const Program *program, int64_t *addresses) {
+    int64_t used[MAX_TILES] = {0}, end = 0;
+    for (int i = 0; i < program->variables.count; i++) {
+        const Variable *variable = program->variables.items[i];
+        if (variable->kind != VARIABLE_CONSTANT)
+            continue;
+        int64_t *tiles = &used[variable->mapping->first_tile];
+        for (int part = 0; part < variable->mapping->count; part++)
+            addresses[i] = max_i64(addresses[i], tiles[part]);
+        for (int part = 0; part < variable->mapping->count; part++)
+            tiles[part] = addresses[i] + widest_bytes(variable);
+        end = max_i64(end, tiles[0]);
+    }
+    return end;
+}
+
+// Returns the most bytes that are live at once.
+static int64_t assign_addresses(const Program *program, const Liveness *liveness, Arena *arena,
+                                int64_t *addresses) {
     Holes holes = {0};
-    PUSH(arena, holes, (Hole){0, INT64_MAX});
-    for (int step = -1; step <= program->steps.count; step++) {
+    PUSH(arena, holes, (Hole){address_constants(program, addresses), INT64_MAX});
+    int64_t live = 0, peak = 0;
+    for (int step = -1; step < program->steps.count; step++) {
         VariableVec born = liveness->births[step], dead = liveness->deaths[step];
-        for (int i = 0; i < born.count; i++)
-            addresses[born.items[i]->id] = allocate(&holes, widest_bytes(born.items[i]));
-        for (int i = 0; i < dead.count && step < program->steps.count; i++) {
+        for (int i = 0; i < born.count; i++) {
+            live += variable_bytes(born.items[i], born.items[i]->mapping->covered);
+            if (born.items[i]->kind != VARIABLE_CONSTANT)
+                addresses[born.items[i]->id] = allocate(&holes, widest_bytes(born.items[i]));
+        }
+        peak = max_i64(peak, live);
+        for (int i = 0; i < dead.count; i++) {
+            live -= variable_bytes(dead.items[i], dead.items[i]->mapping->covered);
             int64_t address = addresses[dead.items[i]->id];
             release(arena, &holes, (Hole){address, address + widest_bytes(dead.items[i])});
         }
     }
-    return addresses;
+    return peak;
 }
 
 Status memory_open(Memory *memory, const Program *program, const Liveness *liveness, Arena *arena,
                    Error *error) {
-    memory->addresses = assign_addresses(program, liveness, arena);
+    memory->addresses = NEW_ARRAY(arena, int64_t, program->variables.count);
+    int64_t live = assign_addresses(program, liveness, arena, memory->addresses);
     int64_t sizes[MAX_TILES] = {0}, total = CACHE_LINE;
     for (int i = 0; i < program->variables.count; i++) {
         const Variable *variable = program->variables.items[i];
@@ -85,16 +110,17 @@ Status memory_open(Memory *memory, const Program *program, const Liveness *liven
         total += sizes[tile];
     }
     memory->host_bytes = (size_t)total;
-    memory->host = total / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES)
+    memory->host = live / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES)
                        ? MAP_FAILED
                        : mmap(NULL, memory->host_bytes, PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory->host == MAP_FAILED)
         return fail(error, STATUS_UNSUPPORTED,
                     "this computer cannot hold the %" PRId64
                     " bytes that the tiles need; an estimate does without them",
-                    total);
-    if (total > HUGE_PAGE)
+                    live);
+    // Huge pages are much faster, but would fill in the gaps of memories that are mostly empty.
+    if (total > HUGE_PAGE && total / 8 < live)
         madvise(memory->host, memory->host_bytes, MADV_HUGEPAGE);
     char *next = memory->host;
     for (int tile = 0; tile < MAX_TILES; tile++) {

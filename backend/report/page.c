@@ -88,7 +88,7 @@ static void add_summary(const Page *page) {
     text_add(text, "<tr><td class=name>Fits</td>");
     for (int i = 0; i < page->run_count; i++)
         text_add(text, page->runs[i]->fits ? "<td class=good>yes</td>" : "<td class=bad>no</td>");
-    text_add(text, "</tr></table>\n");
+    text_add(text, page->run_count > 1 ? "<td></td></tr></table>\n" : "</tr></table>\n");
 }
 
 // ---- Charts
@@ -133,17 +133,23 @@ static void add_area(const Page *page, const char *class, const int64_t *values,
 
 static void add_tile_chart(const Page *page, const RunReport *run) {
     const Target *target = run->target;
-    int64_t top = target->tile_bytes;
-    for (int i = 0; i < page->run_count; i++)
-        top = max_i64(top, page->runs[i]->peak_tile_bytes);
+    int64_t peak =
+        max_i64(page->runs[0]->peak_tile_bytes, page->runs[page->run_count - 1]->peak_tile_bytes);
+    // Against the whole of a tile, a small model would be a flat line.
+    int64_t zoom = 1;
+    while (peak > 0 && 8 * zoom * peak < target->tile_bytes)
+        zoom *= 4;
+    int64_t top = max_i64(peak, target->tile_bytes / zoom);
     open_chart(page, short_bytes(page, top), "tile 0", count_of(page, target->tiles - 1));
     add_area(page, "all", run->profile->tile_peak_bytes, target->tiles, target->tiles, top);
     add_area(page, "part", run->profile->tile_constant_bytes, target->tiles, target->tiles, top);
-    double limit = height_of(target->tile_bytes, top);
-    text_format(page->text,
-                "<path class=limit d='M%d %.1fh%d'/><text x=%d y=%.1f text-anchor=end>limit: %s "
-                "bytes</text></svg>\n",
-                LEFT, limit, WIDTH, LEFT + WIDTH, limit + 13, count_of(page, target->tile_bytes));
+    double limit = height_of(target->tile_bytes / zoom, top);
+    text_format(page->text, "<path class=limit d='M%d %.1fh%d'/><text x=%d y=%.1f text-anchor=end>",
+                LEFT, limit, WIDTH, LEFT + WIDTH, limit + 13);
+    if (zoom > 1)
+        text_format(page->text, "1/%" PRId64 " of ", zoom);
+    text_format(page->text, "the limit of %s bytes</text></svg>\n",
+                count_of(page, target->tile_bytes));
 }
 
 static void add_liveness_chart(const Page *page, const RunReport *run) {

@@ -55,4 +55,16 @@ test_a_square_costs_less_than_a_power() {
     ((power > 100 * $(cycles --level minimal)))
 }
 
+test_the_gradient_of_a_sum_of_squares_is_one_fused_map() {
+    cat >m.onnxtxt <<'END'
+<ir_version: 10, opset_import: ["" : 18, "ai.graphcore" : 1]>
+g (float[70] g, float[70,90] x) => (float[70,90] y) {
+    y = ai.graphcore.ReduceSumSquareGrad<axes = [1], keepdims = 0>(g, x)
+}
+END
+    expect 0 --run m.onnxtxt --no-db --dump program
+    same "$(grep -c '  compute ' out)" 1
+    has out 'map Mul, Mul'
+}
+
 run_tests

@@ -94,6 +94,7 @@ static Value *add(Generator *g, OpCode code, Value *const *operands, int count,
         return NULL;
     Node *node = graph_insert(g->model->graph, draft, NULL);
     node->variant = op->flags & OP_VIEW && between(g, 0, 1) ? &alias : NULL;
+    node->flags = between(g, 0, 3) ? NODE_REWRITTEN : 0; // Which lets neighbours be fused.
     if (node->output_count > 1)
         g->outputs[g->output_count++] = node->outputs[1];
     g->made[code]++;
@@ -169,10 +170,17 @@ static Value *make_write(Generator *g, Value *x, int rank, int64_t *dims, int64_
         return NULL;
     view->producer->variant = &alias;
     type_static_shape(view->type, dims);
-    Value *result = add(g, OP_MAX, OF(view, data(g, rank, dims)), NULL);
-    if (result)
-        result->producer->variant = &overwrite;
-    return result;
+    Value *other =
+        between(g, 0, 1)
+            ? data(g, rank, dims)
+            : add(g, OP_NEG, OF(add(g, OP_REVERSE, OF(view), WITH(axes(g, rank, 1)))), NULL);
+    for (int64_t writes = between(g, 1, 3); writes > 0 && view; writes--) {
+        view = add(g, writes % 2 ? OP_MAX : OP_MIN, OF(view, other), NULL);
+        if (view)
+            view->producer->variant = &overwrite;
+        other = data(g, rank, dims);
+    }
+    return view;
 }
 
 static Value *make_along(Generator *g, Value *x, int rank, int64_t *dims, int64_t axis) {

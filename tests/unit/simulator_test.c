@@ -271,6 +271,20 @@ TEST(a_product_keeps_to_its_memory_budget) {
             tight.report.cycles > roomy.report.cycles);
 }
 
+TEST(small_weights_do_not_pile_up_on_one_tile) {
+    Bench *bench = *state;
+    Text model = {.arena = &bench->arena};
+    text_add(&model, "g (float[4] v0) => (float[4] v500) {");
+    for (int i = 0; i < 500; i++)
+        text_format(&model,
+                    " k%d = Constant<value_floats = [%d.0, 1.0, 2.0, 3.0]>() v%d = Add(v%d, k%d)",
+                    i, i, i + 1, i, i);
+    text_add(&model, "}");
+    Target small = *target_named("gc200");
+    small.tile_bytes = 2000;
+    require(run(bench, (Case){text_string(&model), .target = &small}).report.fits);
+}
+
 // ---- Layout unwinding
 
 TEST(unwinding_removes_the_rearrangement) {
@@ -416,6 +430,7 @@ int main(void) {
         cmocka_unit_test(float16_rounds_as_float16_but_adds_up_in_float32),
         cmocka_unit_test(int64_keeps_all_its_bits),
         cmocka_unit_test(a_product_keeps_to_its_memory_budget),
+        cmocka_unit_test(small_weights_do_not_pile_up_on_one_tile),
         cmocka_unit_test(unwinding_removes_the_rearrangement),
         cmocka_unit_test(the_tiles_take_branches),
         cmocka_unit_test(the_tiles_run_loops),
