@@ -125,11 +125,14 @@ fuzzers:
 	$(MAKE) BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_FLAGS)' \
 	    $(FUZZ_TARGETS:%=$(FUZZ_BUILD)/tests/fuzz/%)
 
+# Rule files are cut into their items, as small inputs run faster.
 $(FUZZ_TARGETS:%=run-%): run-%: fuzzers
 	@mkdir -p $(FUZZ_BUILD)/found/$*
-	@n=0; for seed in $(SEEDS_$*); do cp $$seed $(FUZZ_BUILD)/found/$*/seed$$((n += 1)); done
+	@n=0; for seed in $(SEEDS_$*); do to=$(FUZZ_BUILD)/found/$*/seed$$((n += 1)); case $$seed in \
+	    *.rules) csplit -szf $$to- $$seed '/^$$/' '{*}' ;; *) cp $$seed $$to ;; esac; done
 	$(FUZZ_BUILD)/tests/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 \
-	    -artifact_prefix=$(FUZZ_BUILD)/$*- -verbosity=0 -print_final_stats=1 $(FUZZ_BUILD)/found/$*
+	    -artifact_prefix=$(FUZZ_BUILD)/$*- -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+	    $(FUZZ_BUILD)/found/$*
 
 .PHONY: fuzz fuzzers $(FUZZ_TARGETS:%=run-%)
 

@@ -12,6 +12,11 @@
 // Some exporters write a file for each tensor, which may be more than a process can hold open.
 enum { MAX_OPEN_FILES = 128 };
 
+bool path_has_ending(const char *path, const char *ending) {
+    size_t length = strlen(path), count = strlen(ending);
+    return length >= count && strcasecmp(path + length - count, ending) == 0;
+}
+
 DataFiles data_files_beside(Arena *arena, const char *path) {
     const char *slash = strrchr(path, '/');
     return (DataFiles){

@@ -17,6 +17,9 @@ typedef struct DataFiles {
     VEC(DataFile *) files;
 } DataFiles;
 
+// In either case, as some systems save names in capitals.
+bool path_has_ending(const char *path, const char *ending);
+
 DataFiles data_files_beside(Arena *arena, const char *path);
 // Maps the file that an external tensor names, if it has not been.
 Status data_files_open(DataFiles *files, Bytes tensor, Error *error);

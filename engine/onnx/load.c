@@ -229,7 +229,7 @@ static Status read_binary(Model *model, const char *path, Error *error) {
 
 Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
                  Diagnostics *diagnostics) {
-    if (string_ends_with(path, ".onnxtxt")) {
+    if (path_has_ending(path, ".onnxtxt")) {
         Arena arena = {0};
         Source source;
         Model *model = source_read(&arena, path, diagnostics, &source)

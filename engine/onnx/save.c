@@ -119,7 +119,7 @@ static Status save_model(Exporter settings, const char *path, size_t *size) {
         return fail(exporter.error, STATUS_UNSUPPORTED,
                     "the model is over 2 GB even without its initializers");
     Text text = {.arena = exporter.arena};
-    bool as_text = string_ends_with(path, ".onnxtxt");
+    bool as_text = path_has_ending(path, ".onnxtxt");
     if (as_text) {
         TRY(text_print_model(wire_flatten(&exporter.writer), &text, exporter.error));
         *size = text.length;
@@ -139,7 +139,7 @@ Status onnx_save(const Model *model, const char *path, const SaveOptions *option
     Arena arena = {0};
     size_t size = 0;
     Status status = STATUS_OK;
-    if (string_ends_with(path, ".dot")) {
+    if (path_has_ending(path, ".dot")) {
         Text text = {.arena = &arena};
         text_print_dot(model, &text);
         size = text.length;

@@ -197,7 +197,7 @@ Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, c
     Bytes file = {0}, stored_name = {0};
     TRY(file_read(arena, path, &bytes, &file.length, error));
     file.data = (const uint8_t *)bytes;
-    Status status = string_ends_with(path, ".npy")
+    Status status = path_has_ending(path, ".npy")
                         ? read_npy(arena, file, tensor, error)
                         : read_pb(arena, file, tensor, &stored_name, error);
     if (name)
@@ -211,7 +211,7 @@ Status tensor_file_write(const char *path, const Tensor *tensor, const char *nam
     Arena arena = {0};
     Writer writer = {.buffer.arena = &arena};
     Status status = STATUS_OK;
-    if (string_ends_with(path, ".npy"))
+    if (path_has_ending(path, ".npy"))
         status = write_npy(&writer, tensor, error);
     else
         write_pb(&writer, tensor, name && *name ? name : NULL);

@@ -133,8 +133,8 @@ test_a_failed_write_leaves_the_old_file() {
 test_text_reads_the_same_however_it_was_saved() {
     local clean=$ROOT/tests/corpus/graphs/model_metadata_survives.onnxtxt
     expect 0 "$clean" -o clean.onnx --no-db
-    { printf '\357\273\277# Größe\r\n'; sed 's/^  /\t/; s/$/\r/' "$clean" | head -c -2; } >saved.onnxtxt
-    expect 0 saved.onnxtxt -o saved.onnx --no-db
+    { printf '\357\273\277# Größe\r\n'; sed 's/^  /\t/; s/$/\r/' "$clean" | head -c -2; } >SAVED.ONNXTXT
+    expect 0 SAVED.ONNXTXT -o saved.onnx --no-db
     cmp clean.onnx saved.onnx
     iconv -f UTF-8 -t UTF-16 "$clean" >wide.onnxtxt
     refused wide.onnxtxt "UTF-16"

@@ -68,7 +68,7 @@ def variants(folder: Path) -> Iterator[tuple[onnx.ModelProto, Feed]]:
         onnx.load_tensor(folder / "test_data_set_0" / f"input_{i}.pb")
         for i in range(len(model.graph.input))
     ]
-    feed = {v.name: numpy_helper.to_array(t) for v, t in zip(model.graph.input, tensors)}
+    feed = {v.name: numpy_helper.to_array(tensors[i]) for i, v in enumerate(model.graph.input)}
     older = (at_opset(model, opset) for opset in range(OLDEST, NEWEST + 1))
     oldest = next(filter(is_valid, older), None)
     if oldest is None:
@@ -91,7 +91,9 @@ def rewrite(source: Path, result: Path, *options: str) -> str | None:
 
 
 def assert_same_results(wanted: list[np.ndarray] | None, got: list[np.ndarray] | None) -> None:
-    for a, b in zip(wanted or [], got or []):
+    if wanted is None or got is None:
+        return
+    for a, b in zip(wanted, got, strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape), "another type"
         if a.dtype.kind == "f":
             np.testing.assert_allclose(b, a, rtol=1e-3, atol=1e-5)

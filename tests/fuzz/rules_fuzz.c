@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Source source;
     if (source_from_bytes(&arena, FUZZ_PATH, data, size, &diagnostics, &source)) {
         // Without the shipped rules a run is quicker, and their own files do not clash with them.
-        Library *library = size % 4 == 0 ? library_shipped(&arena) : library_new(&arena);
+        Library *library = size % 32 == 0 ? library_shipped(&arena) : library_new(&arena);
         bool compiled = library_compile(library, &source, 1, &diagnostics, NULL);
         fuzz_require(compiled == (diagnostics.errors == 0), "an error must mean a refusal");
     }

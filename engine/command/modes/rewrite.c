@@ -22,8 +22,8 @@ typedef struct Job {
 
 static void warn_of_ending(Session *session, const char *output) {
     const char *ending = output ? strrchr(output, '.') : NULL;
-    if (ending && !strchr(ending, '/') && !string_equal(ending, ".onnx") &&
-        !string_equal(ending, ".onnxtxt") && !string_equal(ending, ".dot"))
+    if (ending && !strchr(ending, '/') && strcasecmp(ending, ".onnx") != 0 &&
+        strcasecmp(ending, ".onnxtxt") != 0 && strcasecmp(ending, ".dot") != 0)
         report_warning(&session->diagnostics, output,
                        "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
 }
