@@ -92,6 +92,11 @@ test: $(PROGRAM) $(UNIT_TESTS) $(CONFORMANCE)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
 	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
 
+# Spoils each shipped rule in every small way. MUTANTS may hold `--every N` and names of rules.
+.PHONY: mutants
+mutants: $(BUILD)/tests/checker/mutants
+	$< $(MUTANTS)
+
 # Brings the count and the tables of docs/ops.md up to date.
 .PHONY: ops-page
 ops-page: $(PROGRAM) $(CONFORMANCE)

@@ -18,6 +18,7 @@ typedef struct Trial {
     ValueList replacement;
     int way;
     Tracer tracer;
+    NumberVec numbers;   // In the graph's constants and parameters.
     const Tensor **data; // The current sample, for each leaf.
     bool plain;          // It has only small numbers, with many ties.
     int64_t compared_elements;
@@ -45,9 +46,8 @@ static Flavour draw_flavour(Trial *trial) {
 
 // Inputs should meet the graph's own constants and parameters.
 static void borrow_for_palette(Trial *trial, NumberSource *source) {
-    const Tracer *tracer = &trial->tracer;
-    for (int i = 0; i < PALETTE_SIZE - 1 && tracer->given_count > 0; i++) {
-        double given = tracer->given[random_below(&trial->random, tracer->given_count)];
+    for (int i = 0; i < PALETTE_SIZE - 1 && trial->numbers.count > 0; i++) {
+        double given = trial->numbers.items[random_below(&trial->random, trial->numbers.count)];
         if (random_below(&trial->random, 2) && (isfinite(given) || !source->finite))
             source->palette[i] = given;
     }
@@ -79,29 +79,36 @@ static void draw_sample(Trial *trial) {
     }
 }
 
-static void collect_given(Trial *trial) {
+static void collect_numbers(Trial *trial) {
     enum { MOST_PER_LEAF = 16 };
     const Sketch *sketch = trial->instance->sketch;
+    const Plan *plan = sketch->plan;
+    Arena *arena = trial->builder->arena;
     NumberVec given = {0};
+    trial->numbers = (NumberVec){0};
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
-        bool is_given =
+        bool is_free =
             leaf->constant && leaf->pattern->kind != PATTERN_LITERAL && !leaf->data->sequence;
-        for (int64_t e = 0; is_given && e < leaf->data->count && e < MOST_PER_LEAF; e++)
-            PUSH(trial->builder->arena, given, tensor_float(leaf->data, e));
+        for (int64_t e = 0; is_free && e < leaf->data->count && e < MOST_PER_LEAF; e++) {
+            PUSH(arena, trial->numbers, tensor_float(leaf->data, e));
+            if (leaf->read)
+                PUSH(arena, given, tensor_float(leaf->data, e));
+        }
     }
     for (int i = 0; i < sketch->site_count; i++) {
         const Node *node = trial->instance->sites[i].node;
         for (int p = 0; p < node->op->param_count; p++) {
             Attr attr = node->params[p];
-            if (sketch->sites[i].sampled >> p & 1 &&
-                (attr.kind == ATTR_FLOAT || attr.kind == ATTR_INT))
-                PUSH(trial->builder->arena, given,
-                     attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);
+            if (!(sketch->sites[i].sampled >> p & 1) ||
+                (attr.kind != ATTR_FLOAT && attr.kind != ATTR_INT))
+                continue;
+            PUSH(arena, given, attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);
+            PUSH(arena, trial->numbers, given.items[given.count - 1]);
         }
     }
-    trial->tracer.given = given.items;
-    trial->tracer.given_count = given.count;
+    trial->tracer.known = (KnownNumbers){given.items, given.count, plan->literals.items,
+                                         plan->literals.count, plan->rounds_numbers};
 }
 
 static void bind_sample(Trial *trial) {
@@ -118,6 +125,11 @@ static void bind_sample(Trial *trial) {
 
 // ---- Comparing
 
+// With room for the rounding of the radii themselves.
+static bool overlap(double a, double b, double radii) {
+    return a == b || fabs(a - b) <= 2 * radii + 0x1p-50 * fmin(fabs(a), fabs(b));
+}
+
 static Flaw compare_element(Trial *trial, Shadow wanted, Shadow got, int64_t i) {
     Doubt left = shadow_doubt(wanted, i), right = shadow_doubt(got, i);
     if (left > DOUBT_SIGN || right == DOUBT_UNSURE)
@@ -128,9 +140,8 @@ static Flaw compare_element(Trial *trial, Shadow wanted, Shadow got, int64_t i) 
     if (right == DOUBT_UNDEFINED)
         return real && isinf(a) ? FLAW_NONE : FLAW_UNDEFINED;
     if (real)
-        return a == b || fabs(a - b) <= 2 * (shadow_radius(wanted, i) + shadow_radius(got, i))
-                   ? FLAW_NONE
-                   : FLAW_VALUE;
+        return overlap(a, b, shadow_radius(wanted, i) + shadow_radius(got, i)) ? FLAW_NONE
+                                                                               : FLAW_VALUE;
     return same_element(wanted.value, i, got.value, i) || (left == DOUBT_SIGN && b == 0)
                ? FLAW_NONE
                : FLAW_VALUE;
@@ -201,7 +212,7 @@ static bool has_gradient(const Instance *instance) {
 }
 
 // Difference quotients are dear, so they are taken where kinks are likely, and before an alarm.
-static Status compare_carefully(Trial *trial, Finding *finding) {
+static Status compare_carefully(Trial *trial, bool refused, Finding *finding) {
     enum { FEW_ELEMENTS = 6 };
     Tracer *tracer = &trial->tracer;
     tracer->careful = false;
@@ -209,7 +220,8 @@ static Status compare_carefully(Trial *trial, Finding *finding) {
     bool doubtful = finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED;
     bool kinky = finding->flaw == FLAW_NONE && trial->plain &&
                  type_static_count(trial->match->outs.items[0]->type) <= FEW_ELEMENTS;
-    if (tracer->mode != SHADOW_REAL || !(doubtful || kinky) || !has_gradient(trial->instance))
+    if (!(refused || finding->flaw != FLAW_NONE || (kinky && tracer->mode == SHADOW_REAL)) ||
+        !has_gradient(trial->instance))
         return STATUS_OK;
     tracer->careful = true;
     tracer->focus = doubtful ? finding->element : -1;
@@ -259,7 +271,7 @@ static void try_samples(Trial *trial, Finding refused) {
         Status status =
             subject->rule.kind == RULE_INPLACE
                 ? judge_claim(subject, trial->instance, trial->match, trial->data, &finding)
-                : compare_carefully(trial, &finding);
+                : compare_carefully(trial, refused.flaw != FLAW_NONE, &finding);
         if (status != STATUS_OK) {
             subject->obstacle = subject->obstacle
                                     ? subject->obstacle
@@ -299,8 +311,8 @@ static bool judge_match(void *context, const Match *match) {
     if (refusal != REFUSAL_NONE)
         trial->replacement = (ValueList){0};
     trial->tracer = tracer_new(builder, subject->rule.real ? SHADOW_REAL : SHADOW_EXACT);
-    trial->tracer.rounded_numbers = subject->plan->rounds_numbers;
-    collect_given(trial);
+
+    collect_numbers(trial);
     subject->effort.work += 4 + trial->instance->site_count;
     subject->effort.matches += trial->way == 0;
     if (refusal == REFUSAL_IDENTICAL)

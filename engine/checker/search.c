@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 
-enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, PATIENCE = 12 };
+enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, LEAST_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
 
 typedef struct Searcher {
     Subject *subject;
@@ -14,7 +14,7 @@ typedef struct Searcher {
     Random random;
     const Recipe *pool[POOL_SIZE];
     int pooled;
-    int64_t fresh_work, varied_work;
+    int64_t fresh_work, varied_work, large_work;
     int64_t attempts;
     int64_t fewest_elements; // In any graph that has been generated.
     const char *miss;        // Why the matcher rejected a graph that passed the generator's tests.
@@ -92,14 +92,13 @@ static void explain_miss(Searcher *searcher, const Sketch *sketch) {
     arena_rewind(&subject->scratch, mark);
 }
 
-// A graph with many elements takes the time of several small ones, so it is judged less often.
-static bool is_worth_judging(Searcher *searcher, const Sketch *sketch) {
-    enum { ALWAYS_PER_TENSOR = 12 };
-    int64_t always = ALWAYS_PER_TENSOR * (int64_t)(sketch->leaf_count + sketch->site_count);
+// Such a graph takes the time of many small ones, so they get only a share of the work.
+static bool is_large(Searcher *searcher, const Sketch *sketch) {
+    enum { ELEMENTS_PER_TENSOR = 20 };
     if (searcher->subject->effort.substantial == 0 || sketch->elements < searcher->fewest_elements)
         searcher->fewest_elements = sketch->elements;
-    always = max_i64(always, 2 * searcher->fewest_elements);
-    return random_uniform(&searcher->random) * (double)sketch->elements <= (double)always;
+    int64_t small = ELEMENTS_PER_TENSOR * (int64_t)(sketch->leaf_count + sketch->site_count);
+    return sketch->elements > max_i64(small, 2 * searcher->fewest_elements);
 }
 
 static void try_once(Searcher *searcher) {
@@ -109,12 +108,14 @@ static void try_once(Searcher *searcher) {
     if (!generate(searcher, &fresh))
         return;
     const Sketch *sketch = generator_sketch(searcher->generator);
-    if (!is_worth_judging(searcher, sketch) ||
+    bool large = is_large(searcher, sketch);
+    if ((large && searcher->large_work * LARGE_SHARE > subject->effort.work) ||
         (search->admits && !search->admits(search->context, sketch)))
         return;
     Effort before = subject->effort;
-    Counterexample *found =
-        judge_sketch(subject, sketch, samples_for(subject->plan), random_bits(&searcher->random));
+    Counterexample *found = judge_sketch(subject, sketch, large ? 1 : samples_for(subject->plan),
+                                         random_bits(&searcher->random));
+    searcher->large_work += large ? subject->effort.work - before.work : 0;
     *(fresh ? &searcher->fresh_work : &searcher->varied_work) +=
         (subject->effort.work - before.work) / 2;
     if (subject->effort.matches == 0 && generator_enforced_all(searcher->generator))
@@ -124,7 +125,8 @@ static void try_once(Searcher *searcher) {
         subject->counterexample = found;
     } else if (subject->effort.substantial > before.substantial ||
                (searcher->pooled < POOL_SIZE / 4 && subject->effort.matches > before.matches)) {
-        remember(searcher, fresh);
+        if (!large || searcher->pooled < POOL_SIZE / 4)
+            remember(searcher, fresh);
     }
 }
 
@@ -152,7 +154,9 @@ void search_run(Subject *subject, const Search *search) {
     const Effort *effort = &subject->effort;
     int64_t start = effort->work;
     while (!subject->counterexample) {
-        bool scarce = search->persistent && effort->substantial < ENOUGH_SAMPLES;
+        bool hard_to_match = 2 * generator_work(searcher.generator) > effort->work;
+        bool scarce = search->persistent &&
+                      effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : LEAST_SAMPLES);
         if (effort->work - start >= search->budget * (scarce ? PATIENCE : 1))
             break;
         try_once(&searcher);

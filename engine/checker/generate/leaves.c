@@ -204,6 +204,7 @@ static bool draw_sequence(Generator *generator, DType dtype, const Shape *shape,
 Value *add_leaf(Generator *generator, SketchLeaf leaf, Type type, int item) {
     Arena *arena = &generator->drafts;
     int slot = leaf.pattern->slot;
+    leaf.read = current_step(generator)->asked_values;
     if (slot == NO_SLOT)
         leaf.name = arena_format(arena, "_%d", generator->leaves.count);
     else
@@ -258,23 +259,36 @@ static DTypeSet wished_dtypes(Generator *generator) {
     return allowed;
 }
 
+// The dtype of the data so far, as against that of conditions and positions.
+static DType prevailing_dtype(Generator *generator, const Siblings *siblings, DTypeSet expected) {
+    for (int i = 0; i < siblings->values.count; i++) {
+        DType dtype = siblings->values.items[i]->type.dtype;
+        if (dtype != DTYPE_BOOL && dtype_in(dtype, expected))
+            return dtype;
+    }
+    for (int i = 0; i < generator->leaves.count; i++) {
+        const DraftLeaf *leaf = &generator->leaves.items[i];
+        DType dtype = leaf->value->type.dtype;
+        if (dtype != DTYPE_BOOL && leaf->leaf.index_size == 0 && !leaf->leaf.fixed &&
+            dtype_in(dtype, expected))
+            return dtype;
+    }
+    return generator->mood.dtype;
+}
+
 static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
                              const Siblings *siblings) {
+    const PlannedCall *call = current_call(generator);
     DTypeSet allowed = spec->dtypes & ~spec->inner_dtypes & wished_dtypes(generator);
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
-    DType likely = current_step(generator)->describes ? DTYPE_INT64 : generator->mood.dtype;
-    if (siblings->values.count > 0 && dtype_in(siblings->values.items[0]->type.dtype, allowed))
-        likely = siblings->values.items[0]->type.dtype;
-    // Operands in different places of a pattern mostly have to agree in the end.
-    for (int i = 0; !dtype_in(likely, allowed) && i < generator->leaves.count; i++)
-        if (generator->leaves.items[i].value->type.dtype != DTYPE_BOOL)
-            likely = generator->leaves.items[i].value->type.dtype;
-    if (siblings->values.count == 0 && generator->leaves.count > 0 &&
-        spec->dtypes != DTYPES(BOOL) && chance(&generator->chooser, 60))
-        likely = generator->leaves.items[choose(&generator->chooser, generator->leaves.count)]
-                     .value->type.dtype;
-    return draw_dtype(generator, allowed, likely);
+    DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
+    if (expected != 0 && expected != allowed && chance(&generator->chooser, 90))
+        allowed = expected;
+    return draw_dtype(generator, allowed,
+                      current_step(generator)->describes
+                          ? DTYPE_INT64
+                          : prevailing_dtype(generator, siblings, allowed));
 }
 
 // For a leaf that is likely to hold positions in another operand, the size of that axis.

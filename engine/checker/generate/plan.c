@@ -220,6 +220,9 @@ static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     PlannedCall call = {.pattern = pattern, .kin = signature_kin(op), .step = NO_STEP};
     call.gradient = gradient_operand(pattern);
     call.operands = NEW_ARRAY(arena, Feed, pattern->operand_count);
+    call.expected = NEW_ARRAY(arena, DTypeSet, op->operand_count);
+    for (int i = 0; i < op->operand_count; i++)
+        call.expected[i] = signature_dtypes(arena, op, i);
     call.params = NEW_ARRAY(arena, PlannedParam, op->param_count);
     for (int i = 0; i < pattern->operand_count; i++)
         call.operands[i].step = NO_STEP;
@@ -272,7 +275,7 @@ static void add_string(Arena *arena, Plan *plan, const char *string) {
 
 // Large sizes are dear, so each comes with small ones to be drawn instead.
 static void add_size(Arena *arena, Plan *plan, int64_t literal) {
-    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 9 };
+    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
 
     for (int offset = -1; offset <= 1 && literal >= SMALLEST && literal <= LARGEST; offset++)
         PUSH(arena, plan->sizes, literal + offset);

@@ -105,6 +105,7 @@ typedef struct PlannedCall {
     const Pattern *pattern;
     const Op *kin; // The primitive that decides how the operands must fit; may be NULL.
     Feed *operands;
+    DTypeSet *expected; // For each of the op's operands, the dtypes that are likely to be valid.
     PlannedParam *params;
     int settle_step, step;
     int gradient; // The operand that is a gradient op's `g`, or -1.
@@ -150,6 +151,8 @@ Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node);
 
 // A parameter's description. One of a defined op gets the role that it has where it is passed on.
 ParamSpec signature_param(Arena *arena, const Op *op, int param);
+// The dtypes that an operand is likely to need: a defined op's is checked where it is passed on.
+DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand);
 // The primitive, if any, that decides how an op's operands must fit together.
 const Op *signature_kin(const Op *op);
 // The grad(y, x, g) that a gradient op's definition ends in; NULL for any other op.

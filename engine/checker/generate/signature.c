@@ -4,18 +4,18 @@
 
 typedef struct Trace {
     Arena *arena;
-    bool *holds; // For each slot of the definition, whether it holds the parameter.
+    bool *holds; // For each slot of the definition, whether it holds what is traced.
     ParamSpec *spec;
 } Trace;
 
-static bool holds_param(const Trace *trace, const Expr *expr) {
+static bool is_traced(const Trace *trace, const Expr *expr) {
     return expr->kind == EXPR_VARIABLE && trace->holds[expr->slot];
 }
 
 static void inherit_role(Trace *trace, const Expr *expr) {
     for (int i = 0; i < expr->arg_count && trace->spec->role == ROLE_ANY; i++) {
         const Expr *arg = &expr->args[i];
-        if (expr->kind == EXPR_CALL && arg->kind == EXPR_KEYWORD && holds_param(trace, arg->args)) {
+        if (expr->kind == EXPR_CALL && arg->kind == EXPR_KEYWORD && is_traced(trace, arg->args)) {
             ParamSpec passed = signature_param(trace->arena, expr->op, arg->param);
             if (passed.kind == trace->spec->kind) {
                 trace->spec->role = passed.role;
@@ -24,7 +24,7 @@ static void inherit_role(Trace *trace, const Expr *expr) {
         }
         inherit_role(trace, arg);
     }
-    if (expr->kind == EXPR_LET && holds_param(trace, expr->args))
+    if (expr->kind == EXPR_LET && is_traced(trace, expr->args))
         trace->holds[expr->slot] = true;
 }
 
@@ -37,6 +37,30 @@ ParamSpec signature_param(Arena *arena, const Op *op, int param) {
     trace.holds[op->operand_count + param] = true;
     inherit_role(&trace, rule_body(definition));
     return spec;
+}
+
+static DTypeSet dtypes_where_passed(Trace *trace, const Expr *expr) {
+    DTypeSet dtypes = DTYPES_ALL;
+    for (int i = 0; i < expr->arg_count; i++) {
+        const OperandSpec *spec = expr->kind == EXPR_CALL ? op_operand_spec(expr->op, i) : NULL;
+        if (spec && is_traced(trace, &expr->args[i]))
+            dtypes &= signature_dtypes(trace->arena, expr->op, (int)(spec - expr->op->operands));
+        // What only one branch needs is not needed.
+        if (expr->kind != EXPR_IF)
+            dtypes &= dtypes_where_passed(trace, &expr->args[i]);
+    }
+    if (expr->kind == EXPR_LET && is_traced(trace, expr->args))
+        trace->holds[expr->slot] = true;
+    return dtypes;
+}
+
+DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand) {
+    if (!op->definition)
+        return op->operands[operand].dtypes;
+    const RuleCase *definition = op->definition->cases;
+    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), NULL};
+    trace.holds[operand] = true;
+    return dtypes_where_passed(&trace, rule_body(definition));
 }
 
 static const Op *first_kin(const Expr *expr) {

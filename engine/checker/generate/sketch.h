@@ -18,6 +18,7 @@ typedef struct SketchLeaf {
     double written;
     const Tensor *data;
     bool constant, fixed;
+    bool read;          // The rule reads its elements as numbers.
     int64_t index_size; // If above 0, its elements are positions on an axis of about this size.
 } SketchLeaf;
 

@@ -216,7 +216,7 @@ static Status doubt_repeated_updates(const Application *application) {
     TRY(run_on_view(application, view_constant, 1, params, &writes));
     for (int64_t i = 0; i < application->results->value->count; i++)
         if (writes[i] > 2)
-            raise_doubt(application, 0, i, DOUBT_UNSURE);
+            raise_doubt(application, 0, i, DOUBT_UNDEFINED);
     return STATUS_OK;
 }
 

@@ -63,14 +63,18 @@ static Status trace_definition(Forward *forward) {
     return forward->x >= 0 ? STATUS_OK : STATUS_UNSUPPORTED;
 }
 
-// The change in the sum of g * y over the change in one element of x.
-static Slope quotient(Forward *forward, int64_t element, double step) {
+// y after a step in one element of x. Its value is NULL if it cannot be evaluated.
+typedef struct Probe {
+    Shadow y;
+    double step;
+} Probe;
+
+static Probe probe(Forward *forward, int64_t element, double step) {
     Shadow x = forward->shadows[forward->x], y;
     Tensor *moved = tensor_like(&forward->tracer, x.value, DTYPE_FLOAT64);
     memcpy(moved->data, x.value->data, tensor_bytes(moved));
     double from = tensor_float(moved, element);
     tensor_set_float(moved, element, from + step);
-    step = tensor_float(moved, element) - from;
     x.value = moved;
     tracer_reset(&forward->tracer);
     for (int i = 0; i < forward->node->operand_count; i++)
@@ -78,47 +82,54 @@ static Slope quotient(Forward *forward, int64_t element, double step) {
                     i == forward->x ? x : forward->shadows[i]);
     if (shadow_evaluate(&forward->tracer, forward->y, &y) != STATUS_OK ||
         y.value->count != forward->g.value->count)
+        return (Probe){0};
+    return (Probe){y, tensor_float(moved, element) - from};
+}
+
+// The difference quotient of one element of y.
+static Slope quotient(const Forward *forward, Probe probe, int64_t i) {
+    if (!probe.y.value || shadow_doubt(probe.y, i) || shadow_doubt(forward->y_here, i))
         return (Slope){0};
-    double change = 0, error = 0;
-    for (int64_t i = 0; i < y.value->count; i++) {
-        if (shadow_doubt(y, i) || shadow_doubt(forward->y_here, i) || shadow_doubt(forward->g, i))
-            return (Slope){0};
-        double weight = tensor_float(forward->g.value, i);
-        double rise = tensor_float(y.value, i) - tensor_float(forward->y_here.value, i);
-        if (rise == 0) // Its rounding, times a large weight, would hide a kink in another element.
-            continue;
-        change += weight * rise;
-        // The radii also hold what both ends have in common, such as a parameter's rounding.
-        double noise = fmin(shadow_radius(y, i) + shadow_radius(forward->y_here, i),
-                            (1 + fabs(tensor_float(y.value, i))) * 0x1p-46);
-        error += fabs(weight) * (noise + fabs(rise) * 0x1p-48);
-    }
-    return (Slope){change / step, error / fabs(step), isfinite(change + error)};
+    double there = tensor_float(probe.y.value, i), here = tensor_float(forward->y_here.value, i);
+    if (there == here)
+        return (Slope){.known = true};
+    // The radii also hold what both ends have in common, such as a parameter's rounding.
+    double noise = fmin(shadow_radius(probe.y, i) + shadow_radius(forward->y_here, i),
+                        (1 + fabs(here)) * 0x1p-46);
+    double value = (there - here) / probe.step;
+    return (Slope){value, noise / fabs(probe.step) + fabs(value) * 0x1p-48, isfinite(value)};
 }
 
 // Extrapolated from two steps. It is not known unless the quotients are seen to converge.
-static Slope one_sided(Forward *forward, int64_t element, double step) {
-    Slope coarse = quotient(forward, element, step);
-    Slope fine = coarse.known ? quotient(forward, element, step / REFINEMENT) : coarse;
+static Slope one_sided(const Forward *forward, const Probe *probes, int64_t i) {
+    Slope coarse = quotient(forward, probes[0], i), fine = quotient(forward, probes[1], i);
     double drift = fabs(fine.value - coarse.value);
-    Slope slope = {fine.value + (fine.value - coarse.value) / (REFINEMENT - 1),
-                   drift / 2 + 2 * fine.error, false};
+    bool clear = fine.error <= 0x1p-10 * fmax(fabs(fine.value), 0x1p-8);
     bool vanishing = fabs(fine.value) * (REFINEMENT - 2) <= fabs(coarse.value);
-    slope.known = fine.known && fine.error <= 0x1p-10 * fmax(fabs(fine.value), 0x1p-8) &&
-                  (vanishing || drift <= 0x1p-8 * fabs(fine.value) + 2 * fine.error);
-    return slope;
+    bool converging = vanishing || drift <= 0x1p-8 * fabs(fine.value) + 2 * fine.error;
+    return (Slope){fine.value + (fine.value - coarse.value) / (REFINEMENT - 1),
+                   drift / 2 + 2 * fine.error, coarse.known && fine.known && clear && converging};
 }
 
+// Every element of y must have a derivative, even one whose g is 0.
 static Slope derivative(Forward *forward, int64_t element) {
     double x = tensor_float(forward->shadows[forward->x].value, element);
     if (!isfinite(x))
         return (Slope){0};
     double step = x == 0 ? 0x1p-14 : ldexp(1, ilogb(x) - 14);
-    Slope right = one_sided(forward, element, step);
-    Slope left = right.known ? one_sided(forward, element, -step) : right;
-    double error = left.error + right.error;
-    return (Slope){(left.value + right.value) / 2, error,
-                   left.known && fabs(left.value - right.value) <= error};
+    const Probe probes[] = {
+        probe(forward, element, step), probe(forward, element, step / REFINEMENT),
+        probe(forward, element, -step), probe(forward, element, -step / REFINEMENT)};
+    Slope total = {.known = true};
+    for (int64_t i = 0; i < forward->g.value->count && total.known; i++) {
+        Slope right = one_sided(forward, probes, i), left = one_sided(forward, probes + 2, i);
+        double weight = tensor_float(forward->g.value, i), error = left.error + right.error;
+        total.known = left.known && right.known && fabs(left.value - right.value) <= error &&
+                      !shadow_doubt(forward->g, i);
+        total.value += weight * (left.value + right.value) / 2;
+        total.error += fabs(weight) * error;
+    }
+    return total;
 }
 
 static bool is_plain(double value) {
@@ -153,18 +164,21 @@ static Ball settle(Tracer *tracer, Ball symbolic, Slope slope, bool plain, bool 
 
 Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
     Arena *arena = tracer->builder->arena;
-    Forward forward = {.tracer = *tracer, .node = node};
+    Forward forward = {.tracer = tracer_new(tracer->builder, tracer->mode), .node = node};
     forward.operands = NEW_ARRAY(arena, Value *, node->operand_count);
     forward.shadows = NEW_ARRAY(arena, Shadow, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
         forward.operands[i] = build_placeholder(tracer->builder, node->inputs[i]->type);
         TRY(shadow_evaluate(tracer, node->inputs[i], &forward.shadows[i]));
     }
-    forward.tracer = tracer_new(tracer->builder, SHADOW_REAL);
-    forward.tracer.given = tracer->given;
-    forward.tracer.given_count = tracer->given_count;
+    forward.tracer.known = tracer->known;
+    forward.tracer.depth = tracer->depth;
+    forward.tracer.slack = tracer->slack;
+    Status status = trace_definition(&forward);
+    if (status == STATUS_INVALID)
+        return status;
     // A definition of another form is taken at the differentiator's word.
-    if (trace_definition(&forward) != STATUS_OK ||
+    if (status != STATUS_OK || tracer->mode != SHADOW_REAL ||
         forward.shadows[forward.x].value->count != result->value->count ||
         result->value->dtype != DTYPE_FLOAT64)
         return STATUS_OK;

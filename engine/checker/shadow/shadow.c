@@ -61,11 +61,15 @@ Shadow shadow_of_tensor(Tracer *tracer, const Tensor *tensor) {
     return shadow;
 }
 
-static bool is_given(const Tracer *tracer, double value) {
-    for (int i = 0; i < tracer->given_count; i++)
-        if (tracer->given[i] == value)
+static bool is_among(const double *numbers, int count, double value) {
+    for (int i = 0; i < count; i++)
+        if (fabs(numbers[i]) == fabs(value))
             return true;
     return false;
+}
+
+static bool is_given(const Tracer *tracer, double value) {
+    return is_among(tracer->known.given, tracer->known.given_count, value);
 }
 
 static double unit_roundoff(DType dtype) {
@@ -78,11 +82,16 @@ static double unit_roundoff(DType dtype) {
 
 // A number of the rule's was worked out in float64, from literals that float64 only comes near.
 static double number_radius(const Tracer *tracer, double number, DType dtype) {
-    if (!isfinite(number) || is_given(tracer, number))
+    const KnownNumbers *known = &tracer->known;
+    if (!isfinite(number) || (is_given(tracer, number) && !known->coarse))
         return 0;
-    if (tracer->rounded_numbers && (number != floor(number) || fabs(number) > 64))
+    bool computed = tracer->depth == 0 && (known->given_count > 0 || known->coarse) &&
+                    !is_among(known->literals, known->literal_count, number);
+    if (computed && known->coarse)
         return fabs(number) * 4 * unit_roundoff(dtype);
-    return significant_bits(number) <= EXACT_BITS ? 0 : fabs(number) * (0x1p-50 + tracer->slack);
+    return !computed && significant_bits(number) <= EXACT_BITS
+               ? 0
+               : fabs(number) * (0x1p-50 + tracer->slack);
 }
 
 static Shadow shadow_of_numbers(Tracer *tracer, const Tensor *tensor, const double *numbers,
@@ -108,8 +117,10 @@ Shadow shadow_of_number(Tracer *tracer, const Tensor *tensor, double number) {
 
 // Whether float32 has cut short a float64 that the graph was given.
 static bool cuts_short(const Tracer *tracer, double value) {
-    for (int i = 0; i < tracer->given_count; i++)
-        if (tracer->given[i] != value && dtype_round(DTYPE_FLOAT32, tracer->given[i]) == value)
+    const KnownNumbers *known = &tracer->known;
+    for (int i = 0; i < known->given_count && tracer->depth == 0; i++)
+        if (known->given[i] != value && dtype_round(DTYPE_FLOAT32, known->given[i]) == value &&
+            !is_among(known->literals, known->literal_count, known->given[i]))
             return true;
     return false;
 }
@@ -120,7 +131,7 @@ double param_slack(const Tracer *tracer, const Node *node, int param) {
         return 0;
     if (node->op->params[param].kind == PARAM_ELEMENT)
         return 2 * unit_roundoff(node->inputs[0]->type.dtype);
-    return cuts_short(tracer, attr.real) ? 0 : 2 * unit_roundoff(DTYPE_FLOAT32);
+    return !node->graph && cuts_short(tracer, attr.real) ? 0 : 2 * unit_roundoff(DTYPE_FLOAT32);
 }
 
 static Shadow constant_shadow(Tracer *tracer, const Value *value) {
@@ -224,10 +235,12 @@ static Status run_expansion(Tracer *tracer, const Node *node, const Shadow *inpu
         tracer->slack = fmax(tracer->slack, param_slack(tracer, node, i));
     }
     Status status = STATUS_OK;
+    tracer->depth++;
     for (int i = 0; i < node->output_count && status == STATUS_OK; i++)
         status = shadow_evaluate(tracer, results.items[i], &outputs[i]);
     if (status == STATUS_OK && tracer->careful && (node->op->flags & OP_GRADIENT))
         status = check_gradient(tracer, node, &outputs[0]);
+    tracer->depth--;
     tracer->slack = outer;
     return status;
 }

@@ -24,23 +24,31 @@ typedef struct Shadow {
     const uint8_t *doubt; // NULL if there is none.
 } Shadow;
 
+// For SHADOW_REAL, the numbers that are exactly what they seem. Any other number that a rule makes
+// an operand or a parameter of has been rounded, and stands for one nearby.
+typedef struct KnownNumbers {
+    const double *given; // What the rule reads from the graph's constants and parameters.
+    int given_count;
+    const double *literals;
+    int literal_count;
+    bool coarse; // The others may have been through a tensor, and rounded to its type.
+} KnownNumbers;
+
 typedef struct Tracer {
     Builder *builder; // Everything stays in its arena.
     ShadowMode mode;
-    // SHADOW_REAL: gradients are held against difference quotients, and are DOUBT_UNSURE where the
-    // two-sided derivative is not seen to exist.
+    // A gradient op is invalid where its function is. In SHADOW_REAL, gradients are held against
+    // difference quotients, and are DOUBT_UNSURE where the two-sided derivative is not seen to
+    // exist.
     bool careful;
     int64_t focus;  // The element to look at, in a gradient that is too large to look at whole.
     bool corrected; // Set when such a quotient has overruled the differentiator.
     bool tied;      // Set when an op may have been at a kink.
-    // SHADOW_REAL: the floats that the graph was given, of any type. A float parameter with another
-    // value has been rounded, so it stands for a number nearby.
-    const double *given;
-    int given_count;
-    bool rounded_numbers; // The rule's numbers may have been through a tensor, and rounded there.
-    bool mark_sources;    // SHADOW_MARKS: constants and shapes are marked too.
+    KnownNumbers known;
+    bool mark_sources; // SHADOW_MARKS: constants and shapes are marked too.
     int64_t work;
     Table shadows, expansions;
+    int depth;    // Of expansions.
     double slack; // The relative error of the parameters of the op being expanded.
 } Tracer;
 
