@@ -82,6 +82,21 @@ static Status check_transfer(Validator *validator, const Transfer *transfer) {
     return STATUS_OK;
 }
 
+// The variables that a view really reaches: a slice of a Pad may miss the border.
+typedef struct Destinations {
+    Arena *arena;
+    VariableVec *variables;
+    int first; // Those before it are other views'.
+} Destinations;
+
+static void note_written(void *context, const Run *run) {
+    Destinations *destinations = context;
+    for (int i = destinations->variables->count - 1; i >= destinations->first; i--)
+        if (destinations->variables->items[i] == run->variable)
+            return;
+    PUSH(destinations->arena, *destinations->variables, (Variable *)run->variable);
+}
+
 // Transfers happen at once, so no variable may be the destination of two, or also be a source.
 static Status check_copy(Validator *validator, Step *step, int index) {
     Program *program = validator->program;
@@ -90,8 +105,12 @@ static Status check_copy(Validator *validator, Step *step, int index) {
         TRY(check_transfer(validator, transfer));
         VariableVec *buffers = transfer->scatters ? &step->reads : &step->writes;
         PUSH(program->arena, *buffers, transfer->buffer);
-        program_collect_variables(program, transfer->view,
-                                  transfer->scatters ? &step->writes : &step->reads);
+        if (transfer->scatters && !view_whole_variable(transfer->view))
+            view_walk(transfer->view, 0, transfer->view->count, note_written,
+                      &(Destinations){program->arena, &step->writes, step->writes.count});
+        else
+            program_collect_variables(program, transfer->view,
+                                      transfer->scatters ? &step->writes : &step->reads);
     }
     for (int i = 0; i < step->writes.count; i++) {
         const Variable *variable = step->writes.items[i];

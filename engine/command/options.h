@@ -52,7 +52,8 @@ typedef struct Options {
 
     InputShapeVec shapes;
     int opset;
-    bool verify, trace;
+    bool verify, trace, inplace;
+    int batch_slices; // 0 without --serialize-batch.
 
     const char *loss; // NULL without --grad.
     Words weights;

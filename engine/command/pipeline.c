@@ -6,6 +6,8 @@
 #include "command/assembly.h"
 #include "command/database.h"
 #include "passes/autodiff.h"
+#include "passes/batch.h"
+#include "passes/inplace.h"
 #include "passes/rewrite.h"
 
 Exit pipeline_start(Session *session, Pipeline *pipeline) {
@@ -81,7 +83,7 @@ static RewriteResult reach_fixed_point(Pipeline *pipeline, Model *model, const R
         .simplify = pipeline->selection.built_in,
         .skipped = pipeline->selection.skipped,
         .for_file = pipeline->for_file,
-        .fold_freely = !pipeline->for_file,
+        .fold_freely = session->options.mode == MODE_RUN,
         .stop_after = pipeline->stop_after,
         .trace = pipeline->trace,
         .diagnostics = pipeline->quiet ? NULL : &session->diagnostics,
@@ -105,7 +107,48 @@ static RewriteResult lower(Pipeline *pipeline, Model *model, Error *error) {
     return rules->count ? reach_fixed_point(pipeline, model, rules, error) : REWRITE_DONE;
 }
 
-static Stage *const STAGES[] = {simplify, lower};
+static RewriteResult serialize_batch(Pipeline *pipeline, Model *model, Error *error) {
+    int slices = pipeline->session->options.batch_slices;
+    const Selection *selection = &pipeline->selection;
+    if (slices < 2)
+        return REWRITE_DONE;
+    Status status = selection->mandatory.count
+                        ? batch_cut_inputs(model, slices, error)
+                        : fail(error, STATUS_INVALID, "its rules do not run at --level none");
+    if (status != STATUS_OK) {
+        fail_within(error, status, "--serialize-batch");
+        return REWRITE_INVALID;
+    }
+    // No file can hold the marks that the rules push along, but none is left at the end.
+    bool for_file = pipeline->for_file;
+    pipeline->for_file = false;
+    RewriteResult result = reach_fixed_point(pipeline, model, &selection->mandatory, error);
+    pipeline->for_file = for_file;
+    return result;
+}
+
+static RewriteResult order_slices(Pipeline *pipeline, Model *model, Error *error) {
+    bool sliced = pipeline->session->options.batch_slices > 1;
+    return !sliced || batch_order_slices(model->graph, error) == STATUS_OK ? REWRITE_DONE
+                                                                           : REWRITE_INVALID;
+}
+
+static RewriteResult choose_variants(Pipeline *pipeline, Model *model, Error *error) {
+    (void)error;
+    const RuleVec *rules = &pipeline->selection.inplace;
+    Arena arena = {0};
+    InplaceOptions options = {.matcher = matcher_new(&arena, rules->items, rules->count),
+                              .stop_after = pipeline->stop_after,
+                              .trace = pipeline->trace,
+                              .refused = pipeline->variant_refused,
+                              .context = pipeline->context};
+    if (rules->count)
+        inplace_model(model, &options, &pipeline->journal);
+    arena_free(&arena);
+    return REWRITE_DONE;
+}
+
+static Stage *const STAGES[] = {simplify, serialize_batch, lower, order_slices, choose_variants};
 
 Exit pipeline_rewrite(Pipeline *pipeline, const char *path, Model *model) {
     RewriteResult result = REWRITE_DONE;

@@ -11,6 +11,9 @@ typedef struct Pipeline {
     FILE *trace;        // May be NULL.
     bool quiet;         // Leaves out warnings, when the work is a repeat.
     Journal journal;
+    // As in InplaceOptions; may be NULL.
+    void (*variant_refused)(void *context, const Rule *rule, const Node *node, const char *reason);
+    void *context;
 } Pipeline;
 
 // Opens the database, puts the library together and selects the rules.

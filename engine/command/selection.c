@@ -198,6 +198,8 @@ Selection selection_make(Arena *arena, const Options *options, const RuleVec *ca
             continue;
         if (rule->lower && options->mode != MODE_RUN && !asked)
             continue;
+        if (rule->kind == RULE_INPLACE && options->mode != MODE_RUN && !options->inplace)
+            continue;
         PUSH(arena, selection.all, rule);
         if (rule->kind == RULE_INPLACE) {
             PUSH(arena, selection.inplace, rule);
@@ -207,6 +209,8 @@ Selection selection_make(Arena *arena, const Options *options, const RuleVec *ca
             PUSH(arena, selection.simplifying, rule);
         if (rule->lower || rule->mandatory)
             PUSH(arena, selection.lowering, rule);
+        if (rule->mandatory && !rule->lower)
+            PUSH(arena, selection.mandatory, rule);
         lowers |= rule->lower;
     }
     if (!lowers)

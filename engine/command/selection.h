@@ -8,8 +8,9 @@ typedef struct Selection {
     unsigned skipped; // Of those: see Skip.
     RuleVec simplifying;
     RuleVec lowering; // The second fixed point: the `lower` rules, with the mandatory ones.
-    RuleVec inplace;
-    RuleVec all; // Each of the above once.
+    RuleVec mandatory;
+    RuleVec inplace; // Empty unless the model is to be run, or --inplace is given.
+    RuleVec all;     // Each of the above once.
 } Selection;
 
 // The `rule` and `inplace` items that are in force.

@@ -8,7 +8,8 @@
 #   => OP...                the ops that must be left, in any order; "=>" alone for none
 #   has TEXT                optional: in the result's text
 #
-# The result must also give the same outputs as the original. Names as arguments run only those files.
+# The result must also give the same outputs as the original, and with --inplace the same bits on the
+# simulator as without variants. Names as arguments run only those files.
 . "$(dirname "$0")/harness.sh"
 
 ops_in() {
@@ -25,6 +26,10 @@ run_case() {
     lacks err warning
     same "$(ops_in out.onnxtxt)" "$(xargs -n1 <<<"$wanted" | sort | xargs)" || fail "$(cat out.onnxtxt)"
     for text in "${texts[@]}"; do has out.onnxtxt "$text"; done
+    [[ " ${options[*]} " == *" --inplace "* ]] || return 0
+    expect 0 --run in.onnxtxt --no-db --outputs shared "${options[@]}"
+    expect 0 --run in.onnxtxt --no-db --outputs copied "${options[@]}" --disable inplace
+    diff -r shared copied
 }
 
 run_file() {

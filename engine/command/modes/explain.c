@@ -6,10 +6,12 @@
 
 #include "command/findings.h"
 #include "command/pipeline.h"
+#include "onnx/onnx.h"
 
 enum { SHOWN_MATCHES = 20, SHOWN_OTHERS = 5 };
 
 typedef struct Explanation {
+    Arena *arena;
     const Rule *rule;
     Findings findings;
     bool selected;   // By the options as they are.
@@ -31,6 +33,16 @@ static Exit find_rule(Session *session, const char *name, const Rule **rule) {
     return EXIT_BAD_INPUT;
 }
 
+static void note_refusal(void *context, const Rule *rule, const Node *node, const char *reason) {
+    Explanation *explanation = context;
+    Arena *arena = explanation->arena;
+    if (rule == explanation->rule)
+        PUSH(arena, explanation->findings.refused,
+             (Finding){.node = arena_format(arena, "%s", node_label(node)),
+                       .op = arena_format(arena, "%s", onnx_op_name(node)),
+                       .reason = arena_format(arena, "%s", reason)});
+}
+
 // Nothing is written, so the rules need not have passed the check.
 static void count_firings(Pipeline *pipeline, const char *path, Model *model,
                           Explanation *explanation) {
@@ -39,8 +51,12 @@ static void count_firings(Pipeline *pipeline, const char *path, Model *model,
         explanation->selected |= pipeline->selection.all.items[i] == explanation->rule;
     Options options = session->options;
     PUSH(session->arena, options.enable, explanation->rule->name);
+    if (explanation->rule->kind == RULE_INPLACE)
+        options.mode = MODE_RUN; // Variants are chosen in the graph that would be run.
     RuleVec candidates = selection_candidates(session->arena, session->library);
     Pipeline whole = pipeline_repeat(pipeline, session->arena);
+    whole.variant_refused = note_refusal;
+    whole.context = explanation;
     whole.selection = selection_make(session->arena, &options, &candidates);
     bool finished = pipeline_rewrite(&whole, path, model) == EXIT_OK;
     explanation->firings = finished ? 0 : -1;
@@ -88,13 +104,11 @@ static void add_text(Text *text, const Explanation *explanation) {
     if (!findings->matches.count && !findings->refused.count && !findings->misses.count)
         text_format(text, "\nNo node has the op at the root of its pattern: %s\n",
                     rule_excerpt(text->arena, rule, rule->cases[0].roots[0].span));
-    if (rule->kind == RULE_INPLACE)
-        return;
     if (explanation->firings >= 0)
         text_format(text,
                     "\nIn a whole rewrite, among the other rules, it fires %" PRId64 " time%s.\n",
                     explanation->firings, explanation->firings == 1 ? "" : "s");
-    if (!explanation->selected)
+    if (!explanation->selected && rule->kind != RULE_INPLACE)
         text_format(text, "It is %s, so that takes --enable %s.\n",
                     rule->lower ? "a `lower` rule"
                     : rule->off ? "`off`"
@@ -155,7 +169,7 @@ Exit mode_explain(Session *session) {
     const char *path = session->options.operands.items[1];
     Pipeline pipeline;
     PROCEED(pipeline_start(session, &pipeline));
-    Explanation explanation = {0};
+    Explanation explanation = {.arena = session->arena};
     PROCEED(find_rule(session, session->options.operands.items[0], &explanation.rule));
     pipeline.for_file = !explanation.rule->lower && explanation.rule->kind != RULE_INPLACE;
     Model *model;

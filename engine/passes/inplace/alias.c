@@ -1,0 +1,266 @@
+#include "passes/inplace/alias.h"
+
+#include "ops/region.h"
+
+// What one variant may cost, in values and readers visited. It keeps the pass linear.
+enum { MOST_VISITS = 2048 };
+
+typedef struct Writer {
+    const Node *node;
+    struct Writer *next;
+} Writer;
+
+// Union-find, with the writes into each group.
+struct AliasGroup {
+    AliasGroup *parent;
+    Writer *first, *last;
+};
+
+// Part of a value. `whole` stands for all of it, also where its sizes are not known.
+typedef struct Part {
+    const Value *value;
+    bool whole;
+    Region region;
+} Part;
+
+typedef VEC(Part) PartVec;
+
+typedef struct Check {
+    Aliases *aliases;
+    const Node *writer;
+    int visits;
+    Hazard hazard;
+} Check;
+
+Aliases aliases_new(Arena *arena, const Model *model, Builder *builder, Ordering *ordering) {
+    return (Aliases){.builder = builder,
+                     .ordering = ordering,
+                     .groups = NEW_ARRAY(arena, AliasGroup, model->value_limit)};
+}
+
+static AliasGroup *group_of(const Aliases *aliases, const Value *value) {
+    AliasGroup *group = &aliases->groups[value->id];
+    for (; group->parent; group = group->parent)
+        if (group->parent->parent)
+            group->parent = group->parent->parent;
+    return group;
+}
+
+static void add_writers(AliasGroup *group, Writer *first, Writer *last) {
+    if (!first)
+        return;
+    *(group->last ? &group->last->next : &group->first) = first;
+    group->last = last;
+}
+
+static const char *name_of(const Value *value) {
+    return value->name ? value->name : "";
+}
+
+// Returns whether the check goes on, as it does past a hazard that is to be overlooked.
+static bool refuse(Check *check, Hazard hazard, const char *format, const char *name) {
+    if (check->aliases->overlooked >> hazard & 1)
+        return true;
+    Builder *builder = check->aliases->builder;
+    fail(builder->error, STATUS_INVALID, format, name);
+    fail_within(builder->error, STATUS_INVALID, "the write of '%s'", node_label(check->writer));
+    check->hazard = hazard;
+    return false;
+}
+
+static bool charge(Check *check, int visits) {
+    check->visits += visits;
+    return check->visits <= MOST_VISITS ||
+           refuse(check, HAZARD_LIMIT, "%sit has too many aliases or readers to follow", "");
+}
+
+static bool spell_out(Arena *arena, Part *part) {
+    int64_t dims[MAX_RANK];
+    if (part->whole && type_static_shape(part->value->type, dims))
+        *part = (Part){part->value, false, region_whole(arena, part->value->type.rank, dims)};
+    return !part->whole;
+}
+
+static bool keeps_every_element(const Node *node) {
+    int id = node->op->id;
+    return id == OP_IDENTITY || id == OP_RESHAPE || id == OP_TRANSPOSE || id == OP_REVERSE;
+}
+
+// Appends the parts of a view's operands that a part of its result is.
+static bool climb(Check *check, Part part, PartVec *pending) {
+    Builder *builder = check->aliases->builder;
+    const Node *view = part.value->producer;
+    if (part.whole && keeps_every_element(view)) {
+        PUSH(builder->arena, *pending, (Part){.value = view->inputs[0], .whole = true});
+        return charge(check, 1);
+    }
+    int64_t volume = 0;
+    for (int i = 0; i < view->operand_count; i++) {
+        Part above = {.value = view->inputs[i]};
+        if (!is_viewed(view, i))
+            continue;
+        if (!charge(check, 1 + i / 16))
+            return false;
+        if (!spell_out(builder->arena, &part) ||
+            !region_backward(builder, view, i, part.value->output_index, part.region,
+                             &above.region))
+            return refuse(check, HAZARD_LIMIT, "its target cannot be traced through '%s'",
+                          node_label(view));
+        volume += region_volume(above.region);
+        if (above.region.boxes.count)
+            PUSH(builder->arena, *pending, above);
+    }
+    return volume == region_volume(part.region) ||
+           refuse(check, HAZARD_REPEATS,
+                  "its target holds a repeated element or a border from '%s'", node_label(view));
+}
+
+static bool is_view(const Value *value) {
+    return value->producer && value->producer->variant && !value->producer->variant->modifies;
+}
+
+// The storage that the target is made of.
+static bool find_roots(Check *check, const Value *target, PartVec *roots) {
+    Arena *arena = check->aliases->builder->arena;
+    PartVec pending = {0};
+    PUSH(arena, pending, (Part){.value = target, .whole = true});
+    while (pending.count) {
+        Part part = pending.items[--pending.count];
+        if (is_view(part.value)) {
+            if (!climb(check, part, &pending))
+                return false;
+            continue;
+        }
+        bool twice = !part.whole && region_repeats(part.region);
+        for (int i = 0; i < roots->count && !twice; i++)
+            twice = roots->items[i].value == part.value &&
+                    (part.whole || roots->items[i].whole ||
+                     regions_overlap(roots->items[i].region, part.region));
+        if (twice && !refuse(check, HAZARD_REPEATS, "its target holds an element of '%s' twice",
+                             name_of(part.value)))
+            return false;
+        if ((part.value->constant || part.value->initial) &&
+            !refuse(check, HAZARD_READ_ONLY, "it would change the constant or weight '%s'",
+                    name_of(part.value)))
+            return false;
+        PUSH(arena, *roots, part);
+    }
+    return true;
+}
+
+// Appends the parts of a view's results that hold a part of its operand. In doubt, all of them do.
+static void descend(Check *check, Part part, const Node *view, int operand, PartVec *pending) {
+    Builder *builder = check->aliases->builder;
+    for (int i = 0; i < view->output_count; i++) {
+        Part below = {.value = view->outputs[i]};
+        below.whole = (part.whole && keeps_every_element(view)) ||
+                      !spell_out(builder->arena, &part) ||
+                      !region_forward(builder, view, operand, i, part.region, &below.region);
+        if (below.whole || below.region.boxes.count)
+            PUSH(builder->arena, *pending, below);
+    }
+}
+
+static bool order_reader(Check *check, const Node *reader) {
+    Aliases *aliases = check->aliases;
+    if (aliases->overlooked >> HAZARD_ORDER & 1)
+        return true;
+    Ordering *ordering = aliases->ordering;
+    Ordered ordered =
+        ordering_require(ordering, aliases->builder->arena, ordering_index(ordering, reader),
+                         ordering_index(ordering, check->writer));
+    if (ordered == ORDER_CYCLE)
+        return refuse(check, HAZARD_CYCLE, "'%s' needs the old contents, and cannot run first",
+                      node_label(reader));
+    return ordered == ORDERED ||
+           refuse(check, HAZARD_LIMIT, "'%s' needs the old contents much later",
+                  node_label(reader));
+}
+
+static bool protect_readers(Check *check, Part part, PartVec *pending) {
+    for (const Use *use = part.value->uses; use; use = use->next) {
+        const Node *reader = use->node;
+        int input = (int)(use - reader->uses);
+        bool safe = charge(check, 1 + input / 16);
+        if (reader == check->writer)
+            safe =
+                safe && (input == reader->variant->operand ||
+                         refuse(check, HAZARD_OPERAND, "its other operand '%s' overlaps its target",
+                                name_of(part.value)));
+        else if (node_is_results(reader) && !reader->graph->owner)
+            safe = safe && refuse(check, HAZARD_OUTPUT, "it would change the output '%s'",
+                                  reader->graph->ports[input].name);
+        else if (reader->variant && reader->variant->modifies && reader->variant->operand == input)
+            safe = safe && refuse(check, HAZARD_CYCLE, "'%s' overwrites the same elements",
+                                  node_label(reader));
+        else
+            safe = safe && order_reader(check, reader);
+        if (!safe)
+            return false;
+        if (is_viewed(reader, input))
+            descend(check, part, reader, input, pending);
+    }
+    return true;
+}
+
+static bool check_write(Check *check, const Node *writer) {
+    check->writer = writer;
+    PartVec pending = {0};
+    if (!find_roots(check, writer->inputs[writer->variant->operand], &pending))
+        return false;
+    while (pending.count) {
+        Part part = pending.items[--pending.count];
+        if (!protect_readers(check, part, &pending))
+            return false;
+    }
+    return true;
+}
+
+// The groups that a view joins, once each.
+typedef VEC(AliasGroup *) GroupVec;
+
+static GroupVec joined_groups(const Aliases *aliases, const Node *view) {
+    Table seen = {.arena = aliases->builder->arena};
+    GroupVec groups = {0};
+    for (int i = -view->output_count; i < view->operand_count; i++) {
+        AliasGroup *group = i < 0                ? group_of(aliases, view->outputs[-1 - i])
+                            : is_viewed(view, i) ? group_of(aliases, view->inputs[i])
+                                                 : NULL;
+        if (group && pointer_set_add(&seen, group))
+            PUSH(seen.arena, groups, group);
+    }
+    return groups;
+}
+
+static bool open_view(Check *check, const Node *view) {
+    GroupVec groups = joined_groups(check->aliases, view);
+    for (int i = 0; i < groups.count; i++)
+        for (const Writer *writer = groups.items[i]->first; writer; writer = writer->next)
+            if (!check_write(check, writer->node))
+                return false;
+    for (int i = 1; i < groups.count; i++) {
+        groups.items[i]->parent = groups.items[0];
+        add_writers(groups.items[0], groups.items[i]->first, groups.items[i]->last);
+    }
+    return true;
+}
+
+static bool open_write(Check *check, const Node *node) {
+    if (!check_write(check, node))
+        return false;
+    Writer *writer = NEW(check->aliases->ordering->arena, Writer);
+    writer->node = node;
+    add_writers(group_of(check->aliases, node->inputs[node->variant->operand]), writer, writer);
+    return true;
+}
+
+Hazard aliases_try(Aliases *aliases, Node *node, const Variant *variant) {
+    Check check = {.aliases = aliases};
+    int edges = aliases->ordering->edges.count;
+    node->variant = variant;
+    if (variant->modifies ? open_write(&check, node) : open_view(&check, node))
+        return HAZARD_NONE;
+    node->variant = NULL;
+    ordering_retract(aliases->ordering, edges);
+    return check.hazard;
+}

@@ -1,0 +1,139 @@
+// Lists every variant that matches, and tries them by descending priority.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "onnx/onnx.h"
+#include "passes/inplace/alias.h"
+#include "passes/inplace/schedule.h"
+
+typedef struct Candidate {
+    Node *node;
+    const Rule *rule;
+    int operand;
+    double priority;
+    int step, serial;
+} Candidate;
+
+typedef struct Chooser {
+    const InplaceOptions *options;
+    Arena arena, scratch;
+    Error error;
+    Builder builder;
+    Ordering ordering;
+    VEC(Candidate) candidates;
+} Chooser;
+
+// A node may list variants by name, each with a priority that replaces the item's.
+static double priority_at(Arena *scratch, const Node *node, const Rule *rule) {
+    Attr names = onnx_node_hint(scratch, node, "__inplace_op_names");
+    if (names.kind != ATTR_STRING)
+        return rule->priority;
+    Attr priorities = onnx_node_hint(scratch, node, "__inplace_op_priorities");
+    const char *name = names.string;
+    for (int i = 0; *name && i < priorities.count; i++) {
+        size_t length = strcspn(name, ",");
+        if (length == strlen(rule->name) && memcmp(name, rule->name, length) == 0)
+            return priorities.kind == ATTR_FLOATS ? priorities.floats[i]
+                                                  : (double)priorities.ints[i];
+        name += length + (name[length] == ',');
+    }
+    return rule->priority;
+}
+
+// The position of the one operand that is claimed, -1 for all of them, or -2 for any other claim.
+static int claimed_operand(const Match *match) {
+    const Node *node = match->nodes[0];
+    bool all = !match->rule->modifies && match->replacement.count == node->operand_count;
+    for (int i = 0; all && i < node->operand_count; i++)
+        all = match->replacement.items[i] == node->inputs[i];
+    for (int i = 0; !all && match->replacement.count == 1 && i < node->operand_count; i++)
+        if (match->replacement.items[0] == node->inputs[i])
+            return i;
+    return all ? -1 : -2;
+}
+
+static bool add_candidate(void *context, const Match *match) {
+    Chooser *chooser = context;
+    Node *node = match->nodes[0];
+    int operand = match->rule->kind == RULE_INPLACE && !match->fault ? claimed_operand(match) : -2;
+    // Whatever the verdict said, a result is only written over a tensor of its own type.
+    if (operand < -1 ||
+        (match->rule->modifies && !type_same(node->inputs[operand]->type, node->outputs[0]->type)))
+        return false;
+    PUSH(&chooser->arena, chooser->candidates,
+         (Candidate){node, match->rule, operand, priority_at(&chooser->scratch, node, match->rule),
+                     ordering_index(&chooser->ordering, node), chooser->candidates.count});
+    return false;
+}
+
+// Of equal priorities, the later node goes first: the last reader of a tensor can overwrite it
+// without moving anything.
+static int compare_candidates(const void *left, const void *right) {
+    const Candidate *a = left, *b = right;
+    if (a->priority > b->priority || a->priority < b->priority)
+        return a->priority > b->priority ? -1 : 1;
+    return a->step != b->step ? b->step - a->step : a->serial - b->serial;
+}
+
+static Hazard try_candidate(Chooser *chooser, Aliases *aliases, const Candidate *candidate) {
+    Node *node = candidate->node;
+    if (!(candidate->priority > 0)) {
+        fail(&chooser->error, STATUS_INVALID, "its priority there is %g", candidate->priority);
+        return HAZARD_DISABLED;
+    }
+    if (node->variant) {
+        fail(&chooser->error, STATUS_INVALID, "%s was chosen first", node->variant->name);
+        return HAZARD_TAKEN;
+    }
+    Variant variant = {candidate->rule->name, candidate->rule->modifies, candidate->operand};
+    Hazard hazard = aliases_try(aliases, node, &variant);
+    if (hazard == HAZARD_NONE)
+        node->variant = COPY_ARRAY(&node->graph->model->arena, Variant, &variant, 1);
+    return hazard;
+}
+
+static void record(const Chooser *chooser, Journal *journal, const Candidate *candidate) {
+    const char *name = candidate->rule->name;
+    journal_fire(journal, name, candidate->rule);
+    journal_note_node(journal, candidate->node, false);
+    journal_note(journal, node_label(candidate->node), name, true);
+    if (chooser->options->trace)
+        fprintf(chooser->options->trace, "step %" PRId64 ": %s\n  at %s\n", journal->steps, name,
+                node_label(candidate->node));
+}
+
+static void choose(Chooser *chooser, const Model *model, Journal *journal) {
+    const InplaceOptions *options = chooser->options;
+    Aliases aliases = aliases_new(&chooser->arena, model, &chooser->builder, &chooser->ordering);
+    aliases.overlooked = options->overlooked;
+    ArenaMark mark = arena_mark(&chooser->scratch);
+    for (int i = 0; i < chooser->candidates.count; i++, arena_rewind(&chooser->scratch, mark)) {
+        const Candidate *candidate = &chooser->candidates.items[i];
+        if (options->stop_after && journal->steps >= options->stop_after)
+            return;
+        if (try_candidate(chooser, &aliases, candidate) == HAZARD_NONE)
+            record(chooser, journal, candidate);
+        else if (options->refused)
+            options->refused(options->context, candidate->rule, candidate->node,
+                             chooser->error.message);
+    }
+}
+
+void inplace_model(Model *model, const InplaceOptions *options, Journal *journal) {
+    Chooser chooser = {.options = options};
+    chooser.builder = builder_for(model, &chooser.scratch, &chooser.error);
+    chooser.ordering = ordering_new(&chooser.arena, model->graph);
+    ArenaMark mark = arena_mark(&chooser.scratch);
+    for (Node *node = model->graph->first; node; node = node->next) {
+        matcher_run(options->matcher, &chooser.builder, node,
+                    &(MatchVisitor){.matched = add_candidate, .context = &chooser});
+        arena_rewind(&chooser.scratch, mark);
+    }
+    if (chooser.candidates.count)
+        qsort(chooser.candidates.items, (size_t)chooser.candidates.count, sizeof(Candidate),
+              compare_candidates);
+    choose(&chooser, model, journal);
+    schedule_apply(model->graph, &chooser.ordering, &chooser.arena, options->shuffle);
+    arena_free(&chooser.scratch);
+    arena_free(&chooser.arena);
+}
