@@ -150,7 +150,7 @@ static float source_coordinate(const Node *node, const Scaling *axis, float size
     if (string_equal(mode, "pytorch_half_pixel"))
         return whole > 1 ? centred : 0;
     if (string_equal(mode, "half_pixel_symmetric"))
-        return size / 2 * (1 - whole / axis->length) + centred;
+        return (float)(size / 2 * (1 - whole / axis->length) + (at + 0.5) / axis->scale - 0.5);
     if (string_equal(mode, "tf_crop_and_resize"))
         return whole > 1 ? axis->roi_start * (size - 1) +
                                at * (axis->roi_end - axis->roi_start) * (size - 1) / (whole - 1)
@@ -163,9 +163,9 @@ static float nearest_position(const Node *node, float coordinate) {
         return floorf(coordinate);
     if (param_is(node, RESIZE_NEAREST_MODE, "ceil"))
         return ceilf(coordinate);
-    bool tie = coordinate - floorf(coordinate) == 0.5F;
-    if (tie && param_is(node, RESIZE_NEAREST_MODE, "round_prefer_floor"))
-        return floorf(coordinate);
+    // A scale such as 2.4 is not exact, so a tie may be missed by a little.
+    if (fabsf(coordinate - floorf(coordinate) - 0.5F) <= 1e-6F)
+        return param_is(node, RESIZE_NEAREST_MODE, "round_prefer_floor") ? floorf(coordinate) : ceilf(coordinate);
     return roundf(coordinate);
 }
 
