@@ -167,7 +167,7 @@ typedef struct Iteration {
     Layout layout;
     const Tensor **inputs, **outputs; // Of the body.
     TensorVec *stacks;
-    Arena history;    // Holds the stacks.
+    Arena history;    // Holds the stacks, and the items of carried sequences.
     Arena carried[2]; // Hold the carried values of even and of odd trips.
     int64_t trips;
 } Iteration;
@@ -176,6 +176,27 @@ static Status keep_copy(Builder *builder, Arena *arena, const Tensor *tensor, co
     *copy = tensor_copy(arena, tensor);
     return *copy ? STATUS_OK
                  : fail(builder->error, STATUS_UNSUPPORTED, "no memory for a loop's value");
+}
+
+// Replaces a carried value. A sequence keeps the items that it had, or appending would be
+// quadratic.
+static Status carry(Iteration *iteration, Arena *arena, const Tensor *output,
+                    const Tensor **carried) {
+    Builder *builder = iteration->kernel->builder;
+    const Tensor *before = *carried;
+    if (!output->sequence != !before->sequence)
+        return fail(builder->error, STATUS_INVALID, "one result is both a tensor and a sequence");
+    if (!output->sequence)
+        return keep_copy(builder, arena, output, carried);
+    const Tensor **items = NEW_ARRAY(arena, const Tensor *, output->count + 1);
+    for (int64_t i = 0; i < output->count; i++) {
+        items[i] = output->sequence[i];
+        if (i >= before->count || items[i] != before->sequence[i])
+            TRY(keep_copy(builder, &iteration->history, items[i], &items[i]));
+    }
+    Tensor sequence = {.dtype = output->dtype, .count = output->count, .sequence = items};
+    *carried = COPY_ARRAY(arena, Tensor, &sequence, 1);
+    return STATUS_OK;
 }
 
 // Runs the body once, and then releases the builder's arena back to `start`.
@@ -196,7 +217,7 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
     for (int i = 0; i < node->output_count; i++) {
         const Tensor *output = iteration->outputs[layout.first_output + i];
         if (i < layout.carried) {
-            TRY(keep_copy(builder, next, output, &iteration->inputs[layout.first_carried + i]));
+            TRY(carry(iteration, next, output, &iteration->inputs[layout.first_carried + i]));
             continue;
         }
         TRY(keep_copy(builder, &iteration->history, output, &output));

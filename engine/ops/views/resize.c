@@ -165,7 +165,8 @@ static float nearest_position(const Node *node, float coordinate) {
         return ceilf(coordinate);
     // A scale such as 2.4 is not exact, so a tie may be missed by a little.
     if (fabsf(coordinate - floorf(coordinate) - 0.5F) <= 1e-6F)
-        return param_is(node, RESIZE_NEAREST_MODE, "round_prefer_floor") ? floorf(coordinate) : ceilf(coordinate);
+        return param_is(node, RESIZE_NEAREST_MODE, "round_prefer_floor") ? floorf(coordinate)
+                                                                         : ceilf(coordinate);
     return roundf(coordinate);
 }
 
