@@ -86,6 +86,15 @@ static bool needs_copy(const Graph *graph, int index, const char **owners) {
     return false;
 }
 
+static bool is_repeat(const Graph *graph, int index) {
+    const char *name = graph->ports[index].name;
+    for (int i = 0; name && i < index; i++)
+        if (graph->results->inputs[i] == graph->results->inputs[index] && graph->ports[i].name &&
+            string_equal(graph->ports[i].name, name))
+            return true;
+    return false;
+}
+
 // A port that cannot keep its name is left with NULL.
 static void name_ports(Naming *naming, const Graph *graph, const char **owners) {
     int count = graph->results->input_count;
@@ -96,10 +105,14 @@ static void name_ports(Naming *naming, const Graph *graph, const char **owners) 
         PortName *port = &ports[i];
         const char **value_name = &naming->values[graph->results->inputs[i]->id];
         port->needs_copy = needs_copy(graph, i, owners);
-        if (port->needs_copy)
-            port->name = take(naming, graph, name) ? name : NULL;
-        else if (!*value_name && take(naming, graph, name))
-            *value_name = name;
+        if (!port->needs_copy) {
+            if (!*value_name && take(naming, graph, name))
+                *value_name = name;
+        } else if (take(naming, graph, name)) {
+            port->name = name;
+        } else if (!graph->parent && is_repeat(graph, i)) {
+            *port = (PortName){.name = name};
+        }
     }
 }
 
@@ -166,9 +179,11 @@ const PortName *naming_ports(Naming *naming, const Graph *graph) {
     for (int i = 0; i < graph->results->input_count; i++) {
         PortName *port = &ports[i];
         const char *wanted = graph->ports[i].name;
+        if (port->name)
+            continue;
         if (!port->needs_copy)
             port->name = naming_value(naming, graph->results->inputs[i]);
-        else if (!port->name)
+        else
             port->name = naming_fresh(naming, wanted && *wanted ? wanted : "output");
     }
     return ports;
@@ -183,19 +198,25 @@ const char *naming_node(Naming *naming, const Node *node) {
     return node->name;
 }
 
-static int count_copies(const Graph *graph, const char **owners) {
+static int count_copies(Arena *arena, const Graph *graph, const char **owners) {
     int count = 0;
-    for (int i = 0; i < graph->results->input_count; i++)
-        count += needs_copy(graph, i, owners);
+    Table seen = {.arena = arena};
+    for (int i = 0; i < graph->results->input_count; i++) {
+        bool is_new = true;
+        if (!graph->parent && graph->ports[i].name)
+            entry_for(&seen, graph->ports[i].name, &is_new);
+        count += needs_copy(graph, i, owners) && (is_new || !is_repeat(graph, i));
+    }
     for (const Node *node = graph->first; node; node = node->next)
         for (int i = 0; i < node->subgraph_count; i++)
-            count += count_copies(node->subgraphs[i], owners);
+            count += count_copies(arena, node->subgraphs[i], owners);
     return count;
 }
 
 int naming_count_copies(const Model *model) {
     Arena arena = {0};
-    int count = count_copies(model->graph, NEW_ARRAY(&arena, const char *, model->value_limit));
+    int count =
+        count_copies(&arena, model->graph, NEW_ARRAY(&arena, const char *, model->value_limit));
     arena_free(&arena);
     return count;
 }

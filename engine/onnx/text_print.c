@@ -62,12 +62,45 @@ static void print_names(const Printer *printer, Bytes message, uint32_t number) 
     }
 }
 
+static void print_decimal(const Printer *printer, bool negative, uint64_t digits, int places) {
+    char buffer[32], *end = buffer + sizeof buffer, *start = end;
+    for (int i = 0; i <= places || digits > 0; i++, digits /= 10) {
+        if (i == places)
+            *--start = '.';
+        *--start = (char)('0' + digits % 10);
+    }
+    if (negative)
+        *--start = '-';
+    while (end[-1] == '0' && end[-2] != '.')
+        end--;
+    text_add_bytes(printer->text, start, (size_t)(end - start));
+}
+
+// Most weights are of this size, and printf would take a microsecond for each. Digits will do if
+// they are well within half a step of the float on either side.
+static bool print_ordinary_float(const Printer *printer, float value) {
+    double size = fabsf(value), scale = 10;
+    if (size < 1e-4 || size >= 1e5)
+        return false;
+    double slack = 0.499 * (size - nextafterf((float)size, 0));
+    for (int places = 1; places < 16; places++, scale *= 10) {
+        uint64_t digits = (uint64_t)llrint(size * scale);
+        if (fabs((double)digits - size * scale) < slack * scale) {
+            print_decimal(printer, value < 0, digits, places);
+            return true;
+        }
+    }
+    return false;
+}
+
 // Always in a form that is read as a float.
 static void print_float(const Printer *printer, double value, bool single) {
     if (!isfinite(value)) {
         text_format(printer->text, "%s%s", signbit(value) ? "-" : "", isnan(value) ? "nan" : "inf");
         return;
     }
+    if (single && print_ordinary_float(printer, (float)value))
+        return;
     size_t start = printer->text->length;
     text_add_float(printer->text, value, single);
     if (!strpbrk(text_string(printer->text) + start, ".e"))

@@ -138,6 +138,7 @@ static Status settle_kernel(Builder *builder, Attr *kernel, int count, const Typ
     bool ranked = weights && weights->rank != RANK_UNKNOWN;
     if (is_absent_list(*kernel)) {
         int64_t sizes[MAX_RANK];
+        *kernel = (Attr){0};
         for (int i = 0; i < count; i++) {
             if (!ranked || !dim_known(weights->dims[i + 2]))
                 return STATUS_OK;

@@ -200,6 +200,29 @@ static Tensor *random_tensor(Arena *arena, Random *random, DType dtype) {
     return tensor;
 }
 
+TEST(numbers_keep_their_bits_in_text) {
+    Arena arena = {0};
+    const OpTable *ops = op_table_new(&arena);
+    Random random = {3};
+    for (int trial = 0; trial < 30 * DTYPE_LIMIT; trial++) {
+        DType dtype = trial % 2 ? DTYPE_FLOAT32 : (DType)(trial / 2 % DTYPE_LIMIT);
+        if (dtype_size(dtype) == 0)
+            continue;
+        Tensor *tensor = random_tensor(&arena, &random, dtype);
+        for (int64_t i = 0; i < tensor->count; i++)
+            if (isnan(tensor_float(tensor, i)) || (dtype == DTYPE_FLOAT32 && i % 2))
+                tensor_set_float(tensor, i, ldexp(random_normal(&random), (int)(i % 32) - 16));
+        Model *model = model_new(ops, NEWEST_OPSET);
+        Value *constant = graph_add_constant(model->graph, NULL, tensor);
+        graph_set_outputs(model->graph, 1, &constant, &(Port){.name = "y"});
+        Model *again = model_from_text(ops, model_to_text(&arena, model), NULL);
+        require(tensor_identical(again->graph->results->inputs[0]->constant, tensor));
+        onnx_close(again);
+        onnx_close(model);
+    }
+    arena_free(&arena);
+}
+
 static const char *scratch_path(Arena *arena, const char *ending) {
     return arena_format(arena, "%s/rewrite-tensor-%d%s", P_tmpdir, getpid(), ending);
 }
@@ -259,6 +282,7 @@ int main(void) {
         cmocka_unit_test(models_survive_both_forms),
         cmocka_unit_test(unknown_fields_survive_in_every_message),
         cmocka_unit_test(damaged_files_are_refused_or_sound),
+        cmocka_unit_test(numbers_keep_their_bits_in_text),
         cmocka_unit_test(tensors_survive_their_files),
         cmocka_unit_test(arrays_are_read_in_any_order_of_axes_and_bytes),
     };

@@ -133,6 +133,8 @@ TEST(old_spellings_are_read_and_written) {
         {OPSET(13) "g (float[9] x, int32[1] s) => (float[] y) <int32[1] e = {5}> "
                    "{ y = Slice (x, s, e) }",
          "Slice", "Slice (x, s, e", "int32[1] e = {5}"},
+        {OPSET(10) "g (uint8[1,1,3] x, uint8[1,1,N] w) => (int32[] y) { y = ConvInteger (x, w) }",
+         "ConvInteger", "ConvInteger (x, w)", "ConvInteger (x, w)"},
         {OPSET(13) VECTORS "{ y = Relu <__ipu_number = 3> (x) }", "Relu", "<__ipu_number = 3>",
          "<__ipu_number = 3>"},
     };
@@ -271,7 +273,7 @@ TEST(initializers_that_are_inputs_are_constants_only_in_old_files) {
 
 TEST(outputs_keep_their_names_whatever_replaces_them) {
     Model *model = model_from_text(OPS,
-                                   "g (float x) => (float a, float b, float c, float x) "
+                                   "g (float x) => (float a, float b, float c, float x, float c) "
                                    "{ t = Neg (x) a = Abs (t) b = Abs (t) c = Abs (x) }",
                                    NULL);
     Node *neg = model->graph->first;
@@ -281,6 +283,7 @@ TEST(outputs_keep_their_names_whatever_replaces_them) {
     }
     const char *text = model_to_text(ARENA, model);
     assert_contains(text, "{\n  a = Neg (x)\n  b = Identity (a)\n  c = Identity (x)\n}");
+    assert_contains(text, "(float a, float b, float c, float x, float c)");
     assert_int_equal(onnx_count_nodes(model), 3);
     onnx_close(model);
 }
