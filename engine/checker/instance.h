@@ -91,6 +91,10 @@ typedef struct Bounds {
     // Reads of a literal's or a variable's shape cost nothing to a prover that handles broadcasting
     // by itself: this gives rank 0 to every literal.
     bool scalar_literals;
+    // If it is above 0: how many things may be other than plain at once. Plain are an op's usual
+    // dtype, a size of 1, the least stride, step, pad or other free integer, a Slice's start at the
+    // front and its end at the back, and an axis or a shape that is spelt as it is.
+    int max_departures;
     int64_t max_steps; // Gives up after drawing so many leaves, parameters and nodes.
 } Bounds;
 

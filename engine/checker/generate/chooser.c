@@ -39,9 +39,23 @@ int64_t choose_between(Chooser *chooser, int64_t low, int64_t high) {
     return low + choose(chooser, high < low ? 1 : (int)(high - low + 1));
 }
 
-int64_t choose_signed(Chooser *chooser, int magnitude) {
-    int index = choose(chooser, 2 * magnitude + 1);
+static int64_t alternating(int index) {
     return index % 2 ? (index + 1) / 2 : -(index / 2);
+}
+
+int64_t choose_signed(Chooser *chooser, int magnitude) {
+    return alternating(choose(chooser, 2 * magnitude + 1));
+}
+
+int choose_departure(Chooser *chooser, int limit) {
+    bool counts = chooser->mode == CHOOSER_EXHAUSTIVE;
+    int value = choose(chooser, counts && chooser->departures == 0 ? 1 : limit);
+    chooser->departures -= counts && value > 0;
+    return value;
+}
+
+int64_t choose_signed_departure(Chooser *chooser, int magnitude) {
+    return alternating(choose_departure(chooser, 2 * magnitude + 1));
 }
 
 static int draw_weighted(Random *random, int count, const int *weights) {

@@ -29,6 +29,7 @@ typedef struct Chooser {
     Arena *arena; // Where tapes grow.
     Tape *tape;
     int position;
+    int departures; // How many more an enumeration may make.
 } Chooser;
 
 void chooser_start(Chooser *chooser, Tape *tape);
@@ -41,6 +42,10 @@ int choose(Chooser *chooser, int limit);
 int64_t choose_between(Chooser *chooser, int64_t low, int64_t high);
 // In [-magnitude, magnitude].
 int64_t choose_signed(Chooser *chooser, int magnitude);
+// In an enumeration, a choice in which all but 0 count as a departure from the plain.
+int choose_departure(Chooser *chooser, int limit);
+// The same in [-magnitude, magnitude].
+int64_t choose_signed_departure(Chooser *chooser, int magnitude);
 // An index of `weights`. One whose weight is 0 is not drawn at random, but may be replayed.
 int choose_weighted(Chooser *chooser, int count, const int *weights);
 // Whether to take a shortcut to a likely choice. An enumeration takes none, so the code after all

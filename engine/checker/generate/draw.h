@@ -39,6 +39,7 @@ typedef struct Drawn {
     int horizon; // After the step, the rule's conditions from this `order` on are not enforced.
     ArenaMark mark;
     int leaf_count, site_count;
+    int departures;
 } Drawn;
 
 typedef struct DraftLeaf {

@@ -1,6 +1,8 @@
 // The three ways to run a plan: repairing at random, replaying, and enumerating.
 #include "checker/generate/draw.h"
 
+#include <limits.h>
+
 #include "base/checked.h"
 
 Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uint64_t seed) {
@@ -289,6 +291,7 @@ Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchV
     generator->bounds = bounds;
     generator->partial = false;
     generator->chooser.mode = CHOOSER_EXHAUSTIVE;
+    generator->drawn[0].departures = bounds->max_departures > 0 ? bounds->max_departures : INT_MAX;
     generator_load(generator, NULL);
     *count = 0;
     for (int step = 0; step >= 0 && coverage == COVERAGE_COMPLETE;) {

@@ -19,6 +19,8 @@ static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
             weights[count++] = odds[i];
         }
     }
+    if (generator->bounds)
+        return candidates[count > 1 ? choose_departure(&generator->chooser, count) : 0];
     return candidates[count > 1 ? choose_weighted(&generator->chooser, count, weights) : 0];
 }
 

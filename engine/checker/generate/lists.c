@@ -19,7 +19,8 @@ static void add_shape(IntList *list, const Shape *shape) {
 static int64_t draw_small(Generator *generator, int low) {
     static const int weights[] = {54, 30, 12, 4};
     if (generator->bounds)
-        return choose_between(&generator->chooser, low, generator->bounds->max_integer);
+        return low +
+               choose_departure(&generator->chooser, generator->bounds->max_integer - low + 1);
     if (generator->plan->sizes.count > 0 && chance(&generator->chooser, 3))
         return generator->plan->sizes
             .items[choose(&generator->chooser, generator->plan->sizes.count)];
@@ -34,14 +35,15 @@ int64_t draw_integer(Generator *generator) {
         if (fabs(literal) < 0x1p62)
             return (int64_t)literal + choose_signed(chooser, 1);
     }
-    return choose_signed(chooser, generator->bounds ? generator->bounds->max_integer : 3);
+    return choose_signed_departure(chooser, generator->bounds ? generator->bounds->max_integer : 3);
 }
 
 // An axis as it is or counted from the end, which matters only where nothing normalises it.
 static int64_t spell_axis(Generator *generator, const ParamContext *context, int64_t axis,
                           int rank) {
     bool either = generator->bounds && !context->call->pattern->op->normalize;
-    bool negative = either ? choose(&generator->chooser, 2) : chance(&generator->chooser, 20);
+    bool negative =
+        either ? choose_departure(&generator->chooser, 2) : chance(&generator->chooser, 20);
     return negative ? axis - rank : axis;
 }
 
@@ -155,19 +157,23 @@ static int64_t size_on(const Shape *shape, int64_t axis) {
     return axis >= 0 && axis < shape->rank ? shape->dims[axis] : 1;
 }
 
-static int64_t draw_bound(Generator *generator, int64_t size, bool to_the_end) {
+static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) {
     Chooser *chooser = &generator->chooser;
     const int64_t front[] = {0, 0, 0, -size, INT64_MIN, -size - 1};
     const int64_t back[] = {size, size, INT64_MAX, INT64_MAX, -1, size + 1};
     if (chance(chooser, 45))
-        return (to_the_end ? back : front)[choose(chooser, COUNT_OF(front))];
+        return (at_the_back ? back : front)[choose(chooser, COUNT_OF(front))];
     if (chance(chooser, 30))
         return choose_between(chooser, 0, size);
     if (chance(chooser, 25))
         return draw_integer(generator);
-    if (!generator->bounds || choose(chooser, 2) == 0)
+    if (!generator->bounds)
         return choose_signed(chooser, (int)size + 1);
-    return choose(chooser, 2) ? INT64_MIN : INT64_MAX;
+    // The plain bound changes places with the first.
+    int plain = at_the_back ? 1 : (int)size + 3,
+        index = choose_departure(chooser, 2 * (int)size + 5);
+    index = index == 0 ? plain : index == plain ? 0 : index;
+    return index == 0 ? INT64_MIN : index == 1 ? INT64_MAX : index - size - 3;
 }
 
 static void draw_bounds(Generator *generator, const ParamContext *context, IntList *list) {
@@ -184,7 +190,9 @@ static void draw_steps(Generator *generator, const ParamContext *context, IntLis
     IntList axes = listed_axes(generator, context);
     for (int i = 0; i < axes.count; i++) {
         int64_t step = chance(&generator->chooser, 1) ? INT64_MAX : draw_small(generator, 1);
-        bool backwards = choose_weighted(&generator->chooser, 2, (const int[]){7, 3});
+        bool backwards = generator->bounds
+                             ? choose_departure(&generator->chooser, 2)
+                             : choose_weighted(&generator->chooser, 2, (const int[]){7, 3});
         add(list, backwards ? -step : step);
     }
 }
@@ -198,7 +206,7 @@ static void draw_pads(Generator *generator, const ParamContext *context, IntList
         if ((spatial && axes.items[i % axes.count] < 2) || (sparse && !chance(chooser, 25)))
             add(list, 0);
         else if (generator->bounds)
-            add(list, choose_signed(chooser, generator->bounds->max_integer));
+            add(list, choose_signed_departure(chooser, generator->bounds->max_integer));
         else
             add(list, draw_small(generator, 0) * (!growing && chance(chooser, 40) ? -1 : 1));
     }
@@ -290,12 +298,12 @@ static void draw_reshape(Generator *generator, const ParamContext *context, IntL
     bool spelled = current_step(generator)->seen || shape_elements(&shape) == 0;
     if (generator->bounds ? !spelled : !chance(chooser, 55))
         return;
-    int inferred = choose(chooser, list->count + 1) - 1;
+    int inferred = choose_departure(chooser, list->count + 1) - 1;
     for (int i = 0; i < list->count; i++) {
         if (i == inferred)
             list->items[i] = -1;
         else if (i < context->x.rank && context->x.dims[i] == list->items[i] && list->items[i] != 0)
-            list->items[i] = choose(chooser, 2) ? 0 : list->items[i];
+            list->items[i] = choose_departure(chooser, 2) ? 0 : list->items[i];
     }
 }
 

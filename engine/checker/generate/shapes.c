@@ -34,8 +34,12 @@ int64_t draw_size(Generator *generator) {
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    if (generator->bounds)
-        return choose_between(chooser, generator->bounds->min_size, generator->bounds->max_size);
+    if (generator->bounds) { // 1 comes first, and 0 last.
+        const Bounds *bounds = generator->bounds;
+        int size = (int)max_i64(bounds->min_size, 1) +
+                   choose_departure(chooser, bounds->max_size - bounds->min_size + 1);
+        return size > bounds->max_size ? 0 : size;
+    }
     if (plan->sizes.count > 0 && chance(chooser, generator->mood.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
     return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->mood.sizes])];

@@ -273,6 +273,7 @@ bool step_run(Generator *generator, int index) {
     generator->builder.status = STATUS_OK;
     generator->work++;
     drawn->values = (ValueList){0};
+    generator->chooser.departures = drawn->departures;
     chooser_start(&generator->chooser, &generator->tapes[index]);
     bool passed = draw_step(generator, drawn);
     chooser_finish(&generator->chooser);
@@ -287,6 +288,7 @@ bool step_run(Generator *generator, int index) {
     }
     drawn->horizon = generator->horizon;
     drawn[1].mark = arena_mark(&generator->drafts);
+    drawn[1].departures = generator->chooser.departures;
     drawn[1].leaf_count = generator->leaves.count;
     drawn[1].site_count = generator->sites.count;
     return true;

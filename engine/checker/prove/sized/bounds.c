@@ -1,6 +1,8 @@
 // Choosing the bounds of a bounded proof. Instances are far cheaper to count than to prove, so each
 // bound is raised in turn for as long as the count stays within the budget. Then every instance
 // within the final bounds is proved, and only bounds that were covered completely are reported.
+#include <limits.h>
+
 #include "base/checked.h"
 #include "checker/prove/sized/sized.h"
 
@@ -13,6 +15,7 @@ enum {
     LEAST_STEPS = 8000,
     MOST_STEPS = 40000,
     MOST_BOXES = 6,
+    MOST_DEPARTURES = 6, // Beyond this there is no limit.
 };
 
 typedef struct Survey {
@@ -70,10 +73,13 @@ static bool visit(void *context, const Instance *instance) {
            sized_prove(survey->base, survey->subject, instance, &survey->attempted);
 }
 
+static int departures_of(Bounds bounds) {
+    return bounds.max_departures > 0 ? bounds.max_departures : INT_MAX;
+}
+
 static bool includes(Bounds a, Bounds b) {
-    return (a.dtypes & b.dtypes) == b.dtypes && a.max_rank >= b.max_rank &&
-           a.min_size <= b.min_size && a.max_size >= b.max_size && a.max_run >= b.max_run &&
-           a.max_integer >= b.max_integer && a.scalar_literals <= b.scalar_literals;
+    return a.max_rank >= b.max_rank && a.max_size >= b.max_size && a.max_run >= b.max_run &&
+           a.scalar_literals <= b.scalar_literals && departures_of(a) >= departures_of(b);
 }
 
 // False if an instance could not be proved. Running out of budget only leaves the bounds uncovered.
@@ -101,123 +107,116 @@ static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
 
 // The least bounds that hold an instance; false if none is found.
 static bool find_least(Survey *survey, Bounds *bounds, int64_t most) {
-    static const int sizes[] = {1, 2, 4};
-    for (int i = 0; i < COUNT_OF(sizes); i++) {
-        bounds->max_size = sizes[i];
-        bounds->max_integer = i > 0 ? 2 : 1;
-        bounds->max_run = i > 0 ? 3 : 2;
-        for (bounds->max_rank = 1; bounds->max_rank <= MOST_RANK; bounds->max_rank++) {
-            int64_t count = count_within(survey, *bounds, most);
-            if (count != 0) {
-                if (count > 0)
-                    return true;
-                break;
-            }
+    for (int departures = 1; departures <= MOST_DEPARTURES; departures++) {
+        bounds->max_departures = departures;
+        bounds->max_size = departures > 2 ? 4 : 2;
+        bounds->max_run = departures > 1 ? 3 : 2;
+        int64_t count = 0;
+        for (bounds->max_rank = 0; count == 0 && bounds->max_rank < MOST_RANK;) {
+            bounds->max_rank++;
+            count = count_within(survey, *bounds, most);
         }
+        if (count > 0)
+            return true;
     }
     return false;
 }
 
-typedef enum Knob {
-    KNOB_SIZE,
-    KNOB_RANK,
-    KNOB_LITERALS,
-    KNOB_EMPTY,
-    KNOB_INTEGER,
-    KNOB_RUN,
-    KNOB_COUNT
-} Knob;
+typedef enum Knob { KNOB_DEPARTURES, KNOB_RANK, KNOB_LITERALS, KNOB_RUN, KNOB_SIZE, KNOB_END } Knob;
 
 // False if it is as wide as is of use.
 static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
     int beyond_literals = (int)min_i64(survey->literal + 2, MOST_RANK);
     switch (knob) {
-    case KNOB_SIZE:
-        return bounds->max_size++ < USUAL_SIZE;
+    case KNOB_DEPARTURES:
+        if (bounds->max_departures == 0)
+            return false;
+        bounds->max_departures = (bounds->max_departures + 1) % (MOST_DEPARTURES + 1);
+        return true;
     case KNOB_RANK:
         return bounds->max_rank++ < max_i64(USUAL_RANK, beyond_literals);
     case KNOB_LITERALS:
         bounds->scalar_literals = !bounds->scalar_literals;
         return !bounds->scalar_literals;
-    case KNOB_EMPTY:
-        return bounds->min_size-- > 0;
-    case KNOB_INTEGER:
-        return (survey->has_integers || bounds->integer_contents) &&
-               bounds->max_integer++ < USUAL_SIZE;
-    default:
+    case KNOB_RUN:
         return survey->has_runs && bounds->max_run++ < max_i64(USUAL_SIZE, beyond_literals);
+    default:
+        return bounds->max_size++ < USUAL_SIZE;
     }
 }
 
-// `knobs` has a bit for each that may be turned.
-static Bounds widest(Survey *survey, Bounds bounds, unsigned knobs, int64_t most) {
-    while (knobs)
-        for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
-            Bounds wider = bounds;
-            if ((knobs >> knob & 1U) && widen(survey, &wider, knob) &&
-                count_within(survey, wider, most) >= 0)
-                bounds = wider;
-            else
-                knobs &= ~(1U << knob);
-        }
+// Turns the knobs in order, each for as long as it has not gone too far.
+static Bounds widest(Survey *survey, Bounds bounds, const Knob *knobs, int64_t most) {
+    for (unsigned stuck = 0; *knobs != KNOB_END; knobs++) {
+        Bounds wider = bounds;
+        if (!(stuck >> *knobs & 1U) && widen(survey, &wider, *knobs) &&
+            count_within(survey, wider, most) >= 0)
+            bounds = wider;
+        else
+            stuck |= 1U << *knobs;
+    }
     return bounds;
 }
 
+#define KNOBS(...) ((const Knob[]){__VA_ARGS__, KNOB_END})
+
 // A rule that names a number may go wrong only at a rank, a size or a length beyond it.
 static bool cover_literals(Survey *survey, Bounds least, int64_t most, int64_t budget) {
-    Bounds deep = least, longer = least;
-    deep.max_size = (int)max_i64(least.max_size, 2);
-    longer.max_size = (int)survey->literal + 1;
-    if (survey->literal >= USUAL_SIZE && survey->literal < MOST_RANK) {
-        if (count_within(survey, deep, most) >= 0 &&
-            !cover(survey, widest(survey, deep, 1U << KNOB_RANK, most), budget))
-            return false;
-        if (survey->has_runs && !cover(survey, widest(survey, least, 1U << KNOB_RUN, most), budget))
-            return false;
-    }
-    return survey->literal < USUAL_SIZE || count_within(survey, longer, most) < 0 ||
-           cover(survey, longer, budget);
+    if (survey->literal < USUAL_SIZE)
+        return true;
+    Bounds longer = least;
+    longer.max_size = (int)max_i64(survey->literal + 1, least.max_size);
+    if (count_within(survey, longer, most) >= 0 && !cover(survey, longer, budget))
+        return false;
+    if (survey->literal >= MOST_RANK)
+        return true;
+    const Knob *knobs = survey->has_runs ? KNOBS(KNOB_RUN, KNOB_RUN, KNOB_RUN, KNOB_RUN)
+                                         : KNOBS(KNOB_RANK, KNOB_RANK, KNOB_RANK, KNOB_RANK);
+    return cover(survey, widest(survey, least, knobs, most), budget);
+}
+
+// Covers the least bounds, and returns about how much work each further instance will take.
+static int64_t measure(Survey *survey, Bounds least, int64_t budget) {
+    Terms *terms = survey->base.terms;
+    int64_t start = terms->work - survey->base.decider->solver.work, visited = survey->visited;
+    if (!cover(survey, least, budget))
+        return 0;
+    int64_t spent = terms->work - survey->base.decider->solver.work - start;
+    return 3 * spent / 2 / (survey->visited - visited) + 1;
 }
 
 static bool survey_bounds(Survey *survey, bool integer_contents, int64_t budget) {
-    Terms *terms = survey->base.terms;
     Bounds least = {.dtypes = DTYPES_ALL,
-                    .min_size = 1,
+                    .max_integer = 2,
                     .integer_contents = integer_contents,
                     .scalar_literals = survey->has_literals};
     if (!find_least(survey, &least, budget / INSTANCE_COST))
         return true;
-    // The first proofs are the dearest, because later instances repeat their goals.
-    if (!cover(survey, least, 2 * budget))
+    int64_t each = measure(survey, least, 2 * budget);
+    if (each == 0 || survey->covered_count == 0)
+        return each > 0;
+    int64_t most = budget / 2 / each;
+    least = widest(survey, least, KNOBS(KNOB_DEPARTURES), 3 * most);
+    Bounds wide = widest(survey, least,
+                         KNOBS(KNOB_RANK, KNOB_LITERALS, KNOB_RANK, KNOB_RUN, KNOB_DEPARTURES,
+                               KNOB_RANK, KNOB_SIZE, KNOB_DEPARTURES),
+                         most);
+    Bounds deep = widest(survey, least,
+                         KNOBS(KNOB_DEPARTURES, KNOB_RANK, KNOB_DEPARTURES, KNOB_DEPARTURES,
+                               KNOB_DEPARTURES, KNOB_DEPARTURES),
+                         most / 2);
+    if (includes(deep, wide))
+        wide = deep;
+    if (!cover(survey, wide, 2 * budget) || !cover(survey, deep, budget))
         return false;
-    if (survey->covered_count == 0)
-        return true;
-    int64_t start = terms->work, visited = survey->visited;
-    survey->covered_count = 0;
-    cover(survey, least, budget);
-    int64_t each = 2 * (terms->work - start) / (survey->visited - visited) + 1,
-            most = budget / 2 / each;
-    Bounds bounds = widest(survey, least, (1U << KNOB_COUNT) - 1, most);
-    if (!cover(survey, bounds, budget))
+    if (survey->covered[0].max_departures == 1 && survey->covered_count == 1 &&
+        !cover(survey, least, budget))
         return false;
-    Bounds usual = bounds;
-    usual.dtypes = DTYPES(FLOAT32);
-    if (count_within(survey, usual, most) > 0) {
-        usual = widest(survey, usual, (1U << KNOB_COUNT) - 1, most);
-        least.dtypes = usual.dtypes;
-        if (!cover(survey, usual, budget))
-            return false;
-    }
-    return cover_literals(survey, least, 4 * most, 2 * budget);
+    return cover_literals(survey, least, 2 * most, budget);
 }
 
 static void describe(const Survey *survey, Bounds bounds, Text *text) {
-    text_add(text, bounds.dtypes == DTYPES_ALL ? "every dtype" : "float32");
-    text_format(text, " to rank %d with ", bounds.max_rank);
-    if (bounds.min_size == bounds.max_size)
-        text_format(text, "sizes of %d", bounds.max_size);
-    else
-        text_format(text, "sizes %d to %d", bounds.min_size, bounds.max_size);
+    text_format(text, "ranks to %d, sizes 0 to %d", bounds.max_rank, bounds.max_size);
     if (survey->has_runs)
         text_format(text, ", lists to %d", bounds.max_run);
     if (survey->has_integers || bounds.integer_contents)
@@ -226,6 +225,8 @@ static void describe(const Survey *survey, Bounds bounds, Text *text) {
                     bounds.max_integer);
     if (bounds.scalar_literals)
         text_add(text, ", scalar literals");
+    if (bounds.max_departures > 0)
+        text_format(text, ", varying %d at once", bounds.max_departures);
 }
 
 Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Arena *arena) {
@@ -240,12 +241,12 @@ Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Are
     }
     if (!holds)
         return (Proof){PROOF_NONE, survey.attempted.obstacle};
-    // Sizes of 1 alone would hide too much.
+    // Varying one thing at a time would hide too much.
     int largest = 0;
     Text text = {.arena = arena};
     text_add(&text, "for all values: ");
     for (int i = 0; i < survey.covered_count; i++) {
-        largest = (int)max_i64(largest, survey.covered[i].max_size);
+        largest = (int)max_i64(largest, departures_of(survey.covered[i]));
         text_add(&text, i ? "; " : "");
         describe(&survey, survey.covered[i], &text);
     }

@@ -14,6 +14,11 @@ enum {
     QUERY_COST = 10000,
 };
 
+static void charge(Solver *solver, int64_t work) {
+    solver->work += work;
+    solver->terms->work += work;
+}
+
 static bool open_context(Solver *solver) {
     if (solver->context || solver->missing)
         return !solver->missing;
@@ -27,7 +32,7 @@ static bool open_context(Solver *solver) {
     solver->context = z3->mk_context(config);
     z3->del_config(config);
     Z3(set_error_handler, NULL);
-    solver->terms->work += CONTEXT_COST;
+    charge(solver, CONTEXT_COST);
     return true;
 }
 
@@ -73,11 +78,11 @@ static void count_work(Solver *solver, Z3_solver used) {
         if (string_equal(Z3(stats_get_key, stats, i), "rlimit count") &&
             Z3(stats_is_uint, stats, i)) {
             int64_t total = Z3(stats_get_uint_value, stats, i);
-            solver->terms->work += total - solver->spent;
+            charge(solver, total - solver->spent);
             solver->spent = total;
         }
     Z3(stats_dec_ref, stats);
-    solver->terms->work += QUERY_COST;
+    charge(solver, QUERY_COST);
 }
 
 static const Term *float_in_model(Solver *solver, Z3_model model, Z3_ast variable, Sort sort) {

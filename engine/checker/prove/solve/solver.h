@@ -13,6 +13,7 @@ typedef struct Solver {
     Z3Api *z3;
     Z3_context context; // Made for the first query.
     bool missing;       // Z3 is not installed.
+    int64_t work;       // Its share of the terms' work.
     int64_t spent;      // Z3's own count of its work.
 } Solver;
 
