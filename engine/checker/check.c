@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "checker/subject.h"
 
-
 // A unit of work is about a microsecond.
 enum { SEARCH_BUDGET = 80000, LEAST_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MOST_JOBS = 256 };
 enum { STACK_BYTES = 16 << 20 };
@@ -57,12 +56,11 @@ static void refute(Job *job, Subject *subject) {
 static bool search_cases(Job *job) {
     const CheckOptions *options = job->queue->options;
     int cases = job->rule->case_count;
-    Search search = {.budget = max_i64(SEARCH_BUDGET / cases, LEAST_CASE_BUDGET) *
-                               max_i64(options->effort, 1),
-                     .persistent = true};
+    int64_t budget =
+        max_i64(SEARCH_BUDGET / cases, LEAST_CASE_BUDGET) * max_i64(options->effort, 1);
     for (int i = 0; i < cases && !options->no_search; i++) {
         Subject *subject = job->subjects[i];
-        search_run(subject, &search);
+        search_run(subject, budget, true);
         job->result.instances += subject->effort.compared;
         if (subject->counterexample) {
             refute(job, subject);

@@ -1,80 +1,84 @@
-// Suggesting a repair for a refuted rule. Each suggestion has been tried: the search, run again
-// with it, finds matches and no counterexample.
+// Suggesting a repair for a refuted rule. Each suggestion has been tried: the search, run on the
+// repaired rule, finds matches and no counterexample.
 #include "checker/subject.h"
 
-enum { LEAST_SAMPLES = 20, MOST_GUARDS = 3 };
+enum { LEAST_SAMPLES = 20, MOST_VARIABLES = 3 };
 
-// A `where` on one variable.
-typedef struct Guard {
-    const Subject *subject;
-    int slot;
-    DTypeSet dtypes; // 0 for `shape(v) == shape(out)`.
-} Guard;
+typedef struct Advisor {
+    Subject *subject;
+    int64_t budget;
+    Text *explanation;
+} Advisor;
 
-static const Tensor *data_of(const Sketch *sketch, int slot) {
-    for (int i = 0; i < sketch->variable_count; i++) {
-        const SketchVariable *variable = &sketch->variables[i];
-        if (variable->slot == slot && !variable->list && variable->refs[0].leaf >= 0)
-            return sketch->leaves[variable->refs[0].leaf].data;
-    }
-    return NULL;
+static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
+    expr.arg_count = count;
+    expr.args = COPY_ARRAY(arena, Expr, args, count);
+    return expr;
 }
 
-static bool guard_holds(void *context, const Sketch *sketch) {
-    const Guard *guard = context;
-    const Tensor *data = data_of(sketch, guard->slot);
-    if (!data || data->sequence)
-        return false;
-    if (guard->dtypes)
-        return dtype_in(data->dtype, guard->dtypes);
-    Arena arena = {0};
-    Sketch unveiled = *sketch;
-    unveiled.veil = VEIL_NONE;
-    Instance *instance = instance_new(&arena, guard->subject->ops, &unveiled);
-    Type type = type_of_tensor(&arena, data);
-    bool holds = false;
-    if (instance) {
-        Type out = instance->model->graph->results->inputs[0]->type;
-        type.dtype = out.dtype;
-        holds = type_same(type, out);
-    }
-    instance_free(instance);
-    arena_free(&arena);
-    return holds;
+static Expr fact(Arena *arena, Builtin builtin, int slot) {
+    Expr variable = {.kind = EXPR_VARIABLE, .slot = slot};
+    return apply(arena, (Expr){.kind = EXPR_BUILTIN, .builtin = builtin}, 1, &variable);
 }
 
-static bool passes_with(const Subject *subject, bool real, Guard *guard, int64_t budget) {
-    Rule rule = subject->rule;
+// dtype(v) in floats
+static Expr float_guard(Arena *arena, int slot) {
+    static const Expr floats[] = {{.kind = EXPR_DTYPE, .dtype = DTYPE_FLOAT16},
+                                  {.kind = EXPR_DTYPE, .dtype = DTYPE_BFLOAT16},
+                                  {.kind = EXPR_DTYPE, .dtype = DTYPE_FLOAT32},
+                                  {.kind = EXPR_DTYPE, .dtype = DTYPE_FLOAT64}};
+    Expr sides[] = {fact(arena, BUILTIN_DTYPE, slot),
+                    {.kind = EXPR_LIST, .arg_count = COUNT_OF(floats), .args = floats}};
+    return apply(arena, (Expr){.kind = EXPR_IN}, 2, sides);
+}
+
+// shape(v) == shape(out)
+static Expr shape_guard(Arena *arena, int slot, int out) {
+    Expr sides[] = {fact(arena, BUILTIN_SHAPE, slot), fact(arena, BUILTIN_SHAPE, out)};
+    return apply(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
+}
+
+// `guard`, unless it is NULL, becomes the first clause.
+static bool passes_with(const Advisor *advisor, bool real, const Expr *guard) {
+    Arena *arena = &advisor->subject->arena;
+    Rule rule = advisor->subject->rule;
+    RuleCase repaired = *rule.cases;
+    Expr body = *rule_body(rule.cases);
+    if (guard) {
+        Expr *clauses = NEW_ARRAY(arena, Expr, body.arg_count + 1);
+        clauses[0] = apply(arena, (Expr){.kind = EXPR_WHERE}, 1, guard);
+        memcpy(clauses + 1, body.args, (size_t)body.arg_count++ * sizeof(Expr));
+        body.args = clauses;
+    }
+    repaired.decoded_body = &body;
+    rule.cases = &repaired;
     rule.real = real;
-    Subject *trial = subject_new(subject->ops, &rule, 0);
-    search_run(trial,
-               &(Search){.budget = budget, .admits = guard ? guard_holds : NULL, .context = guard});
+    Subject *trial = subject_new(advisor->subject->ops, &rule, 0);
+    search_run(trial, advisor->budget, false);
     bool passes = !trial->counterexample && trial->effort.substantial >= LEAST_SAMPLES;
     subject_free(trial);
     return passes;
 }
 
-static bool suggest_guard(const Subject *subject, DTypeSet dtypes, int64_t budget,
-                          Text *explanation) {
+static bool suggest_floats(const Advisor *advisor, bool real) {
+    Subject *subject = advisor->subject;
     const Sketch *sketch = subject->counterexample->sketch;
-    for (int i = 0, tried = 0; i < sketch->variable_count && tried < (dtypes ? 1 : MOST_GUARDS);
-         i++) {
-        Guard guard = {subject, sketch->variables[i].slot, dtypes};
-        const Tensor *data = data_of(sketch, guard.slot);
-        if (!data || (dtypes && !dtype_in(data->dtype, DTYPES_NUMBER)) ||
-            guard_holds(&guard, sketch))
+    for (int i = 0; i < sketch->variable_count; i++) {
+        const SketchVariable *variable = &sketch->variables[i];
+        const SketchLeaf *leaf = variable->list || variable->refs->leaf < 0
+                                     ? NULL
+                                     : &sketch->leaves[variable->refs->leaf];
+        if (!leaf || leaf->fixed || leaf->index_size > 0 ||
+            !dtype_in(leaf->data->dtype, DTYPES_NUMBER))
             continue;
-        tried++;
-        if (!passes_with(subject, subject->rule.real, &guard, budget))
-            continue;
-        const char *name = subject->rule.cases->slot_names[guard.slot];
-        if (!dtypes)
-            text_format(explanation,
-                        "    hint: it fails by broadcasting; try `where shape(%s) == shape(out)`\n",
-                        name);
-        else
-            text_format(explanation,
-                        "    hint: it fails for integers; try `where dtype(%s) in floats`\n", name);
+        Expr guard = float_guard(&subject->arena, variable->slot);
+        if ((dtype_is_float(leaf->data->dtype) && real == subject->rule.real) ||
+            !passes_with(advisor, real, &guard))
+            return false;
+        text_format(advisor->explanation,
+                    "    hint: it fails for integers; try `where dtype(%s) in floats`%s\n",
+                    subject->rule.cases->slot_names[variable->slot],
+                    real == subject->rule.real ? "" : ", with the flag `real`");
         return true;
     }
     return false;
@@ -83,31 +87,46 @@ static bool suggest_guard(const Subject *subject, DTypeSet dtypes, int64_t budge
 static bool broadcasts(const Plan *plan) {
     for (int i = 0; i < plan->calls.count; i++) {
         const Pattern *call = plan->calls.items[i].pattern;
-        if ((call->op->flags & OP_ELEMENTWISE || call->op->definition) && call->operand_count > 1)
+        if ((call->op->flags & OP_ELEMENTWISE) && call->operand_count > 1)
             return true;
     }
     return false;
 }
 
+static void suggest_shape(const Advisor *advisor) {
+    Subject *subject = advisor->subject;
+    const RuleCase *rule_case = subject->rule.cases;
+    const Sketch *sketch = subject->counterexample->sketch;
+    if (rule_case->list_result || rule_case->out_slot == NO_SLOT || !broadcasts(subject->plan))
+        return;
+    for (int i = 0, tried = 0; i < sketch->variable_count && tried < MOST_VARIABLES; i++) {
+        int slot = sketch->variables[i].slot;
+        if (sketch->variables[i].list || slot == rule_case->out_slot)
+            continue;
+        Expr guard = shape_guard(&subject->arena, slot, rule_case->out_slot);
+        tried++;
+        if (passes_with(advisor, subject->rule.real, &guard)) {
+            text_format(advisor->explanation,
+                        "    hint: it fails by broadcasting; try `where shape(%s) == shape(out)`\n",
+                        rule_case->slot_names[slot]);
+            return;
+        }
+    }
+}
+
 void suggest_repair(Subject *subject, int64_t budget, Text *explanation) {
+    Advisor advisor = {subject, budget, explanation};
     Flaw flaw = subject->counterexample->finding.flaw;
-    bool in_values = flaw == FLAW_VALUE || flaw == FLAW_UNDEFINED;
-    if (flaw == FLAW_VALUE && !subject->rule.real && passes_with(subject, true, NULL, budget)) {
+    bool real = subject->rule.real, in_values = flaw == FLAW_VALUE || flaw == FLAW_UNDEFINED;
+    if (flaw == FLAW_VALUE && !real && passes_with(&advisor, true, NULL)) {
         text_add(explanation, "    hint: `real` would pass: only rounding, the sign of zero, "
                               "infinities or NaN differ\n");
         return;
     }
-    if ((in_values || flaw == FLAW_INVALID) &&
-        suggest_guard(subject, DTYPES_FLOAT, budget, explanation))
+    if ((in_values || flaw == FLAW_INVALID) && suggest_floats(&advisor, real))
         return;
-    if (!in_values && broadcasts(subject->plan) && suggest_guard(subject, 0, budget, explanation))
-        return;
-    if (flaw == FLAW_VALUE && !subject->rule.real) {
-        Subject relaxed = *subject;
-        relaxed.rule.real = true;
-        Text guard = {.arena = explanation->arena};
-        if (suggest_guard(&relaxed, DTYPES_FLOAT, budget, &guard))
-            text_format(explanation, "%.*s, with the flag `real`\n", (int)guard.length - 1,
-                        guard.data);
-    }
+    if (!in_values)
+        suggest_shape(&advisor);
+    else if (!real)
+        suggest_floats(&advisor, true);
 }

@@ -8,7 +8,6 @@ enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, LEAST_SAMPLES = 40, PATIENCE = 12, 
 
 typedef struct Searcher {
     Subject *subject;
-    const Search *search;
     Arena arena;
     Generator *generator;
     Random random;
@@ -103,14 +102,13 @@ static bool is_large(Searcher *searcher, const Sketch *sketch) {
 
 static void try_once(Searcher *searcher) {
     Subject *subject = searcher->subject;
-    const Search *search = searcher->search;
+
     bool fresh;
     if (!generate(searcher, &fresh))
         return;
     const Sketch *sketch = generator_sketch(searcher->generator);
     bool large = is_large(searcher, sketch);
-    if ((large && searcher->large_work * LARGE_SHARE > subject->effort.work) ||
-        (search->admits && !search->admits(search->context, sketch)))
+    if (large && searcher->large_work * LARGE_SHARE > subject->effort.work)
         return;
     Effort before = subject->effort;
     Counterexample *found = judge_sketch(subject, sketch, large ? 1 : samples_for(subject->plan),
@@ -147,17 +145,17 @@ static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle)
         *reason ? ": " : "", reason);
 }
 
-void search_run(Subject *subject, const Search *search) {
-    Searcher searcher = {.subject = subject, .search = search, .random = {subject->seed}};
+void search_run(Subject *subject, int64_t budget, bool persistent) {
+    Searcher searcher = {.subject = subject, .random = {subject->seed}};
     searcher.generator =
         generator_new(&searcher.arena, subject->ops, subject->plan, random_bits(&searcher.random));
     const Effort *effort = &subject->effort;
     int64_t start = effort->work;
     while (!subject->counterexample) {
         bool hard_to_match = 2 * generator_work(searcher.generator) > effort->work;
-        bool scarce = search->persistent &&
-                      effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : LEAST_SAMPLES);
-        if (effort->work - start >= search->budget * (scarce ? PATIENCE : 1))
+        bool scarce =
+            persistent && effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : LEAST_SAMPLES);
+        if (effort->work - start >= budget * (scarce ? PATIENCE : 1))
             break;
         try_once(&searcher);
     }

@@ -24,6 +24,7 @@ static int64_t attr_cost(Attr attr) {
 
 // What makes a graph harder to read, or to replay in another tool.
 static int64_t cost_of(const Sketch *sketch) {
+    enum { SHARING = 150 };
     int64_t cost = (sketch->veil != VEIL_NONE ? 400 : 0) + 20 * (int64_t)sketch->output_count;
     for (int i = 0; i < sketch->leaf_count; i++) {
         const Tensor *data = sketch->leaves[i].data;
@@ -36,15 +37,17 @@ static int64_t cost_of(const Sketch *sketch) {
                 sketch->leaves[i].constant;
         for (int axis = 0; axis < data->rank; axis++)
             cost += data->dims[axis];
+        if (sketch->leaves[i].pattern->kind == PATTERN_LITERAL && data->count > 0)
+            cost += sketch->leaves[i].written == 0 && signbit(tensor_float(data, 0));
     }
     for (int i = 0; i < sketch->site_count; i++) {
         const SketchSite *site = &sketch->sites[i];
         for (int p = 0; p < site->pattern->op->param_count; p++)
             cost += attr_cost(site->params[p]);
         // One tensor in two places hides which of them matters.
-        cost += 25 * (int64_t)site->operand_count;
+        cost += SHARING * (int64_t)site->operand_count;
     }
-    return cost - 25 * (int64_t)sketch->leaf_count;
+    return cost - SHARING * (int64_t)sketch->leaf_count;
 }
 
 static bool has_time(const Shrinker *shrinker) {
@@ -180,6 +183,7 @@ typedef struct NumberPlace {
     int leaf; // -1 for a parameter.
     int64_t first, count;
     int site, param;
+    int step; // From one element's number to the next.
 } NumberPlace;
 
 static bool try_number(Shrinker *shrinker, NumberPlace place, double value) {
@@ -194,7 +198,8 @@ static bool try_number(Shrinker *shrinker, NumberPlace place, double value) {
                                   : attr_int((int64_t)fmax(fmin(value, 0x1p62), -0x1p62)));
     }
     for (int64_t i = 0; i < place.count; i++)
-        tensor_set_float((Tensor *)sketch->leaves[place.leaf].data, place.first + i, value);
+        tensor_set_float((Tensor *)sketch->leaves[place.leaf].data, place.first + i,
+                         place.step ? value + (double)(i * place.step) : value);
     bool kept = accept(shrinker, sketch, 0);
     if (kept && subject->counterexample->finding.flaw != best->finding.flaw) {
         subject->counterexample = best;
@@ -217,7 +222,13 @@ static void simplify_leaf(Shrinker *shrinker, int leaf) {
     int64_t count = (*best)->sketch->leaves[leaf].data->count;
     if ((*best)->sketch->leaves[leaf].fixed)
         return;
-    NumberPlace whole = {.leaf = leaf, .count = count};
+    // 1, 2, 3... shows best where each element went.
+    Flaw flaw = (*best)->finding.flaw;
+    NumberPlace whole = {.leaf = leaf, .count = count},
+                counting = {.leaf = leaf, .count = count, .step = 1};
+    if ((count > 1 || (flaw != FLAW_VALUE && flaw != FLAW_UNDEFINED)) &&
+        try_number(shrinker, counting, 1))
+        return;
     if (count > 1 && (try_number(shrinker, whole, 1) || try_number(shrinker, whole, 0)))
         return;
     for (int64_t i = 0; i < count; i++)

@@ -84,15 +84,9 @@ bool visit_way(const Subject *subject, const Instance *instance, int way,
 bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j);
 
 // search.c
-typedef struct Search {
-    int64_t budget; // In work; more is spent while matches are scarce, if `persistent`.
-    bool persistent;
-    bool (*admits)(void *context, const Sketch *sketch); // May be NULL.
-    void *context;
-} Search;
-
-// Sets the subject's counterexample if it finds one, and adds to its effort.
-void search_run(Subject *subject, const Search *search);
+// Sets the subject's counterexample if it finds one, and adds to its effort. A `persistent` search
+// goes beyond its budget while matches are scarce.
+void search_run(Subject *subject, int64_t budget, bool persistent);
 
 // shrink.c
 void shrink_counterexample(Subject *subject);

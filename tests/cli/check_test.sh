@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# rewrite --check: verdicts, explanations, hints, reports, files and warnings.
+. "$(dirname "$0")/harness.sh"
+
+# refutes ITEM TEXT...: the item is refuted, and the report has each text.
+refutes() {
+    echo "$1" >r.rules
+    shift
+    expect 1 --check r.rules
+    has out 'refuted'
+    for text; do has out "$text"; done
+}
+
+test_the_corpus_is_judged_rightly() {
+    expect 1 --check "$ROOT/tests/corpus/rules"
+    same "$(grep -ciE '^refuted +\w+wrong\b' out)" 71
+    same "$(grep -ciE '^(proved|bounded|tested) +\w+right\b' out)" 71
+}
+
+test_a_counterexample_is_shrunk() {
+    expect 1 --check "$ROOT/tests/corpus/rules/pow_base_grad_zero.rules"
+    has out 'pow_base_grad_zero.rules:10:1: the replacement is undefined'
+    has out 'x = float32[] {0}'
+    has out 'n = float32[] {0}'
+    refutes 'rule r { Transpose(x, perm=_) where shape(x) == shape(out) => x }' \
+        'x = float32[2,2] {1, 2, 3, 4}' "Transpose's perm = [1, 0]" 'out[0,1] was 3 and becomes 2'
+}
+
+test_each_kind_of_flaw_has_its_message() {
+    refutes 'rule r { Neg(x) => Transpose(x, perm=[0]) }' 'the replacement is invalid: Transpose'
+    refutes 'rule r { Neg(x) => Cast(-x, to=float32) }' 'the dtypes differ'
+    refutes 'rule r { Neg(x) => Flatten(-x, axis=0) }' 'the shapes differ'
+    refutes 'rule r [real] { Abs(x) where dtype(x) in floats => x * x / Abs(x) }' 'is undefined where'
+    refutes 'rule r { x * y where dtype(x) == int8 => x * y * (y / y) }' 'ONNX leaves'
+    refutes 'rule r for F in [Abs, Neg] { F(F(x) as t) => t }' 'for F = Neg, the values differ'
+    refutes 'inplace R { Add(x, _) => modifies x }' 'but what it overwrites is'
+    refutes 'inplace R { Reverse(x, **_) => modifies x }' 'out[0] reads x[1]'
+}
+
+test_hints() {
+    refutes 'rule r { x + 0 where shape(x) == shape(out) => x }' '`real` would pass'
+    refutes 'rule r [real] { x / y * y where shape(x) == shape(out) => x }' 'where dtype(x) in floats'
+    refutes 'rule r { x * 1 => x }' 'where shape(x) == shape(out)'
+    refutes 'rule r { Sin(x) => Cos(x) }'
+    lacks out hint
+}
+
+test_a_rule_that_never_matches_is_vacuous() {
+    echo 'rule r { Neg(x) where rank(x) > 2 and rank(x) < 2 => x }
+          rule s { Sqrt(Not(x)) => x }' >r.rules
+    expect 1 --check r.rules
+    has out 'no graph got past `rank(x) < 2`'
+    has out 'no valid `Sqrt(Not(x))` could be built'
+    has out '2 vacuous'
+}
+
+test_a_case_that_never_matches_is_named() {
+    echo 'rule r for F in [Abs, Floor] { F(F(x) as t) where dtype(x) == int32 => t }' >r.rules
+    expect 0 --check r.rules
+    has out 'for F = Floor, nothing matched'
+    expect 1 --check r.rules --require bounded
+    has out 'it must be bounded or proved'
+}
+
+test_reports_are_the_same_for_any_number_of_jobs() {
+    local files=("$ROOT"/tests/corpus/rules/{slice_same,clip_clip,log_square}*.rules)
+    expect 1 --check "${files[@]}" -j 1
+    mv out one
+    expect 1 --check "${files[@]}" -j 4
+    cmp one out
+}
+
+test_json_and_junit() {
+    echo 'rule good { -(-x) => x } rule bad [real] { Less(x, y) => Less(y, x) }' >r.rules
+    expect 1 --check r.rules --format json
+    same "$(sqlite3 :memory: "select value ->> 'name', value ->> 'arithmetic', value ->> 'passed',
+        value ->> 'instances' > 0 from json_each(cast(readfile('out') as text), '\$.rules')" | xargs)" \
+        'good|exact|1|1 bad|real|0|1'
+    expect 1 --check r.rules --format junit
+    has out '<testsuite name="rewrite --check" tests="2" failures="1"'
+    has out '<failure type="refuted" message="the values differ'
+}
+
+test_counterexample_files_replay() {
+    echo 'rule swap { x - y => y - x }' >r.rules
+    expect 1 --check r.rules --counterexamples found
+    [[ -f found/swap/input_1.pb ]] || fail "no second input: $(ls found/swap)"
+    expect 1 --diff found/swap/before.onnx found/swap/after.onnx --inputs found/swap
+    touch file
+    expect 2 --check r.rules --counterexamples file/below
+}
+
+test_rule_set_warnings() {
+    cat >r.rules <<'RULES'
+rule inward { -Sinh(x) => Sinh(-x) }
+rule outward { Sinh(-x) => -Sinh(x) }
+rule general { Cosh(-x) => Cosh(x) }
+rule special { Cosh(-x) where rank(x) == 1 => Cosh(x) }
+rule early [priority=1] { Cosh(Abs(x)) where rank(x) == 1 => Cosh(x) }
+rule late { Cosh(Abs(x)) let spare = 1 => Cosh(x) }
+RULES
+    expect 0 --check r.rules
+    has err 'r.rules:1:1: warning: rules inward and outward (r.rules:2) undo each other'
+    has err 'r.rules:4:1: warning: rule special is shadowed by general'
+    has err "r.rules:6:1: warning: variable 'spare' of late is unused"
+    same "$(grep -c warning err)" 3
+}
+
+run_tests

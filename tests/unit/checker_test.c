@@ -1,0 +1,184 @@
+// The search, apart from the prover: pairs of wrong and right rules, enumeration, and real numbers.
+#include "tests/support/unit.h"
+
+#include <math.h>
+
+#include "checker/check.h"
+#include "checker/shadow/shadow.h"
+#include "checker/subject.h"
+#include "tests/support/compile.h"
+
+TEST(the_search_alone_tells_wrong_rules_from_their_repairs) {
+    const char *path = "tests/checker";
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    Diagnostics diagnostics = {.stream = stderr};
+    RuleVec rules = {0};
+    CheckReport report;
+    Error error;
+    require(library_compile_paths(library, &path, 1, &diagnostics, &rules));
+    CheckOptions options = {.no_proof = true, .terse = true};
+    assert_ok(check_rules(&arena, library, rules.items, rules.count, &options, &report, &error),
+              &error);
+    int wrong = 0, misjudged = 0;
+    for (int i = 0; i < report.count; i++) {
+        const CheckResult *result = &report.results[i];
+        const char *name = result->rule->name;
+        bool is_wrong = string_ends_with(name, "_wrong") || string_ends_with(name, "Wrong");
+        wrong += is_wrong;
+        if (result->verdict != (is_wrong ? VERDICT_REFUTED : VERDICT_TESTED)) {
+            print_error("%s is %s: %s\n%s", name, verdict_name(result->verdict), result->detail,
+                        result->explanation);
+            misjudged++;
+        }
+    }
+    assert_int_equal(misjudged, 0);
+    assert_true(wrong > 0);
+    assert_int_equal(2 * wrong, report.count);
+    arena_free(&arena);
+}
+
+static bool count_instance(void *context, const Instance *instance) {
+    ++*(int64_t *)context;
+    return instance->root != NULL;
+}
+
+// Each count is worked out by hand. With sizes 1 and 2, there are 3 shapes to rank 1 and 7 to
+// rank 2.
+TEST(enumeration_covers_its_bounds_once) {
+    static const struct {
+        const char *pattern;
+        int max_rank;
+        int64_t count;
+    } cases[] = {
+        {"Neg(x) => x", 2, 7},
+        {"Neg(x) where const(x) or true => x", 1, 6},
+        {"Neg(x) where dtype(x) in [int8, int16] => x", 1, 6},
+        {"Neg(x) where shape(x) == [5, 6, 7] => x", 1, 1},
+        {"Not(x) => x", 1, 3},
+        {"x + y => x", 1, 9},
+        {"x + y where shape(x) == shape(y) => x", 2, 7},
+        {"x + y where shape(out) == shape(x) => x", 1, 6},
+        {"x + y where x == y => x", 1, 3},
+        {"Transpose(x, perm=p) => x", 3, 1 + 2 + 4 * 2 + 8 * 6},
+        {"ReduceSum(x, axes=a) where len(a) == 1 => x", 2, 2 + 4 * 2},
+        {"MatMul(a, b) => a", 2, 2 * 3 * 3},
+        {"Concat(*xs, axis=k) => xs[0]", 1, 2 + 4},
+        {"Split(x, split=s) => [x]", 1, (1 + 2) + (1 + 3)},
+        // A guard on a sample must not leave out what other values would let through.
+        {"LeakyRelu(x, alpha=a) where a > 100 => x", 1, 3},
+        {"x * c where const(c) and rank(c) == 0 and values(c)[0] == 7.5 => x", 1, 3},
+        // Nor may a guard hide the graphs on which an earlier `let` fails.
+        {"Neg(x) let n = shape(x)[0] where rank(x) == 1 => x", 1, 3},
+
+    };
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const Rule *rule =
+            compile_item(library, arena_format(&arena, "rule r%d { %s }", i, cases[i].pattern));
+        Subject *subject = subject_new(library->ops, rule, 0);
+        Bounds bounds = {.dtypes = DTYPES(FLOAT32),
+                         .max_rank = cases[i].max_rank,
+                         .min_size = 1,
+                         .max_size = 2,
+                         .max_run = 2,
+                         .max_integer = 1,
+                         .max_steps = 100000};
+        int64_t count, visited = 0;
+        Coverage coverage = instances_enumerate(subject, &bounds, count_instance, &visited, &count);
+        if (coverage != COVERAGE_COMPLETE || count != cases[i].count || visited != count)
+            fail_msg("%s: coverage %d, %d instances", cases[i].pattern, coverage, (int)count);
+        bounds.max_steps = 1;
+        assert_true(count == 1 || instances_enumerate(subject, &bounds, NULL, NULL, &count) ==
+                                      COVERAGE_TOO_LARGE);
+        subject_free(subject);
+    }
+    Subject *subject =
+        subject_new(library->ops, compile_item(library, "rule s { SequenceLength(s) => s }"), 0);
+    Bounds bounds = {.dtypes = DTYPES(FLOAT32), .max_steps = 1000};
+    assert_int_equal(instances_enumerate(subject, &bounds, NULL, NULL, &(int64_t){0}),
+                     COVERAGE_PARTIAL);
+    subject_free(subject);
+    arena_free(&arena);
+}
+
+typedef struct Operation {
+    OpCode code;
+    long double (*exact)(long double, long double);
+} Operation;
+
+static long double plus(long double a, long double b) {
+    return a + b;
+}
+static long double minus(long double a, long double b) {
+    return a - b;
+}
+static long double times(long double a, long double b) {
+    return a * b;
+}
+static long double over(long double a, long double b) {
+    return a / b;
+}
+
+// Random formulas, with the cancellation that reusing terms brings, against long double.
+TEST(a_ball_holds_the_real_number) {
+    enum { FORMULAS = 400, TERMS = 10, INPUTS = 3 };
+    static const Operation binary[] = {{OP_ADD, plus},    {OP_SUB, minus}, {OP_MUL, times},
+                                       {OP_DIV, over},    {OP_POW, powl},  {OP_MAX, fmaxl},
+                                       {OP_ATAN2, atan2l}};
+    static const struct {
+        OpCode code;
+        long double (*exact)(long double);
+    } unary[] = {{OP_EXP, expl}, {OP_LOG, logl}, {OP_SQRT, sqrtl}, {OP_TANH, tanhl},
+                 {OP_SIN, sinl}, {OP_TAN, tanl}, {OP_ERF, erfl},   {OP_ACOS, acosl}};
+    Arena arena = {0};
+    Error error;
+    Model *model = model_new(op_table_new(&arena), 23);
+    Builder builder = builder_for(model, &arena, &error);
+    Random random = {1};
+    int tight = 0, undefined = 0;
+    for (int formula = 0; formula < FORMULAS; formula++) {
+        Tracer tracer = tracer_new(&builder, SHADOW_REAL);
+        Value *terms[TERMS];
+        long double exact[TERMS];
+        for (int i = 0; i < INPUTS; i++) {
+            exact[i] = 4 * random_uniform(&random) - 1.5;
+            terms[i] = build_constant(&builder,
+                                      tensor_scalar_float(&arena, DTYPE_FLOAT64, (double)exact[i]));
+        }
+        for (int i = INPUTS; i < TERMS; i++) {
+            int a = random_below(&random, i), b = random_below(&random, i);
+            int two = random_below(&random, 2 * COUNT_OF(binary)),
+                one = random_below(&random, COUNT_OF(unary));
+            bool is_binary = two < COUNT_OF(binary);
+            terms[i] = is_binary ? build_binary(&builder, binary[two].code, terms[a], terms[b])
+                                 : build_unary(&builder, unary[one].code, terms[a]);
+            exact[i] =
+                is_binary ? binary[two].exact(exact[a], exact[b]) : unary[one].exact(exact[a]);
+            Shadow shadow;
+            assert_ok(shadow_evaluate(&tracer, terms[i], &shadow), &error);
+            undefined += shadow_doubt(shadow, 0) == DOUBT_UNDEFINED;
+            if (shadow_doubt(shadow, 0) != DOUBT_NONE)
+                continue;
+            long double slack = shadow_radius(shadow, 0) * 1.01L + fabsl(exact[i]) * 0x1p-62L;
+            if (!(fabsl(tensor_float(shadow.value, 0) - exact[i]) <= slack))
+                fail_msg("formula %d: %.20Lg is not within %g of %.20g", formula, exact[i],
+                         shadow_radius(shadow, 0), tensor_float(shadow.value, 0));
+            tight += shadow_radius(shadow, 0) <= 1e-13 * fabsl(exact[i]);
+        }
+    }
+    assert_true(tight > FORMULAS * (TERMS - INPUTS) * 2 / 3);
+    assert_true(undefined > 0);
+    model_free(model);
+    arena_free(&arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_search_alone_tells_wrong_rules_from_their_repairs),
+        cmocka_unit_test(enumeration_covers_its_bounds_once),
+        cmocka_unit_test(a_ball_holds_the_real_number),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
