@@ -133,7 +133,8 @@ static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving
                        .y = node->outputs[0],
                        .g = arriving.gradient,
                        .gated = arriving.gated,
-                       .plain_scatters = sweep->backward->plain_scatters};
+                       .plain_scatters = sweep->backward->plain_scatters,
+                       .shared = &(SharedWork){0}};
     for (int i = 0; i < node->input_count; i++) {
         if (!wanted[i])
             continue;
@@ -207,7 +208,7 @@ Status differentiate(Builder *builder, Value *y, Value *x, Value *g, Value **gra
     ValueList results = {&y, 1}, sources = {&x, 1};
     NodeVec drafts = {0};
     draft_collect_between(sources, results, builder->arena, &drafts);
-    Adjoint adjoint;
+    Adjoint adjoint = {0};
     TRY(backpropagate(&(Backward){.builder = builder}, drafts, results, &(Adjoint){.gradient = g},
                       sources, &adjoint));
     *gradient = adjoint.gradient ? adjoint.gradient : build_zeros_like(builder, x);

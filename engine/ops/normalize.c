@@ -315,8 +315,10 @@ static Status normalize_by_convention(Builder *builder, Node *node) {
     const Op *op = node->op;
     if (node->operand_count == 0)
         return STATUS_OK;
+    Type x = node->inputs[0]->type;
     const Type *named = operand_named(node, "x");
-    Type x = named ? *named : node->inputs[0]->type;
+    if (named)
+        x = *named;
     for (int i = 0; i < op->param_count; i++) {
         Attr *param = &node->params[i];
         if (op->params[i].role == ROLE_AXIS) {

@@ -211,7 +211,7 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
 
 static Status add_updates(Autodiff *job, ValueVec *results) {
     Builder *builder = &job->builder;
-    for (int i = 0; i < job->weights.count; i++) {
+    for (int i = 0, count = results->count; i < count; i++) {
         Value *weight = job->weights.items[i];
         Value *rate = build_number(builder, weight->type.dtype, job->training->learning_rate);
         Value *step = build_binary(builder, OP_MUL, results->items[i], rate);

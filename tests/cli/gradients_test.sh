@@ -347,6 +347,21 @@ test_case_18_matmul_folding() {
     has out 'Gradient___a = float32[2,1,2] {5, 6, 5, 6}'
 }
 
+# PopART's own differentiable ops, against the evaluator with no rule at all.
+test_graphcore_ops_have_gradients() {
+    local node
+    for node in 'gc.Scale<scale = 3.0>(x)' 'gc.Gelu(x)' 'gc.GeluErf(x)' 'gc.Swish(x)' 'gc.Fmod(x, c)' \
+        'gc.Subsample<strides = [1, 2]>(x)' 'gc.L1(x)' 'gc.IdentityLoss(x)' 'gc.NearbyInt(x)' \
+        'gc.Nll(x, label)' 'gc.GroupNormalization<num_groups = 1>(x, c, c)' 'gc.Detach(x)'; do
+        model '() => (float[] y)' \
+            'float[1,3] x = {0.5, 2.25, 3}, float[3] c = {2, -1, 4}, int32[1] label = {1}' "y = $node"
+        expect 0 m.onnxtxt --no-db --grad y --wrt x --level none -o plain.onnx
+        expect 0 m.onnxtxt --no-db --grad y --wrt x -o rewritten.onnx
+        expect 0 --diff plain.onnx rewritten.onnx
+        expect 0 --run m.onnxtxt --no-db --grad y --wrt x
+    done
+}
+
 test_softmax_and_nll_gradients_fuse() {
     model '() => (float y)' 'float[1,2] x = {0, -200}, int32[1] label = {1}' \
         'p = Softmax(x) y = gc.Nll(p, label)'

@@ -42,10 +42,9 @@ def draw_inputs(model: onnx.ModelProto, random: np.random.Generator) -> Feeds:
         shape = [dim.dim_value or 3 for dim in info.type.tensor_type.shape.dim]
         dtype = helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
         if dtype.kind == "f":
-            values = random.standard_normal(shape)
+            feeds[info.name] = random.standard_normal(shape).astype(dtype)
         else:
-            values = np.ones(shape) if "mask" in info.name else random.integers(0, 2, shape)
-        feeds[info.name] = values.astype(dtype)
+            feeds[info.name] = random.integers(int("mask" in info.name), 2, shape).astype(dtype)
     return feeds
 
 
@@ -68,7 +67,8 @@ def find_gradients(model: onnx.ModelProto, feeds: Feeds, folder: Path) -> Feeds:
     onnx.checker.check_model(training, full_check=True)
     names = [output.name for output in training.graph.output[len(model.graph.output):]]
     values = session(training).run(names, feeds)
-    return {name.removeprefix("Gradient___"): value for name, value in zip(names, values)}
+    return {name.removeprefix("Gradient___"): value
+            for name, value in zip(names, values, strict=True)}
 
 
 def norm(values: Array) -> float:
@@ -85,7 +85,8 @@ def check_weight(forward: onnxruntime.InferenceSession, feeds: Feeds, name: str,
     for line in (gradient, random.standard_normal(weight.shape).astype(np.float32)):
         if not norm(line):
             continue
-        ends = [np.asarray(weight + np.float32(sign * step / norm(line)) * line) for sign in (1, -1)]
+        move = np.float32(step / norm(line)) * line
+        ends = [np.asarray(weight + move), np.asarray(weight - move)]
         above, below = (forward.run(["loss"], {**feeds, name: end})[0] for end in ends)
         measured = float(np.sum(above.astype(np.float64) - below))
         predicted = float(np.sum(gradient.astype(np.float64) * (ends[0] - ends[1])))

@@ -44,8 +44,8 @@ static const char *const STEP_TEXTS[] = {
     "@1 = Concat<axis = 0>($, &) @2 = ReduceMean<axes = [0]>(@1) @ = Add($, @2)",
     "@ = Gather<axis = 1>($, picks)",
     "@ = Conv<pads = [1, 1]>($, filters, row)",
-    "@1 = Conv<strides = [2], pads = [1, 1]>($, filters) @ = ConvTranspose<strides = [2], pads = "
-    "[1, 0]>(@1, filters)",
+    ("@1 = Conv<strides = [2], pads = [1, 1]>($, filters) "
+     "@ = ConvTranspose<strides = [2], pads = [1, 0]>(@1, filters)"),
     "@ = MaxPool<kernel_shape = [3], pads = [1, 1]>($)",
     "@ = AveragePool<kernel_shape = [2], pads = [0, 1]>($)",
     "@ = InstanceNormalization<epsilon = 0.5>($, row, row)",

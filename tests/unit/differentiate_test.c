@@ -82,13 +82,14 @@ static Tensor *random_tensor(Formulas *formulas, Random *random, int rank, const
     return tensor;
 }
 
-static const Tensor *run(Formulas *formulas, const Op *op, const Tensor *const *operands) {
+static const Tensor *run(Formulas *formulas, const Op *op, int count,
+                         const Tensor *const *operands) {
     Value *values[2];
-    for (int i = 0; i < op->operand_count; i++)
+    for (int i = 0; i < count; i++)
         values[i] = build_constant(&formulas->builder, operands[i]);
     Node *node;
     const Tensor *result;
-    Call call = {op, values, .operand_count = op->operand_count};
+    Call call = {op, values, .operand_count = count};
     if (build_node(&formulas->builder, call, &node) != STATUS_OK ||
         eval_node(&formulas->builder, node, operands, &result) != STATUS_OK)
         fail_msg("%s: %s", op->definition->source, formulas->error.message);
@@ -96,7 +97,7 @@ static const Tensor *run(Formulas *formulas, const Op *op, const Tensor *const *
 }
 
 static double weighted_sum(Formulas *formulas, const Op *op, const Tensor *x, const Tensor *g) {
-    const Tensor *y = run(formulas, op, &x);
+    const Tensor *y = run(formulas, op, 1, &x);
     double sum = 0;
     for (int64_t i = 0; i < y->count; i++)
         sum += tensor_float(y, i) * tensor_float(g, i);
@@ -109,9 +110,9 @@ static void check_function(Formulas *formulas, const char *function, Random *ran
     const Op *backward = formula_compile(
         formulas, "g, x", arena_format(&formulas->arena, "grad(%s, x, g)", function));
     Tensor *x = random_tensor(formulas, random, COUNT_OF(SHAPE), SHAPE);
-    const Tensor *y = run(formulas, forward, (const Tensor *[]){x});
+    const Tensor *y = run(formulas, forward, 1, (const Tensor *[]){x});
     const Tensor *g = random_tensor(formulas, random, y->rank, y->dims);
-    const Tensor *gradient = run(formulas, backward, (const Tensor *[]){g, x});
+    const Tensor *gradient = run(formulas, backward, 2, (const Tensor *[]){g, x});
     require(tensor_same_shape(gradient, x));
     for (int64_t i = 0; i < x->count; i++) {
         double *element = (double *)x->data + i, kept = *element;

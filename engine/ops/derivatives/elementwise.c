@@ -102,11 +102,13 @@ static Value *of_power(const Partial *p) {
 static Value *of_extreme(const Partial *p) {
     const Node *node = p->node;
     Value *ties = NULL;
-    for (int i = 0; i < node->operand_count; i++) {
+    for (int i = 0; i < node->operand_count && !p->shared->share; i++) {
         Value *tie = WHERE(BINARY(EQUAL, node->inputs[i], p->y), NUMBER(1), NUMBER(0));
         ties = i == 0 ? tie : BINARY(ADD, ties, tie);
     }
-    return WHERE(BINARY(EQUAL, p->x, p->y), BINARY(DIV, p->g, ties), NUMBER(0));
+    if (ties)
+        p->shared->share = BINARY(DIV, p->g, ties);
+    return WHERE(BINARY(EQUAL, p->x, p->y), p->shared->share, NUMBER(0));
 }
 
 // At the result's shape.

@@ -4,6 +4,13 @@
 
 #include "ops/compose.h"
 
+// What the inputs of one variadic node share, so that the work stays linear in their number.
+typedef struct SharedWork {
+    int passed; // Of a Concat: the inputs that `offset` covers.
+    Dim offset;
+    Value *share; // Of Max or Min: what each tied operand gets.
+} SharedWork;
+
 // One input of a primitive whose tensors are all ranked, and whose result is not empty.
 typedef struct Partial {
     Builder *builder;
@@ -13,6 +20,7 @@ typedef struct Partial {
     Value *g;            // The gradient for y.
     bool gated;          // See Adjoint.
     bool plain_scatters; // See Backward.
+    SharedWork *shared;  // Starts zeroed. Inputs come in order.
 } Partial;
 
 // The gradient for x, of x's type; NULL without a failure stands for zeros.

@@ -114,9 +114,11 @@ static Value *of_pad(const Partial *p) {
 
 static Value *of_concat(const Partial *p) {
     int64_t axis = p->node->params[CONCAT_AXIS].integer;
-    Dim start = dim_of(0);
-    for (int i = 0; i < p->input; i++)
-        start = size_sum(p->builder, start, p->node->inputs[i]->type.dims[axis]);
+    SharedWork *work = p->shared;
+    for (; work->passed < p->input; work->passed++)
+        work->offset =
+            size_sum(p->builder, work->offset, p->node->inputs[work->passed]->type.dims[axis]);
+    Dim start = work->offset;
     Dim end = size_sum(p->builder, start, p->x->type.dims[axis]);
     return build_reshape(p->builder, build_slice(p->builder, p->g, axis, start, end),
                          p->x->type.rank, p->x->type.dims);

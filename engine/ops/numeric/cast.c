@@ -222,7 +222,7 @@ Status kernel_scratch(Kernel *kernel, DType dtype, int64_t rows, int64_t columns
 Status kernel_operand_as(Kernel *kernel, int index, DType dtype, const void **data) {
     const Tensor *operand = kernel->operands[index];
     *data = operand->data;
-    if (operand->dtype == dtype && operand->data)
+    if (operand->dtype == dtype || !operand->data)
         return STATUS_OK;
     void *converted;
     TRY(kernel_scratch(kernel, dtype, 1, operand->count, &converted));

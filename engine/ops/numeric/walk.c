@@ -1,7 +1,10 @@
 // An odometer over merged axes.
 #include "ops/numeric/walk.h"
 
+#include <assert.h>
+
 void walk_start(Walk *walk, const Tensor *whole, int count, const Tensor *const *parts) {
+    assert(count <= MAX_WALKED);
     int64_t passed[MAX_WALKED] = {1, 1, 1};
     int rank = 0;
     for (int back = 1; back <= whole->rank; back++) {
