@@ -35,14 +35,14 @@ LEFT_OUT = [
 
 def serialized(value: Any, declared: onnx.ValueInfoProto) -> bytes:
     if declared.type.HasField("sequence_type"):
-        return numpy_helper.from_list(value, declared.name).SerializeToString()
+        return bytes(numpy_helper.from_list(value, declared.name).SerializeToString())
     if declared.type.HasField("optional_type"):
-        return numpy_helper.from_optional(value, declared.name).SerializeToString()
+        return bytes(numpy_helper.from_optional(value, declared.name).SerializeToString())
     tensor = onnx.TensorProto()
     is_proto = isinstance(value, onnx.TensorProto)
     tensor.CopyFrom(value if is_proto else numpy_helper.from_array(np.asarray(value)))
     tensor.name = declared.name
-    return tensor.SerializeToString()
+    return bytes(tensor.SerializeToString())
 
 
 def write_tests(root: Path) -> None:

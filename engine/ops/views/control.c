@@ -368,7 +368,7 @@ static Status infer_scan(Builder *builder, Node *node) {
                     "num_scan_inputs is %" PRId64 ", but there are %d operands", scanned,
                     node->operand_count);
     TRY(check_body(builder, node));
-    Dim length;
+    Dim length = {0};
     TRY(scan_length(builder, node, &length));
     return infer_iterated(builder, node, length);
 }
@@ -377,7 +377,7 @@ static Status run_scan(Iteration *iteration) {
     Kernel *kernel = iteration->kernel;
     const Node *node = kernel->node;
     int carried = iteration->layout.carried, axis;
-    Dim length;
+    Dim length = {0};
     TRY(scan_length(kernel->builder, node, &length));
     for (int64_t trip = 0; trip < length.value; trip++) {
         ArenaMark start = arena_mark(kernel->builder->arena);

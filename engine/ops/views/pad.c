@@ -51,7 +51,7 @@ static Status normalize_pad(Builder *builder, Node *node) {
         return STATUS_UNDECIDED;
     if (params[PAD_PADS].kind == ATTR_INPUT)
         return param_known_axes(builder, &params[PAD_AXES], rank);
-    Dim pads[2 * MAX_RANK];
+    Dim pads[2 * MAX_RANK] = {0};
     TRY(spread_pads(builder, params, rank, pads));
     params[PAD_PADS] = build_dims_attr(builder, 2 * rank, pads);
     params[PAD_AXES] = (Attr){0};
@@ -85,7 +85,7 @@ static Status infer_pad(Builder *builder, Node *node) {
     node->outputs[0]->type = type_unranked(x.dtype);
     if (x.rank == RANK_UNKNOWN)
         return STATUS_OK;
-    Dim pads[2 * MAX_RANK], dims[MAX_RANK];
+    Dim pads[2 * MAX_RANK] = {0}, dims[MAX_RANK];
     Status status = spread_pads(builder, node->params, x.rank, pads);
     for (int axis = 0; axis < x.rank && status == STATUS_OK; axis++)
         status = padded_size(builder, node, axis, pads[axis], pads[x.rank + axis], &dims[axis]);

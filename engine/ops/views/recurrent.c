@@ -82,7 +82,7 @@ static Status infer_recurrent(Builder *builder, Node *node) {
                     most_outputs(node));
     for (int i = 0; i < node->output_count; i++)
         node->outputs[i]->type = type_unranked(first_known_dtype(3, node->inputs));
-    Sizes sizes;
+    Sizes sizes = {0};
     TRY(read_sizes(builder, node, &sizes));
     Dim directions = dim_of(sizes.directions), state[3];
     state_dims(&sizes, state);
@@ -241,7 +241,7 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
 }
 
 static Status expand_recurrent(Builder *builder, const Node *node, ValueList *results) {
-    Sizes sizes;
+    Sizes sizes = {0};
     TRY(read_sizes(builder, node, &sizes));
     DType dtype = node->inputs[RECURRENT_INPUT]->type.dtype;
     if (!dim_known(sizes.steps) || !dim_known(sizes.hidden) || dtype == DTYPE_UNKNOWN)

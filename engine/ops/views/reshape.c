@@ -167,7 +167,7 @@ static Status infer_reshape(Builder *builder, Node *node) {
     if (target.rank < 0)
         return infer_rank(builder, node->outputs[0], param_length(shape));
     TRY(check_rank_limit(builder, target.rank));
-    Dim dims[MAX_RANK];
+    Dim dims[MAX_RANK] = {0};
     TRY(resolve_target(builder, &target, dims));
     return infer_reshaped(builder, node, target.rank, dims);
 }

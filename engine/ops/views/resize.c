@@ -1,6 +1,7 @@
 // Resize. It is separable: along each axis, an output position is a weighted sum of a few input
 // positions, its taps. So it expands to a Gather, a Mul and a ReduceSum for each axis that changes.
 // Coordinates are float32, as in onnxruntime, which decides ties between nearest neighbours.
+#include <assert.h>
 #include <math.h>
 
 #include "base/checked.h"
@@ -267,8 +268,9 @@ static Status expand_resize(Builder *builder, const Node *node, ValueList *resul
             y = build_slice(builder, y, axis, dim_of(0), dim_of(0));
             continue;
         }
-        Taps taps;
+        Taps taps = {0};
         TRY(make_taps(builder, node, scaling, x.dims[axis].value, &taps));
+        assert(taps.positions && taps.weights && taps.inside);
         y = interpolate(builder, y, axis, &taps);
         if (cropped) {
             Value *along = leading_constant(builder, taps.inside, x.rank - 1 - axis);

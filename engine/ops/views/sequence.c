@@ -1,4 +1,5 @@
 // The ops on ONNX sequences. A sequence's type lists its items' types while its length is known.
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/checked.h"
@@ -81,15 +82,16 @@ static Status eval_construct(Kernel *kernel) {
 
 static Status infer_at(Builder *builder, Node *node) {
     SequenceType sequence = operand_sequence(node);
-    int64_t position;
+    int64_t position = 0;
     node->outputs[0]->type = type_unranked(node->inputs[0]->type.dtype);
     TRY(find_position(builder, node, sequence.count, &position));
+    assert(sequence.items);
     node->outputs[0]->type = sequence.items[position];
     return STATUS_OK;
 }
 
 static Status eval_at(Kernel *kernel) {
-    int64_t position;
+    int64_t position = 0;
     TRY(find_position(kernel->builder, kernel->node, kernel->operands[0]->count, &position));
     kernel->results[0] = kernel->operands[0]->sequence[position];
     return STATUS_OK;
@@ -112,7 +114,7 @@ static Status infer_edit(Builder *builder, Node *node) {
     bool inserts = node->op->id == OP_SEQUENCE_INSERT;
     DType dtype = first_known_dtype(inserts ? 2 : 1, node->inputs);
     SequenceType sequence = operand_sequence(node);
-    int64_t position;
+    int64_t position = 0;
     Status status = find_position(builder, node, sequence.count, &position);
     if (status == STATUS_UNDECIDED)
         return infer_sequence(builder, node, dtype, -1, NULL);
@@ -126,7 +128,7 @@ static Status infer_edit(Builder *builder, Node *node) {
 static Status eval_edit(Kernel *kernel) {
     bool inserts = kernel->node->op->id == OP_SEQUENCE_INSERT;
     const Tensor *sequence = kernel->operands[0];
-    int64_t position;
+    int64_t position = 0;
     TRY(find_position(kernel->builder, kernel->node, sequence->count, &position));
     edit_items(sequence_result(kernel, sequence->count + (inserts ? 1 : -1)), sequence->sequence,
                sizeof(Tensor *), sequence->count, position, inserts ? &kernel->operands[1] : NULL);

@@ -58,13 +58,14 @@ static Status read_bounds(Builder *builder, const Attr *params, int rank, Bounds
     Attr axes = params[SLICE_AXES], steps = params[SLICE_STEPS];
     const Dim *starts, *ends;
     TRY(param_known_axes(builder, &axes, rank));
-    *bounds = (Bounds){.known = param_dims(builder, params[SLICE_STARTS], &starts) == axes.count &&
-                                param_dims(builder, params[SLICE_ENDS], &ends) == axes.count &&
-                                param_known_ints(builder, &steps)};
+    bool known = param_dims(builder, params[SLICE_STARTS], &starts) == axes.count &&
+                 param_dims(builder, params[SLICE_ENDS], &ends) == axes.count &&
+                 param_known_ints(builder, &steps);
+    *bounds = (Bounds){.known = known};
     for (int i = 0; i < axes.count; i++) {
         int64_t axis = axes.ints[i];
         bounds->sliced[axis] = true;
-        if (!bounds->known)
+        if (!known)
             continue;
         if (steps.ints[i] == 0)
             return fail(builder->error, STATUS_INVALID, "a step is 0");
