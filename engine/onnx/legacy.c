@@ -168,7 +168,7 @@ static Status read_resize(Reading *reading) {
             param->input->constant->count == 0)
             *param = (Attr){0};
     }
-    const Attr *scales = param_of(op, reading->params, "Resize", "scales");
+    const Attr *scales = &reading->params[op_param_index(op, "scales")];
     if (reading->opset == 10 && !says(param_of(op, reading->params, "Resize", "mode"), "linear") &&
         may_shrink(*scales))
         return fail(reading->builder->error, STATUS_UNSUPPORTED,
@@ -310,7 +310,7 @@ static Status write_choices(Spelling *spelling) {
 
 static Status write_resize(Spelling *spelling) {
     const Op *op = spelling->node->op;
-    Attr *params = spelling->params, *scales = param_of(op, params, "Resize", "scales");
+    Attr *params = spelling->params, *scales = &params[op_param_index(op, "scales")];
     int opset = spelling->opset;
     // Scales that are computed were an Upsample's, which cannot shrink.
     if (opset < 11 && scales->kind != ATTR_INPUT && may_shrink(*scales) &&
@@ -320,7 +320,7 @@ static Status write_resize(Spelling *spelling) {
                             "tf_half_pixel_for_nn"))
         return fail(spelling->error, STATUS_UNSUPPORTED,
                     "Resize lost \"tf_half_pixel_for_nn\" in opset 13");
-    Attr *required[] = {param_of(op, params, "Resize", "roi"), scales};
+    Attr *required[] = {&params[op_param_index(op, "roi")], scales};
     for (int i = 0; i < COUNT_OF(required) && (opset == 11 || opset == 12); i++)
         if (required[i]->kind == ATTR_NONE)
             *required[i] = (Attr){.kind = ATTR_FLOATS};
