@@ -282,7 +282,7 @@ static Status fill_holes(Reading *reading) {
         else if (i == 2 && dtype_in(operands[0]->type.dtype, DTYPES_INTEGER) &&
                  (string_equal(name, "ConvInteger") || string_equal(name, "MatMulInteger")))
             filler = tensor_scalar_int(builder->arena, operands[0]->type.dtype, 0);
-        else if (legacy_empty_means_absent(reading->op, i))
+        else if (operands[0] && legacy_empty_means_absent(reading->op, i))
             filler = empty_vector(builder->arena,
                                   i == RECURRENT_LENGTHS ? DTYPE_INT32 : operands[0]->type.dtype);
         if (!filler)
