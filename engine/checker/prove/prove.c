@@ -11,7 +11,7 @@
 #include "checker/prove/sized/sized.h"
 
 // In Terms.work. The second is shared by a rule's cases, down to a least amount for each.
-enum { ANY_RANK_BUDGET = 4000000, BOUNDED_BUDGET = 1000000, LEAST_BOUNDED_BUDGET = 300000 };
+enum { ANY_RANK_BUDGET = 12000000, BOUNDED_BUDGET = 2000000, LEAST_BOUNDED_BUDGET = 800000 };
 
 struct Prover {
     Arena arena;

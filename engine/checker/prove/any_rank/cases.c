@@ -135,16 +135,14 @@ static Status open_tensor(void *context, const Pattern *call, int index, SymTens
     return STATUS_OK;
 }
 
-// The result of an op that cannot be followed may be any tensor.
-static Status stand_in(void *context, Application *application) {
-    Path *path = context;
-    if (application->output_count != 1 || path->rule->kind == RULE_INPLACE)
-        return STATUS_UNSUPPORTED;
+// The result of a call that cannot be followed may be any tensor. Names within the call may be left
+// unbound, and then no clause that reads them can be followed.
+static SymTensor *stand_in(Path *path) {
     SymTensor *result = new_leaf(path, true);
     result->elements[0].defined = term_at(path->terms, path_function(path, SORT_BOOL, false),
                                           axes_own_position(path->terms, result->extent));
     path->skipped = path->skipped ? path->skipped : path->obstacle;
-    return application_result(path, application, result);
+    return result;
 }
 
 // ---- Operands
@@ -176,9 +174,11 @@ static int length_limit_in(const Expr *block, int slot) {
 static int longest_run(const Path *path, const Pattern *call, const Pattern *run) {
     int most = length_limit_in(rule_body(path->rule_case), run->slot);
     const Op *op = call->op;
-    if (most < 0 && op->definition && run - call->operands == op->operand_count - 1)
-        return length_limit_in(rule_body(&op->definition->cases[0]), op->operand_count - 1);
-    return most;
+    if (most >= 0 || !op->definition)
+        return most;
+    int last = op->operand_count - 1;
+    most = length_limit_in(rule_body(&op->definition->cases[0]), last);
+    return most < 0 ? most : last + most;
 }
 
 // A run of any length cannot be covered, unless the op or a clause limits it.
@@ -212,8 +212,7 @@ static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
         return path_unsupported(path, "any number of results");
     Application application = {.operands = {operands.items, operands.count},
                                .output_count = call->output + 1};
-    TRY(pattern_apply(path, call, &(Opening){open_param, open_tensor, stand_in, path},
-                      &application));
+    TRY(pattern_apply(path, call, &(Opening){open_param, open_tensor, path}, &application));
     if (application.results.count <= call->output)
         return path_unsupported(path, "a further result");
     *results = (TensorList){&application.results.items[call->output], 1};
@@ -223,7 +222,12 @@ static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
 static Status walk(Path *path, const Pattern *pattern, TensorList *tensors) {
     *tensors = (TensorList){NEW(path_arena(path), SymTensor *), 1};
     if (pattern->kind == PATTERN_CALL || pattern->kind == PATTERN_OUTPUTS) {
-        TRY(walk_call(path, pattern, tensors));
+        Status status = walk_call(path, pattern, tensors);
+        if (status == STATUS_UNSUPPORTED && pattern->kind == PATTERN_CALL &&
+            path->rule->kind == RULE_REWRITE)
+            tensors->items[0] = stand_in(path);
+        else
+            TRY(status);
     } else if (pattern->kind == PATTERN_LITERAL) {
         Sym *literal = NEW(path_arena(path), Sym);
         TRY(sym_evaluate(path, pattern->literal, literal));

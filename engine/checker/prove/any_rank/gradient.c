@@ -183,15 +183,15 @@ static Status adjoint_of(Path *path, const Application *application, int which, 
 }
 
 Status any_rank_gradient(Path *path, SymTensor *y, SymTensor *x, SymTensor *g, SymTensor **result) {
-    if (x->stands_for == NULL || is_marked(x->stands_for))
-        return path_unsupported(path, "a gradient of a gradient");
+    // The result has no marks, so it could not be differentiated again.
+    if (!x->stands_for || path->has_differentiated)
+        return path_unsupported(path, "a second gradient in one definition");
+    path->has_differentiated = true;
     SinkVec sinks = {0};
     PUSH(path_arena(path), sinks, (Sink){y, unmarked(path, g)});
     for (const Tape *entry = path->tape; entry; entry = entry->earlier) {
         const Application *application = &entry->application;
         SymTensor *incoming, *adjoint;
-        if (application->results.items[0]->tag < x->tag)
-            break;
         TRY(gather_gradient(path, sinks, application->results.items[0], &incoming));
         for (int i = 0; incoming && i < application->operands.count; i++) {
             if (!is_marked(application->operands.items[i]))

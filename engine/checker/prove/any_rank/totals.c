@@ -63,7 +63,7 @@ SymTensor *any_rank_reduced(Path *path, OpCode code, const SymTensor *x, const T
     const Term *across = axes_function(terms, term_where(terms, is_reduced, size, one));
     if (path_knows(path, axes_agree(terms, across, axes_function(terms, one))))
         return any_rank_like(path, x, x->rank, x->extent, x->elements[0]);
-    across = extent_recall(path, across);
+    across = path_recall(path, across);
     Total total = {terms, code, axes_product(terms, across), term_placeholder(terms, 1)};
     const Term *coordinate = term_where(terms, term_same(terms, axes_each(terms, across), one),
                                         axes_index(terms, axes_axis(terms)),

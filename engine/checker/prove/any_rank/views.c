@@ -42,6 +42,12 @@ static Status transpose(Path *path, const SymTensor *x, Sym *perm, SymTensor **r
                                           term_same(terms, term_at(terms, permutation.item, place),
                                                     axes_axis(terms)))));
     *result = any_rank_transposed(path, x, &permutation);
+    // This follows too, and leads from what is known of the result's axes to the operand's.
+    const Term *target =
+        axes_mirror(terms, x->rank, entry_for_axis(terms, permutation.position, x->rank));
+    path_assume(path, series_all(path, x->rank,
+                                 term_same(terms, axes_each(terms, x->extent),
+                                           term_at(terms, (*result)->extent, target))));
     return STATUS_OK;
 }
 

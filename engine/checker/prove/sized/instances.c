@@ -74,7 +74,7 @@ static Status apply_site(Binding *binding) {
     for (int i = 0; i < count; i++)
         if (!(application->operands.items[i] = tensor_for(binding, site->node->inputs[i])))
             return path_unsupported(path, "an operand of this kind");
-    TRY(pattern_apply(path, site->pattern, &(Opening){given_param, given_tensor, NULL, binding},
+    TRY(pattern_apply(path, site->pattern, &(Opening){given_param, given_tensor, binding},
                       application));
     binding->site_count++;
     return STATUS_OK;

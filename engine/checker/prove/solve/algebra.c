@@ -306,6 +306,40 @@ static const Term *newest_reducible(Poly a) {
     return newest;
 }
 
+// How many times the argument of one exponential is that of another, if that is a few; else 0.
+static int exponent_ratio(Algebra *algebra, const Term *coarse, const Term *fine) {
+    Poly a = poly_of(algebra, coarse->args[0]), b = poly_of(algebra, fine->args[0]);
+    if (coarse == fine || a.count != 1 || b.count != 1 ||
+        a.items[0].monomial != b.items[0].monomial)
+        return 0;
+    Fraction ratio = fraction_multiply(&algebra->ring, a.items[0].coefficient,
+                                       fraction_inverse(b.items[0].coefficient));
+    return ratio.bottom == 1 && ratio.top > 1 && ratio.top <= MAX_SPLIT_POWER ? (int)ratio.top : 0;
+}
+
+// Writes exp(x) as exp(x / 2)^2 if both occur.
+static Poly with_finest_exponentials(Algebra *algebra, Poly a) {
+    Ring *ring = &algebra->ring;
+    TermMap seen = {.arena = ring->arena};
+    TermVec atoms = {0};
+    for (int i = 0; i < a.count; i++)
+        for (int j = 0; j < a.items[i].monomial->count; j++) {
+            const Term *atom = a.items[i].monomial->factors[j].atom;
+            if (atom->kind == OP_EXP && !term_map_get(&seen, atom, 0)) {
+                term_map_put(&seen, atom, 0, atom);
+                PUSH(ring->arena, atoms, atom);
+            }
+        }
+    for (int i = 0; i < atoms.count; i++)
+        for (int j = 0; j < atoms.count; j++) {
+            int ratio = exponent_ratio(algebra, atoms.items[i], atoms.items[j]);
+            if (ratio > 0)
+                a = poly_eliminate(ring, a, atoms.items[i], 1,
+                                   poly_atom(ring, atoms.items[j], ratio));
+        }
+    return a;
+}
+
 // Clearing a denominator keeps the zeros, because it is not zero where the term is defined.
 static bool is_zero(Algebra *algebra, Poly a) {
     Ring *ring = &algebra->ring;
@@ -319,7 +353,7 @@ static bool is_zero(Algebra *algebra, Poly a) {
                          poly_power(ring, function_of(algebra, OP_SIN, value), 2), fraction_of(-1));
         a = poly_eliminate(ring, a, atom, atom->kind == OP_ADD ? 1 : 2, value);
     }
-    return a.count == 0 && !ring->overflowed;
+    return with_finest_exponentials(algebra, a).count == 0 && !ring->overflowed;
 }
 
 static Poly difference(Algebra *algebra, const Term *a, const Term *b) {

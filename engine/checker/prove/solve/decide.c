@@ -3,12 +3,17 @@
 // answers say which reads are of the same element, which leaves a goal about a few numbers.
 #include "checker/prove/solve/decide.h"
 
+#include "checker/prove/terms/axes.h"
+
 enum {
     METHOD_INDICES = 4,
     METHOD_ELEMENTS,
     METHOD_READILY,
+    QUERY_LIMIT = 300000,
     MAX_DEPTH = 6,
+    MAX_EXTENTS = 10,
     MAX_CONDITIONS = 12,
+    FIRST_ABSTRACT = -100000,
     FIRST_WITNESS = -1, // Variables for goals within binders are numbered down from here.
 };
 
@@ -30,10 +35,9 @@ static const Term *select_facts(Terms *terms, const Term *assumed, bool of_eleme
 }
 
 static bool with_effort(Decider *decider, const Term *assumed, const Term *goal, int effort) {
-    Terms *terms = decider->terms;
-    const Term *doubt = term_and(terms, assumed, term_not(terms, goal));
-    return decide_satisfiable(decider, (Query){.formula = instantiate(terms, doubt, effort)}) ==
-           TRUTH_NO;
+    Query query = {.formula = instantiate(decider->terms, assumed, goal, effort),
+                   .limit = QUERY_LIMIT};
+    return decide_satisfiable(decider, query) == TRUTH_NO;
 }
 
 static bool with_little_effort(Decider *decider, const Term *assumed, const Term *goal) {
@@ -175,7 +179,7 @@ static void settle_conditions(Problem *problem) {
             tried++;
             if (decide_indices(problem->decider, problem->assumed, condition))
                 replace_throughout(problem, condition, terms->yes);
-            else if (decide_indices(problem->decider, problem->assumed, term_not(terms, condition)))
+            else if (decide_readily(problem->decider, problem->assumed, term_not(terms, condition)))
                 replace_throughout(problem, condition, terms->no);
         }
     }
@@ -187,26 +191,151 @@ static bool is_plain(const Problem *problem) {
                           problem->goal);
 }
 
+// ---- Elements as integers
+
+typedef struct Abstraction {
+    Terms *terms;
+    VEC(const Term *) symbols; // One term for each function that has been met.
+    Arena arena;
+} Abstraction;
+
+static int64_t symbol_number(Abstraction *abstraction, const Term *term) {
+    for (int i = 0; i < abstraction->symbols.count; i++) {
+        const Term *other = abstraction->symbols.items[i];
+        bool same = other->kind == term->kind && other->sort == term->sort &&
+                    other->value == term->value && other->extra == term->extra &&
+                    other->count == term->count;
+        for (int j = 0; same && j < term->count; j++)
+            same = other->args[j]->sort == term->args[j]->sort;
+        if (same)
+            return i;
+    }
+    PUSH(&abstraction->arena, abstraction->symbols, term);
+    return abstraction->symbols.count - 1;
+}
+
+// Keeps only choices and equality. Every other function of elements becomes an unknown one.
+static const Term *abstract_part(void *context, const Term *term, int depth) {
+    (void)depth;
+    Abstraction *abstraction = context;
+    Terms *terms = abstraction->terms;
+    bool is_element = term->sort != SORT_BOOL && term->sort != SORT_INTEGER;
+    for (int i = 0; i < term->count; i++)
+        is_element |= term->args[i]->sort != SORT_BOOL && term->args[i]->sort != SORT_INTEGER;
+    if (!(term->traits & HAS_ELEMENT))
+        return term;
+    if (!is_element || term->kind == OP_WHERE || term->kind == TERM_SAME ||
+        term->kind == TERM_FUNCTION)
+        return NULL;
+    int64_t number = FIRST_ABSTRACT - symbol_number(abstraction, term);
+    const Term **args = NEW_ARRAY(&abstraction->arena, const Term *, term->count);
+    for (int i = 0; i < term->count; i++)
+        args[i] = term_rewrite(terms, term->args[i], abstract_part, abstraction);
+    return term_apply(terms, SYMBOL_VARIABLE, number,
+                      term->sort == SORT_BOOL ? SORT_BOOL : SORT_INTEGER, term->count, args);
+}
+
+// For elements that are chosen by their index, as by a Pad. The query is the same for every dtype.
+static bool by_abstraction(const Problem *problem) {
+    Terms *terms = problem->decider->terms;
+    Abstraction abstraction = {.terms = terms};
+    const Term *goal = term_rewrite(terms, problem->goal, abstract_part, &abstraction);
+    const Term *assumed = term_rewrite(terms, problem->assumed, abstract_part, &abstraction);
+    arena_free(&abstraction.arena);
+    return decide_indices(problem->decider, assumed, goal);
+}
+
+static bool chooses_by_index(const Problem *problem) {
+    TermVec parts = {0};
+    term_collect(problem->goal, &(TermMap){.arena = &problem->decider->terms->scratch}, &parts);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.items[i]->kind == OP_WHERE && (parts.items[i]->traits & HAS_ELEMENT) &&
+            is_about_indices(parts.items[i]->args[0]))
+            return true;
+    return false;
+}
+
+// ---- The methods in turn
+
+static void collect_extents(const Term *term, TermMap *seen, TermVec *extents) {
+    if (!(term->traits & HAS_BINDER) || term_map_get(seen, term, 0))
+        return;
+    term_map_put(seen, term, 0, term);
+    bool has_extent = term_applies(term, SYMBOL_POSITION) || term_applies(term, SYMBOL_COORDINATE);
+    if (has_extent && term->args[0]->loose == 0 && !term_map_get(seen, term->args[0], 1)) {
+        term_map_put(seen, term->args[0], 1, term);
+        PUSH(seen->arena, *extents, term->args[0]);
+    }
+    for (int i = has_extent; i < term->count; i++)
+        collect_extents(term->args[i], seen, extents);
+}
+
+static bool has_coordinates(const Term *term, TermMap *seen) {
+    if (!(term->traits & HAS_BINDER) || term_map_get(seen, term, 0))
+        return false;
+    term_map_put(seen, term, 0, term);
+    bool found = term_applies(term, SYMBOL_COORDINATE);
+    for (int i = 0; i < term->count && !found; i++)
+        found = has_coordinates(term->args[i], seen);
+    return found;
+}
+
+// Gives equal extents one spelling, so that a Reshape and its inverse cancel.
+static void merge_extents(Problem *problem) {
+    Terms *terms = problem->decider->terms;
+    TermVec extents = {0};
+    TermMap like = {.arena = &terms->scratch};
+    if (!has_coordinates(problem->goal, &(TermMap){.arena = &terms->scratch}))
+        return;
+    collect_extents(problem->goal, &(TermMap){.arena = &terms->scratch}, &extents);
+    terms_sort(extents.items, extents.count);
+    for (int i = 0; i < extents.count && i < MAX_EXTENTS; i++)
+        for (int j = 0; j < i && !term_map_get(&like, extents.items[i], 0); j++)
+            if (!term_map_get(&like, extents.items[j], 0) &&
+                decide_readily(problem->decider, problem->assumed,
+                               axes_agree(terms, extents.items[i], extents.items[j])))
+                term_map_put(&like, extents.items[i], 0, extents.items[j]);
+    problem->goal = axes_respell(terms, problem->goal, &like);
+    problem->assumed =
+        term_and(terms, select_facts(terms, problem->assumed, false),
+                 axes_respell(terms, select_facts(terms, problem->assumed, true), &like));
+}
+
+static bool merge_reads(Problem *problem) {
+    TermVec parts = element_parts(problem);
+    for (int i = 0; i < parts.count; i++)
+        if (is_read(parts.items[i]))
+            assume_at(problem, parts.items[i]->args[0], parts.items[i]);
+    merge_elements(problem, is_read);
+    return is_plain(problem);
+}
+
+static bool by_scalars(Problem *problem) {
+    settle_conditions(problem);
+    return decide_scalar(problem->decider,
+                         select_facts(problem->decider->terms, problem->assumed, true),
+                         problem->goal);
+}
+
 static bool by_elements(Problem *problem) {
-    Decider *decider = problem->decider;
-    Terms *terms = decider->terms;
     if (is_plain(problem))
         return true;
+    merge_extents(problem);
+    if (is_plain(problem) || (chooses_by_index(problem) && by_abstraction(problem)))
+        return true;
     do {
-        TermVec parts = element_parts(problem);
-        for (int i = 0; i < parts.count; i++)
-            if (is_read(parts.items[i]))
-                assume_at(problem, parts.items[i]->args[0], parts.items[i]);
-        merge_elements(problem, is_read);
+        if (merge_reads(problem))
+            return true;
         merge_elements(problem, is_reduction);
         if (is_plain(problem))
             return true;
     } while (drop_one_reduction(problem));
-    settle_conditions(problem);
-    if (decide_scalar(decider, select_facts(terms, problem->assumed, true), problem->goal))
+    if (by_scalars(problem))
         return true;
-    return (problem->goal->traits & HAS_INTEGER) &&
-           by_instantiation(decider, problem->assumed, problem->goal);
+    // What is assumed of all the items of a reduction may be needed of its only one.
+    const Term *before = problem->assumed;
+    assume_at(problem, term_integer(problem->decider->terms, 0), NULL);
+    return problem->assumed != before && (merge_reads(problem) || by_scalars(problem));
 }
 
 static bool for_every_position(Problem *problem) {
@@ -262,4 +391,10 @@ bool decide(Decider *decider, const Term *assumed, const Term *goal) {
     if (term_and(decider->terms, assumed, goal) == assumed)
         return true;
     return decide_once(decider, METHOD_ELEMENTS, decide_goal, assumed, goal);
+}
+
+bool decide_impossible(Decider *decider, const Term *assumed) {
+    Terms *terms = decider->terms;
+    return ((assumed->traits & HAS_INTEGER) && decide_readily(decider, assumed, terms->no)) ||
+           decide_scalar(decider, select_facts(terms, assumed, true), terms->no);
 }

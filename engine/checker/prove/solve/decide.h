@@ -26,6 +26,9 @@ bool decide(Decider *decider, const Term *assumed, const Term *goal);
 // The same for a goal about integers, with little effort.
 bool decide_readily(Decider *decider, const Term *assumed, const Term *goal);
 
+// Whether the assumption contradicts itself, as far as little effort shows.
+bool decide_impossible(Decider *decider, const Term *assumed);
+
 // ---- scalar.c
 
 // The same, taking each TERM_APPLY and TERM_ALL for a variable.

@@ -8,7 +8,7 @@
 #include "checker/prove/terms/axes.h"
 
 enum { MAY_BE_TRUE = 1, MAY_BE_FALSE = 2, EITHER = 3 };
-enum { MAX_INSTANCES = 2500, MAX_PAIRS = 60, FIRST_WITNESS = -100, TRIGGER_PLACEHOLDER = -4 };
+enum { MAX_INSTANCES = 600, MAX_PAIRS = 30, FIRST_WITNESS = -100, TRIGGER_PLACEHOLDER = -4 };
 enum { TAG_PAIRS = 4 }; // Tags below this are polarities.
 
 // A call in the body of a "for all" whose last argument is `offset` plus or minus the variable.
@@ -22,6 +22,7 @@ typedef struct Grounding {
     Terms *terms;
     Arena *arena;
     int effort;
+    bool in_goal;
     TermMap seen, instances;
     TermVec facts, calls, witnesses, untriggered, with_functions;
     VEC(Trigger) triggers;
@@ -98,7 +99,7 @@ static void product_facts(Grounding *grounding, const Term *product) {
     Terms *terms = grounding->terms;
     const Term *size = axes_each(terms, product->args[0]), *zero = term_integer(terms, 0);
     state(grounding, term_at_most(terms, zero, product));
-    if (grounding->effort == 0)
+    if (grounding->effort == 0 && !grounding->in_goal)
         return;
     state(grounding, term_same(terms, term_less(terms, zero, product),
                                axes_for_all(terms, term_less(terms, zero, size))));
@@ -184,7 +185,8 @@ static void add_call(Grounding *grounding, const Term *call) {
     if (call->args[0]->kind == TERM_FUNCTION ||
         call->args[call->count - 1]->kind == TERM_FUNCTION) {
         int earlier = grounding->with_functions.count;
-        PUSH(grounding->arena, grounding->with_functions, call);
+        if (grounding->effort > 0 || grounding->in_goal)
+            PUSH(grounding->arena, grounding->with_functions, call);
         for (int i = 0; i < earlier; i++)
             if (same_symbol(grounding->with_functions.items[i], call))
                 pair_facts(grounding, grounding->with_functions.items[i], call);
@@ -244,7 +246,7 @@ static void run_round(Grounding *grounding) {
                      j < 0 ? term_integer(terms, 0) : grounding->witnesses.items[j]);
 }
 
-const Term *instantiate(Terms *terms, const Term *formula, int effort) {
+const Term *instantiate(Terms *terms, const Term *assumed, const Term *goal, int effort) {
     ArenaMark mark = arena_mark(&terms->scratch);
     Arena *arena = &terms->scratch;
     Grounding grounding = {.terms = terms,
@@ -252,7 +254,10 @@ const Term *instantiate(Terms *terms, const Term *formula, int effort) {
                            .effort = effort,
                            .seen = {.arena = arena},
                            .instances = {.arena = arena}};
-    state(&grounding, formula);
+    grounding.in_goal = true;
+    state(&grounding, term_not(terms, goal));
+    grounding.in_goal = false;
+    state(&grounding, assumed);
     for (int round = 0; round < 2 + effort; round++)
         run_round(&grounding);
     const Term *result = term_all_of(terms, grounding.facts.count, grounding.facts.items);

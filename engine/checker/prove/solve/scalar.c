@@ -48,8 +48,8 @@ Truth decide_satisfiable(Decider *decider, Query query) {
         return query.formula->value ? TRUTH_YES : TRUTH_NO;
     if (decider_exhausted(decider))
         return TRUTH_MAYBE;
-    query.limit =
-        min_i64(query.limit ? query.limit : QUERY_LIMIT, decider->limit - decider->terms->work + 1);
+    query.limit = min_i64(query.limit ? query.limit : QUERY_LIMIT,
+                          (decider->limit - decider->terms->work) / Z3_UNIT + 1);
     return solver_satisfiable(&decider->solver, &query);
 }
 
@@ -236,6 +236,47 @@ static bool by_solver(Decider *decider, const Term *assumed, const Term *goal) {
            decide_satisfiable(decider, (Query){.formula = doubt}) == TRUTH_NO;
 }
 
+// ---- Words that are only compared are integers
+
+static const Term *word_as_integer(void *context, const Term *term, int depth) {
+    (void)depth;
+    Terms *terms = context;
+    if (!sort_is_word(term->sort))
+        return NULL;
+    if (term->count == 0)
+        return is_variable(term) ? term_variable(terms, term->extra, SORT_INTEGER)
+                                 : term_integer(terms, term->value);
+    if (term->kind == OP_WHERE)
+        return NULL;
+    const Term *best = term_rewrite(terms, term->args[0], word_as_integer, terms);
+    for (int i = 1; i < term->count; i++)
+        best = term_binary(terms, term->kind, best,
+                           term_rewrite(terms, term->args[i], word_as_integer, terms));
+    return best;
+}
+
+static bool only_orders_words(Terms *terms, const Term *formula) {
+    TermVec parts = parts_of(terms, formula);
+    bool has_words = false;
+    for (int i = 0; i < parts.count; i++) {
+        const Term *part = parts.items[i];
+        bool orders = part->kind == OP_WHERE || part->kind == OP_MAX || part->kind == OP_MIN ||
+                      is_variable(part) ||
+                      (term_is_constant(part) && (part->sort != DTYPE_UINT64 || part->value >= 0));
+        if (part->sort == SORT_BOOL ? part->kind == TERM_APPLY && part->count > 0
+                                    : !sort_is_word(part->sort) || !orders)
+            return false;
+        has_words |= sort_is_word(part->sort);
+    }
+    return has_words;
+}
+
+static bool by_order(Decider *decider, const Term *claim) {
+    Terms *terms = decider->terms;
+    return only_orders_words(terms, claim) &&
+           decide_scalar(decider, terms->yes, term_rewrite(terms, claim, word_as_integer, terms));
+}
+
 static bool decide_renamed(Decider *decider, const Term *assumed, const Term *goal) {
     Terms *terms = decider->terms;
     Truth truth = by_assumed_values(decider, assumed, goal);
@@ -243,6 +284,8 @@ static bool decide_renamed(Decider *decider, const Term *assumed, const Term *go
         truth = term_always_holds(terms, term_implies(terms, assumed, goal), MAX_TRIED_BITS);
     if (truth != TRUTH_MAYBE)
         return truth == TRUTH_YES;
+    if (by_order(decider, term_implies(terms, assumed, goal)))
+        return true;
     const Term *spelt = term_rewrite(terms, goal, spell_out_choice, terms);
     const Term *condition = condition_to_split(terms, spelt);
     if (!condition)

@@ -9,9 +9,10 @@
 
 enum {
     BACKSTOP_MILLISECONDS = 10000,
-    // In units of Terms.work, which take about as long as one of Z3's.
-    CONTEXT_COST = 100000,
-    QUERY_COST = 10000,
+    // In units of Terms.work, which take about a tenth of a microsecond.
+    CONTEXT_COST = 60000,
+    QUERY_COST = 4000,
+    TERM_COST = 30,
 };
 
 static void charge(Solver *solver, int64_t work) {
@@ -78,7 +79,7 @@ static void count_work(Solver *solver, Z3_solver used) {
         if (string_equal(Z3(stats_get_key, stats, i), "rlimit count") &&
             Z3(stats_is_uint, stats, i)) {
             int64_t total = Z3(stats_get_uint_value, stats, i);
-            charge(solver, total - solver->spent);
+            charge(solver, Z3_UNIT * (total - solver->spent));
             solver->spent = total;
         }
     Z3(stats_dec_ref, stats);
@@ -150,6 +151,7 @@ Truth solver_satisfiable(Solver *solver, const Query *query) {
         if (Z3(get_error_code) != Z3_OK)
             answer = Z3_L_UNDEF;
         count_work(solver, used);
+        charge(solver, (int64_t)TERM_COST * encoder.encoded.count);
         if (answer == Z3_L_TRUE && query->wanted_count > 0)
             read_model(solver, used, &encoder, query);
         Z3(solver_dec_ref, used);

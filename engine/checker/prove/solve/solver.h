@@ -17,6 +17,9 @@ typedef struct Solver {
     int64_t spent;      // Z3's own count of its work.
 } Solver;
 
+// What one of Z3's units of work is in those of the terms.
+enum { Z3_UNIT = 7 };
+
 typedef struct Query {
     const Term *formula;
     bool opaque_arithmetic; // Sums, products, quotients and roots of floats are unknown functions.
@@ -53,6 +56,6 @@ const Term *axioms_for(Terms *terms, const Term *formula);
 
 // ---- instantiate.c
 
-// The formula, with consequences of its binders and of the meanings in axes.h. It can be true if
-// the formula can. More effort, from 0, adds more.
-const Term *instantiate(Terms *terms, const Term *formula, int effort);
+// A formula that can be true if the goal can fail: with consequences of the binders, and of the
+// meanings in axes.h. With an effort of 0, the latter are only those that bear on the goal itself.
+const Term *instantiate(Terms *terms, const Term *assumed, const Term *goal, int effort);

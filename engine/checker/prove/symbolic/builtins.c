@@ -175,16 +175,31 @@ static Status reversed(Path *path, Sym list, Sym *result) {
     return STATUS_OK;
 }
 
+// The function from each item to its first position.
+static const Term *first_positions(Path *path, const Series *series) {
+    Terms *terms = path->terms;
+    if (series->position)
+        return series->position;
+    const Term *i = axes_axis(terms), *each = series_each(path, series);
+    const Term *first =
+        axes_function(terms, term_apply(terms, SYMBOL_OPAQUE, OPAQUE_FIRST_POSITION, SORT_INTEGER,
+                                        2, (const Term *[]){series->item, i}));
+    const Term *at = term_at(terms, first, each);
+    path_assume(
+        path,
+        axes_for_all(terms, term_and(terms, term_within(terms, at, term_offset(terms, i, 1)),
+                                     term_same(terms, term_at(terms, series->item, at), each))));
+    return first;
+}
+
 static Status index_of(Path *path, Sym list, Sym item, Sym *result) {
     Terms *terms = path->terms;
     const Term *found, *at = term_integer(terms, 0);
     TRY(sym_compare(path, EXPR_IN, item, list, &found));
     TRY(path_require(path, found));
-    if (list.kind == SYM_SERIES && !list.series->position)
-        return path_unsupported(path, "index() in a list of any length");
     if (list.kind == SYM_SERIES) {
         TRY(sym_as_integer(path, item, &at));
-        at = term_at(terms, list.series->position, at);
+        at = term_at(terms, first_positions(path, list.series), at);
     }
     for (int i = list.count - 1; i >= 0; i--) {
         TRY(sym_compare(path, EXPR_EQUAL, list.items[i], item, &found));
@@ -264,13 +279,16 @@ static Status broadcast(Path *path, Sym a, Sym b, Sym *result) {
     return STATUS_OK;
 }
 
-const Term *extent_recall(Path *path, const Term *extent) {
-    for (int i = 0; i < path->reductions.count; i++)
-        if (path_knows(path, axes_agree(path->terms, extent, path->reductions.items[i])))
-            return path->reductions.items[i];
+const Term *path_recall(Path *path, const Term *function) {
+    for (int i = 0; i < path->functions.count; i++) {
+        const Term *earlier = path->functions.items[i];
+        if (earlier->sort == function->sort &&
+            path_knows(path, axes_agree(path->terms, function, earlier)))
+            return earlier;
+    }
     if (!path->context)
-        PUSH(path_arena(path), path->reductions, extent);
-    return extent;
+        PUSH(path_arena(path), path->functions, function);
+    return function;
 }
 
 // A product over some axes does not depend on the order in which they are listed.
@@ -289,7 +307,7 @@ static Status series_product(Path *path, const Series *series, Sym *result) {
     const Term *sizes = term_at_most(terms, term_integer(terms, 0), axes_each(terms, extent));
     if (!series->extent && !path_knows(path, axes_for_all(terms, sizes)))
         return path_unsupported(path, "product() of a list of any length");
-    *result = sym_number(axes_product(terms, extent_recall(path, extent)));
+    *result = sym_number(axes_product(terms, path_recall(path, extent)));
     return STATUS_OK;
 }
 

@@ -1,4 +1,6 @@
 // Applying ops to symbolic tensors: what both domains share. A defined op means its definition.
+#include <limits.h>
+
 #include "checker/prove/symbolic/path.h"
 
 enum { MAX_TIES = 8 };
@@ -205,9 +207,12 @@ static Status apply_definition(Path *path, Application *application) {
     const Op *op = application->op;
     const RuleCase *definition = &op->definition->cases[0];
     TensorList operands = application->operands;
-    int first_tag = path->tags + 1;
+    // The marks of an outer gradient must stay, and so must those of its tape.
+    int first_tag = op->flags & OP_GRADIENT ? path->tags + 1 : INT_MAX;
     if (op->normalize)
         TRY(path->domain->normalize(path, application));
+    if ((op->flags & OP_GRADIENT) && path->in_gradient)
+        return path_unsupported(path, "a gradient within a gradient");
     if (op->flags & OP_GRADIENT)
         mark_operands(path, &operands);
     Sym *slots = NEW_ARRAY(path_arena(path), Sym, definition->slot_count), result;
@@ -218,12 +223,18 @@ static Status apply_definition(Path *path, Application *application) {
     for (int i = 0; i < op->param_count; i++)
         slots[op->operand_count + i] = application->params[i];
     Sym *outer_slots = path->slots;
-    bool in_definition = path->in_definition;
+    bool in_definition = path->in_definition, in_gradient = path->in_gradient;
+    path->in_gradient |= (op->flags & OP_GRADIENT) != 0;
     path->slots = slots;
     path->in_definition = true;
     Status status = sym_evaluate(path, rule_body(definition), &result);
     path->slots = outer_slots;
     path->in_definition = in_definition;
+    path->in_gradient = in_gradient;
+    if (!in_gradient) {
+        path->tape = NULL;
+        path->has_differentiated = false;
+    }
     TRY(status);
     TRY(sym_as_tensors(path, result, &application->results));
     for (int i = 0; i < application->results.count; i++) {

@@ -83,6 +83,6 @@ bool claim_is_settled(Path *path, Status status) {
         path->obstacle = "a step of the replacement may fail";
         path->doubt = path->terms->no;
     }
-    path->rejected = decide(path->decider, path->assumed, path->terms->no);
+    path->rejected = decide_impossible(path->decider, path->assumed);
     return path->rejected;
 }

@@ -137,8 +137,9 @@ static Status map_series(Path *path, const Expr *expr, const Series *source, Sym
     path->sample_count--;
     path->sample = outer_sample;
     const Term *needed = path_leave(path, scope, status);
-    if (status != STATUS_OK)
-        return path->rejected ? status : path_unsupported(path, "an item that cannot be evaluated");
+    if (status == STATUS_INVALID && !path->rejected)
+        return path_unsupported(path, "an item that cannot be evaluated");
+    TRY(status);
     TRY(path_require(path, term_for_all(terms, sample.at, needed)));
     Series mapped = {.length = source->length,
                      .item = term_function(terms, sample.at, sample.element)};
@@ -249,6 +250,8 @@ static Sym literal(Path *path, const Expr *expr) {
 Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
     Sym arguments;
     *result = literal(path, expr);
+    if (expr->kind == EXPR_VARIABLE && result->kind == SYM_ABSENT)
+        return path_unsupported(path, "a name for what could not be followed");
     if (expr->kind <= EXPR_VARIABLE)
         return STATUS_OK;
     path->terms->work++;

@@ -104,7 +104,7 @@ Status series_filter(Path *path, const Term *length, const Term *filter, Series 
         return path_unsupported(path, "a filter within a branch or another list");
     const Term *i = axes_axis(terms), *zero = term_integer(terms, 0);
     const Term *passes = term_and(terms, term_within(terms, i, length), term_at(terms, filter, i));
-    const Term *args[] = {axes_function(terms, passes), i};
+    const Term *args[] = {path_recall(path, axes_function(terms, passes)), i};
     const Term *count = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_KEPT_COUNT, SORT_INTEGER, 1, args);
     const Term *source = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_KEPT, SORT_INTEGER, 2, args);
     const Term *before =
@@ -112,7 +112,7 @@ Status series_filter(Path *path, const Term *length, const Term *filter, Series 
     *kept = (Series){.length = count,
                      .item = axes_function(terms, source),
                      .position = axes_function(terms, before),
-                     .member = args[0]};
+                     .member = axes_function(terms, passes)};
     path_assume(path, term_at_most(terms, zero, count));
     path_assume(path,
                 series_all(path, count,

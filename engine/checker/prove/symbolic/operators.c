@@ -121,6 +121,9 @@ static Status lists_equal(Path *path, Sym a, Sym b, const Term **truth) {
             TRY(sym_compare(path, EXPR_EQUAL, sym_number(series_each(path, a.series)),
                             sym_number(series_each(path, b.series)), &same));
             same = series_all(path, a.series->length, same);
+            // It follows, but only by a long way round.
+            if (a.series->member && b.series->member && !path->proving)
+                same = term_and(terms, same, axes_agree(terms, a.series->member, b.series->member));
         }
         *truth = term_and(terms, *truth, same);
         return STATUS_OK;

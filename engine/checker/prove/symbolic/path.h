@@ -131,7 +131,7 @@ struct Path {
     Builder *builder; // Its arena is the path's.
     Trail *trail;
     Sym *slots;
-    bool in_definition;
+    bool in_definition, in_gradient;
 
     const Term *assumed;
     bool proving; // Requirements must be proved. Otherwise they are conditions of the match.
@@ -141,9 +141,10 @@ struct Path {
     // The position that the innermost comprehension over a series is at, and how many there are.
     const Term *sample;
     int sample_count;
-    TermMap fixed;      // The values that cases have given to variables.
-    TermVec reductions; // The extents that have been reduced over.
+    TermMap fixed;     // The values that cases have given to variables.
+    TermVec functions; // For path_recall.
     int names, tags;
+    bool has_differentiated;
     struct Tape *tape; // What a gradient of any rank goes back through.
 
     bool rejected;        // There is no match on this path.
@@ -268,8 +269,8 @@ const Term *path_wrap(Path *path, const Term *position, const Term *length);
 
 Status sym_builtin(Path *path, Builtin builtin, Sym arguments, Sym *result);
 Status extent_broadcast(Path *path, const Term *a, const Term *b, const Term **extent);
-// An extent that is known to be the same and has been reduced over before, or else this one.
-const Term *extent_recall(Path *path, const Term *extent);
+// A function that is known to be the same and has been recalled before, or else this one.
+const Term *path_recall(Path *path, const Term *function);
 
 // ---- evaluate.c
 
@@ -300,8 +301,6 @@ Status claim_same_element(Path *path, const Term *assumed, Element before, Eleme
 typedef struct Opening {
     Status (*param)(void *context, const Pattern *call, int index, Sym *value);
     Status (*tensor)(void *context, const Pattern *call, int index, SymTensor **tensor);
-    // Makes results for an op that cannot be followed; may be NULL.
-    Status (*stand_in)(void *context, Application *application);
     void *context;
 } Opening;
 

@@ -97,10 +97,6 @@ Status pattern_apply(Path *path, const Pattern *call, const Opening *opening,
         TRY(give_param(path, call, opening, application, i));
     }
     const Sym *given = COPY_ARRAY(path_arena(path), Sym, application->params, count);
-    Status status = sym_apply(path, application);
-    // If the op cannot be followed, its parameters stay as they were given, or partly normalised.
-    if (status == STATUS_UNSUPPORTED && opening->stand_in)
-        status = opening->stand_in(opening->context, application);
-    TRY(status);
+    TRY(sym_apply(path, application));
     return bind_params(path, call, given, earlier, application->params);
 }

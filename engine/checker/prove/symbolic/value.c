@@ -143,7 +143,7 @@ Status sym_as_element(Path *path, Sym sym, DType dtype, Element *element) {
 }
 
 Sym sym_of_element(Path *path, const Term *value) {
-    value = term_substitute(path->terms, value, &path->fixed);
+    value = term_unmark(path->terms, term_substitute(path->terms, value, &path->fixed), 1);
     Sort sort = value->sort == SORT_BOOL    ? SORT_BOOL
                 : sort_is_word(value->sort) ? SORT_INTEGER
                                             : float_sort(path);

@@ -87,6 +87,33 @@ const Term *axes_reindex(Terms *terms, const Term *term, const Term *index) {
     return term_rewrite(terms, term, reindex_part, &(Reindexing){terms, index});
 }
 
+typedef struct Respelling {
+    Terms *terms;
+    const TermMap *extents;
+} Respelling;
+
+static const Term *respell_part(void *context, const Term *term, int depth) {
+    (void)depth;
+    const Respelling *respelling = context;
+    Terms *terms = respelling->terms;
+    if (!term_applies(term, SYMBOL_POSITION) && !term_applies(term, SYMBOL_COORDINATE))
+        return term->traits & HAS_BINDER ? NULL : term;
+    const Term *extent = term_map_get(respelling->extents, term->args[0], 0);
+    const Term *second = axes_respell(terms, term->args[1], respelling->extents);
+    extent = extent ? extent : term->args[0];
+    if (term->value == SYMBOL_POSITION)
+        return axes_position(terms, extent, second);
+    const Term *axis = axes_respell(terms, term->args[2], respelling->extents);
+    // It may differ along an axis of size 1, on which no element depends.
+    if (term_applies(second, SYMBOL_POSITION) && second->args[0] == extent)
+        return term_at(terms, second->args[1], axis);
+    return axes_coordinate(terms, extent, second, axis);
+}
+
+const Term *axes_respell(Terms *terms, const Term *term, const TermMap *extents) {
+    return term_rewrite(terms, term, respell_part, &(Respelling){terms, extents});
+}
+
 const Term *axes_mirror(Terms *terms, const Term *rank, const Term *axis) {
     return term_offset(terms, term_subtract(terms, rank, axis), -1);
 }

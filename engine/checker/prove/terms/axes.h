@@ -35,5 +35,7 @@ const Term *axes_own_position(Terms *terms, const Term *extent);
 const Term *axes_index_at(Terms *terms, const Term *extent, const Term *position);
 // A term that was described at SYMBOL_INDEX, at another index.
 const Term *axes_reindex(Terms *terms, const Term *term, const Term *index);
+// With each extent that the map has replaced by its item, which must be equal to it.
+const Term *axes_respell(Terms *terms, const Term *term, const TermMap *extents);
 // An axis counted from the other end.
 const Term *axes_mirror(Terms *terms, const Term *rank, const Term *axis);

@@ -31,7 +31,7 @@ static const Term *nonzero(Terms *terms, const Term *a) {
         return term_less(terms, zero, a->args[0]);
     if (a->sort == SORT_REAL && a->kind == OP_MUL)
         return term_and(terms, nonzero(terms, a->args[0]), nonzero(terms, a->args[1]));
-    return term_not(terms, term_same(terms, a, zero));
+    return term_not(terms, term_equal(terms, a, zero));
 }
 
 static const Term *sign_of(Terms *terms, const Term *a) {
@@ -247,6 +247,18 @@ static const Term *truncates_into(Terms *terms, const Term *a, DType dtype) {
 Element element_cast(Arithmetic arithmetic, Element a, DType held_in, DType to, bool saturate) {
     Terms *terms = arithmetic.terms;
     Sort from = a.value->sort;
+    const Term *whole = a.value->kind == OP_CAST && a.value->value == 0 ? a.value->args[0] : NULL;
+    if (whole && sort_is_word(to) && !sort_is_word(from) && sort_is_word(whole->sort) &&
+        sort_holds(from, whole->sort)) {
+        // A float that was a word is in range if narrowing and widening it gives it back.
+        const Term *value = term_cast(terms, whole, to, false),
+                   *zero = term_whole(terms, whole->sort, 0);
+        const Term *fits =
+            term_and(terms, term_same(terms, term_cast(terms, value, whole->sort, false), whole),
+                     term_same(terms, term_less(terms, whole, zero),
+                               term_less(terms, value, term_whole(terms, to, 0))));
+        return (Element){value, term_and(terms, a.defined, fits)};
+    }
     Element result = {term_cast(terms, a.value, element_sort(arithmetic, to), saturate), a.defined};
     if (result.value->sort == SORT_REAL && !sort_holds(to, held_in))
         result.value = term_round_to(terms, result.value, to, saturate);

@@ -25,7 +25,8 @@ enum {
     OPAQUE_KEPT_COUNT, // Of the positions that pass a filter.
     OPAQUE_KEPT,
     OPAQUE_KEPT_BEFORE,
-    OPAQUE_BORDER, // Which element a Pad repeats.
+    OPAQUE_FIRST_POSITION, // Of a number in a list.
+    OPAQUE_BORDER,         // Which element a Pad repeats.
 };
 
 static inline Sort element_sort(Arithmetic arithmetic, DType dtype) {

@@ -92,6 +92,11 @@ const Term *term_where(Terms *terms, const Term *condition, const Term *a, const
         return a;
     if (a->sort == SORT_BOOL)
         return term_and(terms, term_implies(terms, condition, a), term_or(terms, condition, b));
+    // A choice between widened values is made before they are widened.
+    const Term *x = a, *y = b;
+    term_narrow_pair(terms, &x, &y);
+    if (x != a && x->sort != SORT_INTEGER)
+        return term_cast(terms, term_where(terms, condition, x, y), a->sort, false);
     return term_intern(terms, OP_WHERE, a->sort, 0, 0, 3, (const Term *[]){condition, a, b});
 }
 
@@ -127,6 +132,16 @@ static bool is_choice_of_numbers(const Term *term) {
 }
 
 static const Term *compare(Terms *terms, int kind, const Term *a, const Term *b);
+
+// A double that was an integer is finite.
+static bool was_whole(const Term *term) {
+    return term->kind == OP_CAST && term->sort == DTYPE_FLOAT64 &&
+           !sort_is_float(term->args[0]->sort);
+}
+
+static bool is_infinite(const Term *term) {
+    return term_is_constant(term) && isinf(term_double(term));
+}
 
 static bool leads_with_minus(const Term *sum) {
     const Term *first = sum->kind == OP_ADD ? sum->args[0] : sum;
@@ -193,6 +208,10 @@ static const Term *compare(Terms *terms, int kind, const Term *a, const Term *b)
     if (is_number(a) && is_choice_of_numbers(b))
         return term_where(terms, b->args[0], compare(terms, kind, a, b->args[1]),
                           compare(terms, kind, a, b->args[2]));
+    if (was_whole(a) && is_infinite(b))
+        return compare(terms, kind, term_whole(terms, a->sort, 0), b);
+    if (is_infinite(a) && was_whole(b))
+        return compare(terms, kind, a, term_whole(terms, a->sort, 0));
     if (a->sort == SORT_INTEGER)
         return compare_integers(terms, kind, a, b);
     return a->sort == SORT_REAL ? compare_reals(terms, kind, a, b) : relation(terms, kind, a, b);

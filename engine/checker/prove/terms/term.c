@@ -145,9 +145,10 @@ const Term *term_rebuild(Terms *terms, const Term *model, const Term *const *arg
         if (args[0]->loose == 0)
             return args[0];
         return term_intern(terms, TERM_ALL, SORT_BOOL, 0, 0, 1, args);
+    case TERM_FUNCTION:
+        return term_intern(terms, TERM_FUNCTION, args[0]->sort, 0, 0, 1, args);
     case TERM_APPLY:
     case TERM_MARK:
-    case TERM_FUNCTION:
         return term_intern(terms, model->kind, model->sort, model->value, model->extra,
                            model->count, args);
     case OP_CAST:
