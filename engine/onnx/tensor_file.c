@@ -10,12 +10,14 @@
 static Status read_proto(Arena *arena, Bytes proto, const Tensor **tensor, Error *error) {
     const Tensor *stored = NULL;
     TRY(tensor_proto_read(arena, proto, NULL, &stored, error));
+    *tensor = stored;
     const ElementType *type = element_type(stored->dtype);
     if (dtype_size(stored->dtype) == 0)
         return fail(error, STATUS_UNSUPPORTED, "tensors of type %s cannot be computed with",
                     type ? type->name : "unknown");
-    *tensor = tensor_aligned(arena, stored);
-    return *tensor ? STATUS_OK : fail(error, STATUS_UNSUPPORTED, "there is not enough memory");
+    const Tensor *aligned = tensor_aligned(arena, stored);
+    *tensor = aligned ? aligned : stored;
+    return aligned ? STATUS_OK : fail(error, STATUS_UNSUPPORTED, "there is not enough memory");
 }
 
 // Nothing in a file says which message it is. A sequence has no field beyond its items, which a

@@ -285,6 +285,8 @@ static Holds annotated_kind(TextParser *parser, Token kind) {
 }
 
 static Holds inferred_kind(Pieces values, bool is_list) {
+    if (!values.first)
+        return HOLDS_NOTHING;
     uint32_t field = find(values, ATTRIBUTE_FLOAT) ? ATTRIBUTE_FLOAT : values.first->number;
     for (Holds holds = HOLDS_FLOAT; holds < HOLDS_LIMIT; holds++) {
         Holds item = is_list ? attribute_kind(holds)->item : holds;
