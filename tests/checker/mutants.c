@@ -2,9 +2,9 @@
 //
 //     mutants [--every N] [RULE...]
 //
-// A mutant that the search does not refute goes to the prover. It is listed unless it is proved
-// sound, or refuted after all. The prover then gets each refuted mutant with the search off, and
-// the run fails if it proves one.
+// A mutant that the search does not refute goes to the prover, and if that cannot decide it, to a
+// longer search. It is listed unless it is proved sound. The prover then gets each refuted mutant
+// with the search off. The run fails if it proves one, or if the longer search refutes one.
 #include <stdlib.h>
 
 #include "checker/check.h"
@@ -219,19 +219,23 @@ int main(int argc, char **argv) {
     int late = list(survivors, VERDICT_REFUTED, "refuted only by the prover");
     int proved = list(survivors, VERDICT_PROVED, NULL);
     int bounded = list(survivors, VERDICT_BOUNDED, "sound within bounds");
-    int open = list(survivors, VERDICT_VACUOUS, "neither refuted nor proved");
+    CheckReport longer = check(&arena, library, with_verdict(&arena, survivors, VERDICT_VACUOUS),
+                               (CheckOptions){.no_proof = true, .effort = 5});
+    int missed = list(longer, VERDICT_REFUTED, "MISSED: refuted only by a longer search");
+    int open = list(longer, VERDICT_TESTED, "neither refuted nor proved");
 
     CheckReport unaided = check(&arena, library, refuted, (CheckOptions){.no_search = true});
     int beyond = list(unaided, VERDICT_BOUNDED, "wrong only beyond the prover's bounds");
     int unsound = list(unaided, VERDICT_PROVED, "WRONG, YET PROVED");
 
-    printf("%d mutants: %d refuted (%d only by the prover), %d proved sound, %d sound within "
-           "bounds, %d match nothing, %d undecided\n",
-           mutants.count, refuted.count + late, late, proved, bounded, vacuous, open);
+    printf(
+        "%d mutants: %d refuted (%d only by the prover), %d proved sound, %d sound within bounds, "
+        "%d match nothing, %d undecided, %d missed\n",
+        mutants.count, refuted.count + late, late, proved, bounded, vacuous, open, missed);
     printf("Of the %d that the search refutes, the prover alone refutes %d, calls %d bounded and "
            "proves %d\n",
            refuted.count, list(unaided, VERDICT_REFUTED, NULL), beyond, unsound);
-    bool passed = mutants.count > 0 && unsound == 0;
+    bool passed = mutants.count > 0 && unsound == 0 && missed == 0;
     arena_free(&arena);
     return passed ? 0 : 1;
 }
