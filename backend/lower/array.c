@@ -37,7 +37,7 @@ Array array_transposed(Arena *arena, Array x, const int64_t *permutation) {
 }
 
 Array array_axis_moved(Arena *arena, Array x, int from, int to) {
-    int64_t permutation[MAX_VIEW_RANK];
+    int64_t permutation[MAX_VIEW_RANK] = {0};
     for (int axis = 0, other = 0; axis < x.rank; axis++) {
         other += axis != to && other == from;
         permutation[axis] = axis == to ? from : other++;

@@ -93,7 +93,7 @@ Status binding_contents(Lowering *lowering, Binding *binding, const Tensor **ten
 }
 
 Status binding_scalar(Lowering *lowering, Binding *binding, const char *name, int64_t *value) {
-    const Tensor *tensor;
+    const Tensor *tensor = NULL;
     *value = 0;
     if (!binding->elements || binding->elements->count != 1)
         return fail(lowering->error, STATUS_INVALID, "%s must be one element", name);

@@ -48,7 +48,7 @@ static bool waits_for_reader(const Node *node) {
     const Node *reader = node->outputs[0]->uses->node, *next = node->next;
     for (int i = 0; i < MAX_WAIT && next && next != reader; i++)
         next = overwrites(next) || next->subgraph_count > 0 ? NULL : next->next;
-    return next == reader && is_rewritten_map(reader) && reader->origin == node->origin;
+    return next && next == reader && is_rewritten_map(reader) && reader->origin == node->origin;
 }
 
 // What a node that overwrites an operand writes to; NULL if that operand has been fused away.

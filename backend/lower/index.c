@@ -261,7 +261,7 @@ static void apply_updates(Lowering *lowering, const Lookup *whole, const Operand
     int64_t pick_bytes =
         block[BATCHES] * (block[COLUMNS] * whole->element_bytes +
                           whole->coordinates * (int64_t)dtype_size(whole->index_dtype));
-    int64_t most = max_i64(1, lowering->target->tile_bytes / 4 / pick_bytes);
+    int64_t most = max_i64(1, lowering->target->tile_bytes / 4 / max_i64(1, pick_bytes));
     for (int64_t done = 0; done < extent[PICKS]; done += most) {
         Lookup *lookup = COPY_ARRAY(arena, Lookup, whole, 1);
         int64_t count = min_i64(most, extent[PICKS] - done);

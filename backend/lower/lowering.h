@@ -80,6 +80,7 @@ typedef struct Superstep {
     Variable *outputs[MAX_OUTPUT_FIELDS]; // NULL after the last. Vertex i writes part i of each.
     Need needs[MAX_NEEDS];
     int need_count;
+    const Mapping *written; // If not NULL, all that is written of the outputs.
 } Superstep;
 
 // Adds an exchange for the needs that are not in place, and then the compute set.

@@ -200,6 +200,48 @@ static void compile_leaf(Lowering *lowering, const Expr *leaf, View *layout, Sup
                 : (Need){view_arranged(lowering->arena, layout, leaf->view), tiles};
 }
 
+// How many passes keep the operands that have to be brought, such as broadcasts, to a small share
+// of a tile.
+static int64_t count_passes(Lowering *lowering, const Superstep *superstep) {
+    enum { SHARES_OF_A_TILE = 16, MAX_PASSES = 64 };
+    const Mapping *tiles = superstep->outputs[0]->mapping;
+    int64_t bytes = 0;
+    for (int i = 0; i < superstep->need_count; i++) {
+        Need need = superstep->needs[i];
+        const Variable *stored = view_resolve(need.view)->variable;
+        if (need.regions == tiles && !(stored && stored->mapping == tiles) &&
+            !view_is_unplaced(lowering, need.view))
+            bytes += tiles->widest * dtype_size(need.view->dtype);
+    }
+    int64_t passes =
+        min_i64(MAX_PASSES, ceil_div(bytes * SHARES_OF_A_TILE, lowering->target->tile_bytes));
+    for (int i = 0; i < tiles->count && passes > 1; i++)
+        passes = min_i64(passes, tiles->parts[i].count);
+    return passes;
+}
+
+static void add_in_passes(Lowering *lowering, Superstep *whole) {
+    const Mapping *tiles = whole->outputs[0]->mapping;
+    int64_t passes = count_passes(lowering, whole);
+    if (passes <= 1) {
+        superstep_add(lowering, whole);
+        return;
+    }
+    for (int i = 0; i < whole->need_count; i++) {
+        Need *need = &whole->needs[i];
+        if (need->regions == tiles && view_is_unplaced(lowering, need->view))
+            need->view = view_of_variable(lowering->arena, place_as(lowering, need->view, tiles));
+    }
+    for (int64_t i = 0; i < passes; i++) {
+        Superstep pass = *whole;
+        pass.written = mapping_share(&lowering->program->mappings, tiles, i, passes);
+        for (int j = 0; j < pass.need_count; j++)
+            if (pass.needs[j].regions == tiles)
+                pass.needs[j].regions = pass.written;
+        superstep_add(lowering, &pass);
+    }
+}
+
 // `layout` is the view of `output` that the expression's elements go to.
 static void add_map(Lowering *lowering, const Terms *terms, View *layout, Variable *output) {
     MapKernel *kernel =
@@ -223,16 +265,16 @@ static void add_map(Lowering *lowering, const Terms *terms, View *layout, Variab
     }
     kernel->cost = map_cost(op_count, ops, bytes);
     superstep.name = text_string(&name);
-    superstep_add(lowering, &superstep);
+    add_in_passes(lowering, &superstep);
 }
 
 // The operand that takes the most bytes sets the grain, so that no tile gets too much of it.
-static const Mapping *even_mapping(Lowering *lowering, const Terms *terms) {
-    const Expr *widest = terms->items[terms->count - 1];
+static const Mapping *even_mapping(Lowering *lowering, const Expr *result, const Terms *terms) {
+    DType widest = result->dtype;
     for (int i = 0; i < terms->count; i++)
-        if (dtype_size(terms->items[i]->dtype) > dtype_size(widest->dtype))
-            widest = terms->items[i];
-    return lowering_linear(lowering, widest->dtype, widest->count);
+        if (dtype_size(terms->items[i]->dtype) > dtype_size(widest))
+            widest = terms->items[i]->dtype;
+    return lowering_linear(lowering, widest, result->count);
 }
 
 View *expr_view(Lowering *lowering, Expr *expr) {
@@ -242,7 +284,7 @@ View *expr_view(Lowering *lowering, Expr *expr) {
     collect_terms(&terms, expr);
     View *layout = choose_layout(&terms);
     const Mapping *mapping =
-        layout ? view_whole_variable(layout)->mapping : even_mapping(lowering, &terms);
+        layout ? view_whole_variable(layout)->mapping : even_mapping(lowering, expr, &terms);
     const char *name = lowering->node ? node_label(lowering->node) : "result";
     Variable *output = lowering_variable(lowering, expr->dtype, mapping, name);
     View *view = view_of_variable(lowering->arena, output);
@@ -334,7 +376,7 @@ Status lower_elementwise(Lowering *lowering, const Application *op) {
     }
     // A definition multiplies by its scale even when that is 1, as Gemm's usually is. A kernel
     // would not. In the model itself such a Mul stays: removing it is a rule's work.
-    bool scales = node->op->id == OP_MUL && lowering->expansions > 0;
+    bool scales = node->op->id == OP_MUL && expr.operand_count == 2 && lowering->expansions > 0;
     if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
         result = expr.operands[is_one(expr.operands[0])];
     else if (node->op->id == OP_CHANGE_PRECISION && expr_unwidened(result)->dtype == type.dtype)

@@ -127,20 +127,23 @@ static void consider(const Target *target, Plan *candidate, Plan *best) {
 }
 
 // Tries every block size for `axis` and the axes after it that needs no more than `tiles`. The rows
-// take the tiles that are left: all of them, or as few as give every worker the same share.
+// take the tiles that are left: all of them, or as few as fill the matrix unit or the workers.
 static void search(const Target *target, Plan *candidate, int axis, int64_t tiles, Plan *best) {
     Grid *grid = &candidate->grid;
+    MatrixUnit unit = matrix_unit(target, candidate->problem.dtype, candidate->problem.partials);
     if (axis == GRID_AXES) {
         int64_t fewest = ceil_div(grid->extent[M], tiles);
-        grid->block[M] = min_i64(grid->extent[M], WORKERS * ceil_div(fewest, WORKERS));
-        consider(target, candidate, best);
-        grid->block[M] = fewest;
-        consider(target, candidate, best);
+        const int64_t multiples[] = {max_i64(1, unit.outputs), WORKERS, 1};
+        for (int i = 0; i < COUNT_OF(multiples); i++) {
+            grid->block[M] =
+                min_i64(grid->extent[M], multiples[i] * ceil_div(fewest, multiples[i]));
+            consider(target, candidate, best);
+        }
         return;
     }
     int64_t grain = axis == GROUPS ? 1 : VECTOR_BYTES / dtype_size(candidate->problem.dtype);
     if (axis == K)
-        grain = max_i64(grain, matrix_unit(target, candidate->problem.dtype, DTYPE_FLOAT32).inputs);
+        grain = max_i64(grain, unit.inputs);
     for (int64_t block = grid->extent[axis]; block && ceil_div(grid->extent[axis], block) <= tiles;
          block = next_smaller_block(grid->extent[axis], block, grain)) {
         grid->block[axis] = block;

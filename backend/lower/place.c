@@ -313,7 +313,8 @@ void superstep_add(Lowering *lowering, const Superstep *superstep) {
         output_count++;
     Field *fields = NEW_ARRAY(lowering->arena, Field, output_count + superstep->need_count);
     for (int i = 0; i < output_count; i++)
-        fields[i] = field_of(superstep->outputs[i]);
+        fields[i] = superstep->written ? (Field){superstep->outputs[i], superstep->written}
+                                       : field_of(superstep->outputs[i]);
     Step *exchange = NULL;
     for (int i = 0; i < superstep->need_count; i++)
         fields[output_count + i] = deliver(lowering, superstep->needs[i], &exchange);

@@ -128,7 +128,7 @@ View *lower_pool_indices(Lowering *lowering, const Application *op) {
                         .output_count = 1,
                         .first_output = 1,
                         .indexes = true};
-    View *indices;
+    View *indices = NULL;
     run_by_rows(lowering, kernel, plane, x.view, &type, &indices);
     return indices;
 }

@@ -2,6 +2,7 @@
 // product of the weights with that view, and a pool is a reduction of it.
 #include "backend/lower/lowering.h"
 
+#include <assert.h>
 #include <math.h>
 
 // The spatial axes follow the batch and the channels.
@@ -148,6 +149,7 @@ static Status average_divisors(Lowering *lowering, const Node *node, const Windo
     for (int64_t i = 0; i < sums.inner; i++) {
         int64_t count = 1, rest = i;
         for (int axis = window->rank - 1; axis >= 0; axis--) {
+            assert(window->results[axis] > 0);
             count *= counted_taps(node, window, axis, rest % window->results[axis]);
             rest /= window->results[axis];
         }

@@ -74,6 +74,16 @@ const Mapping *mapping_repeated(Table *mappings, const Mapping *like, int64_t co
     return mapping_intern(mappings, like->first_tile, like->count, parts);
 }
 
+const Mapping *mapping_share(Table *mappings, const Mapping *whole, int64_t share, int64_t shares) {
+    Part parts[MAX_TILES];
+    for (int i = 0; i < whole->count; i++) {
+        int64_t count = whole->parts[i].count, skipped = count * share / shares;
+        parts[i] = (Part){whole->parts[i].begin + skipped, count * (share + 1) / shares - skipped,
+                          whole->parts[i].leader};
+    }
+    return mapping_intern(mappings, whole->first_tile, whole->count, parts);
+}
+
 const Mapping *mapping_packed(Table *mappings, const Mapping *regions) {
     if (regions->covered)
         return regions;

@@ -29,6 +29,8 @@ const Mapping *mapping_intern(Table *mappings, int first_tile, int count, const 
 const Mapping *mapping_linear(Table *mappings, const Target *target, DType dtype, int64_t count);
 // On each tile of `like`, the same `count` elements.
 const Mapping *mapping_repeated(Table *mappings, const Mapping *like, int64_t count);
+// One of `shares` nearly equal pieces of each part, none of which may be shorter than that.
+const Mapping *mapping_share(Table *mappings, const Mapping *whole, int64_t share, int64_t shares);
 // The partition whose parts are as large as those of `regions`, and on the same tiles.
 const Mapping *mapping_packed(Table *mappings, const Mapping *regions);
 

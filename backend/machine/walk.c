@@ -27,6 +27,7 @@ static inline int64_t steps_within(int64_t at, int64_t step, int64_t size, int64
 // Row-major coordinates. Those of a negative number are all negative.
 static inline void coordinates(int rank, const int64_t *dims, int64_t position, int64_t *result) {
     for (int axis = rank - 1; axis > 0; axis--) {
+        assert(dims[axis] > 0);
         bool carries = llabs(position) >= dims[axis];
         result[axis] = carries ? position % dims[axis] : position;
         position = carries ? position / dims[axis] : 0;
@@ -85,8 +86,9 @@ static void walk_blocked(const Walker *walker, const View *view, int64_t start, 
                          int64_t count) {
     int last = view->rank - 1;
     while (count > 0) {
-        int64_t corner[GRID_AXES] = {0}, size[GRID_AXES] = {0}, at[GRID_AXES] = {0};
-        coordinates(view->rank, size, find_block(view, start, corner, size), at);
+        int64_t corner[GRID_AXES] = {0}, size[GRID_AXES] = {1, 1, 1, 1}, at[GRID_AXES] = {0};
+        int64_t inside = find_block(view, start, corner, size);
+        coordinates(view->rank, size, inside, at);
         do {
             int64_t source_start = 0, length = steps_within(at[last], step, size[last], count);
             for (int axis = 0; axis <= last; axis++)

@@ -38,7 +38,9 @@ typedef struct Page {
     int run_count;
 } Page;
 
-static const char *const run_names[] = {"With the rules", "Mandatory rules only"};
+static const char *run_name(int run) {
+    return run == 0 ? "With the rules" : "Mandatory rules only";
+}
 
 static const char *count_of(const Page *page, int64_t count) {
     return describe_count(page->arena, count);
@@ -74,7 +76,7 @@ static void add_summary(const Page *page) {
                          run->sync_cycles, run->peak_tile_bytes, run->total_bytes,
                          run->copies,      run->rearrangements,  run->steps};
         memcpy(figures[i], own, sizeof own);
-        text_format(text, "<th>%s</th>", run_names[i]);
+        text_format(text, "<th>%s</th>", run_name(i));
     }
     text_add(text, page->run_count > 1 ? "<th>Change</th></tr>\n" : "</tr>\n");
     for (int row = 0; row < COUNT_OF(names); row++) {
@@ -314,7 +316,7 @@ void text_add_run_page(Text *text, const char *title, const RunReport *report,
         text_format(text, "<h2>%s</h2><p>%s</p>\n<div class=pair>", sections[i].heading,
                     sections[i].note);
         for (int run = 0; run < page.run_count; run++) {
-            text_format(text, "<div><h3>%s</h3>\n", baseline ? run_names[run] : "");
+            text_format(text, "<div><h3>%s</h3>\n", baseline ? run_name(run) : "");
             sections[i].add(&page, page.runs[run]);
             text_add(text, "</div>");
         }

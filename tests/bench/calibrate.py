@@ -18,10 +18,14 @@ from pathlib import Path
 
 Row = dict[str, str]
 
+HEADER = '<ir_version: 10, opset_import: ["" : 18]>'
 TARGETS = {"ipu1": "gc2", "ipu2": "gc200", "bow": "bow"}
 TILES = {"gc2": 1216, "gc200": 1472, "bow": 1472}
-REDUCTIONS = {"reduce_add": "ReduceSum", "reduce_max": "ReduceMax",
-              "reduce_square_add": "ReduceSumSquare"}
+REDUCTIONS = {
+    "reduce_add": "ReduceSum",
+    "reduce_max": "ReduceMax",
+    "reduce_square_add": "ReduceSumSquare",
+}
 # The least and the most that ours may be, as a multiple of the reference. Other sets have no band.
 BANDS = {"Mk2 GEMM": (0.85, 1.15), "hardware": (0.9, 1.1), "reduction": (0.5, 2.0)}
 MEAN_GEMM_ERROR = 0.06
@@ -42,12 +46,14 @@ def model_text(row: Row) -> str | None:
     elif row["op"] in REDUCTIONS:
         # The reference reduces an input that is already mapped linearly, as the result of Neg is.
         inputs = {"a": size["shape"].replace("x", ",")}
-        body = (f"axes = Constant<value_ints = [{size['axes'].replace('+', ',')}]>()\n"
-                f"x = Neg(a)\ny = {REDUCTIONS[row['op']]}(x, axes)")
+        body = (
+            f"axes = Constant<value_ints = [{size['axes'].replace('+', ',')}]>()\n"
+            f"x = Neg(a)\ny = {REDUCTIONS[row['op']]}(x, axes)"
+        )
     else:
         return None
     declared = ", ".join(f"{dtype}[{dims}] {name}" for name, dims in inputs.items())
-    return f'<ir_version: 10, opset_import: ["" : 18]>\ng ({declared}) => ({dtype}[] y) {{\n{body}\n}}\n'
+    return f"{HEADER}\ng ({declared}) => ({dtype}[] y) {{\n{body}\n}}\n"
 
 
 def cycles(program: str, text: str, row: Row) -> int:
@@ -55,9 +61,25 @@ def cycles(program: str, text: str, row: Row) -> int:
     with tempfile.TemporaryDirectory() as folder:
         (model := Path(folder) / "model.onnxtxt").write_text(text, encoding="utf-8")
         done = subprocess.run(
-            [program, "--run", str(model), "--estimate", "--no-db", "--format", "json", "--level",
-             "minimal", "--target", TARGETS[row["target"]], "--partials",
-             "float16" if half else "float32"], stdout=subprocess.PIPE, text=True, check=False)
+            [
+                program,
+                "--run",
+                str(model),
+                "--estimate",
+                "--no-db",
+                "--format",
+                "json",
+                "--level",
+                "minimal",
+                "--target",
+                TARGETS[row["target"]],
+                "--partials",
+                "float16" if half else "float32",
+            ],
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
     if not done.stdout:
         sys.exit(f"{row['name']}: {program} failed")
     return int(json.loads(done.stdout)["cycles"])
@@ -84,12 +106,15 @@ def main() -> int:
                 continue
             ours = cycles(args.rewrite, text, row)
             if row["op"] in REDUCTIONS:
-                ours -= cycles(args.rewrite, text[:text.index("x = Neg")] + "y = Neg(a)\n}\n", row)
+                ours -= cycles(args.rewrite, text[: text.index("x = Neg")] + "y = Neg(a)\n}\n", row)
             ratios[name := set_of(row)].append(ratio := ours / int(row["cycles"]))
             low, high = BANDS.get(name, (0, float("inf")))
             failed |= (outside := not low <= ratio <= high)
-            print(f"{name:10} {row['name']:36} {row['cycles']:>7} {ours:7} {ratio:5.2f}"
-                  f"{'  outside its band' if outside else ''}", flush=True)
+            print(
+                f"{name:10} {row['name']:36} {row['cycles']:>7} {ours:7} {ratio:5.2f}"
+                f"{'  outside its band' if outside else ''}",
+                flush=True,
+            )
     print("\n| Set | Rows | Ours / reference | Mean error |\n|---|---|---|---|")
     for name, found in ratios.items():
         error = sum(abs(ratio - 1) for ratio in found) / len(found)

@@ -285,6 +285,15 @@ TEST(small_weights_do_not_pile_up_on_one_tile) {
     require(run(bench, (Case){text_string(&model), .target = &small}).report.fits);
 }
 
+TEST(a_broadcast_is_not_stored_whole) {
+    Target small = *target_named("gc200");
+    small.tiles = 4;
+    small.tile_bytes = 48000;
+    const char *model =
+        "g (float[200,200] x, float[200] b) => (float[200,200] y) { y = Add(x, b) }";
+    require(run(*state, (Case){model, .writes = "y", .target = &small}).report.fits);
+}
+
 // ---- Layout unwinding
 
 TEST(unwinding_removes_the_rearrangement) {
@@ -431,6 +440,7 @@ int main(void) {
         cmocka_unit_test(int64_keeps_all_its_bits),
         cmocka_unit_test(a_product_keeps_to_its_memory_budget),
         cmocka_unit_test(small_weights_do_not_pile_up_on_one_tile),
+        cmocka_unit_test(a_broadcast_is_not_stored_whole),
         cmocka_unit_test(unwinding_removes_the_rearrangement),
         cmocka_unit_test(the_tiles_take_branches),
         cmocka_unit_test(the_tiles_run_loops),
