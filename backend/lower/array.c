@@ -27,7 +27,7 @@ Array array_resized(Arena *arena, View *view, Array like, int axis, int64_t size
 }
 
 Array array_transposed(Arena *arena, Array x, const int64_t *permutation) {
-    int64_t old[MAX_VIEW_RANK], dims[MAX_VIEW_RANK], strides[MAX_VIEW_RANK];
+    int64_t old[MAX_VIEW_RANK], dims[MAX_VIEW_RANK] = {0}, strides[MAX_VIEW_RANK] = {0};
     row_major_strides(x, old);
     for (int axis = 0; axis < x.rank; axis++) {
         dims[axis] = x.dims[permutation[axis]];

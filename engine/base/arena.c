@@ -19,7 +19,7 @@ enum { GAP = 16 };
 enum { GAP = 0 };
 #endif
 
-enum { ALIGNMENT = 16, FIRST_BLOCK = 8 << 10, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
+enum { FIRST_BLOCK = 8 << 10, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
 
 struct ArenaBlock {
     ArenaBlock *older;
@@ -76,7 +76,7 @@ static void *allocate_large(Arena *arena, size_t bytes) {
 void *arena_try(Arena *arena, size_t bytes) {
     if (bytes >= LARGE)
         return allocate_large(arena, bytes);
-    size_t padded = (bytes + GAP + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    size_t padded = (bytes + GAP + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
     if ((!arena->next || padded > (size_t)(arena->end - arena->next)) && !add_block(arena, padded))
         return NULL;
     void *memory = arena->next;
@@ -85,7 +85,7 @@ void *arena_try(Arena *arena, size_t bytes) {
     return memory;
 }
 
-static void *allocate(Arena *arena, size_t count, size_t size) {
+void *arena_take_more(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_try(arena, bytes);
     if (!memory)
@@ -93,17 +93,8 @@ static void *allocate(Arena *arena, size_t count, size_t size) {
     return memory;
 }
 
-void *arena_alloc(Arena *arena, size_t count, size_t size) {
-    return memset(allocate(arena, count, size), 0, count * size);
-}
-
-void *arena_copy(Arena *arena, const void *data, size_t count, size_t size) {
-    void *copy = allocate(arena, count, size);
-    return count ? memcpy(copy, data, count * size) : copy;
-}
-
 char *arena_string(Arena *arena, const char *text, size_t length) {
-    char *copy = allocate(arena, length + 1, 1);
+    char *copy = arena_take(arena, length + 1, 1);
     if (length)
         memcpy(copy, text, length);
     copy[length] = '\0';
@@ -118,7 +109,7 @@ char *arena_format(Arena *arena, const char *format, ...) {
     va_end(arguments);
     if (length < sizeof small)
         return arena_string(arena, small, length);
-    char *text = allocate(arena, length + 1, 1);
+    char *text = arena_take(arena, length + 1, 1);
     va_start(arguments, format);
     vsnprintf(text, length + 1, format, arguments);
     va_end(arguments);
@@ -130,12 +121,8 @@ void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size) {
     if (old > INT_MAX / 2)
         arena_exhausted();
     *capacity = old ? 2 * old : 8;
-    void *grown = allocate(arena, (size_t)*capacity, size);
+    void *grown = arena_take(arena, (size_t)*capacity, size);
     return old ? memcpy(grown, items, (size_t)old * size) : grown;
-}
-
-ArenaMark arena_mark(const Arena *arena) {
-    return (ArenaMark){arena->blocks, arena->large, arena->next, arena->end};
 }
 
 static void free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <string.h>
 
 typedef struct ArenaBlock ArenaBlock;
 
@@ -18,18 +19,48 @@ typedef struct ArenaMark {
     char *next, *end;
 } ArenaMark;
 
-// Zeroed memory for bookkeeping, aligned for any scalar. Never NULL: the process aborts if the
-// system has no memory left. Sizes that a file or a rule chooses go through arena_try.
-void *arena_alloc(Arena *arena, size_t count, size_t size);
+enum { ARENA_ALIGNMENT = 16 };
+
 // Memory that is not zeroed, or NULL if there is not that much.
 void *arena_try(Arena *arena, size_t bytes);
 _Noreturn void arena_exhausted(void);
-void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
+// What arena_take does when the newest block is full.
+void *arena_take_more(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+
+// Memory for bookkeeping, aligned for any scalar and not zeroed. Never NULL: the process aborts if
+// the system has no memory left. Sizes that a file or a rule chooses go through arena_try.
+static inline void *arena_take(Arena *arena, size_t count, size_t size) {
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__clang_analyzer__)
+    size_t bytes;
+    if (!__builtin_mul_overflow(count, size, &bytes) &&
+        bytes < (size_t)(arena->end - arena->next)) {
+        void *memory = arena->next;
+        arena->next += (bytes + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
+        return memory;
+    }
+#endif
+    return arena_take_more(arena, count, size);
+}
+
+// The same, zeroed.
+static inline void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    void *memory = arena_take(arena, count, size);
+    return count ? memset(memory, 0, count * size) : memory;
+}
+
+static inline void *arena_copy(Arena *arena, const void *data, size_t count, size_t size) {
+    void *copy = arena_take(arena, count, size);
+    return count ? memcpy(copy, data, count * size) : copy;
+}
+
 char *arena_string(Arena *arena, const char *text, size_t length);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-// arena_rewind releases whatever was allocated since the mark.
-ArenaMark arena_mark(const Arena *arena);
+static inline ArenaMark arena_mark(const Arena *arena) {
+    return (ArenaMark){arena->blocks, arena->large, arena->next, arena->end};
+}
+
+// Releases whatever was allocated since the mark.
 void arena_rewind(Arena *arena, ArenaMark mark);
 void arena_free(Arena *arena);
 

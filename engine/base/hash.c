@@ -41,18 +41,9 @@ void table_reserve(Table *table, size_t count) {
             place(table, old.slots[i]);
 }
 
-void *table_find(const Table *table, uint64_t hash, TableMatch *matches, const void *key) {
-    if (table->count == 0)
-        return NULL;
-    size_t mask = table->capacity - 1;
-    for (size_t index = hash & mask; table->slots[index].item; index = (index + 1) & mask)
-        if (table->slots[index].hash == hash && matches(table->slots[index].item, key))
-            return table->slots[index].item;
-    return NULL;
-}
-
 void table_add(Table *table, uint64_t hash, void *item) {
-    table_reserve(table, ++table->count);
+    if (2 * ++table->count > table->capacity)
+        table_reserve(table, table->count);
     place(table, (TableSlot){hash, item});
 }
 

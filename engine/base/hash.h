@@ -30,7 +30,19 @@ typedef bool TableMatch(const void *item, const void *key);
 
 // Makes room for `count` items at once.
 void table_reserve(Table *table, size_t count);
-void *table_find(const Table *table, uint64_t hash, TableMatch *matches, const void *key);
+
+// Inline, so that `matches` is too.
+static inline void *table_find(const Table *table, uint64_t hash, TableMatch *matches,
+                               const void *key) {
+    if (table->count == 0)
+        return NULL;
+    size_t mask = table->capacity - 1;
+    for (size_t index = hash & mask; table->slots[index].item; index = (index + 1) & mask)
+        if (table->slots[index].hash == hash && matches(table->slots[index].item, key))
+            return table->slots[index].item;
+    return NULL;
+}
+
 // Starts fetching the memory that a search will need. A large table misses the cache every time.
 static inline void table_prefetch(const Table *table, uint64_t hash) {
     if (table->capacity > 0)

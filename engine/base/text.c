@@ -8,33 +8,26 @@
 
 #include "base/checked.h"
 
-static char *make_room(Text *text, size_t extra) {
+void text_grow(Text *text, size_t extra) {
     size_t needed = text->length + extra + 1;
-    if (needed > text->capacity) {
-        size_t capacity = 2 * text->capacity > needed ? 2 * text->capacity : needed + 48;
-        char *data = arena_alloc(text->arena, capacity, 1);
-        if (text->length)
-            memcpy(data, text->data, text->length);
-        text->data = data;
-        text->capacity = capacity;
-    }
-    return text->data + text->length;
+    size_t capacity = 2 * text->capacity > needed ? 2 * text->capacity : needed + 48;
+    char *data = arena_take(text->arena, capacity, 1);
+    if (text->length)
+        memcpy(data, text->data, text->length);
+    text->data = data;
+    text->capacity = capacity;
 }
 
-void text_add_bytes(Text *text, const void *bytes, size_t length) {
-    char *end = make_room(text, length);
-    if (length)
-        memcpy(end, bytes, length);
-    end[length] = '\0';
-    text->length += length;
-}
-
-void text_add(Text *text, const char *string) {
-    text_add_bytes(text, string, strlen(string));
+void text_add_count(Text *text, uint64_t count) {
+    char digits[20], *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + count % 10);
+    while (count /= 10);
+    text_add_bytes(text, first, (size_t)(digits + sizeof digits - first));
 }
 
 void text_format(Text *text, const char *format, ...) {
-    char *end = make_room(text, 0);
+    char *end = text_room(text, 0);
     size_t room = text->capacity - text->length;
     va_list arguments;
     va_start(arguments, format);
@@ -42,7 +35,7 @@ void text_format(Text *text, const char *format, ...) {
     va_end(arguments);
     if (length >= room) {
         va_start(arguments, format);
-        vsnprintf(make_room(text, length), length + 1, format, arguments);
+        vsnprintf(text_room(text, length), length + 1, format, arguments);
         va_end(arguments);
     }
     text->length += length;
@@ -91,9 +84,22 @@ static const char *add_character(Text *text, const char *string) {
     return string + length;
 }
 
+// How many ASCII characters at the start of a string need no escape in JSON.
+static size_t plain_length(const char *string) {
+    const unsigned char *next = (const unsigned char *)string;
+    while (*next >= ' ' && *next < 0x80 && *next != '"' && *next != '\\')
+        next++;
+    return (size_t)(next - (const unsigned char *)string);
+}
+
 void text_add_json(Text *text, const char *string) {
     text_add(text, "\"");
     while (*string) {
+        size_t plain = plain_length(string);
+        text_add_bytes(text, string, plain);
+        string += plain;
+        if (!*string)
+            break;
         if (*string == '"' || *string == '\\')
             text_format(text, "\\%c", *string++);
         else if ((unsigned char)*string < ' ')

@@ -14,8 +14,29 @@ typedef struct Text {
     size_t length, capacity;
 } Text;
 
-void text_add(Text *text, const char *string);
-void text_add_bytes(Text *text, const void *bytes, size_t length);
+void text_grow(Text *text, size_t extra);
+
+// The end of the text, with room after it for `extra` bytes and a NUL.
+static inline char *text_room(Text *text, size_t extra) {
+    if (text->length + extra >= text->capacity)
+        text_grow(text, extra);
+    return text->data + text->length;
+}
+
+static inline void text_add_bytes(Text *text, const void *bytes, size_t length) {
+    char *end = text_room(text, length);
+    if (length)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    text->length += length;
+}
+
+static inline void text_add(Text *text, const char *string) {
+    text_add_bytes(text, string, strlen(string));
+}
+
+// In decimal, and much faster than text_format.
+void text_add_count(Text *text, uint64_t count);
 void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // The shortest digits that read back as the same double, or as the same float if `single`.
 void text_add_float(Text *text, double value, bool single);

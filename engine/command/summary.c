@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "ir/order.h"
 #include "onnx/onnx.h"
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";
@@ -23,17 +22,21 @@ static void count_op(Census *census, const char *op, int count, bool after) {
     *(after ? &entry->after : &entry->before) += count;
 }
 
+static int count_ops(Census *census, const Graph *graph, bool after) {
+    int count = 0;
+    for (const Node *node = graph->first; node; node = node->next, count++) {
+        count_op(census, onnx_op_name(node), 1, after);
+        for (int i = 0; i < node->subgraph_count; i++)
+            count += count_ops(census, node->subgraphs[i], after);
+    }
+    return count;
+}
+
 void census_take(Census *census, const Model *model, bool after) {
-    Arena scratch = {0};
-    NodeVec nodes = {0};
-    graph_collect_nodes(model->graph, &scratch, &nodes);
-    for (int i = 0; i < nodes.count; i++)
-        count_op(census, onnx_op_name(nodes.items[i]), 1, after);
-    int total = onnx_count_nodes(model);
-    if (total > nodes.count)
-        count_op(census, "Identity", total - nodes.count, after);
+    int nodes = count_ops(census, model->graph, after), total = onnx_count_nodes(model);
+    if (total > nodes)
+        count_op(census, "Identity", total - nodes, after);
     *(after ? &census->after : &census->before) = total;
-    arena_free(&scratch);
 }
 
 static int compare_op_counts(const void *left, const void *right) {

@@ -75,13 +75,14 @@ typedef enum OpFlag {
     OP_COMMUTATIVE = 1 << 0, // With two operands, their order does not matter.
     OP_ELEMENTWISE = 1 << 1, // Each result element comes from the broadcast operands' at its place.
     OP_VIEW = 1 << 2, // Each result element is an operand's or a fixed one, by position alone.
-    OP_LIST_RESULT = 1 << 3, // In a rule, a call stands for all the outputs.
-    OP_RANDOM = 1 << 4,      // Never folded or merged.
-    OP_READS_SHAPE = 1 << 5, // Reads its operand's shape and none of its elements.
-    OP_INTERNAL = 1 << 6,    // Has no spelling in a file.
-    OP_HIDDEN = 1 << 7,      // Rules cannot name it.
-    OP_SHIPPED = 1 << 8,     // Defined by the built-in library.
-    OP_GRADIENT = 1 << 9,    // Its definition's result is a grad(...).
+    OP_LIST_RESULT = 1 << 3,    // In a rule, a call stands for all the outputs.
+    OP_RANDOM = 1 << 4,         // Never folded or merged.
+    OP_READS_SHAPE = 1 << 5,    // Reads its operand's shape and none of its elements.
+    OP_INTERNAL = 1 << 6,       // Has no spelling in a file.
+    OP_HIDDEN = 1 << 7,         // Rules cannot name it.
+    OP_SHIPPED = 1 << 8,        // Defined by the built-in library.
+    OP_GRADIENT = 1 << 9,       // Its definition's result is a grad(...).
+    OP_ANY_ALIGNMENT = 1 << 10, // Its kernel can read operands where they lie in a file.
 } OpFlag;
 
 typedef struct ValueList {

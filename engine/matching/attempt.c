@@ -7,9 +7,10 @@
 
 #include "onnx/onnx.h"
 
-// How many readers of a shared tensor are tried as another root of `[P, Q]`. Without a limit, a
-// wide fan-out would be quadratic.
-enum { MOST_SIBLINGS = 128 };
+// The readers of a shared tensor that one attempt tries as other roots of `[P, Q]`. Up to
+// MOST_SIBLINGS of them are tried in every combination, if that takes no more than the attempt's
+// share of SHARED_TRIES. So a wide fan-out takes linear time.
+enum { MOST_SIBLINGS = 128, SHARED_TRIES = 1 << 16, FEWEST_TRIES = 8 };
 
 typedef enum GoalKind { GOAL_OPERANDS, GOAL_PARAM_INPUTS, GOAL_ROOTS } GoalKind;
 
@@ -27,9 +28,7 @@ static bool solve(Attempt *attempt, const Goal *goal);
 static bool match_value(Attempt *attempt, const Pattern *pattern, Value *value, const Node *reader,
                         const Goal *then);
 
-bool attempt_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...) {
-    if (!attempt->visitor->missed)
-        return false;
+bool attempt_report_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...) {
     char reason[sizeof(Error)];
     va_list arguments;
     va_start(arguments, format);
@@ -68,9 +67,8 @@ static bool bind_names(Attempt *attempt, const Pattern *pattern, Datum datum, co
     int slot = pattern->slot;
     if (attempt_bind(attempt, slot, datum) && attempt_bind(attempt, slot = pattern->alias, datum))
         return true;
-    return attempt_miss(attempt, node, pattern->span,
-                        "%s is not the same here as elsewhere in the pattern",
-                        attempt->entry.rule_case->slot_names[slot]);
+    return MISS(attempt, node, pattern->span, "%s is not the same here as elsewhere in the pattern",
+                attempt->entry.rule_case->slot_names[slot]);
 }
 
 typedef struct Checkpoint {
@@ -103,18 +101,18 @@ static bool match_literal(Attempt *attempt, const Pattern *pattern, const Value 
                           const Node *reader) {
     const Tensor *tensor = value->constant;
     if (!tensor || !tensor->data || tensor->count == 0)
-        return attempt_miss(attempt, reader, pattern->span, "the operand is %s",
-                            tensor ? "empty" : "not a constant");
+        return MISS(attempt, reader, pattern->span, "the operand is %s",
+                    tensor ? "empty" : "not a constant");
     Interpreter in = {.builder = attempt->builder, .slots = attempt->slots};
     Datum number;
     if (interpret(&in, pattern->literal, &number) != OUTCOME_VALUE || !datum_is_number(number))
-        return attempt_miss(attempt, reader, pattern->span, "the literal is not a number");
+        return MISS(attempt, reader, pattern->span, "the literal is not a number");
     long double wanted = datum_as_real(number);
     double rounded = dtype_round(tensor->dtype, (double)wanted);
     for (int64_t i = 0; i < tensor->count; i++)
         if (!element_equals(tensor, i, wanted, rounded))
-            return attempt_miss(attempt, reader, pattern->span, "the constant holds %.9g, not %.9g",
-                                tensor_float(tensor, i), rounded);
+            return MISS(attempt, reader, pattern->span, "the constant holds %.9g, not %.9g",
+                        tensor_float(tensor, i), rounded);
     return true;
 }
 
@@ -137,16 +135,16 @@ static bool match_in_order(Attempt *attempt, const Pattern *call, const Node *no
 
 static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const Goal *then) {
     if (node->op != call->op)
-        return attempt_miss(attempt, node, call->span, "it is %s, not %s", onnx_op_name(node),
-                            call->op->name);
+        return MISS(attempt, node, call->span, "it is %s, not %s", onnx_op_name(node),
+                    call->op->name);
     attempt->progress++;
     if (!has_run(call) && node->operand_count != call->operand_count)
-        return attempt_miss(attempt, node, call->span, "it has %d operands, not %d",
-                            node->operand_count, call->operand_count);
+        return MISS(attempt, node, call->span, "it has %d operands, not %d", node->operand_count,
+                    call->operand_count);
     if (node->operand_count > 0 &&
         dtype_in(node->inputs[0]->type.dtype, node->op->operands->inner_dtypes))
-        return attempt_miss(attempt, node, call->span, "ONNX has no %s of type %s", node->op->name,
-                            dtype_name(node->inputs[0]->type.dtype));
+        return MISS(attempt, node, call->span, "ONNX has no %s of type %s", node->op->name,
+                    dtype_name(node->inputs[0]->type.dtype));
     if (!params_match(attempt, call, node))
         return false;
     PUSH(attempt->builder->arena, attempt->pairings, (Pairing){call, node});
@@ -170,13 +168,12 @@ static bool match_value(Attempt *attempt, const Pattern *pattern, Value *value, 
     if (pattern->kind == PATTERN_LITERAL && !match_literal(attempt, pattern, value, reader))
         return false;
     if (pattern->kind == PATTERN_CALL && !value->producer)
-        return attempt_miss(attempt, reader, pattern->span,
-                            "the operand is %s, not the result of %s",
-                            value->constant ? "a constant" : "an input", pattern->op->name);
+        return MISS(attempt, reader, pattern->span, "the operand is %s, not the result of %s",
+                    value->constant ? "a constant" : "an input", pattern->op->name);
     if (pattern->kind == PATTERN_CALL && value->producer->op == pattern->op &&
         value->output_index != pattern->output)
-        return attempt_miss(attempt, reader, pattern->span, "the operand is output %d, not %d",
-                            value->output_index, pattern->output);
+        return MISS(attempt, reader, pattern->span, "the operand is output %d, not %d",
+                    value->output_index, pattern->output);
     if (!bind_names(attempt, pattern, datum_tensor(value), reader))
         return false;
     if (pattern->kind == PATTERN_CALL)
@@ -209,9 +206,8 @@ static bool match_output_run(Attempt *attempt, const Goal *goal, Goal rest) {
     for (int i = 0; whole && i < producer->output_count; i++)
         whole = operands[i] == producer->outputs[i];
     if (!whole)
-        return attempt_miss(attempt, goal->node, call->span,
-                            "the operands are not all the outputs of one %s, in order",
-                            call->op->name);
+        return MISS(attempt, goal->node, call->span,
+                    "the operands are not all the outputs of one %s, in order", call->op->name);
     rest.next_operand = goal->next_operand + producer->output_count;
     return match_outputs(attempt, call, producer, &rest);
 }
@@ -220,9 +216,9 @@ static bool solve_operands(Attempt *attempt, const Goal *goal) {
     const Pattern *call = goal->call;
     bool operands_left = goal->next_operand < goal->node->operand_count;
     if (goal->next_pattern == call->operand_count)
-        return operands_left ? attempt_miss(attempt, goal->node, call->span,
-                                            "it has more operands than the pattern")
-                             : solve(attempt, goal->then);
+        return operands_left
+                   ? MISS(attempt, goal->node, call->span, "it has more operands than the pattern")
+                   : solve(attempt, goal->then);
     const Pattern *pattern = &call->operands[goal->next_pattern];
     Goal rest = *goal;
     rest.next_pattern++;
@@ -230,7 +226,7 @@ static bool solve_operands(Attempt *attempt, const Goal *goal) {
     if (pattern->kind == PATTERN_RUN)
         return match_run(attempt, goal, rest);
     if (!operands_left)
-        return attempt_miss(attempt, goal->node, pattern->span, "it has no operand left for this");
+        return MISS(attempt, goal->node, pattern->span, "it has no operand left for this");
     if (pattern->kind == PATTERN_OUTPUTS)
         return match_output_run(attempt, goal, rest);
     return match_value(attempt, pattern, goal->operands[goal->next_operand], goal->node, &rest);
@@ -244,8 +240,7 @@ static bool solve_param_inputs(Attempt *attempt, const Goal *goal) {
         const Pattern *pattern = goal->call->params[i].tensor;
         Value *value = params_tensor(attempt->builder, goal->node, i);
         if (!value)
-            return attempt_miss(attempt, goal->node, pattern->span, "it has no %s",
-                                op->params[i].name);
+            return MISS(attempt, goal->node, pattern->span, "it has no %s", op->params[i].name);
         Goal rest = *goal;
         rest.next_pattern = i + 1;
         return match_value(attempt, pattern, value, goal->node, &rest);
@@ -261,7 +256,7 @@ static bool match_root(Attempt *attempt, int index, Node *node) {
             (attempt->roots[i] == node || attempt->roots[i]->graph != node->graph))
             return false;
     if (root->kind == PATTERN_CALL && root->output >= node->output_count)
-        return attempt_miss(attempt, node, root->span, "it has no output %d", root->output);
+        return MISS(attempt, node, root->span, "it has no output %d", root->output);
     Checkpoint start = checkpoint(attempt);
     Goal then = {.kind = GOAL_ROOTS};
     attempt->roots[index] = node;
@@ -280,17 +275,34 @@ typedef struct Ladder {
     const struct Ladder *above;
 } Ladder;
 
+// Where a search among a tensor's readers starts: if it cannot try them all, at one that is
+// matched.
+static const Use *first_to_try(const Attempt *attempt, const Value *value) {
+    for (int n = 0; value->use_count > MOST_SIBLINGS && n < attempt->pairings.count; n++) {
+        const Node *node = attempt->pairings.items[n].node;
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i] == value && node->graph)
+                return &node->uses[i];
+    }
+    return value->uses;
+}
+
 // Tries as the root each node that is reached from `value` through readers with the ladder's ops.
 static bool climb(Attempt *attempt, int root, const Value *value, const Ladder *ladder) {
-    int tried = 0;
-    for (const Use *use = value->uses; use && tried < MOST_SIBLINGS; use = use->next, tried++) {
+    const Use *use = first_to_try(attempt, value);
+    int readers = value->use_count;
+    attempt->widest = readers > attempt->widest ? readers : attempt->widest;
+    for (int i = 0; use && i < readers && i < MOST_SIBLINGS;
+         i++, use = use->next ? use->next : value->uses) {
         Node *reader = use->node;
         if (reader->op != ladder->call->op)
             continue;
+        if (++attempt->siblings_tried > FEWEST_TRIES + SHARED_TRIES / attempt->widest)
+            return false;
         if (!ladder->above && match_root(attempt, root, reader))
             return true;
-        for (int i = 0; ladder->above && i < reader->output_count; i++)
-            if (climb(attempt, root, reader->outputs[i], ladder->above))
+        for (int o = 0; ladder->above && o < reader->output_count; o++)
+            if (climb(attempt, root, reader->outputs[o], ladder->above))
                 return true;
     }
     return false;
@@ -336,8 +348,8 @@ static bool solve_roots(Attempt *attempt) {
     if (!missing)
         return attempt_conclude(attempt);
     return (anchor.value && climb(attempt, anchor.root, anchor.value, anchor.ladder)) ||
-           attempt_miss(attempt, attempt->roots[attempt->entry.root], missing->span,
-                        "no other node matches this part of the pattern");
+           MISS(attempt, attempt->roots[attempt->entry.root], missing->span,
+                "no other node matches this part of the pattern");
 }
 
 static bool solve(Attempt *attempt, const Goal *goal) {

@@ -18,12 +18,16 @@ typedef struct Attempt {
     VEC(Pairing) pairings;
     Node **roots; // By position in the pattern; NULL until found.
     int progress;
-    bool visited; // The visitor has been called.
+    int siblings_tried, widest; // The latter is the most readers of a tensor that was searched.
+    bool visited;               // The visitor has been called.
 } Attempt;
 
-// attempt.c. Each returns false, so that a test can end with `return miss(...)`.
-bool attempt_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...)
+// attempt.c
+bool attempt_report_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+// False, so that a test can end with `return MISS(...)`. The reason is only worked out if asked
+// for.
+#define MISS(attempt, ...) ((attempt)->visitor->missed && attempt_report_miss(attempt, __VA_ARGS__))
 // Binds a slot, or compares with what it holds. NO_SLOT takes anything.
 bool attempt_bind(Attempt *attempt, int slot, Datum datum);
 

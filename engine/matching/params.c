@@ -13,8 +13,8 @@ static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int
         return false;
     Text actual = {.arena = attempt->builder->arena};
     text_add_attr(&actual, node->params[index]);
-    return attempt_miss(attempt, node, call->span, "its %s is %s, not %s",
-                        node->op->params[index].name, text_string(&actual), wanted);
+    return MISS(attempt, node, call->span, "its %s is %s, not %s", node->op->params[index].name,
+                text_string(&actual), wanted);
 }
 
 // Whether the node's value is what a number in the pattern means for that parameter.
@@ -60,8 +60,8 @@ static bool match_named(Attempt *attempt, const Pattern *call, const Node *node,
     const ParamPattern *pattern = &call->params[index];
     const ParamSpec *spec = &node->op->params[index];
     if (!is_known(node, index))
-        return attempt_miss(attempt, node, call->span, "its %s is not known before the model runs",
-                            spec->name);
+        return MISS(attempt, node, call->span, "its %s is not known before the model runs",
+                    spec->name);
     Datum actual = datum_of_attr(attempt->builder, node->params[index]), wanted;
     if (pattern->kind == PARAM_PATTERN_BIND) {
         if (attempt_bind(attempt, pattern->slot, actual))
@@ -70,8 +70,8 @@ static bool match_named(Attempt *attempt, const Pattern *call, const Node *node,
     } else {
         Interpreter in = {.builder = attempt->builder, .slots = attempt->slots};
         if (interpret(&in, pattern->value, &wanted) != OUTCOME_VALUE)
-            return attempt_miss(attempt, node, pattern->value->span, "%s",
-                                attempt->builder->error->message);
+            return MISS(attempt, node, pattern->value->span, "%s",
+                        attempt->builder->error->message);
         if (value_fits(attempt, node, spec, actual, wanted))
             return true;
     }
@@ -104,8 +104,8 @@ static bool bind_rest(Attempt *attempt, const Pattern *call, const Node *node) {
             rest[i] = node->params[i];
     return attempt_bind(attempt, call->rest_slot,
                         (Datum){.kind = DATUM_PARAMS, .params = {node->op, rest}}) ||
-           attempt_miss(attempt, node, call->span,
-                        "its parameters are not the same as elsewhere in the pattern");
+           MISS(attempt, node, call->span,
+                "its parameters are not the same as elsewhere in the pattern");
 }
 
 bool params_match(Attempt *attempt, const Pattern *call, const Node *node) {

@@ -36,7 +36,7 @@ bool wire_take(Bytes *bytes, WireType type, uint64_t *value) {
     return take(bytes, type, value);
 }
 
-bool wire_next(Field *field) {
+bool wire_next_long(Field *field) {
     Bytes rest = field->rest;
     uint64_t tag = 0;
     if (!take_varint(&rest, &tag) || tag > UINT32_MAX || tag < 8)
@@ -56,10 +56,15 @@ bool wire_next(Field *field) {
 }
 
 bool wire_next_numbered(Field *field, uint32_t number) {
-    while (wire_next(field))
-        if (field->number == number)
-            return true;
-    return false;
+    do {
+        Bytes rest = field->rest;
+        for (size_t size; (size = wire_short_size(rest)) && rest.data[0] >> 3 != number;)
+            skip(&rest, size);
+        field->rest = rest;
+        if (!wire_next(field))
+            return false;
+    } while (field->number != number);
+    return true;
 }
 
 Bytes wire_bytes(Bytes message, uint32_t number) {
@@ -156,10 +161,9 @@ void wire_put_bare(Writer *writer, WireType type, uint64_t value) {
 }
 
 void wire_put_number(Writer *writer, uint32_t number, WireType type, uint64_t value) {
-    uint8_t bytes[2 * MAX_VARINT_BYTES];
-    size_t size = encode(bytes, WIRE_VARINT, (uint64_t)number << 3 | type);
-    size += encode(bytes + size, type, value);
-    text_add_bytes(&writer->buffer, bytes, size);
+    uint8_t *end = (uint8_t *)text_room(&writer->buffer, (size_t)2 * MAX_VARINT_BYTES);
+    size_t size = encode(end, WIRE_VARINT, (uint64_t)number << 3 | type);
+    writer->buffer.length += size + encode(end + size, type, value);
 }
 
 void wire_put_raw(Writer *writer, Bytes bytes) {

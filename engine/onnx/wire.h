@@ -57,8 +57,28 @@ typedef struct Field {
 
 // Takes a number, or the length that starts a WIRE_BYTES, off the front.
 bool wire_take(Bytes *bytes, WireType type, uint64_t *value);
+// What wire_next does for all but the shortest fields.
+bool wire_next_long(Field *field);
+
+// The size of a field whose tag and number, or tag and length, take a byte each; otherwise 0.
+static inline size_t wire_short_size(Bytes rest) {
+    if (rest.length < 2 || rest.data[0] < 8 || ((rest.data[0] & 0x85) | (rest.data[1] & 0x80)))
+        return 0;
+    size_t size = 2 + (rest.data[0] & WIRE_BYTES ? (size_t)rest.data[1] : 0);
+    return size <= rest.length ? size : 0;
+}
+
 // Steps to the next field. At a malformed one it returns false and leaves `rest` there.
-bool wire_next(Field *field);
+static inline bool wire_next(Field *field) {
+    const uint8_t *at = field->rest.data;
+    size_t left = field->rest.length, size = wire_short_size(field->rest);
+    if (size == 0)
+        return left > 0 && wire_next_long(field);
+    *field = (Field){at[0] >> 3, (WireType)(at[0] & 7),   at[1], {at + 2, size - 2},
+                     {at, size}, {at + size, left - size}};
+    return true;
+}
+
 bool wire_next_numbered(Field *field, uint32_t number);
 
 #define FOR_FIELDS(field, message) for (Field field = {.rest = (message)}; wire_next(&field);)

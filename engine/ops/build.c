@@ -122,8 +122,33 @@ static bool follows_from_types(const Node *node, ValueList results) {
     return true;
 }
 
+// Infers from the operands' types alone, in case that is enough, as it is for a short bias.
+static const Node *cache_without_contents(Builder *builder, const Node *node) {
+    Node bare = *node;
+    bare.inputs = NEW_ARRAY(builder->arena, Value *, node->input_count);
+    bool hides = false;
+    for (int i = 0; i < node->input_count; i++) {
+        Value *input = bare.inputs[i] = node->inputs[i];
+        if (!may_describe_shape(input) && i < node->operand_count)
+            continue;
+        if (!dtype_is_float(input->type.dtype) || i >= node->operand_count)
+            return NULL;
+        bare.inputs[i] = build_placeholder(builder, input->type);
+        hides = true;
+    }
+    ValueList results;
+    int reads = builder->content_reads;
+    if (!hides || expand_node(builder, &bare, &results) != STATUS_OK ||
+        builder->content_reads != reads || !follows_from_types(&bare, results))
+        return NULL;
+    type_cache_add(builder->types, node, results);
+    return type_cache_find(builder->types, node);
+}
+
 static Status defined_results(Builder *builder, const Node *node, ValueList *results) {
     const Node *known = builder->types ? type_cache_find(builder->types, node) : NULL;
+    if (!known && builder->types && builder->depth == 0)
+        known = cache_without_contents(builder, node);
     if (known) {
         *results = (ValueList){known->outputs, known->output_count};
         return STATUS_OK;

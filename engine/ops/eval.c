@@ -206,8 +206,9 @@ static Status run_kernel(Frame *frame, Builder *builder, const Node *node, const
         TRY(rebuild(builder, node, constants_of(builder, inputs, count), &node));
     const Tensor **operands = NEW_ARRAY(builder->arena, const Tensor *, count + node->output_count);
     for (int i = 0; i < node->operand_count; i++) {
-        bool is_read = !(node->op->flags & OP_READS_SHAPE) && !inputs[i].tensor->sequence;
-        operands[i] = is_read ? tensor_aligned(builder->arena, inputs[i].tensor) : inputs[i].tensor;
+        bool aligns =
+            !(node->op->flags & (OP_READS_SHAPE | OP_ANY_ALIGNMENT)) && !inputs[i].tensor->sequence;
+        operands[i] = aligns ? tensor_aligned(builder->arena, inputs[i].tensor) : inputs[i].tensor;
         if (!operands[i])
             return out_of_memory(builder);
     }

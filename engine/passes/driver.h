@@ -35,8 +35,13 @@ typedef struct Driver {
     int names_made;
 } Driver;
 
+static inline NodeState *driver_state(Driver *driver, const Node *node) {
+    while (driver->states.count <= node->id)
+        PUSH(&driver->arena, driver->states, (NodeState){0});
+    return &driver->states.items[node->id];
+}
+
 // worklist.c
-NodeState *driver_state(Driver *driver, const Node *node);
 void driver_enqueue(Driver *driver, Node *node, int reach);
 void driver_enqueue_new(Driver *driver, Node *node);
 void driver_enqueue_users(Driver *driver, const Value *value, int reach, bool stale);

@@ -80,16 +80,21 @@ static bool is_out(const Match *match, const Value *value) {
     return false;
 }
 
-// Marks the inputs that lie below a root within the match, with how many roots they lie below.
+// How many of the roots a value lies below within the match, and the last of them.
+typedef struct Below {
+    int roots, last;
+} Below;
+
+// Roots are numbered from 1.
 static void count_below(const Table *matched, const Node *node, int root, Table *counts) {
     for (int i = 0; i < node->input_count; i++) {
         void **slot = pointer_slot(counts, node->inputs[i]);
         if (!*slot)
-            *slot = NEW(counts->arena, int);
-        int *count = *slot;
-        if (*count != root)
+            *slot = NEW(counts->arena, Below);
+        Below *below = *slot;
+        if (below->last == root)
             continue;
-        ++*count;
+        *below = (Below){below->roots + 1, root};
         if (node->inputs[i]->producer && pointer_set_has(matched, node->inputs[i]->producer))
             count_below(matched, node->inputs[i]->producer, root, counts);
     }
@@ -105,7 +110,7 @@ static bool closes_cycle(Builder *builder, const Match *match, ValueList replace
     int roots = 0;
     for (int i = 0; i < match->outs.count; i++)
         if (i == 0 || match->outs.items[i]->producer != match->outs.items[i - 1]->producer)
-            count_below(&matched, match->outs.items[i]->producer, roots++, &counts);
+            count_below(&matched, match->outs.items[i]->producer, ++roots, &counts);
     ValueVec pending = {0};
     for (int i = 0; i < replacement.count; i++)
         if (replacement.items[i] != match->outs.items[i])
@@ -116,9 +121,10 @@ static bool closes_cycle(Builder *builder, const Match *match, ValueList replace
             continue;
         if (is_out(match, value))
             return true;
-        const int *count = pointer_get(&counts, value);
-        ValueList needs =
-            count && *count == roots ? (ValueList){0} : node_dependencies(value->producer, arena);
+        const Below *below = pointer_get(&counts, value);
+        ValueList needs = below && below->roots == roots
+                              ? (ValueList){0}
+                              : node_dependencies(value->producer, arena);
         for (int i = 0; i < needs.count; i++)
             PUSH(arena, pending, needs.items[i]);
     }

@@ -10,11 +10,15 @@
 // Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
 // Those that fire in the last WATCHED_FIRINGS are taken to be the loop.
 enum { FREE_FIRINGS = 5000, FIRINGS_PER_NODE = 20, WATCHED_FIRINGS = 500 };
+// A rule that changes one operand of a wide node builds the whole node again. So that this is not
+// quadratic, rules may handle each edge of the model WIDE_WORK_PER_EDGE times in wide nodes, and
+// FREE_WIDE_WORK more. After that they leave wide nodes alone.
+enum { WIDE = 64, FREE_WIDE_WORK = 1 << 19, WIDE_WORK_PER_EDGE = 4 };
 enum { PROGRESS_INTERVAL = 1 << 14 };
 
 typedef struct Run {
     Driver driver;
-    int64_t budget, firings;
+    int64_t budget, firings, wide_budget;
     RuleVec looping;
     const char *last_place;
     Table warned;
@@ -51,8 +55,13 @@ static void name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
     stem = stem ? stem : node_label(root);
     for (int n = 0; n < added.count; n++) {
         Node *node = added.items[n];
-        node->name = arena_format(arena, "%s%s%s_%d", stem, stem[0] ? "/" : "", node->op->name,
-                                  ++driver->names_made);
+        Text name = {.arena = &driver->scratch};
+        text_add(&name, stem);
+        text_add(&name, stem[0] ? "/" : "");
+        text_add(&name, node->op->name);
+        text_add(&name, "_");
+        text_add_count(&name, (uint64_t)++driver->names_made);
+        node->name = arena_string(arena, name.data, name.length);
         node->origin = root->origin;
         node->flags |= NODE_REWRITTEN;
         driver_state(driver, node)->stem = stem;
@@ -152,10 +161,21 @@ static Node *next_node(Run *run) {
     return driver_next(&run->driver);
 }
 
+static bool affords(Run *run, const Node *node) {
+    int width = node->input_count + node->output_count;
+    if (width <= WIDE)
+        return true;
+    run->wide_budget -= width;
+    return run->wide_budget >= 0;
+}
+
 static bool on_match(void *context, const Match *match) {
     Run *run = context;
     if (match->rule->kind != RULE_REWRITE)
         return false;
+    for (int i = 0; i < match->node_count; i++)
+        if (!affords(run, match->nodes[i]))
+            return true;
     ValueList replacement;
     Refusal refusal =
         rewrite_prepare(&run->driver.builder, match, run->driver.options->for_file, &replacement);
@@ -189,7 +209,7 @@ static Status visit(Run *run, Node *node) {
             (!(skipped & SKIP_MERGING) && merge_node(driver, node)))
             return STATUS_OK;
     }
-    if (driver->options->matcher)
+    if (driver->options->matcher && affords(run, node))
         matcher_run(driver->options->matcher, &driver->builder, node,
                     &(MatchVisitor){.matched = on_match, .context = run});
     NodeState *state = driver_state(driver, node);
@@ -224,8 +244,12 @@ static void start(Run *run) {
     graph_collect_nodes(driver->model->graph, &driver->arena, &driver->queue);
     int count = driver->queue.count;
     run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
-    for (int n = 0; n < count; n++)
-        driver_state(driver, driver->queue.items[n])->queued = true;
+    run->wide_budget = FREE_WIDE_WORK;
+    for (int n = count - 1; n >= 0; n--) {
+        Node *node = driver->queue.items[n];
+        driver_state(driver, node)->queued = true;
+        run->wide_budget += (int64_t)WIDE_WORK_PER_EDGE * (node->input_count + node->output_count);
+    }
     if (!driver->options->simplify)
         return;
     fold_start(driver);

@@ -6,12 +6,6 @@
 // What a node and its names take in a file, roughly.
 enum { NODE_BYTES = 48 };
 
-NodeState *driver_state(Driver *driver, const Node *node) {
-    while (driver->states.count <= node->id)
-        PUSH(&driver->arena, driver->states, (NodeState){0});
-    return &driver->states.items[node->id];
-}
-
 void driver_enqueue(Driver *driver, Node *node, int reach) {
     NodeState *state = driver_state(driver, node);
     if (state->reach < reach)

@@ -14,10 +14,10 @@ def joined(count: int, op: str = "Concat <axis = 0>") -> str:
     return f"y = {op} ({', '.join(f'r{i}' for i in range(count))})"
 
 
-def summed(count: int) -> list[str]:
-    """Adds r0, r1 and so on, two at a time."""
+def summed(count: int, op: str = "Add") -> list[str]:
+    """Combines r0, r1 and so on, two at a time."""
     names = ["r0", *(f"s{i}" for i in range(1, count - 1)), "y"]
-    return [f"{names[i]} = Add ({names[i - 1]}, r{i})" for i in range(1, count)]
+    return [f"{names[i]} = {op} ({names[i - 1]}, r{i})" for i in range(1, count)]
 
 
 def readers(count: int) -> str:
@@ -67,14 +67,14 @@ def constants(count: int) -> str:
 
 def siblings(count: int) -> str:
     """Products of one input, for the rules that match several at once."""
-    return model([*(f"r{i} = MatMul (x, w{i})" for i in range(count)), *summed(count)],
+    return model([*(f"r{i} = MatMul (x, w{i})" for i in range(count)), *summed(count, "Pow")],
                  inputs="float[1, 2] x", outputs="float[1, 2] y",
                  constants=(f"float[2, 2] w{i} = {{1, 2, 3, {i}}}" for i in range(count)))
 
 
 def unmatched_siblings(count: int) -> str:
     """The same with weights that are inputs, so that every group of siblings fails."""
-    return model([*(f"r{i} = MatMul (x, w{i})" for i in range(count)), *summed(count)],
+    return model([*(f"r{i} = MatMul (x, w{i})" for i in range(count)), *summed(count, "Pow")],
                  inputs=", ".join(["float[1, 2] x", *(f"float[2, 2] w{i}" for i in range(count))]),
                  outputs="float[1, 2] y")
 

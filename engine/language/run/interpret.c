@@ -143,9 +143,12 @@ static Status run_logic(Interpreter *in, const Expr *expr, Datum *result) {
 
 // An operator that evaluates all its operands.
 static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
-    Datum operands[4] = {0};
-    for (int i = 0; i < expr->arg_count && i < COUNT_OF(operands); i++)
-        TRY(run_expr(in, &expr->args[i], &operands[i]));
+    Datum operands[4];
+    for (int i = 0; i < (expr->kind == EXPR_SLICE ? 4 : 2); i++) {
+        operands[i] = (Datum){0};
+        if (i < expr->arg_count)
+            TRY(run_expr(in, &expr->args[i], &operands[i]));
+    }
     if (expr->kind == EXPR_INDEX)
         return run_index(in, operands[0], operands[1], result);
     if (expr->kind == EXPR_SLICE)
@@ -177,8 +180,8 @@ static Datum literal(const Expr *expr) {
     }
 }
 
-Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
-    *result = literal(expr);
+Status run_compound(Interpreter *in, const Expr *expr, Datum *result) {
+    *result = (Datum){0};
     switch (expr->kind) {
     case EXPR_NONE:
     case EXPR_BOOL:
@@ -187,9 +190,7 @@ Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
     case EXPR_STRING:
     case EXPR_DTYPE:
     case EXPR_OP_NAME:
-        return STATUS_OK;
-    case EXPR_VARIABLE:
-        *result = in->slots[expr->slot];
+        *result = literal(expr);
         return STATUS_OK;
     case EXPR_LIST:
         return run_list(in, expr->args, expr->arg_count, result);
@@ -208,8 +209,9 @@ Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
         if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 &&
             expr->args[0].kind == EXPR_CALL)
             return run_call(in, &expr->args[0], true, result);
-        Datum arguments;
-        TRY(run_list(in, expr->args, expr->arg_count, &arguments));
+        Datum only, arguments = datum_list(1, &only);
+        TRY(expr->arg_count == 1 ? run_expr(in, &expr->args[0], &only)
+                                 : run_list(in, expr->args, expr->arg_count, &arguments));
         return run_builtin(in, expr->builtin, arguments, result);
     }
     case EXPR_CALL:

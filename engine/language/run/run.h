@@ -8,7 +8,16 @@
 enum { LONGEST_LIST = 1 << 20 };
 
 // interpret.c
-Status run_expr(Interpreter *in, const Expr *expr, Datum *result);
+// Any expression but a variable.
+Status run_compound(Interpreter *in, const Expr *expr, Datum *result);
+
+static inline Status run_expr(Interpreter *in, const Expr *expr, Datum *result) {
+    if (expr->kind != EXPR_VARIABLE)
+        return run_compound(in, expr, result);
+    *result = in->slots[expr->slot];
+    return STATUS_OK;
+}
+
 // The values of `count` expressions, with each *list spread, as a list.
 Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list);
 Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list);

@@ -1,4 +1,5 @@
 // The elementwise primitives: their types, and how their loops are run over broadcast operands.
+#include "base/checked.h"
 #include "ops/normalize.h"
 #include "ops/numeric/cast.h"
 #include "ops/numeric/families.h"
@@ -72,18 +73,40 @@ static Status infer_change_precision(Builder *builder, Node *node) {
 
 // ---- Evaluation
 
+// Operands that are misaligned, as weights in a file are, go through the stack a piece at a time.
+static void run_staged(ElementwiseLoop *loop, const Walk *walk, char *out, int64_t out_size,
+                       const void *const *rows, const int64_t *sizes) {
+    enum { PIECE = 512 };
+    uint64_t staged[MAX_WALKED][PIECE];
+    const void *pieces[MAX_WALKED] = {staged[0], staged[1], staged[2]};
+    for (int64_t done = 0; done < walk->length; done += PIECE) {
+        int64_t length = min_i64(PIECE, walk->length - done);
+        for (int i = 0; i < walk->count; i++)
+            memcpy(staged[i], (const char *)rows[i] + done * walk->steps[i] * sizes[i],
+                   (size_t)((walk->steps[i] ? length : 1) * sizes[i]));
+        loop(length, out + done * out_size, pieces, walk->steps);
+    }
+}
+
 static void run_loop(ElementwiseLoop *loop, Tensor *result, int count,
                      const Tensor *const *operands) {
     int64_t sizes[MAX_WALKED], result_size = dtype_size(result->dtype);
-    for (int i = 0; i < count; i++)
+    bool aligned = true;
+    for (int i = 0; i < count; i++) {
         sizes[i] = dtype_size(operands[i]->dtype);
+        aligned &= !((uintptr_t)operands[i]->data & (uintptr_t)(sizes[i] - 1));
+    }
     Walk walk;
     walk_start(&walk, result, count, operands);
     do {
         const void *rows[MAX_WALKED];
         for (int i = 0; i < count; i++)
             rows[i] = (const char *)operands[i]->data + walk.offsets[i] * sizes[i];
-        loop(walk.length, (char *)result->data + walk.position * result_size, rows, walk.steps);
+        char *out = (char *)result->data + walk.position * result_size;
+        if (aligned)
+            loop(walk.length, out, rows, walk.steps);
+        else
+            run_staged(loop, &walk, out, result_size, rows, sizes);
     } while (walk_next(&walk));
 }
 
@@ -122,7 +145,8 @@ static Status eval_variadic(Kernel *kernel) {
 
 #define ELEMENTWISE(code, spelling, first_opset, more_flags, inference)                            \
     .id = (code), .name = (spelling), .since = (first_opset),                                      \
-    .flags = OP_ELEMENTWISE | (more_flags), .infer = (inference), .eval = eval_elementwise
+    .flags = OP_ELEMENTWISE | OP_ANY_ALIGNMENT | (more_flags), .infer = (inference),               \
+    .eval = eval_elementwise
 #define UNARY(code, spelling, first_opset, types)                                                  \
     ELEMENTWISE(code, spelling, first_opset, 0, infer_same), OPERANDS({"x", .dtypes = (types)})
 #define PAIR(types) OPERANDS({"a", (types), .tie = 1}, {"b", (types), .tie = 1})

@@ -293,7 +293,7 @@ static const Op reshape_ops[] = {
     {.id = OP_RESHAPE,
      .name = "Reshape",
      .since = 1,
-     .flags = OP_VIEW,
+     .flags = OP_VIEW | OP_ANY_ALIGNMENT,
      OPERANDS({.name = "data", .dtypes = DTYPES_ALL}),
      PARAMS({"shape", PARAM_INTS, ROLE_RESHAPE, .required = true, .is_input = true},
             {"allowzero", PARAM_INT, ROLE_FLAG, .fallback = INT_ATTR(0)}),

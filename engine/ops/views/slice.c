@@ -321,7 +321,7 @@ static const Op slice_ops[] = {
     {.id = OP_SLICE,
      .name = "Slice",
      .since = 1,
-     .flags = OP_VIEW,
+     .flags = OP_VIEW | OP_ANY_ALIGNMENT,
      OPERANDS({.name = "data", .dtypes = DTYPES_ALL}),
      PARAMS({"starts", PARAM_INTS, ROLE_BOUNDS, .required = true, .is_input = true},
             {"ends", PARAM_INTS, ROLE_BOUNDS, .required = true, .is_input = true},

@@ -1,5 +1,6 @@
 #include "passes/inplace/alias.h"
 
+#include "base/checked.h"
 #include "ops/region.h"
 
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
@@ -86,6 +87,13 @@ static bool keeps_every_element(const Node *node) {
     return id == OP_IDENTITY || id == OP_RESHAPE || id == OP_TRANSPOSE || id == OP_REVERSE;
 }
 
+// Tracing one output of a Split builds the Slices of all of them.
+static int cost_of_outputs(const Node *view) {
+    enum { OUTPUTS_PER_VISIT = 16 };
+    return (int)min_i64((int64_t)view->output_count * view->output_count / OUTPUTS_PER_VISIT,
+                        MOST_VISITS);
+}
+
 // Appends the parts of a view's operands that a part of its result is.
 static bool climb(Check *check, Part part, PartVec *pending) {
     Builder *builder = check->aliases->builder;
@@ -99,7 +107,7 @@ static bool climb(Check *check, Part part, PartVec *pending) {
         Part above = {.value = view->inputs[i]};
         if (!is_viewed(view, i))
             continue;
-        if (!charge(check, 1 + i / 16))
+        if (!charge(check, 1 + i / 16 + cost_of_outputs(view)))
             return false;
         if (!spell_out(builder->arena, &part) ||
             !region_backward(builder, view, i, part.value->output_index, part.region,
@@ -178,10 +186,13 @@ static bool order_reader(Check *check, const Node *reader) {
 }
 
 static bool protect_readers(Check *check, Part part, PartVec *pending) {
+    if (part.value->use_count > MOST_VISITS && !charge(check, part.value->use_count))
+        return false;
     for (const Use *use = part.value->uses; use; use = use->next) {
         const Node *reader = use->node;
         int input = (int)(use - reader->uses);
-        bool safe = charge(check, 1 + input / 16);
+        bool safe = charge(check, 1 + input / 16 +
+                                      (is_viewed(reader, input) ? cost_of_outputs(reader) : 0));
         if (reader == check->writer)
             safe =
                 safe && (input == reader->variant->operand ||
