@@ -20,7 +20,10 @@ static Status find_binding(Lowering *lowering, const Value *value, Binding **bin
     }
     *binding = *slot;
     // A type that only passes through files has no size to lay out.
-    return dtype_size((*slot)->dtype) ? STATUS_OK : lowering_check_dtype(lowering, (*slot)->dtype);
+    bool holds_tensors = (*slot)->elements || (*slot)->item_count > 0;
+    return dtype_size((*slot)->dtype) || !holds_tensors
+               ? STATUS_OK
+               : lowering_check_dtype(lowering, (*slot)->dtype);
 }
 
 static Status find_bindings(Lowering *lowering, const Node *node, Binding **bindings) {
