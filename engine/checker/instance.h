@@ -70,6 +70,7 @@ const Matcher *subject_matcher(const Subject *subject);
 //   empty), in every spelling with 0 and -1 if the rule can see the spelling. Starts and ends take
 //   every value from -size - 1 to size + 1, and both int64 limits. Every other integer, such as a
 //   step, a pad, a stride or a count, is at most `max_integer` in magnitude.
+// - A string that is not one of an op's choices is each of those that the rule and its ops name.
 // - Tensor contents and float parameters are not enumerated: see Leaf.fixed and Site.sampled.
 //
 // Variables are distinct tensors, unless the rule compares tensors with == or `in`: then each is
@@ -92,8 +93,9 @@ typedef struct Bounds {
     // by itself: this gives rank 0 to every literal.
     bool scalar_literals;
     // If it is above 0: how many things may be other than plain at once. Plain are an op's usual
-    // dtype, a size of 1, the least stride, step, pad or other free integer, a Slice's start at the
-    // front and its end at the back, and an axis or a shape that is spelt as it is.
+    // dtype; the rank and each size of the operand before, or sizes of 1 for the first; the least
+    // stride, step, pad or other free integer; a Slice's start at the front and its end at the back;
+    // and an axis or a shape that is spelt as it is.
     int max_departures;
     int64_t max_steps; // Gives up after drawing so many leaves, parameters and nodes.
 } Bounds;
@@ -102,7 +104,7 @@ typedef enum Coverage {
     COVERAGE_COMPLETE,
     COVERAGE_STOPPED,   // By the visitor.
     COVERAGE_TOO_LARGE, // `max_steps` ran out.
-    // Something could not be enumerated: a sequence, a tensor or string parameter, or a node that
+    // Something could not be enumerated: a sequence, a tensor parameter, or a node that
     // is invalid with the samples but might not be with other values.
     COVERAGE_PARTIAL,
 } Coverage;

@@ -239,7 +239,6 @@ static Attr draw_string(Generator *generator, const ParamSpec *spec) {
         count++;
     if (count > 0)
         return attr_string(spec->choices[choose(&generator->chooser, count)]);
-    generator->partial = true;
     count = generator->plan->strings.count;
     return count > 0
                ? attr_string(generator->plan->strings.items[choose(&generator->chooser, count)])

@@ -23,6 +23,16 @@ static void append(Shape *shape, int64_t size) {
         shape->dims[shape->rank++] = size;
 }
 
+// Every number in a range, of which `plain`, or else the nearest to it, is no departure. A plain
+// number beyond the range is taken as well.
+static int64_t enumerate_between(Generator *generator, int low, int high, int64_t plain) {
+    plain = max_i64(plain, low);
+    bool is_extra = plain > high && generator->bounds->max_departures > 0;
+    plain = is_extra ? plain : min_i64(plain, high);
+    int index = choose_departure(&generator->chooser, high - low + 1 + is_extra);
+    return index == 0 ? plain : low + index - (low + index <= plain);
+}
+
 int64_t draw_size(Generator *generator) {
     static const int64_t sizes[] = {1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 12, 16, 17, 33};
     static const int weights[SIZE_STYLE_COUNT][COUNT_OF(sizes)] = {
@@ -34,12 +44,8 @@ int64_t draw_size(Generator *generator) {
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    if (generator->bounds) { // 1 comes first, and 0 last.
-        const Bounds *bounds = generator->bounds;
-        int size = (int)max_i64(bounds->min_size, 1) +
-                   choose_departure(chooser, bounds->max_size - bounds->min_size + 1);
-        return size > bounds->max_size ? 0 : size;
-    }
+    if (generator->bounds)
+        return enumerate_between(generator, generator->bounds->min_size, generator->bounds->max_size, 1);
     if (plan->sizes.count > 0 && chance(chooser, generator->mood.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
     return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->mood.sizes])];
@@ -304,7 +310,7 @@ static Strategy draw_strategy(Generator *generator, bool has_siblings) {
 // A shape, some of whose sizes may be UNDRAWN.
 static Shape outline(Generator *generator, ValueList siblings, int position) {
     Shape like;
-    if (generator->bounds || generator->leaves.count + generator->sites.count == 0)
+    if (generator->leaves.count + generator->sites.count == 0)
         return undrawn_shape(draw_rank(generator));
     Strategy strategy = draw_strategy(generator, siblings.count > 0);
     const Op *kin = current_call(generator)->kin;
@@ -358,6 +364,36 @@ static int64_t wished_elements(Generator *generator) {
     return wish_count(generator, FACET_NUMEL, LARGEST_TENSOR);
 }
 
+// An operand is plain if it has the shape of the one before it. A vector after an image is plain
+// if it has an entry for each channel.
+static Shape plain_shape(Generator *generator, ValueList siblings, int rank) {
+    Shape before = shape_of_value(siblings.items[siblings.count - 1]);
+    const PlannedCall *call = current_call(generator);
+    if (rank == 1 && before.rank > 1 && !(call->pattern->op->flags & OP_ELEMENTWISE))
+        return (Shape){1, {before.dims[call->kin && call->kin->id == OP_CONV ? 0 : 1]}};
+    Shape shape = with_rank(&before, rank);
+    for (int axis = 0; axis < rank; axis++)
+        shape.dims[axis] = shape.dims[axis] == UNDRAWN ? 1 : shape.dims[axis];
+    return shape;
+}
+
+static int enumerate_rank(Generator *generator, ValueList siblings, int position) {
+    const PlannedCall *call = current_call(generator);
+    int id = call->pattern->op->id, before = siblings.count > 0 ? siblings.items[siblings.count - 1]->type.rank : 0;
+    if (siblings.count == 0 || before == RANK_UNKNOWN)
+        return draw_rank(generator);
+    bool is_bias = (id == OP_CONV || id == OP_CONV_TRANSPOSE) && position == 2;
+    return (int)enumerate_between(generator, 0, generator->bounds->max_rank, is_bias ? 1 : before);
+}
+
+static void enumerate_sizes(Generator *generator, ValueList siblings, Shape *shape) {
+    Shape plain = siblings.count > 0 ? plain_shape(generator, siblings, shape->rank) : ones(shape->rank);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] == UNDRAWN)
+            shape->dims[axis] = enumerate_between(generator, generator->bounds->min_size, generator->bounds->max_size,
+                                                  plain.dims[axis]);
+}
+
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
     Datum wished;
     if (wish_whole(generator, FACET_SHAPE, &wished) && wished.kind == DATUM_LIST) {
@@ -367,14 +403,18 @@ bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *s
         return fits;
     }
     int rank = (int)wish_count(generator, FACET_RANK, HIGHEST_RANK);
-    if (rank < 0 || !generator->bounds)
+    if (!generator->bounds)
         *shape = outline(generator, siblings, position);
+    else if (rank < 0)
+        *shape = undrawn_shape(enumerate_rank(generator, siblings, position));
     if (rank >= 0)
         *shape = generator->bounds ? undrawn_shape(rank) : with_rank(shape, rank);
     int64_t elements = wished_elements(generator);
     if (elements == 1)
         *shape = ones(shape->rank);
     wish_parts(generator, FACET_SHAPE, shape->rank, shape->dims);
+    if (generator->bounds)
+        enumerate_sizes(generator, siblings, shape);
     complete(generator, shape);
     if (elements >= 0 && shape_elements(shape) != elements && chance(&generator->chooser, 50))
         *shape = draw_factors(generator, elements,

@@ -11,9 +11,9 @@ enum {
     USUAL_RANK = 4,
     USUAL_SIZE = 3,
     LARGEST_LITERAL = 64, // Of those that widen the bounds.
-    STEPS_PER_INSTANCE = 12,
-    LEAST_STEPS = 8000,
-    MOST_STEPS = 40000,
+    STEPS_PER_INSTANCE = 30,
+    LEAST_STEPS = 20000,
+    MOST_STEPS = 200000,
     MOST_BOXES = 6,
     MOST_DEPARTURES = 6, // Beyond this there is no limit.
 };
@@ -24,6 +24,8 @@ typedef struct Survey {
     Attempted attempted;
     int64_t visited;
     int64_t literal; // The largest small integer that the rule's clauses name.
+    bool ran_out; // Of budget, for some bounds.
+    bool was_partial; // Some instances could not be listed.
     bool has_runs, has_literals, has_integers;
     Bounds covered[MOST_BOXES];
     int covered_count;
@@ -62,6 +64,7 @@ static int64_t count_within(Survey *survey, Bounds bounds, int64_t most) {
     int64_t count;
     bounds.max_steps = min_i64(max_i64(most * STEPS_PER_INSTANCE, LEAST_STEPS), MOST_STEPS);
     Coverage coverage = instances_enumerate(survey->subject, &bounds, NULL, NULL, &count);
+    survey->was_partial |= coverage == COVERAGE_PARTIAL;
     return coverage == COVERAGE_COMPLETE && count <= most ? count : -1;
 }
 
@@ -92,6 +95,7 @@ static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
     decider->limit = decider->terms->work + budget;
     bounds.max_steps = MOST_STEPS;
     Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &count);
+    survey->ran_out |= decider_exhausted(decider);
     if (coverage == COVERAGE_STOPPED)
         return decider_exhausted(decider);
     if (coverage != COVERAGE_COMPLETE || survey->attempted.instances == before)
@@ -196,7 +200,12 @@ static bool survey_bounds(Survey *survey, bool integer_contents, int64_t budget)
     if (each == 0 || survey->covered_count == 0)
         return each > 0;
     int64_t most = budget / 2 / each;
-    least = widest(survey, least, KNOBS(KNOB_DEPARTURES), 3 * most);
+    // Two at once is the least that is worth stating, so it may cost more.
+    if (least.max_departures == 1) {
+        least.max_departures++;
+        if (count_within(survey, least, 8 * most) < 0)
+            return true;
+    }
     Bounds wide = widest(survey, least,
                          KNOBS(KNOB_RANK, KNOB_LITERALS, KNOB_RANK, KNOB_RUN, KNOB_DEPARTURES,
                                KNOB_RANK, KNOB_SIZE, KNOB_DEPARTURES),
@@ -207,10 +216,10 @@ static bool survey_bounds(Survey *survey, bool integer_contents, int64_t budget)
                          most / 2);
     if (includes(deep, wide))
         wide = deep;
-    if (!cover(survey, wide, 2 * budget) || !cover(survey, deep, budget))
+    if (!cover(survey, wide, 4 * budget) || !cover(survey, deep, budget))
         return false;
     if (survey->covered[0].max_departures == 1 && survey->covered_count == 1 &&
-        !cover(survey, least, budget))
+        !cover(survey, least, 2 * budget))
         return false;
     return cover_literals(survey, least, 2 * most, budget);
 }
@@ -235,7 +244,7 @@ Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Are
     for (int i = 0; i < base.rule_case->root_count; i++)
         note_pattern(&survey, &base.rule_case->roots[i]);
     bool holds = survey_bounds(&survey, false, budget);
-    if (!holds && survey.attempted.wants_contents) {
+    if (holds ? survey.covered_count == 0 && survey.was_partial : survey.attempted.wants_contents) {
         survey.covered_count = 0;
         holds = survey_bounds(&survey, true, budget);
     }
@@ -251,6 +260,6 @@ Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Are
         describe(&survey, survey.covered[i], &text);
     }
     if (largest < 2)
-        return (Proof){PROOF_NONE, "its instances are too many, or cannot all be listed"};
+        return (Proof){PROOF_NONE, survey.ran_out ? "its instances take too long" : "its instances are too many, or cannot all be listed"};
     return (Proof){PROOF_BOUNDED, text_string(&text)};
 }

@@ -5,9 +5,9 @@
 
 enum {
     MAX_TRIED_BITS = 17,
-    MAX_SPLIT_CONDITIONS = 4,
-    QUERY_LIMIT = 3000000,
-    OPAQUE_QUERY_LIMIT = 500000,
+    MAX_SPLIT_CONDITIONS = 6,
+    QUERY_LIMIT = 1000000,
+    OPAQUE_QUERY_LIMIT = 200000,
     METHOD_PLAIN = 0,
     METHOD_RENAMED,
     METHOD_CONJUNCT,
@@ -169,6 +169,35 @@ static Truth by_assumed_values(Decider *decider, const Term *assumed, const Term
     return TRUTH_MAYBE;
 }
 
+// The variable of a formula that has exactly one; otherwise NULL.
+static const Term *only_variable(Terms *terms, const Term *formula) {
+    TermVec parts = parts_of(terms, formula);
+    const Term *only = NULL;
+    for (int i = 0; i < parts.count; i++) {
+        if (is_variable(parts.items[i]) && only)
+            return NULL;
+        only = is_variable(parts.items[i]) ? parts.items[i] : only;
+    }
+    return only;
+}
+
+// TRUTH_MAYBE unless an assumption leaves a narrow variable only a few values.
+static Truth by_few_values(Decider *decider, const Term *assumed, const Term *goal) {
+    Terms *terms = decider->terms;
+    TermVec facts = conjuncts_of(terms, assumed);
+    const Term *values[MAX_SOLUTIONS];
+    for (int i = 0; i < facts.count; i++) {
+        const Term *variable = only_variable(terms, facts.items[i]);
+        int count = variable ? term_solutions(terms, facts.items[i], variable->sort, values) : -1;
+        for (int j = 0; j < count; j++)
+            if (!holds_at(decider, assumed, goal, variable, values[j]))
+                return TRUTH_NO;
+        if (count >= 0)
+            return TRUTH_YES;
+    }
+    return TRUTH_MAYBE;
+}
+
 static const Term *spell_out_choice(void *context, const Term *term, int depth) {
     (void)depth;
     Terms *terms = context;
@@ -189,17 +218,21 @@ static const Term *spell_out_choice(void *context, const Term *term, int depth) 
     return best;
 }
 
-// The innermost condition of a choice, if there are few, or a truth that is a variable.
+// An innermost condition of a choice between reals, if there are few, or a truth that is a variable.
 static const Term *condition_to_split(Terms *terms, const Term *goal) {
     TermVec parts = parts_of(terms, goal);
-    TermMap conditions = {.arena = &terms->scratch};
+    TermMap conditions = {.arena = &terms->scratch}, has_choice = {.arena = &terms->scratch};
     const Term *first = NULL;
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
-        if (part->kind != OP_WHERE || (part->sort != SORT_REAL && !is_variable(part->args[0])))
-            continue;
-        first = first ? first : part->args[0];
-        term_map_put(&conditions, part->args[0], 0, part);
+        bool is_choice = part->kind == OP_WHERE && (part->sort == SORT_REAL || is_variable(part->args[0]));
+        for (int j = 0; j < part->count; j++)
+            if (is_choice || term_map_get(&has_choice, part->args[j], 0))
+                term_map_put(&has_choice, part, 0, part);
+        if (is_choice && !term_map_get(&has_choice, part->args[0], 0)) {
+            first = first ? first : part->args[0];
+            term_map_put(&conditions, part->args[0], 0, part);
+        }
     }
     return conditions.count <= MAX_SPLIT_CONDITIONS ? first : NULL;
 }
@@ -282,6 +315,8 @@ static bool decide_renamed(Decider *decider, const Term *assumed, const Term *go
     Truth truth = by_assumed_values(decider, assumed, goal);
     if (truth == TRUTH_MAYBE)
         truth = term_always_holds(terms, term_implies(terms, assumed, goal), MAX_TRIED_BITS);
+    if (truth == TRUTH_MAYBE)
+        truth = by_few_values(decider, assumed, goal);
     if (truth != TRUTH_MAYBE)
         return truth == TRUTH_YES;
     if (by_order(decider, term_implies(terms, assumed, goal)))

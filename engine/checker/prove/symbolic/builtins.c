@@ -380,7 +380,7 @@ static Status gradient(Path *path, Sym arguments, Sym *result) {
                     &fits));
     TRY(path_require(path, fits));
     if (!path->arithmetic.real || !x->tag || path->context)
-        return path_unsupported(path, "a gradient in exact arithmetic, or not for an operand");
+        return path_unsupported(path, "a gradient in exact arithmetic, or for what is no operand");
     *result = sym_tensor(NULL);
     return path->domain->gradient(path, y, x, g, &result->tensor);
 }

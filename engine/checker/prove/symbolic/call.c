@@ -190,6 +190,13 @@ static SymTensor *without_marks(Path *path, const SymTensor *tensor, int first_t
 
 // ---- Defined ops
 
+static bool differentiates(const Expr *expr) {
+    bool found = expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = differentiates(&expr->args[i]);
+    return found;
+}
+
 // A gradient is partial: it is for one operand, even if another is the same tensor.
 static void mark_operands(Path *path, TensorList *operands) {
     operands->items = COPY_ARRAY(path_arena(path), SymTensor *, operands->items, operands->count);
@@ -207,13 +214,14 @@ static Status apply_definition(Path *path, Application *application) {
     const Op *op = application->op;
     const RuleCase *definition = &op->definition->cases[0];
     TensorList operands = application->operands;
+    bool is_gradient = differentiates(rule_body(definition));
     // The marks of an outer gradient must stay, and so must those of its tape.
-    int first_tag = op->flags & OP_GRADIENT ? path->tags + 1 : INT_MAX;
+    int first_tag = is_gradient ? path->tags + 1 : INT_MAX;
     if (op->normalize)
         TRY(path->domain->normalize(path, application));
-    if ((op->flags & OP_GRADIENT) && path->in_gradient)
+    if (is_gradient && path->in_gradient)
         return path_unsupported(path, "a gradient within a gradient");
-    if (op->flags & OP_GRADIENT)
+    if (is_gradient)
         mark_operands(path, &operands);
     Sym *slots = NEW_ARRAY(path_arena(path), Sym, definition->slot_count), result;
     for (int i = 0; i < op->operand_count; i++)
@@ -224,7 +232,7 @@ static Status apply_definition(Path *path, Application *application) {
         slots[op->operand_count + i] = application->params[i];
     Sym *outer_slots = path->slots;
     bool in_definition = path->in_definition, in_gradient = path->in_gradient;
-    path->in_gradient |= (op->flags & OP_GRADIENT) != 0;
+    path->in_gradient |= is_gradient;
     path->slots = slots;
     path->in_definition = true;
     Status status = sym_evaluate(path, rule_body(definition), &result);

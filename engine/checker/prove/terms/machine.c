@@ -134,7 +134,13 @@ static int plan_steps(Terms *terms, TermVec parts, Step *steps) {
     return bits;
 }
 
-static bool run_trials(Terms *terms, Step *steps, int step_count, int64_t trials) {
+// The trials on which a formula is true, up to a few.
+typedef struct Hits {
+    int64_t trials[MAX_SOLUTIONS + 1];
+    int count, most;
+} Hits;
+
+static void run_trials(Terms *terms, Step *steps, int step_count, int64_t trials, Hits *hits) {
     int64_t count = trials < BATCH ? trials : BATCH;
     TermMap by_term = {.arena = &terms->scratch};
     for (Step *step = steps; step < steps + step_count; step++) {
@@ -143,31 +149,50 @@ static bool run_trials(Terms *terms, Step *steps, int step_count, int64_t trials
         for (int64_t i = 0; i < count && term_is_constant(step->term); i++)
             store(&step->values, i, step->term);
     }
-    for (int64_t first = 0; first < trials; first += count) {
+    const uint8_t *truths = steps[step_count - 1].values.data;
+    for (int64_t first = 0; first < trials && hits->count <= hits->most; first += count) {
         for (Step *step = steps; step < steps + step_count; step++)
             if (is_variable(step->term))
                 fill_variable(step, first, count);
             else if (!term_is_constant(step->term))
                 run_step(step, &by_term, count);
         terms->work += count * step_count / 16;
-        if (memchr(steps[step_count - 1].values.data, 0, (size_t)count))
-            return false;
+        for (int64_t i = 0; i < count && hits->count <= hits->most; i++)
+            if (truths[i])
+                hits->trials[hits->count++] = first + i;
     }
-    return true;
+}
+
+// False if the formula cannot be run, or its variables have too many bits.
+static bool find_hits(Terms *terms, const Term *formula, int max_bits, Hits *hits) {
+    if (formula->traits & (HAS_CALL | HAS_BINDER | HAS_INTEGER))
+        return false;
+    ArenaMark mark = arena_mark(&terms->scratch);
+    TermVec parts = {0};
+    term_collect(formula, &(TermMap){.arena = &terms->scratch}, &parts);
+    Step *steps = NEW_ARRAY(&terms->scratch, Step, parts.count);
+    int bits = plan_steps(terms, parts, steps);
+    if (bits >= 0 && bits <= max_bits)
+        run_trials(terms, steps, parts.count, INT64_C(1) << bits, hits);
+    arena_rewind(&terms->scratch, mark);
+    return bits >= 0 && bits <= max_bits;
 }
 
 Truth term_always_holds(Terms *terms, const Term *formula, int max_bits) {
-    if (formula->traits & (HAS_CALL | HAS_BINDER | HAS_INTEGER))
+    Hits failures = {0};
+    if (!find_hits(terms, term_not(terms, formula), max_bits, &failures))
         return TRUTH_MAYBE;
-    ArenaMark mark = arena_mark(&terms->scratch);
-    TermMap seen = {.arena = &terms->scratch};
-    TermVec parts = {0};
-    term_collect(formula, &seen, &parts);
-    Step *steps = NEW_ARRAY(&terms->scratch, Step, parts.count);
-    int bits = plan_steps(terms, parts, steps);
-    Truth truth = TRUTH_MAYBE;
-    if (bits >= 0 && bits <= max_bits)
-        truth = run_trials(terms, steps, parts.count, INT64_C(1) << bits) ? TRUTH_YES : TRUTH_NO;
-    arena_rewind(&terms->scratch, mark);
-    return truth;
+    return failures.count == 0 ? TRUTH_YES : TRUTH_NO;
+}
+
+int term_solutions(Terms *terms, const Term *formula, Sort sort, const Term **values) {
+    Hits hits = {.most = MAX_SOLUTIONS};
+    if (sort >= SORT_INTEGER || bits_in(sort) > 16 || !find_hits(terms, formula, bits_in(sort), &hits) ||
+        hits.count > MAX_SOLUTIONS)
+        return -1;
+    for (int i = 0; i < hits.count; i++)
+        values[i] = sort_is_float(sort)
+                        ? term_number(terms, sort, narrow_float_decode((DType)sort, (uint16_t)hits.trials[i]), false)
+                        : term_whole(terms, sort, hits.trials[i]);
+    return hits.count;
 }

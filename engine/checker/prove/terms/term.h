@@ -215,6 +215,10 @@ const Term *term_fold(Terms *terms, int kind, Sort sort, int64_t extra, int coun
 // Runs a formula over machine sorts on every value of its variables. TRUTH_MAYBE if they have more
 // than `max_bits` bits in all, or if it holds anything that the evaluator cannot run.
 Truth term_always_holds(Terms *terms, const Term *formula, int max_bits);
+// The values for which a formula of one variable, of this sort, holds. Returns how many there are,
+// or -1 if they are too many or cannot all be tried.
+enum { MAX_SOLUTIONS = 64 };
+int term_solutions(Terms *terms, const Term *formula, Sort sort, const Term **values);
 
 // ---- derivative.c
 
