@@ -26,7 +26,6 @@ typedef struct Queue {
 // The check of one rule.
 typedef struct Job {
     Queue *queue;
-    Prover *prover;
     Arena arena;
     const Rule *rule;
     Subject **subjects;
@@ -85,7 +84,7 @@ static const char *why_vacuous(const Job *job, const Subject *subject) {
 }
 
 // The verdict is that of the weakest case. One that never matched leaves the rule `tested`.
-static void prove_cases(Job *job) {
+static void prove_cases(Job *job, Prover *prover) {
     const CheckOptions *options = job->queue->options;
     Proof weakest = {PROOF_COMPLETE, NULL};
     int weakest_case = 0;
@@ -97,7 +96,7 @@ static void prove_cases(Job *job) {
             proof.detail =
                 arena_format(&job->arena, "nothing matched: %s", why_vacuous(job, subject));
         else if (!options->no_proof)
-            proof = prove_case(job->prover, subject, &job->arena);
+            proof = prove_case(prover, subject, &job->arena);
         if (subject->counterexample) {
             refute(job, subject);
             return;
@@ -139,11 +138,13 @@ static void judge_rule(Job *job) {
         planned &= job->subjects[i] != NULL;
     }
     if (planned && search_cases(job)) {
+        Prover *prover = prover_new(job->queue->ops, rule->case_count);
         if (job->result.instances > 0 || job->queue->options->no_search)
-            prove_cases(job);
+            prove_cases(job, prover);
         else
             job->result.detail = arena_format(&job->arena, "%s",
                                               for_case(job, 0, why_vacuous(job, job->subjects[0])));
+        prover_free(prover);
     }
     for (int i = 0; i < rule->case_count; i++)
         subject_free(job->subjects[i]);
@@ -168,21 +169,19 @@ static void publish(Queue *queue, int index, const Job *job) {
 
 static void *work(void *context) {
     Queue *queue = context;
-    Prover *prover = prover_new();
     for (;;) {
         pthread_mutex_lock(&queue->lock);
         int index = queue->next++;
         pthread_mutex_unlock(&queue->lock);
         if (index >= queue->report->count)
             break;
-        Job job = {.queue = queue, .prover = prover, .rule = queue->report->results[index].rule};
+        Job job = {.queue = queue, .rule = queue->report->results[index].rule};
         double start = clock_seconds();
         judge_rule(&job);
         job.result.seconds = clock_seconds() - start;
         publish(queue, index, &job);
         arena_free(&job.arena);
     }
-    prover_free(prover);
     return NULL;
 }
 

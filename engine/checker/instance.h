@@ -89,13 +89,10 @@ typedef struct Bounds {
     // Integer and bool constants that the rule reads with values() become `fixed`, with every
     // element from -max_integer to max_integer.
     bool integer_contents;
-    // Reads of a literal's or a variable's shape cost nothing to a prover that handles broadcasting
-    // by itself: this gives rank 0 to every literal.
-    bool scalar_literals;
     // If it is above 0: how many things may be other than plain at once. Plain are an op's usual
     // dtype; the rank and each size of the operand before, or sizes of 1 for the first; the least
-    // stride, step, pad or other free integer; a Slice's start at the front and its end at the back;
-    // and an axis or a shape that is spelt as it is.
+    // stride, step, pad or other free integer; a Slice's start at the front and its end at the
+    // back; and an axis or a shape that is spelt as it is. Another dtype counts as two.
     int max_departures;
     int64_t max_steps; // Gives up after drawing so many leaves, parameters and nodes.
 } Bounds;
@@ -148,9 +145,9 @@ typedef struct Proof {
     const char *detail;
 } Proof;
 
-// Made for each thread by prover_new, which must be cheap: it is called even if nothing is proved.
+// Serves the cases of one rule, in order. Making one is cheap.
 typedef struct Prover Prover;
 
-Prover *prover_new(void);
+Prover *prover_new(const OpTable *ops, int case_count);
 void prover_free(Prover *prover);
 Proof prove_case(Prover *prover, Subject *subject, Arena *arena);

@@ -19,8 +19,12 @@ static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
             weights[count++] = odds[i];
         }
     }
-    if (generator->bounds)
-        return candidates[count > 1 ? choose_departure(&generator->chooser, count) : 0];
+    if (generator->bounds) { // There are so many that another dtype counts twice.
+        int index =
+            choose_departure(&generator->chooser, generator->chooser.departures > 1 ? count : 1);
+        generator->chooser.departures -= index > 0;
+        return candidates[index];
+    }
     return candidates[count > 1 ? choose_weighted(&generator->chooser, count, weights) : 0];
 }
 
@@ -342,9 +346,7 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     DType dtype = draw_leaf_dtype(generator, spec, siblings);
     ValueList others = {siblings->values.items, siblings->values.count};
     Shape shape = {0};
-    bool scalar = literal && generator->bounds && generator->bounds->scalar_literals;
-    if (dtype == DTYPE_UNKNOWN ||
-        (!scalar && !draw_shape(generator, others, siblings->position, &shape)))
+    if (dtype == DTYPE_UNKNOWN || !draw_shape(generator, others, siblings->position, &shape))
         return NULL;
     leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
     if (spec->sequence) {

@@ -10,24 +10,30 @@
 #include "checker/prove/any_rank/any_rank.h"
 #include "checker/prove/sized/sized.h"
 
-// In Terms.work. The second is shared by a rule's cases, down to a least amount for each.
-enum { ANY_RANK_BUDGET = 12000000, BOUNDED_BUDGET = 2000000, LEAST_BOUNDED_BUDGET = 800000 };
+// For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
+enum { ANY_RANK_BUDGET = 8000000, BOUNDED_BUDGET = 1600000, LEAST_BOUNDED_BUDGET = 400000 };
 
+// A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
-    Arena arena;
-    Z3Api z3;
+    Terms terms;
+    Decider decider;
+    int case_count;
+    bool is_bounded; // A case has no proof for any rank, so the others need none.
 };
 
-Prover *prover_new(void) {
+Prover *prover_new(const OpTable *ops, int case_count) {
     Arena arena = {0};
     Prover *prover = NEW(&arena, Prover);
-    prover->arena = arena;
+    terms_init(&prover->terms, ops, arena);
+    prover->decider = decider_new(&prover->terms);
+    prover->case_count = case_count;
     return prover;
 }
 
 void prover_free(Prover *prover) {
-    Arena arena = prover->arena;
-    arena_free(&arena);
+    decider_close(&prover->decider);
+    Terms terms = prover->terms; // The prover itself is in their arena.
+    terms_free(&terms);
 }
 
 static bool has_let(const Expr *block) {
@@ -47,16 +53,16 @@ static bool is_view_of_operands(const Rule *rule, const RuleCase *rule_case) {
            root->operands[0].slot == target->slot;
 }
 
-static Proof prove_with(Path base, Subject *subject, Arena *arena) {
-    const char *obstacle;
-    base.decider->limit = ANY_RANK_BUDGET;
-    if (any_rank_prove(base, base.rule_case, &obstacle))
+static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *arena) {
+    const char *obstacle = NULL;
+    prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
+    if (!prover->is_bounded && any_rank_prove(base, base.rule_case, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
-    Proof proof = sized_prove_within_bounds(
-        base, subject, max_i64(BOUNDED_BUDGET / base.rule->case_count, LEAST_BOUNDED_BUDGET),
-        arena);
+    prover->is_bounded = true;
+    int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, LEAST_BOUNDED_BUDGET);
+    Proof proof = sized_prove_within_bounds(base, subject, budget, arena);
     if (proof.kind == PROOF_NONE)
-        proof.detail = base.decider->solver.missing
+        proof.detail = prover->decider.solver.missing
                            ? "no proof, as Z3 is not installed"
                            : arena_format(arena, "no proof: %s", proof.detail);
     return proof;
@@ -66,24 +72,20 @@ Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {
     const Rule *rule = subject_rule(subject);
     if (is_view_of_operands(rule, subject_case(subject)))
         return (Proof){PROOF_COMPLETE, "the op is a view, whatever its parameters"};
-    Terms terms;
-    terms_init(&terms, subject_ops(subject));
-    Decider decider = decider_new(&terms, &prover->z3);
+    Terms *terms = &prover->terms;
     Arena drafts = {0};
-    DimTable dims = dim_table(&terms.arena);
+    DimTable dims = dim_table(&terms->arena);
     Error error;
-    Builder builder = {.arena = &drafts, .ops = terms.ops, .dims = &dims, .error = &error};
-    Path base = {.terms = &terms,
-                 .decider = &decider,
-                 .arithmetic = {&terms, rule->real && rule->kind == RULE_REWRITE},
+    Builder builder = {.arena = &drafts, .ops = terms->ops, .dims = &dims, .error = &error};
+    Path base = {.terms = terms,
+                 .decider = &prover->decider,
+                 .arithmetic = {terms, rule->real && rule->kind == RULE_REWRITE},
                  .rule = rule,
                  .rule_case = subject_case(subject),
                  .builder = &builder,
-                 .assumed = terms.yes,
+                 .assumed = terms->yes,
                  .fixed = {.arena = &drafts}};
-    Proof proof = prove_with(base, subject, arena);
-    decider_close(&decider);
+    Proof proof = prove_with(prover, base, subject, arena);
     arena_free(&drafts);
-    terms_free(&terms);
     return proof;
 }

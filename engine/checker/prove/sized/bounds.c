@@ -7,26 +7,29 @@
 #include "checker/prove/sized/sized.h"
 
 enum {
-    MOST_RANK = 6,
     USUAL_RANK = 4,
+    MOST_RANK = 6,
     USUAL_SIZE = 3,
     LARGEST_LITERAL = 64, // Of those that widen the bounds.
-    STEPS_PER_INSTANCE = 30,
-    LEAST_STEPS = 20000,
+    LEAST_DEPARTURES = 2, // Varying one thing at a time would hide too much.
+    MOST_DEPARTURES = 6,  // Beyond this there is no limit.
+    STEPS_PER_INSTANCE = 25,
+    LEAST_STEPS = 15000,
     MOST_STEPS = 200000,
     MOST_BOXES = 6,
-    MOST_DEPARTURES = 6, // Beyond this there is no limit.
 };
 
 typedef struct Survey {
     Path base;
     Subject *subject;
+    int64_t budget;
+    int64_t literal; // The largest small integer that the rule's clauses name.
+    bool has_runs, has_integers;
+
     Attempted attempted;
     int64_t visited;
-    int64_t literal; // The largest small integer that the rule's clauses name.
-    bool ran_out; // Of budget, for some bounds.
+    bool ran_out;     // Of budget, for some bounds.
     bool was_partial; // Some instances could not be listed.
-    bool has_runs, has_literals, has_integers;
     Bounds covered[MOST_BOXES];
     int covered_count;
 } Survey;
@@ -40,7 +43,6 @@ static void note_literals(Survey *survey, const Expr *expr) {
 
 static void note_pattern(Survey *survey, const Pattern *pattern) {
     survey->has_runs |= pattern->kind == PATTERN_RUN;
-    survey->has_literals |= pattern->kind == PATTERN_LITERAL;
     if (pattern->kind != PATTERN_CALL && pattern->kind != PATTERN_OUTPUTS)
         return;
     survey->has_runs |= (pattern->op->flags & OP_LIST_RESULT) != 0;
@@ -72,7 +74,8 @@ static bool visit(void *context, const Instance *instance) {
     Survey *survey = context;
     survey->visited++;
     survey->base.terms->work += INSTANCE_COST;
-    return !decider_exhausted(survey->base.decider) &&
+    survey->attempted.ran_out = decider_exhausted(survey->base.decider);
+    return !survey->attempted.ran_out &&
            sized_prove(survey->base, survey->subject, instance, &survey->attempted);
 }
 
@@ -82,7 +85,7 @@ static int departures_of(Bounds bounds) {
 
 static bool includes(Bounds a, Bounds b) {
     return a.max_rank >= b.max_rank && a.max_size >= b.max_size && a.max_run >= b.max_run &&
-           a.scalar_literals <= b.scalar_literals && departures_of(a) >= departures_of(b);
+           departures_of(a) >= departures_of(b);
 }
 
 // False if an instance could not be proved. Running out of budget only leaves the bounds uncovered.
@@ -95,9 +98,9 @@ static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
     decider->limit = decider->terms->work + budget;
     bounds.max_steps = MOST_STEPS;
     Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &count);
-    survey->ran_out |= decider_exhausted(decider);
+    survey->ran_out |= coverage == COVERAGE_STOPPED;
     if (coverage == COVERAGE_STOPPED)
-        return decider_exhausted(decider);
+        return survey->attempted.ran_out;
     if (coverage != COVERAGE_COMPLETE || survey->attempted.instances == before)
         return true;
     int kept = 0;
@@ -110,23 +113,22 @@ static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
 }
 
 // The least bounds that hold an instance; false if none is found.
-static bool find_least(Survey *survey, Bounds *bounds, int64_t most) {
-    for (int departures = 1; departures <= MOST_DEPARTURES; departures++) {
+static bool find_least(Survey *survey, Bounds *bounds) {
+    int64_t count = 0;
+    for (int departures = 1; departures <= MOST_DEPARTURES && count == 0; departures++) {
         bounds->max_departures = departures;
-        bounds->max_size = departures > 2 ? 4 : 2;
-        bounds->max_run = departures > 1 ? 3 : 2;
-        int64_t count = 0;
-        for (bounds->max_rank = 0; count == 0 && bounds->max_rank < MOST_RANK;) {
+        bounds->max_size = departures > 3 ? 4 : 2;
+        bounds->max_run = departures > 2 ? 3 : 2;
+        int most_rank = departures < MOST_DEPARTURES ? USUAL_RANK + (departures > 2) : MOST_RANK;
+        for (bounds->max_rank = 0; count == 0 && bounds->max_rank < most_rank;) {
             bounds->max_rank++;
-            count = count_within(survey, *bounds, most);
+            count = count_within(survey, *bounds, MOST_STEPS);
         }
-        if (count > 0)
-            return true;
     }
-    return false;
+    return count > 0;
 }
 
-typedef enum Knob { KNOB_DEPARTURES, KNOB_RANK, KNOB_LITERALS, KNOB_RUN, KNOB_SIZE, KNOB_END } Knob;
+typedef enum Knob { KNOB_DEPARTURES, KNOB_RANK, KNOB_RUN, KNOB_SIZE, KNOB_END } Knob;
 
 // False if it is as wide as is of use.
 static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
@@ -139,9 +141,6 @@ static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
         return true;
     case KNOB_RANK:
         return bounds->max_rank++ < max_i64(USUAL_RANK, beyond_literals);
-    case KNOB_LITERALS:
-        bounds->scalar_literals = !bounds->scalar_literals;
-        return !bounds->scalar_literals;
     case KNOB_RUN:
         return survey->has_runs && bounds->max_run++ < max_i64(USUAL_SIZE, beyond_literals);
     default:
@@ -165,63 +164,56 @@ static Bounds widest(Survey *survey, Bounds bounds, const Knob *knobs, int64_t m
 #define KNOBS(...) ((const Knob[]){__VA_ARGS__, KNOB_END})
 
 // A rule that names a number may go wrong only at a rank, a size or a length beyond it.
-static bool cover_literals(Survey *survey, Bounds least, int64_t most, int64_t budget) {
+static bool cover_literals(Survey *survey, Bounds least, int64_t most) {
     if (survey->literal < USUAL_SIZE)
         return true;
     Bounds longer = least;
     longer.max_size = (int)max_i64(survey->literal + 1, least.max_size);
-    if (count_within(survey, longer, most) >= 0 && !cover(survey, longer, budget))
+    if (count_within(survey, longer, most) >= 0 && !cover(survey, longer, survey->budget))
         return false;
     if (survey->literal >= MOST_RANK)
         return true;
     const Knob *knobs = survey->has_runs ? KNOBS(KNOB_RUN, KNOB_RUN, KNOB_RUN, KNOB_RUN)
                                          : KNOBS(KNOB_RANK, KNOB_RANK, KNOB_RANK, KNOB_RANK);
-    return cover(survey, widest(survey, least, knobs, most), budget);
+    return cover(survey, widest(survey, least, knobs, most), survey->budget);
 }
 
-// Covers the least bounds, and returns about how much work each further instance will take.
-static int64_t measure(Survey *survey, Bounds least, int64_t budget) {
-    Terms *terms = survey->base.terms;
-    int64_t start = terms->work - survey->base.decider->solver.work, visited = survey->visited;
-    if (!cover(survey, least, budget))
-        return 0;
-    int64_t spent = terms->work - survey->base.decider->solver.work - start;
-    return 3 * spent / 2 / (survey->visited - visited) + 1;
+static int64_t own_work(const Survey *survey) {
+    return survey->base.terms->work - survey->base.decider->solver.work;
 }
 
-static bool survey_bounds(Survey *survey, bool integer_contents, int64_t budget) {
-    Bounds least = {.dtypes = DTYPES_ALL,
-                    .max_integer = 2,
-                    .integer_contents = integer_contents,
-                    .scalar_literals = survey->has_literals};
-    if (!find_least(survey, &least, budget / INSTANCE_COST))
-        return true;
-    int64_t each = measure(survey, least, 2 * budget);
-    if (each == 0 || survey->covered_count == 0)
-        return each > 0;
-    int64_t most = budget / 2 / each;
-    // Two at once is the least that is worth stating, so it may cost more.
-    if (least.max_departures == 1) {
-        least.max_departures++;
-        if (count_within(survey, least, 8 * most) < 0)
-            return true;
-    }
-    Bounds wide = widest(survey, least,
-                         KNOBS(KNOB_RANK, KNOB_LITERALS, KNOB_RANK, KNOB_RUN, KNOB_DEPARTURES,
-                               KNOB_RANK, KNOB_SIZE, KNOB_DEPARTURES),
-                         most);
+// One set of bounds goes for rank, and one for more departures at a low rank. `most` is about how
+// many instances the budget pays for.
+static bool cover_widely(Survey *survey, Bounds least, int64_t most) {
+    Bounds wide =
+        widest(survey, least, KNOBS(KNOB_RANK, KNOB_RANK), least.max_rank < 3 ? 2 * most : most);
+    wide = widest(survey, wide, KNOBS(KNOB_RUN, KNOB_RANK, KNOB_DEPARTURES, KNOB_SIZE), most);
     Bounds deep = widest(survey, least,
                          KNOBS(KNOB_DEPARTURES, KNOB_RANK, KNOB_DEPARTURES, KNOB_DEPARTURES,
                                KNOB_DEPARTURES, KNOB_DEPARTURES),
                          most / 2);
-    if (includes(deep, wide))
-        wide = deep;
-    if (!cover(survey, wide, 4 * budget) || !cover(survey, deep, budget))
-        return false;
-    if (survey->covered[0].max_departures == 1 && survey->covered_count == 1 &&
-        !cover(survey, least, 2 * budget))
-        return false;
-    return cover_literals(survey, least, 2 * most, budget);
+    return cover(survey, includes(deep, wide) ? deep : wide, 3 * survey->budget) &&
+           cover(survey, deep, survey->budget) && cover_literals(survey, least, 2 * most);
+}
+
+// False if an instance could not be proved.
+static bool survey_bounds(Survey *survey, bool integer_contents) {
+    Bounds least = {.dtypes = DTYPES_ALL, .max_integer = 2, .integer_contents = integer_contents};
+    survey->covered_count = 0;
+    survey->ran_out = false;
+    if (!find_least(survey, &least))
+        return true;
+    // Later instances repeat the solver's goals, so its work says nothing of what they will cost.
+    int64_t start = own_work(survey), visited = survey->visited;
+    bool holds = cover(survey, least, 3 * survey->budget);
+    if (!holds || survey->ran_out)
+        return holds;
+    int64_t each = 3 * (own_work(survey) - start) / 2 / (survey->visited - visited) + 1;
+    int64_t most = survey->budget / 2 / each;
+    // The departures that it takes to match at all do not vary anything, so one more may cost more.
+    least = widest(survey, least, KNOBS(KNOB_DEPARTURES), MOST_STEPS);
+    return cover(survey, least, 6 * survey->budget) &&
+           (survey->ran_out || cover_widely(survey, least, most));
 }
 
 static void describe(const Survey *survey, Bounds bounds, Text *text) {
@@ -232,34 +224,29 @@ static void describe(const Survey *survey, Bounds bounds, Text *text) {
         text_format(text, ", integer %s to %d",
                     bounds.integer_contents ? "constants and parameters" : "parameters",
                     bounds.max_integer);
-    if (bounds.scalar_literals)
-        text_add(text, ", scalar literals");
     if (bounds.max_departures > 0)
         text_format(text, ", varying %d at once", bounds.max_departures);
 }
 
 Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Arena *arena) {
-    Survey survey = {.base = base, .subject = subject};
+    Survey survey = {.base = base, .subject = subject, .budget = budget};
     note_literals(&survey, rule_body(base.rule_case));
     for (int i = 0; i < base.rule_case->root_count; i++)
         note_pattern(&survey, &base.rule_case->roots[i]);
-    bool holds = survey_bounds(&survey, false, budget);
-    if (holds ? survey.covered_count == 0 && survey.was_partial : survey.attempted.wants_contents) {
-        survey.covered_count = 0;
-        holds = survey_bounds(&survey, true, budget);
-    }
+    bool holds = survey_bounds(&survey, false);
+    if (holds ? survey.covered_count == 0 && survey.was_partial : survey.attempted.wants_contents)
+        holds = survey_bounds(&survey, true);
     if (!holds)
         return (Proof){PROOF_NONE, survey.attempted.obstacle};
-    // Varying one thing at a time would hide too much.
-    int largest = 0;
     Text text = {.arena = arena};
-    text_add(&text, "for all values: ");
-    for (int i = 0; i < survey.covered_count; i++) {
-        largest = (int)max_i64(largest, departures_of(survey.covered[i]));
-        text_add(&text, i ? "; " : "");
-        describe(&survey, survey.covered[i], &text);
-    }
-    if (largest < 2)
-        return (Proof){PROOF_NONE, survey.ran_out ? "its instances take too long" : "its instances are too many, or cannot all be listed"};
-    return (Proof){PROOF_BOUNDED, text_string(&text)};
+    for (int i = 0; i < survey.covered_count; i++)
+        if (departures_of(survey.covered[i]) >= LEAST_DEPARTURES) {
+            text_add(&text, text.length ? "; " : "for all values: ");
+            describe(&survey, survey.covered[i], &text);
+        }
+    if (text.length > 0)
+        return (Proof){PROOF_BOUNDED, text_string(&text)};
+    return (Proof){PROOF_NONE, survey.ran_out
+                                   ? "its instances take too long"
+                                   : "its instances are too many, or cannot all be listed"};
 }

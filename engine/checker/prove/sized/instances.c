@@ -2,6 +2,8 @@
 // integer parameters, and every other value is an unknown.
 #include "checker/prove/sized/sized.h"
 
+enum { FEW_INSTANCES = 200, MODEL_LIMIT = 20000000 };
+
 typedef struct Binding {
     Path *path;
     const Instance *instance;
@@ -175,6 +177,7 @@ static void report_doubt(const Binding *binding, Subject *subject) {
             PUSH(path_arena(path), variables, parts.items[i]);
     const Term **values = NEW_ARRAY(path_arena(path), const Term *, variables.count);
     Query query = {.formula = formula,
+                   .limit = path->arithmetic.real ? 0 : MODEL_LIMIT,
                    .wanted_count = variables.count,
                    .wanted = variables.items,
                    .values = values};
@@ -203,6 +206,11 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
         if (!settled) {
             attempted->obstacle = path.obstacle;
             attempted->wants_contents = path.wants_contents;
+            attempted->ran_out = decider_exhausted(path.decider);
+            // A rare value that breaks a rule is worth a longer search, but only in a small
+            // instance.
+            if (attempted->instances < FEW_INSTANCES)
+                path.decider->limit = path.terms->work + (int64_t)Z3_UNIT * MODEL_LIMIT;
             if (!path.wants_contents)
                 report_doubt(&binding, subject);
         }

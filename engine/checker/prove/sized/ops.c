@@ -349,6 +349,29 @@ static Status compute(Path *path, Application *application, const Node *node, Sy
     }
 }
 
+static Status apply_range(Path *path, Application *application) {
+    Value *bounds[3];
+    Node *node;
+    const Tensor *numbers;
+    SymTensor *result;
+    for (int i = 0; i < COUNT_OF(bounds); i++) {
+        const SymTensor *operand = application->operands.items[i];
+        int64_t value;
+        if (operand->type.rank != 0 || dtype_is_float(operand->dtype) ||
+            operand->elements[0].defined != path->terms->yes)
+            return path_unsupported(path, "a Range of floats");
+        TRY(path_known_integer(path, sym_of_element(path, operand->elements[0].value).term,
+                               &value));
+        bounds[i] = build_constant(path->builder,
+                                   tensor_scalar_int(path_arena(path), operand->dtype, value));
+    }
+    TRY(sized_node(path, application, bounds, &node));
+    TRY(sized_tensor(path, node->outputs[0]->type, &result));
+    TRY(checked(path, eval_constant(path->builder, node->outputs[0], &numbers), node->op));
+    TRY(sized_constant(path, numbers, &result));
+    return application_result(path, application, result);
+}
+
 static bool is_understood(const Op *op) {
     return (op->id >= OP_GATHER && op->id <= OP_SHAPE && op->id != OP_TOP_K) ||
            (op->expand && op->id != OP_RESIZE);
@@ -358,6 +381,8 @@ Status sized_apply(Path *path, Application *application) {
     const Op *op = application->op;
     if (op->flags & OP_VIEW)
         return apply_view(path, application);
+    if (op->id == OP_RANGE)
+        return apply_range(path, application);
     if (!is_understood(op))
         return path_unsupported(path, op->name);
     Node *node;

@@ -32,6 +32,7 @@ typedef struct Attempted {
     int64_t instances;    // Those that matched, and were proved.
     const char *obstacle; // Why the last was not; otherwise NULL.
     bool wants_contents;
+    bool ran_out; // It was for want of budget.
 } Attempted;
 
 // Proves the claim for one instance, for all values. A doubt is given to the search to replay.

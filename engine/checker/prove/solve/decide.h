@@ -13,7 +13,7 @@ typedef struct Decider {
     int depth;       // Of goals within binders.
 } Decider;
 
-Decider decider_new(Terms *terms, Z3Api *z3);
+Decider decider_new(Terms *terms);
 void decider_close(Decider *decider);
 
 static inline bool decider_exhausted(const Decider *decider) {

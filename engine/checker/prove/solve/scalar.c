@@ -14,9 +14,9 @@ enum {
     METHOD_COUNT = 8,
 };
 
-Decider decider_new(Terms *terms, Z3Api *z3) {
+Decider decider_new(Terms *terms) {
     return (Decider){.terms = terms,
-                     .solver = {.terms = terms, .z3 = z3},
+                     .solver = {.terms = terms},
                      .algebra = algebra_new(terms),
                      .answers = {.arena = &terms->arena},
                      .limit = INT64_MAX};
@@ -218,14 +218,16 @@ static const Term *spell_out_choice(void *context, const Term *term, int depth) 
     return best;
 }
 
-// An innermost condition of a choice between reals, if there are few, or a truth that is a variable.
+// An innermost condition of a choice between reals, if there are few, or a truth that is a
+// variable.
 static const Term *condition_to_split(Terms *terms, const Term *goal) {
     TermVec parts = parts_of(terms, goal);
     TermMap conditions = {.arena = &terms->scratch}, has_choice = {.arena = &terms->scratch};
     const Term *first = NULL;
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
-        bool is_choice = part->kind == OP_WHERE && (part->sort == SORT_REAL || is_variable(part->args[0]));
+        bool is_choice =
+            part->kind == OP_WHERE && (part->sort == SORT_REAL || is_variable(part->args[0]));
         for (int j = 0; j < part->count; j++)
             if (is_choice || term_map_get(&has_choice, part->args[j], 0))
                 term_map_put(&has_choice, part, 0, part);

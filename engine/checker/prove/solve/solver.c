@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define Z3(name, ...) (solver->z3->name(solver->context __VA_OPT__(, ) __VA_ARGS__))
+#define Z3(name, ...) (solver->z3.name(solver->context __VA_OPT__(, ) __VA_ARGS__))
 
 enum {
     BACKSTOP_MILLISECONDS = 10000,
@@ -23,12 +23,10 @@ static void charge(Solver *solver, int64_t work) {
 static bool open_context(Solver *solver) {
     if (solver->context || solver->missing)
         return !solver->missing;
-    Z3Api *z3 = solver->z3;
-    if (!z3->mk_fpa_to_ieee_bv && !z3_load(z3)) {
-        *z3 = (Z3Api){0};
-        solver->missing = true;
+    Z3Api *z3 = &solver->z3;
+    solver->missing = !z3_load(z3);
+    if (solver->missing)
         return false;
-    }
     Z3_config config = z3->mk_config();
     solver->context = z3->mk_context(config);
     z3->del_config(config);
@@ -137,7 +135,7 @@ Truth solver_satisfiable(Solver *solver, const Query *query) {
     Terms *terms = solver->terms;
     const Term *formula = term_and(terms, query->formula, axioms_for(terms, query->formula));
     ArenaMark mark = arena_mark(&terms->scratch);
-    Encoder encoder = {.z3 = solver->z3,
+    Encoder encoder = {.z3 = &solver->z3,
                        .context = solver->context,
                        .terms = terms,
                        .opaque_arithmetic = query->opaque_arithmetic,

@@ -7,10 +7,10 @@
 #include "checker/prove/solve/z3_api.h"
 #include "checker/prove/terms/term.h"
 
-// Start one with `terms` and `z3`, which may serve one solver after another on a thread.
+// Start one as (Solver){.terms = terms}.
 typedef struct Solver {
     Terms *terms;
-    Z3Api *z3;
+    Z3Api z3;
     Z3_context context; // Made for the first query.
     bool missing;       // Z3 is not installed.
     int64_t work;       // Its share of the terms' work.

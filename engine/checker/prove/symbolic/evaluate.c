@@ -166,6 +166,45 @@ static Status evaluate_comprehension(Path *path, const Expr *expr, Sym *result) 
                                    : path_unsupported(path, "a list of this kind");
 }
 
+static bool is_builtin(const Expr *expr, Builtin builtin) {
+    return expr->kind == EXPR_BUILTIN && expr->builtin == builtin;
+}
+
+// Spares a condition `dtype(x) == t` or `dtype(x) in ts` the cases that it would reject.
+static Status narrow_dtype(Path *path, const Expr *expr) {
+    if ((expr->kind != EXPR_EQUAL && expr->kind != EXPR_IN) ||
+        !is_builtin(&expr->args[0], BUILTIN_DTYPE) || expr->args[0].args[0].kind != EXPR_VARIABLE)
+        return STATUS_OK;
+    Sym tensor = path->slots[expr->args[0].args[0].slot], wanted;
+    if (tensor.kind != SYM_TENSOR || tensor.tensor->dtype != DTYPE_UNKNOWN)
+        return STATUS_OK;
+    TRY(sym_evaluate(path, &expr->args[1], &wanted));
+    Sym list = expr->kind == EXPR_IN ? wanted : sym_list(1, &wanted);
+    DTypeSet allowed = 0;
+    for (int i = 0; list.kind == SYM_LIST && i < list.count; i++)
+        allowed |= list.items[i].kind == SYM_DTYPE ? 1U << list.items[i].dtype : 0;
+    return allowed ? tensor_settle(path, tensor.tensor, allowed) : STATUS_OK;
+}
+
+static Status require_conjuncts(Path *path, const Expr *expr);
+
+static Status assume_condition(Path *path, const Expr *expr) {
+    const Expr *each = is_builtin(expr, BUILTIN_ALL) ? &expr->args[0] : expr;
+    Sym source = {0};
+    const Term *truth;
+    TRY(narrow_dtype(path, expr));
+    if (each != expr && each->kind == EXPR_COMPREHENSION && each->arg_count == 2)
+        TRY(sym_evaluate(path, &each->args[0], &source));
+    for (int i = 0; source.kind == SYM_LIST && i < source.count; i++) {
+        path->slots[each->slot] = source.items[i];
+        TRY(require_conjuncts(path, &each->args[1]));
+    }
+    if (source.kind == SYM_LIST)
+        return STATUS_OK;
+    TRY(evaluate_truth(path, expr, &truth));
+    return path_require(path, truth);
+}
+
 // A condition that is assumed may be left out if it cannot be followed: that only proves more.
 static Status require_conjuncts(Path *path, const Expr *expr) {
     if (expr->kind == EXPR_AND) {
@@ -173,10 +212,11 @@ static Status require_conjuncts(Path *path, const Expr *expr) {
         return require_conjuncts(path, &expr->args[1]);
     }
     const Term *truth;
-    Status status = evaluate_truth(path, expr, &truth);
+    bool is_assumed = !path->proving && !path->context;
+    Status status = is_assumed ? assume_condition(path, expr) : evaluate_truth(path, expr, &truth);
     if (status == STATUS_UNSUPPORTED && !path->proving)
         return STATUS_OK;
-    return status == STATUS_OK ? path_require(path, truth) : status;
+    return status == STATUS_OK && !is_assumed ? path_require(path, truth) : status;
 }
 
 // In an op's definition it says what is valid. In a rule it says what matches, wherever it stands.

@@ -12,8 +12,8 @@ typedef struct TermKey {
     const Term *const *args;
 } TermKey;
 
-void terms_init(Terms *terms, const OpTable *ops) {
-    *terms = (Terms){.ops = ops};
+void terms_init(Terms *terms, const OpTable *ops, Arena arena) {
+    *terms = (Terms){.arena = arena, .ops = ops};
     terms->interned.arena = &terms->arena;
     terms->no = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 0, 0, 0, NULL);
     terms->yes = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 1, 0, 0, NULL);

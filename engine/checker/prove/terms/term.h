@@ -79,8 +79,8 @@ typedef struct Terms {
     const Term *yes, *no;
 } Terms;
 
-// Terms must not be moved.
-void terms_init(Terms *terms, const OpTable *ops);
+// They take over the arena, and must not be moved.
+void terms_init(Terms *terms, const OpTable *ops, Arena arena);
 void terms_free(Terms *terms);
 
 static inline bool sort_is_float(Sort sort) {
