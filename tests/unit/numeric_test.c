@@ -64,6 +64,7 @@ CASES(shapes_broadcast_or_say_why_not,
     {"ReduceMax(Abs(MatMul(Expand(counting([201, 1]), shape=[1, 410]), Expand(counting([199]), shape=[410, 1])) - counting([201, 1]) * counting([199]) * 410))", "float32[1,1] {0}"},
     {"ReduceMax(Abs(MatMul(Expand(counting([199, 1]), shape=[1, 410]), Expand(counting([201]), shape=[410, 1])) - counting([199, 1]) * counting([201]) * 410))", "float32[1,1] {0}"},
     {"MatMul(counting([2, 3]), counting([2, 3]))", "!cannot be multiplied"},
+    {"Attention(*[counting([1, 1, 1, 1])] * 3, counting([2, 1, 1]))", "!Attention"},
     {"Gemm(counting([1, 1]), counting([1, 1]), counting([2]))", "!stretches_to"})
 
 CASES(reductions,
