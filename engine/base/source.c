@@ -1,6 +1,7 @@
 #include "base/source.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -66,15 +67,6 @@ static const char *style(const Diagnostics *diagnostics, const char *escape) {
     return diagnostics->colour ? escape : "";
 }
 
-static void print_message(const Diagnostics *diagnostics, bool is_error, const char *format,
-                          va_list arguments) {
-    fprintf(diagnostics->stream, " %s%s:%s ",
-            style(diagnostics, is_error ? "\033[1;31m" : "\033[1;35m"),
-            is_error ? "error" : "warning", style(diagnostics, "\033[0m"));
-    vfprintf(diagnostics->stream, format, arguments);
-    fputc('\n', diagnostics->stream);
-}
-
 // Shows the line, or the part of a long one that is around `at`.
 static void print_excerpt(const Diagnostics *diagnostics, const char *line, const char *at,
                           uint32_t length) {
@@ -98,61 +90,109 @@ static void print_excerpt(const Diagnostics *diagnostics, const char *line, cons
     fprintf(stream, "%s\n", style(diagnostics, "\033[0m"));
 }
 
-static void report_at(const Diagnostics *diagnostics, bool is_error, const Source *source,
-                      Span span, const char *format, va_list arguments) {
-    if (!diagnostics->stream)
-        return;
-    const char *at = source->text + (span.offset < source->length ? span.offset : source->length);
-    const char *line = at;
-    int column = 1;
-    for (; line > source->text && line[-1] != '\n'; line--)
-        column += !continues_character(line[-1]);
-    fprintf(diagnostics->stream, "%s%s:%d:%d:", style(diagnostics, "\033[1m"), source->path,
-            source_line(source, span.offset), column);
-    print_message(diagnostics, is_error, format, arguments);
-    print_excerpt(diagnostics, line, at, span.length);
+static const char *position(const Source *source, Span span) {
+    return source->text + (span.offset < source->length ? span.offset : source->length);
 }
 
-static void report(const Diagnostics *diagnostics, bool is_error, const char *place,
-                   const char *format, va_list arguments) {
-    if (!diagnostics->stream)
+static const char *line_start(const Source *source, const char *at) {
+    while (at > source->text && at[-1] != '\n')
+        at--;
+    return at;
+}
+
+static void print_message(const Diagnostics *diagnostics, const Diagnostic *message) {
+    FILE *stream = diagnostics->stream;
+    fprintf(stream, "%s%s:", style(diagnostics, "\033[1m"), message->place);
+    if (message->source)
+        fprintf(stream, "%d:%d:", message->line, message->column);
+    fprintf(stream, " %s%s:%s %s\n",
+            style(diagnostics, message->is_error ? "\033[1;31m" : "\033[1;35m"),
+            message->is_error ? "error" : "warning", style(diagnostics, "\033[0m"), message->text);
+    if (!message->source)
         return;
-    fprintf(diagnostics->stream, "%s%s:", style(diagnostics, "\033[1m"), place);
-    print_message(diagnostics, is_error, format, arguments);
+    const char *at = position(message->source, message->span);
+    print_excerpt(diagnostics, line_start(message->source, at), at, message->span.length);
+}
+
+static void deliver(Diagnostics *diagnostics, Diagnostic message) {
+    *(message.is_error ? &diagnostics->errors : &diagnostics->warnings) += 1;
+    if (diagnostics->stream)
+        print_message(diagnostics, &message);
+    DiagnosticLog *log = diagnostics->log;
+    if (!log)
+        return;
+    message.place = arena_string(&log->arena, message.place, strlen(message.place));
+    message.text = arena_string(&log->arena, message.text, strlen(message.text));
+    PUSH(&log->arena, log->messages, message);
+}
+
+static void report(Diagnostics *diagnostics, Diagnostic message, const char *format,
+                   va_list arguments) {
+    if (message.source && (diagnostics->stream || diagnostics->log)) {
+        const char *at = position(message.source, message.span);
+        message.place = message.source->path;
+        message.line = source_line(message.source, message.span.offset);
+        message.column = 1;
+        for (const char *c = line_start(message.source, at); c < at; c++)
+            message.column += !continues_character(*c);
+    }
+    char *text;
+    bool formatted = vasprintf(&text, format, arguments) >= 0;
+    message.text = formatted ? text : format;
+    deliver(diagnostics, message);
+    if (formatted)
+        free(text);
+}
+
+static int compare_messages(const void *left, const void *right) {
+    const Diagnostic *a = *(const Diagnostic *const *)left, *b = *(const Diagnostic *const *)right;
+    int by_place = strcmp(a->place, b->place);
+    if (by_place)
+        return by_place;
+    return a->line != b->line ? a->line - b->line : (a > b) - (a < b);
+}
+
+void report_in_order(Diagnostics *diagnostics, DiagnosticLog *log) {
+    int count = log->messages.count;
+    const Diagnostic **sorted = NEW_ARRAY(&log->arena, const Diagnostic *, count + 1);
+    for (int i = 0; i < count; i++)
+        sorted[i] = &log->messages.items[i];
+    qsort((void *)sorted, (size_t)count, sizeof(const Diagnostic *), compare_messages);
+    for (int i = 0; i < count; i++)
+        deliver(diagnostics, *sorted[i]);
+    arena_free(&log->arena);
+    *log = (DiagnosticLog){0};
 }
 
 void report_error_at(Diagnostics *diagnostics, const Source *source, Span span, const char *format,
                      ...) {
     va_list arguments;
     va_start(arguments, format);
-    report_at(diagnostics, true, source, span, format, arguments);
+    report(diagnostics, (Diagnostic){.is_error = true, .source = source, .span = span}, format,
+           arguments);
     va_end(arguments);
-    diagnostics->errors++;
 }
 
 void report_warning_at(Diagnostics *diagnostics, const Source *source, Span span,
                        const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    report_at(diagnostics, false, source, span, format, arguments);
+    report(diagnostics, (Diagnostic){.source = source, .span = span}, format, arguments);
     va_end(arguments);
-    diagnostics->warnings++;
 }
 
 void report_error(Diagnostics *diagnostics, const char *place, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    report(diagnostics, true, place, format, arguments);
+    report(diagnostics, (Diagnostic){.is_error = true, .place = place}, format, arguments);
     va_end(arguments);
-    diagnostics->errors++;
 }
 
 void report_warning(Diagnostics *diagnostics, const char *place, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    report(diagnostics, false, place, format, arguments);
+    report(diagnostics, (Diagnostic){.place = place}, format, arguments);
     va_end(arguments);
-    diagnostics->warnings++;
 }
 
 // What word processors and web pages put in place of plain characters.

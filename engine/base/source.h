@@ -17,8 +17,23 @@ typedef struct Span {
     uint32_t offset, length;
 } Span;
 
+typedef struct Diagnostic {
+    bool is_error;
+    const char *place, *text;
+    int line, column;     // 0 if it points into no file.
+    const Source *source; // Then NULL. The log does not keep it alive.
+    Span span;
+} Diagnostic;
+
+// Start one as {0}, and free its arena.
+typedef struct DiagnosticLog {
+    Arena arena;
+    VEC(Diagnostic) messages;
+} DiagnosticLog;
+
 typedef struct Diagnostics {
-    FILE *stream; // NULL only counts.
+    FILE *stream;       // NULL only counts.
+    DiagnosticLog *log; // If set, it gets a copy of each message.
     bool colour;
     int errors, warnings;
 } Diagnostics;
@@ -41,6 +56,8 @@ void report_error(Diagnostics *diagnostics, const char *place, const char *forma
     __attribute__((format(printf, 3, 4)));
 void report_warning(Diagnostics *diagnostics, const char *place, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+// Reports the messages of a log by file and line, and empties it.
+void report_in_order(Diagnostics *diagnostics, DiagnosticLog *log);
 // For a lexer that is stuck at `offset`: names the character, with a hint for curly quotes and
 // the like. Returns its length in bytes.
 uint32_t report_stray_character(Diagnostics *diagnostics, const Source *source, uint32_t offset);

@@ -40,6 +40,8 @@ TEST(syntax) {
         {"rule { Neg(x) => x }", "expected a name, not '{'"},
         {"rule [real] r { Neg(x) => x }", "the flags follow the name"},
         {"rule r: Neg(x) => x", "an item's body goes in braces"},
+        {"op A(x) [domain=com.example] { => x }", "not '.'; a string takes double quotes"},
+        {"op A(x) [domain=\"team\"]", "expected '{' after this; an op needs its meaning"},
         {"rule r { Neg(x) => x", "1:21: error: expected '}' after this"},
         {"rule r { Neg(x) => x } }", "expected 'rule', 'inplace', 'op' or 'def', not '}'"},
         {"def f { => 1 }", "expected '(', not '{'"},
@@ -85,6 +87,9 @@ TEST(syntax) {
 TEST(names) {
     static const Case cases[] = {
         {MATCHES("Transpos(x)"), "1:10: error: unknown op 'Transpos'; did you mean 'Transpose'?"},
+        {MATCHES("SwiGLU(x, y)"), "unknown op 'SwiGLU'; declare your own as op SwiGLU("},
+        {MATCHES("-max(x, y)"), "a pattern matches only ops; did you mean 'Max'?"},
+        {MATCHES("grad(Neg(x), x, g)"), "declare op FGrad(g, x)"},
         {MATCHES("Matmul(x, y)"), "did you mean 'MatMul'?"},
         {MATCHES("neg(x)"), "did you mean 'Neg'?"},
         {MATCHES("Transpose(x, prem=p)"),
@@ -293,7 +298,8 @@ TEST(one_run_reports_every_item) {
     assert_contains(result.messages, "rule c { Ngg(x) => y }\n");
     assert_contains(result.messages, "         ^~~\n");
     assert_contains(result.messages, "t.rules:3:20: error: unknown name 'y'");
-    assert_contains(result.messages, "t.rules:5:1: ");
+    assert_contains(strstr(result.messages, "t.rules:2:"), "t.rules:3:10: ");
+    assert_contains(strstr(result.messages, "t.rules:3:20: "), "t.rules:5:1: ");
     arena_free(&arena);
 }
 

@@ -217,6 +217,7 @@ void call_report_unknown(Compiler *compiler, const Syntax *call) {
     builtin_offer(&suggestion);
     unit_offer_defs(compiler, &suggestion);
     unit_offer_ops(compiler, &suggestion);
+    bool is_op = name[0] >= 'A' && name[0] <= 'Z';
     if (compiler_lookup(compiler, name))
         compiler_error(compiler, call->name_span,
                        "'%s' cannot be called: it is not an op that is known when compiling", name);
@@ -225,10 +226,13 @@ void call_report_unknown(Compiler *compiler, const Syntax *call) {
                        "'%s' cannot be called; a constant is matched by a number or by const(t), "
                        "and made by tensor(v, dtype)",
                        name);
+    else if (is_op && !suggestion.best)
+        compiler_error(compiler, call->name_span,
+                       "unknown op '%s'; declare your own as op %s(x) [domain=\"...\"] { => ... }",
+                       name, name);
     else
-        compiler_error(compiler, call->name_span, "unknown %s '%s'%s",
-                       name[0] >= 'A' && name[0] <= 'Z' ? "op" : "function", name,
-                       compiler_suggest(compiler, &suggestion));
+        compiler_error(compiler, call->name_span, "unknown %s '%s'%s", is_op ? "op" : "function",
+                       name, compiler_suggest(compiler, &suggestion));
 }
 
 Typed compile_call(Compiler *compiler, const Syntax *syntax) {

@@ -187,13 +187,22 @@ static void finish_params(Compiler *compiler, CallPattern *call, const Syntax *s
     }
 }
 
+static const char *hint_for_function(Compiler *compiler, const char *name) {
+    if (string_equal(name, "grad"))
+        return "; declare op FGrad(g, x) { => grad(F(x), x, g) } and match FGrad";
+    Suggestion suggestion = {.word = name};
+    unit_offer_ops(compiler, &suggestion);
+    return compiler_suggest(compiler, &suggestion);
+}
+
 static const Op *find_op(Compiler *compiler, const Syntax *call) {
     const Op *op = NULL;
     if (call_names_op(compiler, call, &op))
         return op;
     if (unit_find_def(compiler, call->name) || builtin_named(call->name) != BUILTIN_COUNT)
         compiler_error(compiler, call->name_span,
-                       "'%s' is a function, and a pattern matches only ops", call->name);
+                       "'%s' is a function, and a pattern matches only ops%s", call->name,
+                       hint_for_function(compiler, call->name));
     else
         call_report_unknown(compiler, call);
     return NULL;

@@ -161,6 +161,18 @@ static const char *hint_for_place(const Stop *stop) {
     return NULL;
 }
 
+// These know more than the bad token's spelling tells.
+static const char *hint_for_heading(const Stop *stop) {
+    if (stop->at == 0 || follows(stop, TOKEN_OPEN_BRACE))
+        return NULL;
+    if (string_equal(spelling(stop, stop->at), ".") && kind_before(stop, 2) == TOKEN_ASSIGN)
+        return "a string takes double quotes";
+    bool ends = stop->tokens[stop->at].kind == TOKEN_END;
+    if (ends && stop->tokens[0].kind == TOKEN_OP && would_accept(stop, TOKEN_OPEN_BRACE))
+        return "an op needs its meaning in other ops, as in { => x * x }";
+    return NULL;
+}
+
 void syntax_report(Arena *arena, const Source *source, Diagnostics *diagnostics,
                    const Token *tokens, int stuck_at) {
     Stop stop = {arena, source, tokens, stuck_at};
@@ -173,7 +185,8 @@ void syntax_report(Arena *arena, const Source *source, Diagnostics *diagnostics,
     } else if (token.kind == TOKEN_BAD_NUMBER) {
         report_error_at(diagnostics, source, token.span, "'%s' is not a number", word);
     } else {
-        const char *hint = hint_for_spelling(word);
+        const char *hint = hint_for_heading(&stop);
+        hint = hint ? hint : hint_for_spelling(word);
         hint = hint ? hint : hint_for_place(&stop);
         report_error_at(diagnostics, source, token.span, "expected %s%s%s%s",
                         stuck_at ? expectations(&stop) : "'rule', 'inplace', 'op' or 'def'",

@@ -185,21 +185,24 @@ static void add_files(Unit *unit, const Source *sources, int count) {
 
 bool unit_compile(const Library *library, Arena *arena, const Source *sources, int count,
                   Diagnostics *diagnostics, RuleVec *compiled) {
+    // Files are parsed first and items are compiled on demand, so errors come in no useful order.
+    DiagnosticLog log = {0};
+    Diagnostics held = {.log = &log};
     Table empty = {.arena = arena};
     Unit unit = {.library = library,
                  .arena = arena,
-                 .diagnostics = diagnostics,
+                 .diagnostics = &held,
                  .ops = empty,
                  .rules = empty,
                  .library_defs = empty,
                  .user_defs = empty,
                  .replaced_defs = empty,
                  .spellings = empty};
-    int errors = diagnostics->errors;
     add_files(&unit, sources, count);
     for (int i = 0; i < count; i++)
         for (int j = 0; j < unit.files.items[i]->entry_count; j++)
             compile_entry(&unit, &unit.files.items[i]->entries[j]);
     *compiled = unit.compiled;
-    return diagnostics->errors == errors;
+    report_in_order(diagnostics, &log);
+    return held.errors == 0;
 }
