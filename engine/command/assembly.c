@@ -89,15 +89,15 @@ static void load_first_round(Assembler *assembler, const Words *superseded) {
     }
 }
 
-// The name of a superseded op that the files do not define as it was stored, or NULL.
-static const char *changed_op(const Assembler *assembler) {
+// Whether a superseded op is gone, or is no longer as it was stored.
+static bool has_changed_op(const Assembler *assembler) {
     for (int i = 0; i < assembler->superseded_ops.count; i++) {
         const StoredItem *item = &assembler->superseded_ops.items[i];
         const Rule *successor = map_get(&assembler->new_ops, item->name);
         if (!successor || !string_equal(successor->hash, item->hash))
-            return item->name;
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 static bool is_replaced(const Assembler *assembler, const StoredItem *item) {
@@ -111,26 +111,25 @@ static void keep(Assembler *assembler, const StoredItem *item) {
     PUSH(assembler->session->arena, assembler->assembly->items, (ItemUpdate){.item = *item});
 }
 
+// An item whose op has changed gets a new hash: it is a new version, and has no verdict yet.
 static void load_second_round(Assembler *assembler) {
-    const char *changed = changed_op(assembler);
+    Assembly *assembly = assembler->assembly;
     for (int i = 0; i < assembler->waiting.count; i++) {
         const StoredItem *item = &assembler->waiting.items[i];
         if (is_replaced(assembler, item))
             continue;
-        keep(assembler, item);
         const Rule *rule;
         Error error;
-        // Its hash, and so its verdict, would be those of the old op.
-        if (changed)
-            fail(&error, STATUS_INVALID, "it was compiled with the earlier op '%s'", changed);
-        else if (library_load(assembler->assembly->library, item->code, item->length, &rule,
-                              &error) == STATUS_OK)
+        if (library_load(assembly->library, item->code, item->length, &rule, &error) == STATUS_OK) {
+            PUSH(assembler->session->arena, assembly->items, (ItemUpdate){rule, *item});
             continue;
+        }
+        keep(assembler, item);
         report_warning(assembler->diagnostics, assembler->session->database,
                        "'%s' is left out: %s; compile %s again, or --forget it", item->name,
                        error.message, item->path);
-        assembler->assembly->left_out++;
-        assembler->assembly->stranded |= changed != NULL;
+        assembly->left_out++;
+        assembly->stranded |= has_changed_op(assembler);
     }
 }
 

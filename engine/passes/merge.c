@@ -120,6 +120,8 @@ static Value *earlier_sizes(Driver *driver, Value *value) {
 static bool give_way(Driver *driver, const char *reason, Node *node, Value *const *survivors) {
     driver_record(driver, reason, NULL);
     driver_record_node(driver, node, false);
+    // The survivor now descends from both.
+    journal_note_node(driver->journal, survivors[0]->producer, false);
     journal_note_node(driver->journal, survivors[0]->producer, true);
     for (int i = 0; i < node->output_count; i++) {
         driver_record_value(driver, node->outputs[i], survivors[i]);

@@ -90,22 +90,47 @@ test_a_refused_compile_changes_nothing() {
     cmp rules.db before
 }
 
-test_an_op_cannot_change_under_a_stored_rule() {
+test_a_stored_rule_follows_its_op_and_is_checked_again() {
     fixtures
     echo 'op Mine(x) [domain="team"] { => Sin(x) }' >op.rules
     echo 'rule use { Sin(x) => Mine(x) }' >use.rules
     expect 0 --compile op.rules
     expect 0 --compile use.rules
+    rm use.rules
     expect 0 --compile op.rules
-    expect 0 m.onnxtxt --unchecked
+    expect 0 m.onnxtxt
     has out team.Mine
     sed -i s/Sin/Cos/ op.rules
-    expect 0 m.onnxtxt --unchecked --rules op.rules
-    has err "'use' is left out"
-    expect 2 --compile op.rules
-    expect 2 --forget Mine
-    expect 0 --compile op.rules use.rules
+    expect 1 m.onnxtxt --rules op.rules
+    has err 'refuted  use'
+    expect 0 --compile op.rules
+    same "$(sql "select count(*) from versions where name = 'use'")" 2
+    same "$(sql "select verdict from rules where name = 'use'")" refuted
     expect 1 m.onnxtxt
+}
+
+test_an_op_cannot_go_from_under_a_stored_rule() {
+    echo 'op Mine(x) [domain="team"] { => Sin(x) }' >op.rules
+    echo 'rule use { Sin(x) => Mine(x) }' >use.rules
+    expect 0 --compile op.rules use.rules
+    cp rules.db before
+    expect 2 --forget Mine
+    sed -i s/Mine/Other/ op.rules
+    expect 2 --compile op.rules
+    has err "'use' is left out"
+    cmp rules.db before
+}
+
+# The manual's query, on a node that comes of two rules and a merge.
+test_a_node_leads_back_to_the_originals() {
+    fixtures
+    model m.onnxtxt '(float[2] x) => (float[2] y)' 'a = Sin(x) b = Sin(x) c = Add(a, b) y = Cos(c)'
+    echo 'rule one { Sin(x) + Sin(x) => Tan(x) } rule two { Cos(Tan(x)) => Exp(x) }' >r.rules
+    expect 0 m.onnxtxt --rules r.rules --only r.rules --unchecked
+    sed -n '/^with recursive/,/;$/p' "$ROOT/docs/database.md" >query
+    sqlite3 rules.db <query >rows
+    same "$(awk -F'|' '$5 { print $3 }' rows | sort -u | xargs)" 'a b c y'
+    same "$(cut -d'|' -f2 rows | uniq | xargs)" 'two one common_subexpression'
 }
 
 test_shipped_rows_are_refreshed() {

@@ -20,8 +20,8 @@ static Exit apply_edit(Session *session, Edit *edit, DatabaseUse use, Assembly *
         PROCEED(edit(session, assembly));
         if (assembly->stranded) {
             report_error(&session->diagnostics, session->database,
-                         "nothing was changed, because other stored rules depend on an op that "
-                         "would change; name their files too");
+                         "nothing was changed, because other stored rules need an op as it "
+                         "is; name their files too");
             return EXIT_BAD_INPUT;
         }
         // A missing file is made only now, so that a refused edit leaves none behind.
