@@ -104,7 +104,7 @@ static Status store_results(Lowering *lowering, const Application *op, int first
 static Status lower_model_node(Lowering *lowering, const Node *node) {
     if (node->op->id == OP_OPAQUE)
         return fail(lowering->error, STATUS_UNSUPPORTED,
-                    "its op has no definition, so it cannot run");
+                    "its op has no definition, so it cannot run: %s", node->opaque->reason);
     int first_step = lowering->program->steps.count;
     if (first_step > MAX_STEPS)
         return fail(lowering->error, STATUS_UNSUPPORTED, "the program has over %d steps",

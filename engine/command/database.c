@@ -18,8 +18,8 @@ static double lock_timeout(void) {
     return valid ? seconds : DEFAULT_TIMEOUT_SECONDS;
 }
 
-// A stored rule keeps its hash when the program is upgraded, although the shipped ops that it names
-// may have changed. So their definitions count as part of the checker.
+// A stored rule's row keeps its hash when the program is upgraded, although the shipped ops that it
+// names may have changed. So their definitions count as part of the checker.
 static const char *checker_identity(Arena *arena, const RuleVec *shipped) {
     uint64_t hash = 0;
     for (int i = 0; i < shipped->count; i++)
@@ -58,6 +58,15 @@ static Status open_and_read(Session *session, DatabaseUse use, Error *error) {
     return refresh(session, error);
 }
 
+// In a mode that makes no database, a --db that names none is a slip.
+static void warn_if_absent(Session *session) {
+    Mode mode = session->options.mode;
+    bool reads = mode == MODE_LIST || mode == MODE_EXPLAIN || mode == MODE_BISECT;
+    if (reads && session->options.database && !session->store)
+        report_warning(&session->diagnostics, session->database,
+                       "there is no such database, so it adds no rule");
+}
+
 Exit database_open(Session *session, DatabaseUse use) {
     session->library = library_shipped(session->arena);
     const RuleVec *shipped = &session->library->rules;
@@ -68,8 +77,10 @@ Exit database_open(Session *session, DatabaseUse use) {
         return EXIT_OK;
     session->checker = checker_identity(session->arena, shipped);
     Error error;
-    if (open_and_read(session, use, &error) == STATUS_OK)
+    if (open_and_read(session, use, &error) == STATUS_OK) {
+        warn_if_absent(session);
         return EXIT_OK;
+    }
     if (use != DATABASE_OPTIONAL)
         return session_refuse(session, session->database, &error);
     give_up(session, &error,

@@ -13,7 +13,9 @@ static Exit show_help(Session *session) {
 
 static Exit show_version(Session *session) {
     Text text = session_text(session);
-    text_add(&text, PROGRAM_NAME " " REWRITE_VERSION "\n");
+    text_add(&text, session->options.format == FORMAT_JSON ? "{\"version\": \"" REWRITE_VERSION
+                                                             "\"}\n"
+                                                           : PROGRAM_NAME " " REWRITE_VERSION "\n");
     session_print(session, stdout, &text);
     return EXIT_OK;
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef struct OptionSpec OptionSpec;
 
@@ -65,6 +66,12 @@ static Status parse_string(const Argument *argument) {
     return STATUS_OK;
 }
 
+// "-" is standard output, where the graph goes anyway.
+static Status parse_output(const Argument *argument) {
+    *(const char **)argument->field = string_equal(argument->value, "-") ? NULL : argument->value;
+    return STATUS_OK;
+}
+
 static Status parse_repeated(const Argument *argument) {
     Words *words = argument->field;
     PUSH(argument->arena, *words, argument->value);
@@ -74,9 +81,10 @@ static Status parse_repeated(const Argument *argument) {
 static Status parse_names(const Argument *argument) {
     Words *words = argument->field, names = split(argument->arena, argument->value, ",");
     for (int i = 0; i < names.count; i++) {
-        if (!*names.items[i])
+        const char *name = names.items[i] + (i ? strspn(names.items[i], " ") : 0);
+        if (!*name)
             return refuse_value(argument, "names with commas between them");
-        PUSH(argument->arena, *words, names.items[i]);
+        PUSH(argument->arena, *words, name);
     }
     return STATUS_OK;
 }
@@ -206,7 +214,7 @@ enum {
 
 // clang-format off
 static const OptionSpec OPTIONS[] = {
-    {"-o", "OUT", parse_string, FIELD(output), IN(REWRITE),
+    {"-o", "OUT", parse_output, FIELD(output), IN(REWRITE),
      "write as .onnx, .onnxtxt or .dot", "--output"},
     {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF),
      "more rules for this run; repeatable"},
@@ -380,10 +388,47 @@ static Status refuse_misplaced(const Parser *parser, const OptionSpec *spec) {
                 text_string(&modes));
 }
 
+static bool names_model(const char *word) {
+    return string_ends_with(word, ".onnx") || string_ends_with(word, ".onnxtxt");
+}
+
+// Recognises the usual slips by the endings of the names.
+static Status check_operands(const Options *options, Error *error) {
+    Mode mode = options->mode;
+    const Words *operands = &options->operands;
+    bool takes_rules = mode == MODE_CHECK || mode == MODE_COMPILE;
+    for (int i = 0; i < operands->count; i++) {
+        const char *word = operands->items[i];
+        bool is_rule_name = mode == MODE_EXPLAIN && i == 0;
+        if (string_ends_with(word, ".rules") && LOADING >> mode & 1)
+            return fail(error, STATUS_INVALID, "'%s' is a file of rules, not %s; use --rules %s%s",
+                        word, is_rule_name ? "a rule's name" : "a model", word,
+                        operands->count == 1 ? " with a model, or --check" : "");
+        if (names_model(word) && (takes_rules || is_rule_name))
+            return fail(error, STATUS_INVALID, "'%s' is a model; usage: " PROGRAM_NAME " %s %s",
+                        word, MODES[mode].name, takes_rules ? "FILE.rules" : MODES[mode].operands);
+    }
+    return STATUS_OK;
+}
+
+// As in `rewrite check my.rules`.
+static Status check_mode_has_dashes(const Options *options, Error *error) {
+    if (options->mode != MODE_REWRITE || !options->operands.count)
+        return STATUS_OK;
+    const char *word = options->operands.items[0];
+    for (int i = 1; i < MODE_COUNT; i++)
+        if (string_equal(word, MODES[i].name + strlen("--")) && access(word, F_OK) != 0)
+            return fail(error, STATUS_INVALID, "there is no model '%s'; did you mean '%s'?", word,
+                        MODES[i].name);
+    return STATUS_OK;
+}
+
 static Status check_combination(const Parser *parser) {
     Options *options = parser->options;
     const ModeSpec *mode = &MODES[options->mode];
     Error *error = parser->error;
+    TRY(check_mode_has_dashes(options, error));
+    TRY(check_operands(options, error));
     for (int i = 0; i < COUNT_OF(OPTIONS); i++)
         if (parser->seen[i] && !(OPTIONS[i].modes >> options->mode & 1))
             return refuse_misplaced(parser, &OPTIONS[i]);
@@ -417,15 +462,22 @@ static Status check_combination(const Parser *parser) {
 
 static Status parse_words(Parser *parser) {
     bool options_ended = false;
+    Error *first_error = parser->error, later_error;
+    Status status = STATUS_OK;
     while (parser->next < parser->end) {
         const char *word = *parser->next++;
         if (options_ended || word[0] != '-' || !word[1])
             PUSH(parser->arena, parser->options->operands, word);
         else if (string_equal(word, "--"))
             options_ended = true;
-        else
-            TRY(parse_option(parser, word));
+        else if (parse_option(parser, word) != STATUS_OK) {
+            // The rest is still read, since it may ask for the error as JSON.
+            status = STATUS_INVALID;
+            parser->error = &later_error;
+        }
     }
+    parser->error = first_error;
+    TRY(status);
     Mode mode = parser->options->mode;
     return mode == MODE_HELP || mode == MODE_VERSION ? STATUS_OK : check_combination(parser);
 }

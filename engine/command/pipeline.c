@@ -10,6 +10,25 @@
 #include "passes/inplace.h"
 #include "passes/rewrite.h"
 
+// Options that are valid, and yet will not do what they seem to ask for.
+static void warn_of_idle_options(Session *session, const Assembly *assembly) {
+    const Options *options = &session->options;
+    if (options->rule_paths.count && !assembly->compiled.count)
+        report_warning(&session->diagnostics, options->rule_paths.items[0],
+                       "it holds no rule or op");
+    const Words *lists[] = {&options->only, &options->enable};
+    for (int list = 0; list < COUNT_OF(lists); list++) {
+        for (int i = 0; i < lists[list]->count; i++) {
+            const Rule *rule = library_find(session->library, lists[list]->items[i]);
+            if (rule && rule->kind == RULE_INPLACE && options->mode == MODE_REWRITE &&
+                !options->inplace)
+                report_warning(&session->diagnostics, PROGRAM_NAME,
+                               "'%s' is an inplace variant, which takes --inplace or --run",
+                               rule->name);
+        }
+    }
+}
+
 Exit pipeline_start(Session *session, Pipeline *pipeline) {
     const Options *options = &session->options;
     PROCEED(database_open(session, DATABASE_OPTIONAL));
@@ -18,6 +37,7 @@ Exit pipeline_start(Session *session, Pipeline *pipeline) {
     RuleVec candidates = selection_candidates(session->arena, session->library);
     PROCEED(selection_check_names(session, &candidates));
     PROCEED(selection_check_mandatory(session, &candidates));
+    warn_of_idle_options(session, &assembly);
     *pipeline = (Pipeline){
         .session = session,
         .selection = selection_make(session->arena, options, &candidates),

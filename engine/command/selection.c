@@ -18,10 +18,11 @@ static const struct {
 
 // Whether `place` is a run of whole parts of the path; the last may lack its ".rules".
 static bool path_has(const char *path, const char *place) {
+    place += string_starts_with(place, "./") ? strlen("./") : 0;
     size_t length = strlen(place);
     while (length > 1 && place[length - 1] == '/')
         length--;
-    for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL)
+    for (const char *part = path; part && length; part = strchr(part, '/'), part += part != NULL)
         if (strncmp(part, place, length) == 0 &&
             (part[length] == '/' || !part[length] || string_equal(part + length, ".rules")))
             return true;

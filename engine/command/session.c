@@ -77,6 +77,7 @@ Exit session_start(Session *session, Arena *arena, int count, char *const *words
         .started_clock = clock,
         .progress_due = watched ? clock + FIRST_PROGRESS_SECONDS : INFINITY,
     };
+    session->diagnostics.log = &session->log;
     if (!options_parse(arena, count - 1, words + 1, &session->options, &session->diagnostics))
         return EXIT_BAD_INPUT;
     session->database = database_path(&session->options);
@@ -84,8 +85,32 @@ Exit session_start(Session *session, Arena *arena, int count, char *const *words
     return protect_database(session, session->options.report);
 }
 
+// Stands in for the report of a mode that did not get as far.
+static void report_failure_json(Session *session, Exit status) {
+    Text text = session_text(session);
+    text_format(&text, "{\"status\": %d, \"errors\": [", (int)status);
+    for (int i = 0, shown = 0; i < session->log.messages.count; i++) {
+        const Diagnostic *message = &session->log.messages.items[i];
+        if (!message->is_error)
+            continue;
+        text_add(&text, shown++ ? ",\n  {\"place\": " : "\n  {\"place\": ");
+        text_add_json(&text, message->place);
+        if (message->line)
+            text_format(&text, ", \"line\": %d, \"column\": %d", message->line, message->column);
+        text_add(&text, ", \"message\": ");
+        text_add_json(&text, message->text);
+        text_add(&text, "}");
+    }
+    text_add(&text, "\n]}\n");
+    session_print(session, stdout, &text);
+}
+
 Exit session_finish(Session *session, Exit status) {
     session_end_progress(session);
+    if (session->options.format == FORMAT_JSON && !session->reported)
+        report_failure_json(session, status);
+    session->diagnostics.log = NULL;
+    arena_free(&session->log.arena);
     store_close(session->store);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
@@ -104,6 +129,7 @@ void session_print(Session *session, FILE *stream, const Text *text) {
     session_end_progress(session);
     fwrite(text_string(text), 1, text->length, stream);
     fflush(stream);
+    session->reported |= stream == stdout;
 }
 
 void session_progress(Session *session, const char *format, ...) {

@@ -22,7 +22,9 @@ typedef struct Session {
     Arena *arena;
     Options options;
     Diagnostics diagnostics;
-    bool colour; // On standard output.
+    DiagnosticLog log; // For a JSON report of a failure.
+    bool reported;     // Whether anything has gone to standard output.
+    bool colour;       // On standard output.
     const char *command;
     double started_at, started_clock;
     double progress_due; // When to draw the next progress line; infinite off a terminal.

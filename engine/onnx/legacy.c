@@ -257,6 +257,10 @@ Status legacy_name_op(Spelling *spelling) {
     }
     if (op->id == OP_CHANGE_PRECISION)
         return STATUS_OK;
+    if (op->flags & OP_INTERNAL && op->definition)
+        return fail(spelling->error, STATUS_UNSUPPORTED,
+                    "%s is not an op of opset %d, and without a domain= no file can hold it",
+                    op->name, opset);
     if (op->since == 0 || op->flags & OP_INTERNAL)
         return fail(spelling->error, STATUS_UNSUPPORTED, "%s is not an op of opset %d", op->name,
                     opset);

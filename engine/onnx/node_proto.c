@@ -117,7 +117,8 @@ static Status find_op(Reading *reading) {
             reading->is_variant = true;
         }
         if (!reading->op || reading->op->id <= OP_SIZES)
-            return fail(builder->error, STATUS_UNSUPPORTED, "the op is not known");
+            return fail(builder->error, STATUS_UNSUPPORTED,
+                        "the op is not known; --rules can add an `op` item that defines it");
         if (!reading->is_variant || reading->op->since == 0)
             return STATUS_OK;
         name = reading->op->file_name ? reading->op->file_name : reading->op->name;

@@ -4,12 +4,19 @@
 #include "onnx/onnx.h"
 #include "passes/driver.h"
 
+// The values of a backward graph have no names until they are written.
+static const char *name_of(const Value *value) {
+    if (value && value->name)
+        return value->name;
+    return value && value->producer && value->producer->name ? value->producer->name : "_";
+}
+
 static void add_value(Text *text, const Value *value) {
     enum { MOST_SHOWN = 4 };
     if (value && value->constant && (value->constant->count <= MOST_SHOWN || !value->name))
         text_add_tensor(text, value->constant, MOST_SHOWN);
     else
-        text_add(text, value && value->name ? value->name : "_");
+        text_add(text, name_of(value));
 }
 
 static void add_node(Text *text, const Node *node) {
@@ -57,6 +64,5 @@ void driver_record_value(Driver *driver, const Value *old, const Value *replacem
         return;
     Text line = {.arena = &driver->scratch};
     add_value(&line, replacement);
-    fprintf(driver->options->trace, "  + %s = %s\n", old->name ? old->name : "_",
-            text_string(&line));
+    fprintf(driver->options->trace, "  + %s = %s\n", name_of(old), text_string(&line));
 }

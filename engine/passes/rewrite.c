@@ -27,14 +27,14 @@ typedef struct Run {
     NodeVec waiting;
 } Run;
 
-static void warn_once(Run *run, const Match *match) {
+static void warn_once(Run *run, const Match *match, const char *complaint) {
     Diagnostics *diagnostics = run->driver.options->diagnostics;
     const Rule *rule = match->rule;
     if (diagnostics && pointer_set_add(&run->warned, rule))
         report_warning(
             diagnostics,
             arena_format(&run->driver.scratch, "%s:%d:%d", rule->file, rule->line, rule->column),
-            "rule %s is wrong at node '%s', and was not applied there: %s", rule->name,
+            "rule %s %s at node '%s', and was not applied there: %s", rule->name, complaint,
             node_label(match->nodes[0]), run->driver.builder.error->message);
 }
 
@@ -180,7 +180,10 @@ static bool on_match(void *context, const Match *match) {
     Refusal refusal =
         rewrite_prepare(&run->driver.builder, match, run->driver.options->for_file, &replacement);
     if (refusal == REFUSAL_FAULT || refusal == REFUSAL_DTYPE || refusal == REFUSAL_SHAPE)
-        warn_once(run, match);
+        warn_once(run, match, "is wrong");
+    // The library's rules are meant to wait for a newer opset, but an author would wonder.
+    if (refusal == REFUSAL_OPSET && !match->rule->shipped)
+        warn_once(run, match, "cannot be written");
     if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
         return false;
     if (match->rule->priority < run->floor) {
@@ -223,10 +226,12 @@ static Status visit(Run *run, Node *node) {
 static void merge_constants_of(Driver *driver, const Graph *graph) {
     for (int i = 0; i < graph->constants.count; i++) {
         Value *constant = graph->constants.items[i];
-        if (!constant->uses || merge_constant(driver, constant) == constant)
+        const Value *survivor = constant->uses ? merge_constant(driver, constant) : constant;
+        if (survivor == constant)
             continue;
         driver_record(driver, COMMON_SUBEXPRESSION, NULL);
         journal_note(driver->journal, constant->name ? constant->name : "", "Constant", false);
+        driver_record_value(driver, constant, survivor);
     }
 }
 

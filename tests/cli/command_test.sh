@@ -54,10 +54,47 @@ nowhere.onnx|nowhere.onnx: error
 --run m.onnxtxt --target reference --estimate|needs a chip
 --explain my_ngg m.onnxtxt --rules my.rules|did you mean 'my_neg'?
 --compile my.rules --no-db|goes only with
+m.onnxtxt my.rules|is a file of rules, not a model; use --rules my.rules
+my.rules|use --rules my.rules with a model, or --check
+check my.rules|did you mean '--check'?
+--check m.onnxtxt|'m.onnxtxt' is a model
+--check transpose_transpose|--check --only transpose_transpose
+--explain my.rules m.onnxtxt|not a rule's name
+--explain m.onnxtxt my_neg|usage: rewrite --explain RULE MODEL
+--explain transpose_transposed m.onnxtxt|--rules FILE adds yours
+--explain Softmax m.onnxtxt|that is an op
 --prune few|whole number
 --prune 1|no such database
 END
     absent rules.db
+}
+
+test_options_that_would_do_nothing() {
+    fixtures
+    : >empty.rules
+    while IFS='|' read -r words message; do
+        expect 0 $words
+        has err "warning: $message"
+    done <<'END'
+m.onnxtxt --rules empty.rules|it holds no rule
+m.onnxtxt --only AddLhsInplace|'AddLhsInplace' is an inplace variant
+--list --db taem.db|there is no such database
+END
+}
+
+test_a_failure_is_json_too() {
+    fixtures
+    printf 'rule a { Nge(x) => x }\nrule b { Neg(x) -> x }' >bad.rules
+    expect 2 --check bad.rules --format json
+    same "$(json status) $(json 'errors[0].place') $(json 'errors[0].column')" '2 bad.rules 10'
+    same "$(json 'errors[1].line')" 2
+    has err 'bad.rules:1:10: error: '
+    expect 2 m.onnxtxt --exatc --format json
+    json 'errors[0].message' | grep -q -- --exact
+    expect 1 m.onnxtxt --rules wrong.rules --format json
+    same "$(json status)" 1
+    expect 0 --version --format json
+    json version | grep -q '^0'
 }
 
 test_report() {
@@ -82,6 +119,8 @@ test_graph_on_standard_output_can_be_read_back() {
     has err my_neg
     lacks out Neg
     mv out printed.onnxtxt
+    expect 0 m.onnxtxt -o - --no-db "${MINE[@]}"
+    cmp out printed.onnxtxt
     expect 0 --diff m.onnxtxt printed.onnxtxt
     absent rules.db
 }
@@ -133,6 +172,7 @@ END
 --only t_spare|needed spare
 --only both|needed plain spare
 --only extra|needed plain rounding
+--only ./set/extra|needed plain rounding
 --only extra/some.rules --level all|needed plain rounding spare
 --enable t_late,t_spare|late needed plain rounding spare
 --enable lower|late needed plain rounding
@@ -143,6 +183,8 @@ END
 --run --target reference|late needed plain rounding
 --run --target reference --disable lower|needed plain rounding
 END
+    expect 0 m.onnxtxt --rules set --unchecked --only 't_plain, t_spare' --format json
+    same "$(json fired.t_spare)" 1
     expect 2 m.onnxtxt --rules set --disable t_needed
     has err "'t_needed' is mandatory"
 }

@@ -39,6 +39,58 @@ test_explain_names_a_parameter_an_opset_or_an_absent_op() {
     has out 'No node has the op'
 }
 
+test_explain_names_the_rule_that_gets_there_first() {
+    fixtures
+    echo 'rule late [priority=-1] { Neg(Neg(x)) => Identity(x) }' >r.rules
+    expect 0 --explain late m.onnxtxt --rules r.rules "${MINE[@]}"
+    has out "my_neg gets to node 'b' first"
+    expect 0 --explain late m.onnxtxt --rules r.rules "${MINE[@]}" --format json
+    same "$(json 'rivals[0].rule') $(json firings)" 'my_neg 0'
+}
+
+test_explain_looks_at_the_rewritten_model_too() {
+    fixtures
+    model m.onnxtxt '(float[2] x) => (float[2] y)' 'c = Cos(x) a = Neg(c) b = Neg(a) y = Sin(b)'
+    echo 'rule r { Sin(Cos(x)) where rank(x) == 2 => x }' >r.rules
+    expect 0 --explain r m.onnxtxt --rules r.rules "${MINE[@]}"
+    has out 'Nearer misses in the rewritten model'
+    has out 'rank(x) = 1'
+}
+
+test_explain_of_a_gradient_rule_asks_for_grad() {
+    fixtures
+    expect 0 --explain SinGradOp m.onnxtxt
+    has out '--grad LOSS'
+    expect 0 --explain CosGradOp m.onnxtxt --grad y --wrt x
+    lacks out '--grad LOSS'
+}
+
+test_a_result_that_no_file_can_hold_is_not_dropped_in_silence() {
+    fixtures
+    echo 'op SinAbs(x) { => Sin(Abs(x)) } rule fuse { Sin(Abs(x)) => SinAbs(x) }' >r.rules
+    expect 0 m.onnxtxt --rules r.rules --unchecked
+    has err "rule fuse cannot be written at node 'y'"
+    has err 'domain='
+}
+
+test_an_unknown_op_points_to_rules() {
+    model m.onnxtxt '(float[2] x) => (float[2] y)' 'y = team.Mine(x)' '18, "team" : 1'
+    expect 2 --diff m.onnxtxt m.onnxtxt
+    has err --rules
+    expect 2 --run m.onnxtxt
+    has err --rules
+}
+
+test_trace_names_every_value() {
+    model m.onnxtxt '(float[9] x) => (float[9] y) <float a = {2}, float b = {2}>' \
+        's = Sin(x) p = Pow(s, a) y = Add(p, b)'
+    expect 0 m.onnxtxt --trace --level minimal
+    has err '+ b = '
+    expect 0 m.onnxtxt --trace --grad y --wrt x
+    has err SinGrad
+    lacks err ' _ = '
+}
+
 test_trace() {
     fixtures
     expect 0 m.onnxtxt -o out.onnx --trace "${MINE[@]}"
@@ -72,6 +124,7 @@ test_diff_of_interfaces() {
     expect 1 --diff fewer.onnxtxt a.onnxtxt
     has out "'z': only the second"
     expect 2 --diff fewer.onnxtxt wider.onnxtxt
+    has err 'on the inputs of fewer.onnxtxt'
 }
 
 test_diff_takes_both_branches_and_several_sizes() {

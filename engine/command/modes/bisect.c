@@ -126,6 +126,8 @@ static Exit bisect(Bisection *bisection, Model **original, Model **rewritten) {
         add_culprit(&text, bisection, json);
     else if (json)
         text_format(&text, "{\"same\": true, \"firings\": %" PRId64 "}\n", pipeline->journal.steps);
+    else if (!pipeline->journal.steps)
+        text_add(&text, "No rule fires, so the outputs are the same.\n");
     else
         text_format(&text, "The outputs are the same after all %" PRId64 " firings.\n",
                     pipeline->journal.steps);

@@ -4,6 +4,8 @@
 // by itself, as when two use one name, each is checked by itself.
 #include "command/modes.h"
 
+#include <unistd.h>
+
 #include "command/assembly.h"
 #include "command/database.h"
 #include "command/gate.h"
@@ -45,7 +47,22 @@ static GroupVec compile(Compilation *compilation, bool together, Diagnostics *di
     return groups;
 }
 
+static bool is_rule_name(const Session *session, const char *word) {
+    bool known = library_find(session->library, word);
+    for (int i = 0; i < session->stored.count; i++)
+        known |= string_equal(word, session->stored.items[i].name);
+    return known && access(word, F_OK) != 0;
+}
+
 static Exit compile_paths(Session *session, const Words *paths, GroupVec *groups) {
+    for (int i = 0; i < paths->count; i++) {
+        if (!is_rule_name(session, paths->items[i]))
+            continue;
+        report_error(&session->diagnostics, paths->items[i],
+                     "there is no such file; the rule of that name takes --check --only %s",
+                     paths->items[i]);
+        return EXIT_BAD_INPUT;
+    }
     Compilation compilation = {.session = session};
     PROCEED(assembly_find_files(session, paths, &compilation.files, &compilation.superseded));
     Diagnostics joint = {0}, apart = {0};

@@ -47,8 +47,10 @@ static Exit compare(Session *session, Model *first, Model *second) {
     PROCEED(reference_make(session, options->operands.items[0], first, second, &reference));
     Comparison comparison;
     Error error;
-    if (comparison_run(session, &reference, second, &comparison, &error) != STATUS_OK)
+    if (comparison_run(session, &reference, second, &comparison, &error) != STATUS_OK) {
+        fail_within(&error, STATUS_INVALID, "on the inputs of %s", options->operands.items[0]);
         return session_refuse(session, options->operands.items[1], &error);
+    }
     if (comparison.outputs.count)
         comparison_locate(session, &reference, second, &comparison);
     if (options->outputs &&

@@ -10,12 +10,20 @@
 
 enum { SHOWN_MATCHES = 20, SHOWN_OTHERS = 5 };
 
+// What took a node that the rule matches, when the rule never fires.
+typedef struct Rival {
+    const char *rule, *node;
+} Rival;
+
 typedef struct Explanation {
     Arena *arena;
     const Rule *rule;
     Findings findings;
-    bool selected;   // By the options as they are.
-    int64_t firings; // In a whole rewrite with the rule enabled; -1 if that fails.
+    Findings afterwards; // In the rewritten model, if the rule never fires.
+    VEC(Rival) rivals;
+    bool differentiated; // Whether the model has a backward graph.
+    bool selected;       // By the options as they are.
+    int64_t firings;     // In a whole rewrite with the rule enabled; -1 if that fails.
 } Explanation;
 
 static Exit find_rule(Session *session, const char *name, const Rule **rule) {
@@ -26,10 +34,16 @@ static Exit find_rule(Session *session, const char *name, const Rule **rule) {
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < rules.count; i++)
         suggestion_offer(&suggestion, rules.items[i]->name);
+    Text hint = session_text(session);
+    if (op_named(session->library->ops, name))
+        text_add(&hint, "that is an op, and --list shows the rules");
+    else if (!suggestion.best)
+        text_add(&hint, "--list shows the rules, and --rules FILE adds yours");
+    else
+        text_format(&hint, "did you mean '%s'?%s", suggestion.best,
+                    session->options.rule_paths.count ? "" : " --rules FILE adds yours");
     report_error(&session->diagnostics, PROGRAM_NAME, "no rule is named '%s'; %s", name,
-                 suggestion.best
-                     ? arena_format(session->arena, "did you mean '%s'?", suggestion.best)
-                     : "--list shows the rules, and --rules FILE adds yours");
+                 text_string(&hint));
     return EXIT_BAD_INPUT;
 }
 
@@ -41,6 +55,37 @@ static void note_refusal(void *context, const Rule *rule, const Node *node, cons
              (Finding){.node = arena_format(arena, "%s", node_label(node)),
                        .op = arena_format(arena, "%s", onnx_op_name(node)),
                        .reason = arena_format(arena, "%s", reason)});
+}
+
+// For each match, the first firing that had its node. A node that survives a merge is not taken.
+static void find_rivals(Explanation *explanation, const Journal *journal) {
+    Arena *arena = explanation->arena;
+    Table takers = {.arena = arena};
+    for (int i = 0; i < journal->firings.count; i++) {
+        const Firing *firing = &journal->firings.items[i];
+        Tally *tally = &journal->tallies.items[firing->tally];
+        int count = tally->rule ? firing->participant_count : firing->participant_count > 0;
+        for (int k = 0; k < count; k++) {
+            void **taker =
+                map_slot(&takers, journal->participants.items[firing->first_participant + k].node);
+            *taker = *taker ? *taker : tally;
+        }
+    }
+    const FindingVec *matches = &explanation->findings.matches;
+    for (int i = 0; i < matches->count; i++) {
+        const Tally *taker = map_get(&takers, matches->items[i].node);
+        if (taker)
+            PUSH(arena, explanation->rivals, (Rival){taker->name, matches->items[i].node});
+    }
+}
+
+// Whether the other rules bring the model nearer to the rule than it was.
+static bool is_nearer(const Findings *after, const Findings *before) {
+    if (before->matches.count || before->refused.count)
+        return false;
+    return after->refused.count ||
+           (after->misses.count && (!before->misses.count || after->misses.items[0].progress >
+                                                                 before->misses.items[0].progress));
 }
 
 // Nothing is written, so the rules need not have passed the check.
@@ -57,12 +102,19 @@ static void count_firings(Pipeline *pipeline, const char *path, Model *model,
     Pipeline whole = pipeline_repeat(pipeline, session->arena);
     whole.variant_refused = note_refusal;
     whole.context = explanation;
+    whole.journal.detailed = true;
     whole.selection = selection_make(session->arena, &options, &candidates);
     bool finished = pipeline_rewrite(&whole, path, model) == EXIT_OK;
     explanation->firings = finished ? 0 : -1;
     for (int i = 0; i < whole.journal.tallies.count && finished; i++)
         if (whole.journal.tallies.items[i].rule == explanation->rule)
             explanation->firings = whole.journal.tallies.items[i].count;
+    if (explanation->firings != 0 || explanation->rule->kind == RULE_INPLACE)
+        return;
+    find_rivals(explanation, &whole.journal);
+    Findings after = findings_collect(session->arena, model, explanation->rule, pipeline->for_file);
+    if (is_nearer(&after, &explanation->findings))
+        explanation->afterwards = after;
 }
 
 // ---- Text
@@ -92,6 +144,27 @@ static void add_section(Text *text, const Rule *rule, const char *title, const F
         text_format(text, "  and %d more, which --format json lists\n", findings->count - limit);
 }
 
+static void add_absent_root(Text *text, const Rule *rule, bool differentiated) {
+    const Pattern *root = &rule->cases[0].roots[0];
+    text_format(text, "\nNo node has the op at the root of its pattern: %s\n",
+                rule_excerpt(text->arena, rule, root->span));
+    if (!differentiated && root->op->flags & OP_GRADIENT)
+        text_add(text, "That is a gradient op, which --grad LOSS brings into the model.\n");
+}
+
+static void add_whole_rewrite(Text *text, const Explanation *explanation) {
+    const Rule *rule = explanation->rule;
+    text_format(text, "\nIn a whole rewrite, among the other rules, it fires %" PRId64 " time%s.\n",
+                explanation->firings, explanation->firings == 1 ? "" : "s");
+    for (int i = 0; i < explanation->rivals.count && i < SHOWN_OTHERS; i++)
+        text_format(text, "  %s gets to node '%s' first\n", explanation->rivals.items[i].rule,
+                    explanation->rivals.items[i].node);
+    add_section(text, rule, "Matches that are refused in the rewritten model",
+                &explanation->afterwards.refused, SHOWN_OTHERS);
+    add_section(text, rule, "Nearer misses in the rewritten model", &explanation->afterwards.misses,
+                SHOWN_OTHERS);
+}
+
 static void add_text(Text *text, const Explanation *explanation) {
     const Rule *rule = explanation->rule;
     const Findings *findings = &explanation->findings;
@@ -102,12 +175,9 @@ static void add_text(Text *text, const Explanation *explanation) {
     add_section(text, rule, "Matches that are refused", &findings->refused, SHOWN_OTHERS);
     add_section(text, rule, "Nearest misses", &findings->misses, SHOWN_OTHERS);
     if (!findings->matches.count && !findings->refused.count && !findings->misses.count)
-        text_format(text, "\nNo node has the op at the root of its pattern: %s\n",
-                    rule_excerpt(text->arena, rule, rule->cases[0].roots[0].span));
+        add_absent_root(text, rule, explanation->differentiated);
     if (explanation->firings >= 0)
-        text_format(text,
-                    "\nIn a whole rewrite, among the other rules, it fires %" PRId64 " time%s.\n",
-                    explanation->firings, explanation->firings == 1 ? "" : "s");
+        add_whole_rewrite(text, explanation);
     if (!explanation->selected && rule->kind != RULE_INPLACE)
         text_format(text, "It is %s, so that takes --enable %s.\n",
                     rule->lower ? "a `lower` rule"
@@ -162,14 +232,24 @@ static void add_json(Text *text, const Explanation *explanation) {
     add_section_json(text, rule, "matches", &explanation->findings.matches);
     add_section_json(text, rule, "refused", &explanation->findings.refused);
     add_section_json(text, rule, "misses", &explanation->findings.misses);
-    text_add(text, "}\n");
+    add_section_json(text, rule, "refused_afterwards", &explanation->afterwards.refused);
+    add_section_json(text, rule, "misses_afterwards", &explanation->afterwards.misses);
+    text_add(text, ",\n \"rivals\": [");
+    for (int i = 0; i < explanation->rivals.count; i++) {
+        text_add(text, i ? ", {\"rule\": " : "{\"rule\": ");
+        text_add_json(text, explanation->rivals.items[i].rule);
+        text_add(text, ", \"node\": ");
+        text_add_json(text, explanation->rivals.items[i].node);
+        text_add(text, "}");
+    }
+    text_add(text, "]}\n");
 }
 
 Exit mode_explain(Session *session) {
     const char *path = session->options.operands.items[1];
     Pipeline pipeline;
     PROCEED(pipeline_start(session, &pipeline));
-    Explanation explanation = {.arena = session->arena};
+    Explanation explanation = {.arena = session->arena, .differentiated = session->options.loss};
     PROCEED(find_rule(session, session->options.operands.items[0], &explanation.rule));
     pipeline.for_file = !explanation.rule->lower && explanation.rule->kind != RULE_INPLACE;
     Model *model;
