@@ -104,6 +104,11 @@ ops-page: $(PROGRAM) $(CONFORMANCE)
 	$(BUILD)/tests/conformance/ops_page docs/ops.md $(BUILD)/node_tests.log >$(BUILD)/ops.md
 	cp $(BUILD)/ops.md docs/ops.md
 
+.PHONY: rules-page
+rules-page: $(PROGRAM)
+	REWRITE=$(abspath $(PROGRAM)) tests/tools/rules_page.sh >$(BUILD)/rules.md
+	cp $(BUILD)/rules.md docs/rules.md
+
 sanitize:
 	$(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test
@@ -158,6 +163,22 @@ compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 	        $(VENV)/bin/python $$script || failed="$$failed $$script"; \
 	done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
+
+# The peers get an environment of their own, unless VENV is given.
+BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
+BENCHMARKS ?= peers speed
+
+$(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
+	rm -rf $(BUILD)/bench/venv
+	python3 -m venv --copies $(BUILD)/bench/venv
+	$(BUILD)/bench/venv/bin/pip install -q -r $<
+	@touch $@
+
+.PHONY: bench
+bench: $(PROGRAM) $(BENCH_VENV)/bin/python
+	@status=0; for name in $(BENCHMARKS); do \
+	    REWRITE=$(abspath $(PROGRAM)) $(BENCH_VENV)/bin/python tests/bench/$$name.py || status=1; \
+	done; exit $$status
 
 # ---- Installing
 

@@ -41,6 +41,9 @@ static inline NodeState *driver_state(Driver *driver, const Node *node) {
     return &driver->states.items[node->id];
 }
 
+// rewrite.c
+void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added);
+
 // worklist.c
 void driver_enqueue(Driver *driver, Node *node, int reach);
 void driver_enqueue_new(Driver *driver, Node *node);

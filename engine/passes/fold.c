@@ -69,6 +69,28 @@ static void fix_reshape_target(Driver *driver, Node *node) {
     driver_state(driver, node)->reach = driver->full_reach;
 }
 
+static bool read_sizes_earlier(Driver *driver, Node *node) {
+    Value *output = node->outputs[0], *sizes = sizes_read_earlier(&driver->builder, node);
+    if (!sizes)
+        return false;
+    driver_record(driver, SHAPE_PROPAGATION, NULL);
+    driver_record_node(driver, node, false);
+    NodeVec added = {0};
+    graph_adopt(node->graph, &driver->scratch, (ValueList){&sizes, 1}, node, &added);
+    driver_name_new_nodes(driver, node, added);
+    sizes->name = output->name;
+    for (int n = added.count - 1; n >= 0; n--) {
+        Node *made = added.items[n];
+        if (made->op->id == OP_GATHER)
+            merge_constant(driver, made->inputs[1]);
+        driver_record_node(driver, made, true);
+        driver_enqueue_new(driver, made);
+    }
+    driver_replace(driver, output, sizes);
+    driver_remove(driver, node);
+    return true;
+}
+
 bool fold_shapes(Driver *driver, Node *node) {
     if (node->op->id == OP_RESHAPE && node->params[RESHAPE_SHAPE].kind == ATTR_INPUT)
         fix_reshape_target(driver, node);
@@ -79,8 +101,11 @@ bool fold_shapes(Driver *driver, Node *node) {
     int64_t dims[MAX_RANK];
     int count = value_elements(output, elements);
     Tensor *contents;
-    if (count < 0 || !type_static_shape((Type){.rank = count, .dims = elements}, NULL) ||
-        !type_static_shape(output->type, dims) ||
+    if (count < 0)
+        return false;
+    if (!type_static_shape((Type){.rank = count, .dims = elements}, NULL))
+        return read_sizes_earlier(driver, node);
+    if (!type_static_shape(output->type, dims) ||
         tensor_new(&driver->model->arena, output->type.dtype, output->type.rank, dims, &contents,
                    driver->builder.error) != STATUS_OK)
         return false;

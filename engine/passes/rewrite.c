@@ -49,7 +49,7 @@ static void count_firing(Run *run, const Match *match) {
 }
 
 // New nodes are named after the original node that they descend from: "conv1/Mul_7".
-static void name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
+void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
     Arena *arena = &driver->model->arena;
     const char *stem = driver_state(driver, root)->stem;
     stem = stem ? stem : node_label(root);
@@ -76,7 +76,7 @@ static NodeVec adopt(Driver *driver, const Match *match, ValueList replacement) 
     int first_constant = constants->count, first_value = driver->model->value_limit;
     NodeVec added = {0};
     graph_adopt(root->graph, &driver->scratch, replacement, root, &added);
-    name_new_nodes(driver, root, added);
+    driver_name_new_nodes(driver, root, added);
     for (int i = 0; i < replacement.count; i++) {
         Value *value = replacement.items[i];
         if (value->id < first_value)

@@ -125,6 +125,53 @@ static Value *leading_piece(Builder *builder, const Sources *sources, int count,
                   : int_list(builder, *taken, entries);
 }
 
+// An operand of the tensor's producer that has all these sizes, or NULL.
+static Value *operand_with_sizes(const Value *tensor, int count, const Dim *sizes) {
+    for (int i = 0; tensor->producer && i < tensor->producer->operand_count; i++) {
+        Value *operand = tensor->producer->inputs[i];
+        const Sources only = {{{&operand, 1}}};
+        int found = 0, axis;
+        while (found < count && find_size(&only, sizes[found], &axis))
+            found++;
+        if (found == count)
+            return operand;
+    }
+    return NULL;
+}
+
+// Only ancestors are tried, since none of them can depend on the sizes that are being replaced.
+Value *sizes_read_earlier(Builder *builder, const Node *node) {
+    enum { MOST_STEPS = 1024 };
+    const Value *wanted = node->outputs[0];
+    const Node *shape = node->op->id == OP_GATHER ? node->inputs[0]->producer : node;
+    if (!shape || shape->op->id != OP_SHAPE || wanted->type.rank > 1)
+        return NULL;
+    int count = (int)type_static_count(wanted->type), steps = 0;
+    Value *best = NULL;
+    for (Value *at = shape->inputs[0]; (at = operand_with_sizes(at, count, wanted->elements));) {
+        if (++steps > MOST_STEPS)
+            return NULL;
+        // A Shape moves only where it needs no Gather.
+        Type whole = {.dtype = at->type.dtype, .rank = count, .dims = wanted->elements};
+        if (shape != node || type_same(at->type, whole))
+            best = at;
+    }
+    if (!best || count == 0)
+        return NULL;
+    builder->status = STATUS_OK;
+    Value *sizes = build_unary(builder, OP_SHAPE, best);
+    if (shape == node)
+        return sizes;
+    int64_t axes[MAX_TRACKED_ELEMENTS];
+    for (int i = 0, axis = 0; i < count; i++) {
+        find_size(&(Sources){{{&best, 1}}}, wanted->elements[i], &axis);
+        axes[i] = axis;
+    }
+    return build_binary(builder, OP_GATHER, sizes,
+                        wanted->type.rank ? int_list(builder, count, axes)
+                                          : build_number(builder, DTYPE_INT64, (double)axes[0]));
+}
+
 static Status spell_out(Builder *builder, const Node *draft, void *context, ValueList *outputs) {
     if (draft->op->id != OP_SIZES)
         return STATUS_OK;

@@ -10,3 +10,7 @@ Status sizes_materialize(Builder *builder, const Model *model, ValueList at_hand
 
 // A constant `shape` that, without allowzero, does what a Reshape's own does for all sizes.
 bool sizes_fixed_target(Builder *builder, const Node *reshape, Attr *target);
+
+// For a Shape, or a Gather from one, whose elements are followed: drafts that read the same sizes
+// from the earliest ancestor that has them, so that equal readings merge. NULL if there is none.
+Value *sizes_read_earlier(Builder *builder, const Node *node);
