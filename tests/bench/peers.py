@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compare `rewrite` with other ONNX optimisers, side by side, and print Markdown tables.
 
-The best peer is the one that leaves the fewest nodes and keeps the model's outputs. Times are the
-CPU time of one inference in onnxruntime on one thread: the median ratio of runs that take turns.
+The best peer leaves the fewest nodes, of those that write valid ONNX with the model's outputs.
+Times are CPU time of one inference in onnxruntime on one thread: the median ratio of runs in turn.
 Exits with 1 if a result of ours is wrong, has more nodes than the best peer's, or grew by over 1%.
 """
 
@@ -75,6 +75,7 @@ class Subject:
     def __init__(self, path: Path, timeout: float) -> None:
         self.path, self.timeout = path, timeout
         self.model = check_rewrite.load(path)
+        self.is_valid = not check_rewrite.complaint(path)
         self.feed = make_feed(self.model)
         self.outputs = check_rewrite.evaluate(path, [self.feed], "original")[0]
 
@@ -93,6 +94,8 @@ class Subject:
             check_rewrite.compare(self.model, self.outputs, outputs)
         except check_rewrite.Failure:
             result.fault = "wrong"
+        if not result.fault and self.is_valid and check_rewrite.complaint(target):
+            result.fault = "invalid"
         return result
 
     def by_peer(self, peer: str, work: Path) -> Result:
