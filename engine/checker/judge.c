@@ -185,7 +185,8 @@ static Status compare_sides(Trial *trial, Finding *finding) {
     bind_sample(trial);
     for (int i = 0; i < outs.count; i++) {
         TRY(shadow_evaluate(&trial->tracer, outs.items[i], &wanted[i]));
-        trial->compared_elements += wanted[i].value->count == 0 ? 0 : !trial->replacement.items;
+        trial->compared_elements +=
+            wanted[i].value->sequence || (wanted[i].value->count > 0 && !trial->replacement.items);
     }
     for (int i = 0; trial->replacement.items && i < outs.count && finding->flaw == FLAW_NONE; i++) {
         Shadow got;

@@ -195,6 +195,24 @@ static int list(CheckReport report, Verdict verdict, const char *label) {
     return count;
 }
 
+// `bounded` is honest only if the counterexample lies beyond the bounds, so both are shown.
+static int show_beyond_bounds(Arena *arena, const Library *library, CheckReport unaided) {
+    RuleVec rules = with_verdict(arena, unaided, VERDICT_BOUNDED);
+    CheckReport shrunk;
+    Error error;
+    check_rules(arena, library, rules.items, rules.count, &(CheckOptions){.no_proof = true},
+                &shrunk, &error);
+    for (int i = 0, k = 0; i < unaided.count; i++) {
+        const CheckResult *result = &unaided.results[i];
+        if (result->verdict != VERDICT_BOUNDED)
+            continue;
+        printf("wrong, yet bounded: %s: %s\n  %s\n  %s\n%s", result->rule->name, result->rule->doc,
+               result->detail, shrunk.results[k].detail, shrunk.results[k].explanation);
+        k++;
+    }
+    return rules.count;
+}
+
 int main(int argc, char **argv) {
     Arena arena = {0};
     const Library *library = library_shipped(&arena);
@@ -225,7 +243,7 @@ int main(int argc, char **argv) {
     int open = list(longer, VERDICT_TESTED, "neither refuted nor proved");
 
     CheckReport unaided = check(&arena, library, refuted, (CheckOptions){.no_search = true});
-    int beyond = list(unaided, VERDICT_BOUNDED, "wrong only beyond the prover's bounds");
+    int beyond = show_beyond_bounds(&arena, library, unaided);
     int unsound = list(unaided, VERDICT_PROVED, "WRONG, YET PROVED");
 
     printf(

@@ -38,6 +38,46 @@ TEST(the_search_alone_tells_wrong_rules_from_their_repairs) {
     arena_free(&arena);
 }
 
+// A rule that holds of any use of the op.
+static const char *rule_over(Arena *arena, const Op *op) {
+    Text text = {.arena = arena};
+    text_format(&text, "rule over_%s { Identity(%s(", op->name, op->name);
+    for (int i = 0; i < op->operand_count; i++) {
+        text_add(&text, op->operands[i].arity == ARITY_ONE ? "_, " : "*_, ");
+        if (op->operands[i].arity != ARITY_ONE)
+            break;
+    }
+    text_format(&text, "**_)%s as t) => t }", op->flags & OP_LIST_RESULT ? "[0]" : "");
+    return text_string(&text);
+}
+
+TEST(every_op_can_be_generated) {
+    enum { BUDGET = 1500 };
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    int barren = 0, ops = library->ops->by_id.count;
+    for (int id = 0; id < ops; id++) {
+        const Op *op = library->ops->by_id.items[id];
+        if (!op || (op->flags & OP_HIDDEN) || id <= OP_SIZES || (id >= OP_IF && id <= OP_SCAN))
+            continue;
+        Subject *subject =
+            subject_new(library->ops, compile_item(library, rule_over(&arena, op)), 0);
+        for (int64_t budget = BUDGET;
+             subject->effort.compared == 0 && budget < 100 * (int64_t)BUDGET; budget *= 4)
+            search_run(subject, budget, true);
+        if (subject->counterexample || subject->effort.compared == 0) {
+            print_error("%s: %s\n", op->name,
+                        subject->counterexample ? "refuted"
+                        : subject->obstacle     ? subject->obstacle
+                                                : "undefined");
+            barren++;
+        }
+        subject_free(subject);
+    }
+    assert_int_equal(barren, 0);
+    arena_free(&arena);
+}
+
 static bool count_instance(void *context, const Instance *instance) {
     ++*(int64_t *)context;
     return instance->root != NULL;
@@ -177,6 +217,7 @@ TEST(a_ball_holds_the_real_number) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_search_alone_tells_wrong_rules_from_their_repairs),
+        cmocka_unit_test(every_op_can_be_generated),
         cmocka_unit_test(enumeration_covers_its_bounds_once),
         cmocka_unit_test(a_ball_holds_the_real_number),
     };

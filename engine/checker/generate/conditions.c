@@ -22,6 +22,7 @@ typedef struct Splitter {
     int frame;
     Variable *variables;
     int settled;
+    bool advising;             // The conditions are those of a `def` within an expression.
     int next_slot, slot_limit; // The frame's spare slots.
 } Splitter;
 
@@ -197,7 +198,7 @@ static void add_wish(Splitter *splitter, const Expr *subject, Wish wish) {
         return;
     // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
     wish.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
-    wish.advisory |= wish.condition->settled >= step;
+    wish.advisory |= wish.condition->settled >= step || wish.condition->advisory;
     PUSH(splitter->arena, splitter->plan->steps.items[step].wishes, wish);
 }
 
@@ -227,7 +228,8 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
                              .settled = splitter->settled,
                              .sampled = reads.sampled,
                              .floats = reads.floats,
-                             .deferred = reads.deferred};
+                             .deferred = reads.deferred,
+                             .advisory = splitter->advising};
     if (slot != NO_SLOT)
         splitter->variables[slot] = (Variable){.reads = reads, .value = expr};
     if (reads.deferred)
@@ -390,6 +392,37 @@ static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults
     return expr;
 }
 
+static bool has_guard(const Expr *expr) {
+    bool found = expr->kind == EXPR_WHERE;
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = has_guard(&expr->args[i]);
+    return found;
+}
+
+// A `def` that the replacement is sure to call may reject the match too.
+static void split_inner_blocks(Splitter *splitter, const Expr *expr) {
+    bool conditional = expr->kind == EXPR_IF || expr->kind == EXPR_AND || expr->kind == EXPR_OR ||
+                       expr->kind == EXPR_COMPREHENSION;
+    if (conditional || !has_guard(expr))
+        return;
+    if (expr->kind == EXPR_BLOCK) {
+        split_inner_blocks(splitter, split_block(splitter, expr, true));
+        return;
+    }
+    for (int i = 0; i < expr->arg_count; i++)
+        split_inner_blocks(splitter, &expr->args[i]);
+}
+
+static void split_replacement(Splitter *splitter, const Expr *replacement) {
+    analyse(splitter, replacement);
+    if (!has_guard(replacement))
+        return;
+    // Any part of it may fail before such a `def` is reached.
+    PUSH(splitter->arena, splitter->plan->lets, splitter->plan->condition_count);
+    splitter->advising = true;
+    split_inner_blocks(splitter, replacement);
+}
+
 // grad(y, x, g) implies that g has y's dtype and shape. y goes into the first spare slot.
 static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spare) {
     Arena *arena = splitter->arena;
@@ -464,7 +497,7 @@ static void split_frame(Arena *arena, Plan *plan, int frame) {
         bind_out(&splitter);
     const Expr *result = split_block(&splitter, rule_body(clauses), frame == RULE_FRAME);
     if (frame == RULE_FRAME)
-        analyse(&splitter, result);
+        split_replacement(&splitter, result);
     else if (result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD)
         add_gradient_tests(&splitter, result, clauses->slot_count);
 }

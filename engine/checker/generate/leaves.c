@@ -83,10 +83,11 @@ static Tensor *fill(Generator *generator, Tensor *tensor, Flavour flavour, uint6
 
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size) {
     static const int weights[FLAVOUR_COUNT] = {
-        [FLAVOUR_COUNTING] = 4,  [FLAVOUR_SMALL] = 12,     [FLAVOUR_ORDINARY] = 10,
-        [FLAVOUR_POSITIVE] = 12, [FLAVOUR_FRACTION] = 6,   [FLAVOUR_BINARY] = 5,
-        [FLAVOUR_SPLAT] = 30,    [FLAVOUR_NOTABLE] = 9,    [FLAVOUR_PALETTE] = 6,
-        [FLAVOUR_SCALED] = 3,    [FLAVOUR_CANCELLING] = 1, [FLAVOUR_BITS] = 2};
+        [FLAVOUR_COUNTING] = 4,   [FLAVOUR_SMALL] = 12,   [FLAVOUR_ORDINARY] = 10,
+        [FLAVOUR_POSITIVE] = 12,  [FLAVOUR_FRACTION] = 6, [FLAVOUR_BINARY] = 5,
+        [FLAVOUR_REPEATING] = 10, [FLAVOUR_SPLAT] = 30,   [FLAVOUR_NOTABLE] = 9,
+        [FLAVOUR_PALETTE] = 6,    [FLAVOUR_SCALED] = 3,   [FLAVOUR_CANCELLING] = 1,
+        [FLAVOUR_BITS] = 2};
     Tensor *tensor = new_tensor(generator, dtype, shape);
     if (generator->bounds)
         return fill(generator, tensor, FLAVOUR_COUNTING, 0, index_size > 0);

@@ -237,10 +237,23 @@ NumberSource numbers_new(uint64_t seed, const NumberVec *literals, bool finite, 
     return source;
 }
 
+static void repeat_along_axis(NumberSource *source, Tensor *tensor) {
+    int axis = below(source, 2) ? tensor->rank - 1 : below(source, tensor->rank);
+    int64_t size = tensor->dims[axis], stride = 1;
+    int64_t period = size % 2 == 0 && below(source, 3) ? size / 2 : 1;
+    for (int i = axis + 1; i < tensor->rank; i++)
+        stride *= tensor->dims[i];
+    for (int64_t i = 0; i < tensor->count; i++)
+        if (i / stride % size >= period)
+            tensor_set_float(tensor, i, tensor_float(tensor, i - period * stride));
+}
+
 void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor) {
     if (flavour != FLAVOUR_SPLAT) {
         for (int64_t i = 0; i < tensor->count; i++)
             set_element(source, flavour, tensor, i);
+        if (flavour == FLAVOUR_REPEATING && tensor->rank > 0)
+            repeat_along_axis(source, tensor);
         return;
     }
     double value = below(source, 3) ? notable(source, tensor->dtype) : any_literal(source);

@@ -134,6 +134,8 @@ static bool is_shorthand(const ParamContext *context) {
 }
 
 static bool is_spelled_out(const Generator *generator, const ParamContext *context) {
+    if (context->call->pattern->op->id == OP_RESIZE && string_equal(context->spec->name, "sizes"))
+        return drawn_param(generator, ROLE_ANY, "scales").kind != ATTR_NONE;
     if (context->spec->role == ROLE_SPLIT)
         return drawn_param(generator, ROLE_ANY, "num_outputs").kind != ATTR_NONE;
     Attr auto_pad = drawn_param(generator, ROLE_ANY, "auto_pad");
@@ -233,25 +235,64 @@ static Attr draw_number(Generator *generator, DType dtype) {
     return is_float ? attr_float(tensor_float(number, 0)) : attr_int(tensor_int(number, 0));
 }
 
-static Attr draw_string(Generator *generator, const ParamSpec *spec) {
+// An Einsum equation for one or two operands, in which a letter stands for axes of one size.
+static const char *draw_equation(Generator *generator, const ParamContext *context) {
+    Text text = {.arena = &generator->drafts};
+    int64_t sizes[2 * HIGHEST_RANK];
+    int letters = 0;
+    for (int operand = 0; operand <= context->weighted; operand++) {
+        const Shape *shape = operand == 0 ? &context->x : &context->w;
+        text_add(&text, operand > 0 ? "," : "");
+        for (int axis = 0; axis < shape->rank; axis++) {
+            int letter = letters > 0 ? choose(&generator->chooser, letters) : 0;
+            if (letters == 0 || sizes[letter] != shape->dims[axis] ||
+                !chance(&generator->chooser, operand > 0 ? 85 : 15)) {
+                letter = letters++;
+                sizes[letter] = shape->dims[axis];
+            }
+            text_format(&text, "%c", 'a' + letter);
+        }
+    }
+    text_add(&text, "->");
+    for (int i = 0, first = choose(&generator->chooser, letters + 1); i < letters; i++)
+        if (chance(&generator->chooser, 65))
+            text_format(&text, "%c", 'a' + (first + i) % letters);
+    return text_string(&text);
+}
+
+static Attr draw_string(Generator *generator, const ParamContext *context) {
+    const ParamSpec *spec = context->spec;
     int count = 0;
     while (spec->choices && spec->choices[count])
         count++;
     if (count > 0)
         return attr_string(spec->choices[choose(&generator->chooser, count)]);
     count = generator->plan->strings.count;
+    if (context->call->pattern->op->id == OP_EINSUM &&
+        (count == 0 || chance(&generator->chooser, 70)))
+        return attr_string(draw_equation(generator, context));
+    if (spec->fallback.kind == ATTR_STRING && chance(&generator->chooser, 20))
+        return spec->fallback;
     return count > 0
                ? attr_string(generator->plan->strings.items[choose(&generator->chooser, count)])
                : spec->fallback;
 }
 
+// A factor for each axis, or else two fractions for each, as a region has.
 static Attr draw_floats(Generator *generator, const ParamContext *context) {
-    static const double scales[] = {1, 2, 0.5, 1.5, 3};
-    int count = context->length >= 0 ? context->length : context->x.rank;
+    static const double factors[] = {1, 2, 0.5, 1.25, 1.5, 3, 0.7},
+                        fractions[] = {0, 1, 0.5, 0.25, 0.8};
+    static const int weights[COUNT_OF(factors)] = {12, 4, 2, 3, 1, 1, 1};
+    Chooser *chooser = &generator->chooser;
+    bool per_axis = context->spec->role == ROLE_PER_AXIS;
+    Attr axes = drawn_param(generator, ROLE_AXES, NULL);
+    int count = (axes.kind == ATTR_INTS ? axes.count : context->x.rank) *
+                (per_axis || chance(chooser, 30) ? 1 : 2);
+    count = context->length >= 0 ? context->length : count;
     double *floats = NEW_ARRAY(&generator->drafts, double, count);
     for (int i = 0; i < count; i++)
-        floats[i] = scales[choose_weighted(&generator->chooser, COUNT_OF(scales),
-                                           (const int[]){12, 4, 2, 1, 1})];
+        floats[i] = per_axis ? factors[choose_weighted(chooser, COUNT_OF(factors), weights)]
+                             : fractions[choose(chooser, COUNT_OF(fractions))];
     generator->partial = true;
     return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
 }
@@ -280,7 +321,7 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
         return dtype_in(context->dtype, DTYPES_ALL) ? draw_number(generator, context->dtype)
                                                     : (Attr){0};
     case PARAM_STRING:
-        return draw_string(generator, context->spec);
+        return draw_string(generator, context);
     case PARAM_DTYPE: {
         DType likely = chance(&generator->chooser, 25) ? generator->mood.dtype : DTYPE_UNKNOWN;
         return attr_dtype(draw_dtype(generator, DTYPES_ALL, likely));

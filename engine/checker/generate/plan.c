@@ -288,6 +288,11 @@ static void collect_literals(Arena *arena, Plan *plan, const Expr *expr, bool nu
 
     if (expr->kind == EXPR_STRING)
         add_string(arena, plan, expr->string);
+    // A string that is passed on is compared further down.
+    for (int i = 0; expr->kind == EXPR_CALL && expr->op->definition && i < expr->arg_count; i++)
+        if (expr->args[i].kind == EXPR_KEYWORD &&
+            expr->op->params[expr->args[i].param].kind == PARAM_STRING)
+            collect_literals(arena, plan, rule_body(expr->op->definition->cases), false);
     if (expr->kind == EXPR_FLOAT && numbers)
         add_literal(arena, plan, expr->real);
     if (expr->kind == EXPR_INT && numbers && add_literal(arena, plan, (double)expr->integer))

@@ -68,6 +68,7 @@ typedef struct Condition {
     bool faults;   // A `let` whose failure makes the rule wrong, and does not just end the match.
     bool sampled;  // Reads the elements of a tensor.
     bool floats;   // Reads a parameter that an enumeration only samples.
+    bool advisory; // An enumeration ignores it.
     bool deferred; // Only the matcher can decide it.
 } Condition;
 

@@ -216,8 +216,18 @@ static bool reads_samples(const Generator *generator, const Condition *condition
 static bool is_due(const Generator *generator, const Condition *condition) {
     bool waits =
         generator->bounds && condition->slot == NO_SLOT && condition->settled > condition->due;
-    return condition->order < generator->horizon &&
+    return condition->order < generator->horizon && !(condition->advisory && generator->bounds) &&
            generator->step == (waits ? condition->settled : condition->due);
+}
+
+// A draft remembers its contents once it is folded. If a later step did that, they would be lost
+// when that step is run again.
+static void fold_now(Builder *builder, Datum datum) {
+    const Tensor *contents;
+    if (datum.kind == DATUM_TENSOR && (datum.tensor->flags & VALUE_FOLDABLE))
+        eval_constant(builder, datum.tensor, &contents);
+    for (int i = 0; datum.kind == DATUM_LIST && i < datum.count; i++)
+        fold_now(builder, datum.items[i]);
 }
 
 static bool holds(Generator *generator, const Condition *condition) {
@@ -236,6 +246,7 @@ static bool holds(Generator *generator, const Condition *condition) {
     }
     if (outcome == OUTCOME_VALUE) {
         slots[condition->slot] = result;
+        fold_now(&generator->builder, result);
         return true;
     }
     if (!is_rule || !(uncertain || (outcome == OUTCOME_FAULT && condition->faults)))
