@@ -7,7 +7,10 @@ CFLAGS ?= -O2 -g
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -Iengine -I. -I$(BUILD)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
 LIBS := -lsqlite3 -lm -ldl -pthread
-COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+# Where the compiler knows it. On x86 it would clear each node with `rep stos`, which is slow to start.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -Werror -fsyntax-only -xc /dev/null 2>/dev/null && \
+    echo -mstringop-strategy=libcall)
+COMPILE = $(CC) $(BASE_FLAGS) $(TUNING) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:

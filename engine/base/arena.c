@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,7 +20,7 @@ enum { GAP = 16 };
 enum { GAP = 0 };
 #endif
 
-enum { FIRST_BLOCK = 8 << 10, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
+enum { FIRST_BLOCK = 8 << 10, LARGEST_BLOCK = 32 << 20, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
 
 struct ArenaBlock {
     ArenaBlock *older;
@@ -31,13 +32,28 @@ void arena_exhausted(void) {
     abort();
 }
 
+// Faults on small pages would cost more than filling them.
+static void ask_for_huge_pages(char *memory, size_t size) {
+    size_t before = -(uintptr_t)memory % HUGE_PAGE;
+    if (memory && size >= before + HUGE_PAGE)
+        madvise(memory + before, (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+void arena_prepare_heap(void) {
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
+    enum { HEAP = 256 << 20, USUAL_MMAP_MAX = 65536 };
+    mallopt(M_TRIM_THRESHOLD, 2 * HEAP);
+    mallopt(M_MMAP_MAX, 0);
+    char *heap = malloc(HEAP);
+    ask_for_huge_pages(heap, HEAP);
+    free(heap);
+    mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
+#endif
+}
+
 static ArenaBlock *block_new(size_t size) {
-    void *memory = NULL;
-    if (size < HUGE_PAGE)
-        memory = malloc(size);
-    else if (posix_memalign(&memory, HUGE_PAGE, size) == 0)
-        madvise(memory, size, MADV_HUGEPAGE); // Page faults would cost more than filling it.
-    ArenaBlock *block = memory;
+    ArenaBlock *block = malloc(size);
+    ask_for_huge_pages((char *)block, size);
     if (block)
         *block = (ArenaBlock){.size = size};
     return block;
@@ -52,7 +68,7 @@ static bool add_block(Arena *arena, size_t bytes) {
         size_t size = arena->blocks ? 2 * arena->blocks->size : FIRST_BLOCK;
         while (size < needed)
             size *= 2;
-        block = block_new(size < HUGE_PAGE ? size : HUGE_PAGE);
+        block = block_new(size < LARGEST_BLOCK ? size : LARGEST_BLOCK);
         if (!block)
             return false;
     }

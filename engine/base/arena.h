@@ -21,6 +21,9 @@ typedef struct ArenaMark {
 
 enum { ARENA_ALIGNMENT = 16 };
 
+// For a program to call at its start: reserves address space in which what one pass frees serves
+// the next, in huge pages. Memory is only taken when it is used.
+void arena_prepare_heap(void);
 // Memory that is not zeroed, or NULL if there is not that much.
 void *arena_try(Arena *arena, size_t bytes);
 _Noreturn void arena_exhausted(void);

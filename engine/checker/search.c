@@ -85,8 +85,9 @@ static void explain_miss(Searcher *searcher, const Sketch *sketch) {
     ArenaMark mark = arena_mark(&subject->scratch);
     Instance *instance = instance_new(&subject->scratch, subject->ops, sketch);
     if (instance)
-        matcher_run(subject->matcher, instance->builder, instance->root,
-                    &(MatchVisitor){ignore_match, note_miss, searcher});
+        matcher_run(
+            subject->matcher, instance->builder, instance->root,
+            &(MatchVisitor){.matched = ignore_match, .missed = note_miss, .context = searcher});
     instance_free(instance);
     arena_rewind(&subject->scratch, mark);
 }

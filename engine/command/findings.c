@@ -160,7 +160,7 @@ Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for
         Builder builder = builder_for(model, &scratch, &error);
         Collector collector = {arena, &builder, for_file, .root = nodes.items[i]};
         matcher_run(matcher, &builder, nodes.items[i],
-                    &(MatchVisitor){matched, missed, &collector});
+                    &(MatchVisitor){.matched = matched, .missed = missed, .context = &collector});
         if (collector.standing != STANDING_NONE)
             PUSH(arena, *lists[collector.standing], collector.best);
         arena_rewind(&scratch, mark);

@@ -32,6 +32,7 @@ int main(int argc, char **argv) {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
+    arena_prepare_heap();
     Arena arena = {0};
     Session session;
     Exit status = session_start(&session, &arena, argc, argv);

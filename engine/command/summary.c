@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "onnx/naming.h"
 #include "onnx/onnx.h"
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";
@@ -33,10 +34,10 @@ static int count_ops(Census *census, const Graph *graph, bool after) {
 }
 
 void census_take(Census *census, const Model *model, bool after) {
-    int nodes = count_ops(census, model->graph, after), total = onnx_count_nodes(model);
-    if (total > nodes)
-        count_op(census, "Identity", total - nodes, after);
-    *(after ? &census->after : &census->before) = total;
+    int nodes = count_ops(census, model->graph, after), copies = naming_count_copies(model);
+    if (copies)
+        count_op(census, "Identity", copies, after);
+    *(after ? &census->after : &census->before) = nodes + copies;
 }
 
 static int compare_op_counts(const void *left, const void *right) {

@@ -19,13 +19,16 @@ Model *model_new(const OpTable *ops, int opset) {
 }
 
 void model_free(Model *model) {
-    if (model)
-        arena_free(&model->arena);
+    if (!model)
+        return;
+    arena_free(&model->arena);
+    arena_free(&model->node_arena);
+    arena_free(&model->value_arena);
     free(model);
 }
 
 static Node *node_new(Graph *graph, const Op *op) {
-    Node *node = NEW(&graph->model->arena, Node);
+    Node *node = NEW(&graph->model->node_arena, Node);
     node->id = graph->model->node_limit++;
     node->op = op;
     node->graph = graph;
@@ -33,7 +36,7 @@ static Node *node_new(Graph *graph, const Op *op) {
 }
 
 static Value *value_new(Graph *graph, const char *name, Type type) {
-    Value *value = NEW(&graph->model->arena, Value);
+    Value *value = NEW(&graph->model->value_arena, Value);
     value->id = graph->model->value_limit++;
     value->name = name;
     value->type = type;
@@ -45,6 +48,7 @@ Graph *graph_new(Model *model, Graph *parent) {
     Graph *graph = NEW(&model->arena, Graph);
     graph->model = model;
     graph->parent = parent;
+    model->nests |= model->graph != NULL;
     graph->results = node_new(graph, &results_op);
     return graph;
 }

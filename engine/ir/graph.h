@@ -120,11 +120,13 @@ struct Graph {
 
 struct Model {
     Arena arena;
+    Arena node_arena, value_arena; // Apart, so that a walk along the graph reads memory in order.
     DimTable dims;
     const OpTable *ops;
     Graph *graph;
     int opset;                   // Of the standard domain.
     int node_limit, value_limit; // One more than the largest id.
+    bool nests;                  // Whether it has ever had a subgraph.
     ModelOrigin *origin;         // NULL for a model that was not read from a file.
 };
 

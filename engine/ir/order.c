@@ -90,7 +90,7 @@ static Status place_with_producers(Sorter *sorter, Node *root) {
 static Status sort(Sorter *sorter, Graph *graph) {
     for (Node *node = graph->first; node; node = node->next)
         TRY(place_with_producers(sorter, node));
-    for (const Node *node = graph->first; node; node = node->next)
+    for (const Node *node = graph->first; node && graph->model->nests; node = node->next)
         for (int i = 0; i < node->subgraph_count; i++)
             TRY(sort(sorter, node->subgraphs[i]));
     return STATUS_OK;
@@ -123,7 +123,8 @@ void graph_collect_nodes(const Graph *graph, Arena *arena, NodeVec *nodes) {
 }
 
 void draft_collect_nodes(ValueList values, Arena *arena, NodeVec *nodes) {
-    draft_collect_between((ValueList){0}, values, arena, nodes);
+    if (values.count != 1 || !values.items[0] || value_is_draft(values.items[0]))
+        draft_collect_between((ValueList){0}, values, arena, nodes);
 }
 
 void draft_collect_between(ValueList inputs, ValueList values, Arena *arena, NodeVec *nodes) {

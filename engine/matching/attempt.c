@@ -275,25 +275,25 @@ typedef struct Ladder {
     const struct Ladder *above;
 } Ladder;
 
-// Where a search among a tensor's readers starts: if it cannot try them all, at one that is
-// matched.
-static const Use *first_to_try(const Attempt *attempt, const Value *value) {
+// NULL unless the tensor has too many readers to try. Then a search goes from this one, which
+// is matched, to those that came later, so that what a rule has just made is not merged again at
+// once.
+static const Use *matched_use(const Attempt *attempt, const Value *value) {
     for (int n = 0; value->use_count > MOST_SIBLINGS && n < attempt->pairings.count; n++) {
         const Node *node = attempt->pairings.items[n].node;
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] == value && node->graph)
                 return &node->uses[i];
     }
-    return value->uses;
+    return NULL;
 }
 
 // Tries as the root each node that is reached from `value` through readers with the ladder's ops.
 static bool climb(Attempt *attempt, int root, const Value *value, const Ladder *ladder) {
-    const Use *use = first_to_try(attempt, value);
+    const Use *matched = matched_use(attempt, value), *use = matched ? matched : value->uses;
     int readers = value->use_count;
     attempt->widest = readers > attempt->widest ? readers : attempt->widest;
-    for (int i = 0; use && i < readers && i < MOST_SIBLINGS;
-         i++, use = use->next ? use->next : value->uses) {
+    for (int i = 0; use && i < MOST_SIBLINGS; i++, use = matched ? use->previous : use->next) {
         Node *reader = use->node;
         if (reader->op != ladder->call->op)
             continue;
@@ -365,6 +365,8 @@ static bool solve(Attempt *attempt, const Goal *goal) {
 }
 
 static bool try_entry(Entry entry, Builder *builder, Node *root, const MatchVisitor *visitor) {
+    if (visitor->wants && !visitor->wants(visitor->context, entry.rule))
+        return false;
     ArenaMark mark = arena_mark(builder->arena);
     Attempt attempt = {.entry = entry,
                        .builder = builder,

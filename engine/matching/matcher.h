@@ -39,6 +39,8 @@ typedef struct MatchVisitor {
     bool (*matched)(void *context, const Match *match); // True ends the search.
     // Usually NULL. If set, no rule is skipped by the decision tree.
     void (*missed)(void *context, const Miss *miss);
+    // If set, it is asked before a rule is tried, and may pass it over.
+    bool (*wants)(void *context, const Rule *rule);
     void *context;
 } MatchVisitor;
 

@@ -244,13 +244,14 @@ static const History histories[] = {
          change < (history)->changes + MAX_CHANGES && change->kind != CHANGE_NONE; change++)
 
 static int compare_name(const void *name, const void *history) {
-    return strcmp(name, ((const History *)history)->op);
+    const char *a = name, *b = ((const History *)history)->op;
+    return a[0] != b[0] ? (unsigned char)a[0] - (unsigned char)b[0] : strcmp(a, b);
 }
 
 const History *history_of(const char *op) {
     static const History unchanged = {.op = ""};
     const History *found =
-        bsearch(op, histories, COUNT_OF(histories), sizeof histories[0], compare_name);
+        *op ? bsearch(op, histories, COUNT_OF(histories), sizeof histories[0], compare_name) : NULL;
     return found ? found : &unchanged;
 }
 

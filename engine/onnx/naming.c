@@ -207,7 +207,7 @@ static int count_copies(Arena *arena, const Graph *graph, const char **owners) {
             entry_for(&seen, graph->ports[i].name, &is_new);
         count += needs_copy(graph, i, owners) && (is_new || !is_repeat(graph, i));
     }
-    for (const Node *node = graph->first; node; node = node->next)
+    for (const Node *node = graph->first; node && graph->model->nests; node = node->next)
         for (int i = 0; i < node->subgraph_count; i++)
             count += count_copies(arena, node->subgraphs[i], owners);
     return count;

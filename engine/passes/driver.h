@@ -11,6 +11,8 @@ typedef struct NodeState {
     const char *stem; // Of the names of the nodes that replace it; NULL for its own name.
     bool queued;
     bool hashed;
+    bool waits;    // For the priority floor to be lowered.
+    bool resumed;  // It is queued only for that, so the rules above the floor have been tried.
     bool stale;    // An input says more than when its types were inferred.
     uint8_t reach; // How many nodes above it a pattern may now match that did not before.
 } NodeState;

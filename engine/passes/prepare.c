@@ -141,7 +141,7 @@ static bool reads_out(const Match *match, NodeVec drafts) {
 
 static bool needs_sizes(NodeVec drafts) {
     for (int n = 0; n < drafts.count; n++)
-        if (drafts.items[n]->op->id == OP_SIZES || drafts.items[n]->op->id == OP_RESHAPE)
+        if (drafts.items[n]->op->id == OP_SIZES || sizes_has_loose_target(drafts.items[n]))
             return true;
     return false;
 }

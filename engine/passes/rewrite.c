@@ -25,6 +25,8 @@ typedef struct Run {
     // A rule whose priority is below the floor waits until nothing else can fire anywhere.
     int floor, next_floor;
     NodeVec waiting;
+    Node *visited;
+    bool resumed; // Of the visited node.
 } Run;
 
 static void warn_once(Run *run, const Match *match, const char *complaint) {
@@ -143,10 +145,17 @@ static bool changes_a_use(const Match *match, ValueList replacement) {
     return false;
 }
 
-static void postpone(Run *run, const Match *match) {
-    if (run->waiting.count == 0 || match->rule->priority > run->next_floor)
-        run->next_floor = match->rule->priority;
-    PUSH(&run->driver.arena, run->waiting, match->nodes[0]);
+static bool wants(void *context, const Rule *rule) {
+    Run *run = context;
+    if (rule->priority >= run->floor)
+        return !run->resumed || rule->priority == run->floor;
+    if (run->waiting.count == 0 || rule->priority > run->next_floor)
+        run->next_floor = rule->priority;
+    NodeState *state = driver_state(&run->driver, run->visited);
+    if (!state->waits)
+        PUSH(&run->driver.arena, run->waiting, run->visited);
+    state->waits = true;
+    return false;
 }
 
 // NULL at the fixed point.
@@ -155,8 +164,12 @@ static Node *next_node(Run *run) {
     if (node || run->waiting.count == 0)
         return node;
     run->floor = run->next_floor;
-    for (int i = 0; i < run->waiting.count; i++)
+    for (int i = 0; i < run->waiting.count; i++) {
         driver_enqueue(&run->driver, run->waiting.items[i], 0);
+        NodeState *state = driver_state(&run->driver, run->waiting.items[i]);
+        state->waits = false;
+        state->resumed = true;
+    }
     run->waiting.count = 0;
     return driver_next(&run->driver);
 }
@@ -186,10 +199,6 @@ static bool on_match(void *context, const Match *match) {
         warn_once(run, match, "cannot be written");
     if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
         return false;
-    if (match->rule->priority < run->floor) {
-        postpone(run, match);
-        return true;
-    }
     count_firing(run, match);
     fire(&run->driver, match, replacement);
     return true;
@@ -197,6 +206,8 @@ static bool on_match(void *context, const Match *match) {
 
 static Status visit(Run *run, Node *node) {
     Driver *driver = &run->driver;
+    run->visited = node;
+    run->resumed = driver_state(driver, node)->resumed;
     if (driver_state(driver, node)->stale) {
         driver_state(driver, node)->stale = false;
         TRY(refine_types(driver, node));
@@ -214,7 +225,7 @@ static Status visit(Run *run, Node *node) {
     }
     if (driver->options->matcher && affords(run, node))
         matcher_run(driver->options->matcher, &driver->builder, node,
-                    &(MatchVisitor){.matched = on_match, .context = run});
+                    &(MatchVisitor){.matched = on_match, .wants = wants, .context = run});
     NodeState *state = driver_state(driver, node);
     int reach = state->reach;
     state->reach = 0;
@@ -246,24 +257,25 @@ static void start(Run *run) {
         driver->model->node_limit; // So that no name repeats one of an earlier run.
     driver->states.count = driver->states.capacity = driver->model->node_limit;
     driver->states.items = NEW_ARRAY(&driver->arena, NodeState, driver->states.count);
+    driver->queue.capacity = driver->model->node_limit;
+    driver->queue.items = NEW_ARRAY(&driver->arena, Node *, driver->queue.capacity);
     graph_collect_nodes(driver->model->graph, &driver->arena, &driver->queue);
     int count = driver->queue.count;
     run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
     run->wide_budget = FREE_WIDE_WORK;
-    for (int n = count - 1; n >= 0; n--) {
+    for (int n = 0; n < count; n++) {
         Node *node = driver->queue.items[n];
         driver_state(driver, node)->queued = true;
         run->wide_budget += (int64_t)WIDE_WORK_PER_EDGE * (node->input_count + node->output_count);
+        if (driver->options->simplify && !node_is_used(node))
+            PUSH(&driver->arena, driver->dying, node);
     }
     if (!driver->options->simplify)
         return;
     fold_start(driver);
-    for (int n = 0; n < count; n++)
-        if (!node_is_used(driver->queue.items[n]))
-            PUSH(&driver->arena, driver->dying, driver->queue.items[n]);
     driver_sweep(driver);
     merge_constants_of(driver, driver->model->graph);
-    for (int n = 0; n < count; n++)
+    for (int n = 0; n < count && driver->model->nests; n++)
         for (int i = 0; i < driver->queue.items[n]->subgraph_count; i++)
             merge_constants_of(driver, driver->queue.items[n]->subgraphs[i]);
 }

@@ -32,14 +32,15 @@ bool sizes_fixed_target(Builder *builder, const Node *reshape, Attr *target) {
     return inferred <= 1 && !(adds_inferred && rest_may_be_zero);
 }
 
+bool sizes_has_loose_target(const Node *node) {
+    return node->op->id == OP_RESHAPE && (node->params[RESHAPE_SHAPE].kind != ATTR_INTS ||
+                                          node->params[RESHAPE_ALLOWZERO].integer != 0);
+}
+
 static Status fix_target(Builder *builder, const Node *draft, void *context, ValueList *outputs) {
     (void)context;
     Attr target;
-    if (draft->op->id != OP_RESHAPE)
-        return STATUS_OK;
-    bool is_plain = draft->params[RESHAPE_SHAPE].kind == ATTR_INTS &&
-                    draft->params[RESHAPE_ALLOWZERO].integer == 0;
-    if (is_plain || !sizes_fixed_target(builder, draft, &target))
+    if (!sizes_has_loose_target(draft) || !sizes_fixed_target(builder, draft, &target))
         return STATUS_OK;
     builder->status = STATUS_OK;
     return build_single_result(builder, build_op(builder, OP_RESHAPE, 1, draft->inputs, 1, &target),

@@ -14,3 +14,5 @@ bool sizes_fixed_target(Builder *builder, const Node *reshape, Attr *target);
 // For a Shape, or a Gather from one, whose elements are followed: drafts that read the same sizes
 // from the earliest ancestor that has them, so that equal readings merge. NULL if there is none.
 Value *sizes_read_earlier(Builder *builder, const Node *node);
+// Whether the node is a Reshape whose target sizes_materialize may write more plainly.
+bool sizes_has_loose_target(const Node *node);

@@ -13,6 +13,7 @@ void driver_enqueue(Driver *driver, Node *node, int reach) {
     if (!state->queued)
         PUSH(&driver->arena, driver->queue, node);
     state->queued = true;
+    state->resumed = false;
 }
 
 void driver_enqueue_new(Driver *driver, Node *node) {
