@@ -76,9 +76,7 @@ static const char *for_case(Job *job, int index, const char *detail) {
                : detail;
 }
 
-static const char *why_vacuous(const Job *job, const Subject *subject) {
-    if (job->queue->options->no_search)
-        return "the search is off, and there is no proof";
+static const char *why_vacuous(const Subject *subject) {
     return subject->obstacle ? subject->obstacle
                              : "the pattern was undefined on every input that was tried";
 }
@@ -93,8 +91,7 @@ static void prove_cases(Job *job, Prover *prover) {
         Subject *subject = job->subjects[i];
         Proof proof = {PROOF_NONE, "no proof was tried"};
         if (subject->effort.compared == 0 && !options->no_search)
-            proof.detail =
-                arena_format(&job->arena, "nothing matched: %s", why_vacuous(job, subject));
+            proof.detail = arena_format(&job->arena, "nothing matched: %s", why_vacuous(subject));
         else if (!options->no_proof)
             proof = prove_case(prover, subject, &job->arena);
         if (subject->counterexample) {
@@ -121,7 +118,8 @@ static void prove_cases(Job *job, Prover *prover) {
         job->result.verdict = VERDICT_VACUOUS;
     job->result.detail =
         options->no_search
-            ? arena_format(&job->arena, "%s: %s", why_vacuous(job, NULL), job->result.detail)
+            ? arena_format(&job->arena, "the search is off, and there is no proof: %s",
+                           job->result.detail)
             : arena_format(&job->arena, "%lld instances; %s", (long long)job->result.instances,
                            job->result.detail);
 }
@@ -142,8 +140,8 @@ static void judge_rule(Job *job) {
         if (job->result.instances > 0 || job->queue->options->no_search)
             prove_cases(job, prover);
         else
-            job->result.detail = arena_format(&job->arena, "%s",
-                                              for_case(job, 0, why_vacuous(job, job->subjects[0])));
+            job->result.detail =
+                arena_format(&job->arena, "%s", for_case(job, 0, why_vacuous(job->subjects[0])));
         prover_free(prover);
     }
     for (int i = 0; i < rule->case_count; i++)
