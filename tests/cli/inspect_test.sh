@@ -61,8 +61,9 @@ test_explain_of_a_gradient_rule_asks_for_grad() {
     fixtures
     expect 0 --explain SinGradOp m.onnxtxt
     has out '--grad LOSS'
-    expect 0 --explain CosGradOp m.onnxtxt --grad y --wrt x
-    lacks out '--grad LOSS'
+    echo 'op MyGrad(g, x) { => grad(Sin(x), x, g) } rule r { MyGrad(g, x) => g * Cos(x) }' >r.rules
+    expect 0 --explain r m.onnxtxt --rules r.rules --grad y --wrt x
+    has out "the library's op for it is preferred"
 }
 
 test_a_result_that_no_file_can_hold_is_not_dropped_in_silence() {

@@ -211,6 +211,7 @@ TEST(patterns) {
 TEST(flags) {
     static const Case cases[] = {
         {FLAGS("rael"), "unknown flag 'rael'; did you mean 'real'?"},
+        {FLAGS("commutative"), "unknown flag 'commutative'; the flags are real, "},
         {FLAGS("real, real"), "'real' is given twice"},
         {FLAGS("real=false"), "'real' takes no value"},
         {FLAGS("priority"), "'priority' needs a value"},

@@ -148,8 +148,11 @@ static void add_absent_root(Text *text, const Rule *rule, bool differentiated) {
     const Pattern *root = &rule->cases[0].roots[0];
     text_format(text, "\nNo node has the op at the root of its pattern: %s\n",
                 rule_excerpt(text->arena, rule, root->span));
-    if (!differentiated && root->op->flags & OP_GRADIENT)
-        text_add(text, "That is a gradient op, which --grad LOSS brings into the model.\n");
+    if (!(root->op->flags & OP_GRADIENT))
+        return;
+    text_add(text, differentiated
+                       ? "That gradient is not needed, or the library's op for it is preferred.\n"
+                       : "That is a gradient op, which --grad LOSS brings into the model.\n");
 }
 
 static void add_whole_rewrite(Text *text, const Explanation *explanation) {

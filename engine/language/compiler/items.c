@@ -25,14 +25,17 @@ static Flag find_flag(Compiler *compiler, const Syntax *syntax) {
         return FLAG_COUNT;
     }
     Suggestion suggestion = {.word = syntax->name};
+    Text known = {.arena = compiler->arena};
     for (int i = 0; i < FLAG_COUNT; i++) {
         if (string_equal(syntax->name, flag_specs[i].name))
             return (Flag)i;
+        text_format(&known, "%s%s", i ? ", " : "; the flags are ", flag_specs[i].name);
         suggestion_offer(&suggestion, flag_specs[i].name);
     }
     compiler_error(compiler, syntax->name_span, "unknown flag '%s'%s", syntax->name,
                    string_equal(syntax->name, "exact") ? "; a rule is exact unless it is 'real'"
-                                                       : compiler_suggest(compiler, &suggestion));
+                   : suggestion.best                   ? compiler_suggest(compiler, &suggestion)
+                                                       : text_string(&known));
     return FLAG_COUNT;
 }
 
