@@ -130,7 +130,6 @@ static void report(Diagnostics *diagnostics, Diagnostic message, const char *for
                    va_list arguments) {
     if (message.source && (diagnostics->stream || diagnostics->log)) {
         const char *at = position(message.source, message.span);
-        message.place = message.source->path;
         message.line = source_line(message.source, message.span.offset);
         message.column = 1;
         for (const char *c = line_start(message.source, at); c < at; c++)
@@ -168,8 +167,9 @@ void report_error_at(Diagnostics *diagnostics, const Source *source, Span span, 
                      ...) {
     va_list arguments;
     va_start(arguments, format);
-    report(diagnostics, (Diagnostic){.is_error = true, .source = source, .span = span}, format,
-           arguments);
+    report(diagnostics,
+           (Diagnostic){.is_error = true, .place = source->path, .source = source, .span = span},
+           format, arguments);
     va_end(arguments);
 }
 
@@ -177,7 +177,8 @@ void report_warning_at(Diagnostics *diagnostics, const Source *source, Span span
                        const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    report(diagnostics, (Diagnostic){.source = source, .span = span}, format, arguments);
+    report(diagnostics, (Diagnostic){.place = source->path, .source = source, .span = span}, format,
+           arguments);
     va_end(arguments);
 }
 

@@ -7,6 +7,7 @@
 #   (inputs) => (outputs) <constants> { nodes }
 #   => OP...                the ops that must be left, in any order; "=>" alone for none
 #   has TEXT                optional: in the result's text
+#   warns TEXT              optional: in a warning; otherwise there must be none
 #
 # The result must also give the same outputs as the original, and with --inplace the same bits on the
 # simulator as without variants. Names as arguments run only those files.
@@ -23,7 +24,7 @@ run_case() {
         options+=(--rules case.rules --unchecked --only "$(sed -nE 's/^rule (\w+).*/\1/p' case.rules | paste -sd,)")
     fi
     expect 0 in.onnxtxt -o out.onnxtxt --no-db --verify "${options[@]}"
-    lacks err warning
+    if [[ $warning ]]; then has err "$warning"; else lacks err warning; fi
     same "$(ops_in out.onnxtxt)" "$(xargs -n1 <<<"$wanted" | sort | xargs)" || fail "$(cat out.onnxtxt)"
     for text in "${texts[@]}"; do has out.onnxtxt "$text"; done
     [[ " ${options[*]} " == *" --inplace "* ]] || return 0
@@ -33,18 +34,19 @@ run_case() {
 }
 
 run_file() {
-    local line name= opset graph rules wanted options texts
+    local line name= opset graph rules wanted warning options texts
     while IFS= read -r line; do
         case $line in
         'case '* | end)
             [[ $name ]] && run_test "$name" run_case </dev/null
             read -ra options <<<"${line#case }"
-            name=${options[0]} options=("${options[@]:1}") opset=18 graph= rules= texts=()
+            name=${options[0]} options=("${options[@]:1}") opset=18 graph= rules= warning= texts=()
             wanted="(no '=>' line)"
             ;;
         'opset '*) opset=${line#opset } ;;
         'rule '* | 'op '*) rules+=$line$'\n' ;;
         '=>'*) wanted=${line#=>} ;;
+        'warns '*) warning=${line#warns } ;;
         'has '*) texts+=("${line#has }") ;;
         *) graph+=$line$'\n' ;;
         esac
