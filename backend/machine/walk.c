@@ -84,6 +84,7 @@ static int64_t find_block(const View *view, int64_t position, int64_t *corner, i
 // Block order is nearly always read straight through, so only that goes a row at a time.
 static void walk_blocked(const Walker *walker, const View *view, int64_t start, int64_t step,
                          int64_t count) {
+    assert(view->rank >= 1 && view->rank <= GRID_AXES);
     int last = view->rank - 1;
     while (count > 0) {
         int64_t corner[GRID_AXES] = {0}, size[GRID_AXES] = {1, 1, 1, 1}, at[GRID_AXES] = {0};
