@@ -3,6 +3,21 @@
 
 #include "base/text.h"
 
+static uint64_t big_endian_32(const unsigned char *bytes) {
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+// Up to seven bytes as a big-endian number. Reads that overlap spare a loop, whose end is hard to
+// predict.
+static uint64_t short_number(const unsigned char *bytes, size_t length) {
+    if (length >= 4)
+        return big_endian_32(bytes) << 8 * (length - 4) | big_endian_32(bytes + length - 4);
+    if (length == 0)
+        return 0;
+    return (uint64_t)bytes[0] << 8 * (length - 1) |
+           (uint64_t)bytes[length / 2] << 8 * ((length - 1) / 2) | bytes[length - 1];
+}
+
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length) {
     const unsigned char *next = bytes;
     hash = hash_mix(hash, length);
@@ -11,10 +26,7 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length) {
         memcpy(&word, next, 8);
         hash = hash_mix(hash, word);
     }
-    uint64_t tail = 0;
-    for (size_t i = 0; i < length; i++)
-        tail = tail << 8 | next[i];
-    return hash_mix(hash_mix(hash, tail), 0);
+    return hash_mix(hash_mix(hash, short_number(next, length)), 0);
 }
 
 uint64_t hash_string(const char *string) {

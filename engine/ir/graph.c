@@ -95,11 +95,14 @@ static void set_inputs(Node *node, int count, Value *const *inputs) {
     Arena *arena = &node->graph->model->arena;
     for (int i = 0; i < node->input_count; i++)
         unlink_use(node, i);
-    node->inputs = COPY_ARRAY(arena, Value *, inputs, count);
-    node->uses = NEW_ARRAY(arena, Use, count);
+    node->inputs = arena_take(arena, (size_t)count, sizeof(Value *));
+    node->uses = arena_take(arena, (size_t)count, sizeof(Use));
     node->input_count = count;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        node->inputs[i] = inputs[i];
+        node->uses[i] = (Use){0};
         link_use(node, i);
+    }
 }
 
 void graph_set_outputs(Graph *graph, int count, Value *const *values, const Port *ports) {
@@ -139,7 +142,7 @@ static void point_params_at_inputs(Node *node) {
 
 static void copy_params(Node *node, const Node *draft) {
     Arena *arena = &node->graph->model->arena;
-    node->params = NEW_ARRAY(arena, Attr, node->op->param_count);
+    node->params = arena_take(arena, (size_t)node->op->param_count, sizeof(Attr));
     for (int i = 0; i < node->op->param_count; i++)
         node->params[i] = attr_copy(arena, draft->params[i]);
     point_params_at_inputs(node);
@@ -170,7 +173,7 @@ static Node *insert_reading(Graph *graph, const Node *draft, Value *const *input
     node->subgraph_count = draft->subgraph_count;
     node->subgraphs = COPY_ARRAY(arena, Graph *, draft->subgraphs, draft->subgraph_count);
     node->output_count = draft->output_count;
-    node->outputs = NEW_ARRAY(arena, Value *, draft->output_count);
+    node->outputs = arena_take(arena, (size_t)draft->output_count, sizeof(Value *));
     for (int i = 0; i < draft->output_count; i++) {
         Value *output = value_new(graph, draft->outputs[i]->name, type_unranked(DTYPE_UNKNOWN));
         output->producer = node;

@@ -57,7 +57,7 @@ int64_t type_static_count(Type type) {
 bool type_same(Type a, Type b) {
     if (a.dtype != b.dtype || a.rank != b.rank || !a.sequence != !b.sequence)
         return false;
-    for (int i = 0; i < a.rank; i++)
+    for (int i = 0; i < a.rank && a.dims != b.dims; i++)
         if (!dim_same(a.dims[i], b.dims[i]))
             return false;
     if (!a.sequence)

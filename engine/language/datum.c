@@ -5,14 +5,14 @@
 #include "ops/build.h"
 
 Datum datum_of_values(Arena *arena, int count, Value *const *values) {
-    Datum *items = NEW_ARRAY(arena, Datum, count);
+    Datum *items = arena_take(arena, (size_t)count, sizeof(Datum));
     for (int i = 0; i < count; i++)
         items[i] = datum_tensor(values[i]);
     return datum_list(count, items);
 }
 
 Datum datum_of_dims(Arena *arena, int count, const Dim *dims) {
-    Datum *items = NEW_ARRAY(arena, Datum, count);
+    Datum *items = arena_take(arena, (size_t)count, sizeof(Datum));
     for (int i = 0; i < count; i++)
         items[i] = datum_dim(dims[i]);
     return datum_list(count, items);

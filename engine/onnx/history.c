@@ -243,9 +243,12 @@ static const History histories[] = {
     for (const Change *change = (history)->changes;                                                \
          change < (history)->changes + MAX_CHANGES && change->kind != CHANGE_NONE; change++)
 
+// Most pairs differ within a letter or two, which is not worth a call of strcmp.
 static int compare_name(const void *name, const void *history) {
-    const char *a = name, *b = ((const History *)history)->op;
-    return a[0] != b[0] ? (unsigned char)a[0] - (unsigned char)b[0] : strcmp(a, b);
+    const unsigned char *a = name, *b = (const unsigned char *)((const History *)history)->op;
+    for (; *a && *a == *b; a++)
+        b++;
+    return *a - *b;
 }
 
 const History *history_of(const char *op) {

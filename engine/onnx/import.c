@@ -204,7 +204,7 @@ static Status add_initializer(Importer *importer, Scope *scope, Bytes name, cons
 static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, Table *defaults) {
     Model *model = importer->model;
     bool inputs_are_constants = inputs_may_be_constants(importer, scope);
-    FOR_FIELDS (field, graph) {
+    FOR_FIELDS (field, scope->graph->origin->proto) {
         bool sparse = field.number == GRAPH_SPARSE_INITIALIZER;
         if (field.number != GRAPH_INITIALIZER && !sparse)
             continue;
@@ -334,12 +334,13 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const No
                          Value *const *operands) {
     Arena *arena = &importer->model->arena;
     GraphOrigin *origin = NEW(arena, GraphOrigin);
-    origin->proto = proto;
+    origin->proto = wire_from(proto, GRAPH_NAME);
+    Bytes ports = wire_from(origin->proto, GRAPH_INPUT);
     scope->graph->origin = origin;
-    scope->graph->name = bytes_string(arena, wire_bytes(proto, GRAPH_NAME));
+    scope->graph->name = bytes_string(arena, wire_bytes(origin->proto, GRAPH_NAME));
 
     Table defaults = {.arena = importer->arena};
-    TRY(bind_inputs(importer, scope, proto));
+    TRY(bind_inputs(importer, scope, ports));
     int input_count = scope->bindings.count;
     TRY(read_initializers(importer, scope, proto, &defaults));
     for (int i = 0; i < input_count; i++) {
@@ -351,13 +352,13 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const No
             return blame(importer, status, "input", wire_bytes(binding->info, INFO_NAME),
                          binding->info);
     }
-    pin_annotated(importer, scope, proto);
+    pin_annotated(importer, scope, ports);
     if (!owner) {
         pin_trained(importer, scope);
         import_mark_weights(importer, scope, proto);
     }
     TRY(import_nodes(importer, scope, proto));
-    return read_outputs(importer, scope, proto);
+    return read_outputs(importer, scope, ports);
 }
 
 Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,

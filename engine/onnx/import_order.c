@@ -186,8 +186,9 @@ Status import_nodes(Importer *importer, Scope *scope, Bytes message) {
         TRY(bind_outputs(&order, node.bytes));
     }
     if (!is_function) {
-        attach_declarations(scope, message, GRAPH_OUTPUT);
-        attach_declarations(scope, message, GRAPH_VALUE_INFO);
+        Bytes declarations = wire_from(scope->graph->origin->proto, GRAPH_OUTPUT);
+        attach_declarations(scope, declarations, GRAPH_OUTPUT);
+        attach_declarations(scope, declarations, GRAPH_VALUE_INFO);
     }
     // Until opset 10 a Dropout's mask had another type, which matters only if something reads it.
     if (scope->opset < 10)

@@ -15,7 +15,7 @@ struct ModelOrigin {
 };
 
 struct GraphOrigin {
-    Bytes proto;
+    Bytes proto; // Without the nodes that it starts with.
 };
 
 // Where one input in the file went.

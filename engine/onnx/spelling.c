@@ -53,12 +53,13 @@ static bool goes_without_saying(const Node *node, int index) {
     if (op->id == OP_RESHAPE && index == RESHAPE_ALLOWZERO &&
         !has_zero(node->params[RESHAPE_SHAPE]))
         return true;
-    if (string_equal(spec->name, "steps") || string_equal(spec->name, "strides") ||
-        string_equal(spec->name, "dilations"))
+    bool is_list = spec->kind == PARAM_INTS;
+    if (is_list && (string_equal(spec->name, "steps") || string_equal(spec->name, "strides") ||
+                    string_equal(spec->name, "dilations")))
         return all_are(value, 1);
-    if (string_equal(spec->name, "pads") || string_equal(spec->name, "output_padding"))
+    if (is_list && (string_equal(spec->name, "pads") || string_equal(spec->name, "output_padding")))
         return !spec->is_input && all_are(value, 0);
-    if (string_equal(spec->name, "noop_with_empty_axes")) {
+    if (value.kind == ATTR_INT && string_equal(spec->name, "noop_with_empty_axes")) {
         Attr axes = node->params[op_param_index(op, "axes")];
         if ((axes.kind == ATTR_INTS && axes.count > 0) || node->inputs[0]->type.rank == 0)
             return true;

@@ -67,6 +67,15 @@ bool wire_next_numbered(Field *field, uint32_t number) {
     return true;
 }
 
+Bytes wire_from(Bytes message, uint32_t number) {
+    FOR_FIELDS (field, message) {
+        if (field.number >= number)
+            break;
+        message = field.rest;
+    }
+    return message;
+}
+
 Bytes wire_bytes(Bytes message, uint32_t number) {
     Bytes last = {0};
     FOR_REPEATED (field, message, number)

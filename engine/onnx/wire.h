@@ -85,6 +85,9 @@ bool wire_next_numbered(Field *field, uint32_t number);
 #define FOR_REPEATED(field, message, number)                                                       \
     for (Field field = {.rest = (message)}; wire_next_numbered(&field, (number));)
 
+// The message from its first field with at least this number on, which holds all such fields. Files
+// list a graph's nodes first, so this spares searches for other fields a walk over them.
+Bytes wire_from(Bytes message, uint32_t number);
 // The last such field; if there is none, `data` is NULL or the result is 0.
 Bytes wire_bytes(Bytes message, uint32_t number);
 int64_t wire_int(Bytes message, uint32_t number);

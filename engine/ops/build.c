@@ -77,7 +77,7 @@ static Status settle_params(Builder *builder, Node *node) {
 static Status add_outputs(Builder *builder, Node *node, int count) {
     if (count < 0 || count > MAX_OUTPUTS)
         return fail(builder->error, STATUS_INVALID, "it cannot have %d outputs", count);
-    node->outputs = NEW_ARRAY(builder->arena, Value *, count);
+    node->outputs = arena_take(builder->arena, (size_t)count, sizeof(Value *));
     node->output_count = count;
     for (int i = 0; i < count; i++) {
         node->outputs[i] = build_placeholder(builder, type_unranked(DTYPE_UNKNOWN));

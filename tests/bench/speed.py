@@ -33,11 +33,13 @@ options.intra_op_num_threads = 1
 options.add_session_config_entry("session.disable_prepacking", "1")
 options.optimized_model_filepath = sys.argv[2]
 ort.InferenceSession(sys.argv[1], options)"""
-ORT_INFERENCE = """import statistics, sys
-sys.path.insert(0, sys.argv[1])
-import peers
-session, feed = peers.plain_session(sys.argv[2]), peers.make_inputs(sys.argv[2])
-print(statistics.median(peers.timed(session.run, None, feed)[0] for _ in range(15)))"""
+ORT_INFERENCE = """import statistics, sys, timeit, numpy, onnxruntime as ort
+options = ort.SessionOptions()
+options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(sys.argv[1], options)
+feed = {x.name: numpy.random.randn(*x.shape).astype("float32") for x in session.get_inputs()}
+print(statistics.median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=15)))"""
 
 Command = list[str | Path]
 
@@ -221,8 +223,7 @@ def start(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     for name in ("resnet18", "vit"):
         model = bench.model(name)
-        seconds = float(subprocess.check_output(
-            [sys.executable, "-c", ORT_INFERENCE, TOOLS, model]))
+        seconds = float(subprocess.check_output([sys.executable, "-c", ORT_INFERENCE, model]))
         for target, goal in (("reference", 3), ("gc200", 20)):
             ours, = bench.measure(7, [REWRITE, "--run", model, "--target", target, "--no-db"])
             bench.at_most(f"{name}, `--run` on {target}", ours, "one inference",
@@ -233,8 +234,8 @@ def shape_row(name: str) -> Callable[[Bench], None]:
     """Four times the size takes 4 times as long if the work is linear, and 16 if quadratic."""
     def measure(bench: Bench) -> None:
         for words in ([], ["--inplace"]):
-            whole, quarter = bench.measure(
-                3, *(bench.rewriting(bench.shape(name, size), *words) for size in (100_000, 25_000)))
+            models = [bench.shape(name, size) for size in (100_000, 25_000)]
+            whole, quarter = bench.measure(3, *(bench.rewriting(path, *words) for path in models))
             bench.at_most(" ".join([f"{name}, 100,000", *(f"`{word}`" for word in words)]), whole,
                           "25,000", quarter, 8)
     return measure
@@ -252,7 +253,8 @@ def main() -> int:
                         help=f"default: all of {', '.join(ROWS)}; 'shapes' is all after run")
     parser.add_argument("--inputs", type=Path, metavar="DIR", help="keep generated models here")
     options = parser.parse_args()
-    names = [name for row in options.rows or ROWS for name in (SHAPES if row == "shapes" else [row])]
+    names = [name for row in options.rows or ROWS
+             for name in (SHAPES if row == "shapes" else [row])]
     if unknown := set(names) - set(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory(prefix="speed-") as scratch:

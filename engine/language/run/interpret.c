@@ -54,7 +54,7 @@ Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list) 
 }
 
 Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list) {
-    Datum *parts = NEW_ARRAY(in->builder->arena, Datum, count);
+    Datum *parts = arena_take(in->builder->arena, (size_t)count, sizeof(Datum));
     int64_t total = 0;
     bool any_spread = false;
     for (int i = 0; i < count; i++) {
