@@ -11,7 +11,7 @@
 #include "checker/prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 8000000, BOUNDED_BUDGET = 1600000, LEAST_BOUNDED_BUDGET = 400000 };
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 1600000, LEAST_BOUNDED_BUDGET = 400000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
@@ -56,7 +56,7 @@ static bool is_view_of_operands(const Rule *rule, const RuleCase *rule_case) {
 static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *arena) {
     const char *obstacle = NULL;
     prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
-    if (!prover->is_bounded && any_rank_prove(base, base.rule_case, &obstacle))
+    if (!prover->is_bounded && any_rank_prove(base, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
     prover->is_bounded = true;
     int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, LEAST_BOUNDED_BUDGET);
@@ -77,14 +77,7 @@ Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {
     DimTable dims = dim_table(&terms->arena);
     Error error;
     Builder builder = {.arena = &drafts, .ops = terms->ops, .dims = &dims, .error = &error};
-    Path base = {.terms = terms,
-                 .decider = &prover->decider,
-                 .arithmetic = {terms, rule->real && rule->kind == RULE_REWRITE},
-                 .rule = rule,
-                 .rule_case = subject_case(subject),
-                 .builder = &builder,
-                 .assumed = terms->yes,
-                 .fixed = {.arena = &drafts}};
+    Path base = path_new(&prover->decider, &builder, rule, subject_case(subject));
     Proof proof = prove_with(prover, base, subject, arena);
     arena_free(&drafts);
     return proof;

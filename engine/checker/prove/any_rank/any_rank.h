@@ -41,6 +41,8 @@ Status any_rank_reshape(Path *path, Application *application, SymTensor **result
 
 SymTensor *any_rank_transposed(Path *path, const SymTensor *x, const Series *permutation);
 SymTensor *any_rank_reversed(Path *path, const SymTensor *x, const Series *axes);
+// ConstantOfShape.
+Status any_rank_filled(Path *path, const Sym *params, SymTensor **result);
 // Transpose, Reverse, Expand, Slice, Pad or Concat.
 Status any_rank_view(Path *path, Application *application, SymTensor **result);
 
@@ -60,4 +62,4 @@ Status any_rank_gradient(Path *path, SymTensor *y, SymTensor *x, SymTensor *g, S
 // ---- cases.c
 
 // Proves the claim for every graph that matches; otherwise gives the reason why it cannot.
-bool any_rank_prove(Path base, const RuleCase *rule_case, const char **obstacle);
+bool any_rank_prove(Path base, const char **obstacle);

@@ -96,6 +96,8 @@ static Status open_param(void *context, const Pattern *call, int index, Sym *val
         return STATUS_OK;
     if (spec->kind == PARAM_INTS)
         *value = open_list(path, call->op, spec);
+    else if (spec->kind == PARAM_TENSOR)
+        *value = sym_tensor(new_leaf(path, true));
     else if (spec->kind == PARAM_STRING)
         *value = open_string(path, spec);
     else if (spec->kind == PARAM_DTYPE)
@@ -253,7 +255,7 @@ static Status prove_path(Path *path, const RuleCase *rule_case) {
     return claim_prove(path, rule_case, outs);
 }
 
-bool any_rank_prove(Path base, const RuleCase *rule_case, const char **obstacle) {
+bool any_rank_prove(Path base, const char **obstacle) {
     Arena choices = {0};
     Trail trail = {.arena = &choices};
     bool settled;
@@ -262,7 +264,7 @@ bool any_rank_prove(Path base, const RuleCase *rule_case, const char **obstacle)
     do {
         ArenaMark mark = arena_mark(base.builder->arena);
         Path path = base;
-        settled = claim_is_settled(&path, prove_path(&path, rule_case));
+        settled = claim_is_settled(&path, prove_path(&path, base.rule_case));
         *obstacle = path.skipped ? path.skipped : path.obstacle;
         arena_rewind(base.builder->arena, mark);
         if (decider_exhausted(base.decider)) {

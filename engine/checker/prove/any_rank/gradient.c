@@ -56,6 +56,8 @@ static Status apply_plainly(Path *path, Application *application, SymTensor **re
     case OP_MATMUL:
         return any_rank_matmul(path, application->operands.items[0], application->operands.items[1],
                                result);
+    case OP_CONSTANT_OF_SHAPE:
+        return any_rank_filled(path, application->params, result);
     case OP_SHAPE:
         return apply_shape(path, application, result);
     default:

@@ -74,6 +74,17 @@ static Status expand(Path *path, const SymTensor *x, Sym listed, SymTensor **res
     return STATUS_OK;
 }
 
+Status any_rank_filled(Path *path, const Sym *params, SymTensor **result) {
+    Terms *terms = path->terms;
+    if (params[CONSTANT_OF_SHAPE_VALUE].kind != SYM_TENSOR)
+        return path_unsupported(path, "a ConstantOfShape without a value");
+    const SymTensor *value = params[CONSTANT_OF_SHAPE_VALUE].tensor;
+    const Term *single = axes_function(terms, number(terms, 1));
+    TRY(path_require(path, axes_agree(terms, value->extent, single)));
+    return expand(path, any_rank_like(path, value, number(terms, 0), single, value->elements[0]),
+                  params[CONSTANT_OF_SHAPE_SHAPE], result);
+}
+
 // ---- Slice
 
 static const Term *clamped(Terms *terms, const Term *position, const Term *size, const Term *low,

@@ -24,6 +24,8 @@ static SymTensor *tensor_for(const Binding *binding, const Value *value) {
 }
 
 static Status make_leaf(Path *path, const Leaf *leaf, SymTensor **made) {
+    if (leaf->data->sequence)
+        return path_unsupported(path, "a variable that is a sequence");
     bool is_literal = leaf->pattern && leaf->pattern->kind == PATTERN_LITERAL;
     if (leaf->fixed && !is_literal && !dtype_is_float(leaf->data->dtype)) {
         TRY(sized_constant(path, leaf->data, made));
@@ -44,8 +46,9 @@ static Status make_leaf(Path *path, const Leaf *leaf, SymTensor **made) {
 }
 
 static Status given_param(void *context, const Pattern *call, int index, Sym *value) {
-    (void)call;
     const Binding *binding = context;
+    if (call->op->params[index].kind == PARAM_TENSOR) // It is only a sample.
+        return path_unsupported(binding->path, "a parameter that is a tensor");
     return sym_of_attr(binding->path, binding->instance->sites[binding->site_count].params[index],
                        false, value);
 }

@@ -28,8 +28,7 @@ static Value *numbered(Path *path, const SymTensor *tensor, int first) {
     return build_constant(path->builder, numbers);
 }
 
-// Takes one case of an index that is not known.
-static Status choose_index(Path *path, const Term *index, int64_t size, int64_t *value) {
+Status sized_choose_index(Path *path, const Term *index, int64_t size, int64_t *value) {
     Terms *terms = path->terms;
     const Term *integer = sym_of_element(path, index).term;
     *value = integer->value;
@@ -70,7 +69,7 @@ static Status known_indices(Path *path, const Node *node, const SymTensor *indic
     for (int i = 0; i < indices->count; i++) {
         int64_t size = node->inputs[0]->type.dims[indexed_axis(node, i)].value;
         TRY(path_require(path, indices->elements[i].defined));
-        TRY(choose_index(path, indices->elements[i].value, size, &data[i]));
+        TRY(sized_choose_index(path, indices->elements[i].value, size, &data[i]));
     }
     return STATUS_OK;
 }
@@ -381,6 +380,8 @@ Status sized_apply(Path *path, Application *application) {
     const Op *op = application->op;
     if (op->flags & OP_VIEW)
         return apply_view(path, application);
+    if (op->id >= OP_SEQUENCE_EMPTY && op->id <= OP_CONCAT_FROM_SEQUENCE)
+        return sized_sequence_op(path, application);
     if (op->id == OP_RANGE)
         return apply_range(path, application);
     if (!is_understood(op))

@@ -20,6 +20,12 @@ Value **sized_placeholders(Path *path, TensorList tensors);
 // ---- ops.c
 
 Status sized_apply(Path *path, Application *application);
+// Takes one case of an index that is not known, which must be within `size` from either end.
+Status sized_choose_index(Path *path, const Term *index, int64_t size, int64_t *value);
+
+// ---- sequences.c
+
+Status sized_sequence_op(Path *path, Application *application);
 
 // ---- windows.c
 

@@ -118,11 +118,8 @@ static Z3_ast encode_cast(Encoder *encoder, const Term *term, Z3_ast a) {
         unsigned more = width(to) - width(from);
         return is_signed(from) ? Z3(mk_sign_ext, more, a) : Z3(mk_zero_ext, more, a);
     }
-    if (sort_is_word(from) && to >= SORT_INTEGER) {
-        a = Z3(mk_bv2int, a, is_signed(from));
-        encoder->has_integer = true;
-        return to == SORT_REAL ? Z3(mk_int2real, a) : a;
-    }
+    if (sort_is_word(from) && to == SORT_INTEGER)
+        return Z3(mk_bv2int, a, is_signed(from));
     if (from == SORT_INTEGER && (to == SORT_REAL || sort_is_word(to)))
         return to == SORT_REAL ? Z3(mk_int2real, a) : Z3(mk_int2bv, width(to), a);
     if (dtype_in((DType)to, DTYPES_FLOAT) && sort_is_float(from))
@@ -284,7 +281,9 @@ static Z3_ast encode_op(Encoder *encoder, const Term *term, const Z3_ast *args) 
 static Z3_ast encode_new(Encoder *encoder, const Term *term) {
     if (term->kind == TERM_CONSTANT || term->kind == TERM_NUMERAL)
         return encode_constant(encoder, term);
-    if (term->count == 0 || term->kind == TERM_FUNCTION || term->kind == TERM_ALL)
+    bool was_word =
+        term->kind == OP_CAST && term->sort == SORT_REAL && sort_is_word(term->args[0]->sort);
+    if (term->count == 0 || term->kind == TERM_FUNCTION || term->kind == TERM_ALL || was_word)
         return unknown_value(encoder, term);
     Z3_ast *args = NEW_ARRAY(encoder->encoded.arena, Z3_ast, term->count);
     for (int i = 0; i < term->count; i++)

@@ -8,6 +8,8 @@ enum {
     MAX_SPLIT_CONDITIONS = 6,
     QUERY_LIMIT = 1000000,
     OPAQUE_QUERY_LIMIT = 200000,
+    CHEAP_QUERY = 80000,
+    WASTE_PENALTY = 2,
     METHOD_PLAIN = 0,
     METHOD_RENAMED,
     METHOD_CONJUNCT,
@@ -50,7 +52,13 @@ Truth decide_satisfiable(Decider *decider, Query query) {
         return TRUTH_MAYBE;
     query.limit = min_i64(query.limit ? query.limit : QUERY_LIMIT,
                           (decider->limit - decider->terms->work) / Z3_UNIT + 1);
-    return solver_satisfiable(&decider->solver, &query);
+    int64_t before = decider->terms->work;
+    Truth truth = solver_satisfiable(&decider->solver, &query);
+    // A proof whose dear queries fail seldom succeeds in the end, so those use up more of its
+    // budget.
+    if (truth != TRUTH_NO)
+        decider->limit -= WASTE_PENALTY * max_i64(decider->terms->work - before - CHEAP_QUERY, 0);
+    return truth;
 }
 
 static TermVec conjuncts_of(Terms *terms, const Term *condition) {

@@ -390,8 +390,9 @@ Status sym_builtin(Path *path, Builtin builtin, Sym arguments, Sym *result) {
         return path_unsupported(path, "these arguments");
     Sym first = arguments.items[0], last = arguments.items[arguments.count - 1];
     if (builtin <= BUILTIN_USES)
-        return first.kind == SYM_TENSOR ? tensor_fact(path, builtin, first.tensor, result)
-                                        : path_unsupported(path, "a tensor of this kind");
+        return first.kind == SYM_TENSOR && !first.tensor->sequence
+                   ? tensor_fact(path, builtin, first.tensor, result)
+                   : path_unsupported(path, "a tensor of this kind");
     switch (builtin) {
     case BUILTIN_RANGE:
         return range(path, arguments, result);

@@ -22,8 +22,10 @@ static Status check_operands(Path *path, const Application *application) {
         SymTensor *operand = application->operands.items[i];
         if (!spec)
             return STATUS_INVALID;
-        if (spec->sequence)
+        if (spec->sequence != (operand->sequence != NULL))
             return path_unsupported(path, "a sequence");
+        if (spec->sequence)
+            continue;
         if (op->definition && spec->dtypes == DTYPES_ALL && !spec->tie)
             continue;
         TRY(tensor_settle(path, operand,

@@ -30,13 +30,28 @@ Status claim_same_element(Path *path, const Term *assumed, Element before, Eleme
 static Status claim_same_type(Path *path, SymTensor *before, SymTensor *after) {
     TRY(tensor_settle(path, before, DTYPES_ALL));
     TRY(tensor_settle(path, after, DTYPES_ALL));
-    if (before->dtype != after->dtype)
+    if (before->dtype != after->dtype || before->sequence || after->sequence)
         return doubt(path, path->assumed, path->terms->no, "the dtypes may differ");
     const Term *same;
     TRY(sym_compare(path, EXPR_EQUAL, path->domain->shape(path, before),
                     path->domain->shape(path, after), &same));
     if (!decide(path->decider, path->assumed, same))
         return doubt(path, path->assumed, same, "the shapes may differ");
+    return STATUS_OK;
+}
+
+static Status claim_same_tensors(Path *path, TensorList before, TensorList after) {
+    if (before.count != after.count)
+        return STATUS_INVALID;
+    for (int i = 0; i < before.count; i++) {
+        SymTensor *a = before.items[i], *b = after.items[i];
+        if (a->sequence && b->sequence && a->dtype == b->dtype) {
+            TRY(claim_same_tensors(path, *a->sequence, *b->sequence));
+            continue;
+        }
+        TRY(claim_same_type(path, a, b));
+        TRY(path->domain->compare(path, a, b));
+    }
     return STATUS_OK;
 }
 
@@ -51,6 +66,8 @@ static Status claim_in_place(Path *path, TensorList outs, TensorList targets) {
     for (int i = 0; i < outs.count; i++) {
         if (path->rule->modifies)
             TRY(claim_same_type(path, outs.items[i], targets.items[0]));
+        if (outs.items[i]->sequence)
+            return path_unsupported(path, "a sequence");
         TRY(path->domain->check_access(path, outs.items[i], targets));
     }
     return STATUS_OK;
@@ -67,13 +84,7 @@ Status claim_prove(Path *path, const RuleCase *rule_case, TensorList outs) {
     TRY(sym_as_tensors(path, result, &results));
     if (path->rule->kind == RULE_INPLACE)
         return claim_in_place(path, outs, results);
-    if (results.count != outs.count)
-        return STATUS_INVALID;
-    for (int i = 0; i < outs.count; i++) {
-        TRY(claim_same_type(path, outs.items[i], results.items[i]));
-        TRY(path->domain->compare(path, outs.items[i], results.items[i]));
-    }
-    return STATUS_OK;
+    return claim_same_tensors(path, outs, results);
 }
 
 bool claim_is_settled(Path *path, Status status) {

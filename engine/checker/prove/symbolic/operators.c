@@ -144,7 +144,7 @@ static Status tensors_equal(Path *path, const SymTensor *a, const SymTensor *b,
                             const Term **truth) {
     Terms *terms = path->terms;
     *truth = term_bool(terms, a == b);
-    if (a != b && a->rank)
+    if (a != b && (a->rank || a->sequence || b->sequence))
         return path_unsupported(path, "== of tensors");
     if (a == b || !type_same(a->type, b->type))
         return STATUS_OK;

@@ -4,11 +4,22 @@
 // Variables that may be near the limits of 64 bits are numbered from here.
 #define FIRST_WIDE (INT64_C(1) << 32)
 
+Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCase *rule_case) {
+    return (Path){.terms = decider->terms,
+                  .decider = decider,
+                  .arithmetic = {decider->terms, rule->real && rule->kind == RULE_REWRITE},
+                  .rule = rule,
+                  .rule_case = rule_case,
+                  .builder = builder,
+                  .assumed = decider->terms->yes,
+                  .fixed = {.arena = builder->arena}};
+}
+
 bool trail_advance(Trail *trail) {
-    trail->choices.count = trail->next;
+    trail->forks.count = trail->next;
     trail->next = 0;
-    for (; trail->choices.count > 0; trail->choices.count--) {
-        Choice *last = &trail->choices.items[trail->choices.count - 1];
+    for (; trail->forks.count > 0; trail->forks.count--) {
+        Fork *last = &trail->forks.items[trail->forks.count - 1];
         if (++last->taken < last->count)
             return true;
     }
@@ -17,9 +28,9 @@ bool trail_advance(Trail *trail) {
 
 int path_choose(Path *path, int count) {
     Trail *trail = path->trail;
-    if (trail->next == trail->choices.count)
-        PUSH(trail->arena, trail->choices, (Choice){0, count});
-    return trail->choices.items[trail->next++].taken;
+    if (trail->next == trail->forks.count)
+        PUSH(trail->arena, trail->forks, (Fork){0, count});
+    return trail->forks.items[trail->next++].taken;
 }
 
 DType path_choose_dtype(Path *path, DTypeSet dtypes) {

@@ -70,11 +70,12 @@ struct SymTensor {
     Type type;                 // With known sizes.
     const Term *rank, *extent; // With any rank.
     const Sym *contents;       // With any rank: its elements as a list, if they are known so.
-    const Term *is_constant;   // Made when it is first asked for.
-    const Sym *literal;        // Of a leaf that a literal matches.
-    int name;                  // Of a leaf's variable; otherwise 0.
-    int tag;                   // Of its marks, in an operand of a gradient op; otherwise 0.
-    SymTensor *stands_for;     // That operand, unmarked.
+    const struct TensorList *sequence; // With known sizes: the tensors, if it is an ONNX sequence.
+    const Term *is_constant;           // Made when it is first asked for.
+    const Sym *literal;                // Of a leaf that a literal matches.
+    int name;                          // Of a leaf's variable; otherwise 0.
+    int tag;                           // Of its marks, in an operand of a gradient op; otherwise 0.
+    SymTensor *stands_for;             // That operand, unmarked.
 };
 
 typedef struct TensorList {
@@ -111,13 +112,13 @@ typedef struct Domain {
     Status (*check_access)(Path *path, const SymTensor *result, TensorList leaves);
 } Domain;
 
-typedef struct Choice {
+typedef struct Fork {
     int taken, count;
-} Choice;
+} Fork;
 
 typedef struct Trail {
     Arena *arena;
-    VEC(Choice) choices;
+    VEC(Fork) forks;
     int next;
 } Trail;
 
@@ -156,7 +157,9 @@ struct Path {
 
 // ---- path.c
 
-// Moves on to the next combination of choices; false after the last.
+// With no domain and no trail yet. Each path of a proof starts as a copy of it.
+Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCase *rule_case);
+// Moves on to the next combination of forks; false after the last.
 bool trail_advance(Trail *trail);
 int path_choose(Path *path, int count);
 DType path_choose_dtype(Path *path, DTypeSet dtypes);

@@ -25,8 +25,7 @@ static Status open_param(Path *path, const Pattern *call, const Opening *opening
         return STATUS_OK;
     }
     case PARAM_FLOATS:
-    case PARAM_TENSOR:
-        return path_unsupported(path, "a parameter that is a tensor or a list of floats");
+        return path_unsupported(path, "a parameter that is a list of floats");
     default:
         return opening->param(opening->context, call, index, value);
     }

@@ -93,7 +93,12 @@ const Term *term_placeholder(Terms *terms, int number) {
 }
 
 static const Term *bind(Terms *terms, const Term *placeholder, const Term *body) {
-    return term_replace(terms, term_shift(terms, body, 1), placeholder, NULL);
+    const Term *bound = term_map_get(&terms->closed, body, placeholder->id);
+    if (!bound) {
+        bound = term_replace(terms, term_shift(terms, body, 1), placeholder, NULL);
+        term_map_put(&terms->closed, body, placeholder->id, bound);
+    }
+    return bound;
 }
 
 const Term *term_function(Terms *terms, const Term *placeholder, const Term *body) {
@@ -117,8 +122,13 @@ static const Term *open_part(void *context, const Term *term, int depth) {
 }
 
 const Term *term_at(Terms *terms, const Term *binder, const Term *argument) {
-    return term_rewrite(terms, binder->args[0], open_part,
-                        &(Change){.terms = terms, .replacement = argument});
+    const Term *body = term_map_get(&terms->opened, binder, argument->id);
+    if (!body) {
+        body = term_rewrite(terms, binder->args[0], open_part,
+                            &(Change){.terms = terms, .replacement = argument});
+        term_map_put(&terms->opened, binder, argument->id, body);
+    }
+    return body;
 }
 
 static const Term *unmark_part(void *context, const Term *term, int depth) {

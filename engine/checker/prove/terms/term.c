@@ -14,7 +14,7 @@ typedef struct TermKey {
 
 void terms_init(Terms *terms, const OpTable *ops, Arena arena) {
     *terms = (Terms){.arena = arena, .ops = ops};
-    terms->interned.arena = &terms->arena;
+    terms->interned.arena = terms->opened.arena = terms->closed.arena = &terms->arena;
     terms->no = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 0, 0, 0, NULL);
     terms->yes = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 1, 0, 0, NULL);
 }
@@ -83,6 +83,8 @@ static unsigned own_traits(const Term *term) {
         return traits | HAS_BINDER;
     if (term->kind != TERM_APPLY)
         return traits;
+    if (term->sort == SORT_BOOL && term->count == 1 && term_applies(term->args[0], SYMBOL_POSITION))
+        traits |= HAS_ELEMENT;
     return traits | (term->count > 0 ? HAS_CALL : 0) |
            (term->value == SYMBOL_VARIABLE ? HAS_VARIABLE : 0) |
            (term->value == SYMBOL_PLACEHOLDER ? HAS_PLACEHOLDER : 0) |

@@ -69,11 +69,20 @@ typedef struct Term {
 
 typedef VEC(const Term *) TermVec;
 
+// A map from terms, each with a small number, to pointers.
+typedef struct TermMap {
+    Arena *arena;
+    struct TermMapSlot *slots;
+    int count, capacity;
+} TermMap;
+
 typedef struct Terms {
     Arena arena;
     Arena scratch; // Rewound by whoever uses it.
     const OpTable *ops;
     Table interned;
+    // Binders that have been opened and closed. Paths that differ in a dtype repeat most of these.
+    TermMap opened, closed;
     int count;
     int64_t work; // The measure of effort that budgets are counted in.
     const Term *yes, *no;
@@ -112,13 +121,6 @@ const Term *term_mark(Terms *terms, int64_t tag, int64_t number, const Term *mar
 const Term *term_rebuild(Terms *terms, const Term *model, const Term *const *args);
 // By id, which is the order of commutative operands.
 void terms_sort(const Term **items, int count);
-
-// A map from terms, each with a small number, to pointers.
-typedef struct TermMap {
-    Arena *arena;
-    struct TermMapSlot *slots;
-    int count, capacity;
-} TermMap;
 
 const void *term_map_get(const TermMap *map, const Term *key, int tag);
 void term_map_put(TermMap *map, const Term *key, int tag, const void *item);

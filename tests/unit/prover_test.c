@@ -1,0 +1,128 @@
+// The prover's verdicts, with the search off.
+#include "tests/support/unit.h"
+
+#include "checker/check.h"
+#include "checker/prove/any_rank/any_rank.h"
+#include "tests/support/compile.h"
+
+static RuleVec compile_path(Library *library, const char *path) {
+    Diagnostics diagnostics = {.stream = stderr};
+    RuleVec rules = {0};
+    require(library_compile_paths(library, &path, 1, &diagnostics, &rules));
+    return rules;
+}
+
+static CheckReport check_without_search(Arena *arena, const Library *library, RuleVec rules) {
+    CheckReport report;
+    Error error;
+    CheckOptions options = {.no_search = true, .terse = true};
+    assert_ok(check_rules(arena, library, rules.items, rules.count, &options, &report, &error),
+              &error);
+    return report;
+}
+
+TEST(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do) {
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    CheckReport report =
+        check_without_search(&arena, library, compile_path(library, "tests/corpus/rules"));
+    int wrong = 0, passed = 0, proved = 0;
+    for (const CheckResult *result = report.results; result < report.results + report.count;
+         result++) {
+        const char *name = result->rule->name;
+        bool is_wrong = string_ends_with(name, "_wrong") || string_ends_with(name, "Wrong");
+        bool passes = verdict_passes(result->verdict, VERDICT_BOUNDED);
+        if (is_wrong ? passes : result->verdict == VERDICT_REFUTED)
+            fail_msg("%s is %s: %s", name, verdict_name(result->verdict), result->detail);
+        wrong += is_wrong;
+        passed += passes;
+        proved += result->verdict == VERDICT_PROVED;
+    }
+    assert_int_equal(2 * wrong, report.count);
+    assert_true(10 * passed >= 9 * wrong);
+    assert_true(2 * proved >= wrong);
+    arena_free(&arena);
+}
+
+// Without the bounded proof behind it, and with more budget than a check gives it.
+static bool proves_for_any_rank(const Library *library, const Rule *rule, const char **obstacle) {
+    enum { BUDGET = 20000000 };
+    Terms terms;
+    terms_init(&terms, library->ops, (Arena){0});
+    Decider decider = decider_new(&terms);
+    decider.limit = BUDGET;
+    Arena drafts = {0};
+    Builder builder = {.arena = &drafts, .ops = library->ops};
+    bool proved = any_rank_prove(path_new(&decider, &builder, rule, &rule->cases[0]), obstacle);
+    decider_close(&decider);
+    arena_free(&drafts);
+    terms_free(&terms);
+    return proved;
+}
+
+TEST(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant) {
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    RuleVec rules = compile_path(library, "tests/prover/any_rank.rules");
+    int misjudged = 0;
+    for (int i = 0; i < rules.count; i++) {
+        const Rule *rule = rules.items[i];
+        const char *obstacle = NULL;
+        if (rule->kind == RULE_OP)
+            continue;
+        bool proved = proves_for_any_rank(library, rule, &obstacle);
+        if (proved != string_ends_with(rule->name, "_proved")) {
+            print_error("%s: %s\n", rule->name, proved ? "it is proved" : obstacle);
+            misjudged++;
+        }
+    }
+    assert_int_equal(misjudged, 0);
+    arena_free(&arena);
+}
+
+TEST(verdicts_say_what_they_cover) {
+    static const struct {
+        const char *rule;
+        Verdict verdict;
+        const char *detail;
+    } cases[] = {
+        {"rule r { Neg(Neg(x)) => x }", VERDICT_PROVED, "every dtype, rank, size and value"},
+        {"rule r { Concat(Concat(*xs, axis=k), axis=k) => Concat(*xs, axis=k) }", VERDICT_BOUNDED,
+         ", lists to "},
+        {"rule r [real] { -Conv(x, w, **attrs) => Conv(x, -w, **attrs) }", VERDICT_BOUNDED,
+         "integer parameters to 2"},
+        // Z3 finds the one value, and the evaluator confirms it.
+        {"rule r { Equal(x * 7, 5) where dtype(x) == int64 and shape(x) == shape(out) => Less(x, "
+         "x) }",
+         VERDICT_REFUTED, ""},
+        // Float parameters are unknowns, not samples.
+        {"rule r [real] { LeakyRelu(x, alpha=a) where a != 0.125 => Relu(x) }", VERDICT_REFUTED,
+         ""},
+        {"rule r { CumSum(x, axis=0) where shape(x)[0] > 30 and rank(x) == 1 => x }",
+         VERDICT_VACUOUS, "no proof"},
+        {"rule r { Neg(TopK(x, k=1)[0]) => -TopK(x, k=1)[0] + 0 * 0 }", VERDICT_VACUOUS, "TopK"},
+    };
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const Rule *rule = compile_item(library, cases[i].rule);
+        CheckResult first =
+            check_without_search(&arena, library, (RuleVec){&rule, 1, 1}).results[0];
+        CheckResult again =
+            check_without_search(&arena, library, (RuleVec){&rule, 1, 1}).results[0];
+        if (first.verdict != cases[i].verdict)
+            fail_msg("%s is %s: %s", cases[i].rule, verdict_name(first.verdict), first.detail);
+        assert_contains(first.detail, cases[i].detail);
+        assert_string_equal(first.detail, again.detail);
+    }
+    arena_free(&arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant),
+        cmocka_unit_test(verdicts_say_what_they_cover),
+        cmocka_unit_test(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
