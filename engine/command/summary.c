@@ -11,7 +11,7 @@
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";
 enum { NARROWEST_COLUMN = 12 };
 
-static void count_op(Census *census, const char *op, int count, bool after) {
+static int *count_for(Census *census, const char *op, bool after) {
     Arena *arena = census->by_op.arena;
     OpCount *entry = map_get(&census->by_op, op);
     if (!entry) {
@@ -20,23 +20,29 @@ static void count_op(Census *census, const char *op, int count, bool after) {
         *map_slot(&census->by_op, entry->op) = entry;
         PUSH(arena, census->ops, entry);
     }
-    *(after ? &entry->after : &entry->before) += count;
+    return after ? &entry->after : &entry->before;
 }
 
-static int count_ops(Census *census, const Graph *graph, bool after) {
-    int count = 0;
-    for (const Node *node = graph->first; node; node = node->next, count++) {
-        count_op(census, onnx_op_name(node), 1, after);
+// `counts` leads from the address of a name to its count, which spares reading the name.
+static int count_ops(Census *census, Table *counts, const Graph *graph, bool after) {
+    int total = 0;
+    for (const Node *node = graph->first; node; node = node->next, total++) {
+        void **count = pointer_slot(counts, node_op_name(node));
+        if (!*count)
+            *count = count_for(census, node_op_name(node), after);
+        ++*(int *)*count;
         for (int i = 0; i < node->subgraph_count; i++)
-            count += count_ops(census, node->subgraphs[i], after);
+            total += count_ops(census, counts, node->subgraphs[i], after);
     }
-    return count;
+    return total;
 }
 
 void census_take(Census *census, const Model *model, bool after) {
-    int nodes = count_ops(census, model->graph, after), copies = naming_count_copies(model);
+    Table counts = {.arena = census->by_op.arena};
+    int nodes = count_ops(census, &counts, model->graph, after),
+        copies = naming_count_copies(model);
     if (copies)
-        count_op(census, "Identity", copies, after);
+        *count_for(census, "Identity", after) += copies;
     *(after ? &census->after : &census->before) = nodes + copies;
 }
 

@@ -49,8 +49,10 @@ bool attr_equal(Attr a, Attr b) {
 uint64_t attr_hash(uint64_t hash, Attr attr) {
     switch (attr.kind) {
     case ATTR_INT:
-    case ATTR_FLOAT:
         return hash_mix(hash, (uint64_t)attr.integer);
+    case ATTR_FLOAT: // Round numbers differ only in their high bits, which take two rounds to
+                     // spread.
+        return hash_mix(hash_mix(hash, (uint64_t)attr.integer), 0);
     case ATTR_STRING:
         return hash_bytes(hash, attr.string, strlen(attr.string));
     case ATTR_DTYPE:
@@ -59,7 +61,10 @@ uint64_t attr_hash(uint64_t hash, Attr attr) {
     case ATTR_FLOATS:
         return hash_bytes(hash, attr.ints, (size_t)attr.count * sizeof *attr.ints);
     case ATTR_TENSOR:
-        return hash_mix(hash, (uint64_t)attr.tensor->count);
+        hash = hash_mix(hash, (uint64_t)attr.tensor->count);
+        return attr.tensor->data && attr.tensor->count
+                   ? hash_bytes(hash, attr.tensor->data, (size_t)dtype_size(attr.tensor->dtype))
+                   : hash;
     case ATTR_NONE:
     case ATTR_INPUT:
         break;

@@ -32,6 +32,7 @@ typedef struct Driver {
     uint8_t full_reach;
 
     Table expressions, constants, sizes; // For merging.
+    Node *unmerged;                      // Awaits merge_remember.
     int64_t size_budget;                 // Bytes that constants may still grow by.
     int64_t work_budget;                 // Bytes that folds may still compute.
     int names_made;
@@ -79,4 +80,6 @@ bool merge_node(Driver *driver, Node *node);
 void fold_start(Driver *driver);
 // Returns the first constant with the same contents, which has taken over the uses.
 Value *merge_constant(Driver *driver, Value *constant);
+// Offers the node that merge_node last left to later ones, unless a rule has removed it since.
+void merge_remember(Driver *driver);
 void merge_forget(Driver *driver, const Node *node);

@@ -136,7 +136,10 @@ bool merge_node(Driver *driver, Node *node) {
         return false;
     merge_forget(driver, node);
     uint64_t hash = hash_node(node);
-    const Node *first = table_find(&driver->expressions, hash, can_stand_for_node, node);
+    // A search misses the cache, and is pointless for a node that alone reads an input.
+    bool alone = node->input_count > 0 && node->inputs[0]->use_count == 1;
+    const Node *first =
+        alone ? NULL : table_find(&driver->expressions, hash, can_stand_for_node, node);
     if (first)
         return give_way(driver, COMMON_SUBEXPRESSION, node, first->outputs);
     Value *sizes = node->output_count == 1 && node->outputs[0]->elements
@@ -144,9 +147,18 @@ bool merge_node(Driver *driver, Node *node) {
                        : NULL;
     if (sizes)
         return give_way(driver, SHAPE_PROPAGATION, node, &sizes);
-    table_add(&driver->expressions, hash, node);
-    NodeState *state = driver_state(driver, node);
-    state->hash = hash;
-    state->hashed = true;
+    table_prefetch(&driver->expressions, hash);
+    driver_state(driver, node)->hash = hash;
+    driver->unmerged = node;
     return false;
+}
+
+void merge_remember(Driver *driver) {
+    Node *node = driver->unmerged;
+    driver->unmerged = NULL;
+    if (!node || (node->flags & NODE_REMOVED))
+        return;
+    NodeState *state = driver_state(driver, node);
+    table_add(&driver->expressions, state->hash, node);
+    state->hashed = true;
 }

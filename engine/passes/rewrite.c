@@ -226,6 +226,7 @@ static Status visit(Run *run, Node *node) {
     if (driver->options->matcher && affords(run, node))
         matcher_run(driver->options->matcher, &driver->builder, node,
                     &(MatchVisitor){.matched = on_match, .wants = wants, .context = run});
+    merge_remember(driver);
     NodeState *state = driver_state(driver, node);
     int reach = state->reach;
     state->reach = 0;

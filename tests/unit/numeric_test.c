@@ -2,6 +2,8 @@
 #include "tests/support/formula.h"
 #include "tests/support/unit.h"
 
+#include "ops/eval.h"
+
 #define CASES(name, ...)                                                                           \
     TEST(name) {                                                                                   \
         static const FormulaCase cases[] = {__VA_ARGS__};                                          \
@@ -149,6 +151,42 @@ TEST(symbolic_sizes_flow) {
     }
 }
 
+// As the weights of a file lie. The rows are longer than the pieces that a kernel stages.
+TEST(misaligned_operands_give_the_same_bits) {
+    enum { ROWS = 3, COLUMNS = 700 };
+    static const OpCode codes[] = {OP_MUL, OP_LESS, OP_CONCAT, OP_TRANSPOSE};
+    Arena arena = {0};
+    Error error;
+    DimTable dims = dim_table(&arena);
+    Builder builder = {
+        .arena = &arena, .ops = op_table_new(&arena), .dims = &dims, .error = &error};
+    Value *operands[2][2];
+    for (int i = 0; i < 2; i++) {
+        Tensor *tensor;
+        assert_ok(tensor_new(&arena, DTYPE_FLOAT32, 2, (int64_t[]){ROWS, i ? 1 : COLUMNS}, &tensor,
+                             &error),
+                  &error);
+        for (int64_t e = 0; e < tensor->count; e++)
+            tensor_set_float(tensor, e, (double)(i ? 900 * e + 2 : e));
+        Tensor *moved = COPY_ARRAY(&arena, Tensor, tensor, 1);
+        moved->data = memcpy(NEW_ARRAY(&arena, char, tensor_bytes(tensor) + 1) + 1, tensor->data,
+                             tensor_bytes(tensor));
+        operands[0][i] = build_constant(&builder, tensor);
+        operands[1][i] = build_constant(&builder, moved);
+    }
+    for (int c = 0; c < COUNT_OF(codes); c++) {
+        const Tensor *results[2];
+        for (int i = 0; i < 2; i++) {
+            Value *value = build_op(&builder, codes[c], codes[c] == OP_TRANSPOSE ? 1 : 2,
+                                    operands[i], codes[c] == OP_CONCAT, (Attr[]){attr_int(1)});
+            require(value);
+            assert_ok(eval_constant(&builder, value, &results[i]), &error);
+        }
+        assert_true(tensor_identical(results[0], results[1]));
+    }
+    arena_free(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_wrap_and_never_trap),
@@ -159,6 +197,7 @@ int main(void) {
         cmocka_unit_test(windows),
         cmocka_unit_test(definitions_are_careful),
         cmocka_unit_test(symbolic_sizes_flow),
+        cmocka_unit_test(misaligned_operands_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, formulas_setup, formulas_teardown);
 }
