@@ -35,7 +35,7 @@ static bool grant(Generator *generator, const Wish *wish, Granted *granted) {
     // All the dtypes that are wished for are intersected before one is chosen.
     if (wish->among && wish->facet != FACET_DTYPE)
         granted->value = granted->value.items[choose(&generator->chooser, granted->value.count)];
-    if (granted->whole)
+    if (!wish->part)
         return true;
     const Expr *bounds = wish->part->args + 1;
     granted->single = wish->part->kind == EXPR_INDEX;
