@@ -88,8 +88,7 @@ static bool count_instance(void *context, const Instance *instance) {
 TEST(enumeration_covers_its_bounds_once) {
     static const struct {
         const char *pattern;
-        int max_rank;
-        int64_t count;
+        int max_rank, count;
     } cases[] = {
         {"Neg(x) => x", 2, 7},
         {"Neg(x) where const(x) or true => x", 1, 6},

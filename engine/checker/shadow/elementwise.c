@@ -260,7 +260,7 @@ static Status run_really(const Application *application) {
         set_doubt(&sweep, i, ball.doubt);
         if (ball.radius > 0 && !sweep.radius)
             sweep.radius = NEW_ARRAY(arena, double, result->count);
-        if (ball.radius > 0)
+        if (sweep.radius)
             sweep.radius[i] = ball.radius;
     }
     tracer->work += 1 + result->count * sweep.operand_count / 16;
