@@ -114,7 +114,7 @@ rules-page: $(PROGRAM)
 
 sanitize:
 	$(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
-	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test
+	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' test
 
 # ---- Fuzzing: each target for FUZZ_SECONDS, under the sanitizers. It needs clang and libFuzzer.
 
@@ -256,12 +256,17 @@ C_FILES = $(sort $(shell find engine backend tests -name '*.[ch]'))
 format:
 	clang-format -i $(C_FILES)
 
-lint: $(PARSERS) $(VENV)/bin/python
+# At its default budget for each function, the analyser would take half of CI's time.
+TIDY_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=30000
+
+# The object stands for the headers that the file includes.
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	@clang-tidy --quiet $< -- $(BASE_FLAGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
+
+lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(VENV)/bin/python
+	clang-format --dry-run -Werror $(C_FILES)
 	$(VENV)/bin/ruff check --quiet --no-cache tests
 	$(VENV)/bin/mypy --config-file .mypy.ini
-	clang-format --dry-run -Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	    xargs -P $$(nproc) -I{} clang-tidy --quiet {} -- $(BASE_FLAGS)
 
 # rules.db holds the history of runs, so it stays.
 clean:
