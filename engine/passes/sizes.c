@@ -163,7 +163,7 @@ Value *sizes_read_earlier(Builder *builder, const Node *node) {
     Value *sizes = build_unary(builder, OP_SHAPE, best);
     if (shape == node)
         return sizes;
-    int64_t axes[MAX_TRACKED_ELEMENTS];
+    int64_t axes[MAX_TRACKED_ELEMENTS] = {0};
     for (int i = 0, axis = 0; i < count; i++) {
         find_size(&(Sources){{{&best, 1}}}, wanted->elements[i], &axis);
         axes[i] = axis;

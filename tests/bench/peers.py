@@ -120,7 +120,7 @@ def time_ratios(paths: list[Path], feed: Feed, level: ort.GraphOptimizationLevel
     sessions = [ort.InferenceSession(path, options) for path in paths]
     samples: list[list[float]] = [[] for _ in paths]
     deadline = time.thread_time() + seconds
-    while len(samples[0]) < 5 or time.thread_time() < deadline:
+    while len(samples[0]) < 15 or time.thread_time() < deadline:
         for session, times in zip(sessions, samples, strict=True):
             start = time.thread_time()
             session.run(None, feed)
