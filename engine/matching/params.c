@@ -3,10 +3,6 @@
 
 #include "ops/param.h"
 
-static bool is_axis(const ParamSpec *spec) {
-    return spec->role == ROLE_AXIS || spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES;
-}
-
 static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int index,
                     const char *wanted) {
     if (!attempt->visitor->missed)
@@ -27,7 +23,7 @@ static bool number_fits(const Node *node, const ParamSpec *spec, Datum actual, D
         return attr_equal(attr_float(actual.real), attr_float(dtype_round(dtype, (double)value)));
     }
     // The node's axes count from the front, but a pattern may count from the back.
-    if (value < 0 && is_axis(spec) && node->operand_count > 0 && datum_as_real(actual) >= 0)
+    if (value < 0 && param_is_axis(spec) && node->operand_count > 0 && datum_as_real(actual) >= 0)
         value += (spec->role == ROLE_NEW_AXES ? node->outputs[0] : node->inputs[0])->type.rank;
     return datum_as_real(actual) == value;
 }
@@ -53,7 +49,7 @@ static bool is_known(const Node *node, int index) {
         DType dtype = node->inputs[0]->type.dtype;
         return dtype != DTYPE_UNKNOWN && !(dtype == DTYPE_UINT64 && param.integer < 0);
     }
-    return !(node->flags & NODE_UNSETTLED) || !is_axis(spec);
+    return !(node->flags & NODE_UNSETTLED) || !param_is_axis(spec);
 }
 
 static bool match_named(Attempt *attempt, const Pattern *call, const Node *node, int index) {
@@ -84,7 +80,7 @@ static bool match_named(Attempt *attempt, const Pattern *call, const Node *node,
 static bool default_depends_on_operands(const Op *op, const ParamSpec *spec) {
     bool open = spec->fallback.kind == ATTR_NONE ||
                 (spec->fallback.kind == ATTR_INTS && spec->fallback.count == 0);
-    return op->normalize && !spec->required && (open || is_axis(spec));
+    return op->normalize && !spec->required && (open || param_is_axis(spec));
 }
 
 static bool has_fixed_default(Builder *builder, const Node *node, int index) {

@@ -7,9 +7,10 @@
 
 enum { ANY_OPERAND = -1, MOST_TESTS = 32 };
 
-// Where a test looks.
+// Where a test looks: at an operand of a node, or at a parameter.
 typedef struct Place {
-    int node, operand;
+    int node, index;
+    bool is_param;
 } Place;
 
 typedef struct Edge Edge;
@@ -25,7 +26,7 @@ typedef struct TreeNode {
     EntryIndices entries; // Those whose tests end here.
 } TreeNode;
 
-// An op's id, or a literal's bits with LITERAL set.
+// An op's id, a literal's bits with LITERAL set, or the hash of a parameter.
 typedef uint64_t Key;
 #define LITERAL (UINT64_C(1) << 32)
 
@@ -72,7 +73,7 @@ static void extend(Path *path, Branch *branch, Key key) {
         edge = NEW(path->matcher->edges.arena, Edge);
         *edge = (Edge){.branch = branch, .key = key};
         table_add(&path->matcher->edges, edge_hash(branch, key), edge);
-        if (branch && (key & LITERAL)) {
+        if (branch && !branch->place.is_param && (key & LITERAL)) {
             edge->next_literal = branch->literal_edges;
             branch->literal_edges = edge;
         }
@@ -83,7 +84,8 @@ static void extend(Path *path, Branch *branch, Key key) {
 
 static Branch *branch_at(Path *path, Place place) {
     Branch **link = &path->end->branches;
-    while (*link && ((*link)->place.node != place.node || (*link)->place.operand != place.operand))
+    while (*link && ((*link)->place.node != place.node || (*link)->place.index != place.index ||
+                     (*link)->place.is_param != place.is_param))
         link = &(*link)->next;
     if (!*link) {
         *link = NEW(path->matcher->edges.arena, Branch);
@@ -101,7 +103,44 @@ static bool expr_builds_ops(const Expr *expr) {
     return builds;
 }
 
-static void add_literal_test(Path *path, Place place, const Expr *literal) {
+static bool literal_key_of(Datum number, Key *key) {
+    if (datum_is_number(number))
+        *key = literal_key((double)datum_as_real(number));
+    return datum_is_number(number);
+}
+
+// A negative axis stands for one that depends on the rank.
+static bool is_plain_int(const ParamSpec *spec, Datum datum) {
+    return datum.kind == DATUM_INT && dim_known(datum.integer) &&
+           (datum.integer.value >= 0 || !param_is_axis(spec));
+}
+
+// False unless only one value of the parameter can match.
+static bool param_key_of(Arena *arena, const ParamSpec *spec, Datum wanted, Key *key) {
+    Attr attr = {0};
+    if (spec->kind == PARAM_INT && is_plain_int(spec, wanted)) {
+        attr = attr_int(wanted.integer.value);
+    } else if (spec->kind == PARAM_FLOAT && datum_is_number(wanted)) {
+        attr = attr_float(dtype_round(DTYPE_FLOAT32, (double)datum_as_real(wanted)));
+    } else if (spec->kind == PARAM_STRING && wanted.kind == DATUM_STRING) {
+        attr = attr_string(wanted.string);
+    } else if (spec->kind == PARAM_DTYPE && wanted.kind == DATUM_DTYPE) {
+        attr = attr_dtype(wanted.dtype);
+    } else if (spec->kind == PARAM_INTS && wanted.kind == DATUM_LIST) {
+        int64_t *ints = NEW_ARRAY(arena, int64_t, wanted.count);
+        for (int i = 0; i < wanted.count; i++) {
+            if (!is_plain_int(spec, wanted.items[i]))
+                return false;
+            ints[i] = wanted.items[i].integer.value;
+        }
+        attr = (Attr){.kind = ATTR_INTS, .count = wanted.count, .ints = ints};
+    }
+    *key = attr_hash(0, attr);
+    return attr.kind != ATTR_NONE;
+}
+
+// Of a parameter, or of a literal operand if `spec` is NULL.
+static void add_value_test(Path *path, Place place, const ParamSpec *spec, const Expr *expr) {
     Arena *arena = path->matcher->edges.arena;
     ArenaMark mark = arena_mark(arena);
     Error error;
@@ -109,12 +148,13 @@ static void add_literal_test(Path *path, Place place, const Expr *literal) {
     Builder builder = {.arena = arena, .dims = &dims, .error = &error};
     Interpreter in = {.builder = &builder,
                       .slots = NEW_ARRAY(arena, Datum, path->rule_case->slot_count)};
-    Datum number;
-    bool is_number = !expr_builds_ops(literal) &&
-                     interpret(&in, literal, &number) == OUTCOME_VALUE && datum_is_number(number);
+    Datum value;
+    Key key = 0;
+    bool has_key = !expr_builds_ops(expr) && interpret(&in, expr, &value) == OUTCOME_VALUE &&
+                   (spec ? param_key_of(arena, spec, value, &key) : literal_key_of(value, &key));
     arena_rewind(arena, mark);
-    if (is_number)
-        extend(path, branch_at(path, place), literal_key((double)datum_as_real(number)));
+    if (has_key)
+        extend(path, branch_at(path, place), key);
 }
 
 static bool is_call(const Pattern *pattern) {
@@ -124,18 +164,22 @@ static bool is_call(const Pattern *pattern) {
 // Adds the tests below a call, whose node is the last one found.
 static void add_operand_tests(Path *path, const Pattern *call) {
     int node = path->node_count++;
+    for (int i = 0; i < call->op->param_count; i++)
+        if (call->params[i].kind == PARAM_PATTERN_EQUAL)
+            add_value_test(path, (Place){node, i, true}, &call->op->params[i],
+                           call->params[i].value);
     bool either_order = (call->op->flags & OP_COMMUTATIVE) != 0, after_run = false;
     for (int i = 0; i < call->operand_count && path->test_count < MOST_TESTS; i++) {
         const Pattern *operand = &call->operands[i];
-        Place place = {node, either_order || after_run ? ANY_OPERAND : i};
+        Place place = {node, either_order || after_run ? ANY_OPERAND : i, false};
         if (operand->kind == PATTERN_LITERAL) {
-            add_literal_test(path, place, operand->literal);
+            add_value_test(path, place, NULL, operand->literal);
         } else if (operand->kind == PATTERN_CALL) {
             extend(path, branch_at(path, place), (Key)operand->op->id);
             add_operand_tests(path, operand);
         }
         // A second search among many operands would be quadratic.
-        bool searched = place.operand == ANY_OPERAND && operand->kind != PATTERN_RUN &&
+        bool searched = place.index == ANY_OPERAND && operand->kind != PATTERN_RUN &&
                         operand->kind != PATTERN_ANY;
         if (searched && (after_run || call->operand_count > 2))
             return;
@@ -242,7 +286,14 @@ static void visit(Search *search, const TreeNode *tree, int node_count) {
         add_candidate(search, tree->entries.items[i]);
     for (const Branch *branch = tree->branches; branch; branch = branch->next) {
         const Node *node = search->nodes[branch->place.node];
-        int operand = branch->place.operand;
+        if (branch->place.is_param) {
+            Key key = attr_hash(0, node->params[branch->place.index]);
+            const Edge *edge = find_edge(search->matcher, branch, key);
+            if (edge)
+                visit(search, &edge->target, node_count);
+            continue;
+        }
+        int operand = branch->place.index;
         int end = operand == ANY_OPERAND ? node->operand_count
                                          : (int)min_i64(operand + 1, node->operand_count);
         for (int i = operand == ANY_OPERAND ? 0 : operand; i < end; i++)

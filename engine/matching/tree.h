@@ -1,4 +1,4 @@
-// The decision tree: from a node to the few patterns whose ops and literals it has.
+// The decision tree: from a node to the few patterns whose ops, literals and parameters it has.
 //
 // Each pattern is a sequence of tests, "the producer of operand i of the k-th node found so far is
 // this op". The sequences share a trie, and each test is one look-up in a hash table, so the work
@@ -21,6 +21,10 @@ struct Matcher {
     Table edges;
     int depth;
 };
+
+static inline bool param_is_axis(const ParamSpec *spec) {
+    return spec->role == ROLE_AXIS || spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES;
+}
 
 // The indices of the entries that may match at the node, ascending.
 EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node);
