@@ -302,6 +302,7 @@ static const Term *interpret_opaque(World *world, const Term *term) {
     int64_t last = term->count > 1 ? interpreted(world, term->args[1])->value : AXES, kept = 0;
     if (term->extra == OPAQUE_QUOTIENT || term->extra == OPAQUE_DIVIDES) {
         int64_t whole = interpreted(world, term->args[0])->value;
+        last += last == 0;
         return term->extra == OPAQUE_QUOTIENT ? term_integer(terms, whole / last)
                                               : term_bool(terms, whole % last == 0);
     }
@@ -420,8 +421,8 @@ static const Tensor *small_numbers(Bench *bench, const Node *node, int position,
     return data;
 }
 
-static void compare_on_path(Trial *trial, Path *path, const Node *node,
-                            const Tensor *const *operands, const Tensor *wanted) {
+static Application application_of(Trial *trial, Path *path, const Node *node,
+                                  const Tensor *const *operands) {
     Application application = {
         .op = node->op,
         .operands = {NEW_ARRAY(path_arena(path), SymTensor *, node->operand_count),
@@ -437,6 +438,12 @@ static void compare_on_path(Trial *trial, Path *path, const Node *node,
     }
     for (int i = 0; i < node->op->param_count; i++)
         require(sym_of_attr(path, node->params[i], true, &application.params[i]) == STATUS_OK);
+    return application;
+}
+
+static void compare_on_path(Trial *trial, Path *path, const Node *node,
+                            const Tensor *const *operands, const Tensor *wanted) {
+    Application application = application_of(trial, path, node, operands);
     Status status = sym_apply(path, &application);
     if (status != STATUS_OK)
         fail_msg("%s: %s", path->rule->source,
@@ -449,6 +456,46 @@ static void compare_on_path(Trial *trial, Path *path, const Node *node,
         require(type_same(result->type, type_of_tensor(path_arena(path), wanted)));
     for (int i = 0; trial->domain == &sized_domain && i < result->count; i++)
         check_element(path, NULL, result->elements[i], wanted, i);
+}
+
+// Changes one integer among the node's parameters, or the length of a list.
+static Node spoilt(Bench *bench, const Node *node) {
+    Node changed = *node;
+    changed.params = COPY_ARRAY(&bench->arena, Attr, node->params, node->op->param_count);
+    int index = random_below(&bench->random, node->op->param_count),
+        number = random_below(&bench->random, 9) - 4;
+    Attr *param = &changed.params[index];
+    if (param->kind == ATTR_INT && node->op->params[index].role == ROLE_AXIS)
+        param->integer = number;
+    if (param->kind == ATTR_INTS) {
+        int64_t *ints = NEW_ARRAY(&bench->arena, int64_t, param->count + 1);
+        for (int i = 0; i < param->count; i++)
+            ints[i] = param->ints[i];
+        int at = random_below(&bench->random, param->count + 1);
+        ints[at] = number;
+        *param =
+            (Attr){.kind = ATTR_INTS, .count = param->count + (at == param->count), .ints = ints};
+    }
+    return changed;
+}
+
+// The prover must take a node for valid exactly if the builder does.
+static void compare_validity(Trial *trial, Path path, const Node *node,
+                             const Tensor *const *operands) {
+    Node changed = spoilt(trial->bench, node), *built;
+    Call call = node_call(&changed);
+    Value **inputs = NEW_ARRAY(path_arena(&path), Value *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        inputs[i] = build_constant(path.builder, operands[i]);
+    call.operands = inputs;
+    bool is_valid = build_node(path.builder, call, &built) == STATUS_OK;
+    Application application = application_of(trial, &path, &changed, operands);
+    World world = {path.terms, operands, (int64_t[AXES]){0}};
+    bool is_accepted = sym_apply(&path, &application) == STATUS_OK &&
+                       interpreted(&world, path.assumed) == path.terms->yes;
+    if (is_accepted != is_valid)
+        fail_msg("%s: %s", path.rule->source,
+                 is_valid ? "a valid node is refused" : path.builder->error->message);
 }
 
 // A uint64 parameter may be beyond the language's integers, and the prover does not follow a
@@ -483,6 +530,8 @@ static bool compare_instance(void *context, const Instance *instance) {
     Path path = path_new(&bench->decider, &bench->builder, instance->rule, instance->rule_case);
     path.domain = trial->domain;
     path.trail = &trail;
+    for (int i = 0; i < 3 && trial->domain == &any_rank_domain && node->op->param_count > 0; i++)
+        compare_validity(trial, path, node, operands);
     compare_on_path(trial, &path, node, operands, results[0]);
     trial->compared++;
     return true;

@@ -31,9 +31,6 @@ static Status transpose(Path *path, const SymTensor *x, Sym *perm, SymTensor **r
         TRY(list_range(path, term_offset(terms, x->rank, -1), number(terms, -1), -1, perm));
     TRY(list_as_series(path, *perm, &permutation));
     TRY(path_require(path, term_same(terms, permutation.length, x->rank)));
-    TRY(path_require(
-        path, series_all(path, permutation.length,
-                         term_at_most(terms, number(terms, 0), series_each(path, &permutation)))));
     TRY(any_rank_axes(path, perm, x->rank, &permutation));
     // As many distinct axes as there are, are all of them.
     const Term *place = axes_each(terms, permutation.position);
@@ -57,6 +54,18 @@ SymTensor *any_rank_reversed(Path *path, const SymTensor *x, const Series *axes)
     const Term *coordinate = term_where(terms, any_rank_is_listed(path, axes),
                                         axes_mirror(terms, axes_each(terms, x->extent), own), own);
     return any_rank_like(path, x, x->rank, x->extent, any_rank_element_at(path, x, coordinate));
+}
+
+// Unlike other ops, it takes no axis that counts from the last.
+static Status reverse(Path *path, const SymTensor *x, Sym *listed, SymTensor **result) {
+    Series axes;
+    TRY(list_as_series(path, *listed, &axes));
+    const Term *from_first =
+        term_at_most(path->terms, number(path->terms, 0), series_each(path, &axes));
+    TRY(path_require(path, series_all(path, axes.length, from_first)));
+    TRY(any_rank_axes(path, listed, x->rank, &axes));
+    *result = any_rank_reversed(path, x, &axes);
+    return STATUS_OK;
 }
 
 static Status expand(Path *path, const SymTensor *x, Sym listed, SymTensor **result) {
@@ -230,17 +239,11 @@ static Status concat(Path *path, TensorList operands, Sym *axis, SymTensor **res
 Status any_rank_view(Path *path, Application *application, SymTensor **result) {
     const SymTensor *x = application->operands.items[0];
     Sym *params = application->params;
-    Series axes;
     switch (application->op->id) {
     case OP_TRANSPOSE:
         return transpose(path, x, &params[TRANSPOSE_PERM], result);
-    case OP_REVERSE: {
-        Sym listed = params[REVERSE_DIMENSIONS];
-        TRY(any_rank_axes(path, &listed, x->rank, &axes));
-        params[REVERSE_DIMENSIONS] = listed;
-        *result = any_rank_reversed(path, x, &axes);
-        return STATUS_OK;
-    }
+    case OP_REVERSE:
+        return reverse(path, x, &params[REVERSE_DIMENSIONS], result);
     case OP_EXPAND:
         return expand(path, x, params[EXPAND_SHAPE], result);
     case OP_SLICE:

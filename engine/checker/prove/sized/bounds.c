@@ -16,7 +16,7 @@ enum {
     STEPS_PER_INSTANCE = 25,
     LEAST_STEPS = 15000,
     MOST_STEPS = 200000,
-    MOST_BOXES = 6,
+    MOST_BOXES = 8,
 };
 
 typedef struct Survey {
@@ -211,9 +211,16 @@ static bool survey_bounds(Survey *survey, bool integer_contents) {
     int64_t each = 3 * (own_work(survey) - start) / 2 / (survey->visited - visited) + 1;
     int64_t most = survey->budget / 2 / each;
     // The departures that it takes to match at all do not vary anything, so one more may cost more.
-    least = widest(survey, least, KNOBS(KNOB_DEPARTURES), MOST_STEPS);
-    return cover(survey, least, 6 * survey->budget) &&
-           (survey->ran_out || cover_widely(survey, least, most));
+    Bounds varied = widest(survey, least, KNOBS(KNOB_DEPARTURES), MOST_STEPS);
+    if (!cover(survey, varied, 6 * survey->budget) ||
+        (!survey->ran_out && !cover_widely(survey, varied, most)))
+        return false;
+    // If that left no room for rank, it is had with one departure fewer.
+    for (int i = 0; i < survey->covered_count; i++)
+        if (survey->covered[i].max_rank >= USUAL_RANK - 1)
+            return true;
+    return cover(survey, widest(survey, least, KNOBS(KNOB_RANK, KNOB_RANK), 2 * most),
+                 2 * survey->budget);
 }
 
 static void describe(const Survey *survey, Bounds bounds, Text *text) {

@@ -2,7 +2,7 @@
 // integer parameters, and every other value is an unknown.
 #include "checker/prove/sized/sized.h"
 
-enum { FEW_INSTANCES = 200, MODEL_LIMIT = 20000000 };
+enum { FEW_INSTANCES = 200, MODEL_LIMIT = 6000000 };
 
 typedef struct Binding {
     Path *path;

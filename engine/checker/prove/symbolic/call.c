@@ -63,6 +63,30 @@ static Status check_choice(const ParamSpec *spec, Sym param) {
     return spec->choices ? STATUS_INVALID : STATUS_OK;
 }
 
+// Whether a real is one of the pattern's float parameters, a number as written, or a choice of
+// those.
+static bool is_held_as_float32(const Path *path, const Term *value) {
+    if (!(value->traits & HAS_VARIABLE) || term_map_get(&path->attributes, value, 0))
+        return true;
+    if (value->kind == OP_MUL && term_is_whole(value->args[0], -1))
+        return is_held_as_float32(path, value->args[1]);
+    if (value->kind == OP_CAST)
+        return value->value && sort_holds(DTYPE_FLOAT32, (Sort)value->value);
+    return value->kind == OP_WHERE && is_held_as_float32(path, value->args[1]) &&
+           is_held_as_float32(path, value->args[2]);
+}
+
+// An attribute is a float32. Beside a float64 tensor, that loses more than real arithmetic excuses.
+static Status round_attribute(Path *path, const Application *application, const Term **value) {
+    if ((*value)->sort != SORT_REAL || is_held_as_float32(path, *value) ||
+        application->operands.count == 0)
+        return STATUS_OK;
+    TRY(tensor_settle(path, application->operands.items[0], DTYPES_ALL));
+    if (application->operands.items[0]->dtype == DTYPE_FLOAT64)
+        *value = term_round_to(path->terms, *value, DTYPE_FLOAT32, false);
+    return STATUS_OK;
+}
+
 static Status settle_value(Path *path, const Application *application, const ParamSpec *spec,
                            Sym *param) {
     Element element;
@@ -75,6 +99,8 @@ static Status settle_value(Path *path, const Application *application, const Par
                            spec->kind == PARAM_FLOAT ? DTYPE_FLOAT32
                                                      : application->operands.items[0]->dtype,
                            &element));
+        if (spec->kind == PARAM_FLOAT)
+            TRY(round_attribute(path, application, &element.value));
         *param = param->kind == SYM_NAN ? *param : sym_of_element(path, element.value);
         return STATUS_OK;
     case PARAM_STRING:

@@ -12,7 +12,8 @@ Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCa
                   .rule_case = rule_case,
                   .builder = builder,
                   .assumed = decider->terms->yes,
-                  .fixed = {.arena = builder->arena}};
+                  .fixed = {.arena = builder->arena},
+                  .attributes = {.arena = builder->arena}};
 }
 
 bool trail_advance(Trail *trail) {

@@ -142,8 +142,9 @@ struct Path {
     // The position that the innermost comprehension over a series is at, and how many there are.
     const Term *sample;
     int sample_count;
-    TermMap fixed;     // The values that cases have given to variables.
-    TermVec functions; // For path_recall.
+    TermMap fixed;      // The values that cases have given to variables.
+    TermMap attributes; // The variables that stand for float parameters.
+    TermVec functions;  // For path_recall.
     int names, tags;
     bool has_differentiated;
     struct Tape *tape; // What a gradient of any rank goes back through.

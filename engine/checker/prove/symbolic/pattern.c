@@ -17,6 +17,7 @@ static Status open_param(Path *path, const Pattern *call, const Opening *opening
     switch (call->op->params[index].kind) {
     case PARAM_FLOAT:
         *value = unknown_element(path, DTYPE_FLOAT32, false);
+        term_map_put(&path->attributes, value->term, 0, value->term);
         return STATUS_OK;
     case PARAM_ELEMENT: {
         SymTensor *x = application->operands.items[0];

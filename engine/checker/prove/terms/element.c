@@ -156,8 +156,8 @@ static const Term *is_finite(Terms *terms, const Term *a) {
     if (a->kind == OP_WHERE)
         return term_where(terms, a->args[0], is_finite(terms, a->args[1]),
                           is_finite(terms, a->args[2]));
-    const Term *finite = term_bool(terms, a->count > 0);
-    for (int i = 0; i < a->count; i++)
+    const Term *finite = term_bool(terms, a->count > 0 && a->kind != TERM_APPLY);
+    for (int i = 0; i < a->count && finite != terms->no; i++)
         if (a->args[i]->sort == SORT_REAL)
             finite = term_and(terms, finite, is_finite(terms, a->args[i]));
     return finite;
