@@ -22,6 +22,8 @@ enum { GAP = 0 };
 
 enum { FIRST_BLOCK = 8 << 10, LARGEST_BLOCK = 32 << 20, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
 
+enum { FIRST_CAPACITY = 8 };
+
 struct ArenaBlock {
     ArenaBlock *older;
     size_t size; // With this header.
@@ -132,13 +134,21 @@ char *arena_format(Arena *arena, const char *format, ...) {
     return text;
 }
 
-void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size) {
+__attribute__((noinline)) static void *grow_full(Arena *arena, const void *items, int *capacity,
+                                                 size_t size) {
     int old = *capacity;
     if (old > INT_MAX / 2)
         arena_exhausted();
-    *capacity = old ? 2 * old : 8;
-    void *grown = arena_take(arena, (size_t)*capacity, size);
-    return old ? memcpy(grown, items, (size_t)old * size) : grown;
+    *capacity = 2 * old;
+    return memcpy(arena_take(arena, (size_t)*capacity, size), items, (size_t)old * size);
+}
+
+// Most arrays never grow again, so the first time is kept short.
+void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size) {
+    if (*capacity)
+        return grow_full(arena, items, capacity, size);
+    *capacity = FIRST_CAPACITY;
+    return arena_take(arena, FIRST_CAPACITY, size);
 }
 
 static void free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {

@@ -181,8 +181,9 @@ Status import_nodes(Importer *importer, Scope *scope, Bytes message) {
     for (int i = 0; i < LOOKAHEAD; i++)
         wire_next_numbered(&ahead, number);
     FOR_REPEATED (node, message, number) {
-        if (wire_next_numbered(&ahead, number))
-            scope_expect(scope, wire_bytes(ahead.bytes, NODE_OUTPUT));
+        Field output = {.rest = wire_next_numbered(&ahead, number) ? ahead.bytes : (Bytes){0}};
+        if (wire_next_numbered(&output, NODE_OUTPUT))
+            scope_expect(scope, output.bytes);
         TRY(bind_outputs(&order, node.bytes));
     }
     if (!is_function) {

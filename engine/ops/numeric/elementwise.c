@@ -90,7 +90,7 @@ static void run_staged(ElementwiseLoop *loop, const Walk *walk, char *out, int64
 
 static void run_loop(ElementwiseLoop *loop, Tensor *result, int count,
                      const Tensor *const *operands) {
-    int64_t sizes[MAX_WALKED], result_size = dtype_size(result->dtype);
+    int64_t sizes[MAX_WALKED] = {0}, result_size = dtype_size(result->dtype);
     bool aligned = true;
     for (int i = 0; i < count; i++) {
         sizes[i] = dtype_size(operands[i]->dtype);
