@@ -85,11 +85,16 @@ static Formula draw_leaf(Draw *draw, DType dtype) {
 
 static DType draw_dtype_of(Draw *draw, DTypeSet allowed) {
     allowed &= draw->arithmetic.real ? DTYPES(FLOAT64) | DTYPES(BOOL) : DTYPES_ALL;
-    for (int skipped = allowed ? random_below(&draw->bench->random, __builtin_popcount(allowed))
-                               : 0;
-         skipped > 0; skipped--)
-        allowed &= allowed - 1;
-    return allowed ? (DType)__builtin_ctz(allowed) : DTYPE_UNKNOWN;
+    DType dtype = DTYPE_UNKNOWN;
+    while (allowed && !dtype_in(dtype, allowed))
+        dtype = (DType)random_below(&draw->bench->random, DTYPE_LIMIT);
+    return dtype;
+}
+
+static const Tensor *evaluated(Bench *bench, Value *value) {
+    const Tensor *tensor;
+    assert_ok(eval_constant(&bench->builder, value, &tensor), &bench->error);
+    return tensor;
 }
 
 static Formula draw_formula(Draw *draw, DType dtype, int depth);
@@ -111,7 +116,7 @@ static bool draw_call(Draw *draw, DType dtype, int depth, Formula *result) {
     if (!dtype_in(own, allowed) || (compares && dtype != DTYPE_BOOL))
         return false;
     Element elements[3];
-    Value *values[3];
+    Value *values[3] = {0};
     Formula operand = {0};
     for (int i = 0; i < count; i++) {
         if (i == 0 || i == (code == OP_WHERE) || random_below(&bench->random, 5) > 0)
@@ -119,6 +124,10 @@ static bool draw_call(Draw *draw, DType dtype, int depth, Formula *result) {
         elements[i] = operand.element;
         values[i] = operand.value;
     }
+    // The sign of a zero is no part of real arithmetic.
+    if (draw->arithmetic.real && code == OP_ATAN2 &&
+        tensor_float(evaluated(bench, values[0]), 0) == 0)
+        return false;
     bool flag = random_below(&bench->random, 2) || (code == OP_MOD && dtype_is_float(dtype));
     Attr params[] = {code == OP_CAST  ? attr_dtype(dtype)
                      : code == OP_MOD ? attr_int(flag)
@@ -146,12 +155,6 @@ static const Term *with_values(Draw *draw, const Term *term) {
     for (int i = 0; i < draw->count; i++)
         term_map_put(&values, draw->variables[i], 0, draw->values[i]);
     return term_substitute(&draw->bench->terms, term, &values);
-}
-
-static const Tensor *evaluated(Bench *bench, Value *value) {
-    const Tensor *tensor;
-    assert_ok(eval_constant(&bench->builder, value, &tensor), &bench->error);
-    return tensor;
 }
 
 // Z3 may be told too little to know the value, but must never rule it out.
@@ -210,7 +213,7 @@ static bool is_near(double a, double b, double tolerance) {
     return fabs(a - b) <= tolerance * (1 + fabs(b));
 }
 
-// Rounding may tip a comparison or a Floor, and the sign of a zero an Atan2, so a few formulas may
+// Rounding may tip a comparison or a Floor, so a few formulas may
 // disagree.
 TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
     enum { FORMULAS = 20000 };

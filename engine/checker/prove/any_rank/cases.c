@@ -204,7 +204,7 @@ static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
     VEC(SymTensor *) operands = {0};
     for (const Pattern *operand = call->operands; operand < call->operands + call->operand_count;
          operand++) {
-        TensorList tensors;
+        TensorList tensors = {0};
         TRY(operand->kind == PATTERN_RUN ? walk_run(path, call, operand, &tensors)
                                          : walk(path, operand, &tensors));
         for (int i = 0; i < tensors.count; i++)

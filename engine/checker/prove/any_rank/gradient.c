@@ -80,7 +80,7 @@ Status any_rank_apply(Path *path, Application *application) {
     SymTensor *result = NULL;
     TRY(apply_plainly(path, &plain, &result));
     TRY(application_result(path, application, result));
-    if (is_taped && result->elements[0].value->sort == SORT_REAL) {
+    if (is_taped && result && result->elements[0].value->sort == SORT_REAL) {
         result->tag = ++path->tags;
         result->elements[0].value =
             term_mark(path->terms, result->tag, 0, result->elements[0].value);

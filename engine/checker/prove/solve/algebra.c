@@ -325,6 +325,7 @@ static Poly with_finest_exponentials(Algebra *algebra, Poly a) {
     for (int i = 0; i < a.count; i++)
         for (int j = 0; j < a.items[i].monomial->count; j++) {
             const Term *atom = a.items[i].monomial->factors[j].atom;
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every factor has an atom.
             if (atom->kind == OP_EXP && !term_map_get(&seen, atom, 0)) {
                 term_map_put(&seen, atom, 0, atom);
                 PUSH(ring->arena, atoms, atom);
@@ -343,7 +344,8 @@ static Poly with_finest_exponentials(Algebra *algebra, Poly a) {
 // Clearing a denominator keeps the zeros, because it is not zero where the term is defined.
 static bool is_zero(Algebra *algebra, Poly a) {
     Ring *ring = &algebra->ring;
-    for (const Term *atom; !ring->overflowed && (atom = newest_reducible(a));) {
+    for (const Term *atom = newest_reducible(a); atom && !ring->overflowed;
+         atom = newest_reducible(a)) {
         Poly value = poly_of(algebra, atom->kind == OP_ADD ? atom : atom->args[0]);
         if (atom->kind == OP_ABS)
             value = poly_multiply(ring, value, value);

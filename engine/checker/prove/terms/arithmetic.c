@@ -147,7 +147,7 @@ static const Term *extremum(Terms *terms, int kind, int count, const Term *const
         }
     }
     double reach = best ? term_double(best) * (kind == OP_MAX ? 1 : -1) : 0;
-    if (reach == INFINITY && best->sort == SORT_REAL)
+    if (best && reach == INFINITY && best->sort == SORT_REAL)
         all.count = 0;
     if (best && (reach != -INFINITY || all.count == 0))
         PUSH(&terms->scratch, all, best);
@@ -156,7 +156,9 @@ static const Term *extremum(Terms *terms, int kind, int count, const Term *const
     for (int i = 0; i < all.count; i++)
         if (kept == 0 || all.items[kept - 1] != all.items[i])
             all.items[kept++] = all.items[i];
-    const Term *result = kept == 1 ? all.items[0] : plain(terms, kind, 0, kept, all.items);
+    const Term *result = kept > 1 ? plain(terms, kind, 0, kept, all.items)
+                         : kept   ? all.items[0]
+                                  : best;
     arena_rewind(&terms->scratch, mark);
     return result;
 }
@@ -177,7 +179,8 @@ static const Term *fold_fractions(Terms *terms, int kind, const Term *a, const T
     case OP_FLOOR:
         return term_whole(terms, SORT_REAL, floor_div(a->value, a->extra));
     case OP_SQRT: {
-        __int128 top = (__int128)sqrtl(fabsl((long double)p)), bottom = (__int128)sqrtl(q);
+        __int128 top = (__int128)sqrtl(fabsl((long double)a->value)),
+                 bottom = (__int128)sqrtl((long double)a->extra);
         return top * top == p && bottom * bottom == q ? term_fraction(terms, top, bottom) : NULL;
     }
     case OP_EXP:
