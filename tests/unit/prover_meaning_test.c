@@ -463,6 +463,7 @@ static void compare_on_path(Trial *trial, Path *path, const Node *node,
 
 // Changes one integer among the node's parameters, or the length of a list.
 static Node spoilt(Bench *bench, const Node *node) {
+    require(node->op->param_count > 0);
     Node changed = *node;
     changed.params = COPY_ARRAY(&bench->arena, Attr, node->params, node->op->param_count);
     int index = random_below(&bench->random, node->op->param_count),
@@ -471,6 +472,7 @@ static Node spoilt(Bench *bench, const Node *node) {
     if (param->kind == ATTR_INT && node->op->params[index].role == ROLE_AXIS)
         param->integer = number;
     if (param->kind == ATTR_INTS) {
+        require(param->count >= 0);
         int64_t *ints = NEW_ARRAY(&bench->arena, int64_t, param->count + 1);
         for (int i = 0; i < param->count; i++)
             ints[i] = param->ints[i];

@@ -2,6 +2,7 @@
 // few: exp, log, sqrt, pow, sin, cos, asin, atan, erf, floor and round.
 #include "checker/prove/terms/element.h"
 
+#include <assert.h>
 #include <math.h>
 
 const Term *real_pi(Terms *terms) {
@@ -26,6 +27,7 @@ Element element_whole(Arithmetic arithmetic, DType dtype, int64_t value) {
 }
 
 static const Term *nonzero(Terms *terms, const Term *a) {
+    assert(a);
     const Term *zero = term_whole(terms, a->sort, 0);
     if (a->sort == SORT_REAL && a->kind == OP_SQRT)
         return term_less(terms, zero, a->args[0]);
@@ -166,11 +168,11 @@ static const Term *is_finite(Terms *terms, const Term *a) {
 // Masks add -inf and take its exponential. Of any other arithmetic on an infinity, all that is
 // known is that the same op on the same operands does the same.
 static Element beyond_reals(Terms *terms, OpCode code, const Term *a, const Term *b) {
-    if (code == OP_SUB)
+    if (b && code == OP_SUB)
         return beyond_reals(terms, OP_ADD, a, negated(terms, b));
     if (code == OP_EXP && term_infinity(a) < 0)
         return (Element){term_whole(terms, SORT_REAL, 0), terms->yes};
-    if (code == OP_ADD && (term_infinity(a) || term_infinity(b)) &&
+    if (b && code == OP_ADD && (term_infinity(a) || term_infinity(b)) &&
         !(a->traits & b->traits & HAS_INFINITY))
         return (Element){term_infinity(a) ? a : b, terms->yes};
     Element result = real_function(terms, code, a, b);
@@ -190,6 +192,7 @@ static bool takes_infinities(OpCode code) {
 // ---- Either arithmetic
 
 static Element function_of(Terms *terms, OpCode code, int64_t extra, const Term *a, const Term *b) {
+    assert(a);
     if (code == OP_SIGN)
         return (Element){sign_of(terms, a), terms->yes};
     if (b && b->sort == SORT_REAL && a->sort != SORT_REAL)
@@ -220,11 +223,12 @@ Element element_apply(Arithmetic arithmetic, OpCode code, int64_t extra, int cou
                              term_and(terms, best.defined, operands[i].defined)};
         return best;
     }
-    Element result = code == OP_WHERE
+    bool chooses = count == 3; // Only Where has so many operands.
+    Element result = chooses
                          ? element_where(arithmetic, operands[0].value, operands[1], operands[2])
                          : function_of(terms, code, extra, operands[0].value,
                                        count > 1 ? operands[1].value : NULL);
-    for (int i = 0; result.value && i < (code == OP_WHERE ? 1 : count); i++)
+    for (int i = 0; result.value && i < (chooses ? 1 : count); i++)
         result.defined = term_and(terms, result.defined, operands[i].defined);
     return result;
 }
