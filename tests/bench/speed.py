@@ -33,13 +33,15 @@ options.intra_op_num_threads = 1
 options.add_session_config_entry("session.disable_prepacking", "1")
 options.optimized_model_filepath = sys.argv[2]
 ort.InferenceSession(sys.argv[1], options)"""
-ORT_INFERENCE = """import statistics, sys, timeit, numpy, onnxruntime as ort
+ORT_INFERENCE = """import statistics, sys, time, timeit, numpy, onnxruntime as ort
 options = ort.SessionOptions()
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 options.intra_op_num_threads = 1
 session = ort.InferenceSession(sys.argv[1], options)
 feed = {x.name: numpy.random.randn(*x.shape).astype("float32") for x in session.get_inputs()}
-print(statistics.median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=15)))"""
+for clock in (time.perf_counter, time.thread_time):
+    times = timeit.repeat(lambda: session.run(None, feed), timer=clock, number=1, repeat=11)
+    print(statistics.median(times))"""
 
 Command = list[str | Path]
 
@@ -140,10 +142,9 @@ class Bench:
 def transformers(bench: Bench) -> None:
     for name in TRANSFORMERS:
         model = bench.model(name)
-        ours, basic, slim = bench.measure(
-            5, bench.rewriting(model, recorded=True),
-            [sys.executable, "-c", ORT_BASIC, model, bench.out],
-            [sys.executable, "-c", ONNXSLIM, model, bench.out])
+        ours, basic = bench.measure(5, bench.rewriting(model, recorded=True),
+                                    [sys.executable, "-c", ORT_BASIC, model, bench.out])
+        slim, = bench.measure(1, [sys.executable, "-c", ONNXSLIM, model, bench.out])
         bench.faster(name, ours, "onnxruntime", basic, 10)
         bench.faster(name, ours, "onnxslim", slim, 50)
 
@@ -223,11 +224,11 @@ def start(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     for name in ("resnet18", "vit"):
         model = bench.model(name)
-        seconds = float(subprocess.check_output([sys.executable, "-c", ORT_INFERENCE, model]))
+        seconds = subprocess.check_output([sys.executable, "-c", ORT_INFERENCE, model]).split()
+        inference = Cost(*map(float, seconds))
         for target, goal in (("reference", 3), ("gc200", 20)):
             ours, = bench.measure(7, [REWRITE, "--run", model, "--target", target, "--no-db"])
-            bench.at_most(f"{name}, `--run` on {target}", ours, "one inference",
-                          Cost(seconds, seconds), goal)
+            bench.at_most(f"{name}, `--run` on {target}", ours, "one inference", inference, goal)
 
 
 def shape_row(name: str) -> Callable[[Bench], None]:
