@@ -32,8 +32,32 @@ __attribute__((always_inline)) static inline void copy_each(size_t size, Axis ro
                    from + row * rows.from + column * columns.from, size);
 }
 
+typedef uint32_t Quad __attribute__((vector_size(16)));
+
+// Transposes four-byte elements sixteen at a time.
+static void copy_quads(Axis rows, Axis columns, char *to, const char *from) {
+    for (int64_t row = 0; row < rows.length; row += 4) {
+        for (int64_t column = 0; column < columns.length; column += 4) {
+            const char *source = from + row * 4 + column * columns.from;
+            Quad a, b, c, d;
+            memcpy(&a, source, sizeof a);
+            memcpy(&b, source + columns.from, sizeof b);
+            memcpy(&c, source + 2 * columns.from, sizeof c);
+            memcpy(&d, source + 3 * columns.from, sizeof d);
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++) {
+                Quad turned = {a[i], b[i], c[i], d[i]};
+                memcpy(to + (row + i) * rows.to + column * 4, &turned, sizeof turned);
+            }
+        }
+    }
+}
+
 static void copy_block(size_t size, Axis rows, Axis columns, char *to, const char *from) {
-    if (size == 1)
+    if (size == 4 && rows.from == 4 && columns.to == 4 && rows.length % 4 == 0 &&
+        columns.length % 4 == 0)
+        copy_quads(rows, columns, to, from);
+    else if (size == 1)
         copy_each(1, rows, columns, to, from);
     else if (size == 2)
         copy_each(2, rows, columns, to, from);
