@@ -112,8 +112,10 @@ rules-page: $(PROGRAM)
 	REWRITE=$(abspath $(PROGRAM)) tests/tools/rules_page.sh >$(BUILD)/rules.md
 	cp $(BUILD)/rules.md docs/rules.md
 
+# LeakSanitizer crashes now and then on the thread-local storage of a library that was opened late, as
+# Z3 is, unless it leaves that storage alone.
 sanitize:
-	$(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
+	ASAN_OPTIONS=intercept_tls_get_addr=0 $(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
 	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' test
 
 # ---- Fuzzing: each target for FUZZ_SECONDS, under the sanitizers. It needs clang and libFuzzer.

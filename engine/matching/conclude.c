@@ -1,6 +1,8 @@
 // From a matched pattern to a Match: runs the clauses and builds the replacement.
 #include "matching/attempt.h"
 
+#include <assert.h>
+
 static ValueList collect_outs(Attempt *attempt) {
     const RuleCase *rule_case = attempt->entry.rule_case;
     ValueVec outs = {0};
@@ -56,6 +58,7 @@ bool attempt_conclude(Attempt *attempt) {
                    .rule_case = rule_case,
                    .slots = attempt->slots,
                    .outs = collect_outs(attempt)};
+    assert(match.outs.count > 0);
     if (rule_case->out_slot != NO_SLOT)
         attempt->slots[rule_case->out_slot] =
             rule_case->list_result ? datum_of_values(arena, match.outs.count, match.outs.items)

@@ -1,5 +1,7 @@
 #include "onnx/legacy.h"
 
+#include <assert.h>
+
 #include <math.h>
 
 // Before opset `until`, and from `from`, files call `op` by another name.
@@ -161,6 +163,7 @@ bool legacy_ignores(const Reading *reading, const Attribute *attribute) {
 
 static Status read_resize(Reading *reading) {
     const Op *op = reading->op;
+    assert(reading->params);
     // Until opset 13, an empty tensor stood for an input that was left out.
     for (int i = 0; i < op->param_count; i++) {
         Attr *param = &reading->params[i];

@@ -63,7 +63,7 @@ static void print_names(const Printer *printer, Bytes message, uint32_t number) 
 }
 
 static void print_decimal(const Printer *printer, bool negative, uint64_t digits, int places) {
-    char buffer[32], *end = buffer + sizeof buffer, *start = end;
+    char buffer[32] = {0}, *end = buffer + sizeof buffer, *start = end;
     for (int i = 0; i <= places || digits > 0; i++, digits /= 10) {
         if (i == places)
             *--start = '.';

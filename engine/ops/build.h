@@ -37,7 +37,7 @@ typedef struct Call {
 // STATUS_INVALID: the node is wrong. STATUS_UNSUPPORTED: it has a type that only passes through, or
 // the library's definition of a standard op does not cover it. Outputs whose types cannot be worked
 // out are left unknown, which is no failure.
-Status build_node(Builder *builder, Call call, Node **node);
+Status build_node(Builder *builder, Call call, Node **result);
 // The Call that would build the node again.
 Call node_call(const Node *node);
 // Builds the node again over other inputs, one for each of its own.

@@ -43,4 +43,4 @@ Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *res
 Status run_call(Interpreter *in, const Expr *call, bool all_outputs, Datum *result);
 Status run_operator_op(Interpreter *in, OpCode code, Datum operands, Datum *result);
 // A tensor of rank 0 from a number, or of rank 1 from a list.
-Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **tensor);
+Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **result);

@@ -75,13 +75,13 @@ static Status infer_change_precision(Builder *builder, Node *node) {
 
 // Operands that are misaligned, as weights in a file are, go through the stack a piece at a time.
 static void run_staged(ElementwiseLoop *loop, const Walk *walk, char *out, int64_t out_size,
-                       const void *const *rows, const int64_t *sizes) {
+                       int count, const void *const *rows, const int64_t *sizes) {
     enum { PIECE = 512 };
     uint64_t staged[MAX_WALKED][PIECE];
     const void *pieces[MAX_WALKED] = {staged[0], staged[1], staged[2]};
     for (int64_t done = 0; done < walk->length; done += PIECE) {
         int64_t length = min_i64(PIECE, walk->length - done);
-        for (int i = 0; i < walk->count; i++)
+        for (int i = 0; i < count; i++)
             memcpy(staged[i], (const char *)rows[i] + done * walk->steps[i] * sizes[i],
                    (size_t)((walk->steps[i] ? length : 1) * sizes[i]));
         loop(length, out + done * out_size, pieces, walk->steps);
@@ -106,7 +106,7 @@ static void run_loop(ElementwiseLoop *loop, Tensor *result, int count,
         if (aligned)
             loop(walk.length, out, rows, walk.steps);
         else
-            run_staged(loop, &walk, out, result_size, rows, sizes);
+            run_staged(loop, &walk, out, result_size, count, rows, sizes);
     } while (walk_next(&walk));
 }
 

@@ -349,7 +349,7 @@ static Status apply_to(Path *path, const Op *op, Sym operands, Sym *params, bool
     Application application = {
         .op = op,
         .operands = {NEW_ARRAY(path_arena(path), SymTensor *, operands.count), operands.count},
-        .params = params,
+        .params = params ? params : NEW_ARRAY(path_arena(path), Sym, op->param_count),
         .output_count = !all_outputs && !(op->flags & OP_LIST_RESULT)};
     for (int i = 0; i < operands.count; i++) {
         DType dtype;
