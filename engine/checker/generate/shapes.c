@@ -45,7 +45,8 @@ int64_t draw_size(Generator *generator) {
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
     if (generator->bounds)
-        return enumerate_between(generator, generator->bounds->min_size, generator->bounds->max_size, 1);
+        return enumerate_between(generator, generator->bounds->min_size,
+                                 generator->bounds->max_size, 1);
     if (plan->sizes.count > 0 && chance(chooser, generator->mood.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
     return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->mood.sizes])];
@@ -379,7 +380,8 @@ static Shape plain_shape(Generator *generator, ValueList siblings, int rank) {
 
 static int enumerate_rank(Generator *generator, ValueList siblings, int position) {
     const PlannedCall *call = current_call(generator);
-    int id = call->pattern->op->id, before = siblings.count > 0 ? siblings.items[siblings.count - 1]->type.rank : 0;
+    int id = call->pattern->op->id,
+        before = siblings.count > 0 ? siblings.items[siblings.count - 1]->type.rank : 0;
     if (siblings.count == 0 || before == RANK_UNKNOWN)
         return draw_rank(generator);
     bool is_bias = (id == OP_CONV || id == OP_CONV_TRANSPOSE) && position == 2;
@@ -387,11 +389,12 @@ static int enumerate_rank(Generator *generator, ValueList siblings, int position
 }
 
 static void enumerate_sizes(Generator *generator, ValueList siblings, Shape *shape) {
-    Shape plain = siblings.count > 0 ? plain_shape(generator, siblings, shape->rank) : ones(shape->rank);
+    Shape plain =
+        siblings.count > 0 ? plain_shape(generator, siblings, shape->rank) : ones(shape->rank);
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] == UNDRAWN)
-            shape->dims[axis] = enumerate_between(generator, generator->bounds->min_size, generator->bounds->max_size,
-                                                  plain.dims[axis]);
+            shape->dims[axis] = enumerate_between(generator, generator->bounds->min_size,
+                                                  generator->bounds->max_size, plain.dims[axis]);
 }
 
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {

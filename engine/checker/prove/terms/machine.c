@@ -187,12 +187,14 @@ Truth term_always_holds(Terms *terms, const Term *formula, int max_bits) {
 
 int term_solutions(Terms *terms, const Term *formula, Sort sort, const Term **values) {
     Hits hits = {.most = MAX_SOLUTIONS};
-    if (sort >= SORT_INTEGER || bits_in(sort) > 16 || !find_hits(terms, formula, bits_in(sort), &hits) ||
-        hits.count > MAX_SOLUTIONS)
+    if (sort >= SORT_INTEGER || bits_in(sort) > 16 ||
+        !find_hits(terms, formula, bits_in(sort), &hits) || hits.count > MAX_SOLUTIONS)
         return -1;
     for (int i = 0; i < hits.count; i++)
-        values[i] = sort_is_float(sort)
-                        ? term_number(terms, sort, narrow_float_decode((DType)sort, (uint16_t)hits.trials[i]), false)
-                        : term_whole(terms, sort, hits.trials[i]);
+        values[i] =
+            sort_is_float(sort)
+                ? term_number(terms, sort,
+                              narrow_float_decode((DType)sort, (uint16_t)hits.trials[i]), false)
+                : term_whole(terms, sort, hits.trials[i]);
     return hits.count;
 }
