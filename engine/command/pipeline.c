@@ -71,19 +71,35 @@ LoadOptions pipeline_load_options(const Session *session, bool executed) {
                          .all_weights = options->loss && options->weights.count == 0};
 }
 
-Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model) {
-    Session *session = pipeline->session;
+Exit pipeline_read(Session *session, const char *path, LoadOptions options, Model **model) {
     *model = onnx_load(path, session->library->ops, &options, &session->diagnostics);
-    if (!*model)
-        return EXIT_BAD_INPUT;
-    const Options *stated = &session->options;
-    Training training = {
-        stated->loss,          stated->weights.items,           stated->weights.count,
-        stated->learning_rate, pipeline->selection.simplifying, pipeline->for_file};
+    return *model ? EXIT_OK : EXIT_BAD_INPUT;
+}
+
+Exit pipeline_differentiate(Pipeline *pipeline, const char *path, Model *model) {
+    const Options *options = &pipeline->session->options;
+    Training training = {.loss = options->loss,
+                         .weights = options->weights.items,
+                         .weight_count = options->weights.count,
+                         .learning_rate = options->learning_rate,
+                         .rules = pipeline->selection.simplifying,
+                         .for_file = pipeline->for_file,
+                         .journal = &pipeline->journal,
+                         .trace = pipeline->trace};
     Error error;
-    if (training.loss && autodiff_model(*model, &training, &error) != STATUS_OK)
-        return session_refuse(session, path, &error);
+    if (training.loss && autodiff_model(model, &training, &error) != STATUS_OK)
+        return session_refuse(pipeline->session, path, &error);
     return EXIT_OK;
+}
+
+Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model) {
+    PROCEED(pipeline_read(pipeline->session, path, options, model));
+    return pipeline_differentiate(pipeline, path, *model);
+}
+
+Exit pipeline_load_original(const Pipeline *pipeline, const char *path, Model **model) {
+    Pipeline repeat = pipeline_repeat(pipeline, pipeline->session->arena);
+    return pipeline_load(&repeat, path, pipeline_load_options(pipeline->session, true), model);
 }
 
 // ---- Stages

@@ -23,8 +23,13 @@ Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena);
 
 // What the options say of loading. A model that is to be executed has its functions inlined.
 LoadOptions pipeline_load_options(const Session *session, bool executed);
-// Loads a model and adds what the options add to its meaning. Every later step keeps its results.
-// The caller closes the model, whatever the status.
+// The caller closes the model, whatever the status, here and below.
+Exit pipeline_read(Session *session, const char *path, LoadOptions options, Model **model);
+// Adds what --grad asks for. Every later step keeps the model's results.
+Exit pipeline_differentiate(Pipeline *pipeline, const char *path, Model *model);
+// Both of those.
 Exit pipeline_load(Pipeline *pipeline, const char *path, LoadOptions options, Model **model);
+// The same for a model that the rewritten one is held against. The journal gets nothing.
+Exit pipeline_load_original(const Pipeline *pipeline, const char *path, Model **model);
 // Runs every stage. EXIT_FINDING means that rules loop.
 Exit pipeline_rewrite(Pipeline *pipeline, const char *path, Model *model);

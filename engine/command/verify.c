@@ -60,7 +60,7 @@ Exit verify_rewritten(Pipeline *pipeline, const char *path, const Model *rewritt
                       const SaveOptions *saving) {
     Session *session = pipeline->session;
     Model *original = NULL, *result = NULL;
-    Exit status = pipeline_load(pipeline, path, pipeline_load_options(session, true), &original);
+    Exit status = pipeline_load_original(pipeline, path, &original);
     if (status == EXIT_OK)
         status = save_and_reload(session, rewritten, saving, &result);
     if (status == EXIT_OK)

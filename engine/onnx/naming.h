@@ -24,6 +24,9 @@ const char *naming_fresh(Naming *naming, const char *stem);
 const PortName *naming_ports(Naming *naming, const Graph *graph);
 // To be called once for each node that has a name. Runtimes refuse two alike in one graph.
 const char *naming_node(Naming *naming, const Node *node);
+// Whether the node is an Identity that only gives an output its name, where its operand cannot take
+// that name. The writer would put such a node back.
+bool naming_needs_node(const Node *node);
 // How many outputs, of subgraphs too, need an Identity.
 int naming_count_copies(const Model *model);
 // Whether a constant is written in its own graph. Before IR version 4 a subgraph can have none.

@@ -119,9 +119,10 @@ static Status fold_constants(Autodiff *job) {
             PUSH(arena, rules, job->training->rules.items[i]);
     RewriteOptions options = {.matcher = matcher_new(arena, rules.items, rules.count),
                               .simplify = true,
-                              .for_file = true};
+                              .for_file = true,
+                              .trace = job->training->trace};
     RewriteResult result =
-        rewrite_model(job->model, &options, &(Journal){.arena = arena}, job->builder.error);
+        rewrite_model(job->model, &options, job->training->journal, job->builder.error);
     return result == REWRITE_DONE ? STATUS_OK : STATUS_INVALID;
 }
 

@@ -3,6 +3,7 @@
 
 #include "language/rule.h"
 #include "ops/build.h"
+#include "passes/journal.h"
 
 // New outputs are named after their weights, behind these.
 #define GRADIENT_PREFIX "Gradient___"
@@ -17,7 +18,9 @@ typedef struct Training {
     double learning_rate; // If above 0, each weight after one step of SGD is an output too.
     // The shipped ones among these that take sequences apart run first, as those have no gradient.
     RuleVec rules;
-    bool for_file; // The result is to be written, in the model's opset.
+    bool for_file;    // The result is to be written, in the model's opset.
+    Journal *journal; // Gets the firings that come before the backward graph.
+    FILE *trace;      // As in RewriteOptions.
 } Training;
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares

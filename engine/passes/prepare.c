@@ -1,5 +1,6 @@
 // Decides whether a match may be applied. These checks hold whatever the rule's verdict says.
 #include "ir/order.h"
+#include "onnx/naming.h"
 #include "onnx/onnx.h"
 #include "ops/eval.h"
 #include "passes/rewrite.h"
@@ -173,6 +174,11 @@ Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
             compare_types(builder, match->outs.items[i]->type, match->replacement.items[i]->type);
         if (refusal != REFUSAL_NONE)
             return refusal;
+    }
+    if (for_file && match->outs.count == 1 && naming_needs_node(match->nodes[0]) &&
+        match->replacement.items[0] == match->nodes[0]->inputs[0]) {
+        fail(builder->error, STATUS_INVALID, "the file needs this node to name an output");
+        return REFUSAL_IDENTICAL;
     }
     Arena *arena = builder->arena;
     const Model *model = match->nodes[0]->graph->model;

@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "ir/order.h"
+#include "onnx/naming.h"
 #include "passes/driver.h"
 
 // Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
@@ -218,6 +219,8 @@ static Status visit(Run *run, Node *node) {
             return STATUS_OK;
         }
         unsigned skipped = driver->options->skipped;
+        if (driver->options->for_file && naming_needs_node(node))
+            skipped |= SKIP_FOLDING | SKIP_MERGING | SKIP_SHAPES;
         if ((!(skipped & SKIP_FOLDING) && fold_constants(driver, node)) ||
             (!(skipped & SKIP_SHAPES) && fold_shapes(driver, node)) ||
             (!(skipped & SKIP_MERGING) && merge_node(driver, node)))

@@ -27,6 +27,36 @@ test_every_firing_of_a_long_run_is_recorded() {
     same "$(sql 'select count(*) from firings')" "$(sql 'select count(distinct step) from lineage')"
 }
 
+test_folding_before_autodiff_is_recorded_once() {
+    model m.onnxtxt '(float[n] x) => (float[n] y) <float c = {2}>' 'k = Exp(c) y = Mul(x, k)'
+    local how
+    for how in '-o out.onnx --verify' --run; do
+        expect 0 m.onnxtxt $how --grad y --wrt x --trace
+        same "$(grep -c -- '- k = Exp' out)" 1
+        same "$(sql "select step, rule from firings
+                     where op = 'Exp' and run = (select max(id) from runs)")" '1|constant_folding'
+    done
+}
+
+test_an_identity_that_the_file_needs_is_no_firing() {
+    local body
+    for body in 'y = Identity(x) z = Sin(x)' 'y = Identity(x) z = Identity(x)' \
+        'y = Sin(x) z = Identity(y)' 'z = Sin(x) y = Identity(z)' \
+        'y = Constant<value_floats = [1.0, 2.0]>() z = Identity(y)'; do
+        model m.onnxtxt '(float[2] x) => (float[2] y, float[2] z)' "$body"
+        expect 0 m.onnxtxt -o out.onnx
+        has out 'No rule fired'
+    done
+    for body in 'y = Identity(x) z = Identity(y)' 'y = Identity(x) z = Sin(y)' \
+        'a = Sin(x) y = Identity(a) z = Identity(a)' 'y = Sin(x) z = Sin(x)'; do
+        model m.onnxtxt '(float[2] x) => (float[2] y, float[2] z)' "$body"
+        expect 0 m.onnxtxt -o once.onnx --verify
+        lacks out 'No rule fired'
+        expect 0 once.onnx -o twice.onnx
+        has out 'No rule fired'
+    done
+}
+
 test_names_are_only_data() {
     fixtures
     local name="'); drop table stored_run; -- é"

@@ -122,10 +122,11 @@ static Model *training_model(const Library *library, const Matcher *matcher, con
                              Arena *arena) {
     Model *model = model_from_text(library->ops, text, NULL);
     Error error;
-    Training training = {"loss", INPUT_NAMES, INPUTS, .for_file = true};
+    Journal journal = {.arena = arena};
+    Training training = {"loss", INPUT_NAMES, INPUTS, .for_file = true, .journal = &journal};
     RewriteOptions options = {.matcher = matcher, .simplify = true, .for_file = true};
     if (autodiff_model(model, &training, &error) != STATUS_OK ||
-        rewrite_model(model, &options, &(Journal){.arena = arena}, &error) != REWRITE_DONE)
+        rewrite_model(model, &options, &journal, &error) != REWRITE_DONE)
         fail_msg("%s\n%s", text, error.message);
     // What is run is what a file would hold, which must be standard ONNX.
     const char *written = model_to_text(arena, model);

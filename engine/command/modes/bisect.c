@@ -113,8 +113,7 @@ static Exit bisect(Bisection *bisection, Model **original, Model **rewritten) {
     Session *session = bisection->session;
     Pipeline *pipeline = &bisection->pipeline;
     pipeline->journal.detailed = true;
-    PROCEED(
-        pipeline_load(pipeline, bisection->path, pipeline_load_options(session, true), original));
+    PROCEED(pipeline_load_original(pipeline, bisection->path, original));
     PROCEED(reference_make(session, bisection->path, *original, NULL, &bisection->reference));
     PROCEED(load_and_rewrite(pipeline, bisection->path, rewritten));
     PROCEED(judge(bisection, *rewritten, pipeline->journal.steps));

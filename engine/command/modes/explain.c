@@ -100,9 +100,9 @@ static void count_firings(Pipeline *pipeline, const char *path, Model *model,
         options.mode = MODE_RUN; // Variants are chosen in the graph that would be run.
     RuleVec candidates = selection_candidates(session->arena, session->library);
     Pipeline whole = pipeline_repeat(pipeline, session->arena);
+    whole.journal = pipeline->journal; // It has the firings that came before autodiff.
     whole.variant_refused = note_refusal;
     whole.context = explanation;
-    whole.journal.detailed = true;
     whole.selection = selection_make(session->arena, &options, &candidates);
     bool finished = pipeline_rewrite(&whole, path, model) == EXIT_OK;
     explanation->firings = finished ? 0 : -1;
@@ -255,6 +255,7 @@ Exit mode_explain(Session *session) {
     Explanation explanation = {.arena = session->arena, .differentiated = session->options.loss};
     PROCEED(find_rule(session, session->options.operands.items[0], &explanation.rule));
     pipeline.for_file = !explanation.rule->lower && explanation.rule->kind != RULE_INPLACE;
+    pipeline.journal.detailed = true;
     Model *model;
     Exit status = pipeline_load(&pipeline, path, pipeline_load_options(session, false), &model);
     if (status == EXIT_OK) {

@@ -102,16 +102,17 @@ static bool add_fed_shapes(Job *job) {
 static Exit load_with_inputs(Job *job) {
     Execution *main = &job->main;
     job->loading = pipeline_load_options(job->session, true);
-    PROCEED(pipeline_load(&main->pipeline, job->path, job->loading, &main->model));
+    PROCEED(pipeline_read(job->session, job->path, job->loading, &main->model));
     Error error;
     if (gather_feeds(job, &error) != STATUS_OK) {
         blame_node(main->model->graph, &error);
         return session_refuse(job->session, job->path, &error);
     }
-    if (!add_fed_shapes(job))
-        return EXIT_OK;
-    onnx_close(main->model);
-    return pipeline_load(&main->pipeline, job->path, job->loading, &main->model);
+    if (add_fed_shapes(job)) {
+        onnx_close(main->model);
+        PROCEED(pipeline_read(job->session, job->path, job->loading, &main->model));
+    }
+    return pipeline_differentiate(&main->pipeline, job->path, main->model);
 }
 
 // ---- Executing
