@@ -118,6 +118,8 @@ TEST(kinds) {
     static const Case cases[] = {
         {WHERE("x"), "a condition must be true or false, but this is a tensor"},
         {WHERE("not Equal(x, 0)"), "a condition must be true or false"},
+        {WHERE("[n > 1 for n in shape(x)]"), "use all(...) or any(...)"},
+        {WHERE("shape(x) < 2"), "'<' cannot take a list of integers and an integer"},
         {WHERE("[d > 0 for d in shape(x)]"), "use all(...)"},
         {WHERE("x == 0"), "'==' cannot take a tensor and an integer; use Equal(a, b)"},
         {WHERE("x > 0"), "use Greater(a, b)"},
@@ -131,7 +133,7 @@ TEST(kinds) {
         {WHERE("len(x) == 1"), "the argument of len must be a list, but this is a tensor"},
         {WHERE("rank(x, x) == 1"), "rank takes 1 argument, not 2"},
         {WHERE("range() == []"), "range takes 1 to 3 arguments, not 0"},
-        {WHERE("max(x, 1) == 1"), "must be a number, but this is a tensor"},
+        {WHERE("max(x, 1) == 1"), "but this is a tensor; values(t)[0] reads a constant"},
         {WHERE("min(1) == 1"), "must be a list of numbers"},
         {GIVES("sqrt(x)"), "ops such as Sqrt"},
         {GIVES("x[0]"), "what is indexed must be a list, but this is a tensor"},

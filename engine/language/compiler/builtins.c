@@ -5,6 +5,7 @@
 #define WHOLES KINDS_LIST(KINDS_WHOLE)
 #define NUMBERS KINDS_LIST(KINDS_NUMBER)
 #define TERMS KINDS_LIST(KINDS_NUMBER | KIND_TENSOR)
+#define ORDERED KINDS_LIST(KINDS_NUMBER | KIND_STRING | NUMBERS)
 #define ANY_LIST KINDS_LIST(KINDS_ANY)
 
 typedef struct Signature {
@@ -26,10 +27,10 @@ static const Signature signatures[BUILTIN_COUNT] = {
     [BUILTIN_ALL] = {"all", {NUMBERS}, KIND_BOOL},
     [BUILTIN_ANY] = {"any", {NUMBERS}, KIND_BOOL},
     [BUILTIN_SUM] = {"sum", {TERMS}, 0},
-    [BUILTIN_MIN] = {"min", {NUMBERS}, 0},
-    [BUILTIN_MAX] = {"max", {NUMBERS}, 0},
+    [BUILTIN_MIN] = {"min", {ORDERED}, 0},
+    [BUILTIN_MAX] = {"max", {ORDERED}, 0},
     [BUILTIN_ABS] = {"abs", {KINDS_NUMBER}, 0},
-    [BUILTIN_SORTED] = {"sorted", {NUMBERS}, 0},
+    [BUILTIN_SORTED] = {"sorted", {ORDERED}, 0},
     [BUILTIN_REVERSED] = {"reversed", {ANY_LIST}, 0},
     [BUILTIN_PRODUCT] = {"product", {TERMS}, 0},
     [BUILTIN_INDEX] = {"index", {ANY_LIST, KINDS_ANY}, KIND_INT},
@@ -68,9 +69,11 @@ static Kinds result_kinds(Builtin builtin, Kinds first) {
     if (builtin == BUILTIN_SORTED || builtin == BUILTIN_REVERSED)
         return kinds_list(kinds_elements(first));
     Kinds terms = builtin == BUILTIN_ABS ? first : kinds_elements(first);
-    bool builds_ops = builtin == BUILTIN_SUM || builtin == BUILTIN_PRODUCT;
-    return (terms & (builds_ops ? KIND_FLOAT | KIND_TENSOR : KIND_FLOAT)) |
-           (terms & KINDS_WHOLE || !terms ? KIND_INT : 0);
+    Kinds kept = builtin == BUILTIN_ABS ? KIND_FLOAT
+                 : builtin == BUILTIN_MIN || builtin == BUILTIN_MAX
+                     ? KIND_FLOAT | KIND_STRING | NUMBERS
+                     : KIND_FLOAT | KIND_TENSOR;
+    return (terms & kept) | (terms & KINDS_WHOLE || !terms ? KIND_INT : 0);
 }
 
 static void check_grad(Compiler *compiler, const Syntax *call, const Expr *x) {
@@ -100,7 +103,7 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
     int count = call->args.count;
     if ((builtin == BUILTIN_MIN || builtin == BUILTIN_MAX) &&
         (count > 1 || (count == 1 && syntax[0]->kind == EXPR_SPREAD))) {
-        Want want = {NUMBERS, arena_format(compiler->arena, "%s(...)", call->name)};
+        Want want = {ORDERED, arena_format(compiler->arena, "%s(...)", call->name)};
         Typed list = compile_list(compiler, call->span, syntax, count, want);
         return builtin_node(compiler, builtin, call->span, list.kinds, 1, &list.expr);
     }

@@ -87,7 +87,7 @@ typedef struct Want {
 } Want;
 
 #define WANT_ANY ((Want){KINDS_ANY, NULL})
-#define WANT_CONDITION ((Want){KINDS_NUMBER, "a condition"})
+#define KINDS_CONDITION (KINDS_NUMBER | KINDS_LIST(KINDS_ANY))
 
 // ---- compiler.c
 
@@ -164,6 +164,8 @@ void compile_pattern(Compiler *compiler, const Syntax *syntax, RuleCase *rule_ca
 // ---- expressions.c
 
 Typed compile_expr(Compiler *compiler, const Syntax *syntax, Want want);
+// A number or a list, which is true unless it is 0 or empty.
+Typed compile_condition(Compiler *compiler, const Syntax *syntax);
 // An expression that reads no variable and builds no op; `what` names it in messages.
 Typed compile_constant(Compiler *compiler, const Syntax *syntax, Want want, const char *what);
 // A list of these items, among which may be spreads.

@@ -3,11 +3,6 @@
 #include "language/compiler/compiler.h"
 
 static const char *hint_for_mismatch(Kinds got, Want want) {
-    bool is_condition = want.role && string_equal(want.role, WANT_CONDITION.role);
-    if (is_condition && got & KIND_TENSOR)
-        return "; choose between elements with Where, or test a constant with all(values(t))";
-    if (is_condition && got & KIND_LIST)
-        return "; use all(...), any(...) or len(...)";
     if (got == KIND_TENSOR)
         return want.kinds & KINDS_NUMBER ? "; values(t)[0] reads a constant, and ops such as Sqrt "
                                            "and Max compute with tensors"
@@ -36,11 +31,25 @@ static Typed check(Compiler *compiler, Typed value, Span span, Want want) {
         value.expr.builtin = BUILTIN_OUTPUTS;
         return value;
     }
-    bool is_condition = string_equal(want.role, WANT_CONDITION.role);
+    return compiler_error(compiler, span, "%s must be %s, but this is %s%s", want.role,
+                          kinds_describe(compiler->arena, want.kinds),
+                          kinds_describe(compiler->arena, value.kinds),
+                          hint_for_mismatch(value.kinds, want));
+}
+
+Typed compile_condition(Compiler *compiler, const Syntax *syntax) {
+    Typed value = compile_expr(compiler, syntax, WANT_ANY);
+    // Python would take a list of tests as true whatever they give, which nobody means.
+    bool is_tests = syntax->kind == EXPR_COMPREHENSION && value.kinds == KINDS_LIST(KIND_BOOL);
+    if (!is_tests && kinds_fit(value.kinds, KINDS_CONDITION))
+        return value;
     return compiler_error(
-        compiler, span, "%s must be %s, but this is %s%s", want.role,
-        is_condition ? "true or false" : kinds_describe(compiler->arena, want.kinds),
-        kinds_describe(compiler->arena, value.kinds), hint_for_mismatch(value.kinds, want));
+        compiler, syntax->span, "a condition must be true or false, but this is %s%s",
+        kinds_describe(compiler->arena, value.kinds),
+        is_tests ? "; use all(...) or any(...)"
+        : value.kinds & KIND_TENSOR
+            ? "; choose between elements with Where, or test a constant with all(values(t))"
+            : "");
 }
 
 static Want want_elements(Compiler *compiler, Want want) {
@@ -81,7 +90,7 @@ static Typed compile_comprehension(Compiler *compiler, const Syntax *syntax, Wan
     Typed element = compile_expr(compiler, parts[1], want_elements(compiler, want));
     Expr args[3] = {list.expr, element.expr};
     if (syntax->args.count == 3)
-        args[2] = compile_expr(compiler, parts[2], WANT_CONDITION).expr;
+        args[2] = compile_condition(compiler, parts[2]).expr;
     compiler->scope = outer;
     Typed result = compiler_node(compiler, EXPR_COMPREHENSION, syntax->span,
                                  kinds_list(element.kinds), syntax->args.count, args);
@@ -106,7 +115,7 @@ static Typed compile_subscript(Compiler *compiler, const Syntax *syntax) {
 // give this op a parameter that only the other ops of a `for` have.
 static Typed compile_conditional(Compiler *compiler, const Syntax *syntax, Want want) {
     Syntax *const *parts = syntax->args.items;
-    Typed condition = compile_expr(compiler, parts[0], WANT_CONDITION);
+    Typed condition = compile_condition(compiler, parts[0]);
     bool is_comparison = parts[0]->kind >= EXPR_EQUAL && parts[0]->kind <= EXPR_NOT_IN;
     if (is_comparison && condition.expr.kind == EXPR_BOOL)
         return compile_expr(compiler, parts[condition.expr.integer ? 1 : 2], want);
@@ -145,7 +154,7 @@ Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Wa
         const Syntax *syntax = block->args.items[i];
         bool is_let = syntax->kind == EXPR_LET;
         Typed value = is_let ? compile_let_value(compiler, block, i)
-                             : compile_expr(compiler, syntax->args.items[0], WANT_CONDITION);
+                             : compile_condition(compiler, syntax->args.items[0]);
         if (is_let && value.expr.kind == EXPR_OP_NAME) {
             compiler_alias(compiler, syntax->name, syntax->name_span, value);
             continue;

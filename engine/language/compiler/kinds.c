@@ -26,6 +26,12 @@ bool kinds_comparable(Kinds a, Kinds b) {
     return shared && kinds_comparable(kinds_elements(a), kinds_elements(b));
 }
 
+bool kinds_ordered(Kinds a, Kinds b) {
+    if (a == 0 || b == 0 || (a & KINDS_NUMBER && b & KINDS_NUMBER) || a & b & KIND_STRING)
+        return true;
+    return a & b & KIND_LIST && kinds_ordered(kinds_elements(a), kinds_elements(b));
+}
+
 Kinds kinds_of_param(ParamKind kind) {
     static const Kinds kinds[] = {
         [PARAM_INT] = KIND_INT,

@@ -34,6 +34,8 @@ Kinds kinds_elements(Kinds list);
 bool kinds_fit(Kinds kinds, Kinds wanted);
 // Whether two values may be equal. All numbers can be compared.
 bool kinds_comparable(Kinds a, Kinds b);
+// Whether one value may be less than another: numbers, strings, and lists of what has an order.
+bool kinds_ordered(Kinds a, Kinds b);
 // What a parameter holds once it is known.
 Kinds kinds_of_param(ParamKind kind);
 // What may be given for it: also a narrower number.

@@ -50,7 +50,7 @@ static Kinds binary_result(ExprKind kind, Kinds a, Kinds b) {
         return kinds_comparable(a, b) ? KIND_BOOL : 0;
     if (kind == EXPR_IN || kind == EXPR_NOT_IN)
         return b & KIND_LIST && kinds_comparable(a, kinds_elements(b)) ? KIND_BOOL : 0;
-    return a & KINDS_NUMBER && b & KINDS_NUMBER ? KIND_BOOL : 0;
+    return kinds_ordered(a, b) ? KIND_BOOL : 0;
 }
 
 static Truth compare_ops(ExprKind kind, const Expr *a, const Expr *b) {
@@ -108,12 +108,12 @@ static Typed compile_negation(Compiler *compiler, const Syntax *syntax) {
 
 static Typed compile_logic(Compiler *compiler, const Syntax *syntax) {
     Expr args[2];
-    Kinds kinds = KIND_BOOL;
+    Kinds kinds = syntax->kind == EXPR_NOT ? KIND_BOOL : 0;
     for (int i = 0; i < syntax->args.count; i++) {
-        Typed operand = compile_expr(compiler, syntax->args.items[i], WANT_CONDITION);
+        Typed operand = compile_condition(compiler, syntax->args.items[i]);
         args[i] = operand.expr;
         if (syntax->kind != EXPR_NOT)
-            kinds |= operand.kinds & KINDS_NUMBER;
+            kinds |= operand.kinds & KINDS_CONDITION;
     }
     return compiler_node(compiler, syntax->kind, syntax->span, kinds, syntax->args.count, args);
 }

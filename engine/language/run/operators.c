@@ -128,8 +128,26 @@ Status run_negate(Interpreter *in, Datum a, Datum *result) {
     return STATUS_OK;
 }
 
+// Two lists are in the order of their first items that differ, or else of their lengths. Puts those
+// in their place, or returns false if symbolic sizes leave open which they are.
+static bool narrow_to_difference(Interpreter *in, Datum *a, Datum *b) {
+    while (a->kind == DATUM_LIST && b->kind == DATUM_LIST) {
+        int at = 0;
+        Truth equal = TRUTH_YES;
+        for (; at < a->count && at < b->count && equal == TRUTH_YES; at++)
+            equal = datum_equal(in->builder->dims, a->items[at], b->items[at]);
+        if (equal == TRUTH_MAYBE)
+            return false;
+        *a = equal == TRUTH_NO ? a->items[at - 1] : datum_int(a->count);
+        *b = equal == TRUTH_NO ? b->items[at - 1] : datum_int(b->count);
+    }
+    return true;
+}
+
 Status run_less(Interpreter *in, Datum a, Datum b, Truth *less) {
     *less = TRUTH_MAYBE;
+    if (!narrow_to_difference(in, &a, &b))
+        return STATUS_OK;
     if (a.kind == DATUM_STRING && b.kind == DATUM_STRING)
         *less = strcmp(a.string, b.string) < 0 ? TRUTH_YES : TRUTH_NO;
     else if (!datum_is_number(a) || !datum_is_number(b))
@@ -146,6 +164,9 @@ static Truth negation(Truth truth) {
 }
 
 static Status at_most(Interpreter *in, Datum a, Datum b, Truth *truth) {
+    *truth = TRUTH_MAYBE;
+    if (!narrow_to_difference(in, &a, &b))
+        return STATUS_OK;
     if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT) {
         TRY(run_less(in, b, a, truth));
         *truth = negation(*truth);

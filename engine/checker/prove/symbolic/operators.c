@@ -201,6 +201,18 @@ static Status contains(Path *path, Sym list, Sym item, const Term **truth) {
     return STATUS_OK;
 }
 
+// By the first items that differ, or else by the lengths.
+static Status order_lists(Path *path, ExprKind kind, Sym a, Sym b, const Term **truth) {
+    TRY(sym_compare(path, kind, sym_integer(path, a.count), sym_integer(path, b.count), truth));
+    for (int i = (a.count < b.count ? a.count : b.count) - 1; i >= 0; i--) {
+        const Term *same, *ordered;
+        TRY(equal(path, a.items[i], b.items[i], &same));
+        TRY(sym_compare(path, kind, a.items[i], b.items[i], &ordered));
+        *truth = term_where(path->terms, same, *truth, ordered);
+    }
+    return STATUS_OK;
+}
+
 Status sym_compare(Path *path, ExprKind kind, Sym a, Sym b, const Term **truth) {
     Terms *terms = path->terms;
     if (kind == EXPR_EQUAL || kind == EXPR_IN)
@@ -210,6 +222,8 @@ Status sym_compare(Path *path, ExprKind kind, Sym a, Sym b, const Term **truth) 
         *truth = term_not(terms, *truth);
         return STATUS_OK;
     }
+    if (a.kind == SYM_LIST && b.kind == SYM_LIST)
+        return order_lists(path, kind, a, b, truth);
     const Term *x, *y;
     bool rising = kind == EXPR_LESS || kind == EXPR_LESS_EQUAL;
     *truth = terms->no;
