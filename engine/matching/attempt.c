@@ -387,7 +387,7 @@ bool matcher_run(const Matcher *matcher, Builder *builder, Node *root,
                 return true;
         return false;
     }
-    EntryIndices candidates = tree_candidates(matcher, builder->arena, root);
+    EntryIndices candidates = tree_candidates(matcher, builder->arena, root, visitor->depth);
     for (int i = 0; i < candidates.count; i++)
         if (try_entry(matcher->entries.items[candidates.items[i]], builder, root, visitor))
             return true;

@@ -42,11 +42,15 @@ typedef struct MatchVisitor {
     // If set, it is asked before a rule is tried, and may pass it over.
     bool (*wants)(void *context, const Rule *rule);
     void *context;
+    // Passes over the patterns that are no higher than this, and so cannot cover a node that lies
+    // this many steps below the root.
+    int depth;
 } MatchVisitor;
 
 // Visits every way in which a rule matches with `root` as one of its roots, until the visitor
 // returns true, and returns whether it did. The model may be changed only in the visit that returns
 // true.
 bool matcher_run(const Matcher *matcher, Builder *builder, Node *root, const MatchVisitor *visitor);
-// The most nodes on a path from a root to a leaf of any pattern.
-int matcher_depth(const Matcher *matcher);
+// A call's height is the most calls on a path from it to a leaf. This is the greatest among the
+// calls of an op that are not roots, or 0.
+int matcher_inner_height(const Matcher *matcher, const Op *op);

@@ -7,16 +7,23 @@
 
 enum { ANY_OPERAND = -1, MOST_TESTS = 32 };
 
-// Where a test looks: at an operand of a node, or at a parameter.
+typedef enum Test {
+    TEST_SOURCE,  // What makes an operand: an op or a literal.
+    TEST_SHARING, // Whether an operand has other readers.
+    TEST_PARAM,
+} Test;
+
+// Where a test looks: at an operand or a parameter of one of the nodes found so far.
 typedef struct Place {
     int node, index;
-    bool is_param;
+    Test test;
 } Place;
 
 typedef struct Edge Edge;
 
 typedef struct Branch {
     Place place;
+    uint64_t keys;       // The key_bit of each edge, which spares most searches that would fail.
     Edge *literal_edges; // For the types whose rounding the keys do not follow.
     struct Branch *next;
 } Branch;
@@ -53,7 +60,13 @@ static uint64_t edge_hash(const Branch *branch, Key key) {
     return hash_mix(hash_mix(0, (uintptr_t)branch), key);
 }
 
-static Edge *find_edge(const Matcher *matcher, const Branch *branch, Key key) {
+static uint64_t key_bit(Key key) {
+    return UINT64_C(1) << (key ^ key >> 23) % 64; // Round literals differ in their exponents.
+}
+
+static inline Edge *find_edge(const Matcher *matcher, const Branch *branch, Key key) {
+    if (branch && !(branch->keys & key_bit(key)))
+        return NULL;
     return table_find(&matcher->edges, edge_hash(branch, key), same_edge,
                       &(Edge){.branch = branch, .key = key});
 }
@@ -73,7 +86,9 @@ static void extend(Path *path, Branch *branch, Key key) {
         edge = NEW(path->matcher->edges.arena, Edge);
         *edge = (Edge){.branch = branch, .key = key};
         table_add(&path->matcher->edges, edge_hash(branch, key), edge);
-        if (branch && !branch->place.is_param && (key & LITERAL)) {
+        if (branch)
+            branch->keys |= key_bit(key);
+        if (branch && branch->place.test == TEST_SOURCE && (key & LITERAL)) {
             edge->next_literal = branch->literal_edges;
             branch->literal_edges = edge;
         }
@@ -85,7 +100,7 @@ static void extend(Path *path, Branch *branch, Key key) {
 static Branch *branch_at(Path *path, Place place) {
     Branch **link = &path->end->branches;
     while (*link && ((*link)->place.node != place.node || (*link)->place.index != place.index ||
-                     (*link)->place.is_param != place.is_param))
+                     (*link)->place.test != place.test))
         link = &(*link)->next;
     if (!*link) {
         *link = NEW(path->matcher->edges.arena, Branch);
@@ -166,12 +181,12 @@ static void add_operand_tests(Path *path, const Pattern *call) {
     int node = path->node_count++;
     for (int i = 0; i < call->op->param_count; i++)
         if (call->params[i].kind == PARAM_PATTERN_EQUAL)
-            add_value_test(path, (Place){node, i, true}, &call->op->params[i],
+            add_value_test(path, (Place){node, i, TEST_PARAM}, &call->op->params[i],
                            call->params[i].value);
     bool either_order = (call->op->flags & OP_COMMUTATIVE) != 0, after_run = false;
     for (int i = 0; i < call->operand_count && path->test_count < MOST_TESTS; i++) {
         const Pattern *operand = &call->operands[i];
-        Place place = {node, either_order || after_run ? ANY_OPERAND : i, false};
+        Place place = {node, either_order || after_run ? ANY_OPERAND : i, TEST_SOURCE};
         if (operand->kind == PATTERN_LITERAL) {
             add_value_test(path, place, NULL, operand->literal);
         } else if (operand->kind == PATTERN_CALL) {
@@ -187,11 +202,49 @@ static void add_operand_tests(Path *path, const Pattern *call) {
     }
 }
 
-static int pattern_depth(const Pattern *pattern) {
-    int64_t deepest = 0;
-    for (int i = 0; is_call(pattern) && i < pattern->operand_count; i++)
-        deepest = max_i64(deepest, pattern_depth(&pattern->operands[i]));
-    return (int)deepest + is_call(pattern);
+static void note_inner_height(Matcher *matcher, const Op *op, int height) {
+    while (matcher->inner_heights.count <= op->id)
+        PUSH(matcher->edges.arena, matcher->inner_heights, 0);
+    if (matcher->inner_heights.items[op->id] < height)
+        matcher->inner_heights.items[op->id] = height;
+}
+
+// Also notes the heights of the calls within it.
+static int measure_height(Matcher *matcher, const Pattern *call) {
+    int highest = 0;
+    for (int i = 0; i < call->operand_count + call->op->param_count; i++) {
+        const Pattern *inner = i < call->operand_count
+                                   ? &call->operands[i]
+                                   : call->params[i - call->operand_count].tensor;
+        if (!inner || !is_call(inner))
+            continue;
+        int height = measure_height(matcher, inner);
+        note_inner_height(matcher, inner->op, height);
+        highest = height > highest ? height : highest;
+    }
+    return highest + 1;
+}
+
+static bool reads_variable(const Pattern *call, int slot) {
+    for (int i = 0; i < call->operand_count; i++)
+        if (call->operands[i].kind == PATTERN_ANY && call->operands[i].slot == slot)
+            return slot != NO_SLOT;
+    return false;
+}
+
+// Roots are distinct nodes, so an operand that two of them name has several readers. Few have.
+static void add_sharing_test(Path *path, const Pattern *root) {
+    const RuleCase *rule_case = path->rule_case;
+    if (root->operand_count == 0 || root->operands[0].kind != PATTERN_ANY)
+        return;
+    for (const Pattern *other = rule_case->roots; other < rule_case->roots + rule_case->root_count;
+         other++) {
+        if (other != root && reads_variable(other, root->operands[0].slot)) {
+            int operand = root->op->flags & OP_COMMUTATIVE ? ANY_OPERAND : 0;
+            extend(path, branch_at(path, (Place){0, operand, TEST_SHARING}), 0);
+            return;
+        }
+    }
 }
 
 static void add_entry(Matcher *matcher, Entry entry) {
@@ -199,10 +252,11 @@ static void add_entry(Matcher *matcher, Entry entry) {
     const Pattern *root = &entry.rule_case->roots[entry.root];
     Path path = {.matcher = matcher, .rule_case = entry.rule_case};
     extend(&path, NULL, (Key)root->op->id);
+    add_sharing_test(&path, root);
     add_operand_tests(&path, root);
+    entry.height = measure_height(matcher, root);
     PUSH(arena, path.end->entries, matcher->entries.count);
     PUSH(arena, matcher->entries, entry);
-    matcher->depth = (int)max_i64(matcher->depth, pattern_depth(root));
 }
 
 typedef struct Ranked {
@@ -228,13 +282,13 @@ Matcher *matcher_new(Arena *arena, const Rule *const *rules, int count) {
         const Rule *rule = ranked[i].rule;
         for (int c = 0; c < rule->case_count; c++)
             for (int root = 0; root < rule->cases[c].root_count; root++)
-                add_entry(matcher, (Entry){rule, &rule->cases[c], root});
+                add_entry(matcher, (Entry){rule, &rule->cases[c], .root = root});
     }
     return matcher;
 }
 
-int matcher_depth(const Matcher *matcher) {
-    return matcher->depth;
+int matcher_inner_height(const Matcher *matcher, const Op *op) {
+    return op->id < matcher->inner_heights.count ? matcher->inner_heights.items[op->id] : 0;
 }
 
 // ---- Searching
@@ -242,11 +296,14 @@ int matcher_depth(const Matcher *matcher) {
 typedef struct Search {
     const Matcher *matcher;
     Arena *arena;
-    const Node *nodes[MOST_TESTS + 1];
+    int depth;
+    const Node **nodes; // Room for MOST_TESTS + 1.
     EntryIndices found;
 } Search;
 
 static void add_candidate(Search *search, int entry) {
+    if (search->matcher->entries.items[entry].height <= search->depth)
+        return;
     EntryIndices *found = &search->found;
     int at = found->count;
     while (at > 0 && found->items[at - 1] > entry)
@@ -263,7 +320,10 @@ static void visit(Search *search, const TreeNode *tree, int node_count);
 
 static void follow(Search *search, const Branch *branch, const Value *value, int node_count) {
     const Tensor *constant = value->constant;
-    if (value->producer) {
+    if (branch->place.test == TEST_SHARING) {
+        if (value->use_count != 1) // A draft's readers are not counted.
+            visit(search, &find_edge(search->matcher, branch, 0)->target, node_count);
+    } else if (value->producer) {
         const Edge *edge = find_edge(search->matcher, branch, (Key)value->producer->op->id);
         search->nodes[node_count] = value->producer;
         if (edge)
@@ -286,7 +346,7 @@ static void visit(Search *search, const TreeNode *tree, int node_count) {
         add_candidate(search, tree->entries.items[i]);
     for (const Branch *branch = tree->branches; branch; branch = branch->next) {
         const Node *node = search->nodes[branch->place.node];
-        if (branch->place.is_param) {
+        if (branch->place.test == TEST_PARAM) {
             Key key = attr_hash(0, node->params[branch->place.index]);
             const Edge *edge = find_edge(search->matcher, branch, key);
             if (edge)
@@ -301,11 +361,13 @@ static void visit(Search *search, const TreeNode *tree, int node_count) {
     }
 }
 
-EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node) {
+EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node, int depth) {
     const Edge *edge = find_edge(matcher, NULL, (Key)node->op->id);
     if (!edge)
         return (EntryIndices){0};
-    Search search = {.matcher = matcher, .arena = arena, .nodes = {node}};
+    const Node *nodes[MOST_TESTS + 1];
+    nodes[0] = node;
+    Search search = {.matcher = matcher, .arena = arena, .depth = depth, .nodes = nodes};
     visit(&search, &edge->target, 1);
     return search.found;
 }

@@ -11,7 +11,7 @@
 typedef struct Entry {
     const Rule *rule;
     const RuleCase *rule_case;
-    int root;
+    int root, height;
 } Entry;
 
 typedef VEC(int) EntryIndices;
@@ -19,12 +19,12 @@ typedef VEC(int) EntryIndices;
 struct Matcher {
     VEC(Entry) entries; // In the order in which they are tried.
     Table edges;
-    int depth;
+    VEC(int) inner_heights; // By op id.
 };
 
 static inline bool param_is_axis(const ParamSpec *spec) {
     return spec->role == ROLE_AXIS || spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES;
 }
 
-// The indices of the entries that may match at the node, ascending.
-EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node);
+// The indices of the entries that may match at the node and are higher than `depth`, ascending.
+EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node, int depth);

@@ -11,10 +11,14 @@ typedef struct NodeState {
     const char *stem; // Of the names of the nodes that replace it; NULL for its own name.
     bool queued;
     bool hashed;
-    bool waits;    // For the priority floor to be lowered.
-    bool resumed;  // It is queued only for that, so the rules above the floor have been tried.
-    bool stale;    // An input says more than when its types were inferred.
-    uint8_t reach; // How many nodes above it a pattern may now match that did not before.
+    bool waits;   // For the priority floor to be lowered.
+    bool resumed; // It is queued only for that, so the rules above the floor have been tried.
+    bool stale;   // An input says more than when its types were inferred.
+    bool tried;   // Every rule that may fire has been tried at it once.
+    // Since its last visit, it or a node below it has changed: the nearest is `depth` steps down.
+    // Only patterns that cover that node can match where they did not before.
+    bool changed;
+    uint8_t depth;
 } NodeState;
 
 typedef struct Driver {
@@ -29,7 +33,6 @@ typedef struct Driver {
     NodeVec queue;
     int queue_head;
     NodeVec dying;
-    uint8_t full_reach;
 
     Table expressions, constants, sizes; // For merging.
     Node *unmerged;                      // Awaits merge_remember.
@@ -48,9 +51,10 @@ static inline NodeState *driver_state(Driver *driver, const Node *node) {
 void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added);
 
 // worklist.c
-void driver_enqueue(Driver *driver, Node *node, int reach);
+void driver_note_change(Driver *driver, const Node *node, int depth);
+void driver_enqueue(Driver *driver, Node *node);
 void driver_enqueue_new(Driver *driver, Node *node);
-void driver_enqueue_users(Driver *driver, const Value *value, int reach, bool stale);
+void driver_enqueue_users(Driver *driver, const Value *value, int depth, bool stale);
 // NULL at the fixed point.
 Node *driver_next(Driver *driver);
 void driver_replace(Driver *driver, Value *old, Value *replacement);

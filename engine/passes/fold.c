@@ -66,7 +66,7 @@ static void fix_reshape_target(Driver *driver, Node *node) {
     node->flags |= NODE_REWRITTEN;
     driver_record_node(driver, node, true);
     driver_released(driver, target);
-    driver_state(driver, node)->reach = driver->full_reach;
+    driver_note_change(driver, node, 0);
 }
 
 static bool read_sizes_earlier(Driver *driver, Node *node) {
@@ -216,7 +216,8 @@ static bool take_branch(Driver *driver, Node *node) {
     driver_record_node(driver, node, false);
     graph_move_constants(branch, node->graph);
     while (branch->first) {
-        driver_enqueue(driver, branch->first, driver->full_reach);
+        driver_note_change(driver, branch->first, 0);
+        driver_enqueue(driver, branch->first);
         node_move(branch->first, node->graph, node);
     }
     for (int i = 0; i < node->output_count; i++) {

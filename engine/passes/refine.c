@@ -34,7 +34,7 @@ static void take_output(Driver *driver, Value *output, Value *rebuilt) {
                           : type_same(rebuilt->type, output->type))
         return;
     value_take_type(output, rebuilt);
-    driver_enqueue_users(driver, output, driver->full_reach, true);
+    driver_enqueue_users(driver, output, 0, true);
 }
 
 static bool same_params(const Node *a, const Node *b) {
@@ -60,7 +60,7 @@ Status refine_types(Driver *driver, Node *node) {
         node_take_params(node, rebuilt);
         for (int i = node->operand_count; i < before.count; i++)
             driver_released(driver, before.items[i]);
-        driver_state(driver, node)->reach = driver->full_reach;
+        driver_note_change(driver, node, 0);
     }
     for (int i = 0; i < node->output_count; i++)
         take_output(driver, node->outputs[i], rebuilt->outputs[i]);

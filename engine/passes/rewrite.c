@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "base/checked.h"
 #include "ir/order.h"
 #include "onnx/naming.h"
 #include "passes/driver.h"
@@ -166,9 +165,9 @@ static Node *next_node(Run *run) {
         return node;
     run->floor = run->next_floor;
     for (int i = 0; i < run->waiting.count; i++) {
-        driver_enqueue(&run->driver, run->waiting.items[i], 0);
+        driver_enqueue(&run->driver, run->waiting.items[i]);
         NodeState *state = driver_state(&run->driver, run->waiting.items[i]);
-        state->waits = false;
+        state->waits = state->tried = false;
         state->resumed = true;
     }
     run->waiting.count = 0;
@@ -205,10 +204,30 @@ static bool on_match(void *context, const Match *match) {
     return true;
 }
 
+static void try_rules(Run *run, Node *node) {
+    Driver *driver = &run->driver;
+    const Matcher *matcher = driver->options->matcher;
+    NodeState *state = driver_state(driver, node);
+    bool changed = state->changed;
+    int depth = state->depth;
+    MatchVisitor visitor = {.matched = on_match,
+                            .wants = wants,
+                            .context = run,
+                            .depth = changed && state->tried ? depth : 0};
+    run->visited = node;
+    run->resumed = state->resumed;
+    state->changed = false;
+    state->tried = true;
+    // If it survives a firing, the rules after that one have not had their turn.
+    if (affords(run, node) && matcher_run(matcher, &driver->builder, node, &visitor))
+        driver_state(driver, node)->tried = false;
+    if (changed && !(node->flags & NODE_REMOVED) && depth < matcher_inner_height(matcher, node->op))
+        for (int i = 0; i < node->output_count; i++)
+            driver_enqueue_users(driver, node->outputs[i], depth + 1, false);
+}
+
 static Status visit(Run *run, Node *node) {
     Driver *driver = &run->driver;
-    run->visited = node;
-    run->resumed = driver_state(driver, node)->resumed;
     if (driver_state(driver, node)->stale) {
         driver_state(driver, node)->stale = false;
         TRY(refine_types(driver, node));
@@ -226,15 +245,9 @@ static Status visit(Run *run, Node *node) {
             (!(skipped & SKIP_MERGING) && merge_node(driver, node)))
             return STATUS_OK;
     }
-    if (driver->options->matcher && affords(run, node))
-        matcher_run(driver->options->matcher, &driver->builder, node,
-                    &(MatchVisitor){.matched = on_match, .wants = wants, .context = run});
+    if (driver->options->matcher)
+        try_rules(run, node);
     merge_remember(driver);
-    NodeState *state = driver_state(driver, node);
-    int reach = state->reach;
-    state->reach = 0;
-    for (int i = 0; reach > 0 && !(node->flags & NODE_REMOVED) && i < node->output_count; i++)
-        driver_enqueue_users(driver, node->outputs[i], reach - 1, false);
     return STATUS_OK;
 }
 
@@ -252,9 +265,6 @@ static void merge_constants_of(Driver *driver, const Graph *graph) {
 
 static void start(Run *run) {
     Driver *driver = &run->driver;
-    const Matcher *matcher = driver->options->matcher;
-    driver->full_reach =
-        (uint8_t)(matcher ? min_i64(max_i64(matcher_depth(matcher) - 1, 0), UINT8_MAX) : 0);
     driver->expressions.arena = driver->constants.arena = driver->sizes.arena = run->warned.arena =
         &driver->arena;
     driver->names_made =

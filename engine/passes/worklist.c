@@ -6,10 +6,15 @@
 // What a node and its names take in a file, roughly.
 enum { NODE_BYTES = 48 };
 
-void driver_enqueue(Driver *driver, Node *node, int reach) {
+void driver_note_change(Driver *driver, const Node *node, int depth) {
     NodeState *state = driver_state(driver, node);
-    if (state->reach < reach)
-        state->reach = (uint8_t)reach;
+    if (!state->changed || depth < state->depth)
+        state->depth = (uint8_t)(depth < UINT8_MAX ? depth : UINT8_MAX);
+    state->changed = true;
+}
+
+void driver_enqueue(Driver *driver, Node *node) {
+    NodeState *state = driver_state(driver, node);
     if (!state->queued)
         PUSH(&driver->arena, driver->queue, node);
     state->queued = true;
@@ -22,13 +27,14 @@ void driver_enqueue_new(Driver *driver, Node *node) {
     PUSH(&driver->arena, driver->urgent, node);
 }
 
-void driver_enqueue_users(Driver *driver, const Value *value, int reach, bool stale) {
+void driver_enqueue_users(Driver *driver, const Value *value, int depth, bool stale) {
     for (const Use *use = value->uses; use; use = use->next) {
         // A subgraph's outputs decide the types of its owner's.
         Node *user = node_is_results(use->node) ? use->node->graph->owner : use->node;
         if (!user)
             continue;
-        driver_enqueue(driver, user, reach);
+        driver_note_change(driver, user, depth);
+        driver_enqueue(driver, user);
         driver_state(driver, user)->stale |= stale;
     }
 }
@@ -55,7 +61,7 @@ void driver_replace(Driver *driver, Value *old, Value *replacement) {
         return;
     bool says_more = (replacement->constant && !old->constant) || replacement->elements ||
                      !type_same(old->type, replacement->type);
-    driver_enqueue_users(driver, old, driver->full_reach, says_more);
+    driver_enqueue_users(driver, old, 0, says_more);
     if (!replacement->uses)
         driver->size_budget -= constant_bytes(replacement);
     value_replace(old, replacement);
@@ -71,7 +77,7 @@ void driver_released(Driver *driver, Value *value) {
     else if (value->use_count == 0)
         driver->size_budget += constant_bytes(value);
     else if (value->use_count <= FEW_USES)
-        driver_enqueue_users(driver, value, driver->full_reach, false);
+        driver_enqueue_users(driver, value, 0, false);
 }
 
 void driver_remove(Driver *driver, Node *node) {
