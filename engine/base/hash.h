@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 
+// Databases hold hashes and checksums that these three gave, so their results must not change.
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
     return hash ^ (hash >> 29);

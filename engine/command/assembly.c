@@ -58,7 +58,8 @@ typedef struct Assembler {
     Session *session;
     Diagnostics *diagnostics;
     Assembly *assembly;
-    StoredItemVec loaded, waiting, superseded_ops;
+    VEC(ItemUpdate) loaded;
+    StoredItemVec waiting, superseded_ops;
     Table new_rules, new_ops, kept_ops; // By name.
 } Assembler;
 
@@ -80,7 +81,7 @@ static void load_first_round(Assembler *assembler, const Words *superseded) {
                 PUSH(session->arena, assembler->superseded_ops, *item);
         } else if (library_load(assembler->assembly->library, item->code, item->length, &rule,
                                 &error) == STATUS_OK) {
-            PUSH(session->arena, assembler->loaded, *item);
+            PUSH(session->arena, assembler->loaded, (ItemUpdate){rule, *item});
             if (item->is_op)
                 *map_slot(&assembler->kept_ops, item->name) = item;
         } else {
@@ -107,8 +108,14 @@ static bool is_replaced(const Assembler *assembler, const StoredItem *item) {
     return map_get(&assembler->new_rules, item->name);
 }
 
-static void keep(Assembler *assembler, const StoredItem *item) {
-    PUSH(assembler->session->arena, assembler->assembly->items, (ItemUpdate){.item = *item});
+// `rule` is what the item was loaded as, if it was. Where the program's ops have changed its hash
+// or the name of an op, it is stored anew.
+static void keep(Assembler *assembler, const StoredItem *item, const Rule *rule) {
+    Assembly *assembly = assembler->assembly;
+    bool outdated =
+        rule && (assembly->library->renamed_ops.count || !string_equal(rule->hash, item->hash));
+    assembly->outdated |= outdated;
+    PUSH(assembler->session->arena, assembly->items, (ItemUpdate){outdated ? rule : NULL, *item});
 }
 
 // An item whose op has changed gets a new hash: it is a new version, and has no verdict yet.
@@ -124,7 +131,7 @@ static void load_second_round(Assembler *assembler) {
             PUSH(assembler->session->arena, assembly->items, (ItemUpdate){rule, *item});
             continue;
         }
-        keep(assembler, item);
+        keep(assembler, item, NULL);
         report_warning(assembler->diagnostics, assembler->session->database,
                        "'%s' is left out: %s; compile %s again, or --forget it", item->name,
                        error.message, item->path);
@@ -142,8 +149,8 @@ static void list_items(Assembler *assembler) {
             (void *)rule;
     }
     for (int i = 0; i < assembler->loaded.count; i++)
-        if (!is_replaced(assembler, &assembler->loaded.items[i]))
-            keep(assembler, &assembler->loaded.items[i]);
+        if (!is_replaced(assembler, &assembler->loaded.items[i].item))
+            keep(assembler, &assembler->loaded.items[i].item, assembler->loaded.items[i].rule);
     const char *file = "", *path = "";
     for (int i = 0; i < compiled->count; i++) {
         const Rule *rule = compiled->items[i];

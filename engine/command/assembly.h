@@ -13,6 +13,7 @@ typedef struct Assembly {
     VEC(ItemUpdate) items;
     int left_out;  // Stored items that could not be loaded, each with a warning.
     bool stranded; // Whether that is because an op has changed or gone.
+    bool outdated; // Whether a stored item was compiled against other built-in ops.
 } Assembly;
 
 // The .rules files at or below some paths, each once. A path with none is an error. `superseded`

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "command/assembly.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 86400 };
 
@@ -18,8 +19,8 @@ static double lock_timeout(void) {
     return valid ? seconds : DEFAULT_TIMEOUT_SECONDS;
 }
 
-// A stored rule's row keeps its hash when the program is upgraded, although the shipped ops that it
-// names may have changed. So their definitions count as part of the checker.
+// The checker trusts the shipped ops, also those that a rule reaches only through C. So their
+// definitions count as part of it.
 static const char *checker_identity(Arena *arena, const RuleVec *shipped) {
     uint64_t hash = 0;
     for (int i = 0; i < shipped->count; i++)
@@ -40,10 +41,26 @@ static Status open_store(Session *session, bool create, Error *error) {
     return store_open(session->arena, session->database, options, &session->store, error);
 }
 
+// After an upgrade of the program. Where another process gets in first, it has done the same.
+static Status follow_shipped_ops(Session *session, Error *error) {
+    Assembly assembly;
+    assembly_build(session, library_shipped(session->arena), &(Words){0}, &(Words){0},
+                   &(Diagnostics){0}, &assembly);
+    if (!assembly.outdated)
+        return STATUS_OK;
+    Status status = store_replace_items(session->store, &session->stored, assembly.items.items,
+                                        assembly.items.count, error);
+    if (status != STATUS_OK && status != STATUS_UNDECIDED)
+        return status;
+    return store_read_items(session->store, &session->stored, error);
+}
+
 static Status refresh(Session *session, Error *error) {
     if (!store_is_writable(session->store) || session->options.mode == MODE_CHECK)
         return STATUS_OK;
-    return store_refresh(session->store, &session->shipped, session->checker, error);
+    bool changed;
+    TRY(store_refresh(session->store, &session->shipped, session->checker, &changed, error));
+    return changed && session->stored.count ? follow_shipped_ops(session, error) : STATUS_OK;
 }
 
 static Status open_and_read(Session *session, DatabaseUse use, Error *error) {

@@ -1,5 +1,5 @@
 // Only a verdict that passes is taken from the database. A failing rule is checked again, which
-// gives the counterexample to show.
+// gives the counterexample to show; a refutation stands even if that search is too short to.
 #include "command/gate.h"
 
 #include "command/assembly.h"
@@ -27,6 +27,19 @@ Exit gate_check(Session *session, const Library *library, const RuleVec *rules,
     return status == STATUS_OK ? EXIT_OK : session_refuse(session, PROGRAM_NAME, &error);
 }
 
+static void uphold_refutations(Session *session, const RuleVec *rules, CheckReport *report) {
+    const StoredVerdict *stored = database_read_verdicts(session, rules);
+    for (int i = 0; i < report->count; i++) {
+        CheckResult *result = &report->results[i];
+        if (result->verdict == VERDICT_REFUTED || !stored[i].verdict ||
+            !string_equal(stored[i].verdict, verdict_name(VERDICT_REFUTED)))
+            continue;
+        result->verdict = VERDICT_REFUTED;
+        result->detail = stored[i].detail;
+        result->explanation = "    an earlier --check found this, with a greater --effort\n";
+    }
+}
+
 static RuleVec find_unchecked(Session *session, const RuleVec *rules) {
     RuleVec users = {0}, unchecked = {0};
     for (int i = 0; i < rules->count; i++)
@@ -49,6 +62,7 @@ Exit gate_admit(Session *session, const RuleVec *rules) {
         return EXIT_OK;
     CheckReport report = {0};
     PROCEED(gate_check(session, session->library, &unchecked, &report));
+    uphold_refutations(session, &unchecked, &report);
     int failures = check_count_failures(&report, options->required);
     database_record_verdicts(session, &report, failures == 0);
     if (!failures)

@@ -18,7 +18,10 @@
 #define CODE_MAGIC "RULE"
 
 enum {
-    CODE_VERSION = 2, // Changes with the layout, or with the numbers of any enum that it holds.
+    // Databases hold this version, so it must stay readable: an enum whose numbers it holds (those
+    // of
+    // rule.h, DType and ParamKind) grows only at its end. tests/databases/ has every member.
+    CODE_VERSION = 2,
     CODE_CHECKSUM_BYTES = 8,
 };
 
@@ -50,8 +53,10 @@ BodyPool *body_pool_new(Arena *arena, const OpTable *ops, int expr_count);
 
 // Validates code without its checksum and makes an item that points into it. An `op` item's op is
 // new, and not yet in the table. With a pool the item is a shipped one, whose bodies are deferred.
-Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
-                   BodyPool *pool, Rule **rule, Error *error);
+// Names of ops are looked for in `renamed` first, unless it is NULL.
+Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
+                   const unsigned char *bytes, size_t length, BodyPool *pool, Rule **rule,
+                   Error *error);
 
 // Whether the result of a body is a grad(...).
 bool body_is_gradient(const Expr *body);

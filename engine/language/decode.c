@@ -29,6 +29,7 @@ typedef VEC(const Op *) OpVec;
 typedef struct Decoder {
     Arena *arena;
     const OpTable *table;
+    const Table *renamed;
     const unsigned char *next, *end;
     Error *error;
     Status status;
@@ -162,7 +163,8 @@ static const Op *get_op(Decoder *decoder) {
     if (index < decoder->ops.count)
         return decoder->ops.items[index];
     const char *name = get_name(decoder);
-    const Op *op = op_named(decoder->table, name);
+    const Op *op = decoder->renamed ? map_get(decoder->renamed, name) : NULL;
+    op = op ? op : op_named(decoder->table, name);
     if (!op || op->flags & OP_HIDDEN) {
         if (decoder->status == STATUS_OK)
             stop(decoder, fail(decoder->error, STATUS_INVALID, "it needs an op '%s'", name));
@@ -606,8 +608,9 @@ static void get_item(Decoder *decoder, Rule *rule) {
     rule->hash = code_hash_string(decoder->arena, decoder->hash);
 }
 
-Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes, size_t length,
-                   BodyPool *pool, Rule **rule, Error *error) {
+Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
+                   const unsigned char *bytes, size_t length, BodyPool *pool, Rule **rule,
+                   Error *error) {
     size_t magic = strlen(CODE_MAGIC);
     if (length <= magic || length > INT32_MAX / 2 || memcmp(bytes, CODE_MAGIC, magic) != 0)
         return fail(error, STATUS_INVALID, "this is not the code of a rule");
@@ -619,6 +622,7 @@ Status rule_decode(Arena *arena, const OpTable *ops, const unsigned char *bytes,
     (*rule)->shipped = pool != NULL;
     Decoder decoder = {.arena = arena,
                        .table = ops,
+                       .renamed = renamed,
                        .next = bytes + magic + 1,
                        .end = bytes + length,
                        .error = error,

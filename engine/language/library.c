@@ -9,7 +9,10 @@
 
 Library *library_new(Arena *arena) {
     Library *library = NEW(arena, Library);
-    *library = (Library){.arena = arena, .ops = op_table_new(arena), .by_name = {.arena = arena}};
+    *library = (Library){.arena = arena,
+                         .ops = op_table_new(arena),
+                         .by_name = {.arena = arena},
+                         .renamed_ops = {.arena = arena}};
     return library;
 }
 
@@ -52,6 +55,13 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
         rule->op = other;
         return STATUS_OK;
     }
+    // The op was stored before the program had one of its name.
+    const char *stored_name = op->name;
+    if (other && (!other->definition || other->definition->shipped)) {
+        op->file_name = op->file_name ? op->file_name : op->name;
+        for (; other; other = op_named(library->ops, op->name))
+            op->name = arena_format(library->arena, "%s'", op->name);
+    }
     if (!other && !(op->flags & OP_INTERNAL))
         other = op_spelled(library->ops, op->domain ? op->domain : "",
                            op->file_name ? op->file_name : op->name);
@@ -59,6 +69,8 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
         return fail(error, STATUS_INVALID, "the op %s clashes with another op, %s", rule->name,
                     other->name);
     op_table_add(library->ops, op);
+    if (op->name != stored_name)
+        *map_slot(&library->renamed_ops, stored_name) = op;
     // Ops go first, since a rule that takes an earlier one's place may name any of them.
     PUSH(library->arena, library->rules, rule);
     const Rule **place = &library->rules.items[library->op_item_count++];
@@ -69,10 +81,10 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
 }
 
 // The bytes, which end before the checksum, must live as long as the library.
-static Status add_code(Library *library, const unsigned char *bytes, size_t length, BodyPool *pool,
-                       const Rule **added, Error *error) {
+static Status add_code(Library *library, const unsigned char *bytes, size_t length,
+                       const Table *renamed, BodyPool *pool, const Rule **added, Error *error) {
     Rule *rule = NULL;
-    TRY(rule_decode(library->arena, library->ops, bytes, length, pool, &rule, error));
+    TRY(rule_decode(library->arena, library->ops, renamed, bytes, length, pool, &rule, error));
     if (rule->kind == RULE_OP)
         TRY(add_op(library, rule, error));
     else
@@ -89,8 +101,8 @@ static uint64_t read_low_first(const unsigned char *bytes, int count) {
     return number;
 }
 
-Status library_load(Library *library, const void *bytes, size_t length, const Rule **rule,
-                    Error *error) {
+static Status load(Library *library, const void *bytes, size_t length, const Table *renamed,
+                   const Rule **rule, Error *error) {
     if (length <= CODE_CHECKSUM_BYTES)
         return fail(error, STATUS_INVALID, "its code is corrupt: it is cut short");
     length -= CODE_CHECKSUM_BYTES;
@@ -99,10 +111,15 @@ Status library_load(Library *library, const void *bytes, size_t length, const Ru
         return fail(error, STATUS_INVALID, "its code is corrupt: the checksum differs");
     ArenaMark mark = arena_mark(library->arena);
     const unsigned char *copy = arena_copy(library->arena, bytes, length, 1);
-    Status status = add_code(library, copy, length, NULL, rule, error);
+    Status status = add_code(library, copy, length, renamed, NULL, rule, error);
     if (status != STATUS_OK)
         arena_rewind(library->arena, mark);
     return status;
+}
+
+Status library_load(Library *library, const void *bytes, size_t length, const Rule **rule,
+                    Error *error) {
+    return load(library, bytes, length, &library->renamed_ops, rule, error);
 }
 
 static int count_exprs(const Expr *expr) {
@@ -143,7 +160,7 @@ Library *library_from_image(Arena *arena, const LibraryImage *image) {
         size_t length = read_low_first(next, 4);
         Error error;
         Status status =
-            add_code(library, next + 4, length - CODE_CHECKSUM_BYTES, pool, NULL, &error);
+            add_code(library, next + 4, length - CODE_CHECKSUM_BYTES, NULL, pool, NULL, &error);
         assert(status == STATUS_OK && "embed_rules has loaded the same code");
         (void)status;
         next += 4 + length;
@@ -159,7 +176,7 @@ static bool add_compiled(Library *library, Arena *scratch, const Rule *compiled,
     rule_encode(compiled, &code);
     const Rule *rule = NULL;
     Error error;
-    if (library_load(library, code.data, code.length, &rule, &error) != STATUS_OK) {
+    if (load(library, code.data, code.length, NULL, &rule, &error) != STATUS_OK) {
         report_error(diagnostics, compiled->file, "cannot add '%s': %s", compiled->name,
                      error.message);
         return false;

@@ -12,6 +12,7 @@ typedef struct Library {
     RuleVec rules; // The `op` items and then the others, each in the order added.
     int op_item_count;
     Table by_name;                 // Of the `rule` and `inplace` items.
+    Table renamed_ops;             // By the names that stored code knows them by.
     const Source *shipped_sources; // Where user files find the library's `def`s.
     int shipped_source_count;
 } Library;
@@ -38,6 +39,7 @@ const Rule *library_find(const Library *library, const char *name);
 // names.
 void rule_encode(const Rule *rule, Text *bytes);
 // Validates such code, which may be corrupt, and adds the item. Its ops must have been added
-// before; the order of `rules` is one that does so.
+// before; the order of `rules` is one that does so. An op whose name a built-in one has taken since
+// gets a prime, and the code that is loaded after it still means that op.
 Status library_load(Library *library, const void *bytes, size_t length, const Rule **rule,
                     Error *error);

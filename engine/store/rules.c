@@ -3,6 +3,7 @@
 #include "store/rules.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "store/sql.h"
 
@@ -10,9 +11,9 @@ static const char *const KIND_NAMES[] = {
     [RULE_REWRITE] = "rule", [RULE_INPLACE] = "inplace", [RULE_OP] = "op"};
 
 static const char WRITE_RULE[] =
-    "replace into stored_rule (name, hash, kind, origin, current, position, path, file, line, doc,"
-    " source, arithmetic, mandatory, enabled, priority, tags, code)"
-    " values (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    "replace into stored_rule (name, hash, kind, origin, current, position, path, nearby, file,"
+    " line, doc, source, arithmetic, mandatory, enabled, priority, tags, code)"
+    " values (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 // Where an item stands. Only the user's current items have a position, from 1, and a path.
 typedef struct Standing {
@@ -26,9 +27,11 @@ static void write_rule(Store *store, sqlite3_stmt *statement, const Rule *rule, 
     rule_encode(rule, &code);
     for (int i = 0; i < rule->tag_count; i++)
         text_format(&tags, "%s%s", i ? "," : "", rule->tags[i]);
+    bool is_nearby = standing.path && string_starts_with(standing.path, store->folder);
     SQL_RUN(store, statement, sql_text(rule->name), sql_text(rule->hash),
             sql_text(KIND_NAMES[rule->kind]), sql_text(rule->shipped ? "shipped" : "user"),
             sql_int(standing.current), sql_int(standing.position), sql_text(standing.path),
+            sql_text(is_nearby ? standing.path + strlen(store->folder) : NULL),
             sql_text(rule->file), sql_int(rule->line), sql_text(rule->doc), sql_text(rule->source),
             sql_text(rule->real ? "real" : "exact"), sql_int(rule->mandatory), sql_int(!rule->off),
             sql_int(rule->priority), sql_text(text_string(&tags)),
@@ -66,14 +69,15 @@ static const char *library_stamp(Arena *arena, const RuleVec *shipped, const cha
     return arena_format(arena, "%016" PRIx64, stamp);
 }
 
-Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, Error *error) {
+Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, bool *changed,
+                     Error *error) {
     const char *stamp = library_stamp(store->arena, shipped, checker);
     sql_begin(store, SQL_READ);
     sqlite3_stmt *find = sql_prepare(store, "select value from stored_setting where name = ?");
     bool seen = SQL_RUN(store, find, sql_text("library"));
-    bool fresh = seen && string_equal(sql_column_text(store, find, 0), stamp);
+    *changed = !seen || !string_equal(sql_column_text(store, find, 0), stamp);
     TRY(sql_end(store, error));
-    if (fresh)
+    if (!*changed)
         return STATUS_OK;
 
     sql_begin(store, seen ? SQL_WRITE : SQL_APPEND);
@@ -88,17 +92,27 @@ Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, 
 
 // ---- The user's rules
 
+// A project that is moved or cloned takes both its database and its rule files along. A database
+// that is copied by itself leaves them where they were.
+static const char *locate_source(Store *store, const char *path, const char *nearby) {
+    const char *moved = arena_format(store->arena, "%s%s", store->folder, nearby);
+    if (!*nearby || string_equal(moved, path))
+        return path;
+    return access(moved, F_OK) != 0 && access(path, F_OK) == 0 ? path : moved;
+}
+
 static void read_items(Store *store, StoredItemVec *items) {
-    sqlite3_stmt *rows = sql_prepare(store, "select name, hash, kind = 'op', path, code"
+    sqlite3_stmt *rows = sql_prepare(store, "select name, hash, kind = 'op', path, nearby, code"
                                             " from stored_rule where position is not null"
                                             " order by position");
     while (sql_step(store, rows)) {
         StoredItem item = {.name = sql_column_text(store, rows, 0),
                            .hash = sql_column_text(store, rows, 1),
                            .is_op = sqlite3_column_int(rows, 2),
-                           .path = sql_column_text(store, rows, 3)};
-        const void *code = sqlite3_column_blob(rows, 4);
-        item.length = (size_t)sqlite3_column_bytes(rows, 4);
+                           .path = locate_source(store, sql_column_text(store, rows, 3),
+                                                 sql_column_text(store, rows, 4))};
+        const void *code = sqlite3_column_blob(rows, 5);
+        item.length = (size_t)sqlite3_column_bytes(rows, 5);
         item.code = code ? arena_copy(store->arena, code, item.length, 1) : "";
         PUSH(store->arena, *items, item);
     }
@@ -106,8 +120,11 @@ static void read_items(Store *store, StoredItemVec *items) {
 
 Status store_read_items(Store *store, StoredItemVec *items, Error *error) {
     sql_begin(store, SQL_READ);
-    read_items(store, items);
-    return sql_end(store, error);
+    StoredItemVec read = {0};
+    read_items(store, &read);
+    TRY(sql_end(store, error));
+    *items = read;
+    return STATUS_OK;
 }
 
 static bool same_items(const StoredItemVec *a, const StoredItemVec *b) {

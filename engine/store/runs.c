@@ -73,8 +73,9 @@ static int write_batches(Store *store, int64_t run, const Journal *journal, int 
 Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *error) {
     sql_begin(store, SQL_APPEND);
     sqlite3_stmt *insert = sql_prepare(
-        store, "insert into stored_run values"
-               " (null, strftime('%Y-%m-%d %H:%M:%f', ?, 'unixepoch'), ?, ?, ?, ?, ?, ?)");
+        store, "insert into stored_run values (1 + coalesce((select max(id) from stored_run),"
+               " (select value from stored_setting where name = 'last run'), 0),"
+               " strftime('%Y-%m-%d %H:%M:%f', ?, 'unixepoch'), ?, ?, ?, ?, ?, ?)");
     SQL_RUN(store, insert, sql_real(run->started_at), sql_text(run->model), sql_text(run->command),
             sql_int(run->nodes_before), sql_int(run->nodes_after), sql_real(run->seconds),
             sql_text(run->status));
@@ -89,18 +90,22 @@ Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *
 
 Status store_prune(Store *store, int64_t keep, int64_t *dropped, Error *error) {
     sql_begin(store, SQL_WRITE);
+    // So that no later run takes the id of one that is dropped.
+    sql_script(store, "replace into stored_setting"
+                      " select 'last run', id from stored_run order by id desc limit 1");
     SQL_RUN(store,
             sql_prepare(store, "delete from stored_run where id not in"
                                " (select id from stored_run order by id desc limit ?)"),
             sql_int(keep));
     *dropped = sqlite3_changes(store->db);
-    sql_script(store, "delete from stored_firing where run not in (select id from stored_run);"
-                      "delete from stored_tally where run not in (select id from stored_run);"
-                      "delete from stored_rule where not current and (name, hash) not in"
-                      " (select rule, hash from stored_tally where hash is not null);"
-                      "delete from stored_check where (rule, hash) not in"
-                      " (select name, hash from stored_rule) or id not in"
-                      " (select max(id) from stored_check group by rule, hash)");
+    sql_script(store,
+               "delete from stored_firing where run not in (select id from stored_run);"
+               "delete from stored_tally where run not in (select id from stored_run);"
+               "delete from stored_rule where not current and (name, hash) not in"
+               " (select rule, hash from stored_tally where hash is not null);"
+               "delete from stored_check where (rule, hash) not in"
+               " (select name, hash from stored_rule) or id not in"
+               " (select max(id) from stored_check group by rule, hash, verdict = 'refuted')");
     TRY(sql_end(store, error));
     sql_script(store, "vacuum"); // It cannot be within a transaction.
     if (store->status != STATUS_OK)

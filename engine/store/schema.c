@@ -1,5 +1,5 @@
 // The private tables and the public views. To change either, append a migration: one that has been
-// released is never edited.
+// released is never edited, and tests/databases/ keeps a file of each format.
 #include "store/schema.h"
 
 #include "store/sql.h"
@@ -13,7 +13,7 @@ static const char *const MIGRATIONS[] = {
     "create table stored_rule (id integer primary key, name text not null, hash text not null,"
     " kind text not null, origin text not null, current int not null, position int, path text,"
     " file text, line int, doc text, source text, arithmetic text, mandatory int, enabled int,"
-    " priority int, tags text, code blob,  unique (name, hash, kind, origin));"
+    " priority int, tags text, code blob, unique (name, hash, kind, origin));"
     "create index stored_rule_order on stored_rule (position) where position is not null;"
 
     "create table stored_check (id integer primary key, rule text not null, hash text not null,"
@@ -30,6 +30,9 @@ static const char *const MIGRATIONS[] = {
     // - if it was matched. A row for each of them would cost several times as much to record.
     "create table stored_firing (run int, step int, tally int, op text, node text, nodes text,"
     " primary key (run, step)) without rowid;",
+
+    // The path from the database's folder, for a file that lies below it.
+    "alter table stored_rule add column nearby text;",
 };
 
 #define VIEW(name, query) "drop view if exists " name "; create view " name " as " query ";"
@@ -40,7 +43,8 @@ static const char VIEWS[] =
          "select name, kind, origin, file, line, doc, source, hash, arithmetic, mandatory, enabled,"
          " priority, tags,"
          " (select verdict from checks where rule = r.name and hash = r.hash and checker ="
-         "  (select value from stored_setting where name = 'checker') order by id desc) as verdict"
+         "  (select value from stored_setting where name = 'checker')"
+         "  order by " VERDICT_ORDER ") as verdict"
          " from stored_rule r where current and (origin = 'user' or not exists"
          "  (select 1 from stored_rule where name = r.name and current and origin = 'user'"
          "   and (kind = 'op') = (r.kind = 'op')))")

@@ -3,6 +3,10 @@
 
 #include "store/store.h"
 
+// Of the verdicts on one rule, the one that holds comes first. A counterexample that a long search
+// found is not undone by a shorter search that misses it.
+#define VERDICT_ORDER "verdict = 'refuted' desc, id desc"
+
 // A file's format is the number of migrations that it has been through, which SQLite keeps as
 // `user_version`. An empty file has format 0.
 typedef struct Schema {

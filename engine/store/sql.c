@@ -41,6 +41,7 @@ static const char *describe_failure(Store *store, int code) {
 }
 
 static void note_result(Store *store, int code) {
+    store->writable &= (code & 0xFF) != SQLITE_READONLY; // As it is in a read-only folder.
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
         sql_refuse(store, STATUS_INVALID, describe_failure(store, code));
 }
@@ -125,6 +126,24 @@ int64_t sql_query_int(Store *store, const char *query) {
     return value;
 }
 
+// An older format that cannot be migrated where it is, is migrated in a copy in memory.
+static Status upgrade_a_copy(Store *store, Error *error) {
+    sqlite3 *copy = NULL;
+    sqlite3_backup *backup = sqlite3_open(":memory:", &copy) == SQLITE_OK
+                                 ? sqlite3_backup_init(copy, "main", store->db, "main")
+                                 : NULL;
+    bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    sqlite3_backup_finish(backup);
+    sqlite3_close(copied ? store->db : copy);
+    if (!copied)
+        return fail(error, STATUS_INVALID, READ_ONLY);
+    store->db = copy;
+    store->writable = true;
+    Status status = schema_upgrade(store, schema_current(), error);
+    store->writable = false;
+    return status;
+}
+
 static Status connect_to(Store *store, const char *path, bool create, Error *error) {
     // Without the "./", SQLite would give ":memory:" and "file:..." meanings of its own.
     const char *name = path[0] == '/' ? path : arena_format(store->arena, "./%s", path);
@@ -136,7 +155,12 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
     store->writable = !sqlite3_db_readonly(store->db, "main");
     sqlite3_busy_timeout(store->db, (int)(store->timeout * 1000));
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    return schema_upgrade(store, schema_current(), error);
+    const char *absolute = sqlite3_db_filename(store->db, "main");
+    store->folder =
+        arena_string(store->arena, absolute, (size_t)(strrchr(absolute, '/') + 1 - absolute));
+    Status status = schema_upgrade(store, schema_current(), error);
+    bool is_stuck = status != STATUS_OK && string_equal(error->message, READ_ONLY);
+    return is_stuck ? upgrade_a_copy(store, error) : status;
 }
 
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,

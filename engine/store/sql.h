@@ -11,6 +11,7 @@
 struct Store {
     Arena *arena;
     sqlite3 *db;
+    const char *folder; // Absolute, and ends in a slash.
     bool writable;
     double timeout;
     Status status; // Of the transaction under way.

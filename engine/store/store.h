@@ -14,7 +14,7 @@ typedef struct StoreOptions {
     double timeout; // Seconds to wait for another process's lock.
 } StoreOptions;
 
-// Brings an older format up to date.
+// Brings an older format up to date; that of a read-only file, only in memory.
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
                   Error *error);
 // Takes NULL too.
@@ -24,8 +24,9 @@ bool store_is_writable(const Store *store);
 // ---- Rules
 
 // Makes the `shipped` rows those of `shipped`, and shows the verdicts of `checker` beside them.
-// Reads one row, and writes none, if that is so already.
-Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, Error *error);
+// Reads one row, and writes none, if that is so already; `changed` says that it was not.
+Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, bool *changed,
+                     Error *error);
 
 // One of the user's items.
 typedef struct StoredItem {
@@ -38,7 +39,7 @@ typedef struct StoredItem {
 
 typedef VEC(StoredItem) StoredItemVec;
 
-// The user's current items, each after the ops that it names.
+// The user's current items, each after the ops that it names. All of them, or none.
 Status store_read_items(Store *store, StoredItemVec *items, Error *error);
 
 // The user's next items: each is either newly compiled, with its `rule`, or one that was read.
@@ -61,7 +62,8 @@ typedef struct StoredVerdict {
     double seconds;
 } StoredVerdict;
 
-// Fills in, for each `rule`, the latest verdict that `checker` gave on its hash.
+// Fills in, for each `rule`, the latest verdict that `checker` gave on its hash, or its latest
+// refutation if it gave any.
 Status store_read_verdicts(Store *store, const char *checker, StoredVerdict *verdicts, int count,
                            Error *error);
 Status store_record_verdicts(Store *store, const char *checker, const StoredVerdict *verdicts,

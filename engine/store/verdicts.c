@@ -1,5 +1,6 @@
 // The checker's verdicts. Each holds for one hash of one rule, and one version of the checker.
 #include "store/rules.h"
+#include "store/schema.h"
 #include "store/sql.h"
 
 Status store_read_verdicts(Store *store, const char *checker, StoredVerdict *verdicts, int count,
@@ -7,7 +8,7 @@ Status store_read_verdicts(Store *store, const char *checker, StoredVerdict *ver
     sql_begin(store, SQL_READ);
     sqlite3_stmt *find = sql_prepare(store, "select verdict, detail, seconds from stored_check"
                                             " where rule = ? and hash = ? and checker = ?"
-                                            " order by id desc limit 1");
+                                            " order by " VERDICT_ORDER " limit 1");
     for (int i = 0; i < count; i++) {
         const Rule *rule = verdicts[i].rule;
         if (SQL_RUN(store, find, sql_text(rule->name), sql_text(rule->hash), sql_text(checker)))

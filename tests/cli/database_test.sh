@@ -139,6 +139,19 @@ test_a_stored_rule_follows_its_op_and_is_checked_again() {
     expect 1 m.onnxtxt
 }
 
+test_stored_rules_follow_their_project() {
+    mkdir -p first/ops
+    echo 'op Mine(x) [domain="team"] { => Sin(x) } rule old { Sin(x) => Mine(x) }' >first/ops/op.rules
+    expect 0 --compile first/ops --db first/rules.db
+    cp -r first second
+    cp first/rules.db alone.db
+    sed -i 's/Sin/Cos/g; s/old/new/' {first,second}/ops/op.rules
+    expect 0 --compile second/ops --db second/rules.db
+    has out '1 rule and 1 op'
+    expect 0 --compile first/ops --db alone.db
+    has out '1 rule and 1 op'
+}
+
 test_an_op_cannot_go_from_under_a_stored_rule() {
     echo 'op Mine(x) [domain="team"] { => Sin(x) }' >op.rules
     echo 'rule use { Sin(x) => Mine(x) }' >use.rules
@@ -203,6 +216,76 @@ test_prune() {
     same "$(sql 'select id from runs union select run from firings union select run from tallies')" 2
     same "$(sql "select name from versions where origin = 'user' order by 1" | xargs)" 'abs_goes my_abs'
     (($(stat -c %s rules.db) < size))
+    expect 0 --prune 0
+    expect 0 --prune 0
+    expect 0 m.onnxtxt "${MINE[@]}"
+    same "$(sql 'select id from runs')" 3
+}
+
+# ---- Files of every released format
+#
+# Those in tests/databases/ are never made again. Their rules have every kind of expression, function,
+# pattern and parameter, and fire on model.onnxtxt only if each still means what it did. The program
+# that wrote them had no Shrink and another text of Softsign, as an earlier release would; the rows
+# of shipped rules that did not fire were deleted, to keep them small.
+
+TEAM=("$ROOT/tests/databases/model.onnxtxt" -o out.onnxtxt --only team --verify --format json)
+
+applies_the_team_rules() {
+    expect 0 "${TEAM[@]}"
+    local rule
+    for rule in blend rejoin second_output shrink softsign_of_abs; do
+        same "$rule $(json "fired.$rule")" "$rule 1"
+    done
+    has out.onnxtxt team.Mix
+    has out.onnxtxt team.Shrink
+    lacks err 'left out'
+}
+
+history() {
+    sql "select id, started_at, model, command, nodes_before, nodes_after, seconds, status from runs where id <= 2;
+         select run, step, rule, hash, op, node from firings where run <= 2;
+         select run, step, node, op, role from lineage where run <= 2;
+         select run, rule, hash, count from tallies where run <= 2;
+         select rule, hash, verdict, detail, seconds, checked_at, checker from checks where id <= 9;
+         select distinct rule, source from tallies join versions using (hash) where run <= 2 order by 1;
+         select name, kind, file, line, doc, source, arithmetic, mandatory, enabled, priority, tags
+         from rules where origin = 'user' order by 1"
+}
+
+# opens_whole FILE
+opens_whole() {
+    cp "$1" rules.db
+    history >before
+    has before 'Ceil(Ceil(x))'
+    chmod a-w rules.db
+    applies_the_team_rules
+    has err read-only
+    cmp rules.db "$1"
+
+    chmod u+w rules.db
+    applies_the_team_rules
+    same "$(json run)$(cat err)" 3
+    history | cmp - before
+    same "$(sql "select verdict is not null from rules where name = 'softsign_of_abs'")" 1
+    same "$(sql 'pragma integrity_check')" ok
+
+    # A new rule means the standard op, and the stored one still means the team's.
+    echo 'rule standard [off] { Shrink(x, bias=0.0, lambd=0.0) => Shrink(x, lambd=0.0) }' >new.rules
+    expect 0 --compile new.rules
+    expect 0 --check --only standard,shrink,sinh_slope,CoshOver
+    applies_the_team_rules
+    expect 1 "${TEAM[@]}" --enable wrong
+    expect 0 --prune 1
+}
+
+test_each_format_has_a_file() {
+    fixtures
+    expect 0 m.onnxtxt
+    local format
+    for format in $(seq "$(sql 'pragma user_version')"); do
+        test -s "$ROOT/tests/databases/format$format.db"
+    done
 }
 
 # ---- Safety
@@ -331,3 +414,6 @@ test_make_keeps_the_history() {
 }
 
 run_tests
+for file in "$ROOT"/tests/databases/*.db; do
+    run_test "${file##*/} opens whole" opens_whole "$file"
+done

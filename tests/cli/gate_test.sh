@@ -29,6 +29,18 @@ test_a_verdict_is_kept_for_one_hash_and_one_checker() {
     expect 1 m.onnxtxt --rules my.rules --only my_neg
 }
 
+test_a_refutation_outlasts_a_search_that_misses_it() {
+    fixtures
+    expect 0 --compile my.rules
+    expect 0 --check --only my_neg
+    sql "update stored_check set verdict = 'refuted', detail = 'found at length'"
+    expect 0 --check --only my_neg
+    expect 0 --prune 0
+    same "$(sql "select verdict from rules where name = 'my_neg'")" refuted
+    expect 1 m.onnxtxt
+    has err 'found at length'
+}
+
 test_editing_a_def_voids_the_verdict() {
     fixtures
     echo 'def result(x) { => x } rule r { Neg(Neg(x)) => result(x) }' >r.rules

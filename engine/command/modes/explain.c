@@ -230,8 +230,10 @@ static void add_json(Text *text, const Explanation *explanation) {
     const Rule *rule = explanation->rule;
     text_add(text, "{\"rule\": ");
     text_add_json(text, rule->name);
-    text_format(text, ", \"selected\": %s, \"firings\": %" PRId64,
-                explanation->selected ? "true" : "false", explanation->firings);
+    text_format(
+        text, ", \"selected\": %s, \"firings\": %s", explanation->selected ? "true" : "false",
+        explanation->firings < 0 ? "null"
+                                 : arena_format(text->arena, "%" PRId64, explanation->firings));
     add_section_json(text, rule, "matches", &explanation->findings.matches);
     add_section_json(text, rule, "refused", &explanation->findings.refused);
     add_section_json(text, rule, "misses", &explanation->findings.misses);
