@@ -10,20 +10,31 @@
 #   warns TEXT              optional: in a warning; otherwise there must be none
 #
 # The result must also give the same outputs as the original, and with --inplace the same bits on the
-# simulator as without variants. Names as arguments run only those files.
+# simulator as without variants. A case that is named after a shipped rule must fire it, and each
+# rule that simplifies or fuses must fire in some case. Names as arguments run only those files.
 . "$(dirname "$0")/harness.sh"
 
+library=$(grep -hoP '^rule \K\w+' "$ROOT"/rules/{simplify,fuse}/*.rules)
+all_fired=$(mktemp)
+trap 'rm -f "$all_fired"' EXIT
+
 ops_in() {
-    grep -oE '= [A-Za-z.]+ *[<(]' "$1" | grep -oE '[A-Z][A-Za-z]*' | grep -vx Constant | sort | xargs
+    grep -oE '= [A-Za-z0-9.]+ *[<(]' "$1" | grep -oE '[A-Z][A-Za-z0-9]*' | grep -vx Constant | sort | xargs
 }
 
 run_case() {
+    local case_name=$1
     printf '<ir_version: 10, opset_import: ["" : %s, "ai.graphcore" : 1]>\ng %s' "$opset" "$graph" >in.onnxtxt
     if [[ $rules ]]; then
         echo "$rules" >case.rules
         options+=(--rules case.rules --unchecked --only "$(sed -nE 's/^rule (\w+).*/\1/p' case.rules | paste -sd,)")
     fi
     expect 0 in.onnxtxt -o out.onnxtxt --no-db --verify "${options[@]}"
+    if [[ ! $rules ]]; then
+        cut -d ' ' -f 1 out | tee fired >>"$all_fired"
+        [[ $'\n'$library$'\n' != *$'\n'$case_name$'\n'* ]] || grep -qx "$case_name" fired ||
+            fail "$case_name did not fire: $(cat out)"
+    fi
     if [[ $warning ]]; then has err "$warning"; else lacks err warning; fi
     same "$(ops_in out.onnxtxt)" "$(xargs -n1 <<<"$wanted" | sort | xargs)" || fail "$(cat out.onnxtxt)"
     for text in "${texts[@]}"; do has out.onnxtxt "$text"; done
@@ -38,7 +49,7 @@ run_file() {
     while IFS= read -r line; do
         case $line in
         'case '* | end)
-            [[ $name ]] && run_test "$name" run_case </dev/null
+            [[ $name ]] && run_test "$name" run_case "$name" </dev/null
             read -ra options <<<"${line#case }"
             name=${options[0]} options=("${options[@]:1}") opset=18 graph= rules= warning= texts=()
             wanted="(no '=>' line)"
@@ -73,6 +84,7 @@ corpus_graph() {
 for file in "$ROOT"/tests/cases/*.cases; do
     (($# == 0)) || [[ " $* " == *" $(basename "$file" .cases) "* ]] && run_file "$file"
 done
+(($# > 0)) || run_test every_rule_fires same "$(grep -vxFf "$all_fired" <<<"$library" | xargs)" ''
 (($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/corpus/graphs/*.onnxtxt); do
     run_test "$(basename "$file" .onnxtxt)" corpus_graph "$file"
 done
