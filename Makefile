@@ -22,7 +22,7 @@ all: $(PROGRAM) rules.db
 
 # ---- The program
 
-MAINS := engine/command/main.c engine/command/embed_rules.c
+MAINS := engine/command/main.c engine/language/embed_rules.c
 SOURCES := $(filter-out $(MAINS),$(sort $(shell find engine backend -name '*.c')))
 PARSERS := $(patsubst %.y,$(BUILD)/%.c,$(wildcard grammar/*.y))
 LEXERS := $(patsubst %.re,$(BUILD)/%.c,$(wildcard grammar/*.re))
@@ -57,7 +57,7 @@ $(ENGINE): $(OBJECTS)
 	@$(AR) qcs $@ $^
 
 # The library is compiled once, here, so that the program starts without parsing it.
-$(BUILD)/embed_rules: $(BUILD)/engine/command/embed_rules.o $(ENGINE)
+$(BUILD)/embed_rules: $(BUILD)/engine/language/embed_rules.o $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)

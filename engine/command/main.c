@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 static Exit show_help(Session *session) {
     Text text = session_text(session);

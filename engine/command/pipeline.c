@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "command/assembly.h"
-#include "command/database.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
 #include "passes/autodiff.h"
 #include "passes/batch.h"
 #include "passes/inplace.h"

@@ -1,7 +1,7 @@
 // From a file to a rewritten model: the path that every mode which applies rules takes.
 #pragma once
 
-#include "command/selection.h"
+#include "command/rules/selection.h"
 
 typedef struct Pipeline {
     Session *session;

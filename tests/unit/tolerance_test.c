@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "command/tolerance.h"
+#include "command/execution/tolerance.h"
 
 enum { LENGTH = 4 };
 

@@ -2,11 +2,11 @@
 //
 // Rewriting is deterministic, so the model after any firing can be had by starting again and
 // stopping there. Nothing is written, so rules are applied whether or not they pass the check.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <inttypes.h>
 
-#include "command/comparison.h"
+#include "command/execution/comparison.h"
 #include "command/pipeline.h"
 
 // Two wrong firings can cancel, and halving would then miss the first. So up to this many firings

@@ -2,14 +2,14 @@
 //
 // Files are compiled together, so that one may use another's ops. If that fails while each compiles
 // by itself, as when two use one name, each is checked by itself.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <unistd.h>
 
-#include "command/assembly.h"
-#include "command/database.h"
-#include "command/gate.h"
-#include "command/selection.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
+#include "command/rules/gate.h"
+#include "command/rules/selection.h"
 
 // Rules that share a library.
 typedef struct Group {

@@ -1,10 +1,10 @@
 // rewrite --diff A B: runs two models on the same inputs and reports where they differ.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
-#include "command/assembly.h"
-#include "command/comparison.h"
-#include "command/database.h"
+#include "command/execution/comparison.h"
 #include "command/pipeline.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
 
 // The first model's outputs go to the folder, and the second's to `second` within it.
 static Status write_outputs(Session *session, const Reference *reference, int trial_index,

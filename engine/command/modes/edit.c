@@ -1,10 +1,10 @@
 // The modes that change the database: --compile, --forget and --prune.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <inttypes.h>
 
-#include "command/assembly.h"
-#include "command/database.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
 
 enum { MAX_ATTEMPTS = 64 };
 

@@ -1,11 +1,11 @@
 // rewrite --explain RULE MODEL: where a rule matches the model as it is, why it does not elsewhere,
 // and how often it fires among the other rules.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <inttypes.h>
 
-#include "command/findings.h"
 #include "command/pipeline.h"
+#include "command/reports/findings.h"
 #include "onnx/onnx.h"
 
 enum { SHOWN_MATCHES = 20, SHOWN_OTHERS = 5 };

@@ -1,10 +1,10 @@
 // rewrite --list: the rules, with their flags, verdicts and documentation.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include "base/checked.h"
-#include "command/assembly.h"
-#include "command/database.h"
-#include "command/selection.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
+#include "command/rules/selection.h"
 
 static const char *flags_of(Arena *arena, const Rule *rule) {
     const char *words[] = {

@@ -1,13 +1,13 @@
 // rewrite MODEL -o OUT: applies the rules, writes the model, records the run and reports it.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <inttypes.h>
 
-#include "command/database.h"
-#include "command/gate.h"
+#include "command/execution/verify.h"
 #include "command/pipeline.h"
-#include "command/summary.h"
-#include "command/verify.h"
+#include "command/reports/summary.h"
+#include "command/rules/database.h"
+#include "command/rules/gate.h"
 
 typedef struct Job {
     Session *session;

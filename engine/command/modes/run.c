@@ -1,15 +1,15 @@
 // rewrite --run MODEL: fixes the model's sizes to its inputs', rewrites it and executes it.
-#include "command/modes.h"
+#include "command/modes/modes.h"
 
 #include <inttypes.h>
 
 #include "backend/run.h"
-#include "command/database.h"
-#include "command/feeds.h"
-#include "command/gate.h"
+#include "command/execution/feeds.h"
+#include "command/execution/steps.h"
 #include "command/pipeline.h"
-#include "command/steps.h"
-#include "command/summary.h"
+#include "command/reports/summary.h"
+#include "command/rules/database.h"
+#include "command/rules/gate.h"
 #include "ops/eval.h"
 
 static const char REFERENCE[] = "reference", DEFAULT_TARGET[] = "gc200";

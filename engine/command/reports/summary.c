@@ -1,5 +1,5 @@
 // Tables of ops and of firings, as text and as JSON.
-#include "command/summary.h"
+#include "command/reports/summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

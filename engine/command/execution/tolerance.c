@@ -1,7 +1,7 @@
 // A sum that nearly cancels has an error in proportion to its terms and not to itself, so each
 // element is allowed a share of the tensor's usual magnitude. That is taken from the lower
 // quartile: the largest element may be a mask's -3e38, beside which nothing would differ.
-#include "command/tolerance.h"
+#include "command/execution/tolerance.h"
 
 #include <float.h>
 #include <inttypes.h>

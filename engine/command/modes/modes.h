@@ -1,4 +1,4 @@
-// The modes of the command, one file each in modes/.
+// The modes of the command, each in a file of this folder.
 #pragma once
 
 #include "command/session.h"

@@ -1,5 +1,5 @@
 // A carried tensor becomes its target's initial value, and any feed for the target is dropped.
-#include "command/steps.h"
+#include "command/execution/steps.h"
 
 #include "passes/autodiff.h"
 

@@ -1,5 +1,5 @@
 // Tensors from and to files, and binding them to a graph's inputs.
-#include "command/feeds.h"
+#include "command/execution/feeds.h"
 
 #include <unistd.h>
 

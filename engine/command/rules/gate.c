@@ -1,9 +1,9 @@
 // Only a verdict that passes is taken from the database. A failing rule is checked again, which
 // gives the counterexample to show; a refutation stands even if that search is too short to.
-#include "command/gate.h"
+#include "command/rules/gate.h"
 
-#include "command/assembly.h"
-#include "command/database.h"
+#include "command/rules/assembly.h"
+#include "command/rules/database.h"
 
 static void show_progress(void *session, const CheckResult *result, int done, int total) {
     session_progress(session, "checking: %d of %d, %s", done, total, result->rule->name);

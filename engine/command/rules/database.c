@@ -1,11 +1,11 @@
 // Opening, reading and writing the database on behalf of a mode.
-#include "command/database.h"
+#include "command/rules/database.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "command/assembly.h"
+#include "command/rules/assembly.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 86400 };
 

@@ -1,6 +1,6 @@
 // The matcher visits every way to match at a node. Each node keeps the best: a match that would be
 // applied, else one that is refused, else the miss that got furthest.
-#include "command/findings.h"
+#include "command/reports/findings.h"
 
 #include "ir/order.h"
 #include "onnx/onnx.h"

@@ -1,7 +1,7 @@
 // Running a model again and again, with outputs of one step as inputs or weights of the next.
 #pragma once
 
-#include "command/feeds.h"
+#include "command/execution/feeds.h"
 #include "command/options.h"
 
 // One output's way back.

@@ -1,11 +1,11 @@
 // The rewritten model is saved to a temporary folder and read back, so that what is compared is
 // what will be written.
-#include "command/verify.h"
+#include "command/execution/verify.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "command/comparison.h"
+#include "command/execution/comparison.h"
 
 static Exit compare(Session *session, const char *path, Model *original, Model *result) {
     Reference reference;

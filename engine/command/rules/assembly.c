@@ -1,5 +1,5 @@
 // Stored items are loaded in two rounds, because some name ops that the files are about to define.
-#include "command/assembly.h"
+#include "command/rules/assembly.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // A name stands for a rule, a tag, or a folder or file of rules. Where two options disagree about a
 // rule, the one that names it more closely wins, and --disable wins a tie.
-#include "command/selection.h"
+#include "command/rules/selection.h"
 
 #include "passes/rewrite.h"
 

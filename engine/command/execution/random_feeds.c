@@ -1,5 +1,5 @@
 // Seeded inputs. Floats are standard normal; what an integer may be depends on who reads it.
-#include "command/feeds.h"
+#include "command/execution/feeds.h"
 
 #include "base/checked.h"
 #include "base/random.h"

@@ -1,7 +1,7 @@
 // Running models on the evaluator, on the same inputs, to see whether they compute the same.
 #pragma once
 
-#include "command/feeds.h"
+#include "command/execution/feeds.h"
 #include "command/session.h"
 #include "ops/eval.h"
 

@@ -1,7 +1,7 @@
 // Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
-#include "command/comparison.h"
+#include "command/execution/comparison.h"
 
-#include "command/tolerance.h"
+#include "command/execution/tolerance.h"
 
 Status comparison_evaluate(Arena *arena, Model *model, const FeedVec *feeds,
                            const EvalObserver *observer, const Tensor ***outputs, Error *error) {
