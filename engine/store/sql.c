@@ -2,7 +2,9 @@
 #include "store/sql.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "store/schema.h"
 
@@ -150,6 +152,10 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
     int flags = store->writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
     flags |= SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
     int code = sqlite3_open_v2(name, &store->db, flags, NULL);
+    // SQLite goes on to try reading a file that it could not make, and reports that failure.
+    if (code == SQLITE_CANTOPEN && create &&
+        access(dirname(arena_format(store->arena, "%s", name)), W_OK) != 0)
+        return fail(error, STATUS_INVALID, "cannot make the database: %s", strerror(errno));
     if (code != SQLITE_OK)
         return fail(error, STATUS_INVALID, "%s", describe_failure(store, code));
     store->writable = !sqlite3_db_readonly(store->db, "main");

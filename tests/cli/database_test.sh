@@ -352,6 +352,13 @@ test_read_only() {
     has out my_neg
 }
 
+test_a_folder_that_cannot_hold_it() {
+    fixtures
+    expect 0 m.onnxtxt -o out.onnx --db nowhere/rules.db
+    has err 'cannot make the database'
+    test -s out.onnx
+}
+
 test_locked() {
     fixtures
     expect 0 m.onnxtxt

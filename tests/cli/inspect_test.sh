@@ -57,6 +57,14 @@ test_explain_looks_at_the_rewritten_model_too() {
     has out 'rank(x) = 1'
 }
 
+test_explain_of_rules_that_loop_is_a_finding() {
+    fixtures
+    echo 'rule there { Sin(x) => Cos(x) } rule back { Cos(x) => Sin(x) }' >r.rules
+    expect 1 --explain there m.onnxtxt --rules r.rules --format json
+    same "$(json 'matches[0].node')/$(json firings)" y/
+    has err 'the rules loop'
+}
+
 test_explain_of_a_gradient_rule_asks_for_grad() {
     fixtures
     expect 0 --explain SinGradOp m.onnxtxt
@@ -161,6 +169,15 @@ test_bisect() {
     step=$(json step)
     expect 0 m.onnxtxt "${MINE[@]}" --rules wrong.rules --enable abs_goes
     same "$(sql "select rule from firings where step = $step")" abs_goes
+}
+
+test_bisect_counts_as_the_log_does_under_grad() {
+    fixtures
+    model m.onnxtxt '(float[9] x) => (float[9] y) <float c = {2}>' 'k = Exp(c) a = Abs(x) y = Mul(a, k)'
+    local options=(m.onnxtxt --grad y --wrt x --rules wrong.rules --unchecked)
+    expect 0 "${options[@]}"
+    expect 1 --bisect "${options[@]}" --format json
+    same "$(sql "select rule from firings where step = $(json step)")" abs_goes
 }
 
 test_bisect_sees_through_faults_that_cancel() {

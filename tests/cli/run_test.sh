@@ -97,6 +97,12 @@ test_costs() {
     json program | grep -q .
 }
 
+test_the_report_of_several_steps_has_its_baseline() {
+    fixtures
+    expect 0 --run m.onnxtxt --steps 2 --carry y=x --report page.html
+    same "$(cat err)" ''
+}
+
 test_a_program_that_does_not_fit() {
     model m.onnxtxt '(float[1] x) => (float[100000000] y) <int64[1] size = {100000000}>' \
         'wide = Expand(x, size) y = Sin(wide)'

@@ -119,6 +119,7 @@ TEST(kinds) {
         {WHERE("x"), "a condition must be true or false, but this is a tensor"},
         {WHERE("not Equal(x, 0)"), "a condition must be true or false"},
         {WHERE("[n > 1 for n in shape(x)]"), "use all(...) or any(...)"},
+        {WHERE("sorted([1], reverse=true)"), "sorted takes no keywords; reversed(sorted(xs))"},
         {WHERE("shape(x) < 2"), "'<' cannot take a list of integers and an integer"},
         {WHERE("[d > 0 for d in shape(x)]"), "use all(...)"},
         {WHERE("x == 0"), "'==' cannot take a tensor and an integer; use Equal(a, b)"},

@@ -10,6 +10,7 @@
 #include "ops/eval.h"
 #include "passes/rewrite.h"
 #include "tests/support/model_text.h"
+#include "tests/support/random_view.h"
 
 enum { GRAPHS = 5000, NODES = 14, INPUTS = 2 };
 
@@ -41,44 +42,29 @@ static Value *some_constant(Maker *maker, int rank, const int64_t *dims) {
 }
 
 static Attr some_ints(Maker *maker, int count, int low, int high) {
-    int64_t values[2 * MAX_RANK];
-    for (int i = 0; i < count; i++)
-        values[i] = low + below(maker, high - low + 1);
-    return attr_ints(maker->builder.arena, count, values);
+    return random_ints(&maker->builder, &maker->random, count, low, high);
 }
 
+// To those of random_view it adds reshapes that keep sizes symbolic, and a Pad with zeros.
 static Value *some_view(Maker *maker, Value *x) {
     Builder *builder = &maker->builder;
     int rank = x->type.rank;
-    Attr axis = some_ints(maker, 1, -1, rank), zero = attr_ints(builder->arena, 1, &(int64_t){0});
-    switch (below(maker, 9)) {
+    switch (below(maker, 12)) {
     case 0:
-        return build_op(builder, OP_TRANSPOSE, 1, &x, 1,
-                        (Attr[]){some_ints(maker, rank, 0, rank ? rank - 1 : 0)});
-    case 1:
         return build_op(builder, OP_RESHAPE, 1, &x, 1,
                         (Attr[]){some_ints(maker, 1 + below(maker, 3), -1, 3)});
-    case 2:
+    case 1:
         return build_op(
             builder, OP_RESHAPE, 1, &x, 2,
             (Attr[]){attr_input(build_unary(builder, OP_SHAPE, some_value(maker))), attr_int(1)});
+    case 2:
+        return build_op(builder, OP_FLATTEN, 1, &x, 1,
+                        (Attr[]){attr_int(below(maker, rank + 2) - 1)});
     case 3:
-        return build_op(builder, below(maker, 2) ? OP_SQUEEZE : OP_UNSQUEEZE, 1, &x, 1, &axis);
-    case 4:
-        return build_op(builder, OP_FLATTEN, 1, &x, 1, (Attr[]){attr_int(axis.ints[0])});
-    case 5:
-        return build_op(builder, OP_SLICE, 1, &x, 3,
-                        (Attr[]){below(maker, 2) ? zero : some_ints(maker, 1, -2, 2),
-                                 some_ints(maker, 1, -1, 6), axis});
-    case 6:
         return build_op(builder, OP_PAD, 1, &x, 1,
                         (Attr[]){some_ints(maker, 2 * rank, 0, below(maker, 2))});
-    case 7:
-        return build_op(builder, OP_EXPAND, 1, &x, 1,
-                        (Attr[]){some_ints(maker, below(maker, 4), 1, 2)});
     default:
-        return build_op(builder, OP_CONCAT, 2, (Value *[]){x, some_value(maker)}, 1,
-                        (Attr[]){attr_int(axis.ints[0])});
+        return random_view(builder, &maker->random, x, some_value(maker));
     }
 }
 

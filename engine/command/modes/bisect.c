@@ -94,6 +94,10 @@ static void add_culprit(Text *text, const Bisection *bisection, bool json) {
             text_format(text, ", \"%s\": ", strings[i][0]);
             text_add_json(text, strings[i][1]);
         }
+        if (bisection->failure) {
+            text_add(text, ", \"failure\": ");
+            text_add_json(text, bisection->failure);
+        }
         text_add(text, ", ");
         comparison_add_json(text, &bisection->comparison);
         text_add(text, "}\n");

@@ -66,9 +66,9 @@ Exit mode_diff(Session *session) {
     PROCEED(assembly_load(session, &session->options.rule_paths, &assembly));
     LoadOptions loading = pipeline_load_options(session, true);
     Model *models[2];
-    for (int i = 0; i < COUNT_OF(models); i++)
-        models[i] = onnx_load(session->options.operands.items[i], session->library->ops, &loading,
-                              &session->diagnostics);
+    for (int i = 0; i < COUNT_OF(models);
+         i++) // Both are read, so that both have their errors shown.
+        pipeline_read(session, session->options.operands.items[i], loading, &models[i]);
     Exit status = models[0] && models[1] ? compare(session, models[0], models[1]) : EXIT_BAD_INPUT;
     onnx_close(models[0]);
     onnx_close(models[1]);

@@ -37,6 +37,8 @@ static Exit find_rule(Session *session, const char *name, const Rule **rule) {
     Text hint = session_text(session);
     if (op_named(session->library->ops, name))
         text_add(&hint, "that is an op, and --list shows the rules");
+    else if (selection_is_built_in(name))
+        text_add(&hint, "that is built in, and --trace shows where it fires");
     else if (!suggestion.best)
         text_add(&hint, "--list shows the rules, and --rules FILE adds yours");
     else
@@ -89,7 +91,7 @@ static bool is_nearer(const Findings *after, const Findings *before) {
 }
 
 // Nothing is written, so the rules need not have passed the check.
-static void count_firings(Pipeline *pipeline, const char *path, Model *model,
+static Exit count_firings(Pipeline *pipeline, const char *path, Model *model,
                           Explanation *explanation) {
     Session *session = pipeline->session;
     for (int i = 0; i < pipeline->selection.all.count; i++)
@@ -104,17 +106,19 @@ static void count_firings(Pipeline *pipeline, const char *path, Model *model,
     whole.variant_refused = note_refusal;
     whole.context = explanation;
     whole.selection = selection_make(session->arena, &options, &candidates);
-    bool finished = pipeline_rewrite(&whole, path, model) == EXIT_OK;
-    explanation->firings = finished ? 0 : -1;
-    for (int i = 0; i < whole.journal.tallies.count && finished; i++)
+    explanation->firings = -1;
+    PROCEED(pipeline_rewrite(&whole, path, model));
+    explanation->firings = 0;
+    for (int i = 0; i < whole.journal.tallies.count; i++)
         if (whole.journal.tallies.items[i].rule == explanation->rule)
             explanation->firings = whole.journal.tallies.items[i].count;
     if (explanation->firings != 0 || explanation->rule->kind == RULE_INPLACE)
-        return;
+        return EXIT_OK;
     find_rivals(explanation, &whole.journal);
     Findings after = findings_collect(session->arena, model, explanation->rule, pipeline->for_file);
     if (is_nearer(&after, &explanation->findings))
         explanation->afterwards = after;
+    return EXIT_OK;
 }
 
 // ---- Text
@@ -263,7 +267,7 @@ Exit mode_explain(Session *session) {
     if (status == EXIT_OK) {
         explanation.findings =
             findings_collect(session->arena, model, explanation.rule, pipeline.for_file);
-        count_firings(&pipeline, path, model, &explanation);
+        status = count_firings(&pipeline, path, model, &explanation);
         Text text = session_text(session);
         (session->options.format == FORMAT_JSON ? add_json : add_text)(&text, &explanation);
         session_print(session, stdout, &text);

@@ -151,6 +151,8 @@ static Status execute_steps(Job *job, Error *error) {
     CarryVec carries = {0};
     Status status = steps_find_carries(session->arena, &session->options, job->main.model->graph,
                                        &carries, error);
+    FeedVec first_feeds = job->feeds; // Carrying drops some, and the baseline needs them all.
+    job->feeds.items = COPY_ARRAY(session->arena, Feed, first_feeds.items, first_feeds.count);
     Arena previous = {0};
     for (int step = 1; step < last && status == STATUS_OK; step++) {
         Arena scratch = {0}, carried = {0};
@@ -163,7 +165,10 @@ static Status execute_steps(Job *job, Error *error) {
         previous = carried;
     }
     arena_free(&previous);
-    return status == STATUS_OK ? execute_step(job, session->arena, carries, last, error) : status;
+    if (status == STATUS_OK)
+        status = execute_step(job, session->arena, carries, last, error);
+    job->feeds = first_feeds;
+    return status;
 }
 
 // The same model with only the mandatory rules. Returns whether it could be lowered.

@@ -43,7 +43,7 @@ static Closeness closeness(const char *name, const Rule *rule) {
     return path_has(rule->file, name) ? BY_PLACE : NOT_NAMED;
 }
 
-static bool is_built_in(const char *name) {
+bool selection_is_built_in(const char *name) {
     for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
         if (string_equal(name, BUILT_IN[i].name))
             return true;
@@ -78,7 +78,8 @@ static bool is_known(const Session *session, const RuleVec *rules, const char *n
     for (int i = 0; i < session->shipped.count && session->options.mode != MODE_CHECK; i++)
         if (path_has(session->shipped.items[i]->file, name))
             return true;
-    return is_built_in(name) || string_equal(name, "inplace") || string_equal(name, "lower");
+    return selection_is_built_in(name) || string_equal(name, "inplace") ||
+           string_equal(name, "lower");
 }
 
 static void check_names(Session *session, const RuleVec *rules, const char *option,

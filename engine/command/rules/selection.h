@@ -13,6 +13,8 @@ typedef struct Selection {
     RuleVec all;     // Each of the above once.
 } Selection;
 
+// Whether the name is that of a built-in simplification.
+bool selection_is_built_in(const char *name);
 // The `rule` and `inplace` items that are in force.
 RuleVec selection_candidates(Arena *arena, const Library *library);
 // Reports each name in the options that stands for none of `rules`, with a suggestion.

@@ -101,6 +101,10 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
     const Signature *signature = &signatures[builtin];
     Syntax *const *syntax = call->args.items;
     int count = call->args.count;
+    if (count && syntax[count - 1]->kind == EXPR_KEYWORD)
+        return compiler_error(compiler, syntax[count - 1]->name_span, "%s takes no keywords%s",
+                              call->name,
+                              builtin == BUILTIN_SORTED ? "; reversed(sorted(xs)) descends" : "");
     if ((builtin == BUILTIN_MIN || builtin == BUILTIN_MAX) &&
         (count > 1 || (count == 1 && syntax[0]->kind == EXPR_SPREAD))) {
         Want want = {ORDERED, arena_format(compiler->arena, "%s(...)", call->name)};

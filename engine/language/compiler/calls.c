@@ -16,7 +16,7 @@ bool call_may_have_several_outputs(const Op *op) {
            op->id == OP_DROPOUT;
 }
 
-// Such as "Conv(x, w, [b])" or "Reshape(data, shape)": what can be given by position.
+// Such as "Clip(input, min=, max=)".
 static const char *usage(Compiler *compiler, const Op *op) {
     static const char *const forms[][2] = {[ARITY_ONE] = {"", ""},
                                            [ARITY_OPTIONAL] = {"[", "]"},

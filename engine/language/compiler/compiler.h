@@ -130,9 +130,8 @@ bool unit_use_def(Compiler *compiler, Entry *def, Span span);
 void unit_offer_ops(const Compiler *compiler, Suggestion *suggestion);
 void unit_offer_defs(const Compiler *compiler, Suggestion *suggestion);
 
-// ---- items.c and op_items.c: each returns false after an error.
+// ---- items.c and op_items.c
 
-// A rule with what every kind of item has, and its flags in `flags`, by Flag.
 typedef enum Flag {
     FLAG_REAL,
     FLAG_MANDATORY,
@@ -152,7 +151,9 @@ typedef struct Flags {
     Span spans[FLAG_COUNT];
 } Flags;
 
+// A rule with what every kind of item has. Its flags go to `flags`.
 Rule *compile_heading(Compiler *compiler, Flags *flags);
+// These return false after an error.
 bool compile_rule_item(Unit *unit, Entry *entry);
 bool compile_op_item(Unit *unit, Entry *entry);
 

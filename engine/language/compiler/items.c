@@ -1,6 +1,8 @@
 // Compiles `rule` and `inplace` items, and the flags of every item.
 #include "language/compiler/compiler.h"
 
+enum { INPLACE_PRIORITY = 10 };
+
 static const struct {
     const char *name;
     Kinds kinds; // The empty set for a flag that takes no value.
@@ -112,7 +114,7 @@ static void apply_flags(Compiler *compiler, const Flags *flags, Rule *rule) {
     rule->off = values[FLAG_OFF].kind != DATUM_UNBOUND;
     if (rule->mandatory && rule->off)
         compiler_error(compiler, flags->spans[FLAG_OFF], "a mandatory rule cannot be off");
-    rule->priority = rule->kind == RULE_INPLACE ? 10 : 0;
+    rule->priority = rule->kind == RULE_INPLACE ? INPLACE_PRIORITY : 0;
     if (values[FLAG_PRIORITY].kind != DATUM_UNBOUND)
         rule->priority = (int)values[FLAG_PRIORITY].integer.value;
     const char **tags = NEW_ARRAY(compiler->arena, const char *, values[FLAG_TAGS].count);
