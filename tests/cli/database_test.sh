@@ -35,6 +35,7 @@ test_folding_before_autodiff_is_recorded_once() {
         same "$(grep -c -- '- k = Exp' out)" 1
         same "$(sql "select step, rule from firings
                      where op = 'Exp' and run = (select max(id) from runs)")" '1|constant_folding'
+        same "$(sql 'select distinct nodes_before from runs')" 2
     done
 }
 

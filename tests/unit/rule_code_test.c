@@ -95,6 +95,36 @@ TEST(code_follows_or_refuses_a_changed_library) {
     arena_free(&arena);
 }
 
+// Stores the items of a text as a program without defined ops would, and loads them into this one.
+// Returns the op at the root of the last, which is a rule.
+static const Op *root_after_upgrade(Library *later, const char *text, bool op_loads) {
+    Library *earlier = library_new(later->arena);
+    compile_item(earlier, text);
+    const Rule *loaded = NULL;
+    for (int i = 0; i < earlier->rules.count; i++) {
+        Text code = encoded(later->arena, earlier->rules.items[i]);
+        Error error;
+        Status status = library_load(later, code.data, code.length, &loaded, &error);
+        require((status == STATUS_OK) == (op_loads || i > 0));
+    }
+    require(loaded);
+    return loaded->cases->roots->op;
+}
+
+TEST(a_stored_op_outlives_a_new_one_of_its_name) {
+    Arena arena = {0};
+    Library *later = library_shipped(&arena);
+    const Op *op = root_after_upgrade(
+        later, "op Elu(x) [domain=\"team\"] { => -x } rule r { Elu(x) => -x }", true);
+    assert_string_equal(op->name, "Elu'");
+    require(op == op_spelled(later->ops, "team", "Elu"));
+    require(compile_item(later, "rule s { Elu(x) => x }")->cases->roots->op->flags & OP_SHIPPED);
+    op =
+        root_after_upgrade(later, "op Selu(x) [since=6] { => -x } rule r { Selu(x) => -x }", false);
+    require(op->flags & OP_SHIPPED);
+    arena_free(&arena);
+}
+
 static void mutate(Random *random, Text *bytes, const char *alphabet) {
     for (int edits = 1 + random_below(random, 3); edits > 0 && bytes->length > 16; edits--) {
         char *at = bytes->data + random_below(random, (int)bytes->length - 8);
@@ -182,6 +212,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(code_is_the_same_in_any_library),
         cmocka_unit_test(code_follows_or_refuses_a_changed_library),
+        cmocka_unit_test(a_stored_op_outlives_a_new_one_of_its_name),
         cmocka_unit_test(mutated_code_is_refused_or_sound),
         cmocka_unit_test(mutated_text_is_reported_or_compiled),
     };

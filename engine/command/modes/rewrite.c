@@ -89,9 +89,11 @@ static void report_text(Job *job) {
 
 static Exit rewrite_and_report(Job *job) {
     Session *session = job->session;
-    PROCEED(gate_admit(session, &job->pipeline.selection.all));
+    PROCEED(pipeline_read(session, job->path, pipeline_load_options(session, false), &job->model));
     job->bytes_before = onnx_loaded_bytes(job->model);
     census_take(&job->census, job->model, false);
+    PROCEED(pipeline_differentiate(&job->pipeline, job->path, job->model));
+    PROCEED(gate_admit(session, &job->pipeline.selection.all));
     Exit status = pipeline_rewrite(&job->pipeline, job->path, job->model);
     const char *outcome = "loops";
     if (status == EXIT_OK) {
@@ -118,10 +120,7 @@ Exit mode_rewrite(Session *session) {
                .census.by_op.arena = session->arena,
                .graph = session_text(session)};
     PROCEED(pipeline_start(session, &job.pipeline));
-    Exit status =
-        pipeline_load(&job.pipeline, job.path, pipeline_load_options(session, false), &job.model);
-    if (status == EXIT_OK)
-        status = rewrite_and_report(&job);
+    Exit status = rewrite_and_report(&job);
     onnx_close(job.model);
     return status;
 }

@@ -108,11 +108,10 @@ static Exit load_with_inputs(Job *job) {
         blame_node(main->model->graph, &error);
         return session_refuse(job->session, job->path, &error);
     }
-    if (add_fed_shapes(job)) {
-        onnx_close(main->model);
-        PROCEED(pipeline_read(job->session, job->path, job->loading, &main->model));
-    }
-    return pipeline_differentiate(&main->pipeline, job->path, main->model);
+    if (!add_fed_shapes(job))
+        return EXIT_OK;
+    onnx_close(main->model);
+    return pipeline_read(job->session, job->path, job->loading, &main->model);
 }
 
 // ---- Executing
@@ -294,8 +293,9 @@ static Exit run_and_report(Job *job) {
     Session *session = job->session;
     Execution *main = &job->main;
     PROCEED(load_with_inputs(job));
-    PROCEED(gate_admit(session, &main->pipeline.selection.all));
     job->nodes_before = onnx_count_nodes(main->model);
+    PROCEED(pipeline_differentiate(&main->pipeline, job->path, main->model));
+    PROCEED(gate_admit(session, &main->pipeline.selection.all));
     Exit status = pipeline_rewrite(&main->pipeline, job->path, main->model);
     job->nodes_after = onnx_count_nodes(main->model);
     if (status == EXIT_FINDING)
