@@ -8,6 +8,8 @@
 // A body's inputs are storage of its own, so it may overwrite them.
 #include "backend/lower/lowering.h"
 
+#include "ops/views/shared.h"
+
 enum { MAX_UNROLLED_TRIPS = 100000 };
 
 // Storage that the tiles fill in more than one place, so that its contents are not known here.
@@ -81,11 +83,7 @@ Status lower_if(Lowering *lowering, const Application *op) {
 
 // A constant of the rank that the body expects.
 static Binding *body_scalar(Lowering *lowering, const Value *input, DType dtype, int64_t value) {
-    Tensor *scalar = tensor_scalar_int(lowering->arena, dtype, value);
-    if (input->type.rank == 1) {
-        scalar->rank = 1;
-        scalar->dims = &scalar->count;
-    }
+    const Tensor *scalar = loop_body_scalar(lowering->arena, input, dtype, value);
     Binding *binding = bind_tensor(lowering, scalar, VARIABLE_CONSTANT, "loop constant");
     // Only an op in place could write it, and that must not be to a constant.
     for (const Use *use = input->uses; use; use = use->next)
@@ -202,13 +200,6 @@ static Status unroll_trip(Lowering *lowering, Unrolling *unrolling) {
             PUSH(lowering->arena, unrolling->stacks[i], results[i]);
     }
     return STATUS_OK;
-}
-
-// An entry of one of Scan's lists, all of which default to zeros. A Loop has no such lists.
-static int64_t scan_entry(const Node *node, int param, int index) {
-    return node->op->id == OP_SCAN && index < node->params[param].count
-               ? node->params[param].ints[index]
-               : 0;
 }
 
 // After no trip, sizes that are not known count as 0.

@@ -2,7 +2,7 @@
 #include "backend/lower/lowering.h"
 
 #include "ops/eval.h"
-#include "ops/views/random.h"
+#include "ops/views/shared.h"
 
 typedef struct Draw {
     const Node *node;

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "ops/elementwise.h"
+#include "ops/views/shared.h"
 
 enum { BATCHES, ROWS, PICKS, COLUMNS };
 
@@ -236,23 +237,6 @@ Status lower_gather(Lowering *lowering, const Application *op) {
 
 // ---- Scatters
 
-static ElementwiseLoop *scatter_combiner(const Lowering *lowering, const char *name, DType dtype) {
-    static const struct {
-        const char *name;
-        OpCode numbers, truths;
-    } combiners[] = {{"add", OP_ADD, OP_OR},
-                     {"mul", OP_MUL, OP_AND},
-                     {"max", OP_MAX, OP_OR},
-                     {"min", OP_MIN, OP_AND}};
-    for (int i = 0; i < COUNT_OF(combiners); i++) {
-        OpCode code = dtype == DTYPE_BOOL ? combiners[i].truths : combiners[i].numbers;
-        if (string_equal(combiners[i].name, name))
-            return elementwise_loop(op_of(lowering->builder->ops, code), NULL,
-                                    (DType[]){dtype, dtype});
-    }
-    return NULL;
-}
-
 // Applies the updates in their order, as many at a time as leave room on the tiles.
 static void apply_updates(Lowering *lowering, const Lookup *whole, const Operands *operands,
                           Variable *table) {
@@ -294,8 +278,8 @@ Status lower_scatter(Lowering *lowering, const Application *op) {
     Arena *arena = lowering->arena;
     Operands operands;
     Lookup lookup = restate(lowering, op, &operands);
-    lookup.combine = scatter_combiner(lowering, op->node->params[SCATTER_REDUCTION].string,
-                                      operands.table.view->dtype);
+    lookup.combine =
+        scatter_reduction_loop(lowering->builder->ops, op->node, operands.table.view->dtype);
     Array result = operands.table;
     if (operands.axis >= 0)
         result = within_indices(arena, result, operands.indices);

@@ -4,8 +4,7 @@
 
 #include <inttypes.h>
 
-enum { SEQUENCE_AXIS, SEQUENCE_FLAG }; // The flag is `keepdims` or `new_axis`.
-enum { MAX_ITEMS = 1 << 24 };
+#include "ops/views/shared.h"
 
 // The one output of a primitive that only lowering applies.
 static Status apply(Lowering *lowering, OpCode code, const Attr *params, int count,
@@ -44,12 +43,7 @@ static Status find_position(Lowering *lowering, const Application *op, int64_t *
     *position = inserts ? count : -1;
     if (op->node->operand_count > 1 + inserts)
         TRY(binding_scalar(lowering, op->inputs[1 + inserts], "position", position));
-    if (*position < -count || *position >= count + inserts)
-        return fail(lowering->error, STATUS_INVALID,
-                    "position %" PRId64 " is out of range for a sequence of %" PRId64, *position,
-                    count);
-    *position += *position < 0 ? count : 0;
-    return STATUS_OK;
+    return sequence_check_position(op->node, count, position, lowering->error);
 }
 
 static Status lower_at_position(Lowering *lowering, const Application *op) {
@@ -83,11 +77,12 @@ static Status lower_split(Lowering *lowering, const Application *op) {
     if (axis < 0 || axis >= x->rank)
         return fail(lowering->error, STATUS_INVALID, "its axis is out of range");
     bool listed = split && split->rank > 0, valid = true;
-    bool keep_axis = split || op->node->params[SEQUENCE_FLAG].integer;
+    bool keep_axis = split || op->node->params[SEQUENCE_KEEPDIMS].integer;
     int64_t chunk = split && !listed ? tensor_int(split, 0) : 1, start = 0, size = x->dims[axis];
     int64_t count = listed ? split->count : ceil_div(size, max_i64(1, chunk));
-    if (count > MAX_ITEMS)
-        return fail(lowering->error, STATUS_UNSUPPORTED, "it makes more than %d parts", MAX_ITEMS);
+    if (count > MAX_SEQUENCE_PARTS)
+        return fail(lowering->error, STATUS_UNSUPPORTED, "it makes more than %d parts",
+                    MAX_SEQUENCE_PARTS);
     Binding **items = NEW_ARRAY(lowering->arena, Binding *, count);
     for (int i = 0; i < count; i++) {
         int64_t length = listed ? tensor_int(split, i) : min_i64(chunk, size - start);
@@ -135,7 +130,7 @@ Status lower_sequence(Lowering *lowering, const Application *op) {
     case OP_CONCAT_FROM_SEQUENCE:
         return bindings_join(lowering, op->inputs[0]->item_count, op->inputs[0]->items,
                              node->params[SEQUENCE_AXIS].integer,
-                             node->params[SEQUENCE_FLAG].integer != 0, op->outputs);
+                             node->params[SEQUENCE_NEW_AXIS].integer != 0, op->outputs);
     default:
         return lower_at_position(lowering, op);
     }

@@ -1,6 +1,8 @@
 // The view ops. Here they all give views; graph.c copies those that no variant allows to alias.
 #include "backend/lower/lowering.h"
 
+#include "ops/views/shared.h"
+
 // A piece of an input or a weight can be laid out for its own consumer.
 static Array slice_axis(Lowering *lowering, Array x, int axis, int64_t start, int64_t step,
                         int64_t count) {
@@ -15,9 +17,9 @@ static Array slice_axis(Lowering *lowering, Array x, int axis, int64_t start, in
 static Array slice(Lowering *lowering, Array x, const Attr *params, const int64_t *dims) {
     for (int i = 0; i < params[SLICE_AXES].count; i++) {
         int axis = (int)params[SLICE_AXES].ints[i];
-        int64_t start = params[SLICE_STARTS].ints[i], last = x.dims[axis] - 1;
-        start = max_i64(0, min_i64(start < 0 ? start + x.dims[axis] : start, last));
-        x = slice_axis(lowering, x, axis, start, params[SLICE_STEPS].ints[i], dims[axis]);
+        int64_t step = params[SLICE_STEPS].ints[i];
+        int64_t start = slice_first_position(x.dims[axis], params[SLICE_STARTS].ints[i], step);
+        x = slice_axis(lowering, x, axis, start, step, dims[axis]);
     }
     return x;
 }

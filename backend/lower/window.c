@@ -5,20 +5,22 @@
 #include <assert.h>
 #include <math.h>
 
+#include "ops/numeric/window.h"
+
 // The spatial axes follow the batch and the channels.
 enum { SPATIAL = 2 };
 
-typedef struct Window {
+typedef struct Geometry {
     int rank; // Spatial axes.
     const int64_t *kernel, *dilations;
     int64_t strides[MAX_RANK], before[MAX_RANK], results[MAX_RANK];
-} Window;
+} Geometry;
 
-static Window window_of(const Node *node) {
+static Geometry window_of(const Node *node) {
     const Attr *params = node->params;
-    Window window = {.rank = params[WINDOW_KERNEL_SHAPE].count,
-                     .kernel = params[WINDOW_KERNEL_SHAPE].ints,
-                     .dilations = params[WINDOW_DILATIONS].ints};
+    Geometry window = {.rank = params[WINDOW_KERNEL_SHAPE].count,
+                       .kernel = params[WINDOW_KERNEL_SHAPE].ints,
+                       .dilations = params[WINDOW_DILATIONS].ints};
     for (int i = 0; i < window.rank; i++) {
         window.strides[i] = params[WINDOW_STRIDES].ints[i];
         window.before[i] = params[WINDOW_PADS].ints[i];
@@ -27,7 +29,7 @@ static Window window_of(const Node *node) {
     return window;
 }
 
-static int64_t window_span(const Window *window, int axis) {
+static int64_t window_span(const Geometry *window, int axis) {
     return (window->kernel[axis] - 1) * window->dilations[axis] + 1;
 }
 
@@ -38,7 +40,7 @@ static Status check_size(Lowering *lowering, double elements) {
 }
 
 // [batch, channels, taps, positions]
-static Status view_windows(Lowering *lowering, Array x, const Window *window, View *fill,
+static Status view_windows(Lowering *lowering, Array x, const Geometry *window, View *fill,
                            Array *windows) {
     for (int i = 0; i < window->rank; i++) {
         int64_t size = x.dims[SPATIAL + i];
@@ -76,7 +78,7 @@ static Array spread_out(Arena *arena, Array x, int axis, int64_t stride, View *z
 // A transposed convolution is a plain one, of the operand spread out by the strides, with each
 // kernel reversed and the two channel axes of each group swapped.
 static Status undo_transposition(Lowering *lowering, Array *x, Array *weights, int64_t groups,
-                                 Window *window, View *zero) {
+                                 Geometry *window, View *zero) {
     Arena *arena = lowering->arena;
     for (int i = 0; i < window->rank; i++) {
         TRY(check_size(lowering, (double)x->view->count * (double)window->strides[i]));
@@ -98,7 +100,7 @@ Status lower_conv(Lowering *lowering, const Application *op) {
     Array weights = binding_array(lowering, op->inputs[1]);
     DType dtype = x.view->dtype;
     View *zero = view_of_number(lowering, dtype, 0);
-    Window window = window_of(node);
+    Geometry window = window_of(node);
     int64_t groups = node->params[CONV_GROUP].integer;
     if (node->op->id == OP_CONV_TRANSPOSE)
         TRY(undo_transposition(lowering, &x, &weights, groups, &window, zero));
@@ -124,23 +126,8 @@ Status lower_conv(Lowering *lowering, const Application *op) {
 
 // ---- Pools
 
-// How many taps of the window at a position count towards its average, along one axis.
-static int64_t counted_taps(const Node *node, const Window *window, int axis, int64_t position) {
-    int64_t low = 0, high = node->inputs[0]->type.dims[SPATIAL + axis].value, count = 0;
-    if (node->params[AVERAGE_POOL_COUNT_INCLUDE_PAD].integer) {
-        low -= window->before[axis];
-        high += node->params[WINDOW_PADS].ints[window->rank + axis];
-    }
-    for (int64_t tap = 0; tap < window->kernel[axis]; tap++) {
-        int64_t at =
-            position * window->strides[axis] + tap * window->dilations[axis] - window->before[axis];
-        count += at >= low && at < high;
-    }
-    return count;
-}
-
 // What each sum of a plane is divided by, repeated for every plane.
-static Status average_divisors(Lowering *lowering, const Node *node, const Window *window,
+static Status average_divisors(Lowering *lowering, const Node *node, const Geometry *window,
                                Reduction sums, Expr **divisors) {
     Tensor *plane;
     TRY(tensor_new(lowering->arena, DTYPE_FLOAT32, 1, &sums.inner, &plane, lowering->error));
@@ -150,7 +137,9 @@ static Status average_divisors(Lowering *lowering, const Node *node, const Windo
         int64_t count = 1, rest = i;
         for (int axis = window->rank - 1; axis >= 0; axis--) {
             assert(window->results[axis] > 0);
-            count *= counted_taps(node, window, axis, rest % window->results[axis]);
+            count *= window_counted_taps(node->params, axis,
+                                         node->inputs[0]->type.dims[SPATIAL + axis].value,
+                                         rest % window->results[axis]);
             rest /= window->results[axis];
         }
         counts[i] = (float)count;
@@ -171,7 +160,7 @@ static Status average_divisors(Lowering *lowering, const Node *node, const Windo
 Status lower_pool(Lowering *lowering, const Application *op) {
     Array x = binding_array(lowering, op->inputs[0]), windows;
     DType dtype = x.view->dtype;
-    Window window = window_of(op->node);
+    Geometry window = window_of(op->node);
     bool averages = op->node->op->id == OP_AVERAGE_POOL;
     View *fill = view_of_number(lowering, dtype, averages ? 0 : -INFINITY);
     TRY(view_windows(lowering, x, &window, fill, &windows));

@@ -204,6 +204,8 @@ enum {
     SCAN_OUTPUT_AXES,
     SCAN_OUTPUT_DIRECTIONS
 };
+// Of SplitToSequence and ConcatFromSequence.
+enum { SEQUENCE_AXIS, SEQUENCE_KEEPDIMS, SEQUENCE_NEW_AXIS = SEQUENCE_KEEPDIMS };
 // Not parameters, but the operands of RNN, GRU and LSTM.
 enum {
     RECURRENT_INPUT,

@@ -2,6 +2,7 @@
 // came from.
 #include "base/checked.h"
 #include "ops/derivatives/formulas.h"
+#include "ops/views/shared.h"
 
 // The same op over other operands.
 static Value *build_alike(const Partial *p, OpCode code, int count, Value *const *operands) {
@@ -73,7 +74,7 @@ static Value *of_slice(const Partial *p) {
         int64_t axis = axes.ints[i], size = p->x->type.dims[axis].value;
         int64_t count = p->y->type.dims[axis].value, start = params[SLICE_STARTS].ints[i];
         int64_t step = count > 1 ? params[SLICE_STEPS].ints[i] : 1;
-        int64_t first = min_i64(max_i64(start < 0 ? start + size : start, 0), size - 1);
+        int64_t first = slice_first_position(size, start, params[SLICE_STEPS].ints[i]);
         if (step < 0) {
             t = build_flip(p->builder, t, 1, &axis);
             first += (count - 1) * step;

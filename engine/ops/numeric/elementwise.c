@@ -1,5 +1,6 @@
 // The elementwise primitives: their types, and how their loops are run over broadcast operands.
 #include "base/checked.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
 #include "ops/numeric/cast.h"
 #include "ops/numeric/families.h"
@@ -18,16 +19,8 @@ static Status infer_as(Builder *builder, Node *node, DType dtype) {
     return STATUS_OK;
 }
 
-// The dtype that the operands from `first` on share; any of them may not know it.
-static DType shared_dtype(const Node *node, int first) {
-    for (int i = first; i < node->operand_count; i++)
-        if (node->inputs[i]->type.dtype != DTYPE_UNKNOWN)
-            return node->inputs[i]->type.dtype;
-    return DTYPE_UNKNOWN;
-}
-
 static Status infer_same(Builder *builder, Node *node) {
-    return infer_as(builder, node, shared_dtype(node, 0));
+    return infer_as(builder, node, first_known_dtype(node->operand_count, node->inputs));
 }
 
 static Status infer_bool(Builder *builder, Node *node) {
@@ -35,7 +28,7 @@ static Status infer_bool(Builder *builder, Node *node) {
 }
 
 static Status infer_where(Builder *builder, Node *node) {
-    return infer_as(builder, node, shared_dtype(node, 1));
+    return infer_as(builder, node, first_known_dtype(2, node->inputs + 1));
 }
 
 static Status infer_pow(Builder *builder, Node *node) {
@@ -43,7 +36,8 @@ static Status infer_pow(Builder *builder, Node *node) {
 }
 
 static Status infer_mod(Builder *builder, Node *node) {
-    if (dtype_is_float(shared_dtype(node, 0)) && !node->params[MOD_FMOD].integer)
+    if (dtype_is_float(first_known_dtype(node->operand_count, node->inputs)) &&
+        !node->params[MOD_FMOD].integer)
         return fail(builder->error, STATUS_INVALID, "fmod must be 1 for floats");
     return infer_same(builder, node);
 }

@@ -125,21 +125,12 @@ static Status eval_max_pool(Kernel *kernel) {
 
 // ---- AveragePool
 
-// How many taps count at a position: those within the image, or within it and its pads.
 static double count_taps(const Attr *params, const Pool *pool, int64_t position) {
-    int rank = pool->x->rank - 2;
-    const int64_t *pads = params[WINDOW_PADS].ints;
-    bool with_pads = params[AVERAGE_POOL_COUNT_INCLUDE_PAD].integer;
     double count = 1;
-    for (int axis = rank - 1; axis >= 0; axis--) {
+    for (int axis = pool->x->rank - 3; axis >= 0; axis--) {
         int64_t stops = pool->result->dims[axis + 2];
-        int64_t dilation = params[WINDOW_DILATIONS].ints[axis];
-        int64_t origin = position % stops * params[WINDOW_STRIDES].ints[axis] - pads[axis];
-        int64_t limit = pool->x->dims[axis + 2] + (with_pads ? pads[axis + rank] : 0);
-        int64_t first = with_pads ? 0 : max_i64(ceil_div(-origin, dilation), 0);
-        int64_t end =
-            min_i64(ceil_div(limit - origin, dilation), params[WINDOW_KERNEL_SHAPE].ints[axis]);
-        count *= (double)max_i64(end - first, 0);
+        count *=
+            (double)window_counted_taps(params, axis, pool->x->dims[axis + 2], position % stops);
         position /= stops;
     }
     return count;

@@ -40,6 +40,18 @@ Status window_positions(Builder *builder, const Attr *params, Type x, bool ceil_
     return STATUS_OK;
 }
 
+int64_t window_counted_taps(const Attr *params, int axis, int64_t size, int64_t position) {
+    Attr pads = params[WINDOW_PADS];
+    bool with_pads = params[AVERAGE_POOL_COUNT_INCLUDE_PAD].integer;
+    int64_t dilation = params[WINDOW_DILATIONS].ints[axis];
+    int64_t origin = position * params[WINDOW_STRIDES].ints[axis] - pads.ints[axis];
+    int64_t limit = size + (with_pads ? pads.ints[axis + pads.count / 2] : 0);
+    int64_t first = with_pads ? 0 : max_i64(ceil_div(-origin, dilation), 0);
+    int64_t end =
+        min_i64(ceil_div(limit - origin, dilation), params[WINDOW_KERNEL_SHAPE].ints[axis]);
+    return max_i64(end - first, 0);
+}
+
 // The cell, along one axis, of a tap at position 0.
 static int64_t tap_origin(const Attr *params, int axis, int64_t tap) {
     return tap * params[WINDOW_DILATIONS].ints[axis] - params[WINDOW_PADS].ints[axis];

@@ -19,6 +19,10 @@ static inline int64_t window_reach(const Attr *params, int axis) {
     return (params[WINDOW_KERNEL_SHAPE].ints[axis] - 1) * params[WINDOW_DILATIONS].ints[axis] + 1;
 }
 
+// How many taps an AveragePool counts at one position along a spatial axis of `size`: those within
+// the image, or within it and its pads.
+int64_t window_counted_taps(const Attr *params, int axis, int64_t size, int64_t position);
+
 // Sets dims[2] and on to the number of positions along each spatial axis of x.
 Status window_positions(Builder *builder, const Attr *params, Type x, bool ceil_mode, Dim *dims);
 

@@ -1,6 +1,7 @@
 // Regions through the view ops. An op that is no primitive is mapped through its expansion.
 #include "base/checked.h"
 #include "ops/region/reshape.h"
+#include "ops/views/shared.h"
 
 // One operand of a primitive, and the direction of the map.
 typedef struct Link {
@@ -24,7 +25,7 @@ static Stripe shifted_within(Stripe stripe, int64_t shift, int64_t size) {
 static Stripe slice_stripe(const Link *link, int axis, int64_t start, int64_t step, Stripe stripe) {
     int64_t size = link->dims[axis], count = link->result_dims[axis];
     bool backwards = step < 0;
-    start = min_i64(max_i64(start < 0 ? start + size : start, 0), size - backwards);
+    start = slice_first_position(size, start, step);
     step = count <= 1 ? 1 : backwards ? -step : step;
     Stripe taken = {backwards ? start - (count - 1) * step : start, count, step}; // Ascending.
     if (link->forward) {
@@ -124,6 +125,7 @@ typedef struct Walk {
     Arena *arena;
     const Node *node;
     const Value *operand;
+    bool forward;
     int steps_left; // A definition may reach a draft along many paths.
 } Walk;
 
@@ -143,30 +145,22 @@ static bool add_all(Arena *arena, Region region, Region *result) {
     return true;
 }
 
-// Adds the elements of `value` that hold those of `region` in the operand.
-static bool walk_forward(Walk *walk, const Value *value, Region region, Region *result) {
+// Maps `region` from the operand to `value`, or the other way, and adds its image to `result`.
+static bool walk_drafts(Walk *walk, const Value *value, Region region, Region *result) {
     if (is_outside(walk, value))
         return value != walk->operand || add_all(walk->arena, region, result);
     const Node *draft = value->producer;
     for (int i = 0; i < draft->operand_count; i++) {
-        Region before = {.rank = draft->inputs[i]->type.rank};
-        if (--walk->steps_left < 0 || !walk_forward(walk, draft->inputs[i], region, &before) ||
-            !map_primitive(walk->arena, draft, i, true, before, result))
+        const Value *input = draft->inputs[i];
+        Region between = {.rank = input->type.rank};
+        if (--walk->steps_left < 0)
             return false;
-    }
-    return true;
-}
-
-// Adds the elements of the operand that those of `region` in `value` hold.
-static bool walk_backward(Walk *walk, const Value *value, Region region, Region *result) {
-    if (is_outside(walk, value))
-        return value != walk->operand || add_all(walk->arena, region, result);
-    const Node *draft = value->producer;
-    for (int i = 0; i < draft->operand_count; i++) {
-        Region before = {.rank = draft->inputs[i]->type.rank};
-        if (--walk->steps_left < 0 ||
-            !map_primitive(walk->arena, draft, i, false, region, &before) ||
-            !walk_backward(walk, draft->inputs[i], before, result))
+        bool mapped = walk->forward
+                          ? walk_drafts(walk, input, region, &between) &&
+                                map_primitive(walk->arena, draft, i, true, between, result)
+                          : map_primitive(walk->arena, draft, i, false, region, &between) &&
+                                walk_drafts(walk, input, between, result);
+        if (!mapped)
             return false;
     }
     return true;
@@ -179,9 +173,9 @@ static bool map(Builder *builder, const Node *node, int operand, int output, boo
     if (!node->op->expand)
         return map_primitive(builder->arena, node, operand, forward, region, result);
     ValueList expansion;
-    Walk walk = {builder->arena, node, node->inputs[operand], MOST_STEPS};
+    Walk walk = {builder->arena, node, node->inputs[operand], forward, MOST_STEPS};
     return expand_fully(builder, node, &expansion) == STATUS_OK &&
-           (forward ? walk_forward : walk_backward)(&walk, expansion.items[output], region, result);
+           walk_drafts(&walk, expansion.items[output], region, result);
 }
 
 bool region_forward(Builder *builder, const Node *node, int operand, int output, Region region,

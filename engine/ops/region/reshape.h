@@ -1,3 +1,4 @@
+// The map of a box through a Reshape.
 #pragma once
 
 #include "ops/region.h"

@@ -5,8 +5,8 @@
 
 #include "ops/compose.h"
 #include "ops/eval.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
 

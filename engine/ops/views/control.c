@@ -5,9 +5,10 @@
 #include <inttypes.h>
 
 #include "ops/eval.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
+#include "ops/views/shared.h"
 #include "ops/views/stack.h"
 
 // What is true of a value that has either type.
@@ -114,8 +115,7 @@ static Layout layout_of(const Node *node) {
     return (Layout){node->operand_count - (int)node->params[SCAN_INPUT_COUNT].integer, 0, 0};
 }
 
-// An entry of one of Scan's lists, all of which default to zeros. A Loop has no such lists.
-static int64_t scan_entry(const Node *node, int param, int index) {
+int64_t scan_entry(const Node *node, int param, int index) {
     if (node->op->id == OP_LOOP || index >= node->params[param].count)
         return 0;
     return node->params[param].ints[index];
@@ -302,8 +302,7 @@ static Status infer_loop(Builder *builder, Node *node) {
         builder, node, counted ? extent_positive_part(builder, limit) : dim_fresh(builder->dims));
 }
 
-// One element, of the rank that the body expects.
-static const Tensor *body_scalar(Arena *arena, const Value *input, DType dtype, int64_t value) {
+const Tensor *loop_body_scalar(Arena *arena, const Value *input, DType dtype, int64_t value) {
     Tensor *scalar = tensor_scalar_int(arena, dtype, value);
     if (input->type.rank == 1) {
         scalar->rank = 1;
@@ -321,8 +320,8 @@ static Status run_loop(Iteration *iteration) {
     TRY(read_scalar(kernel->builder, kernel->operands[1], "the condition", &condition));
     while (condition && iteration->trips < limit) {
         ArenaMark start = arena_mark(arena);
-        iteration->inputs[0] = body_scalar(arena, declared[0], DTYPE_INT64, iteration->trips);
-        iteration->inputs[1] = body_scalar(arena, declared[1], DTYPE_BOOL, 1);
+        iteration->inputs[0] = loop_body_scalar(arena, declared[0], DTYPE_INT64, iteration->trips);
+        iteration->inputs[1] = loop_body_scalar(arena, declared[1], DTYPE_BOOL, 1);
         TRY(run_trip(iteration, start, &condition));
     }
     return STATUS_OK;

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "ops/compose.h"
-#include "ops/views/extent.h"
+#include "ops/extent.h"
 #include "ops/views/families.h"
 
 // A label is a letter's ASCII code, or else the place of an axis within the ellipsis, from its end.

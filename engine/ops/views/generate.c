@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "ops/extent.h"
 #include "ops/strided.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
 

@@ -3,11 +3,12 @@
 #include <inttypes.h>
 
 #include "ops/elementwise.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
+#include "ops/views/shared.h"
 
 typedef struct Blocks {
     int64_t *offsets; // In elements.
@@ -234,15 +235,14 @@ static Status eval_gather_nd(Kernel *kernel) {
 
 static const char *const reductions[] = {"none", "add", "mul", "max", "min", NULL};
 
-// NULL for "none".
-static ElementwiseLoop *reduction_loop(const Kernel *kernel, DType dtype) {
+ElementwiseLoop *scatter_reduction_loop(const OpTable *ops, const Node *node, DType dtype) {
     static const OpCode on_numbers[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN};
     static const OpCode on_bools[] = {OP_OR, OP_AND, OP_OR, OP_AND};
     for (int i = 0; i < COUNT_OF(on_numbers); i++) {
-        if (!string_equal(kernel->node->params[SCATTER_REDUCTION].string, reductions[i + 1]))
+        if (!string_equal(node->params[SCATTER_REDUCTION].string, reductions[i + 1]))
             continue;
         OpCode code = dtype == DTYPE_BOOL ? on_bools[i] : on_numbers[i];
-        return elementwise_loop(op_of(kernel->builder->ops, code), NULL, (DType[]){dtype, dtype});
+        return elementwise_loop(op_of(ops, code), NULL, (DType[]){dtype, dtype});
     }
     return NULL;
 }
@@ -253,7 +253,8 @@ static Status finish_scatter(Kernel *kernel, Blocks blocks) {
     if (result->count == 0)
         return STATUS_OK;
     memcpy(result->data, kernel->operands[0]->data, tensor_bytes(result));
-    ElementwiseLoop *combine = reduction_loop(kernel, result->dtype);
+    ElementwiseLoop *combine =
+        scatter_reduction_loop(kernel->builder->ops, kernel->node, result->dtype);
     size_t size = (size_t)dtype_size(result->dtype), bytes = size * (size_t)blocks.length;
     for (int64_t i = 0; i < blocks.count; i++) {
         char *to = (char *)result->data + (size_t)blocks.offsets[i] * size;

@@ -2,9 +2,9 @@
 // Expand and Concat; and Tile, which is an Expand between two Reshapes.
 #include <inttypes.h>
 
+#include "ops/extent.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
 

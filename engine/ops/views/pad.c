@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/extent.h"
 #include "ops/strided.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
 

@@ -1,10 +1,10 @@
 // RandomUniform and RandomNormal, and Dropout, which expands to the first while training.
-#include "ops/views/random.h"
+#include "ops/views/shared.h"
 
 #include "base/random.h"
 #include "ops/compose.h"
 #include "ops/eval.h"
-#include "ops/views/extent.h"
+#include "ops/extent.h"
 #include "ops/views/families.h"
 
 static Status infer_random(Builder *builder, Node *node) {

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM with their default activations. They expand to one cell for each time step, so
 // the length of the sequence must be known.
 #include "ops/compose.h"
-#include "ops/views/extent.h"
+#include "ops/extent.h"
 #include "ops/views/families.h"
 
 // The last is GRU's linear_before_reset, or LSTM's input_forget.

@@ -2,8 +2,8 @@
 // Flatten.
 #include <inttypes.h>
 
+#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
 

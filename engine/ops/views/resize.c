@@ -6,8 +6,8 @@
 
 #include "base/checked.h"
 #include "ops/compose.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 
 // One axis.

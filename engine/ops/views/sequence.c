@@ -5,14 +5,14 @@
 #include "base/checked.h"
 #include "ops/compose.h"
 #include "ops/eval.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
+#include "ops/views/shared.h"
 #include "ops/views/stack.h"
 
 // Longer sequences are typed as of unknown length, which keeps a chain of edits linear.
 enum { MAX_TYPED_ITEMS = 1024 };
-enum { SEQUENCE_AXIS, SEQUENCE_KEEPDIMS, SEQUENCE_NEW_AXIS = SEQUENCE_KEEPDIMS };
 
 // Keeps `items`. A negative count is an unknown one.
 static Status infer_sequence(Builder *builder, Node *node, DType dtype, int64_t count,
@@ -39,6 +39,15 @@ static const Tensor **sequence_result(Kernel *kernel, int64_t count) {
     return items;
 }
 
+Status sequence_check_position(const Node *node, int64_t count, int64_t *position, Error *error) {
+    if (*position < -count || *position >= count + (node->op->id == OP_SEQUENCE_INSERT))
+        return fail(error, STATUS_INVALID,
+                    "position %" PRId64 " is out of range for a sequence of %" PRId64, *position,
+                    count);
+    *position += *position < 0 ? count : 0;
+    return STATUS_OK;
+}
+
 // The place that SequenceAt, SequenceInsert or SequenceErase works on, among `count` items.
 static Status find_position(Builder *builder, const Node *node, int64_t count, int64_t *position) {
     bool inserts = node->op->id == OP_SEQUENCE_INSERT;
@@ -53,12 +62,8 @@ static Status find_position(Builder *builder, const Node *node, int64_t count, i
     }
     if (count < 0)
         return STATUS_UNDECIDED;
-    if (given[0].value < -count || given[0].value >= count + inserts)
-        return fail(builder->error, STATUS_INVALID,
-                    "position %" PRId64 " is out of range for a sequence of %" PRId64,
-                    given[0].value, count);
-    *position = given[0].value < 0 ? given[0].value + count : given[0].value;
-    return STATUS_OK;
+    *position = given[0].value;
+    return sequence_check_position(node, count, position, builder->error);
 }
 
 static Status infer_empty(Builder *builder, Node *node) {
@@ -165,7 +170,6 @@ static int64_t cut_length(const Cuts *cuts, int64_t index) {
 }
 
 static Status plan_cuts(Builder *builder, const Node *node, Cuts *cuts) {
-    enum { MAX_PARTS = 1 << 24 };
     Type x = node->inputs[0]->type;
     const Tensor *split = node->operand_count > 1 ? node->inputs[1]->constant : NULL;
     int64_t axis = node->params[SEQUENCE_AXIS].integer;
@@ -193,8 +197,9 @@ static Status plan_cuts(Builder *builder, const Node *node, Cuts *cuts) {
         return fail(builder->error, STATUS_INVALID,
                     "split must be a positive size, or a list that adds up to %" PRId64,
                     cuts->size);
-    if (cuts->count > MAX_PARTS)
-        return fail(builder->error, STATUS_UNSUPPORTED, "it makes more than %d parts", MAX_PARTS);
+    if (cuts->count > MAX_SEQUENCE_PARTS)
+        return fail(builder->error, STATUS_UNSUPPORTED, "it makes more than %d parts",
+                    MAX_SEQUENCE_PARTS);
     return STATUS_OK;
 }
 

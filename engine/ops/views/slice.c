@@ -3,11 +3,12 @@
 
 #include "base/checked.h"
 #include "ops/compose.h"
+#include "ops/extent.h"
 #include "ops/normalize.h"
 #include "ops/strided.h"
-#include "ops/views/extent.h"
 #include "ops/views/families.h"
 #include "ops/views/move.h"
+#include "ops/views/shared.h"
 
 // The parameters, with an entry for each of the operand's axes.
 typedef struct Bounds {
@@ -80,12 +81,12 @@ static int64_t clamp_position(int64_t position, int64_t size, int64_t low, int64
     return min_i64(max_i64(position < 0 ? position + size : position, low), high);
 }
 
-static int64_t first_position(int64_t size, int64_t start, int64_t step) {
+int64_t slice_first_position(int64_t size, int64_t start, int64_t step) {
     return clamp_position(start, size, 0, step > 0 ? size : size - 1);
 }
 
 static int64_t static_length(int64_t size, int64_t start, int64_t end, int64_t step) {
-    int64_t first = first_position(size, start, step);
+    int64_t first = slice_first_position(size, start, step);
     if (step > 0)
         return max_i64(0, ceil_div(clamp_position(end, size, 0, size) - first, step));
     return max_i64(0, ceil_div(first - clamp_position(end, size, -1, size - 1), -step));
@@ -145,7 +146,8 @@ static Status move_slice(Builder *builder, const Node *node, const Array *operan
         if (!bounds.known || !dim_known(bounds.starts[axis]))
             return STATUS_UNDECIDED;
         int64_t step = bounds.steps[axis];
-        offset += strides[axis] * first_position(x.dims[axis], bounds.starts[axis].value, step);
+        offset +=
+            strides[axis] * slice_first_position(x.dims[axis], bounds.starts[axis].value, step);
         strides[axis] *= result.dims[axis] > 1 ? step : 0;
     }
     strided_gather(x.size, x.rank, result.dims, result.data, x.data + offset * (int64_t)x.size,

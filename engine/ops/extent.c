@@ -1,5 +1,5 @@
 // Size arithmetic and result types for `infer` hooks.
-#include "ops/views/extent.h"
+#include "ops/extent.h"
 
 #include <inttypes.h>
 
