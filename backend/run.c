@@ -2,10 +2,12 @@
 #include "backend/run.h"
 
 #include "backend/lower/lower.h"
+#include "backend/machine/memory.h"
 #include "backend/machine/profile.h"
 #include "backend/machine/route.h"
+#include "base/checked.h"
 
-static void summarize(const Profile *profile, RunReport *report) {
+static void summarize_cycles(const Profile *profile, RunReport *report) {
     const Program *program = profile->program;
     Cycles cycles = {0};
     for (int i = 0; i < program->steps.count; i++) {
@@ -16,19 +18,49 @@ static void summarize(const Profile *profile, RunReport *report) {
     report->compute_cycles = cycles.compute;
     report->exchange_cycles = cycles.exchange;
     report->sync_cycles = cycles.sync;
+    report->steps = program->steps.count;
+}
+
+static void summarize_memory(const Profile *profile, RunReport *report) {
+    const Program *program = profile->program;
     for (int tile = 0; tile < program->target->tiles; tile++)
         report->total_bytes += profile->tile_peak_bytes[tile];
     report->peak_tile = profile->peak_tile;
     report->peak_tile_bytes = profile->tile_peak_bytes[profile->peak_tile];
     report->fits = report->peak_tile_bytes <= program->target->tile_bytes;
-    report->steps = program->steps.count;
     report->profile = profile;
+}
+
+// What executing would take of this computer's memory.
+static int64_t host_bytes(const Profile *profile, const Lowered *lowered) {
+    int64_t bytes = 0;
+    for (int step = -1; step <= profile->program->steps.count; step++)
+        bytes = max_i64(bytes, profile->live_bytes[step]);
+    for (int i = 0; i < profile->program->outputs.count; i++)
+        bytes += (int64_t)tensor_bytes(lowered->received[i]);
+    return bytes;
+}
+
+static Status allocate_outputs(Builder *builder, const Lowered *lowered) {
+    Program *program = lowered->program;
+    for (int i = 0; i < program->outputs.count; i++) {
+        Tensor *received = lowered->received[i], *room;
+        TRY(tensor_new(builder->arena, received->dtype, received->rank, received->dims, &room,
+                       builder->error));
+        program->outputs.items[i].data = received->data = room->data;
+    }
+    return STATUS_OK;
 }
 
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report) {
-    Lowered lowered;
-    TRY(lower_graph(builder, graph, inputs, options, &lowered));
+    Lowered lowered = {0};
+    Status status = lower_graph(builder, graph, inputs, options, &lowered);
+    *report = (RunReport){.target = options->target,
+                          .copies = lowered.copies,
+                          .specialized = lowered.specialized,
+                          .culprit = lowered.culprit};
+    TRY(status);
     Program *program = lowered.program;
     TRY(program_validate(program, builder->error));
     program_add_routes(program);
@@ -40,13 +72,16 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
                          .costs = program_costs(program),
                          .executions = executions};
     profile_measure_memory(profile);
-    TRY(program_execute(program, &profile->liveness, options->estimate, executions,
-                        builder->error));
+    summarize_memory(profile, report);
 
-    for (int i = 0; i < graph->results->input_count && !options->estimate; i++)
+    report->executed =
+        !options->estimate && (report->fits || memory_host_holds(host_bytes(profile, &lowered)));
+    if (report->executed)
+        TRY(allocate_outputs(builder, &lowered));
+    TRY(program_execute(program, &profile->liveness, !report->executed, executions,
+                        builder->error));
+    for (int i = 0; i < graph->results->input_count && report->executed; i++)
         outputs[i] = lowered.outputs[i];
-    *report = (RunReport){
-        .target = options->target, .copies = lowered.copies, .specialized = lowered.specialized};
-    summarize(profile, report);
+    summarize_cycles(profile, report);
     return STATUS_OK;
 }

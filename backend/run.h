@@ -20,20 +20,22 @@ typedef struct RunReport {
     int peak_tile;
     int64_t total_bytes; // The sum of every tile's own peak.
     bool fits;
+    bool executed;  // Otherwise there are no outputs.
     int64_t copies; // Of whole tensors: views that were not made inplace, for the most part.
     int64_t rearrangements; // Steps that had to reorder elements for their consumer.
     int steps;
     bool specialized; // A shape or a trip count was taken from these inputs.
     const Profile *profile;
+    const Node *culprit; // After a failure, the node that could not be lowered; may be NULL.
 } RunReport;
 
 // Runs a sorted graph, in list order, given a tensor for each of its inputs (NULL takes the input's
 // default). An estimate needs the inputs too: they fix the shapes, and may steer control flow.
 // `outputs` gets a tensor for each of the graph's, and may be NULL for an estimate.
 //
-// A program that does not fit is no failure: it runs all the same, and the report says so. A
-// failure names the node and its op. The outputs and the report live in the builder's arena, and
-// the report also needs the model.
+// A program that does not fit is no failure: the report says so, and it runs all the same unless it
+// is too large for this computer as well. A failure names the node and its op. The outputs and the
+// report live in the builder's arena, and the report also needs the model.
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report);
 

@@ -152,25 +152,22 @@ static Status bind_input(Lowering *lowering, const Value *input, const Tensor *g
 
 // Makes the tensor that the host reads a result into.
 static Status add_output(Lowering *lowering, Binding *binding, const Tensor **output) {
-    Tensor *tensor = NULL;
+    Tensor *tensor = NEW(lowering->arena, Tensor);
+    *output = tensor;
     if (!binding->elements) {
         const Tensor **items = NEW_ARRAY(lowering->arena, const Tensor *, binding->item_count);
         for (int i = 0; i < binding->item_count; i++)
             TRY(add_output(lowering, binding->items[i], &items[i]));
-        tensor = NEW(lowering->arena, Tensor);
         *tensor =
             (Tensor){.dtype = binding->dtype, .count = binding->item_count, .sequence = items};
-        *output = tensor;
         return STATUS_OK;
     }
     TRY(lowering_check_dtype(lowering, binding->dtype));
     View *view = expr_view(lowering, binding->elements);
     place_anywhere(lowering, view);
-    if (!lowering->options->estimate)
-        TRY(tensor_new(lowering->arena, binding->dtype, binding->rank, binding->dims, &tensor,
-                       lowering->error));
-    PUSH(lowering->arena, lowering->program->outputs, (Stream){view, tensor ? tensor->data : NULL});
-    *output = tensor;
+    *tensor = (Tensor){binding->dtype, binding->rank, binding->dims, .count = view->count};
+    PUSH(lowering->arena, lowering->received, tensor);
+    PUSH(lowering->arena, lowering->program->outputs, (Stream){.view = view});
     return STATUS_OK;
 }
 
@@ -193,6 +190,7 @@ static Status lower_main_graph(Lowering *lowering, const Graph *graph, const Ten
     }
     place_finish(lowering);
     lowered->program = lowering->program;
+    lowered->received = lowering->received.items;
     lowered->copies = lowering->copies;
     lowered->specialized = lowering->specialized;
     return STATUS_OK;
@@ -216,5 +214,6 @@ Status lower_graph(Builder *builder, const Graph *graph, const Tensor *const *in
         builder->status = STATUS_OK;
         status = lower_main_graph(&lowering, graph, inputs, lowered);
     }
+    lowered->culprit = lowering.node;
     return status == STATUS_UNDECIDED ? STATUS_UNSUPPORTED : status;
 }

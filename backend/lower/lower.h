@@ -6,10 +6,11 @@
 
 typedef struct Lowered {
     Program *program;
-    // For each output of the graph, a tensor whose data the program's output streams fill.
-    const Tensor **outputs;
+    const Tensor **outputs; // One for each of the graph's.
+    Tensor **received;      // What each of the program's output streams fills. None has data yet.
     int64_t copies;
     bool specialized;
+    const Node *culprit; // After a failure, the node that could not be lowered; may be NULL.
 } Lowered;
 
 Status lower_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,

@@ -26,6 +26,7 @@ typedef struct Lowering {
     const Node *node; // Of the model, that is being lowered.
     int expansions;   // How deep in that node's definition.
     VEC(Unplaced *) unplaced;
+    VEC(Tensor *) received; // See Lowered.
     Table plans;
     int next_tile;                                     // For the next small constant.
     int64_t constant_bytes, first_tile_constant_bytes; // Placed so far.

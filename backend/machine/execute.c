@@ -148,6 +148,25 @@ static bool mark_idle_steps(const Program *program, Arena *arena, bool *idle) {
     return branches;
 }
 
+static void mark_used(VariableVec variables, bool *unused) {
+    for (int i = 0; i < variables.count; i++)
+        unused[variables.items[i]->id] = false;
+}
+
+// By variable: the temporaries that only idle steps touch.
+static const bool *find_unused(const Program *program, const bool *idle, Arena *arena) {
+    bool *unused = NEW_ARRAY(arena, bool, program->variables.count);
+    for (int i = 0; i < program->variables.count; i++)
+        unused[i] = program->variables.items[i]->kind == VARIABLE_TEMPORARY;
+    for (int i = 0; i < program->steps.count; i++) {
+        if (idle[i])
+            continue;
+        mark_used(program->steps.items[i]->reads, unused);
+        mark_used(program->steps.items[i]->writes, unused);
+    }
+    return unused;
+}
+
 // Sets `next` if the step goes anywhere but on.
 static Status run_step(const Memory *memory, const Step *step, Arena *stack, int *next,
                        Error *error) {
@@ -200,7 +219,8 @@ Status program_execute(Program *program, const Liveness *liveness, bool only_con
     }
     Arena scratch = {0};
     Memory memory;
-    Status status = memory_open(&memory, program, liveness, &scratch, error);
+    const bool *unused = find_unused(program, idle, &scratch);
+    Status status = memory_open(&memory, program, liveness, unused, &scratch, error);
     if (status == STATUS_OK) {
         status = run_steps(program, &memory, idle, &scratch, executions, error);
         memory_close(&memory);

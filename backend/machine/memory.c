@@ -70,20 +70,24 @@ static int64_t address_constants(const Program *program, int64_t *addresses) {
 }
 
 // Returns the most bytes that are live at once.
-static int64_t assign_addresses(const Program *program, const Liveness *liveness, Arena *arena,
-                                int64_t *addresses) {
+static int64_t assign_addresses(const Program *program, const Liveness *liveness,
+                                const bool *unused, Arena *arena, int64_t *addresses) {
     Holes holes = {0};
     PUSH(arena, holes, (Hole){address_constants(program, addresses), INT64_MAX});
     int64_t live = 0, peak = 0;
     for (int step = -1; step < program->steps.count; step++) {
         VariableVec born = liveness->births[step], dead = liveness->deaths[step];
         for (int i = 0; i < born.count; i++) {
+            if (unused[born.items[i]->id])
+                continue;
             live += variable_bytes(born.items[i], born.items[i]->mapping->covered);
             if (born.items[i]->kind != VARIABLE_CONSTANT)
                 addresses[born.items[i]->id] = allocate(&holes, widest_bytes(born.items[i]));
         }
         peak = max_i64(peak, live);
         for (int i = 0; i < dead.count; i++) {
+            if (unused[dead.items[i]->id])
+                continue;
             live -= variable_bytes(dead.items[i], dead.items[i]->mapping->covered);
             int64_t address = addresses[dead.items[i]->id];
             release(arena, &holes, (Hole){address, address + widest_bytes(dead.items[i])});
@@ -92,16 +96,20 @@ static int64_t assign_addresses(const Program *program, const Liveness *liveness
     return peak;
 }
 
-Status memory_open(Memory *memory, const Program *program, const Liveness *liveness, Arena *arena,
-                   Error *error) {
+bool memory_host_holds(int64_t bytes) {
+    return bytes / sysconf(_SC_PAGESIZE) <= sysconf(_SC_PHYS_PAGES) / 2;
+}
+
+Status memory_open(Memory *memory, const Program *program, const Liveness *liveness,
+                   const bool *unused, Arena *arena, Error *error) {
     memory->addresses = NEW_ARRAY(arena, int64_t, program->variables.count);
-    int64_t live = assign_addresses(program, liveness, arena, memory->addresses);
+    int64_t live = assign_addresses(program, liveness, unused, arena, memory->addresses);
     int64_t sizes[MAX_TILES] = {0}, total = CACHE_LINE;
     for (int i = 0; i < program->variables.count; i++) {
         const Variable *variable = program->variables.items[i];
         int64_t end = memory->addresses[i] + widest_bytes(variable);
         int64_t *size = &sizes[variable->mapping->first_tile];
-        for (int part = 0; part < variable->mapping->count; part++)
+        for (int part = 0; part < variable->mapping->count && !unused[i]; part++)
             size[part] = max_i64(size[part], end);
     }
     // An odd number of lines keeps one address of all the tiles from falling in one cache set.
@@ -110,15 +118,13 @@ Status memory_open(Memory *memory, const Program *program, const Liveness *liven
         total += sizes[tile];
     }
     memory->host_bytes = (size_t)total;
-    memory->host = live / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES)
+    memory->host = !memory_host_holds(live)
                        ? MAP_FAILED
                        : mmap(NULL, memory->host_bytes, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory->host == MAP_FAILED)
         return fail(error, STATUS_UNSUPPORTED,
-                    "this computer cannot hold the %" PRId64
-                    " bytes that the tiles need; an estimate does without them",
-                    live);
+                    "this computer cannot hold the %" PRId64 " bytes that the tiles need", live);
     // Huge pages are much faster, but would fill in the gaps of memories that are mostly empty.
     if (total > HUGE_PAGE && total / 8 < live)
         madvise(memory->host, memory->host_bytes, MADV_HUGEPAGE);

@@ -13,9 +13,13 @@ typedef struct Memory {
     size_t host_bytes;
 } Memory;
 
-// A tile gets what the program needs of it, even if the chip has less.
-Status memory_open(Memory *memory, const Program *program, const Liveness *liveness, Arena *arena,
-                   Error *error);
+// Whether this computer can spare so much.
+bool memory_host_holds(int64_t bytes);
+
+// A tile gets what the program needs of it, even if the chip has less. `unused` says, by variable,
+// which temporaries no step that runs will touch; they get no room.
+Status memory_open(Memory *memory, const Program *program, const Liveness *liveness,
+                   const bool *unused, Arena *arena, Error *error);
 void memory_close(Memory *memory);
 
 // Where an element of one part of a variable is.

@@ -278,6 +278,11 @@ const char *onnx_opaque_reason(const Node *node) {
     return node->opaque ? node->opaque->reason : NULL;
 }
 
+const char *onnx_replaced_label(Arena *arena, const Node *node) {
+    bool replaces = node->origin && node->origin->node != node && node->flags & NODE_REWRITTEN;
+    return replaces ? node_proto_label(arena, node->origin->proto) : NULL;
+}
+
 Attr onnx_node_hint(Arena *arena, const Node *node, const char *name) {
     if (!node->origin)
         return (Attr){0};

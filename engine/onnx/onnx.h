@@ -63,6 +63,8 @@ bool onnx_can_express(const Model *model, const Node *node, Error *error);
 const char *onnx_op_name(const Node *node);
 // Why an opaque node only passes through; NULL for any other.
 const char *onnx_opaque_reason(const Node *node);
+// "node 'conv1' (Conv)", for the file's node that a rule made this one from; else NULL.
+const char *onnx_replaced_label(Arena *arena, const Node *node);
 // An attribute that leaves the node's value alone, such as "__inplace_op_priorities": ATTR_NONE if
 // it is absent. A list of strings is joined with commas.
 Attr onnx_node_hint(Arena *arena, const Node *node, const char *name);

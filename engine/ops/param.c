@@ -72,6 +72,10 @@ static Status read_input(Builder *builder, const Node *node, const ParamSpec *sp
                         spec->name);
         return STATUS_OK;
     }
+    // As a number it would lose its type, which nothing else then tells.
+    if (spec->kind == PARAM_ELEMENT && spec->is_input && node->operand_count > 0 &&
+        node->inputs[0]->type.dtype == DTYPE_UNKNOWN && type_static_count(input->type) == 1)
+        return STATUS_OK;
     const Tensor *tensor;
     TRY(eval_constant(builder, input, &tensor));
     return read_tensor(builder, spec, tensor, param);

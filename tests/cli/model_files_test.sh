@@ -163,4 +163,14 @@ test_a_drawing_marks_what_was_rewritten() {
     has m.dot '[label="float32[2]"]'
 }
 
+test_a_clip_of_an_unknown_type_can_have_its_opset_raised() {
+    cat >m.onnxtxt <<'END'
+<ir_version: 10, opset_import: ["" : 11, "mine" : 1]>
+g (float[3] x) => (float[3] y) <float16 low = {15360}> { t = mine.Op(x) c = Clip(t, low) y = Cast<to = 1>(c) }
+END
+    expect 0 m.onnxtxt --no-db --opset 21
+    has out 'float16 low = {15360}'
+    has out 'Clip (t, low)'
+}
+
 run_tests

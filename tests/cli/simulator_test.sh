@@ -24,6 +24,27 @@ test_only_c600_has_float8() {
     cmp chip/output_0.pb plain/output_0.pb
 }
 
+test_a_refusal_names_the_node_that_a_rule_replaced() {
+    model m.onnxtxt '(float[3] x, double[1] like) => (double[3] y)' 'y = CastLike(x, like)'
+    expect 2 --run m.onnxtxt --no-db
+    has err "(CastLike), once rewritten: node 'y/Cast"
+    has err 'gc200 has no float64'
+}
+
+# The sines take four terabytes, and only the condition has to be computed to price the If.
+test_a_program_too_large_for_the_host_is_still_reported() {
+    model m.onnxtxt '(float[1] b, bool c) => (float[?] y, float[1] z) <int64[1] n = {1000000000000}>' \
+        'wide = Expand(b, n) y = Sin(wide)
+         z = If<then_branch = t () => (p) { p = Sin(b) }, else_branch = e () => (q) { q = Cos(b) }>(c)'
+    expect 1 --run m.onnxtxt --no-db --format json --outputs results --report page.html
+    same "$(json fits)" 0
+    has err 'the program does not fit gc200'
+    has err "made by Sin 'y'"
+    has err 'there are no outputs'
+    has page.html '</html>'
+    [[ ! -e results ]]
+}
+
 # cycles OPTION...: of m.onnxtxt.
 cycles() {
     expect 0 --run m.onnxtxt --no-db --estimate --format json "$@"

@@ -149,6 +149,12 @@ CASES(slices_and_pads_at_their_limits,
     {"", SIX ", int64[2] s = {1, 1}", "y, z = Split<axis = 1>(x, s)", "!does not add up"},
     {"", SIX, "z, y = Split<axis = 1, num_outputs = 2>(x)", "int32[2,1] {3, 6}"})
 
+#define FAR_OUTSIDE "float[1,1,2,2] x = {1, 2, 3, 4}, float[1,1,2,2] grid = {-1e30, -1e30, 1e9, 1e9}"
+
+CASES(samples_far_outside_an_image,
+    {"", FAR_OUTSIDE, "y = GridSample(x, grid)", "float32[1,1,1,2] {0, 0}"},
+    {"", FAR_OUTSIDE, "y = GridSample<padding_mode = \"border\">(x, grid)", "float32[1,1,1,2] {1, 4}"})
+
 CASES(indices_out_of_range_are_errors,
     {"", SIX ", int64[1] i = {2}", "y = Gather(x, i)", "!index 2 is out of range for axis 0"},
     {"", SIX ", int32[1] i = {-3}", "y = Gather(x, i)", "!index -3 is out of range"},
@@ -189,6 +195,8 @@ CASES(sizes_stay_symbolic,
 // Each of these would be wrong for a size of 0 or 1.
 CASES(doubtful_sizes_are_not_claimed,
     {"float[B,N,4] x", "int64[1] t = {4}", DIMS "f = Flatten<axis = 2>(x) s = Concat<axis = 0>(b, n, t) y = Reshape(f, s)", "float32[B,?,4]"},
+    {"", "float[0,4] x = {}, int64[3] s = {0, 0, 4}", RESHAPE, "float32[0,4,4] {}"}, // The one above, for B = N = 0.
+    {"float[2,N,4] x", "int64[1] t = {4}", DIMS "f = Flatten<axis = 2>(x) s = Concat<axis = 0>(b, n, t) y = Reshape(f, s)", "float32[2,N,4]"},
     {"float[B,N] x", "int64[1] t = {-1}", DIMS "m = Mul(b, n) s = Concat<axis = 0>(m, t) " RESHAPE, "float32[?,?]"},
     {"float[N] x", "int64[1] s = {1}, int64[1] e = {9223372036854775807}", "y = Slice(x, s, e)", "float32[?]"},
     {"float[N] x", "int64[1] s = {0}, int64[1] e = {1}", "y = Slice(x, s, e)", "float32[?]"},
@@ -278,6 +286,7 @@ int main(void) {
         cmocka_unit_test(reverses),
         cmocka_unit_test(reduces_squares),
         cmocka_unit_test(slices_and_pads_at_their_limits),
+        cmocka_unit_test(samples_far_outside_an_image),
         cmocka_unit_test(indices_out_of_range_are_errors),
         cmocka_unit_test(sizes_stay_symbolic),
         cmocka_unit_test(doubtful_sizes_are_not_claimed),

@@ -128,14 +128,22 @@ static Status execute(Job *job, Arena *arena, Execution *execution, bool estimat
     RunOptions options = {.target = job->target, .estimate = estimate};
     const char *partials = job->session->options.partials;
     options.half_partials = partials && string_equal(partials, "float16");
-    return run_graph(&builder, graph, inputs, &options, execution->outputs, &execution->report);
+    Status status =
+        run_graph(&builder, graph, inputs, &options, execution->outputs, &execution->report);
+    const Node *culprit = status == STATUS_OK ? NULL : execution->report.culprit;
+    const char *original = culprit ? onnx_replaced_label(arena, culprit) : NULL;
+    return original ? fail_within(error, status, "%s, once rewritten", original) : status;
+}
+
+static bool has_outputs(const Job *job) {
+    return !job->target || job->main.report.executed;
 }
 
 static Status execute_step(Job *job, Arena *arena, CarryVec carries, int step, Error *error) {
     Session *session = job->session;
     Execution *main = &job->main;
     TRY(execute(job, arena, main, session->options.estimate, error));
-    if (session->options.steps) {
+    if (session->options.steps && has_outputs(job)) {
         Text line = {.arena = arena};
         text_add_step(&line, main->model->graph, carries, step, main->outputs);
         session_print(session, session->options.format == FORMAT_TEXT ? stdout : stderr, &line);
@@ -156,7 +164,9 @@ static Status execute_steps(Job *job, Error *error) {
     for (int step = 1; step < last && status == STATUS_OK; step++) {
         Arena scratch = {0}, carried = {0};
         status = execute_step(job, &scratch, carries, step, error);
-        if (status == STATUS_OK)
+        if (status == STATUS_OK && !has_outputs(job))
+            last = step; // There is nothing to carry, so the run below only makes the report.
+        else if (status == STATUS_OK)
             status = steps_carry(step + 1 == last ? session->arena : &carried, carries,
                                  job->main.outputs, &job->feeds, error);
         arena_free(&scratch);
@@ -193,7 +203,7 @@ static Exit write_files(Job *job) {
     Session *session = job->session;
     const Options *options = &session->options;
     Error error;
-    if (options->outputs &&
+    if (options->outputs && has_outputs(job) &&
         feeds_write_outputs(session->arena, options->outputs, job->main.model->graph,
                             job->main.outputs, &error) != STATUS_OK)
         return session_refuse(session, PROGRAM_NAME, &error);
@@ -261,13 +271,13 @@ static void add_text(Text *text, const Job *job) {
     }
     summary_add_fired_text(text, &job->main.pipeline.journal, session->colour);
     text_add(text, "\n");
-    for (int i = 0; i < graph->results->input_count && !session->options.estimate; i++) {
+    for (int i = 0; i < graph->results->input_count && has_outputs(job); i++) {
         text_format(text, "%s = ", graph->ports[i].name);
         text_add_tensor(text, job->main.outputs[i], SHOWN_ELEMENTS);
         text_add(text, "\n");
     }
     if (job->target) {
-        text_add(text, session->options.estimate ? "" : "\n");
+        text_add(text, has_outputs(job) ? "\n" : "");
         text_add_run_summary(text, &job->main.report);
     }
 }
@@ -276,6 +286,9 @@ static void report_overflow(Job *job) {
     Text text = session_text(job->session);
     text_add_run_overflow(&text, &job->main.report);
     report_error(&job->session->diagnostics, job->path, "%.*s", (int)text.length - 1, text.data);
+    if (!has_outputs(job) && !job->session->options.estimate)
+        report_warning(&job->session->diagnostics, job->path,
+                       "it is too large for this computer as well, so there are no outputs");
 }
 
 // ---- The whole
