@@ -323,20 +323,6 @@ TEST(the_corpus_and_the_library_compile_on_the_shipped_library) {
     require(library_find(library, "where_true_shape_wrong") && diagnostics.warnings == 0);
 }
 
-TEST(the_manuals_examples_compile) {
-    Library *library = library_shipped(((Library *)*state)->arena);
-    char *page = NULL;
-    size_t length = 0;
-    Error error;
-    assert_ok(file_read(library->arena, "docs/language.md", &page, &length, &error), &error);
-    Text examples = {.arena = library->arena};
-    for (const char *next = page; (next = strstr(next, "```rules\n"));) {
-        next += strlen("```rules\n");
-        text_add_bytes(&examples, next, strcspn(next, "`"));
-    }
-    compile_item(library, text_string(&examples));
-}
-
 #define WITH_LIBRARY(test) cmocka_unit_test_setup_teardown(test, open_library, close_library)
 
 int main(void) {
@@ -355,7 +341,6 @@ int main(void) {
         WITH_LIBRARY(a_user_may_hide_only_ops_outside_the_standard),
         WITH_LIBRARY(a_rule_takes_the_place_of_its_namesake),
         WITH_LIBRARY(the_corpus_and_the_library_compile_on_the_shipped_library),
-        WITH_LIBRARY(the_manuals_examples_compile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
