@@ -39,7 +39,7 @@ test_a_program_too_large_for_the_host_is_still_reported() {
     expect 1 --run m.onnxtxt --no-db --format json --outputs results --report page.html
     same "$(json fits)" 0
     has err 'the program does not fit gc200'
-    has err "made by Sin 'y'"
+    has err "made by Expand 'wide'"
     has err 'there are no outputs'
     has page.html '</html>'
     [[ ! -e results ]]
