@@ -19,8 +19,7 @@
 
 enum {
     // Databases hold this version, so it must stay readable: an enum whose numbers it holds (those
-    // of
-    // rule.h, DType and ParamKind) grows only at its end. tests/databases/ has every member.
+    // of rule.h, DType and ParamKind) grows only at its end. tests/databases/ has every member.
     CODE_VERSION = 2,
     CODE_CHECKSUM_BYTES = 8,
 };
@@ -37,8 +36,8 @@ enum {
 };
 
 enum { CODE_REAL = 1, CODE_MANDATORY = 2, CODE_LOWER = 4, CODE_OFF = 8, CODE_MODIFIES = 16 };
-enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2, CODE_GRADIENT = 4 }; // Of an op.
-enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 };                       // Of a parameter.
+enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2, CODE_GRADIENT = 4, CODE_RANDOM = 8 }; // Of an op.
+enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 }; // Of a parameter.
 
 // An item's hash starts as its `text_hash` and takes in each op that it names, in the code's order.
 // It is worked out on loading, so a stored rule's hash follows the ops that it now stands on.
@@ -60,6 +59,8 @@ Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
 
 // Whether the result of a body is a grad(...).
 bool body_is_gradient(const Expr *body);
+// Whether it calls an op that draws random numbers.
+bool expr_draws(const Expr *expr);
 bool builtin_takes(Builtin builtin, int argument_count);
 // Whether each root can be reached from the first through tensors that they both name.
 bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count);

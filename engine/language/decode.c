@@ -552,7 +552,7 @@ static Op *get_signature(Decoder *decoder) {
     op->since = get_bounded(decoder, MAX_FLAG_NUMBER, "opset");
     op->expand = expand_definition;
     op->definition = decoder->rule;
-    int flags = get_bounded(decoder, 2 * CODE_GRADIENT - 1, "flag");
+    int flags = get_bounded(decoder, 2 * CODE_RANDOM - 1, "flag");
     bool variadic = get_operands(decoder, op);
     ParamSpec *params = get_params(decoder, op, !variadic);
     // An op from an edited file of the library is normalised as it will be once it is shipped.
@@ -560,7 +560,7 @@ static Op *get_signature(Decoder *decoder) {
     op_adopt_conventions(op, params);
     op->flags = (decoder->rule->shipped ? OP_SHIPPED : 0) |
                 (flags & CODE_INTERNAL ? OP_INTERNAL : 0) |
-                (flags & CODE_GRADIENT ? OP_GRADIENT : 0);
+                (flags & CODE_GRADIENT ? OP_GRADIENT : 0) | (flags & CODE_RANDOM ? OP_RANDOM : 0);
     return op;
 }
 
@@ -603,8 +603,8 @@ static void get_item(Decoder *decoder, Rule *rule) {
         return;
     expect(decoder, !op || body_is_gradient(rule_body(cases)) == !!(op->flags & OP_GRADIENT),
            "flag");
-    for (int i = 0; op && i < decoder->ops.count; i++)
-        op->flags |= decoder->ops.items[i]->flags & OP_RANDOM;
+    if (op && expr_draws(rule_body(cases))) // The ops that it calls may have changed since.
+        op->flags |= OP_RANDOM;
     rule->hash = code_hash_string(decoder->arena, decoder->hash);
 }
 

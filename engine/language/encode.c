@@ -208,14 +208,15 @@ static void put_default(Encoder *encoder, Attr attr) {
 }
 
 static void put_signature(Encoder *encoder, const Op *op) {
+    const Expr *body = rule_body(op->definition->cases);
     put_string(encoder, op->name);
     put_string(encoder, op->domain);
     put_string(encoder, op->file_name);
     put_number(encoder, op->since);
-    put_number(encoder,
-               (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
-                   (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0) |
-                   (body_is_gradient(rule_body(op->definition->cases)) ? CODE_GRADIENT : 0));
+    put_number(encoder, (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
+                            (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0) |
+                            (body_is_gradient(body) ? CODE_GRADIENT : 0) |
+                            (expr_draws(body) ? CODE_RANDOM : 0));
     put_number(encoder, op->operand_count);
     for (int i = 0; i < op->operand_count; i++) {
         put_string(encoder, op->operands[i].name);

@@ -37,6 +37,13 @@ bool body_is_gradient(const Expr *body) {
     return body->kind == EXPR_BUILTIN && body->builtin == BUILTIN_GRAD;
 }
 
+bool expr_draws(const Expr *expr) {
+    bool draws = expr->kind == EXPR_CALL && expr->op->flags & OP_RANDOM;
+    for (int i = 0; i < expr->arg_count && !draws; i++)
+        draws = expr_draws(&expr->args[i]);
+    return draws;
+}
+
 // ---- Slots
 
 static void count_slot(int *counts, int slot) {
