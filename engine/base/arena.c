@@ -1,14 +1,14 @@
 #include "base/arena.h"
 
 #include <limits.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+
+#include "base/heap.h"
 
 // Under AddressSanitizer, what an arena has not handed out is poisoned, and allocations are apart.
 #ifdef __SANITIZE_ADDRESS__
@@ -20,9 +20,9 @@ enum { GAP = 16 };
 enum { GAP = 0 };
 #endif
 
-enum { FIRST_BLOCK = 8 << 10, LARGEST_BLOCK = 32 << 20, LARGE = 256 << 10, HUGE_PAGE = 2 << 20 };
-
-enum { FIRST_CAPACITY = 8 };
+enum { FIRST_BLOCK = 8 << 10, LARGEST_BLOCK = 32 << 20, DOUBLED_BELOW = 2 << 20 };
+// An allocation of this size gets a block to itself, unless the arena's blocks are much larger.
+enum { LARGE = 256 << 10 };
 
 struct ArenaBlock {
     ArenaBlock *older;
@@ -34,31 +34,19 @@ void arena_exhausted(void) {
     abort();
 }
 
-// Faults on small pages would cost more than filling them.
-static void ask_for_huge_pages(char *memory, size_t size) {
-    size_t before = -(uintptr_t)memory % HUGE_PAGE;
-    if (memory && size >= before + HUGE_PAGE)
-        madvise(memory + before, (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-}
-
-void arena_prepare_heap(void) {
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-    enum { HEAP = 256 << 20, USUAL_MMAP_MAX = 65536 };
-    mallopt(M_TRIM_THRESHOLD, 2 * HEAP);
-    mallopt(M_MMAP_MAX, 0);
-    char *heap = malloc(HEAP);
-    ask_for_huge_pages(heap, HEAP);
-    free(heap);
-    mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
-#endif
-}
-
 static ArenaBlock *block_new(size_t size) {
-    ArenaBlock *block = malloc(size);
-    ask_for_huge_pages((char *)block, size);
+    ArenaBlock *block = heap_allocate(size);
     if (block)
         *block = (ArenaBlock){.size = size};
     return block;
+}
+
+// Blocks double at first. Large ones grow slowly, since their pages are mapped before they are
+// used.
+static size_t next_size(const Arena *arena) {
+    size_t size = arena->blocks ? arena->blocks->size : FIRST_BLOCK / 2;
+    size += size < DOUBLED_BELOW ? size : size / 8 / FIRST_BLOCK * FIRST_BLOCK;
+    return size < LARGEST_BLOCK ? size : LARGEST_BLOCK;
 }
 
 static bool add_block(Arena *arena, size_t bytes) {
@@ -67,10 +55,10 @@ static bool add_block(Arena *arena, size_t bytes) {
     if (block && block->size >= needed) {
         arena->spare = block->older;
     } else {
-        size_t size = arena->blocks ? 2 * arena->blocks->size : FIRST_BLOCK;
+        size_t size = next_size(arena);
         while (size < needed)
             size *= 2;
-        block = block_new(size < LARGEST_BLOCK ? size : LARGEST_BLOCK);
+        block = block_new(size);
         if (!block)
             return false;
     }
@@ -92,7 +80,7 @@ static void *allocate_large(Arena *arena, size_t bytes) {
 }
 
 void *arena_try(Arena *arena, size_t bytes) {
-    if (bytes >= LARGE)
+    if (bytes >= LARGE && (!arena->blocks || bytes > arena->blocks->size / 2))
         return allocate_large(arena, bytes);
     size_t padded = (bytes + GAP + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
     if ((!arena->next || padded > (size_t)(arena->end - arena->next)) && !add_block(arena, padded))
@@ -134,21 +122,15 @@ char *arena_format(Arena *arena, const char *format, ...) {
     return text;
 }
 
-__attribute__((noinline)) static void *grow_full(Arena *arena, const void *items, int *capacity,
-                                                 size_t size) {
-    int old = *capacity;
-    if (old > INT_MAX / 2)
+void *arena_reserve(Arena *arena, void *items, int *capacity, size_t wanted, size_t size) {
+    size_t old = (size_t)*capacity;
+    if (wanted <= old)
+        return items;
+    if (wanted > INT_MAX)
         arena_exhausted();
-    *capacity = 2 * old;
-    return memcpy(arena_take(arena, (size_t)*capacity, size), items, (size_t)old * size);
-}
-
-// Most arrays never grow again, so the first time is kept short.
-void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size) {
-    if (*capacity)
-        return grow_full(arena, items, capacity, size);
-    *capacity = FIRST_CAPACITY;
-    return arena_take(arena, FIRST_CAPACITY, size);
+    *capacity = (int)wanted;
+    void *larger = arena_take(arena, wanted, size);
+    return old ? memcpy(larger, items, old * size) : larger;
 }
 
 static void free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {
@@ -159,19 +141,21 @@ static void free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {
     }
 }
 
-void arena_rewind(Arena *arena, ArenaMark mark) {
+void arena_rewind_blocks(Arena *arena, ArenaMark mark) {
     free_blocks(&arena->large, mark.large);
-    while (arena->blocks != mark.blocks) {
+    // An arena that was marked while empty keeps its first block, or each use would fetch it again.
+    while (arena->blocks != mark.blocks && arena->blocks->older) {
         ArenaBlock *block = arena->blocks;
         arena->blocks = block->older;
         block->older = arena->spare;
         arena->spare = block;
         ASAN_POISON_MEMORY_REGION(block + 1, block->size - sizeof *block);
     }
-    arena->next = mark.next;
-    arena->end = mark.end;
-    if (mark.next)
-        ASAN_POISON_MEMORY_REGION(mark.next, (size_t)(mark.end - mark.next));
+    if (!arena->blocks)
+        return;
+    arena->next = mark.blocks ? mark.next : (char *)(arena->blocks + 1);
+    arena->end = (char *)arena->blocks + arena->blocks->size;
+    ASAN_POISON_MEMORY_REGION(arena->next, (size_t)(arena->end - arena->next));
 }
 
 void arena_free(Arena *arena) {

@@ -16,14 +16,11 @@ typedef struct Arena {
 
 typedef struct ArenaMark {
     ArenaBlock *blocks, *large;
-    char *next, *end;
+    char *next;
 } ArenaMark;
 
 enum { ARENA_ALIGNMENT = 16 };
 
-// For a program to call at its start: reserves address space in which what one pass frees serves
-// the next, in huge pages. Memory is only taken when it is used.
-void arena_prepare_heap(void);
 // Memory that is not zeroed, or NULL if there is not that much.
 void *arena_try(Arena *arena, size_t bytes);
 _Noreturn void arena_exhausted(void);
@@ -60,11 +57,23 @@ char *arena_string(Arena *arena, const char *text, size_t length);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 static inline ArenaMark arena_mark(const Arena *arena) {
-    return (ArenaMark){arena->blocks, arena->large, arena->next, arena->end};
+    return (ArenaMark){arena->blocks, arena->large, arena->next};
 }
 
+// What arena_rewind does when blocks have been added.
+void arena_rewind_blocks(Arena *arena, ArenaMark mark);
+
 // Releases whatever was allocated since the mark.
-void arena_rewind(Arena *arena, ArenaMark mark);
+static inline void arena_rewind(Arena *arena, ArenaMark mark) {
+#ifndef __SANITIZE_ADDRESS__
+    if (arena->blocks == mark.blocks && arena->large == mark.large) {
+        arena->next = mark.next;
+        return;
+    }
+#endif
+    arena_rewind_blocks(arena, mark);
+}
+
 void arena_free(Arena *arena);
 
 #define NEW(arena, T) ((T *)arena_alloc((arena), 1, sizeof(T)))
@@ -86,4 +95,20 @@ void arena_free(Arena *arena);
          : (void)0,                                                                                \
      (vec).items[(vec).count] = (__VA_ARGS__), (void)(vec).count++)
 
-void *arena_grow(Arena *arena, const void *items, int *capacity, size_t size);
+// Makes room for `extra` more items at once.
+#define RESERVE(arena, vec, extra)                                                                 \
+    ((vec).items =                                                                                 \
+         arena_reserve((arena), (vec).items, &(vec).capacity,                                      \
+                       (size_t)(vec).count + (size_t)(extra), sizeof(__typeof__(*(vec).items))))
+
+// The same items, in an array with room for at least `wanted`.
+void *arena_reserve(Arena *arena, void *items, int *capacity, size_t wanted, size_t size);
+
+// Most arrays never grow again, so the first time is kept short.
+static inline void *arena_grow(Arena *arena, void *items, int *capacity, size_t size) {
+    enum { FIRST_CAPACITY = 8 };
+    if (*capacity)
+        return arena_reserve(arena, items, capacity, 2 * (size_t)*capacity, size);
+    *capacity = FIRST_CAPACITY;
+    return arena_take(arena, FIRST_CAPACITY, size);
+}

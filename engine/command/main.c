@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "command/modes/modes.h"
 
 static Exit show_help(Session *session) {
@@ -32,7 +33,7 @@ int main(int argc, char **argv) {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
-    arena_prepare_heap();
+    heap_prepare();
     Arena arena = {0};
     Session session;
     Exit status = session_start(&session, &arena, argc, argv);

@@ -217,7 +217,12 @@ bool dim_mul(DimTable *table, Dim a, Dim b, Dim *product) {
         product->symbolic = NULL;
         return checked_mul(a.value, b.value, &product->value);
     }
-    Sum sum = {0};
+    if (dim_is(a, 1) || dim_is(b, 1)) {
+        *product = dim_is(a, 1) ? b : a;
+        return true;
+    }
+    Sum sum;
+    sum.count = 0;
     for (int i = 0; i <= dim_term_count(a); i++) {
         for (int j = 0; j <= dim_term_count(b); j++) {
             Term term;
@@ -230,12 +235,14 @@ bool dim_mul(DimTable *table, Dim a, Dim b, Dim *product) {
 }
 
 bool dim_product(DimTable *table, int count, const Dim *dims, Dim *product) {
-    Dim running = dim_of(1);
-    for (int i = 0; i < count; i++)
-        if (!dim_mul(table, running, dims[i], &running))
+    Dim symbolic = dim_of(1);
+    int64_t factor = 1;
+    for (int i = 0; i < count; i++) {
+        if (dim_known(dims[i]) ? !checked_mul(factor, dims[i].value, &factor)
+                               : !dim_mul(table, symbolic, dims[i], &symbolic))
             return false;
-    *product = running;
-    return true;
+    }
+    return dim_mul(table, symbolic, dim_of(factor), product);
 }
 
 static bool divide_term(Term a, Term b, Term *quotient) {

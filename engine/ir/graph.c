@@ -159,35 +159,52 @@ void value_take_type(Value *value, const Value *draft) {
     value->elements = count < 0 ? NULL : COPY_ARRAY(arena, Dim, draft->elements, count);
 }
 
-static Node *insert_reading(Graph *graph, const Node *draft, Value *const *inputs, Node *before) {
+// A node like `pattern` over these inputs, with no parameters yet and outputs of no type.
+static Node *insert_bare(Graph *graph, const Node *pattern, Value *const *inputs, Node *before) {
     Arena *arena = &graph->model->arena;
-    Node *node = node_new(graph, draft->op);
-    node->flags = draft->flags;
-    node->name = draft->name;
-    node->variant = draft->variant;
-    node->opaque = draft->opaque;
-    node->origin = draft->origin;
-    node->operand_count = draft->operand_count;
-    set_inputs(node, draft->input_count, inputs);
-    copy_params(node, draft);
-    node->subgraph_count = draft->subgraph_count;
-    node->subgraphs = COPY_ARRAY(arena, Graph *, draft->subgraphs, draft->subgraph_count);
-    node->output_count = draft->output_count;
-    node->outputs = arena_take(arena, (size_t)draft->output_count, sizeof(Value *));
-    for (int i = 0; i < draft->output_count; i++) {
-        Value *output = value_new(graph, draft->outputs[i]->name, type_unranked(DTYPE_UNKNOWN));
+    Node *node = node_new(graph, pattern->op);
+    node->flags = pattern->flags;
+    node->operand_count = pattern->operand_count;
+    set_inputs(node, pattern->input_count, inputs);
+    node->subgraph_count = pattern->subgraph_count;
+    node->subgraphs = COPY_ARRAY(arena, Graph *, pattern->subgraphs, pattern->subgraph_count);
+    node->output_count = pattern->output_count;
+    node->outputs = arena_take(arena, (size_t)pattern->output_count, sizeof(Value *));
+    for (int i = 0; i < node->output_count; i++) {
+        Value *output = node->outputs[i] = value_new(graph, NULL, type_unranked(DTYPE_UNKNOWN));
         output->producer = node;
         output->output_index = i;
-        output->origin = draft->outputs[i]->origin;
-        value_take_type(output, draft->outputs[i]);
-        node->outputs[i] = output;
     }
     link_node(node, graph, before);
     return node;
 }
 
+static Node *insert_reading(Graph *graph, const Node *draft, Value *const *inputs, Node *before) {
+    Node *node = insert_bare(graph, draft, inputs, before);
+    node->name = draft->name;
+    node->variant = draft->variant;
+    node->opaque = draft->opaque;
+    node->origin = draft->origin;
+    copy_params(node, draft);
+    for (int i = 0; i < draft->output_count; i++) {
+        node->outputs[i]->name = draft->outputs[i]->name;
+        node->outputs[i]->origin = draft->outputs[i]->origin;
+        value_take_type(node->outputs[i], draft->outputs[i]);
+    }
+    return node;
+}
+
 Node *graph_insert(Graph *graph, const Node *draft, Node *before) {
     return insert_reading(graph, draft, draft->inputs, before);
+}
+
+Node *graph_repeat(Graph *graph, const Node *node, Value *const *operands) {
+    assert(node->input_count == node->operand_count && node->subgraph_count == 0);
+    Node *repeat = insert_bare(graph, node, operands, NULL);
+    repeat->params = node->params;
+    for (int i = 0; i < node->output_count; i++)
+        repeat->outputs[i]->type = node->outputs[i]->type;
+    return repeat;
 }
 
 static Value *adopted(Graph *graph, Table *copies, Value *value) {
@@ -209,14 +226,18 @@ void graph_adopt(Graph *graph, Arena *scratch, ValueList values, Node *before, N
     Table copies = {.arena = scratch};
     for (int n = 0; n < drafts.count; n++) {
         const Node *draft = drafts.items[n];
-        Value **inputs = NEW_ARRAY(scratch, Value *, draft->input_count);
+        Value **inputs = arena_take(scratch, (size_t)draft->input_count, sizeof(Value *));
         for (int i = 0; i < draft->input_count; i++)
             inputs[i] = adopted(graph, &copies, draft->inputs[i]);
         Node *node = insert_reading(graph, draft, inputs, before);
-        for (int i = 0; i < node->output_count; i++)
-            *pointer_slot(&copies, draft->outputs[i]) = node->outputs[i];
         if (added)
             PUSH(scratch, *added, node);
+        if (values.count == 1 && draft == values.items[0]->producer) { // Nothing else reads it.
+            values.items[0] = node->outputs[values.items[0]->output_index];
+            return;
+        }
+        for (int i = 0; i < node->output_count; i++)
+            *pointer_slot(&copies, draft->outputs[i]) = node->outputs[i];
     }
     for (int i = 0; i < values.count; i++)
         values.items[i] = adopted(graph, &copies, values.items[i]);
@@ -274,13 +295,6 @@ void graph_move_constants(Graph *from, Graph *to) {
         PUSH(&to->model->arena, to->constants, from->constants.items[i]);
     }
     from->constants.count = 0;
-}
-
-bool node_is_used(const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i]->uses)
-            return true;
-    return false;
 }
 
 bool value_is_graph_output(const Value *value) {

@@ -81,7 +81,7 @@ struct Node {
     // NULL among them, for an input that was left out.
     Value **inputs;
     int operand_count, input_count;
-    Attr *params; // One for each of op->params.
+    Attr *params; // One for each of op->params. Nodes of a model may share them.
     Value **outputs;
     int output_count;
     int subgraph_count;
@@ -147,6 +147,9 @@ void graph_set_outputs(Graph *graph, int count, Value *const *values, const Port
 // Copies one draft, all of whose inputs are in the model, to before `before` (NULL: to the end).
 // Names and origins are not copied, so they must live as long as the model.
 Node *graph_insert(Graph *graph, const Node *draft, Node *before);
+// Appends a node that shares the op, parameters and result types of another in the model, which
+// has no parameter inputs or subgraphs. The caller knows them to be right for these operands.
+Node *graph_repeat(Graph *graph, const Node *node, Value *const *operands);
 // Copies into the graph every draft that `values` depend on, and replaces each of `values` by its
 // copy. The new nodes are appended to `added`, unless that is NULL, in an order that can run;
 // it grows in `scratch`. New constants go to the main graph.
@@ -184,7 +187,13 @@ static inline const char *node_op_name(const Node *node) {
     return node->opaque ? node->opaque->op : node->op->name;
 }
 
-bool node_is_used(const Node *node);
+static inline bool node_is_used(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->uses)
+            return true;
+    return false;
+}
+
 bool value_is_graph_output(const Value *value);
 // Whether `inner` is `outer` or lies within it.
 bool graph_encloses(const Graph *outer, const Graph *inner);

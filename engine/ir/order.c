@@ -44,10 +44,9 @@ typedef struct Visit {
 
 typedef VEC(Visit) VisitStack;
 
-static Node *next_producer(Visit *visit) {
-    const Value *value = *visit->pending.items++;
+static const Value *next_value(Visit *visit) {
     visit->pending.count--;
-    return value ? value->producer : NULL;
+    return *visit->pending.items++;
 }
 
 typedef enum Mark { UNSEEN, ON_PATH, PLACED } Mark;
@@ -75,7 +74,8 @@ static Status place_with_producers(Sorter *sorter, Node *root) {
             sorter->stack.count--;
             continue;
         }
-        Node *producer = next_producer(top);
+        const Value *value = next_value(top);
+        Node *producer = value ? value->producer : NULL;
         if (!producer || producer->graph != root->graph || sorter->marks[producer->id] == PLACED)
             continue;
         if (sorter->marks[producer->id] == ON_PATH)
@@ -122,9 +122,25 @@ void graph_collect_nodes(const Graph *graph, Arena *arena, NodeVec *nodes) {
     }
 }
 
+// A draft whose contents have been worked out no longer needs its producer.
+static Node *draft_producer(const Value *value) {
+    return value && !value->constant && value_is_draft(value) ? value->producer : NULL;
+}
+
+static bool reads_draft_nodes(const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (draft_producer(node->inputs[i]))
+            return true;
+    return false;
+}
+
 void draft_collect_nodes(ValueList values, Arena *arena, NodeVec *nodes) {
-    if (values.count != 1 || !values.items[0] || value_is_draft(values.items[0]))
+    // Most replacements are one new node or none.
+    Node *only = values.count == 1 ? draft_producer(values.items[0]) : NULL;
+    if (values.count != 1 || (only && reads_draft_nodes(only)))
         draft_collect_between((ValueList){0}, values, arena, nodes);
+    else if (only)
+        PUSH(arena, *nodes, only);
 }
 
 void draft_collect_between(ValueList inputs, ValueList values, Arena *arena, NodeVec *nodes) {
@@ -142,10 +158,8 @@ void draft_collect_between(ValueList inputs, ValueList values, Arena *arena, Nod
             stack.count--;
             continue;
         }
-        // A draft whose contents have been worked out no longer needs its producer.
-        bool folded = top->pending.items[0] && top->pending.items[0]->constant;
-        Node *producer = next_producer(top);
-        if (producer && !producer->graph && !folded && pointer_set_add(&seen, producer))
+        Node *producer = draft_producer(next_value(top));
+        if (producer && pointer_set_add(&seen, producer))
             PUSH(arena, stack, (Visit){producer, {producer->inputs, producer->input_count}});
     }
 }

@@ -195,6 +195,12 @@ void tensor_set_int(Tensor *tensor, int64_t index, int64_t value) {
               (Element){.bits = tensor->dtype == DTYPE_BOOL ? value != 0 : (uint64_t)value});
 }
 
+bool tensor_is_uniform(const Tensor *tensor) {
+    size_t size = (size_t)dtype_size(tensor->dtype);
+    return tensor->count < 2 || memcmp(tensor->data, (const char *)tensor->data + size,
+                                       tensor_bytes(tensor) - size) == 0;
+}
+
 bool tensor_same_shape(const Tensor *a, const Tensor *b) {
     if (a->rank != b->rank)
         return false;

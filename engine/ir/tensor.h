@@ -50,6 +50,8 @@ int64_t tensor_int(const Tensor *tensor, int64_t index);
 void tensor_set_float(Tensor *tensor, int64_t index, double value);
 void tensor_set_int(Tensor *tensor, int64_t index, int64_t value);
 
+// Whether all elements have the same bits.
+bool tensor_is_uniform(const Tensor *tensor);
 bool tensor_same_shape(const Tensor *a, const Tensor *b);
 // The same dtype, shape and bits.
 bool tensor_identical(const Tensor *a, const Tensor *b);

@@ -1,5 +1,7 @@
 #include "ir/type.h"
 
+#include "base/checked.h"
+
 Type type_new(Arena *arena, DType dtype, int rank, const Dim *dims) {
     if (rank == RANK_UNKNOWN)
         return type_unranked(dtype);
@@ -7,9 +9,9 @@ Type type_new(Arena *arena, DType dtype, int rank, const Dim *dims) {
 }
 
 Type type_of_shape(Arena *arena, DType dtype, int rank, const int64_t *dims) {
-    Dim *copy = NEW_ARRAY(arena, Dim, rank);
+    Dim *copy = arena_take(arena, (size_t)rank, sizeof(Dim));
     for (int i = 0; i < rank; i++)
-        copy[i].value = dims[i];
+        copy[i] = dim_of(dims[i]);
     return (Type){.dtype = dtype, .rank = rank, .dims = copy};
 }
 
@@ -49,9 +51,15 @@ bool type_static_shape(Type type, int64_t *dims) {
 }
 
 int64_t type_static_count(Type type) {
-    int64_t dims[MAX_RANK], count;
-    bool known = type.rank <= MAX_RANK && type_static_shape(type, dims);
-    return known && shape_count(type.rank, dims, &count) ? count : -1;
+    int64_t count = 1;
+    bool empty = false;
+    for (int i = 0; i < type.rank; i++) { // As shape_count does.
+        int64_t size = type.dims[i].value;
+        if (!dim_known(type.dims[i]) || size < 0 || (size > 0 && !checked_mul(count, size, &count)))
+            return -1;
+        empty |= size == 0;
+    }
+    return type.rank == RANK_UNKNOWN || type.rank > MAX_RANK ? -1 : empty ? 0 : count;
 }
 
 bool type_same(Type a, Type b) {

@@ -32,7 +32,7 @@ Datum datum_of_attr(Builder *builder, Attr attr) {
         return (Datum){.kind = DATUM_DTYPE, .dtype = attr.dtype};
     case ATTR_INTS:
     case ATTR_FLOATS: {
-        Datum *items = NEW_ARRAY(builder->arena, Datum, attr.count);
+        Datum *items = arena_take(builder->arena, (size_t)attr.count, sizeof(Datum));
         for (int i = 0; i < attr.count; i++)
             items[i] =
                 attr.kind == ATTR_INTS ? datum_int(attr.ints[i]) : datum_float(attr.floats[i]);
@@ -61,7 +61,10 @@ static Truth numbers_equal(DimTable *dims, Datum a, Datum b) {
 static Truth lists_equal(DimTable *dims, Datum a, Datum b) {
     Truth all = truth(a.count == b.count);
     for (int i = 0; i < a.count && all != TRUTH_NO; i++) {
-        Truth one = datum_equal(dims, a.items[i], b.items[i]);
+        const Datum *left = &a.items[i], *right = &b.items[i];
+        Truth one = left->kind == DATUM_INT && right->kind == DATUM_INT
+                        ? dim_equal(dims, left->integer, right->integer)
+                        : datum_equal(dims, *left, *right);
         all = one == TRUTH_YES ? all : one;
     }
     return all;

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <stdarg.h>
 
-#include "onnx/onnx.h"
-
 // The readers of a shared tensor that one attempt tries as other roots of `[P, Q]`. Up to
 // MOST_SIBLINGS of them are tried in every combination, if that takes no more than the attempt's
 // share of SHARED_TRIES. So a wide fan-out takes linear time.
@@ -63,6 +61,19 @@ bool attempt_bind(Attempt *attempt, int slot, Datum datum) {
     return true;
 }
 
+static bool is_free(const Attempt *attempt, int slot) {
+    return slot == NO_SLOT || attempt->slots[slot].kind == DATUM_UNBOUND;
+}
+
+// The usual case. It writes in place, as copying a Datum that was just made stalls the processor.
+static void bind_tensor(Attempt *attempt, int slot, Value *value) {
+    if (slot == NO_SLOT)
+        return;
+    attempt->slots[slot].kind = DATUM_TENSOR;
+    attempt->slots[slot].tensor = value;
+    PUSH(attempt->builder->arena, attempt->trail, slot);
+}
+
 static bool bind_names(Attempt *attempt, const Pattern *pattern, Datum datum, const Node *node) {
     int slot = pattern->slot;
     if (attempt_bind(attempt, slot, datum) && attempt_bind(attempt, slot = pattern->alias, datum))
@@ -109,7 +120,8 @@ static bool match_literal(Attempt *attempt, const Pattern *pattern, const Value 
         return MISS(attempt, reader, pattern->span, "the literal is not a number");
     long double wanted = datum_as_real(number);
     double rounded = dtype_round(tensor->dtype, (double)wanted);
-    for (int64_t i = 0; i < tensor->count; i++)
+    int64_t count = tensor_is_uniform(tensor) ? 1 : tensor->count;
+    for (int64_t i = 0; i < count; i++)
         if (!element_equals(tensor, i, wanted, rounded))
             return MISS(attempt, reader, pattern->span, "the constant holds %.9g, not %.9g",
                         tensor_float(tensor, i), rounded);
@@ -123,11 +135,21 @@ static bool has_run(const Pattern *call) {
     return false;
 }
 
+static bool has_tensor_params(const Pattern *call) {
+    for (int i = 0; i < call->op->param_count; i++)
+        if (call->params[i].kind == PARAM_PATTERN_TENSOR)
+            return true;
+    return false;
+}
+
 static bool match_in_order(Attempt *attempt, const Pattern *call, const Node *node,
                            Value *const *operands, const Goal *then) {
     Goal inputs = {.kind = GOAL_PARAM_INPUTS, .call = call, .node = node, .then = then};
-    Goal goal = {
-        .kind = GOAL_OPERANDS, .call = call, .node = node, .operands = operands, .then = &inputs};
+    Goal goal = {.kind = GOAL_OPERANDS,
+                 .call = call,
+                 .node = node,
+                 .operands = operands,
+                 .then = has_tensor_params(call) ? &inputs : then};
     if (has_run(call))
         goal.listed = datum_of_values(attempt->builder->arena, node->operand_count, operands).items;
     return solve(attempt, &goal);
@@ -135,7 +157,7 @@ static bool match_in_order(Attempt *attempt, const Pattern *call, const Node *no
 
 static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const Goal *then) {
     if (node->op != call->op)
-        return MISS(attempt, node, call->span, "it is %s, not %s", onnx_op_name(node),
+        return MISS(attempt, node, call->span, "it is %s, not %s", node_op_name(node),
                     call->op->name);
     attempt->progress++;
     if (!has_run(call) && node->operand_count != call->operand_count)
@@ -174,7 +196,9 @@ static bool match_value(Attempt *attempt, const Pattern *pattern, Value *value, 
         value->output_index != pattern->output)
         return MISS(attempt, reader, pattern->span, "the operand is output %d, not %d",
                     value->output_index, pattern->output);
-    if (!bind_names(attempt, pattern, datum_tensor(value), reader))
+    if (pattern->alias == NO_SLOT && is_free(attempt, pattern->slot))
+        bind_tensor(attempt, pattern->slot, value);
+    else if (!bind_names(attempt, pattern, datum_tensor(value), reader))
         return false;
     if (pattern->kind == PATTERN_CALL)
         return match_node(attempt, pattern, value->producer, then);
@@ -220,16 +244,19 @@ static bool solve_operands(Attempt *attempt, const Goal *goal) {
                    ? MISS(attempt, goal->node, call->span, "it has more operands than the pattern")
                    : solve(attempt, goal->then);
     const Pattern *pattern = &call->operands[goal->next_pattern];
-    Goal rest = *goal;
-    rest.next_pattern++;
-    rest.next_operand++;
+    Goal rest = {GOAL_OPERANDS,          call,         goal->node,
+                 goal->operands,         goal->listed, goal->next_pattern + 1,
+                 goal->next_operand + 1, goal->then};
     if (pattern->kind == PATTERN_RUN)
         return match_run(attempt, goal, rest);
     if (!operands_left)
         return MISS(attempt, goal->node, pattern->span, "it has no operand left for this");
     if (pattern->kind == PATTERN_OUTPUTS)
         return match_output_run(attempt, goal, rest);
-    return match_value(attempt, pattern, goal->operands[goal->next_operand], goal->node, &rest);
+    bool is_last =
+        rest.next_pattern == call->operand_count && rest.next_operand == goal->node->operand_count;
+    return match_value(attempt, pattern, goal->operands[goal->next_operand], goal->node,
+                       is_last ? goal->then : &rest);
 }
 
 static bool solve_param_inputs(Attempt *attempt, const Goal *goal) {

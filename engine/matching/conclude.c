@@ -72,7 +72,7 @@ bool attempt_conclude(Attempt *attempt) {
                                            : take_result(arena, result, &match);
     if (match.fault)
         match.replacement = (ValueList){0};
-    Node **nodes = NEW_ARRAY(arena, Node *, attempt->pairings.count);
+    Node **nodes = arena_take(arena, (size_t)attempt->pairings.count, sizeof(Node *));
     for (int i = 0; i < attempt->pairings.count; i++)
         nodes[i] = attempt->pairings.items[i].node;
     match.nodes = nodes;

@@ -56,7 +56,7 @@ static void describe_constant(Text *label, const Value *value) {
 }
 
 static void describe_node(Text *label, const Node *node) {
-    text_add(label, node->variant ? node->variant->name : onnx_op_name(node));
+    text_add(label, node->variant ? node->variant->name : node_op_name(node));
     if (node->name)
         text_format(label, "\n%s", node->name);
     for (int i = 0; i < node->op->param_count; i++) {

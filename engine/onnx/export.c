@@ -52,9 +52,10 @@ const char *export_read(Exporter *exporter, const Value *value) {
 static bool is_constant_node(const Exporter *exporter, const Value *value) {
     if (stays_a_node(exporter, value))
         return true;
-    int since = history_dtype_opset(history_of("Constant"), CHANGE_RESULTS, value->type.dtype);
     return value->graph->parent && value->constant && naming_is_local(value) &&
-           since <= exporter->model->opset && value_is_graph_output(value);
+           history_dtype_opset(history_of("Constant"), CHANGE_RESULTS, value->type.dtype) <=
+               exporter->model->opset &&
+           value_is_graph_output(value);
 }
 
 static bool is_initializer(const Exporter *exporter, const Value *value) {

@@ -243,19 +243,26 @@ static const History histories[] = {
     for (const Change *change = (history)->changes;                                                \
          change < (history)->changes + MAX_CHANGES && change->kind != CHANGE_NONE; change++)
 
-// Most pairs differ within a letter or two, which is not worth a call of strcmp.
-static int compare_name(const void *name, const void *history) {
-    const unsigned char *a = name, *b = (const unsigned char *)((const History *)history)->op;
-    for (; *a && *a == *b; a++)
-        b++;
-    return *a - *b;
+// The first eight letters as a number that sorts as the name does.
+static uint64_t leading_letters(const char *padded) {
+    uint64_t letters;
+    memcpy(&letters, padded, sizeof letters);
+    return __builtin_bswap64(letters);
 }
 
+// Every new node comes here, so the search compares numbers and has no branch to mispredict.
 const History *history_of(const char *op) {
     static const History unchanged = {.op = ""};
-    const History *found =
-        *op ? bsearch(op, histories, COUNT_OF(histories), sizeof histories[0], compare_name) : NULL;
-    return found ? found : &unchanged;
+    uint64_t wanted = 0;
+    for (int i = 0; i < 8 && op[i]; i++)
+        wanted |= (uint64_t)(unsigned char)op[i] << (56 - 8 * i);
+    const History *found = histories, *end = histories + COUNT_OF(histories);
+    for (int count = COUNT_OF(histories); count > 1; count -= count / 2)
+        found += leading_letters(found[count / 2 - 1].op) < wanted ? count / 2 : 0;
+    for (; found < end && leading_letters(found->op) == wanted; found++)
+        if (string_equal(found->op, op))
+            return found;
+    return &unchanged;
 }
 
 int history_opset(const History *history, ChangeKind kind, const char *param) {

@@ -28,7 +28,7 @@ typedef struct Change {
 enum { MAX_CHANGES = 15 };
 
 typedef struct History {
-    const char *op;
+    char op[32];
     Change changes[MAX_CHANGES];
 } History;
 

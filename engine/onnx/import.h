@@ -13,6 +13,7 @@ typedef struct Importer {
     Table names;
     Table sizes;               // The numbers that options.shapes gives to named dimensions.
     Table functions;           // See function_find.
+    Table precedents;          // See precedent.h.
     int inlined;               // Nodes so far.
     BytesVec doubtful_outputs; // Of the main graph: declared as one type, and computed as another.
     Error *error;

@@ -1,5 +1,6 @@
 // One node of a file becomes a constant, a node that is understood, or one that passes through.
 #include "onnx/import.h"
+#include "onnx/precedent.h"
 #include "onnx/tensor_proto.h"
 
 // ---- Constant
@@ -216,6 +217,27 @@ static Status bind_outputs(Importer *importer, const Scope *scope, const NodePro
     return STATUS_OK;
 }
 
+static Status read_afresh(Importer *importer, const Scope *scope, Reading *reading,
+                          Graph **subgraphs, NodeOrigin *origin, Node **node) {
+    Node *draft = NULL;
+    int content_reads = importer->builder.content_reads;
+    Status status = function_find(importer, reading->proto).data
+                        ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
+                        : build_draft(reading, subgraphs, &draft);
+    if (status == STATUS_OK && draft) {
+        *node = add_understood(reading, scope->graph, draft, origin);
+        if (importer->builder.content_reads == content_reads)
+            precedent_add(&importer->precedents, reading, *node, origin);
+        return STATUS_OK;
+    }
+    // A branch that is never taken may well be invalid for the shapes at hand.
+    if (status == STATUS_INVALID && !scope->graph->parent)
+        return status;
+    TRY(check_passing_through(importer, scope, reading->proto));
+    *node = add_opaque(reading, scope->graph, subgraphs, origin);
+    return STATUS_OK;
+}
+
 static Status add_node(Importer *importer, const Scope *scope, const NodeProto *proto,
                        Value *const *inputs, Binding *const *outputs, Graph **subgraphs) {
     Model *model = importer->model;
@@ -227,20 +249,11 @@ static Status add_node(Importer *importer, const Scope *scope, const NodeProto *
                        .output_count = proto->outputs.count,
                        .second_output_read =
                            proto->outputs.count > 1 && outputs[1] && outputs[1]->read};
-    Node *draft = NULL;
-    Status status = function_find(importer, proto).data
-                        ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
-                        : build_draft(&reading, subgraphs, &draft);
-    // A branch that is never taken may well be invalid for the shapes at hand.
-    if (status == STATUS_INVALID && !scope->graph->parent)
-        return status;
-    if (status != STATUS_OK)
-        TRY(check_passing_through(importer, scope, proto));
     NodeOrigin *origin = NEW(&model->arena, NodeOrigin);
     origin->proto = proto->proto;
-    Node *node = status == STATUS_OK && draft
-                     ? add_understood(&reading, scope->graph, draft, origin)
-                     : add_opaque(&reading, scope->graph, subgraphs, origin);
+    Node *node = precedent_follow(&importer->precedents, &reading, scope->graph, origin);
+    if (!node)
+        TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
     node->origin = origin;
     node->name = proto->name.length > 0 ? bytes_string(&model->arena, proto->name) : NULL;
     return bind_outputs(importer, scope, proto, node, outputs);

@@ -28,21 +28,26 @@ static Status blame(Order *order, Status status, Bytes node) {
                        node_proto_label(importer->arena, node));
 }
 
-static Status bind_outputs(Order *order, Bytes node) {
+static void list_node(Order *order, Bytes node) {
     Importer *importer = order->importer;
     if (order->scope->site)
         node = function_resolve_attributes(&importer->model->arena, order->scope->site, node);
-    order->entries[order->count] = (Entry){.proto = node, .first_output = order->outputs.count};
-    FOR_REPEATED (output, node, NODE_OUTPUT) {
+    order->entries[order->count++] = (Entry){.proto = node};
+}
+
+static Status bind_outputs(Order *order, int index) {
+    Importer *importer = order->importer;
+    Entry *entry = &order->entries[index];
+    entry->first_output = order->outputs.count;
+    FOR_REPEATED (output, entry->proto, NODE_OUTPUT) {
         Binding *binding = NULL;
         if (output.bytes.length > 0) {
             if (import_bind(importer, order->scope, output.bytes, &binding) != STATUS_OK)
-                return blame(order, STATUS_INVALID, node);
-            binding->producer = order->count;
+                return blame(order, STATUS_INVALID, entry->proto);
+            binding->producer = index;
         }
         PUSH(importer->arena, order->outputs, binding);
     }
-    order->count++;
     return STATUS_OK;
 }
 
@@ -177,14 +182,16 @@ Status import_nodes(Importer *importer, Scope *scope, Bytes message) {
         count++;
     Order order = {importer, scope, .entries = NEW_ARRAY(importer->arena, Entry, count)};
     table_reserve(scope->names, scope->names->count + count);
-    Field ahead = {.rest = message};
-    for (int i = 0; i < LOOKAHEAD; i++)
-        wire_next_numbered(&ahead, number);
-    FOR_REPEATED (node, message, number) {
-        Field output = {.rest = wire_next_numbered(&ahead, number) ? ahead.bytes : (Bytes){0}};
+    RESERVE(importer->arena, order.outputs, count);
+    RESERVE(importer->arena, scope->bindings, count);
+    FOR_REPEATED (node, message, number)
+        list_node(&order, node.bytes);
+    for (int i = 0; i < order.count; i++) {
+        Field output = {.rest =
+                            order.entries[i + LOOKAHEAD < order.count ? i + LOOKAHEAD : i].proto};
         if (wire_next_numbered(&output, NODE_OUTPUT))
             scope_expect(scope, output.bytes);
-        TRY(bind_outputs(&order, node.bytes));
+        TRY(bind_outputs(&order, i));
     }
     if (!is_function) {
         Bytes declarations = wire_from(scope->graph->origin->proto, GRAPH_OUTPUT);

@@ -159,9 +159,9 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
                                    .names.arena = arena,
                                    .sizes.arena = arena,
                                    .functions.arena = arena,
+                                   .precedents.arena = arena,
                                    .error = &error};
-    if (!loading->importer.builder.types)
-        loading->importer.builder.types = type_cache_new(arena);
+    loading->importer.builder.types = type_cache_new(arena);
     bool loaded = validate_and_import(loading) == STATUS_OK;
     if (loaded)
         warn(loading);
@@ -268,14 +268,6 @@ int64_t onnx_loaded_bytes(const Model *model) {
     for (int i = 0; i < model->origin->data.files.count; i++)
         total += model->origin->data.files.items[i]->mapped.length;
     return (int64_t)total;
-}
-
-const char *onnx_op_name(const Node *node) {
-    return node_op_name(node);
-}
-
-const char *onnx_opaque_reason(const Node *node) {
-    return node->opaque ? node->opaque->reason : NULL;
 }
 
 const char *onnx_replaced_label(Arena *arena, const Node *node) {

@@ -58,11 +58,7 @@ int onnx_count_nodes(const Model *model);
 // Whether a file of the model's opset can hold the node, a draft or not, as one node: a standard op
 // with these types and parameters, or a custom op that the model has or that the user defined.
 // If not, the error says what is lacking.
-bool onnx_can_express(const Model *model, const Node *node, Error *error);
-// The op's name for people: also right for an opaque node.
-const char *onnx_op_name(const Node *node);
-// Why an opaque node only passes through; NULL for any other.
-const char *onnx_opaque_reason(const Node *node);
+bool onnx_can_express(Arena *scratch, const Model *model, const Node *node, Error *error);
 // "node 'conv1' (Conv)", for the file's node that a rule made this one from; else NULL.
 const char *onnx_replaced_label(Arena *arena, const Node *node);
 // An attribute that leaves the node's value alone, such as "__inplace_op_priorities": ATTR_NONE if

@@ -111,12 +111,12 @@ Message schema_child(Message message, uint32_t number) {
     return content < MESSAGE_LIMIT ? (Message)content : MESSAGE_NONE;
 }
 
-static bool fits(int content, const Field *field) {
+static inline bool fits(int content, const Field *field) {
     bool packed = field->type == WIRE_BYTES;
+    if (content == STRING || (content > 0 && content < MESSAGE_LIMIT))
+        return packed;
     size_t length = field->bytes.length;
     switch (content) {
-    case 0:
-        return true;
     case NUMBER:
         return field->type == WIRE_VARINT;
     case SINGLE:
@@ -129,7 +129,7 @@ static bool fits(int content, const Field *field) {
     case DOUBLES:
         return packed ? length % 8 == 0 : field->type == WIRE_FIXED64;
     default:
-        return packed;
+        return true;
     }
 }
 
@@ -170,9 +170,9 @@ static Status validate(const Validation *validation, Bytes bytes, Message messag
                 return corrupt(validation, message, field.whole, "one field twice");
             seen |= 1U << field.number;
         }
-        Message child = schema_child(message, field.number);
-        if (child != MESSAGE_NONE)
-            TRY(validate(validation, field.bytes, child, depth + 1));
+        content &= ~ONCE;
+        if (content != MESSAGE_NONE && content < MESSAGE_LIMIT)
+            TRY(validate(validation, field.bytes, (Message)content, depth + 1));
     }
     if (field.rest.length > 0)
         return malformed(validation, message, field.rest, depth);

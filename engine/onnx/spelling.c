@@ -260,13 +260,12 @@ bool spelling_allows_domain(const Model *model, const Op *op) {
     return false;
 }
 
-bool onnx_can_express(const Model *model, const Node *node, Error *error) {
+bool onnx_can_express(Arena *scratch, const Model *model, const Node *node, Error *error) {
     const Op *op = node->op;
     // An OP_SIZES becomes shape arithmetic, which every opset has.
     if (op->id == OP_OPAQUE || op->id == OP_SIZES)
         return true;
     Status status = STATUS_OK;
-    Arena arena = {0};
     if (!spelling_allows_domain(model, op))
         status = fail(error, STATUS_UNSUPPORTED,
                       "%s belongs to the domain %s, and the model has no such node", op->name,
@@ -276,7 +275,6 @@ bool onnx_can_express(const Model *model, const Node *node, Error *error) {
                       OLDEST_OPSET, model->opset);
     else
         status = spell_node(
-            &(Spelling){.arena = &arena, .node = node, .opset = model->opset, .error = error});
-    arena_free(&arena);
+            &(Spelling){.arena = scratch, .node = node, .opset = model->opset, .error = error});
     return status == STATUS_OK;
 }

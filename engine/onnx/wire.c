@@ -36,35 +36,23 @@ bool wire_take(Bytes *bytes, WireType type, uint64_t *value) {
     return take(bytes, type, value);
 }
 
-bool wire_next_long(Field *field) {
-    Bytes rest = field->rest;
-    uint64_t tag = 0;
-    if (!take_varint(&rest, &tag) || tag > UINT32_MAX || tag < 8)
-        return false;
-    field->number = (uint32_t)(tag >> 3);
-    field->type = (WireType)(tag & 7);
-    if (!take(&rest, field->type, &field->value))
-        return false;
-    uint64_t length = field->type == WIRE_BYTES ? field->value : 0;
-    if (length > rest.length)
-        return false;
-    field->bytes = (Bytes){rest.data, length};
-    skip(&rest, length);
-    field->whole = (Bytes){field->rest.data, field->rest.length - rest.length};
-    field->rest = rest;
-    return true;
-}
-
-bool wire_next_numbered(Field *field, uint32_t number) {
-    do {
-        Bytes rest = field->rest;
-        for (size_t size; (size = wire_short_size(rest)) && rest.data[0] >> 3 != number;)
-            skip(&rest, size);
-        field->rest = rest;
-        if (!wire_next(field))
-            return false;
-    } while (field->number != number);
-    return true;
+Field wire_any_field(Bytes rest) {
+    Bytes after = rest;
+    uint64_t tag = 0, value = 0;
+    if (!take_varint(&after, &tag) || tag > UINT32_MAX ||
+        !take(&after, (WireType)(tag & 7), &value))
+        return (Field){0};
+    uint64_t length = (tag & 7) == WIRE_BYTES ? value : 0;
+    if (length > after.length)
+        return (Field){0};
+    Bytes payload = {after.data, length};
+    skip(&after, length);
+    return (Field){(uint32_t)(tag >> 3),
+                   (WireType)(tag & 7),
+                   value,
+                   payload,
+                   {rest.data, rest.length - after.length},
+                   after};
 }
 
 Bytes wire_from(Bytes message, uint32_t number) {

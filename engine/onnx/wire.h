@@ -57,29 +57,37 @@ typedef struct Field {
 
 // Takes a number, or the length that starts a WIRE_BYTES, off the front.
 bool wire_take(Bytes *bytes, WireType type, uint64_t *value);
-// What wire_next does for all but the shortest fields.
-bool wire_next_long(Field *field);
+// The field at the front, whatever its form. Its number is 0 if it is malformed.
+Field wire_any_field(Bytes rest);
 
-// The size of a field whose tag and number, or tag and length, take a byte each; otherwise 0.
-static inline size_t wire_short_size(Bytes rest) {
-    if (rest.length < 2 || rest.data[0] < 8 || ((rest.data[0] & 0x85) | (rest.data[1] & 0x80)))
-        return 0;
-    size_t size = 2 + (rest.data[0] & WIRE_BYTES ? (size_t)rest.data[1] : 0);
-    return size <= rest.length ? size : 0;
-}
-
-// Steps to the next field. At a malformed one it returns false and leaves `rest` there.
+// Steps to the next field. At a malformed one it returns false and leaves `rest` there. Inline, and
+// never giving its argument away, so that a loop over fields runs in registers.
 static inline bool wire_next(Field *field) {
     const uint8_t *at = field->rest.data;
-    size_t left = field->rest.length, size = wire_short_size(field->rest);
-    if (size == 0)
-        return left > 0 && wire_next_long(field);
-    *field = (Field){at[0] >> 3, (WireType)(at[0] & 7),   at[1], {at + 2, size - 2},
-                     {at, size}, {at + size, left - size}};
-    return true;
+    size_t left = field->rest.length;
+    // Most fields have one byte of tag, and one of number or length.
+    if (left >= 2 && at[0] >= 8 && !((at[0] & 0x85) | (at[1] & 0x80))) {
+        size_t size = 2 + (at[0] & WIRE_BYTES ? (size_t)at[1] : 0);
+        if (size > left)
+            return false;
+        *field = (Field){at[0] >> 3, (WireType)(at[0] & 7),   at[1], {at + 2, size - 2},
+                         {at, size}, {at + size, left - size}};
+        return true;
+    }
+    if (left == 0)
+        return false;
+    Field any = wire_any_field(field->rest);
+    if (any.number != 0)
+        *field = any;
+    return any.number != 0;
 }
 
-bool wire_next_numbered(Field *field, uint32_t number);
+static inline bool wire_next_numbered(Field *field, uint32_t number) {
+    while (wire_next(field))
+        if (field->number == number)
+            return true;
+    return false;
+}
 
 #define FOR_FIELDS(field, message) for (Field field = {.rest = (message)}; wire_next(&field);)
 #define FOR_REPEATED(field, message, number)                                                       \

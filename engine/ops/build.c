@@ -98,8 +98,7 @@ static Status infer_in_c(Builder *builder, Node *node, int output_count) {
     return status == STATUS_UNDECIDED ? STATUS_OK : status;
 }
 
-// Whether inference may have taken a size from the value's contents.
-static bool may_describe_shape(const Value *value) {
+bool value_may_describe_shape(const Value *value) {
     enum { MOST_FLOATS = 8 }; // Scales, or the bounds of a range.
     return value->elements ||
            (value_is_constant(value) &&
@@ -107,13 +106,10 @@ static bool may_describe_shape(const Value *value) {
                 (dtype_is_float(value->type.dtype) ? MOST_FLOATS : MAX_TRACKED_ELEMENTS));
 }
 
-static bool follows_from_types(const Node *node, ValueList results) {
-    for (int i = 0; i < node->input_count; i++)
-        if (i >= node->operand_count || may_describe_shape(node->inputs[i]))
-            return false;
+bool results_can_be_shared(ValueList results) {
     for (int i = 0; i < results.count; i++) {
         Type type = results.items[i]->type;
-        if (type.rank == RANK_UNKNOWN || results.items[i]->elements)
+        if (type.rank == RANK_UNKNOWN || type.dtype == DTYPE_UNKNOWN || results.items[i]->elements)
             return false;
         for (int axis = 0; axis < type.rank; axis++)
             if (dim_is_vague(type.dims[axis])) // It would be shared by nodes whose sizes differ.
@@ -122,14 +118,21 @@ static bool follows_from_types(const Node *node, ValueList results) {
     return true;
 }
 
+static bool follows_from_types(const Node *node, ValueList results) {
+    for (int i = 0; i < node->input_count; i++)
+        if (i >= node->operand_count || value_may_describe_shape(node->inputs[i]))
+            return false;
+    return results_can_be_shared(results);
+}
+
 // Infers from the operands' types alone, in case that is enough, as it is for a short bias.
-static const Node *cache_without_contents(Builder *builder, const Node *node) {
+static const ValueList *cache_without_contents(Builder *builder, const Node *node) {
     Node bare = *node;
     bare.inputs = NEW_ARRAY(builder->arena, Value *, node->input_count);
     bool hides = false;
     for (int i = 0; i < node->input_count; i++) {
         Value *input = bare.inputs[i] = node->inputs[i];
-        if (!may_describe_shape(input) && i < node->operand_count)
+        if (!value_may_describe_shape(input) && i < node->operand_count)
             continue;
         if (!dtype_is_float(input->type.dtype) || i >= node->operand_count)
             return NULL;
@@ -146,11 +149,11 @@ static const Node *cache_without_contents(Builder *builder, const Node *node) {
 }
 
 static Status defined_results(Builder *builder, const Node *node, ValueList *results) {
-    const Node *known = builder->types ? type_cache_find(builder->types, node) : NULL;
+    const ValueList *known = builder->types ? type_cache_find(builder->types, node) : NULL;
     if (!known && builder->types && builder->depth == 0)
         known = cache_without_contents(builder, node);
     if (known) {
-        *results = (ValueList){known->outputs, known->output_count};
+        *results = *known;
         return STATUS_OK;
     }
     int reads = builder->content_reads;
@@ -195,7 +198,7 @@ static Status check_outputs(Builder *builder, Node *node) {
         if (type.rank > MAX_RANK)
             return fail(builder->error, STATUS_INVALID, "its result has rank %d; the limit is %d",
                         type.rank, MAX_RANK);
-        if (type_static_shape(type, NULL) && type_static_count(type) < 0)
+        if (type_static_count(type) < 0 && type_static_shape(type, NULL))
             return fail(builder->error, STATUS_INVALID,
                         "the size of its result, %s, overflows 64 bits",
                         type_string(builder->arena, type));

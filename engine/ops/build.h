@@ -42,6 +42,10 @@ Status build_node(Builder *builder, Call call, Node **result);
 Call node_call(const Node *node);
 // Builds the node again over other inputs, one for each of its own.
 Status rebuild_node(Builder *builder, const Node *node, Value *const *inputs, Node **rebuilt);
+// Whether inference may take a size from the value's contents.
+bool value_may_describe_shape(const Value *value);
+// Whether the types of a node's results are also those of any node that is built in the same way.
+bool results_can_be_shared(ValueList results);
 // Whether its outputs depend on constants alone.
 bool node_is_foldable(const Node *node);
 // The drafts that compute a derived or defined op's outputs: one step of expansion.

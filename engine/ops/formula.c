@@ -42,11 +42,12 @@ Value *build_sizes(Builder *builder, int rank, int count, const Dim *elements) {
 }
 
 Attr build_dims_attr(Builder *builder, int count, const Dim *dims) {
+    int64_t *numbers = arena_take(builder->arena, (size_t)count, sizeof(int64_t));
+    if (type_static_shape((Type){.rank = count, .dims = dims}, numbers))
+        return (Attr){.kind = ATTR_INTS, .count = count, .ints = numbers};
     Value *sizes = build_sizes(builder, 1, count, dims);
     if (!sizes) // Too long to follow, so it is some list that is not known.
         return attr_input(build_placeholder(builder, type_unranked(DTYPE_INT64)));
-    if (sizes->constant)
-        return (Attr){.kind = ATTR_INTS, .count = count, .ints = sizes->constant->data};
     return attr_input(sizes);
 }
 

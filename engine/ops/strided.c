@@ -9,7 +9,7 @@
 #include "ir/tensor.h"
 
 // A transposed plane is copied in squares that stay in the cache.
-enum { TILE_SIDE = 32 };
+enum { TILE_SIDE = 32, CACHE_LINE = 64 };
 
 typedef struct Axis {
     int64_t length, to, from; // The strides are in bytes.
@@ -34,6 +34,16 @@ __attribute__((always_inline)) static inline void copy_each(size_t size, Axis ro
 
 typedef uint32_t Quad __attribute__((vector_size(16)));
 
+typedef uint64_t Halves __attribute__((vector_size(16)));
+
+// The first halves of both go to one row, and the second halves to the next.
+static void store_halves(char *to, int64_t stride, Quad left, Quad right) {
+    Halves first = {((Halves)left)[0], ((Halves)right)[0]};
+    Halves second = {((Halves)left)[1], ((Halves)right)[1]};
+    memcpy(to, &first, sizeof first);
+    memcpy(to + stride, &second, sizeof second);
+}
+
 // Transposes four-byte elements sixteen at a time.
 static void copy_quads(Axis rows, Axis columns, char *to, const char *from) {
     for (int64_t row = 0; row < rows.length; row += 4) {
@@ -44,11 +54,11 @@ static void copy_quads(Axis rows, Axis columns, char *to, const char *from) {
             memcpy(&b, source + columns.from, sizeof b);
             memcpy(&c, source + 2 * columns.from, sizeof c);
             memcpy(&d, source + 3 * columns.from, sizeof d);
-#pragma GCC unroll 4
-            for (int i = 0; i < 4; i++) {
-                Quad turned = {a[i], b[i], c[i], d[i]};
-                memcpy(to + (row + i) * rows.to + column * 4, &turned, sizeof turned);
-            }
+            Quad ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
+            Quad cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
+            char *target = to + row * rows.to + column * 4;
+            store_halves(target, rows.to, ab_low, cd_low);
+            store_halves(target + 2 * rows.to, rows.to, ab_high, cd_high);
         }
     }
 }
@@ -73,18 +83,30 @@ static bool reads_across(Axis rows, Axis columns) {
     return rows.from != 0 && llabs(rows.from) < llabs(columns.from);
 }
 
+static void prefetch(const char *start, int64_t length) {
+    for (int64_t at = 0; at < length; at += CACHE_LINE)
+        __builtin_prefetch(start + at);
+}
+
 static void copy_plane(size_t size, Axis rows, Axis columns, char *to, const char *from) {
     if (!reads_across(rows, columns)) {
         copy_block(size, rows, columns, to, from);
         return;
     }
-    for (int64_t row = 0; row < rows.length; row += TILE_SIDE)
-        for (int64_t column = 0; column < columns.length; column += TILE_SIDE) {
+    bool dense = rows.from == (int64_t)size && columns.from == rows.length * rows.from;
+    for (int64_t column = 0; column < columns.length; column += TILE_SIDE) {
+        Axis across = {min_i64(TILE_SIDE, columns.length - column), columns.to, columns.from};
+        // The processor cannot foresee reads across lines, so the next band is fetched in order.
+        int64_t next = dense ? min_i64(TILE_SIDE, columns.length - column - across.length) : 0;
+        for (int64_t row = 0; row < rows.length; row += TILE_SIDE) {
             Axis down = {min_i64(TILE_SIDE, rows.length - row), rows.to, rows.from};
-            Axis across = {min_i64(TILE_SIDE, columns.length - column), columns.to, columns.from};
+            if (next > 0)
+                prefetch(from + (column + TILE_SIDE) * columns.from + row * next * rows.from,
+                         down.length * next * rows.from);
             copy_block(size, down, across, to + row * rows.to + column * columns.to,
                        from + row * rows.from + column * columns.from);
         }
+    }
 }
 
 // Drops axes of length 1, and joins neighbours that one stride covers. Returns how many are left.

@@ -6,6 +6,11 @@ struct TypeCache {
     Table nodes;
 };
 
+typedef struct Inference {
+    Node node;
+    ValueList results;
+} Inference;
+
 TypeCache *type_cache_new(Arena *arena) {
     TypeCache *cache = NEW(arena, TypeCache);
     *cache = (TypeCache){arena, {.arena = arena}};
@@ -26,8 +31,9 @@ static uint64_t hash_node(const Node *node) {
 }
 
 static bool same_kind(const void *item, const void *key) {
-    const Node *a = item, *b = key;
-    if (a->op != b->op || a->input_count != b->input_count)
+    const Node *a = &((const Inference *)item)->node, *b = key;
+    // Outputs that a node leaves out are not inferred.
+    if (a->op != b->op || a->input_count != b->input_count || a->output_count != b->output_count)
         return false;
     for (int i = 0; i < a->input_count; i++)
         if (!type_same(a->inputs[i]->type, b->inputs[i]->type))
@@ -38,8 +44,9 @@ static bool same_kind(const void *item, const void *key) {
     return true;
 }
 
-const Node *type_cache_find(const TypeCache *cache, const Node *node) {
-    return table_find(&cache->nodes, hash_node(node), same_kind, node);
+const ValueList *type_cache_find(const TypeCache *cache, const Node *node) {
+    const Inference *known = table_find(&cache->nodes, hash_node(node), same_kind, node);
+    return known ? &known->results : NULL;
 }
 
 static Value **copy_types(Arena *arena, int count, Value *const *values) {
@@ -53,14 +60,14 @@ static Value **copy_types(Arena *arena, int count, Value *const *values) {
 
 void type_cache_add(TypeCache *cache, const Node *node, ValueList results) {
     Arena *arena = cache->arena;
-    Node *copy = NEW(arena, Node);
-    *copy = (Node){.op = node->op,
-                   .inputs = copy_types(arena, node->input_count, node->inputs),
-                   .input_count = node->input_count,
-                   .params = NEW_ARRAY(arena, Attr, node->op->param_count),
-                   .outputs = copy_types(arena, results.count, results.items),
-                   .output_count = results.count};
+    Inference *known = NEW(arena, Inference);
+    known->node = (Node){.op = node->op,
+                         .inputs = copy_types(arena, node->input_count, node->inputs),
+                         .input_count = node->input_count,
+                         .params = NEW_ARRAY(arena, Attr, node->op->param_count),
+                         .output_count = node->output_count};
     for (int i = 0; i < node->op->param_count; i++)
-        copy->params[i] = attr_copy(arena, node->params[i]);
-    table_add(&cache->nodes, hash_node(node), copy);
+        known->node.params[i] = attr_copy(arena, node->params[i]);
+    known->results = (ValueList){copy_types(arena, results.count, results.items), results.count};
+    table_add(&cache->nodes, hash_node(node), known);
 }

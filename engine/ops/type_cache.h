@@ -5,7 +5,7 @@
 
 typedef struct TypeCache TypeCache;
 
-// A node of the same op, parameters and input types; NULL if there is none. Only the `type` of its
-// outputs may be read.
-const Node *type_cache_find(const TypeCache *cache, const Node *node);
+// The results of a node of the same op, parameters and input types; NULL if there is none. Only
+// their `type` may be read.
+const ValueList *type_cache_find(const TypeCache *cache, const Node *node);
 void type_cache_add(TypeCache *cache, const Node *node, ValueList results);

@@ -1,15 +1,21 @@
 #include "passes/journal.h"
 
-#include "onnx/onnx.h"
-
-void journal_fire(Journal *journal, const char *name, const Rule *rule) {
-    journal->tally_of.arena = journal->arena;
-    void **slot = map_slot(&journal->tally_of, name);
+static int find_tally(Journal *journal, const char *name, const Rule *rule) {
+    const int *known = pointer_get(&journal->tally_by_address, name);
+    if (known)
+        return *known;
+    journal->tally_by_name.arena = journal->tally_by_address.arena = journal->arena;
+    void **slot = map_slot(&journal->tally_by_name, name);
     if (!*slot) {
         *slot = COPY_ARRAY(journal->arena, int, &journal->tallies.count, 1);
         PUSH(journal->arena, journal->tallies, (Tally){name, rule, 0});
     }
-    int tally = *(const int *)*slot;
+    *pointer_slot(&journal->tally_by_address, name) = *slot;
+    return *(const int *)*slot;
+}
+
+void journal_fire(Journal *journal, const char *name, const Rule *rule) {
+    int tally = find_tally(journal, name, rule);
     journal->tallies.items[tally].count++;
     journal->steps++;
     if (journal->detailed)
@@ -25,5 +31,5 @@ void journal_note(Journal *journal, const char *node, const char *op, bool made)
 
 void journal_note_node(Journal *journal, const Node *node, bool made) {
     if (journal->detailed)
-        journal_note(journal, node_label(node), onnx_op_name(node), made);
+        journal_note(journal, node_label(node), node_op_name(node), made);
 }

@@ -37,7 +37,7 @@ typedef struct Journal {
     VEC(Tally) tallies; // In order of first firing.
     VEC(Firing) firings;
     VEC(Participant) participants;
-    Table tally_of;
+    Table tally_by_name, tally_by_address; // The second spares reading a name again.
 } Journal;
 
 // Starts a firing of a rule, or of what is built in if `rule` is NULL.

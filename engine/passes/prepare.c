@@ -7,6 +7,8 @@
 #include "passes/sizes.h"
 
 static Refusal compare_types(Builder *builder, Type old, Type new) {
+    if (type_same(old, new))
+        return REFUSAL_NONE;
     Refusal refusal = REFUSAL_NONE;
     bool ranks_known = old.rank != RANK_UNKNOWN && new.rank != RANK_UNKNOWN;
     if (ranks_known ? old.rank != new.rank
@@ -201,7 +203,7 @@ Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
     }
     for (int n = 0; for_file && n < drafts.count; n++)
         if (!node_is_foldable(drafts.items[n]) &&
-            !onnx_can_express(model, drafts.items[n], builder->error))
+            !onnx_can_express(arena, model, drafts.items[n], builder->error))
             return REFUSAL_OPSET;
     return REFUSAL_NONE;
 }

@@ -1,7 +1,6 @@
 // Tells the journal of each firing, and shows it to whoever asked for a trace.
 #include <inttypes.h>
 
-#include "onnx/onnx.h"
 #include "passes/driver.h"
 
 // The values of a backward graph have no names until they are written.
@@ -24,7 +23,7 @@ static void add_node(Text *text, const Node *node) {
         text_add(text, i ? ", " : "");
         add_value(text, node->outputs[i]);
     }
-    text_format(text, " = %s(", onnx_op_name(node));
+    text_format(text, " = %s(", node_op_name(node));
     const char *separator = "";
     for (int i = 0; i < node->operand_count; i++, separator = ", ") {
         text_add(text, separator);

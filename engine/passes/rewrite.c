@@ -50,20 +50,27 @@ static void count_firing(Run *run, const Match *match) {
     PUSH(&run->driver.arena, run->looping, match->rule);
 }
 
-// New nodes are named after the original node that they descend from: "conv1/Mul_7".
+// "conv1/Mul_7".
+static const char *numbered_name(Arena *arena, const char *stem, const char *op, int number) {
+    size_t stem_length = strlen(stem), op_length = strlen(op);
+    size_t capacity = stem_length + op_length + sizeof "/_2147483647";
+    Text name = {arena, arena_take(arena, capacity, 1), 0, capacity};
+    text_add_bytes(&name, stem, stem_length);
+    text_add_bytes(&name, "/", stem_length > 0);
+    text_add_bytes(&name, op, op_length);
+    text_add(&name, "_");
+    text_add_count(&name, (uint64_t)number);
+    return name.data;
+}
+
+// New nodes are named after the original node that they descend from.
 void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
     Arena *arena = &driver->model->arena;
     const char *stem = driver_state(driver, root)->stem;
     stem = stem ? stem : node_label(root);
     for (int n = 0; n < added.count; n++) {
         Node *node = added.items[n];
-        Text name = {.arena = &driver->scratch};
-        text_add(&name, stem);
-        text_add(&name, stem[0] ? "/" : "");
-        text_add(&name, node->op->name);
-        text_add(&name, "_");
-        text_add_count(&name, (uint64_t)++driver->names_made);
-        node->name = arena_string(arena, name.data, name.length);
+        node->name = numbered_name(arena, stem, node->op->name, ++driver->names_made);
         node->origin = root->origin;
         node->flags |= NODE_REWRITTEN;
         driver_state(driver, node)->stem = stem;
@@ -73,6 +80,8 @@ void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
 }
 
 static NodeVec adopt(Driver *driver, const Match *match, ValueList replacement) {
+    if (replacement.count == 1 && !value_is_draft(replacement.items[0]))
+        return (NodeVec){0};
     Node *root = match->nodes[0];
     ValueVec *constants = &driver->model->graph->constants;
     int first_constant = constants->count, first_value = driver->model->value_limit;
@@ -269,10 +278,9 @@ static void start(Run *run) {
         &driver->arena;
     driver->names_made =
         driver->model->node_limit; // So that no name repeats one of an earlier run.
-    driver->states.count = driver->states.capacity = driver->model->node_limit;
-    driver->states.items = NEW_ARRAY(&driver->arena, NodeState, driver->states.count);
-    driver->queue.capacity = driver->model->node_limit;
-    driver->queue.items = NEW_ARRAY(&driver->arena, Node *, driver->queue.capacity);
+    // Rules seldom make more nodes than there were.
+    RESERVE(&driver->arena, driver->states, 2 * (size_t)driver->model->node_limit);
+    RESERVE(&driver->arena, driver->queue, driver->model->node_limit);
     graph_collect_nodes(driver->model->graph, &driver->arena, &driver->queue);
     int count = driver->queue.count;
     run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
@@ -310,14 +318,15 @@ static RewriteResult run_to_fixed_point(Run *run, Error *error) {
     Driver *driver = &run->driver;
     const RewriteOptions *options = driver->options;
     start(run);
-    ArenaMark mark = arena_mark(&driver->scratch);
     int64_t visits = 0;
-    for (Node *node; (node = next_node(run)); arena_rewind(&driver->scratch, mark)) {
+    for (Node *node; (node = next_node(run));) {
+        ArenaMark mark = arena_mark(&driver->scratch);
         if (options->stop_after && driver->journal->steps >= options->stop_after)
             break;
         if (visit(run, node) != STATUS_OK)
             return REWRITE_INVALID;
         driver_sweep(driver);
+        arena_rewind(&driver->scratch, mark);
         if (run->firings >= run->budget)
             return report_loop(run, error);
         if (options->progress && ++visits % PROGRESS_INTERVAL == 0)

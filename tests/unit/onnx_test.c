@@ -90,7 +90,7 @@ TEST(what_is_not_understood_passes_through) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Model *model =
             model_from_text(OPS, arena_format(ARENA, "%s{ %s }", cases[i][0], cases[i][1]), NULL);
-        require(onnx_opaque_reason(model->graph->first));
+        require(model->graph->first->opaque);
         const char *text = model_to_text(ARENA, model);
         assert_contains(text, cases[i][1]);
         onnx_close(model);
@@ -176,9 +176,9 @@ TEST(an_opset_says_what_it_lacks) {
         Model *model = model_from_text(OPS, cases[i].model, NULL);
         Error error;
         model->opset = cases[i].last_without + 1;
-        require(onnx_can_express(model, model->graph->first, &error));
+        require(onnx_can_express(&model->arena, model, model->graph->first, &error));
         model->opset--;
-        require(!onnx_can_express(model, model->graph->first, &error));
+        require(!onnx_can_express(&model->arena, model, model->graph->first, &error));
         assert_contains(error.message, cases[i].lack);
         onnx_close(model);
     }

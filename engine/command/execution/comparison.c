@@ -146,7 +146,7 @@ static void hold_against(void *context, const Value *value, const Tensor *tensor
     comparison->first = (Difference){arena_format(arena, "%s", value->name), how};
     if (value->producer) {
         comparison->node = arena_format(arena, "%s", node_label(value->producer));
-        comparison->op = arena_format(arena, "%s", onnx_op_name(value->producer));
+        comparison->op = arena_format(arena, "%s", node_op_name(value->producer));
     }
 }
 

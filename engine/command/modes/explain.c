@@ -55,7 +55,7 @@ static void note_refusal(void *context, const Rule *rule, const Node *node, cons
     if (rule == explanation->rule)
         PUSH(arena, explanation->findings.refused,
              (Finding){.node = arena_format(arena, "%s", node_label(node)),
-                       .op = arena_format(arena, "%s", onnx_op_name(node)),
+                       .op = arena_format(arena, "%s", node_op_name(node)),
                        .reason = arena_format(arena, "%s", reason)});
 }
 

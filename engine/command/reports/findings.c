@@ -24,7 +24,7 @@ static const char *copy(Arena *arena, const char *string) {
 static void start_finding(Collector *collector, Standing standing, const RuleCase *rule_case) {
     collector->standing = standing;
     collector->best = (Finding){.node = copy(collector->arena, node_label(collector->root)),
-                                .op = copy(collector->arena, onnx_op_name(collector->root)),
+                                .op = copy(collector->arena, node_op_name(collector->root)),
                                 .label = rule_case->label};
 }
 

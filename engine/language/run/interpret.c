@@ -46,7 +46,7 @@ Status run_need_truth(Interpreter *in, Datum datum, bool *value) {
 
 Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list) {
     bool fits = count <= LONGEST_LIST;
-    *items = NEW_ARRAY(in->builder->arena, Datum, fits ? count : 0);
+    *items = arena_take(in->builder->arena, fits ? (size_t)count : 0, sizeof(Datum));
     *list = datum_list(fits ? (int)count : 0, *items);
     return fits ? STATUS_OK
                 : fail(in->builder->error, STATUS_UNDECIDED, "a list would have more than %d items",
@@ -81,7 +81,10 @@ Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list) {
 static Status run_condition(Interpreter *in, const Expr *expr, bool *holds) {
     Datum value;
     TRY(run_expr(in, expr, &value));
-    return run_need_truth(in, value, holds);
+    if (value.kind != DATUM_BOOL)
+        return run_need_truth(in, value, holds);
+    *holds = value.boolean;
+    return STATUS_OK;
 }
 
 static Status run_comprehension(Interpreter *in, const Expr *expr, Datum *result) {
@@ -141,93 +144,118 @@ static Status run_logic(Interpreter *in, const Expr *expr, Datum *result) {
     return STATUS_OK;
 }
 
-// An operator that evaluates all its operands.
-static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
-    Datum operands[4];
-    for (int i = 0; i < (expr->kind == EXPR_SLICE ? 4 : 2); i++) {
-        operands[i] = (Datum){0};
+static Status run_if(Interpreter *in, const Expr *expr, Datum *result) {
+    bool holds;
+    TRY(run_condition(in, &expr->args[0], &holds));
+    return run_expr(in, &expr->args[holds ? 1 : 2], result);
+}
+
+// Those that are missing, as only corrupt code has them, are DATUM_UNBOUND.
+static inline Status run_operands(Interpreter *in, const Expr *expr, int count, Datum *operands) {
+    for (int i = 0; i < count; i++) {
         if (i < expr->arg_count)
             TRY(run_expr(in, &expr->args[i], &operands[i]));
+        else
+            operands[i] = (Datum){0};
     }
+    return STATUS_OK;
+}
+
+static Status run_comparison(Interpreter *in, const Expr *expr, Datum *result) {
+    Datum sides[2];
+    TRY(run_operands(in, expr, 2, sides));
+    *result = datum_bool(false);
+    return run_compare(in, expr->kind, sides[0], sides[1], &result->boolean);
+}
+
+static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
+    Datum operands[4];
+    TRY(run_operands(in, expr, expr->kind == EXPR_SLICE ? 4 : 2, operands));
     if (expr->kind == EXPR_INDEX)
         return run_index(in, operands[0], operands[1], result);
     if (expr->kind == EXPR_SLICE)
         return run_slice(in, operands[0], &operands[1], result);
     if (expr->kind == EXPR_NEGATE)
         return run_negate(in, operands[0], result);
-    if (expr->kind >= EXPR_ADD)
-        return run_arithmetic(in, expr->kind, operands[0], operands[1], result);
-    *result = datum_bool(false);
-    return run_compare(in, expr->kind, operands[0], operands[1], &result->boolean);
+    return run_arithmetic(in, expr->kind, operands[0], operands[1], result);
 }
 
-static Datum literal(const Expr *expr) {
-    switch (expr->kind) {
-    case EXPR_BOOL:
-        return datum_bool(expr->integer != 0);
-    case EXPR_INT:
-        return datum_int(expr->integer);
-    case EXPR_FLOAT:
-        return datum_float(expr->real);
-    case EXPR_STRING:
-        return (Datum){.kind = DATUM_STRING, .string = expr->string};
-    case EXPR_DTYPE:
-        return (Datum){.kind = DATUM_DTYPE, .dtype = expr->dtype};
-    case EXPR_OP_NAME:
-        return (Datum){.kind = DATUM_OP, .op = expr->op};
-    default:
-        return (Datum){0};
-    }
+static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
+    if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 && expr->args[0].kind == EXPR_CALL)
+        return run_call(in, &expr->args[0], true, result);
+    Datum only, arguments = datum_list(1, &only);
+    TRY(expr->arg_count == 1 ? run_expr(in, &expr->args[0], &only)
+                             : run_list(in, expr->args, expr->arg_count, &arguments));
+    return run_builtin(in, expr->builtin, arguments, result);
 }
 
+static Status run_op(Interpreter *in, const Expr *expr, Datum *result) {
+    return run_call(in, expr, false, result);
+}
+
+static Status run_items(Interpreter *in, const Expr *expr, Datum *result) {
+    return run_list(in, expr->args, expr->arg_count, result);
+}
+
+static Status run_literal(Interpreter *in, const Expr *expr, Datum *result) {
+    (void)in;
+    if (expr->kind == EXPR_INT)
+        *result = datum_int(expr->integer);
+    else if (expr->kind == EXPR_DTYPE)
+        *result = (Datum){.kind = DATUM_DTYPE, .dtype = expr->dtype};
+    else if (expr->kind == EXPR_BOOL)
+        *result = datum_bool(expr->integer != 0);
+    else if (expr->kind == EXPR_FLOAT)
+        *result = datum_float(expr->real);
+    else if (expr->kind == EXPR_STRING)
+        *result = (Datum){.kind = DATUM_STRING, .string = expr->string};
+    else if (expr->kind == EXPR_OP_NAME)
+        *result = (Datum){.kind = DATUM_OP, .op = expr->op};
+    return STATUS_OK;
+}
+
+// A table, and not a switch, in which a literal would pay for the stack frame of a call.
 Status run_compound(Interpreter *in, const Expr *expr, Datum *result) {
+    typedef Status Runner(Interpreter *, const Expr *, Datum *);
+    static Runner *const runners[EXPR_KIND_COUNT] = {
+        [EXPR_NONE] = run_literal,
+        [EXPR_BOOL] = run_literal,
+        [EXPR_INT] = run_literal,
+        [EXPR_FLOAT] = run_literal,
+        [EXPR_STRING] = run_literal,
+        [EXPR_DTYPE] = run_literal,
+        [EXPR_OP_NAME] = run_literal,
+        [EXPR_LIST] = run_items,
+        [EXPR_COMPREHENSION] = run_comprehension,
+        [EXPR_INDEX] = run_operator,
+        [EXPR_SLICE] = run_operator,
+        [EXPR_IF] = run_if,
+        [EXPR_OR] = run_logic,
+        [EXPR_AND] = run_logic,
+        [EXPR_NOT] = run_logic,
+        [EXPR_EQUAL] = run_comparison,
+        [EXPR_NOT_EQUAL] = run_comparison,
+        [EXPR_LESS] = run_comparison,
+        [EXPR_LESS_EQUAL] = run_comparison,
+        [EXPR_GREATER] = run_comparison,
+        [EXPR_GREATER_EQUAL] = run_comparison,
+        [EXPR_IN] = run_comparison,
+        [EXPR_NOT_IN] = run_comparison,
+        [EXPR_ADD] = run_operator,
+        [EXPR_SUBTRACT] = run_operator,
+        [EXPR_MULTIPLY] = run_operator,
+        [EXPR_NEGATE] = run_operator,
+        [EXPR_DIVIDE] = run_operator,
+        [EXPR_FLOOR_DIVIDE] = run_operator,
+        [EXPR_MODULO] = run_operator,
+        [EXPR_BUILTIN] = run_function,
+        [EXPR_CALL] = run_op,
+        [EXPR_BLOCK] = run_block,
+    };
     *result = (Datum){0};
-    switch (expr->kind) {
-    case EXPR_NONE:
-    case EXPR_BOOL:
-    case EXPR_INT:
-    case EXPR_FLOAT:
-    case EXPR_STRING:
-    case EXPR_DTYPE:
-    case EXPR_OP_NAME:
-        *result = literal(expr);
-        return STATUS_OK;
-    case EXPR_LIST:
-        return run_list(in, expr->args, expr->arg_count, result);
-    case EXPR_COMPREHENSION:
-        return run_comprehension(in, expr, result);
-    case EXPR_IF: {
-        bool holds;
-        TRY(run_condition(in, &expr->args[0], &holds));
-        return run_expr(in, &expr->args[holds ? 1 : 2], result);
-    }
-    case EXPR_OR:
-    case EXPR_AND:
-    case EXPR_NOT:
-        return run_logic(in, expr, result);
-    case EXPR_BUILTIN: {
-        if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 &&
-            expr->args[0].kind == EXPR_CALL)
-            return run_call(in, &expr->args[0], true, result);
-        Datum only, arguments = datum_list(1, &only);
-        TRY(expr->arg_count == 1 ? run_expr(in, &expr->args[0], &only)
-                                 : run_list(in, expr->args, expr->arg_count, &arguments));
-        return run_builtin(in, expr->builtin, arguments, result);
-    }
-    case EXPR_CALL:
-        return run_call(in, expr, false, result);
-    case EXPR_BLOCK:
-        return run_block(in, expr, result);
-    case EXPR_SPREAD:
-    case EXPR_KEYWORD:
-    case EXPR_PARAMS:
-    case EXPR_LET:
-    case EXPR_WHERE:
-    case EXPR_KIND_COUNT:
+    if (!runners[expr->kind])
         return fail(in->builder->error, STATUS_INVALID, "the compiled rule is malformed");
-    default:
-        return run_operator(in, expr, result);
-    }
+    return runners[expr->kind](in, expr, result);
 }
 
 Outcome interpret(Interpreter *in, const Expr *expr, Datum *result) {
@@ -243,7 +271,7 @@ Outcome interpret(Interpreter *in, const Expr *expr, Datum *result) {
 
 bool datum_tensors(Arena *arena, Datum datum, ValueList *tensors) {
     Datum list = datum.kind == DATUM_LIST ? datum : datum_list(1, &datum);
-    *tensors = (ValueList){NEW_ARRAY(arena, Value *, list.count), list.count};
+    *tensors = (ValueList){arena_take(arena, (size_t)list.count, sizeof(Value *)), list.count};
     for (int i = 0; i < list.count; i++) {
         if (list.items[i].kind != DATUM_TENSOR)
             return false;
