@@ -1,6 +1,6 @@
 // The tokens of ONNX's text syntax.
 #include "grammar/onnx_text_parser.h"
-#include "onnx/text_tree.h"
+#include "onnx/text/tree.h"
 
 static int word_kind(const unsigned char *start, const unsigned char *end) {
     Bytes word = {start, (size_t)(end - start)};

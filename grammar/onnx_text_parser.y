@@ -1,5 +1,5 @@
 // ONNX's text syntax, as onnx.parser reads it. Each rule builds the protobuf fields that its text
-// stands for: see onnx/text_tree.h.
+// stands for: see onnx/text/tree.h.
 
 %name onnx_text_grammar
 %token_prefix TEXT_
@@ -12,7 +12,7 @@
 %include {
 #include <stdlib.h>
 
-#include "onnx/text_tree.h"
+#include "onnx/text/tree.h"
 
 #define NONE ((Pieces){0})
 #define STRING_FIELD(number, token) tree_string(parser, (number), tree_text(parser, (token)))

@@ -140,6 +140,14 @@ static void point_params_at_inputs(Node *node) {
             node->params[i].input = node->inputs[next++];
 }
 
+const Node *node_over(Arena *arena, const Node *node, Value *const *inputs) {
+    Node *copy = COPY_ARRAY(arena, Node, node, 1);
+    copy->inputs = (Value **)inputs;
+    copy->params = COPY_ARRAY(arena, Attr, node->params, node->op->param_count);
+    point_params_at_inputs(copy);
+    return copy;
+}
+
 static void copy_params(Node *node, const Node *draft) {
     Arena *arena = &node->graph->model->arena;
     node->params = arena_take(arena, (size_t)node->op->param_count, sizeof(Attr));

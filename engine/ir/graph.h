@@ -155,6 +155,9 @@ Node *graph_repeat(Graph *graph, const Node *node, Value *const *operands);
 // it grows in `scratch`. New constants go to the main graph.
 void graph_adopt(Graph *graph, Arena *scratch, ValueList values, Node *before, NodeVec *added);
 
+// A copy of the node, for reading only, with other inputs in the place of its own.
+const Node *node_over(Arena *arena, const Node *node, Value *const *inputs);
+
 void node_set_input(Node *node, int index, Value *value);
 // Takes the parameters and flags of a draft that was rebuilt from the node; inputs that became
 // constant parameters are dropped.

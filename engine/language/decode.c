@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 #include "language/interpret.h"
-#include "ops/normalize.h"
+#include "ops/conventions.h"
 
 struct BodyPool {
     const OpTable *table;

@@ -1,8 +1,8 @@
 // Opening and closing model files, and telling the user what is wrong with one.
 #include <sys/stat.h>
 
-#include "onnx/import.h"
-#include "onnx/text_parse.h"
+#include "onnx/import/import.h"
+#include "onnx/text/parse.h"
 
 // ---- Files that are something else
 

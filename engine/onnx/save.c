@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "onnx/export.h"
-#include "onnx/text_print.h"
+#include "onnx/export/export.h"
+#include "onnx/text/print.h"
 
 // Protobuf libraries read no more in one message.
 #define MAX_PROTO_BYTES ((size_t)INT32_MAX)

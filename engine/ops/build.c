@@ -241,14 +241,7 @@ Call node_call(const Node *node) {
 }
 
 Status rebuild_node(Builder *builder, const Node *node, Value *const *inputs, Node **rebuilt) {
-    Attr *params = COPY_ARRAY(builder->arena, Attr, node->params, node->op->param_count);
-    for (int i = 0, next = node->operand_count; i < node->op->param_count; i++)
-        if (params[i].kind == ATTR_INPUT)
-            params[i].input = inputs[next++];
-    Call call = node_call(node);
-    call.operands = inputs;
-    call.params = params;
-    return build_node(builder, call, rebuilt);
+    return build_node(builder, node_call(node_over(builder->arena, node, inputs)), rebuilt);
 }
 
 Value *build_placeholder(Builder *builder, Type type) {

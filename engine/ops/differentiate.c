@@ -107,16 +107,9 @@ static Status through_expansion(Sweep *sweep, const Node *node, const Adjoint *a
         TRY(builder->status);
         inputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
     }
-    Node over_sources = *node;
-    over_sources.inputs = inputs;
-    over_sources.params = COPY_ARRAY(builder->arena, Attr, node->params, node->op->param_count);
-    for (int i = 0, next = node->operand_count; i < node->op->param_count; i++)
-        if (node->params[i].kind == ATTR_INPUT)
-            over_sources.params[i].input = inputs[next++];
-
     ValueList results;
     NodeVec drafts = {0};
-    TRY(expand_node(builder, &over_sources, &results));
+    TRY(expand_node(builder, node_over(builder->arena, node, inputs), &results));
     draft_collect_between((ValueList){inputs, count}, results, builder->arena, &drafts);
     Adjoint *partials = NEW_ARRAY(builder->arena, Adjoint, sources.count);
     TRY(backpropagate(sweep->backward, drafts, results, arriving, sources, partials));

@@ -32,8 +32,3 @@ Status broadcast_types(Builder *builder, Type a, Type b, Type *result);
 // SAME_LOWER are left to the caller.
 Status normalize_window(Builder *builder, Attr *window, Type x, const Type *weights,
                         bool transposed);
-
-// Gives a defined op's parameters, `params`, the roles that their names suggest. A standard or
-// shipped op also gets a `normalize` hook for them, so `since`, `flags` and `operands` must be set.
-// Axes and windows are those of the operand called `x`, or else of the first.
-void op_adopt_conventions(Op *op, ParamSpec *params);

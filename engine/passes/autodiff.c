@@ -4,9 +4,9 @@
 #include "ir/order.h"
 #include "onnx/onnx.h"
 #include "ops/differentiate.h"
+#include "ops/sizes.h"
 #include "passes/gradient_ops.h"
 #include "passes/rewrite.h"
-#include "passes/sizes.h"
 
 enum { ADDING_SCATTER_OPSET = 16 };
 

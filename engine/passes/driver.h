@@ -50,6 +50,11 @@ static inline NodeState *driver_state(Driver *driver, const Node *node) {
 // rewrite.c
 void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added);
 
+// prepare.c
+// As rewrite_prepare, with a budget of nodes for the search for cycles, which it draws on.
+Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int64_t *search_budget,
+                       ValueList *replacement);
+
 // worklist.c
 void driver_note_change(Driver *driver, const Node *node, int depth);
 void driver_enqueue(Driver *driver, Node *node);

@@ -2,8 +2,8 @@
 #include "base/checked.h"
 #include "ir/order.h"
 #include "ops/eval.h"
+#include "ops/sizes.h"
 #include "passes/driver.h"
-#include "passes/sizes.h"
 
 enum {
     ALWAYS_FOLDED_BYTES = 256, // No larger than the node that it replaces.

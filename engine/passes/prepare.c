@@ -1,10 +1,10 @@
 // Decides whether a match may be applied. These checks hold whatever the rule's verdict says.
 #include "ir/order.h"
-#include "onnx/naming.h"
+#include "onnx/export/naming.h"
 #include "onnx/onnx.h"
 #include "ops/eval.h"
-#include "passes/rewrite.h"
-#include "passes/sizes.h"
+#include "ops/sizes.h"
+#include "passes/driver.h"
 
 static Refusal compare_types(Builder *builder, Type old, Type new) {
     if (type_same(old, new))
@@ -104,8 +104,10 @@ static void count_below(const Table *matched, const Node *node, int root, Table 
 }
 
 // Whether the replacement reads a root's result. What lies below every root cannot, which spares a
-// search of the graph in all but rare cases.
-static bool closes_cycle(Builder *builder, const Match *match, ValueList replacement) {
+// search of the graph in all but rare cases. A search that the budget cannot pay for says yes.
+static bool closes_cycle(Builder *builder, const Match *match, ValueList replacement,
+                         int64_t *budget) {
+    enum { FREE_STEPS = 64 };
     Arena *arena = builder->arena;
     Table matched = {.arena = arena}, counts = {.arena = arena}, seen = {.arena = arena};
     for (int i = 0; i < match->node_count; i++)
@@ -122,7 +124,7 @@ static bool closes_cycle(Builder *builder, const Match *match, ValueList replace
         const Value *value = pending.items[--pending.count];
         if (!value || !value->producer || !pointer_set_add(&seen, value->producer))
             continue;
-        if (is_out(match, value))
+        if (is_out(match, value) || (seen.count > FREE_STEPS && --*budget < 0))
             return true;
         const Below *below = pointer_get(&counts, value);
         ValueList needs = below && below->roots == roots
@@ -165,8 +167,8 @@ static ValueList leaves_of(Arena *arena, const Match *match) {
     return (ValueList){leaves.items, leaves.count};
 }
 
-Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
-                        ValueList *replacement) {
+Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int64_t *search_budget,
+                       ValueList *replacement) {
     if (match->fault) {
         fail(builder->error, STATUS_INVALID, "%s", match->fault);
         return REFUSAL_FAULT;
@@ -196,7 +198,7 @@ Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
     }
     if (is_identical(builder, match->outs, *replacement))
         return REFUSAL_IDENTICAL;
-    if (match->outs.count > 1 ? closes_cycle(builder, match, *replacement)
+    if (match->outs.count > 1 ? closes_cycle(builder, match, *replacement, search_budget)
                               : reads_out(match, drafts)) {
         fail(builder->error, STATUS_INVALID, "the replacement would depend on its own result");
         return REFUSAL_CYCLE;
@@ -206,4 +208,9 @@ Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
             !onnx_can_express(arena, model, drafts.items[n], builder->error))
             return REFUSAL_OPSET;
     return REFUSAL_NONE;
+}
+
+Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
+                        ValueList *replacement) {
+    return prepare_within(builder, match, for_file, &(int64_t){INT64_MAX}, replacement);
 }

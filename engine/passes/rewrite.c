@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "ir/order.h"
-#include "onnx/naming.h"
+#include "onnx/export/naming.h"
 #include "passes/driver.h"
 
 // Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
@@ -14,11 +14,13 @@ enum { FREE_FIRINGS = 5000, FIRINGS_PER_NODE = 20, WATCHED_FIRINGS = 500 };
 // quadratic, rules may handle each edge of the model WIDE_WORK_PER_EDGE times in wide nodes, and
 // FREE_WIDE_WORK more. After that they leave wide nodes alone.
 enum { WIDE = 64, FREE_WIDE_WORK = 1 << 19, WIDE_WORK_PER_EDGE = 4 };
+// A rule with several roots may need a search of the graph for cycles each time that it matches.
+enum { FREE_SEARCH_STEPS = 1 << 21, SEARCH_STEPS_PER_NODE = 16 };
 enum { PROGRESS_INTERVAL = 1 << 14 };
 
 typedef struct Run {
     Driver driver;
-    int64_t budget, firings, wide_budget;
+    int64_t budget, firings, wide_budget, search_budget;
     RuleVec looping;
     const char *last_place;
     Table warned;
@@ -199,8 +201,8 @@ static bool on_match(void *context, const Match *match) {
         if (!affords(run, match->nodes[i]))
             return true;
     ValueList replacement;
-    Refusal refusal =
-        rewrite_prepare(&run->driver.builder, match, run->driver.options->for_file, &replacement);
+    Refusal refusal = prepare_within(&run->driver.builder, match, run->driver.options->for_file,
+                                     &run->search_budget, &replacement);
     if (refusal == REFUSAL_FAULT || refusal == REFUSAL_DTYPE || refusal == REFUSAL_SHAPE)
         warn_once(run, match, "is wrong");
     // The library's rules are meant to wait for a newer opset, but an author would wonder.
@@ -284,6 +286,7 @@ static void start(Run *run) {
     graph_collect_nodes(driver->model->graph, &driver->arena, &driver->queue);
     int count = driver->queue.count;
     run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
+    run->search_budget = FREE_SEARCH_STEPS + (int64_t)SEARCH_STEPS_PER_NODE * count;
     run->wide_budget = FREE_WIDE_WORK;
     for (int n = 0; n < count; n++) {
         Node *node = driver->queue.items[n];

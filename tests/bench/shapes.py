@@ -79,6 +79,15 @@ def unmatched_siblings(count: int) -> str:
                  outputs="float[1, 2] y")
 
 
+def deep_siblings(count: int) -> str:
+    """Pairs for its rule in RULES, whose other operands depend on all that came before."""
+    return model((f"s{i} = Sin (v{i})\nc{i} = Cos (v{i})\na{i} = Div (x{i}, s{i})\n"
+                  f"b{i} = Mod <fmod = 1> (x{i}, c{i})\nv{i + 1} = Pow (a{i}, b{i})"
+                  for i in range(count // 5)),
+                 inputs=", ".join(["float[4] v0", *(f"float[4] x{i}" for i in range(count // 5))]),
+                 outputs=f"float[4] v{count // 5}")
+
+
 def nesting(count: int) -> str:
     """A chain of Ifs, each `depth` deep, whose innermost branch reads the main graph."""
     depth = 50
@@ -106,4 +115,7 @@ def elementwise(count: int) -> str:
 SHAPES: dict[str, Callable[[int], str]] = {
     shape.__name__: shape
     for shape in (readers, equal_readers, concat, nested_concats, split, outputs, constants,
-                  siblings, unmatched_siblings, nesting, elementwise)}
+                  siblings, unmatched_siblings, deep_siblings, nesting, elementwise)}
+# What a shape needs beside the shipped rules.
+RULES = {"deep_siblings": """rule pair [real] {
+    [x / s, Mod(x, c, fmod=1)] => [x * Reciprocal(s), Mod(x, c, fmod=1)] }"""}

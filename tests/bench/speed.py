@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from shapes import SHAPES
+from shapes import RULES, SHAPES
 
 TOOLS = Path(__file__).resolve().parent.parent / "tools"
 REWRITE = os.path.abspath(os.environ.get("REWRITE", "rewrite"))
@@ -234,9 +234,14 @@ def run(bench: Bench) -> None:
 def shape_row(name: str) -> Callable[[Bench], None]:
     """Four times the size takes 4 times as long if the work is linear, and 16 if quadratic."""
     def measure(bench: Bench) -> None:
+        extra: Command = []
+        if name in RULES:
+            extra = ["--rules", bench.inputs / f"{name}.rules", "--unchecked"]
+            Path(extra[1]).write_text(RULES[name])
         for words in ([], ["--inplace"]):
             models = [bench.shape(name, size) for size in (100_000, 25_000)]
-            whole, quarter = bench.measure(3, *(bench.rewriting(path, *words) for path in models))
+            whole, quarter = bench.measure(
+                3, *(bench.rewriting(path, *words, *extra) for path in models))
             bench.at_most(" ".join([f"{name}, 100,000", *(f"`{word}`" for word in words)]), whole,
                           "25,000", quarter, 8)
     return measure

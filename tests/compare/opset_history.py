@@ -1,4 +1,4 @@
-"""Holds the table in engine/onnx/history.c against ONNX's own schemas.
+"""Holds the table in engine/onnx/opsets/history.c against ONNX's own schemas.
 
 For each op and each opset from 7 to 23: the types that the table allows for its data, the
 attributes that it has gained, and those that have become inputs.
@@ -12,7 +12,7 @@ from pathlib import Path
 from onnx import defs
 
 OLDEST, NEWEST = 7, 23
-SOURCE = Path("engine/onnx/history.c")
+SOURCE = Path("engine/onnx/opsets/history.c")
 NAMES = {
     "F8": "float8e4m3fnuz",
     "F16": "float16",
@@ -30,7 +30,7 @@ GROUPS = {
     "WIDE": "I32 I64 U32 U64",
     "SIGNED": "I8 I16 I32 I64",
 }
-# Changes that engine/onnx/legacy.c handles, and types that ONNX later took back.
+# Changes that engine/onnx/opsets/legacy.c handles, and types that ONNX later took back.
 ELSEWHERE = {
     ("BatchNormalization", "spatial"),
     ("Pad", "value"),

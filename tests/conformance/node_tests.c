@@ -15,7 +15,7 @@
 
 #include "base/file.h"
 #include "onnx/onnx.h"
-#include "onnx/wire.h"
+#include "onnx/proto/wire.h"
 
 enum { SECONDS_PER_TEST = 60, REFUSAL_STATUS = 2 };
 typedef enum Outcome { PASSED, REFUSED, LEFT_OUT, FAULTY, OUTCOME_COUNT } Outcome;

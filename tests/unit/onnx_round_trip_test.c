@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "ir/order.h"
 #include "language/library.h"
-#include "onnx/schema.h"
+#include "onnx/proto/schema.h"
 #include "tests/support/model_text.h"
 #include "tests/support/unit.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "onnx/naming.h"
+#include "onnx/export/naming.h"
 #include "onnx/onnx.h"
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";

@@ -1,0 +1,118 @@
+// Tensors that were external stay so. In a model that has such tensors, or is too large for one
+// protobuf, new tensors join them unless they are small: shape inference reads those.
+#include "onnx/export/export.h"
+#include "onnx/proto/tensor_proto.h"
+
+enum { SMALLEST_EXTERNAL = 1024, PAGE = 4096, PAGE_ALIGNED_FROM = 65536, ALIGNMENT = 64 };
+
+static void write_entry(Writer *writer, const char *key, const char *value) {
+    Nested nested = wire_begin(writer, TENSOR_EXTERNAL);
+    wire_put_string(writer, ENTRY_KEY, key);
+    wire_put_string(writer, ENTRY_VALUE, value);
+    wire_end(writer, nested);
+}
+
+static void write_external(Exporter *exporter, Bytes data) {
+    size_t alignment = data.length >= PAGE_ALIGNED_FROM ? PAGE : ALIGNMENT;
+    size_t offset = (exporter->data_length + alignment - 1) / alignment * alignment;
+    PUSH(exporter->arena, exporter->chunks, (DataChunk){offset, data});
+    exporter->data_length = offset + data.length;
+    Writer *writer = &exporter->writer;
+    write_entry(writer, "location", exporter->location);
+    write_entry(writer, "offset", arena_format(exporter->arena, "%zu", offset));
+    write_entry(writer, "length", arena_format(exporter->arena, "%zu", data.length));
+    wire_put_int(writer, TENSOR_LOCATION, LOCATION_EXTERNAL);
+}
+
+static bool has_external_data(const Exporter *exporter) {
+    return exporter->model->origin && exporter->model->origin->data.files.count > 0;
+}
+
+static bool is_data_field(uint32_t number) {
+    return (number >= TENSOR_FLOATS && number <= TENSOR_UINT64S && number != TENSOR_NAME) ||
+           number == TENSOR_EXTERNAL || number == TENSOR_LOCATION;
+}
+
+// The fields of a TensorProto from the file. `data` is its raw data, if that is known.
+static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const char *name) {
+    Writer *writer = &exporter->writer;
+    bool external = tensor_is_external(proto);
+    if (!data.data)
+        data = wire_bytes(proto, TENSOR_RAW);
+    bool moves = exporter->location &&
+                 (external || (exporter->all_external && data.length >= SMALLEST_EXTERNAL));
+    if (moves && external)
+        TRY(data_files_find(&exporter->model->origin->data, proto, &data, exporter->error));
+    FOR_FIELDS (field, proto) {
+        if (name && field.number == TENSOR_NAME)
+            wire_put_string(writer, TENSOR_NAME, name);
+        else if (!moves || !is_data_field(field.number))
+            wire_put_raw(writer, field.whole);
+    }
+    if (name && !wire_has(proto, TENSOR_NAME))
+        wire_put_string(writer, TENSOR_NAME, name);
+    if (moves && data.length > 0)
+        write_external(exporter, data);
+    return STATUS_OK;
+}
+
+static Status copy_sparse(Exporter *exporter, Bytes proto, const char *name) {
+    FOR_FIELDS (field, proto) {
+        if (field.number != SPARSE_VALUES) {
+            TRY(export_copy(exporter, MESSAGE_SPARSE, &field));
+            continue;
+        }
+        Nested nested = wire_begin(&exporter->writer, SPARSE_VALUES);
+        TRY(copy_tensor(exporter, field.bytes, (Bytes){0}, name));
+        wire_end(&exporter->writer, nested);
+    }
+    return STATUS_OK;
+}
+
+static Status write_tensor(Exporter *exporter, const Tensor *tensor, const char *name) {
+    Bytes data = tensor_data(tensor);
+    if (tensor->sequence || dtype_size(tensor->dtype) == 0)
+        return fail(exporter->error, STATUS_UNSUPPORTED, "the constant '%s' is not a plain tensor",
+                    name ? name : "");
+    tensor_proto_write_head(&exporter->writer, tensor, name);
+    if (exporter->location && data.length >= SMALLEST_EXTERNAL &&
+        (exporter->all_external || has_external_data(exporter)))
+        write_external(exporter, data);
+    else
+        wire_put_bytes(&exporter->writer, TENSOR_RAW, data);
+    return STATUS_OK;
+}
+
+Status export_tensor(Exporter *exporter, uint32_t number, const Tensor *tensor, const char *name) {
+    // What only passes through cannot have been changed, whoever made this copy of it.
+    const TensorOrigin *origin =
+        tensor->origin && (tensor->origin->tensor == tensor || dtype_size(tensor->dtype) == 0)
+            ? tensor->origin
+            : NULL;
+    bool sparse = origin && origin->sparse;
+    Nested nested = wire_begin(&exporter->writer, sparse ? GRAPH_SPARSE_INITIALIZER : number);
+    if (sparse)
+        TRY(copy_sparse(exporter, origin->proto, name));
+    else if (origin)
+        TRY(copy_tensor(exporter, origin->proto, tensor_data(tensor), name));
+    else
+        TRY(write_tensor(exporter, tensor, name));
+    wire_end(&exporter->writer, nested);
+    return STATUS_OK;
+}
+
+Status export_copy(Exporter *exporter, Message parent, const Field *field) {
+    Message message = schema_child(parent, field->number);
+    if (message == MESSAGE_NONE || !exporter->location || !has_external_data(exporter)) {
+        wire_put_raw(&exporter->writer, field->whole);
+        return STATUS_OK;
+    }
+    Nested nested = wire_begin(&exporter->writer, field->number);
+    if (message == MESSAGE_TENSOR)
+        TRY(copy_tensor(exporter, field->bytes, (Bytes){0}, NULL));
+    else
+        FOR_FIELDS (inner, field->bytes)
+            TRY(export_copy(exporter, message, &inner));
+    wire_end(&exporter->writer, nested);
+    return STATUS_OK;
+}

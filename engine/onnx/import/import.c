@@ -1,0 +1,424 @@
+// Reads a model's versions, and the inputs, initializers and outputs of its graphs.
+#include "onnx/import/import.h"
+
+#include "onnx/proto/tensor_proto.h"
+
+static Status blame(Importer *importer, Status status, const char *what, Bytes name,
+                    Bytes message) {
+    return fail_within(importer->error, import_blame(importer, status, message), "%s '%.*s'", what,
+                       SHOWN(name));
+}
+
+Status import_bind(Importer *importer, Scope *scope, Bytes name, Binding **binding) {
+    *binding = name.length > 0 && !bytes_hold_nul(name) ? scope_bind(scope, name) : NULL;
+    if (*binding)
+        return STATUS_OK;
+    if (name.length == 0 || bytes_hold_nul(name))
+        fail(importer->error, STATUS_INVALID, "a name is empty or holds a NUL");
+    else
+        fail(importer->error, STATUS_INVALID, "'%.*s' is defined twice", SHOWN(name));
+    return STATUS_INVALID;
+}
+
+// ---- Declared types
+
+// Exporters use these for "any size", so two of them need not be equal.
+static bool names_no_size(Bytes name) {
+    return name.length == 0 || bytes_hold_nul(name) || bytes_are(name, "?") ||
+           bytes_are(name, "*") || bytes_are(name, "None") || bytes_start_with(name, "-");
+}
+
+static Dim main_graph_dim(void *context, Bytes name) {
+    Importer *importer = context;
+    if (names_no_size(name))
+        return dim_fresh(&importer->model->dims);
+    const char *string = bytes_string(&importer->model->arena, name);
+    const int64_t *size = map_get(&importer->sizes, string);
+    return size ? dim_of(*size) : dim_named(&importer->model->dims, string);
+}
+
+// In the body of a loop a name may stand for another size each time round.
+static Dim subgraph_dim(void *context, __attribute__((unused)) Bytes name) {
+    return dim_fresh(&((Importer *)context)->model->dims);
+}
+
+static Status declared_type(Importer *importer, const Scope *scope, Bytes info, Type *type) {
+    return info_read_type(&importer->model->arena, info,
+                          scope->graph->parent ? subgraph_dim : main_graph_dim, importer, type,
+                          importer->error);
+}
+
+static ValueOrigin *origin_of(Importer *importer, Bytes info) {
+    ValueOrigin *origin = NEW(&importer->model->arena, ValueOrigin);
+    origin->info = info;
+    return origin;
+}
+
+Status import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info) {
+    Type *known = &value->type, declared;
+    value->origin = origin_of(importer, info);
+    if (known->sequence || (known->dtype != DTYPE_UNKNOWN && known->rank != RANK_UNKNOWN) ||
+        !info_agrees(info, *known))
+        return STATUS_OK;
+    Status status = declared_type(importer, scope, info, &declared);
+    if (status != STATUS_OK)
+        return fail_within(importer->error, status, "its output '%s'", value->name);
+    if (known->dtype != DTYPE_UNKNOWN)
+        declared.dtype = known->dtype;
+    if (known->rank == RANK_UNKNOWN)
+        *known = declared;
+    else if (!declared.sequence)
+        known->dtype = declared.dtype;
+    return STATUS_OK;
+}
+
+// ---- Shapes that the user fixes
+
+static Status find_input(Importer *importer, Bytes graph, const char *name, Bytes *info) {
+    Suggestion suggestion = {.word = name};
+    FOR_REPEATED (input, graph, GRAPH_INPUT) {
+        *info = input.bytes;
+        if (bytes_are(wire_bytes(*info, INFO_NAME), name))
+            return STATUS_OK;
+        suggestion_offer(&suggestion, bytes_string(importer->arena, wire_bytes(*info, INFO_NAME)));
+    }
+    if (suggestion.best)
+        return fail(importer->error, STATUS_INVALID,
+                    "the model has no input '%s'; did you mean '%s'?", name, suggestion.best);
+    return fail(importer->error, STATUS_INVALID, "the model has no input '%s'", name);
+}
+
+static Status fix_named_sizes(Importer *importer, Bytes info, const InputShape *shape) {
+    Type declared;
+    int64_t count = 0;
+    if (shape->rank > MAX_RANK || !shape_count(shape->rank, shape->dims, &count))
+        return fail(importer->error, STATUS_INVALID, "the shape that is given for it is too large");
+    TRY(info_read_type(importer->arena, info, main_graph_dim, importer, &declared,
+                       importer->error));
+    Type wanted = type_of_shape(importer->arena, declared.dtype, shape->rank, shape->dims);
+    bool fits = !declared.sequence && declared.dtype != DTYPE_NOT_A_TENSOR &&
+                (declared.rank == RANK_UNKNOWN || declared.rank == shape->rank);
+    for (int axis = 0; fits && axis < declared.rank; axis++) {
+        const char *name = dim_name(declared.dims[axis]);
+        const int64_t *size = &shape->dims[axis];
+        if (name) {
+            void **slot = map_slot(&importer->sizes, name);
+            *slot = *slot ? *slot : (void *)size;
+            fits = *(const int64_t *)*slot == *size;
+        } else {
+            fits = !dim_known(declared.dims[axis]) || declared.dims[axis].value == *size;
+        }
+    }
+    if (!fits)
+        return fail(importer->error, STATUS_INVALID, "it is %s, which cannot be %s",
+                    type_string(importer->arena, declared), type_string(importer->arena, wanted));
+    return STATUS_OK;
+}
+
+static Status fix_sizes(Importer *importer, Bytes graph) {
+    for (int i = 0; i < importer->options.shape_count; i++) {
+        const InputShape *shape = &importer->options.shapes[i];
+        Bytes info = {0};
+        TRY(find_input(importer, graph, shape->name, &info));
+        Status status = fix_named_sizes(importer, info, shape);
+        if (status != STATUS_OK)
+            return blame(importer, status, "input", bytes_of(shape->name), info);
+    }
+    return STATUS_OK;
+}
+
+static Type fixed_type(Importer *importer, Bytes name, Type declared) {
+    for (int i = 0; i < importer->options.shape_count; i++) {
+        const InputShape *shape = &importer->options.shapes[i];
+        if (bytes_are(name, shape->name))
+            return type_of_shape(&importer->model->arena, declared.dtype, shape->rank, shape->dims);
+    }
+    return declared;
+}
+
+static bool has_fixed_sizes(const Importer *importer, const Scope *scope) {
+    return importer->options.shape_count > 0 && !scope->graph->parent;
+}
+
+// ---- Inputs and initializers
+
+// Before IR version 4 every initializer had to be listed as an input, and none was meant as one.
+static bool inputs_may_be_constants(const Importer *importer, const Scope *scope) {
+    int64_t version = wire_int(importer->model->origin->proto, MODEL_IR_VERSION);
+    return !scope->graph->parent && version > 0 && version < 4;
+}
+
+static Status bind_inputs(Importer *importer, Scope *scope, Bytes graph) {
+    FOR_REPEATED (input, graph, GRAPH_INPUT) {
+        Binding *binding = NULL;
+        Bytes name = wire_bytes(input.bytes, INFO_NAME);
+        if (import_bind(importer, scope, name, &binding) != STATUS_OK)
+            return blame(importer, STATUS_INVALID, "input", name, input.bytes);
+        binding->info = input.bytes;
+    }
+    return STATUS_OK;
+}
+
+static Status read_sparse(Importer *importer, Bytes proto, const Tensor **tensor) {
+    Model *model = importer->model;
+    const Tensor *values = NULL;
+    TRY(tensor_proto_read(&model->arena, wire_bytes(proto, SPARSE_VALUES), &model->origin->data,
+                          &values, importer->error));
+    Tensor *sparse = NEW(&model->arena, Tensor);
+    TensorOrigin *origin = NEW(&model->arena, TensorOrigin);
+    *origin = (TensorOrigin){sparse, proto, .sparse = true};
+    *sparse = (Tensor){.dtype = DTYPE_NOT_A_TENSOR, .count = 1, .origin = origin};
+    *tensor = sparse;
+    return STATUS_OK;
+}
+
+static Status blame_initializer(Importer *importer, Status status, Bytes graph, Bytes name,
+                                Bytes proto) {
+    FOR_REPEATED (node, graph, GRAPH_NODE)
+        FOR_REPEATED (input, node.bytes, NODE_INPUT)
+            if (bytes_equal(input.bytes, name))
+                return fail_within(importer->error, import_blame(importer, status, proto),
+                                   "initializer '%.*s' of %s", SHOWN(name),
+                                   node_proto_label(importer->arena, node.bytes));
+    return blame(importer, status, "initializer", name, proto);
+}
+
+// The default of an input waits in `defaults`, by the input's name, until the input is made.
+static Status add_initializer(Importer *importer, Scope *scope, Bytes name, const Tensor *tensor,
+                              bool inputs_are_constants, Table *defaults) {
+    const char *string = bytes_string(&importer->model->arena, name);
+    Binding *binding = scope_find(scope, name);
+    bool is_input =
+        binding && binding->scope == scope && !binding->value && !map_get(defaults, string);
+    if (is_input && !inputs_are_constants) {
+        *map_slot(defaults, string) = (void *)tensor;
+        return STATUS_OK;
+    }
+    if (!is_input)
+        TRY(import_bind(importer, scope, name, &binding));
+    binding->value = graph_add_constant(scope->graph, string, tensor);
+    binding->value->origin = origin_of(importer, binding->info);
+    return STATUS_OK;
+}
+
+static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, Table *defaults) {
+    Model *model = importer->model;
+    bool inputs_are_constants = inputs_may_be_constants(importer, scope);
+    FOR_FIELDS (field, scope->graph->origin->proto) {
+        bool sparse = field.number == GRAPH_SPARSE_INITIALIZER;
+        if (field.number != GRAPH_INITIALIZER && !sparse)
+            continue;
+        Bytes name =
+            wire_bytes(sparse ? wire_bytes(field.bytes, SPARSE_VALUES) : field.bytes, TENSOR_NAME);
+        const Tensor *tensor = NULL;
+        Status status = sparse ? read_sparse(importer, field.bytes, &tensor)
+                               : tensor_proto_read(&model->arena, field.bytes, &model->origin->data,
+                                                   &tensor, importer->error);
+        if (status == STATUS_OK)
+            status = add_initializer(importer, scope, name, tensor, inputs_are_constants, defaults);
+        if (status != STATUS_OK)
+            return blame_initializer(importer, status, graph, name, field.bytes);
+    }
+    return STATUS_OK;
+}
+
+// What a Loop or a Scan tells of the type of its body's input.
+static Type passed_type(const NodeProto *owner, Value *const *operands, int position) {
+    bool standard = owner && domain_is_standard(owner->domain);
+    bool loop = standard && bytes_are(owner->op_type, "Loop");
+    if (loop && position < 2)
+        return type_unranked(position == 0 ? DTYPE_INT64 : DTYPE_BOOL);
+    if (!(loop || (standard && bytes_are(owner->op_type, "Scan"))) ||
+        position >= owner->inputs.count || !operands[position] || operands[position]->type.sequence)
+        return type_unranked(DTYPE_UNKNOWN);
+    return type_unranked(operands[position]->type.dtype);
+}
+
+static Status add_input(Importer *importer, Scope *scope, Binding *binding, Type passed,
+                        const Table *defaults) {
+    Arena *arena = &importer->model->arena;
+    Bytes name = wire_bytes(binding->info, INFO_NAME);
+    Type type;
+    TRY(declared_type(importer, scope, binding->info, &type));
+    if (type.dtype == DTYPE_UNKNOWN && !type.sequence)
+        type.dtype = passed.dtype;
+    if (has_fixed_sizes(importer, scope)) {
+        type = fixed_type(importer, name, type);
+        binding->info = info_with_sizes(arena, binding->info, type);
+    }
+    Value *value = graph_add_input(scope->graph, bytes_string(arena, name), type);
+    value->origin = origin_of(importer, binding->info);
+    value->initial = map_get(defaults, value->name);
+    binding->value = value;
+    return STATUS_OK;
+}
+
+// ---- Initializers that more than nodes refer to
+
+static void pin(Importer *importer, Value *value) {
+    ValueOrigin *origin = origin_of(importer, value->origin ? value->origin->info : (Bytes){0});
+    origin->pinned = true;
+    value->origin = origin;
+}
+
+static Value *constant_named(const Scope *scope, Bytes name) {
+    const Binding *binding = scope_find(scope, name);
+    return binding && binding->value && binding->value->constant ? binding->value : NULL;
+}
+
+static void pin_annotated(Importer *importer, const Scope *scope, Bytes graph) {
+    FOR_REPEATED (annotation, graph, GRAPH_ANNOTATION) {
+        FOR_REPEATED (entry, annotation.bytes, ANNOTATION_PARAMETER) {
+            Value *value = constant_named(scope, wire_bytes(entry.bytes, ENTRY_VALUE));
+            if (value)
+                pin(importer, value);
+        }
+    }
+}
+
+// Training graphs may read any initializer, and overwrite those that they are bound to.
+static void pin_trained(Importer *importer, const Scope *scope) {
+    FOR_REPEATED (training, importer->model->origin->proto, MODEL_TRAINING) {
+        for (int i = 0; i < scope->graph->constants.count; i++)
+            if (!scope->graph->constants.items[i]->origin->pinned)
+                pin(importer, scope->graph->constants.items[i]);
+        FOR_FIELDS (field, training.bytes) {
+            Value *value = field.number > TRAINING_ALGORITHM
+                               ? constant_named(scope, wire_bytes(field.bytes, ENTRY_KEY))
+                               : NULL;
+            if (!value)
+                continue;
+            value->flags |= VALUE_WEIGHT;
+            value->initial = value->constant;
+            value->constant = NULL;
+        }
+    }
+}
+
+// ---- Graphs
+
+static Status read_port(Importer *importer, const Scope *scope, Bytes info, Value **value,
+                        Port *port) {
+    Arena *arena = &importer->model->arena;
+    Bytes name = wire_bytes(info, INFO_NAME);
+    const Binding *binding = scope_find(scope, name);
+    if (!binding || !binding->value)
+        return fail(importer->error, STATUS_INVALID, "nothing defines it");
+    *value = binding->value;
+    if (!scope->graph->parent && !info_agrees(info, (*value)->type))
+        PUSH(importer->arena, importer->doubtful_outputs, info);
+    if (has_fixed_sizes(importer, scope))
+        info = info_with_sizes(arena, info, (*value)->type);
+    *port = (Port){.name = bytes_string(arena, name), .origin = origin_of(importer, info)};
+    return declared_type(importer, scope, info, &port->declared);
+}
+
+static Status read_outputs(Importer *importer, const Scope *scope, Bytes graph) {
+    ValueVec values = {0};
+    VEC(Port) ports = {0};
+    FOR_REPEATED (output, graph, GRAPH_OUTPUT) {
+        Value *value = NULL;
+        Port port = {0};
+        Status status = read_port(importer, scope, output.bytes, &value, &port);
+        if (status != STATUS_OK)
+            return blame(importer, status, "output", wire_bytes(output.bytes, INFO_NAME),
+                         output.bytes);
+        PUSH(importer->arena, values, value);
+        PUSH(importer->arena, ports, port);
+    }
+    graph_set_outputs(scope->graph, values.count, values.items, ports.items);
+    return STATUS_OK;
+}
+
+static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const NodeProto *owner,
+                         Value *const *operands) {
+    Arena *arena = &importer->model->arena;
+    GraphOrigin *origin = NEW(arena, GraphOrigin);
+    origin->proto = wire_from(proto, GRAPH_NAME);
+    Bytes ports = wire_from(origin->proto, GRAPH_INPUT);
+    scope->graph->origin = origin;
+    scope->graph->name = bytes_string(arena, wire_bytes(origin->proto, GRAPH_NAME));
+
+    Table defaults = {.arena = importer->arena};
+    TRY(bind_inputs(importer, scope, ports));
+    int input_count = scope->bindings.count;
+    TRY(read_initializers(importer, scope, proto, &defaults));
+    for (int i = 0; i < input_count; i++) {
+        Binding *binding = scope->bindings.items[i];
+        Status status = binding->value ? STATUS_OK
+                                       : add_input(importer, scope, binding,
+                                                   passed_type(owner, operands, i), &defaults);
+        if (status != STATUS_OK)
+            return blame(importer, status, "input", wire_bytes(binding->info, INFO_NAME),
+                         binding->info);
+    }
+    pin_annotated(importer, scope, ports);
+    if (!owner) {
+        pin_trained(importer, scope);
+        import_mark_weights(importer, scope, proto);
+    }
+    TRY(import_nodes(importer, scope, proto));
+    return read_outputs(importer, scope, ports);
+}
+
+Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
+                       Value *const *operands, Graph **graph) {
+    if (outer->depth >= MAX_NESTING)
+        return fail(importer->error, STATUS_UNSUPPORTED,
+                    "graphs are nested too deeply: the limit is %d levels", MAX_NESTING);
+    *graph = graph_new(importer->model, outer->graph);
+    Scope scope = {.names = outer->names,
+                   .graph = *graph,
+                   .site = outer->site,
+                   .opset = outer->opset,
+                   .depth = outer->depth + 1};
+    TRY(read_graph(importer, &scope, proto, owner, operands));
+    scope_close(&scope);
+    return STATUS_OK;
+}
+
+// ---- Models
+
+static Status read_versions(Importer *importer) {
+    Model *model = importer->model;
+    ModelOrigin *origin = model->origin;
+    int64_t version = wire_int(origin->proto, MODEL_IR_VERSION);
+    int64_t opset = schema_standard_opset(origin->proto, MODEL_OPSET);
+    if (opset < 0 || opset > INT32_MAX)
+        return fail(importer->error, STATUS_INVALID, "%lld is not an opset", (long long)opset);
+    // Before IR version 3 there were no opset imports.
+    origin->opset = opset == 0 && version > 0 && version < 3 ? 1 : (int)opset;
+    model->opset = origin->opset > 0 ? origin->opset : NEWEST_OPSET;
+    int wanted = importer->options.opset;
+    if (wanted != 0 && wanted < origin->opset)
+        return fail(importer->error, STATUS_UNSUPPORTED,
+                    "the model has opset %d, which cannot be lowered to %d", origin->opset, wanted);
+    bool raised = wanted > origin->opset;
+    if (raised && (wanted < OLDEST_OPSET || wanted > NEWEST_OPSET))
+        return fail(importer->error, STATUS_UNSUPPORTED,
+                    "the opset can be raised to %d to %d, not to %d", OLDEST_OPSET, NEWEST_OPSET,
+                    wanted);
+    if (raised && wire_has(origin->proto, MODEL_TRAINING))
+        return fail(importer->error, STATUS_UNSUPPORTED,
+                    "the opset of a model with training graphs cannot be raised");
+    if (raised)
+        model->opset = wanted;
+    int least = history_ir_version(model->opset);
+    origin->ir_version = version <= 0                ? (least > 4 ? least : 4)
+                         : raised && version < least ? least
+                                                     : version;
+    return STATUS_OK;
+}
+
+Status import_model(Importer *importer) {
+    Model *model = importer->model;
+    Bytes graph = wire_bytes(model->origin->proto, MODEL_GRAPH);
+    if (!graph.data)
+        return fail(importer->error, STATUS_INVALID,
+                    "the model has no graph: the file may be truncated");
+    TRY(read_versions(importer));
+    TRY(function_index(importer));
+    TRY(fix_sizes(importer, graph));
+    Scope scope = {.names = &importer->names, .graph = model->graph, .opset = model->origin->opset};
+    return read_graph(importer, &scope, graph, NULL, NULL);
+}

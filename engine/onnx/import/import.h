@@ -1,0 +1,57 @@
+// From a ModelProto to the IR: import.c reads graphs, order.c and node.c their nodes,
+// and function.c the calls of local functions.
+#pragma once
+
+#include "onnx/import/scope.h"
+#include "onnx/onnx.h"
+
+typedef struct Importer {
+    Model *model;
+    LoadOptions options;
+    Arena *arena;    // Lasts as long as the import.
+    Builder builder; // Its arena is rewound after each node.
+    Table names;
+    Table sizes;               // The numbers that options.shapes gives to named dimensions.
+    Table functions;           // See function_find.
+    Table precedents;          // See precedent.h.
+    int inlined;               // Nodes so far.
+    BytesVec doubtful_outputs; // Of the main graph: declared as one type, and computed as another.
+    Error *error;
+    const uint8_t *culprit; // The innermost message that the error is about, if any.
+} Importer;
+
+// Fills in the model, whose origin holds a ModelProto that has been validated.
+Status import_model(Importer *importer);
+
+// Notes where a failure is, unless that is known, and returns its status.
+static inline Status import_blame(Importer *importer, Status status, Bytes message) {
+    if (status != STATUS_OK && !importer->culprit)
+        importer->culprit = message.data;
+    return status;
+}
+
+// `owner` and its `operands` supply the types that the graph's inputs do not declare.
+Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
+                       Value *const *operands, Graph **graph);
+// Binds a name that must be new in the scope.
+Status import_bind(Importer *importer, Scope *scope, Bytes name, Binding **binding);
+// Reads the nodes of a graph or a function, in an order that can run.
+Status import_nodes(Importer *importer, Scope *scope, Bytes message);
+// Gives a value its declaration, and takes from that what inference did not find.
+Status import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info);
+// `inputs` and `outputs` have an entry for each name in the file, NULL for "".
+Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+                   Value *const *inputs, Binding *const *outputs);
+
+// Turns the constants that the options name into weights.
+void import_mark_weights(Importer *importer, const Scope *scope, Bytes graph);
+
+Status function_index(Importer *importer);
+// The FunctionProto that a node calls; its `data` is NULL if there is none.
+Bytes function_find(Importer *importer, const NodeProto *node);
+Status function_inline(Importer *importer, const Scope *scope, const CallSite *site,
+                       Value *const *inputs, Binding *const *outputs);
+// A node of a function's body, with the call's attributes in place of references to them.
+Bytes function_resolve_attributes(Arena *arena, const CallSite *site, Bytes node);
+// Fails if a node that is not understood would mean something else in the later opset.
+Status import_check_raising(Arena *arena, const NodeProto *node, int from, int to, Error *error);

@@ -1,0 +1,298 @@
+// One node of a file becomes a constant, a node that is understood, or one that passes through.
+#include "onnx/import/import.h"
+#include "onnx/import/precedent.h"
+#include "onnx/proto/tensor_proto.h"
+
+// ---- Constant
+
+static Status tensor_of_attr(Importer *importer, Attr value, const Tensor **tensor) {
+    Arena *arena = &importer->model->arena;
+    Tensor *floats = NULL;
+    switch (value.kind) {
+    case ATTR_INT:
+        *tensor = tensor_scalar_int(arena, DTYPE_INT64, value.integer);
+        return STATUS_OK;
+    case ATTR_FLOAT:
+        *tensor = tensor_scalar_float(arena, DTYPE_FLOAT32, value.real);
+        return STATUS_OK;
+    case ATTR_INTS:
+        *tensor = tensor_of_ints(arena, value.count, value.ints);
+        return STATUS_OK;
+    case ATTR_FLOATS:
+        TRY(tensor_new(arena, DTYPE_FLOAT32, 1, &(int64_t){value.count}, &floats, importer->error));
+        for (int i = 0; i < value.count; i++)
+            tensor_set_float(floats, i, value.floats[i]);
+        *tensor = floats;
+        return STATUS_OK;
+    default:
+        return STATUS_OK;
+    }
+}
+
+// Leaves `tensor` NULL for any other node, and for a Constant that is sparse or a string.
+static Status constant_tensor(Importer *importer, const NodeProto *proto, const Tensor **tensor) {
+    static const char *const names[HOLDS_LIMIT] = {
+        [HOLDS_TENSOR] = "value",      [HOLDS_INT] = "value_int",       [HOLDS_INTS] = "value_ints",
+        [HOLDS_FLOAT] = "value_float", [HOLDS_FLOATS] = "value_floats",
+    };
+    if (!bytes_are(proto->op_type, "Constant") || !domain_is_standard(proto->domain) ||
+        proto->outputs.count != 1 || proto->inputs.count != 0 || proto->graphs.count != 0)
+        return STATUS_OK;
+    const Attribute *value = NULL;
+    for (int i = 0; i < proto->attributes.count; i++) {
+        const Attribute *attribute = &proto->attributes.items[i];
+        if (attribute_is_hint(attribute->name))
+            continue;
+        if (value || !names[attribute->holds] ||
+            !bytes_are(attribute->name, names[attribute->holds]))
+            return STATUS_OK;
+        value = attribute;
+    }
+    if (!value)
+        return fail(importer->error, STATUS_INVALID, "it has no value");
+    if (value->holds != HOLDS_TENSOR)
+        return tensor_of_attr(importer, attribute_value(importer->builder.arena, value), tensor);
+    Model *model = importer->model;
+    return tensor_proto_read(&model->arena, wire_bytes(value->proto, ATTRIBUTE_TENSOR),
+                             &model->origin->data, tensor, importer->error);
+}
+
+static void add_constant(Importer *importer, const Scope *scope, const NodeProto *proto,
+                         const Tensor *tensor, Binding *output) {
+    Arena *arena = &importer->model->arena;
+    ValueOrigin *origin = NEW(arena, ValueOrigin);
+    *origin = (ValueOrigin){.info = output->info, .node = proto->proto};
+    output->value =
+        graph_add_constant(scope->graph, bytes_string(arena, proto->outputs.items[0]), tensor);
+    output->value->origin = origin;
+}
+
+// ---- Nodes that are understood
+
+// The branches of an If are then and else, in whichever order the file has them.
+static Graph **ordered_subgraphs(const Reading *reading, Graph **subgraphs) {
+    const NodeProto *proto = reading->proto;
+    const Attribute *then = node_proto_attribute(proto, "then_branch");
+    if (reading->op->id != OP_IF || proto->graphs.count != 2 || !then ||
+        wire_bytes(then->proto, ATTRIBUTE_GRAPH).data == proto->graphs.items[0].data)
+        return subgraphs;
+    Graph *swapped[] = {subgraphs[1], subgraphs[0]};
+    return COPY_ARRAY(reading->builder->arena, Graph *, swapped, 2);
+}
+
+static Status build_draft(Reading *reading, Graph **subgraphs, Node **draft) {
+    TRY(node_proto_read(reading));
+    Call call = {.op = reading->op,
+                 .operands = reading->operands.items,
+                 .operand_count = reading->operands.count,
+                 .params = reading->params,
+                 .output_count = reading->output_count,
+                 .subgraphs = ordered_subgraphs(reading, subgraphs),
+                 .subgraph_count = reading->proto->graphs.count};
+    reading->builder->status = STATUS_OK;
+    Status status = build_node(reading->builder, call, draft);
+    if (status == STATUS_INVALID && reading->opset >= OLDEST_OPSET) {
+        int widened = history_opset(reading->history, CHANGE_WIDENS, NULL);
+        return widened > 0 && reading->opset >= widened ? STATUS_UNSUPPORTED : status;
+    }
+    return status == STATUS_OK ? status : STATUS_UNSUPPORTED;
+}
+
+// Where the value of a parameter is among the node's inputs.
+static int param_input_index(const Node *node, int param) {
+    int index = node->operand_count;
+    for (int i = 0; i < param; i++)
+        index += node->params[i].kind == ATTR_INPUT;
+    return index;
+}
+
+// Records what it takes to write the node as the file had it, if that can be done.
+static void remember_spelling(const Reading *reading, const Node *node, NodeOrigin *origin) {
+    int count = reading->proto->inputs.count;
+    FileInput *inputs = NEW_ARRAY(reading->builder->arena, FileInput, count);
+    bool plain = count == node->input_count;
+    for (int i = 0; i < count; i++) {
+        int place = reading->places[i];
+        if (!reading->inputs[i])
+            inputs[i].index = -1;
+        else if (place >= 0)
+            inputs[i].index = place;
+        else if (node->params[~place].kind == ATTR_INPUT)
+            inputs[i].index = param_input_index(node, ~place);
+        else if (reading->inputs[i]->constant)
+            inputs[i] = (FileInput){-1, reading->inputs[i]};
+        else
+            return;
+        plain &= inputs[i].index == i;
+    }
+    origin->inputs = plain ? NULL : COPY_ARRAY(&reading->model->arena, FileInput, inputs, count);
+    if (!reading->is_variant && reading->opset == reading->model->opset)
+        origin->node = node;
+    origin->fingerprint = node_fingerprint(node);
+}
+
+static void note_custom_op(Model *model, const Op *op) {
+    ModelOrigin *origin = model->origin;
+    for (int i = 0; i < origin->custom_ops.count; i++)
+        if (origin->custom_ops.items[i] == op)
+            return;
+    PUSH(&model->arena, origin->custom_ops, op);
+}
+
+static Node *add_understood(const Reading *reading, Graph *graph, Node *draft, NodeOrigin *origin) {
+    for (int i = 0; i < draft->operand_count; i++) {
+        const Value *filler = draft->inputs[i];
+        if (value_is_draft(filler))
+            draft->inputs[i] = graph_add_constant(
+                graph, NULL, tensor_copy(&reading->model->arena, filler->constant));
+    }
+    Node *node = graph_insert(graph, draft, NULL);
+    remember_spelling(reading, node, origin);
+    if (node->op->domain && !reading->is_variant)
+        note_custom_op(reading->model, node->op);
+    return node;
+}
+
+// ---- Nodes that pass through
+
+// The importer's error holds the reason.
+static Node *add_opaque(const Reading *reading, Graph *graph, Graph **subgraphs,
+                        NodeOrigin *origin) {
+    const NodeProto *proto = reading->proto;
+    Arena *scratch = reading->builder->arena, *arena = &reading->model->arena;
+    Node draft = {.id = -1,
+                  .op = op_of(reading->model->ops, OP_OPAQUE),
+                  .inputs = COPY_ARRAY(scratch, Value *, reading->inputs, proto->inputs.count),
+                  .operand_count = proto->inputs.count,
+                  .input_count = proto->inputs.count,
+                  .outputs = NEW_ARRAY(scratch, Value *, proto->outputs.count),
+                  .output_count = proto->outputs.count,
+                  .subgraphs = subgraphs,
+                  .subgraph_count = proto->graphs.count};
+    for (int i = 0; i < draft.output_count; i++) {
+        draft.outputs[i] = NEW(scratch, Value);
+        *draft.outputs[i] = (Value){
+            .id = -1, .type = type_unranked(DTYPE_UNKNOWN), .producer = &draft, .output_index = i};
+    }
+    Opaque *opaque = NEW(arena, Opaque);
+    opaque->op =
+        domain_is_standard(proto->domain)
+            ? bytes_string(arena, proto->op_type)
+            : arena_format(arena, "%.*s.%.*s", SHOWN(proto->domain), SHOWN(proto->op_type));
+    opaque->reason = bytes_string(arena, bytes_of(reading->builder->error->message));
+    Node *node = graph_insert(graph, &draft, NULL);
+    origin->node = node;
+    node->opaque = opaque;
+    return node;
+}
+
+static Status check_passing_through(Importer *importer, const Scope *scope,
+                                    const NodeProto *proto) {
+    if (importer->options.opset <= importer->model->origin->opset)
+        return STATUS_OK;
+    Error refusal;
+    if (import_check_raising(importer->builder.arena, proto, scope->opset, importer->model->opset,
+                             &refusal) == STATUS_OK)
+        return STATUS_OK;
+    return fail_within(importer->error, STATUS_UNSUPPORTED, "%s, and the node only passes through",
+                       refusal.message);
+}
+
+// ---- Any node
+
+static Status bind_outputs(Importer *importer, const Scope *scope, const NodeProto *proto,
+                           const Node *node, Binding *const *outputs) {
+    static const ValueOrigin left_out = {.left_out = true};
+    for (int i = 0; i < node->output_count; i++) {
+        Value *value = node->outputs[i];
+        if (!outputs[i]) {
+            value->origin = &left_out;
+            continue;
+        }
+        value->name = bytes_string(&importer->model->arena, proto->outputs.items[i]);
+        outputs[i]->value = value;
+        if (outputs[i]->info.data)
+            TRY(import_declaration(importer, scope, value, outputs[i]->info));
+    }
+    return STATUS_OK;
+}
+
+static Status read_afresh(Importer *importer, const Scope *scope, Reading *reading,
+                          Graph **subgraphs, NodeOrigin *origin, Node **node) {
+    Node *draft = NULL;
+    int content_reads = importer->builder.content_reads;
+    Status status = function_find(importer, reading->proto).data
+                        ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
+                        : build_draft(reading, subgraphs, &draft);
+    if (status == STATUS_OK && draft) {
+        *node = add_understood(reading, scope->graph, draft, origin);
+        if (importer->builder.content_reads == content_reads)
+            precedent_add(&importer->precedents, reading, *node, origin);
+        return STATUS_OK;
+    }
+    // A branch that is never taken may well be invalid for the shapes at hand.
+    if (status == STATUS_INVALID && !scope->graph->parent)
+        return status;
+    TRY(check_passing_through(importer, scope, reading->proto));
+    *node = add_opaque(reading, scope->graph, subgraphs, origin);
+    return STATUS_OK;
+}
+
+static Status add_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+                       Value *const *inputs, Binding *const *outputs, Graph **subgraphs) {
+    Model *model = importer->model;
+    Reading reading = {.builder = &importer->builder,
+                       .model = model,
+                       .proto = proto,
+                       .opset = scope->opset,
+                       .inputs = inputs,
+                       .output_count = proto->outputs.count,
+                       .second_output_read =
+                           proto->outputs.count > 1 && outputs[1] && outputs[1]->read};
+    NodeOrigin *origin = NEW(&model->arena, NodeOrigin);
+    origin->proto = proto->proto;
+    Node *node = precedent_follow(&importer->precedents, &reading, scope->graph, origin);
+    if (!node)
+        TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
+    node->origin = origin;
+    node->name = proto->name.length > 0 ? bytes_string(&model->arena, proto->name) : NULL;
+    return bind_outputs(importer, scope, proto, node, outputs);
+}
+
+// Only the innermost node is named, or deep nesting would leave no room for the cause.
+static Status blame_node(Importer *importer, Status status, const NodeProto *proto) {
+    if (status == STATUS_OK || importer->culprit)
+        return status;
+    return fail_within(importer->error, import_blame(importer, status, proto->proto), "%s",
+                       node_proto_label(importer->arena, proto->proto));
+}
+
+static Status import_any(Importer *importer, const Scope *scope, const NodeProto *proto,
+                         Value *const *inputs, Binding *const *outputs) {
+    if (proto->op_type.length == 0)
+        return fail(importer->error, STATUS_INVALID, "it has no op");
+    if (scope->opset == 0 && domain_is_standard(proto->domain))
+        return fail(importer->error, STATUS_INVALID,
+                    "the model's opset_import does not give a version for the standard ops");
+    const Tensor *tensor = NULL;
+    TRY(constant_tensor(importer, proto, &tensor));
+    if (tensor) {
+        if (outputs[0])
+            add_constant(importer, scope, proto, tensor, outputs[0]);
+        return STATUS_OK;
+    }
+    if (importer->options.inline_functions) {
+        CallSite site = {function_find(importer, proto), proto};
+        if (site.function.data)
+            return function_inline(importer, scope, &site, inputs, outputs);
+    }
+    Graph **subgraphs = NEW_ARRAY(importer->builder.arena, Graph *, proto->graphs.count);
+    for (int i = 0; i < proto->graphs.count; i++)
+        TRY(import_subgraph(importer, scope, proto->graphs.items[i], proto, inputs, &subgraphs[i]));
+    return add_node(importer, scope, proto, inputs, outputs, subgraphs);
+}
+
+Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+                   Value *const *inputs, Binding *const *outputs) {
+    return blame_node(importer, import_any(importer, scope, proto, inputs, outputs), proto);
+}

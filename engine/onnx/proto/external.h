@@ -1,0 +1,34 @@
+// Tensor data in files beside the model. Nothing outside the model's folder is ever opened.
+#pragma once
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "onnx/proto/schema.h"
+
+typedef struct DataFile {
+    const char *path; // With no links in it.
+    MappedFile mapped;
+} DataFile;
+
+typedef struct DataFiles {
+    Arena *arena;
+    const char *folder;
+    Table by_location, by_path;
+    VEC(DataFile *) files;
+} DataFiles;
+
+// In either case, as some systems save names in capitals.
+bool path_has_ending(const char *path, const char *ending);
+
+DataFiles data_files_beside(Arena *arena, const char *path);
+// Maps the file that an external tensor names, if it has not been.
+Status data_files_open(DataFiles *files, Bytes tensor, Error *error);
+// The data of a tensor whose file is open.
+Status data_files_find(const DataFiles *files, Bytes tensor, Bytes *data, Error *error);
+// Whether the file at a path is one of them.
+bool data_files_include(const DataFiles *files, const char *path);
+void data_files_close(DataFiles *files);
+
+static inline bool tensor_is_external(Bytes tensor) {
+    return wire_int(tensor, TENSOR_LOCATION) == LOCATION_EXTERNAL;
+}
