@@ -45,6 +45,9 @@ static bool is_known(const Node *node, int index) {
     const ParamSpec *spec = &node->op->params[index];
     if (param.kind == ATTR_NONE || param.kind == ATTR_INPUT)
         return false;
+    // `pads` covers every axis only once `axes` has been spread into it.
+    if (node->op->id == OP_PAD && index == PAD_PADS && node->params[PAD_AXES].kind == ATTR_INPUT)
+        return false;
     if (spec->kind == PARAM_ELEMENT) { // The language's integers stop at 2^63.
         DType dtype = node->inputs[0]->type.dtype;
         return dtype != DTYPE_UNKNOWN && !(dtype == DTYPE_UINT64 && param.integer < 0);
