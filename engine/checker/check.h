@@ -5,7 +5,7 @@
 #include "language/library.h"
 
 // A stored verdict holds for one version. Raise it when a verdict may change.
-#define CHECKER_VERSION "1"
+#define CHECKER_VERSION "2"
 
 // From the strongest to the weakest.
 typedef enum Verdict {

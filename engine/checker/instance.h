@@ -61,8 +61,8 @@ const Matcher *subject_matcher(const Subject *subject);
 //   is in `dtypes`), every rank to `max_rank`, and every size from `min_size` to `max_size`. A
 //   dtype or a shape that a clause dictates, as in `shape(g) == shape(y)`, is taken instead, even
 //   beyond the bounds. The same goes for parameters.
-// - A leaf of which the rule asks const() or values() is both an input and a constant. A parameter
-//   input is a constant only.
+// - A leaf of which the rule asks const() or values() is both an input and a constant. Any other
+//   parameter input is a constant only.
 // - A run has every length to `max_run`.
 // - Flags, choices and dtypes (of `dtypes`) take every value. Axes, lists of axes in every order,
 //   permutations and splits (into at most `max_run` parts) take every value, counted from the
@@ -109,9 +109,13 @@ typedef enum Coverage {
 // Returns false to stop. The instance is gone afterwards.
 typedef bool InstanceVisitor(void *context, const Instance *instance);
 
-// With a NULL visitor it only counts, which is far cheaper. `count` gets the number of instances.
+typedef struct Census {
+    int64_t instances, steps;
+} Census;
+
+// With a NULL visitor it only counts, which is cheaper.
 Coverage instances_enumerate(Subject *subject, const Bounds *bounds, InstanceVisitor *visit,
-                             void *context, int64_t *count);
+                             void *context, Census *census);
 // Visits up to `count` random instances, the same on every run, that pass the clauses.
 void instances_sample(Subject *subject, int count, InstanceVisitor *visit, void *context);
 

@@ -62,12 +62,12 @@ static bool visit_sketch(void *context, const Sketch *sketch) {
 }
 
 Coverage instances_enumerate(Subject *subject, const Bounds *bounds, InstanceVisitor *visit,
-                             void *context, int64_t *count) {
+                             void *context, Census *census) {
     Tour tour = {.subject = subject, .visit = visit, .context = context};
     Arena arena = {0};
     Generator *generator = generator_new(&arena, subject->ops, subject->plan, 0);
     Coverage coverage =
-        generator_enumerate(generator, bounds, visit ? visit_sketch : NULL, &tour, count);
+        generator_enumerate(generator, bounds, visit ? visit_sketch : NULL, &tour, census);
     generator_free(generator);
     arena_free(&arena);
     arena_free(&tour.arena);

@@ -124,19 +124,22 @@ TEST(enumeration_covers_its_bounds_once) {
                          .max_run = 2,
                          .max_integer = 1,
                          .max_steps = 100000};
-        int64_t count, visited = 0;
-        Coverage coverage = instances_enumerate(subject, &bounds, count_instance, &visited, &count);
+        int64_t visited = 0;
+        Census census;
+        Coverage coverage =
+            instances_enumerate(subject, &bounds, count_instance, &visited, &census);
+        int64_t count = census.instances;
         if (coverage != COVERAGE_COMPLETE || count != cases[i].count || visited != count)
             fail_msg("%s: coverage %d, %d instances", cases[i].pattern, coverage, (int)count);
         bounds.max_steps = 1;
-        assert_true(count == 1 || instances_enumerate(subject, &bounds, NULL, NULL, &count) ==
+        assert_true(count == 1 || instances_enumerate(subject, &bounds, NULL, NULL, &census) ==
                                       COVERAGE_TOO_LARGE);
         subject_free(subject);
     }
     Subject *subject =
         subject_new(library->ops, compile_item(library, "rule s { SequenceLength(s) => s }"), 0);
     Bounds bounds = {.dtypes = DTYPES(FLOAT32), .max_steps = 1000};
-    assert_int_equal(instances_enumerate(subject, &bounds, NULL, NULL, &(int64_t){0}),
+    assert_int_equal(instances_enumerate(subject, &bounds, NULL, NULL, &(Census){0}),
                      COVERAGE_PARTIAL);
     subject_free(subject);
     arena_free(&arena);

@@ -44,6 +44,19 @@ TEST(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do) {
     arena_free(&arena);
 }
 
+TEST(no_rule_passes_on_a_difference_between_the_provers_reading_and_the_engines) {
+    Arena arena = {0};
+    Library *library = library_shipped(&arena);
+    CheckReport report =
+        check_without_search(&arena, library, compile_path(library, "tests/prover/wrong.rules"));
+    for (int i = 0; i < report.count; i++)
+        if (verdict_passes(report.results[i].verdict, VERDICT_BOUNDED))
+            fail_msg("%s is %s", report.results[i].rule->name,
+                     verdict_name(report.results[i].verdict));
+    assert_true(report.count > 0);
+    arena_free(&arena);
+}
+
 // Without the bounded proof behind it, and with more budget than a check gives it.
 static bool proves_for_any_rank(const Library *library, const Rule *rule, const char **obstacle) {
     enum { BUDGET = 20000000 };
@@ -52,7 +65,8 @@ static bool proves_for_any_rank(const Library *library, const Rule *rule, const 
     Decider decider = decider_new(&terms);
     decider.limit = BUDGET;
     Arena drafts = {0};
-    Builder builder = {.arena = &drafts, .ops = library->ops};
+    Error error;
+    Builder builder = {.arena = &drafts, .ops = library->ops, .error = &error};
     bool proved = any_rank_prove(path_new(&decider, &builder, rule, &rule->cases[0]), obstacle);
     decider_close(&decider);
     arena_free(&drafts);
@@ -121,6 +135,8 @@ TEST(verdicts_say_what_they_cover) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant),
+        cmocka_unit_test(
+            no_rule_passes_on_a_difference_between_the_provers_reading_and_the_engines),
         cmocka_unit_test(verdicts_say_what_they_cover),
         cmocka_unit_test(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do),
     };

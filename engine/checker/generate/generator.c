@@ -284,23 +284,23 @@ Sketch *generator_sketch(Generator *generator) {
 // ---- Enumerating
 
 Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchVisitor *visit,
-                             void *context, int64_t *count) {
+                             void *context, Census *census) {
     int last = generator->plan->steps.count - 1;
-    int64_t limit = generator->work + bounds->max_steps;
+    int64_t start = generator->work, limit = start + bounds->max_steps;
     Coverage coverage = COVERAGE_COMPLETE;
     generator->bounds = bounds;
     generator->partial = false;
     generator->chooser.mode = CHOOSER_EXHAUSTIVE;
     generator->drawn[0].departures = bounds->max_departures > 0 ? bounds->max_departures : INT_MAX;
     generator_load(generator, NULL);
-    *count = 0;
+    *census = (Census){0};
     for (int step = 0; step >= 0 && coverage == COVERAGE_COMPLETE;) {
         bool passed = step_run(generator, step);
         if (passed && step < last) {
             step++;
             continue;
         }
-        *count += passed;
+        census->instances += passed;
         if (passed && visit && !visit(context, generator_sketch(generator)))
             coverage = COVERAGE_STOPPED;
         while (step >= 0 && !tape_advance(&generator->tapes[step]))
@@ -309,5 +309,6 @@ Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchV
             coverage = COVERAGE_TOO_LARGE;
     }
     generator->bounds = NULL;
+    census->steps = generator->work - start;
     return coverage == COVERAGE_COMPLETE && generator->partial ? COVERAGE_PARTIAL : coverage;
 }

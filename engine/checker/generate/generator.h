@@ -43,7 +43,7 @@ Sketch *generator_sketch(Generator *generator);
 typedef bool SketchVisitor(void *context, const Sketch *sketch);
 // See instances_enumerate.
 Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchVisitor *visit,
-                             void *context, int64_t *count);
+                             void *context, Census *census);
 
 // About one for each step that has been run.
 int64_t generator_work(const Generator *generator);

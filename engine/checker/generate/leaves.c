@@ -164,7 +164,7 @@ bool draw_constness(Generator *generator, int percent) {
     if (wish_whole(generator, FACET_CONST, &wished) && wished.kind == DATUM_BOOL)
         return wished.boolean;
     if (generator->bounds)
-        return step->kind == STEP_PARAM || (step->asked_const && choose(&generator->chooser, 2));
+        return step->asked_const ? choose(&generator->chooser, 2) : step->kind == STEP_PARAM;
     int asked = step->asked_values ? 85 : step->asked_const ? 60 : 0;
     return chance(&generator->chooser, asked > percent ? asked : percent);
 }

@@ -158,8 +158,9 @@ static bool leave_out(Generator *generator, const ParamContext *context) {
         spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
         (spec->role == ROLE_ANY || spec->role == ROLE_AXIS || spec->role == ROLE_SHAPE ||
          spec->role == ROLE_COUNT || string_equal(spec->name, "output_shape"));
+    bool has_no_dtype = spec->fallback.kind == ATTR_DTYPE && spec->fallback.dtype == DTYPE_UNKNOWN;
     if (generator->bounds)
-        return stays_absent && choose(chooser, 2) == 0;
+        return (stays_absent || has_no_dtype) && choose(chooser, 2) == 0;
     return !chance(chooser, stays_absent && !named ? 30 : spec->role == ROLE_SPLIT ? 100 : 80);
 }
 

@@ -48,10 +48,10 @@ static bool has_normal_axes(const Op *op, const ParamSpec *spec) {
                : op->normalize && (spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES);
 }
 
-static Sym open_list(Path *path, const Op *op, const ParamSpec *spec) {
+static Sym open_list(Path *path, const ParamSpec *spec, bool is_normal) {
     Terms *terms = path->terms;
     Series list = unknown_list(path, spec);
-    if (has_normal_axes(op, spec)) {
+    if (is_normal) {
         const Term *each = series_each(path, &list);
         list.position = path_function(path, SORT_INTEGER, false);
         path_assume(path,
@@ -72,6 +72,12 @@ static Sym open_string(Path *path, const ParamSpec *spec) {
     return sym_string(path, spec->choices[path_choose(path, count)]);
 }
 
+// The default may be `undefined`.
+static Sym open_dtype(Path *path, const ParamSpec *spec) {
+    DTypeSet fallback = spec->fallback.kind == ATTR_DTYPE ? 1U << spec->fallback.dtype : 0;
+    return (Sym){.kind = SYM_DTYPE, .dtype = path_choose_dtype(path, DTYPES_ALL | fallback)};
+}
+
 static Sym open_integer(Path *path, const ParamSpec *spec) {
     if (spec->role == ROLE_FLAG)
         return sym_integer(path, path_choose(path, 2));
@@ -85,7 +91,7 @@ static Status open_param(void *context, const Pattern *call, int index, Sym *val
     Path *path = context;
     const ParamSpec *spec = &call->op->params[index];
     *value = (Sym){0};
-    // Known axes have been spread into the pads, and others could be.
+    // Known axes have been spread into the pads. Others could be, and `pads=` does not match then.
     if (call->op->id == OP_PAD && index == PAD_AXES &&
         call->params[PAD_PADS].kind != PARAM_PATTERN_TENSOR)
         return STATUS_OK;
@@ -95,13 +101,14 @@ static Status open_param(void *context, const Pattern *call, int index, Sym *val
         path_choose(path, 2) == 0)
         return STATUS_OK;
     if (spec->kind == PARAM_INTS)
-        *value = open_list(path, call->op, spec);
+        *value = open_list(path, spec,
+                           has_normal_axes(call->op, spec) && !pattern_may_be_unknown(call, index));
     else if (spec->kind == PARAM_TENSOR)
         *value = sym_tensor(new_leaf(path, true));
     else if (spec->kind == PARAM_STRING)
         *value = open_string(path, spec);
     else if (spec->kind == PARAM_DTYPE)
-        *value = (Sym){.kind = SYM_DTYPE, .dtype = path_choose_dtype(path, DTYPES_ALL)};
+        *value = open_dtype(path, spec);
     else
         *value = open_integer(path, spec);
     return STATUS_OK;
@@ -258,13 +265,15 @@ static Status prove_path(Path *path, const RuleCase *rule_case) {
 bool any_rank_prove(Path base, const char **obstacle) {
     Arena choices = {0};
     Trail trail = {.arena = &choices};
-    bool settled;
+    bool settled, matches = false;
     base.domain = &any_rank_domain;
     base.trail = &trail;
     do {
         ArenaMark mark = arena_mark(base.builder->arena);
         Path path = base;
-        settled = claim_is_settled(&path, prove_path(&path, base.rule_case));
+        Status status = prove_path(&path, base.rule_case);
+        settled = claim_is_settled(&path, status);
+        matches = matches || claim_has_match(&path, status);
         *obstacle = path.skipped ? path.skipped : path.obstacle;
         arena_rewind(base.builder->arena, mark);
         if (decider_exhausted(base.decider)) {
@@ -273,5 +282,7 @@ bool any_rank_prove(Path base, const char **obstacle) {
         }
     } while (settled && trail_advance(&trail));
     arena_free(&choices);
-    return settled;
+    if (settled && !matches)
+        *obstacle = "nothing seems to match";
+    return settled && matches;
 }

@@ -48,7 +48,10 @@ static Status find_positions(Path *path, Series *series) {
         TRY(path_require(path,
                          series_all(path, series->length, term_for_all(terms, other, differs))));
     if (!term_is_constant(series->length)) {
-        series->position = path_function(path, SORT_INTEGER, false);
+        series->position = term_map_get(&path->positions, series->item, series->length->id);
+        if (!series->position)
+            series->position = path_function(path, SORT_INTEGER, false);
+        term_map_put(&path->positions, series->item, series->length->id, series->position);
         path_assume(path, series_all(path, series->length,
                                      term_same(terms, term_at(terms, series->position, each), i)));
         return STATUS_OK;
@@ -112,12 +115,17 @@ const Term *any_rank_is_listed(Path *path, const Series *axes) {
                     series_contains(path, axes, axes_mirror(terms, axes->bound, axes_axis(terms))));
 }
 
+// The exceptions that ops/normalize.c makes. An edited copy of an op has primes after its name.
+static bool has_own_axis_rules(const Op *op) {
+    return strstr(op->name, "OneHot") || strstr(op->name, "Compress") ||
+           strstr(op->name, "uantizeLinear");
+}
+
 // As ops/normalize.c does for the ops that follow its conventions.
 static Status normalize(Path *path, Application *application) {
     const Op *op = application->op;
     if (application->operands.count == 0 || op_param_index(op, "strides") >= 0 ||
-        op_param_index(op, "starts") >= 0 || string_equal(op->name, "OneHot") ||
-        string_ends_with(op->name, "uantizeLinear"))
+        op_param_index(op, "starts") >= 0 || has_own_axis_rules(op))
         return path_unsupported(path, op->name);
     const Term *rank = application->operands.items[0]->rank;
     for (int i = 0; i < op->operand_count && i < application->operands.count; i++)
@@ -217,6 +225,11 @@ static Status values(Path *path, SymTensor *tensor, Sym *list) {
 
 static Status compare(Path *path, const SymTensor *before, const SymTensor *after) {
     const Term *assumed = term_and(path->terms, path->assumed, any_rank_has_index(path, before));
+    // An infinity mostly comes of reducing nothing, and then the result may have no elements
+    // either.
+    if ((after->elements[0].defined->traits & HAS_INFINITY) &&
+        decide(path->decider, assumed, path->terms->no))
+        return STATUS_OK;
     return claim_same_element(path, assumed, before->elements[0], after->elements[0]);
 }
 

@@ -44,12 +44,7 @@ static Element total_of(const Total *total, Element item) {
     const Term *defined =
         term_for_all(terms, total->at,
                      term_implies(terms, term_less(terms, total->at, total->count), item.defined));
-    // The greatest of no reals is not a real.
-    if (is_real && (total->code == OP_REDUCE_MAX || total->code == OP_REDUCE_MIN))
-        defined = term_and(
-            terms, defined,
-            term_or(terms, term_less(terms, term_integer(terms, 0), total->count),
-                    term_apply(terms, SYMBOL_OPAQUE, OPAQUE_BEYOND_REALS, SORT_BOOL, 0, NULL)));
+
     bool is_linear =
         is_real && total->code == OP_REDUCE_SUM && !(item.value->traits & HAS_INFINITY);
     return (Element){is_linear ? real_sum(total, item.value) : plain_total(total, item.value),
@@ -74,6 +69,21 @@ SymTensor *any_rank_reduced(Path *path, OpCode code, const SymTensor *x, const T
     return result;
 }
 
+// The greatest or least of no reals is an infinity, which is a case of its own.
+static Status allow_for_infinity(Path *path, SymTensor *result) {
+    const Term *total = result->elements[0].value;
+    if (total->sort != SORT_REAL || !term_applies(total, SYMBOL_REDUCE) ||
+        (total->extra != OP_REDUCE_MAX && total->extra != OP_REDUCE_MIN))
+        return STATUS_OK;
+    bool has_items;
+    TRY(path_branch(path, term_less(path->terms, term_integer(path->terms, 0), total->args[0]),
+                    &has_items));
+    if (!has_items)
+        result->elements[0] =
+            element_total(path->arithmetic, (OpCode)total->extra, result->dtype, 0, NULL);
+    return STATUS_OK;
+}
+
 Status any_rank_reduce(Path *path, Application *application, SymTensor **result) {
     const SymTensor *x = application->operands.items[0];
     Sym *params = application->params;
@@ -82,6 +92,7 @@ Status any_rank_reduce(Path *path, Application *application, SymTensor **result)
                               !term_is_whole(params[REDUCE_NOOP_WITH_EMPTY_AXES].term, 0), &axes));
     *result =
         any_rank_reduced(path, (OpCode)application->op->id, x, any_rank_is_listed(path, &axes));
+    TRY(allow_for_infinity(path, *result));
     if (term_is_whole(params[REDUCE_KEEPDIMS].term, 0))
         return any_rank_squeezed(path, *result, &axes, result);
     return STATUS_OK;
@@ -123,9 +134,10 @@ static Status multiply_matrices(Path *path, const SymTensor *a, const SymTensor 
     // it.
     Total total = {terms, path->arithmetic.real ? OP_REDUCE_SUM : OP_MATMUL, depth,
                    term_placeholder(terms, 1)};
-    Element product = element_binary(
-        path->arithmetic, OP_MUL, any_rank_element_at(path, a, except_at(terms, own, 0, total.at)),
-        any_rank_element_at(path, b, except_at(terms, own, 1, total.at)));
+    Element product =
+        element_summand(path->arithmetic, OP_MATMUL,
+                        any_rank_element_at(path, a, except_at(terms, own, 0, total.at)),
+                        any_rank_element_at(path, b, except_at(terms, own, 1, total.at)));
     *result = any_rank_like(path, a, term_binary(terms, OP_MAX, a->rank, b->rank), extent,
                             total_of(&total, product));
     (*result)->held_in = a->dtype;

@@ -63,11 +63,11 @@ static void note_pattern(Survey *survey, const Pattern *pattern) {
 
 // -1 if there are more than `most`, or they cannot all be listed.
 static int64_t count_within(Survey *survey, Bounds bounds, int64_t most) {
-    int64_t count;
+    Census census;
     bounds.max_steps = min_i64(max_i64(most * STEPS_PER_INSTANCE, LEAST_STEPS), MOST_STEPS);
-    Coverage coverage = instances_enumerate(survey->subject, &bounds, NULL, NULL, &count);
+    Coverage coverage = instances_enumerate(survey->subject, &bounds, NULL, NULL, &census);
     survey->was_partial |= coverage == COVERAGE_PARTIAL;
-    return coverage == COVERAGE_COMPLETE && count <= most ? count : -1;
+    return coverage == COVERAGE_COMPLETE && census.instances <= most ? census.instances : -1;
 }
 
 static bool visit(void *context, const Instance *instance) {
@@ -94,10 +94,10 @@ static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
         if (includes(survey->covered[i], bounds))
             return true;
     Decider *decider = survey->base.decider;
-    int64_t count, before = survey->attempted.instances;
+    int64_t before = survey->attempted.instances;
     decider->limit = decider->terms->work + budget;
     bounds.max_steps = MOST_STEPS;
-    Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &count);
+    Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &(Census){0});
     survey->ran_out |= coverage == COVERAGE_STOPPED;
     if (coverage == COVERAGE_STOPPED)
         return survey->attempted.ran_out;

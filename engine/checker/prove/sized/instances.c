@@ -204,7 +204,7 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
         Path path = base;
         Binding binding = {.path = &path, .instance = instance};
         Status status = prove_path(&binding);
-        matched |= status == STATUS_OK;
+        matched |= attempted->instances > 0 ? status == STATUS_OK : claim_has_match(&path, status);
         settled = claim_is_settled(&path, status);
         if (!settled) {
             attempted->obstacle = path.obstacle;

@@ -68,6 +68,7 @@ static Status known_indices(Path *path, const Node *node, const SymTensor *indic
     int64_t *data = (*known)->constant->data;
     for (int i = 0; i < indices->count; i++) {
         int64_t size = node->inputs[0]->type.dims[indexed_axis(node, i)].value;
+
         TRY(path_require(path, indices->elements[i].defined));
         TRY(sized_choose_index(path, indices->elements[i].value, size, &data[i]));
     }
@@ -147,10 +148,15 @@ static Status apply_scatter(Path *path, Application *application, const Node *no
         way--;
     if (way >= 0 && !dtype_in(result->dtype, DTYPES_NUMBER))
         return path_unsupported(path, node->op->name);
+    bool *is_written = NEW_ARRAY(path_arena(path), bool, result->count);
     for (int i = 0; i < updates->count; i++) {
-        Element *cell = &result->elements[tensor_int(places, i)];
+        int64_t place = tensor_int(places, i);
+        Element *cell = &result->elements[place];
         *cell = way < 0 ? updates->elements[i]
                         : element_binary(path->arithmetic, codes[way], *cell, updates->elements[i]);
+        if (way < 0 && is_written[place]) // ONNX does not say which update wins.
+            cell->defined = path->terms->no;
+        is_written[place] = true;
     }
     result->held_in = result->dtype;
     return application_result(path, application, result);
@@ -371,6 +377,10 @@ static Status apply_range(Path *path, Application *application) {
     return application_result(path, application, result);
 }
 
+static bool takes_indices(const Op *op) {
+    return (op->id >= OP_GATHER && op->id <= OP_SCATTER_ND) || op->id == OP_SEQUENCE_AT;
+}
+
 static bool is_understood(const Op *op) {
     return (op->id >= OP_GATHER && op->id <= OP_SHAPE && op->id != OP_TOP_K) ||
            (op->expand && op->id != OP_RESIZE);
@@ -378,6 +388,9 @@ static bool is_understood(const Op *op) {
 
 Status sized_apply(Path *path, Application *application) {
     const Op *op = application->op;
+    // A `where` does not run its ops, so it says nothing of the indices that they would take.
+    if (path->in_guard && takes_indices(op))
+        return path_unsupported(path, "indexing within a `where`");
     if (op->flags & OP_VIEW)
         return apply_view(path, application);
     if (op->id >= OP_SEQUENCE_EMPTY && op->id <= OP_CONCAT_FROM_SEQUENCE)
@@ -388,7 +401,7 @@ Status sized_apply(Path *path, Application *application) {
         return path_unsupported(path, op->name);
     Node *node;
     TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
-    if (op->id >= OP_GATHER && op->id <= OP_SCATTER_ND)
+    if (takes_indices(op))
         return (op->id <= OP_GATHER_ND ? apply_gather : apply_scatter)(path, application, node);
     if (op->expand && op->id != OP_CONSTANT_OF_SHAPE)
         return apply_expansion(path, application, node);

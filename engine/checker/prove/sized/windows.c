@@ -15,18 +15,6 @@ static int64_t count_from(Type type, int first_axis) {
     return count;
 }
 
-// In exact arithmetic a product within a sum may or may not be rounded, and the sum may start from
-// 0, so it is only ever equal to the same op's sum of the same pairs.
-static Element pair_product(Path *path, const Node *node, Element a, Element b) {
-    Terms *terms = path->terms;
-    if (!sort_is_float(a.value->sort))
-        return element_binary(path->arithmetic, OP_MUL, a, b);
-    const Term *args[] = {term_integer(terms, node->op->id), a.value, b.value};
-    terms_sort(args + 1, 2);
-    return (Element){term_apply(terms, SYMBOL_OPAQUE, OPAQUE_TOTAL, a.value->sort, 3, args),
-                     term_and(terms, a.defined, b.defined)};
-}
-
 // The matrix of an operand that one of the result's is made from.
 static int64_t batch_of(Type operand, Type result, int result_axes, int64_t batch) {
     int64_t source = 0, stride = 1;
@@ -54,8 +42,9 @@ static void multiply_matrices(Path *path, const Node *node, const SymTensor *a, 
         int64_t first =
             batch_of(b->type, result->type, batch_axes, batch) * depth * columns + at % columns;
         for (int64_t k = 0; k < depth; k++)
-            products[k] = pair_product(path, node, a->elements[row * depth + k],
-                                       b->elements[first + k * columns]);
+            products[k] =
+                element_summand(path->arithmetic, (OpCode)node->op->id,
+                                a->elements[row * depth + k], b->elements[first + k * columns]);
         result->elements[at] =
             element_total(path->arithmetic, OP_REDUCE_SUM, result->dtype, (int)depth, products);
     }
@@ -108,7 +97,8 @@ static void list_products(Path *path, const Node *node, TensorList operands, Typ
             Element input = cell < 0 ? element_whole(path->arithmetic, x->dtype, 0)
                                      : x->elements[transposed ? stop : place];
             PUSH(path_arena(path), lists[transposed ? place : stop],
-                 pair_product(path, node, input, w->elements[filter * depth * taps + weight]));
+                 element_summand(path->arithmetic, (OpCode)node->op->id, input,
+                                 w->elements[filter * depth * taps + weight]));
         }
     }
 }
@@ -121,8 +111,9 @@ static void convolve(Path *path, const Node *node, TensorList operands, SymTenso
         int64_t channel = at / count_from(result->type, 2) % size_of(result->type, 1);
         if (operands.count > 2)
             PUSH(path_arena(path), lists[at],
-                 pair_product(path, node, operands.items[2]->elements[channel],
-                              element_whole(path->arithmetic, result->dtype, 1)));
+                 element_summand(path->arithmetic, (OpCode)node->op->id,
+                                 operands.items[2]->elements[channel],
+                                 element_whole(path->arithmetic, result->dtype, 1)));
         result->elements[at] = element_total(path->arithmetic, OP_REDUCE_SUM, result->dtype,
                                              lists[at].count, lists[at].items);
     }
@@ -145,6 +136,9 @@ static Status pool(Path *path, const Node *node, const SymTensor *x, SymTensor *
             counted += cell >= 0 || (averages && cell == IN_PADS &&
                                      node->params[AVERAGE_POOL_COUNT_INCLUDE_PAD].integer);
         }
+        for (int i = 0; averages && i < count; i++)
+            window[i] = element_summand(path->arithmetic, OP_AVERAGE_POOL, window[i],
+                                        element_whole(path->arithmetic, x->dtype, 1));
         Element total = element_total(path->arithmetic, averages ? OP_REDUCE_SUM : OP_REDUCE_MAX,
                                       x->dtype, count, window);
         if (averages && sort_is_float(total.value->sort)) // It is rounded only once.

@@ -139,15 +139,23 @@ static Status sorted_series(Path *path, const Series *series, Sym *result) {
     return STATUS_OK;
 }
 
+static bool has_floats(Sym sym) {
+    bool found = sym.kind == SYM_NUMBER && sort_is_float(sym.term->sort);
+    for (int i = 0; sym.kind == SYM_LIST && i < sym.count && !found; i++)
+        found = has_floats(sym.items[i]);
+    return found;
+}
+
 // A stable insertion sort.
 static Status sorted(Path *path, Sym list, Sym *result) {
     if (list.kind == SYM_SERIES)
         return sorted_series(path, list.series, result);
+    if (has_floats(list)) // NaN makes the method matter.
+        return path_unsupported(path, "sorted() of floats");
     Sym *items = COPY_ARRAY(path_arena(path), Sym, list.items, list.count);
     *result = sym_list(list.count, items);
     for (int i = 1; i < list.count; i++) {
-        if (items[i].kind == SYM_NUMBER && sort_is_float(items[i].term->sort))
-            return path_unsupported(path, "sorted() of floats"); // NaN makes the method matter.
+
         for (int j = i; j > 0; j--) {
             const Term *swap;
             Sym left = items[j - 1], right = items[j];
@@ -396,9 +404,7 @@ Status sym_builtin(Path *path, Builtin builtin, Sym arguments, Sym *result) {
     switch (builtin) {
     case BUILTIN_RANGE:
         return range(path, arguments, result);
-    case BUILTIN_MIN:
-    case BUILTIN_MAX:
-        return list_function(path, builtin, arguments.count > 1 ? arguments : first, last, result);
+
     case BUILTIN_ABS:
         return absolute(path, first, result);
     case BUILTIN_SQRT:

@@ -39,6 +39,8 @@ static Status read_param_tensor(Path *path, const Application *application, cons
                                 Sym *param) {
     SymTensor *tensor = param->tensor;
     bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
+    if (path->in_guard && tensor->is_constant != path->terms->yes)
+        return path_unsupported(path, "a parameter input in a `where`");
     TRY(tensor_settle(path, tensor,
                       spec->kind == PARAM_ELEMENT ? 1U << application->operands.items[0]->dtype
                       : spec->kind == PARAM_INTS  ? DTYPES_INTEGER

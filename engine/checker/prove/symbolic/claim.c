@@ -97,3 +97,8 @@ bool claim_is_settled(Path *path, Status status) {
     path->rejected = decide_impossible(path->decider, path->assumed);
     return path->rejected;
 }
+
+bool claim_has_match(Path *path, Status status) {
+    return status == STATUS_OK &&
+           !(path->arithmetic.real && decide_impossible(path->decider, path->assumed));
+}

@@ -223,10 +223,12 @@ static Status require_conjuncts(Path *path, const Expr *expr) {
 static Status evaluate_where(Path *path, const Expr *clause) {
     if (path->in_definition || path->context)
         return require_conjuncts(path, &clause->args[0]);
-    bool proving = path->proving;
+    bool proving = path->proving, in_guard = path->in_guard;
     path->proving = false;
+    path->in_guard = true;
     Status status = require_conjuncts(path, &clause->args[0]);
     path->proving = proving;
+    path->in_guard = in_guard;
     path->rejected |= status == STATUS_INVALID;
     return status;
 }
@@ -243,11 +245,7 @@ static Status evaluate_block(Path *path, const Expr *block, Sym *result) {
     return STATUS_OK;
 }
 
-// An operator that evaluates all its operands.
-static Status evaluate_operator(Path *path, const Expr *expr, Sym *result) {
-    Sym operands[4] = {0};
-    for (int i = 0; i < expr->arg_count && i < COUNT_OF(operands); i++)
-        TRY(sym_evaluate(path, &expr->args[i], &operands[i]));
+static Status apply_operator(Path *path, const Expr *expr, const Sym *operands, Sym *result) {
     if (expr->kind == EXPR_INDEX) {
         const Term *index;
         TRY(sym_as_integer(path, operands[1], &index));
@@ -265,6 +263,31 @@ static Status evaluate_operator(Path *path, const Expr *expr, Sym *result) {
     return sym_compare(path, expr->kind, operands[0], operands[1], &result->term);
 }
 
+// An operator that evaluates all its operands.
+static Status evaluate_operator(Path *path, const Expr *expr, Sym *result) {
+    Sym operands[4] = {0};
+    for (int i = 0; i < expr->arg_count && i < COUNT_OF(operands); i++)
+        TRY(sym_evaluate(path, &expr->args[i], &operands[i]));
+    Status status = apply_operator(path, expr, operands, result);
+    return sym_reconcile(path, expr, sym_list(expr->arg_count, operands), status, result);
+}
+
+static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
+    if (expr->builtin == BUILTIN_OUTPUTS)
+        return sym_call(path, &expr->args[0], true, result);
+    Sym arguments;
+    TRY(sym_evaluate_list(path, expr->args, expr->arg_count, &arguments));
+    Status status = sym_builtin(path, expr->builtin, arguments, result);
+    return sym_reconcile(path, expr, arguments, status, result);
+}
+
+static Sym float_literal(Path *path, double value) {
+    Sym number = sym_float(path, value, false);
+    if (path->arithmetic.real && value == M_PI)
+        number.term = real_pi(path->terms);
+    return number;
+}
+
 static Sym literal(Path *path, const Expr *expr) {
     switch (expr->kind) {
     case EXPR_BOOL:
@@ -272,8 +295,7 @@ static Sym literal(Path *path, const Expr *expr) {
     case EXPR_INT:
         return sym_integer(path, expr->integer);
     case EXPR_FLOAT:
-        return path->arithmetic.real && expr->real == M_PI ? sym_number(real_pi(path->terms))
-                                                           : sym_float(path, expr->real, false);
+        return float_literal(path, expr->real);
     case EXPR_STRING:
         return sym_string(path, expr->string);
     case EXPR_DTYPE:
@@ -288,7 +310,6 @@ static Sym literal(Path *path, const Expr *expr) {
 }
 
 Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
-    Sym arguments;
     *result = literal(path, expr);
     if (expr->kind == EXPR_VARIABLE && result->kind == SYM_ABSENT)
         return path_unsupported(path, "a name for what could not be followed");
@@ -309,10 +330,7 @@ Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
     case EXPR_NOT:
         return evaluate_logic(path, expr, result);
     case EXPR_BUILTIN:
-        if (expr->builtin == BUILTIN_OUTPUTS)
-            return sym_call(path, &expr->args[0], true, result);
-        TRY(sym_evaluate_list(path, expr->args, expr->arg_count, &arguments));
-        return sym_builtin(path, expr->builtin, arguments, result);
+        return evaluate_builtin(path, expr, result);
     case EXPR_CALL:
         return sym_call(path, expr, false, result);
     case EXPR_BLOCK:

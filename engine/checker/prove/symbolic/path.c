@@ -13,7 +13,8 @@ Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCa
                   .builder = builder,
                   .assumed = decider->terms->yes,
                   .fixed = {.arena = builder->arena},
-                  .attributes = {.arena = builder->arena}};
+                  .attributes = {.arena = builder->arena},
+                  .positions = {.arena = builder->arena}};
 }
 
 bool trail_advance(Trail *trail) {
@@ -61,6 +62,10 @@ const Term *path_function(Path *path, Sort sort, bool wide) {
         term_apply(terms, SYMBOL_VARIABLE, new_number(path, wide), sort, 1, &argument));
 }
 
+static bool is_beyond(const Term *integer, int64_t limit) {
+    return term_is_constant(integer) && (integer->value > limit || integer->value < -limit);
+}
+
 bool term_is_wide(Terms *terms, const Term *integer) {
     ArenaMark mark = arena_mark(&terms->scratch);
     TermVec parts = {0};
@@ -68,11 +73,10 @@ bool term_is_wide(Terms *terms, const Term *integer) {
     bool wide = false;
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
-        wide |=
-            part->sort == SORT_INTEGER &&
-            (part->kind == OP_CAST ||
-             (term_is_constant(part) && (part->value > SIZE_LIMIT || part->value < -SIZE_LIMIT)) ||
-             (term_applies(part, SYMBOL_VARIABLE) && part->extra >= FIRST_WIDE));
+        wide |= part->sort == SORT_INTEGER &&
+                (part->kind == OP_CAST || is_beyond(part, SIZE_LIMIT) ||
+                 (part->kind == OP_MUL && is_beyond(part->args[0], INT64_MAX / SIZE_LIMIT / 2)) ||
+                 (term_applies(part, SYMBOL_VARIABLE) && part->extra >= FIRST_WIDE));
     }
     arena_rewind(&terms->scratch, mark);
     return wide;

@@ -58,6 +58,7 @@ struct Sym {
     union {
         const char *string;
         const Op *op;
+        const double *rounded; // Of a known float in real arithmetic: see known.c.
     };
 };
 
@@ -133,6 +134,7 @@ struct Path {
     Trail *trail;
     Sym *slots;
     bool in_definition, in_gradient;
+    bool in_guard; // Within a rule's `where`, whose ops are built but may never run.
 
     const Term *assumed;
     bool proving; // Requirements must be proved. Otherwise they are conditions of the match.
@@ -144,6 +146,7 @@ struct Path {
     int sample_count;
     TermMap fixed;      // The values that cases have given to variables.
     TermMap attributes; // The variables that stand for float parameters.
+    TermMap positions;  // For each list of axes that has been met, its Series.position.
     TermVec functions;  // For path_recall.
     int names, tags;
     bool has_differentiated;
@@ -246,6 +249,12 @@ Status sym_compare(Path *path, ExprKind kind, Sym a, Sym b, const Term **truth);
 // One of two numbers, or else one case.
 Status sym_select(Path *path, const Term *condition, Sym a, Sym b, Sym *result);
 
+// ---- known.c
+
+// Holds the `status` and `result` of an operator or a function to what the interpreter computes
+// from the same operands, if they are known floats in real arithmetic. Returns the status.
+Status sym_reconcile(Path *path, const Expr *expr, Sym operands, Status status, Sym *result);
+
 // ---- lists.c
 
 // A SYM_LIST if the length is a small constant.
@@ -296,6 +305,9 @@ Status application_result(Path *path, Application *application, SymTensor *resul
 Status claim_prove(Path *path, const RuleCase *rule_case, TensorList outs);
 // Whether a path that gave this status leaves nothing to prove.
 bool claim_is_settled(Path *path, Status status);
+// Whether it was proved for a match, and not only because the clauses contradict each other. In
+// real arithmetic they may do so and still hold through rounding, as `a + 1e-30 == a` does.
+bool claim_has_match(Path *path, Status status);
 // That the replacement's element is defined and the same, given what else is assumed.
 Status claim_same_element(Path *path, const Term *assumed, Element before, Element after);
 
@@ -308,6 +320,9 @@ typedef struct Opening {
     void *context;
 } Opening;
 
+// Whether a parameter may be an input that is only known when the model runs, and so is passed on
+// as it is, without being normalised.
+bool pattern_may_be_unknown(const Pattern *call, int index);
 // Applies a call of the pattern to its operands, and binds the names of its parameters.
 Status pattern_apply(Path *path, const Pattern *call, const Opening *opening,
                      Application *application);

@@ -3,6 +3,10 @@
 
 #include "checker/prove/symbolic/path.h"
 
+bool pattern_may_be_unknown(const Pattern *call, int index) {
+    return call->params[index].kind == PARAM_PATTERN_REST && call->op->params[index].is_input;
+}
+
 // In real arithmetic an element that is a parameter may also be infinite, as Clip's are by default.
 static Sym unknown_element(Path *path, DType dtype, bool may_be_infinite) {
     Sort sort = element_sort(path->arithmetic, dtype);
@@ -14,8 +18,13 @@ static Sym unknown_element(Path *path, DType dtype, bool may_be_infinite) {
 
 static Status open_param(Path *path, const Pattern *call, const Opening *opening,
                          const Application *application, int index, Sym *value) {
+    Attr fallback = call->op->params[index].fallback;
     switch (call->op->params[index].kind) {
     case PARAM_FLOAT:
+        // A default that is no real number stands for "not given".
+        if (path->arithmetic.real && fallback.kind == ATTR_FLOAT && !isfinite(fallback.real) &&
+            path_choose(path, 2) == 0)
+            return sym_of_attr(path, fallback, true, value);
         *value = unknown_element(path, DTYPE_FLOAT32, false);
         term_map_put(&path->attributes, value->term, 0, value->term);
         return STATUS_OK;
@@ -43,6 +52,31 @@ static Sym bound_before(const Path *path, const Pattern *call, int index) {
     return (Sym){0};
 }
 
+// The matcher lets a negative axis stand for that of the first operand, whether or not the op reads
+// it so. It also matches itself, if the op leaves it negative.
+static Status match_axes(Path *path, const Application *application, Sym *axes) {
+    Terms *terms = path->terms;
+    const Op *op = application->op;
+    if (application->operands.count == 0 || (op->normalize && !op->definition))
+        return STATUS_OK;
+    if (axes->kind == SYM_LIST) {
+        Sym *items = COPY_ARRAY(path_arena(path), Sym, axes->items, axes->count);
+        axes->items = items;
+        for (int i = 0; i < axes->count; i++)
+            TRY(match_axes(path, application, &items[i]));
+    }
+    if (axes->kind != SYM_NUMBER || axes->term->sort != SORT_INTEGER || axes->term->value >= 0 ||
+        (!op->normalize && path_choose(path, 2) == 0))
+        return STATUS_OK;
+    const Term *rank = list_length(path, path->domain->shape(path, application->operands.items[0]));
+    const Term *from_first = term_add(terms, axes->term, rank);
+    bool exists;
+    TRY(path_branch(path, term_at_most(terms, term_integer(terms, 0), from_first), &exists));
+    if (exists)
+        axes->term = from_first;
+    return STATUS_OK;
+}
+
 static Status give_param(Path *path, const Pattern *call, const Opening *opening,
                          Application *application, int index) {
     const ParamPattern *pattern = &call->params[index];
@@ -50,8 +84,12 @@ static Status give_param(Path *path, const Pattern *call, const Opening *opening
     *value = bound_before(path, call, index);
     if (value->kind != SYM_ABSENT || pattern->kind == PARAM_PATTERN_DEFAULT)
         return STATUS_OK;
-    if (pattern->kind == PARAM_PATTERN_EQUAL)
-        return sym_evaluate(path, pattern->value, value);
+    if (pattern->kind == PARAM_PATTERN_EQUAL) {
+        TRY(sym_evaluate(path, pattern->value, value));
+        ParamRole role = call->op->params[index].role;
+        return role == ROLE_AXIS || role == ROLE_AXES ? match_axes(path, application, value)
+                                                      : STATUS_OK;
+    }
     if (pattern->kind == PARAM_PATTERN_TENSOR) {
         *value = sym_tensor(NULL);
         return opening->tensor(opening->context, call, index, &value->tensor);
@@ -73,7 +111,8 @@ static Status bind_params(Path *path, const Pattern *call, const Sym *given, con
             sym_compare(path, EXPR_EQUAL, given[i], normalised[i], &same) == STATUS_OK)
             TRY(path_require(path, same));
         if (pattern->kind == PARAM_PATTERN_REST)
-            rest[i] = normalised[i];
+            rest[i] =
+                pattern_may_be_unknown(call, i) && sym_is_list(given[i]) ? given[i] : normalised[i];
         if (pattern->kind != PARAM_PATTERN_BIND)
             continue;
         if (normalised[i].kind == SYM_ABSENT)

@@ -15,7 +15,10 @@ Sym sym_integer(Path *path, int64_t value) {
 Sym sym_float(Path *path, double value, bool single) {
     if (path->arithmetic.real && isnan(value))
         return (Sym){.kind = SYM_NAN};
-    return sym_number(term_number(path->terms, float_sort(path), value, single));
+    Sym number = sym_number(term_number(path->terms, float_sort(path), value, single));
+    if (path->arithmetic.real)
+        number.rounded = COPY_ARRAY(path_arena(path), double, &value, 1);
+    return number;
 }
 
 Sym sym_string(Path *path, const char *string) {
@@ -82,6 +85,10 @@ Status sym_as_truth(Path *path, Sym sym, const Term **truth) {
     *truth = path->terms->no;
     if (sym.kind != SYM_NUMBER && !sym_is_list(sym))
         return path_unsupported(path, "a condition of this kind");
+    if (sym.kind == SYM_NUMBER && sym.rounded) {
+        *truth = term_bool(path->terms, *sym.rounded != 0);
+        return STATUS_OK;
+    }
     *truth = term_cast(path->terms, sym_is_list(sym) ? list_length(path, sym) : sym.term, SORT_BOOL,
                        false);
     return STATUS_OK;
@@ -128,6 +135,8 @@ Status sym_as_element(Path *path, Sym sym, DType dtype, Element *element) {
     if (sym.kind != SYM_NUMBER)
         return path_unsupported(path, "an operand of this kind");
     const Term *number = sym.term;
+    if (sym.rounded && !dtype_is_float(dtype)) // It is the double that must be whole.
+        number = term_number(terms, DTYPE_FLOAT64, *sym.rounded, false);
     element->value = term_cast(terms, number, sort, false);
     if (dtype_is_float(dtype) || number->sort == SORT_BOOL)
         return STATUS_OK;

@@ -191,6 +191,22 @@ static bool takes_infinities(OpCode code) {
 
 // ---- Either arithmetic
 
+// Where ONNX does not leave open the result of an op on an integer.
+static const Term *word_result_is_fixed(Terms *terms, OpCode code, const Term *a, const Term *b) {
+    if (code == OP_DIV || code == OP_MOD)
+        return nonzero(terms, b);
+    if (code == OP_BIT_SHIFT)
+        return term_less(terms, b, term_whole(terms, b->sort, 8LL * dtype_size((DType)a->sort)));
+    if (code != OP_POW)
+        return terms->yes;
+    const Term *rising = term_not(terms, term_less(terms, b, term_whole(terms, b->sort, 0)));
+    if (sort_is_word(b->sort))
+        return rising;
+    return term_and(
+        terms, rising,
+        term_apply(terms, SYMBOL_OPAQUE, OPAQUE_POWER_FITS, SORT_BOOL, 2, (const Term *[]){a, b}));
+}
+
 static Element function_of(Terms *terms, OpCode code, int64_t extra, const Term *a, const Term *b) {
     assert(a);
     if (code == OP_SIGN)
@@ -203,9 +219,10 @@ static Element function_of(Terms *terms, OpCode code, int64_t extra, const Term 
         return (infinite && !takes_infinities(code) ? beyond_reals : real_function)(terms, code, a,
                                                                                     b);
     }
-    bool divides = b && sort_is_word(a->sort) && (code == OP_DIV || code == OP_MOD);
+
     return (Element){term_op(terms, code, extra, b ? 2 : 1, (const Term *[]){a, b}),
-                     divides ? nonzero(terms, b) : terms->yes};
+                     b && sort_is_word(a->sort) ? word_result_is_fixed(terms, code, a, b)
+                                                : terms->yes};
 }
 
 Element element_where(Arithmetic arithmetic, const Term *condition, Element a, Element b) {
@@ -269,6 +286,16 @@ Element element_cast(Arithmetic arithmetic, Element a, DType held_in, DType to, 
     if (sort_is_word(to) && (from == SORT_REAL || sort_is_float(from)))
         result.defined = term_and(terms, a.defined, truncates_into(terms, a.value, to));
     return result;
+}
+
+Element element_summand(Arithmetic arithmetic, OpCode code, Element a, Element b) {
+    Terms *terms = arithmetic.terms;
+    if (!sort_is_float(a.value->sort))
+        return element_binary(arithmetic, OP_MUL, a, b);
+    const Term *args[] = {term_integer(terms, code), a.value, b.value};
+    terms_sort(args + 1, 2);
+    return (Element){term_apply(terms, SYMBOL_OPAQUE, OPAQUE_TOTAL, a.value->sort, 3, args),
+                     term_and(terms, a.defined, b.defined)};
 }
 
 static Element empty_total(Arithmetic arithmetic, OpCode code, DType dtype) {

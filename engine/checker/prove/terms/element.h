@@ -20,6 +20,7 @@ enum {
     OPAQUE_SECOND_ORDER,
     OPAQUE_BEYOND_REALS, // Whether arithmetic on an infinity has a result.
     OPAQUE_TOTAL,        // A float sum or product of elements in a given order.
+    OPAQUE_POWER_FITS,   // Whether an integer to the power of a float is in range.
     OPAQUE_QUOTIENT,     // What -1 stands for in a shape.
     OPAQUE_DIVIDES,
     OPAQUE_KEPT_COUNT, // Of the positions that pass a filter.
@@ -49,6 +50,9 @@ Element element_binary(Arithmetic arithmetic, OpCode code, Element a, Element b)
 Element element_where(Arithmetic arithmetic, const Term *condition, Element a, Element b);
 // `held_in` is a type that is known to hold the operand's value.
 Element element_cast(Arithmetic arithmetic, Element a, DType held_in, DType to, bool saturate);
+// One product of the sum that the op `code` takes. In exact arithmetic it may or may not be
+// rounded, and the sum may start from 0, so it only ever equals that op's product of the same pair.
+Element element_summand(Arithmetic arithmetic, OpCode code, Element a, Element b);
 // What the reduction `code` gives for these elements, in this order.
 Element element_total(Arithmetic arithmetic, OpCode code, DType dtype, int count,
                       const Element *elements);
