@@ -15,7 +15,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(TUNING) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: sanitize setup-tools
+.PHONY: sanitize setup-tools setup-bench
 .PHONY: all setup demo compare install uninstall deb test lint format clean
 
 all: $(PROGRAM) rules.db
@@ -234,8 +234,9 @@ PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libopenbla
 
 # What linting and fuzzing need besides.
 setup-tools: PACKAGES = clang clang-format clang-tidy libclang-rt-dev git
+setup-bench: PACKAGES = mlir-19-tools
 
-setup setup-tools:
+setup setup-tools setup-bench:
 	@if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then \
 	    echo "This is not Debian. Install what it calls: $(PACKAGES)"; exit 0; \
 	fi; \

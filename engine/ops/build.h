@@ -15,6 +15,9 @@ struct Builder {
     Status status;
     int depth;         // Of nested expansions.
     int content_reads; // Counts the times that a definition looked at more than an operand's type.
+    // If not 0, a rule does not match once it builds, other than over constants, an op that came
+    // after this opset. That spares the inference of a node that no file could hold.
+    int opset_limit;
     struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
 };
 

@@ -190,7 +190,8 @@ Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int6
         COPY_ARRAY(arena, Value *, match->replacement.items, match->outs.count), match->outs.count};
     NodeVec drafts = {0};
     draft_collect_nodes(*replacement, arena, &drafts);
-    if (needs_sizes(drafts)) {
+    // Spelling sizes out is slow, and would only make what is there already.
+    if (needs_sizes(drafts) && !is_identical(builder, match->outs, *replacement)) {
         if (sizes_materialize(builder, model, leaves_of(arena, match), *replacement) != STATUS_OK)
             return REFUSAL_UNDECIDED;
         drafts.count = 0;

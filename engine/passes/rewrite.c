@@ -158,6 +158,9 @@ static bool changes_a_use(const Match *match, ValueList replacement) {
 
 static bool wants(void *context, const Rule *rule) {
     Run *run = context;
+    // A user's rule goes on to get its warning.
+    bool is_limited = rule->shipped && run->driver.options->for_file;
+    run->driver.builder.opset_limit = is_limited ? run->driver.model->opset : 0;
     if (rule->priority >= run->floor)
         return !run->resumed || rule->priority == run->floor;
     if (run->waiting.count == 0 || rule->priority > run->next_floor)

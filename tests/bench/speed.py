@@ -166,7 +166,7 @@ def large(bench: Bench) -> None:
 def chain(bench: Bench) -> None:
     mlir = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
     if not mlir:
-        bench.row("100,000 nodes", "", "`mlir-opt`", "install mlir-19-tools", "", "≥ 8", False)
+        bench.row("100,000 nodes", "", "`mlir-opt`", "run `make setup-bench`", "", "≥ 8", False)
         return
     ours, theirs = bench.measure(
         7, bench.rewriting(bench.chain(100_000)),

@@ -101,6 +101,9 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
         else
             return run_mismatch(in, "a tensor", operand);
     }
+    if (builder->opset_limit && op->since > builder->opset_limit && !in->in_definition &&
+        operands.count > 0 && !value_is_constant(values[0]))
+        return fail(builder->error, STATUS_UNDECIDED, "%s needs a later opset", op->name);
     Call call = {.op = op,
                  .operands = values,
                  .operand_count = operands.count,
