@@ -87,12 +87,11 @@ static Array border(Arena *arena, Array x, int axis, int64_t size, View *fill) {
 }
 
 Array array_padded(Arena *arena, Array x, int axis, int64_t before, int64_t after, View *fill) {
-    int64_t size = before + x.dims[axis] + after;
-    int64_t first = max_i64(0, -before), kept = x.dims[axis] - first + min_i64(0, after);
+    int64_t kept = max_i64(x.dims[axis] + min_i64(before, 0), 0) + min_i64(after, 0);
     if (kept <= 0)
-        return border(arena, x, axis, size, fill);
+        return border(arena, x, axis, x.dims[axis] + before + after, fill);
     Array pieces[] = {border(arena, x, axis, max_i64(0, before), fill),
-                      array_sliced(arena, x, axis, first, 1, kept),
+                      array_sliced(arena, x, axis, -min_i64(before, 0), 1, kept),
                       border(arena, x, axis, max_i64(0, after), fill)};
     return array_joined(arena, COUNT_OF(pieces), pieces, axis);
 }

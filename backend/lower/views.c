@@ -61,10 +61,17 @@ static Array pad(Lowering *lowering, Array x, const Attr *params) {
     View *fill = view_from_host(lowering, element, VARIABLE_CONSTANT, "border");
     const int64_t *pads = params[PAD_PADS].ints;
     const char *mode = params[PAD_MODE].string;
-    for (int axis = 0; axis < x.rank; axis++)
-        x = string_equal(mode, "constant")
-                ? array_padded(arena, x, axis, pads[axis], pads[x.rank + axis], fill)
-                : pad_by_repeating(arena, x, axis, pads[axis], pads[x.rank + axis], mode);
+    // The axes that shrink go first, so that nothing on the way is larger than both ends.
+    for (int grows = 0; grows < 2; grows++) {
+        for (int axis = 0; axis < x.rank; axis++) {
+            int64_t before = pads[axis], after = pads[x.rank + axis];
+            if ((before + after > 0) != grows)
+                continue;
+            x = string_equal(mode, "constant")
+                    ? array_padded(arena, x, axis, before, after, fill)
+                    : pad_by_repeating(arena, x, axis, before, after, mode);
+        }
+    }
     return x;
 }
 

@@ -144,7 +144,7 @@ View *view_strided(Arena *arena, View *source, int rank, const int64_t *dims,
 View *view_columns(Arena *arena, View *source, int64_t rows, int64_t first, int64_t count) {
     source = view_resolve(source);
     if (source->kind == VIEW_JOINED &&
-        source->columns[source->piece_count] * rows == source->count) {
+        source->columns[source->piece_count] == source->count / rows) {
         int piece = view_find_piece(source, first);
         if (count > 0 && first + count <= source->columns[piece + 1])
             return view_columns(arena, source->pieces[piece], rows, first - source->columns[piece],

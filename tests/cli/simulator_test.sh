@@ -45,6 +45,18 @@ test_a_program_too_large_for_the_host_is_still_reported() {
     [[ ! -e results ]]
 }
 
+test_pads_at_the_limits_of_their_type() {
+    model m.onnxtxt '(float[3] x) => (float[2] y) <int64[2] p = {-9223372036854775808, 9223372036854775807}>' \
+        's = Sin(x) t = Pad(s, p) y = Cos(t)'
+    expect 0 --run m.onnxtxt --no-db
+    has out 'y = float32[2] {1, 1}'
+    # Growing the first axis before cropping the second would make 2^69 elements.
+    model m.onnxtxt '(float[1,1] x) => (float[?,1] y) <int64[2] n = {1, 549755813888},
+        int64[4] p = {0, 0, 1073741824, -549755813887}>' 'wide = Expand(x, n) y = Pad(wide, p)'
+    expect 0 --run m.onnxtxt --no-db --estimate
+    has out 'steps: 0'
+}
+
 # cycles OPTION...: of m.onnxtxt.
 cycles() {
     expect 0 --run m.onnxtxt --no-db --estimate --format json "$@"

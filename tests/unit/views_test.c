@@ -155,6 +155,10 @@ CASES(samples_far_outside_an_image,
     {"", FAR_OUTSIDE, "y = GridSample(x, grid)", "float32[1,1,1,2] {0, 0}"},
     {"", FAR_OUTSIDE, "y = GridSample<padding_mode = \"border\">(x, grid)", "float32[1,1,1,2] {1, 4}"})
 
+CASES(a_sequence_of_no_steps_ends_in_zeros,
+    {"", "float[1,2,1] x = {0, 0}, float[1,1,1] w = {100}, float[1,2] b = {0, 0}, int32[2] n = {1, 0}, float[1,2,1] h = {5, 5}",
+     "all, y = RNN(x, w, w, b, n, h)", "float32[1,2,1] {1, 0}"})
+
 CASES(indices_out_of_range_are_errors,
     {"", SIX ", int64[1] i = {2}", "y = Gather(x, i)", "!index 2 is out of range for axis 0"},
     {"", SIX ", int32[1] i = {-3}", "y = Gather(x, i)", "!index -3 is out of range"},
@@ -287,6 +291,7 @@ int main(void) {
         cmocka_unit_test(reduces_squares),
         cmocka_unit_test(slices_and_pads_at_their_limits),
         cmocka_unit_test(samples_far_outside_an_image),
+        cmocka_unit_test(a_sequence_of_no_steps_ends_in_zeros),
         cmocka_unit_test(indices_out_of_range_are_errors),
         cmocka_unit_test(sizes_stay_symbolic),
         cmocka_unit_test(doubtful_sizes_are_not_claimed),

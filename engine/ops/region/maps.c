@@ -80,9 +80,12 @@ static bool map_box(const Link *link, Box box, Stripe *mapped) {
         expand_box(link, box, mapped);
         return true;
     case OP_PAD:
-        for (int axis = 0; axis < link->rank; axis++)
-            mapped[axis] =
-                shifted_within(box[axis], sign * params[PAD_PADS].ints[axis], sizes[axis]);
+        for (int axis = 0; axis < link->rank; axis++) {
+            // A longer shift leaves nothing either, and could overflow.
+            int64_t before = min_i64(max_i64(params[PAD_PADS].ints[axis], -link->dims[axis]),
+                                     link->result_dims[axis]);
+            mapped[axis] = shifted_within(box[axis], sign * before, sizes[axis]);
+        }
         return string_equal(params[PAD_MODE].string, "constant");
     case OP_CONCAT: {
         int64_t axis = params[CONCAT_AXIS].integer;

@@ -199,6 +199,15 @@ static Value *weights_of(const Cell *cell, int position, int direction) {
     return build_transpose(cell->builder, matrix, (int64_t[]){1, 0});
 }
 
+// A sequence of no steps ends in zeros and not in its initial state, as in onnxruntime.
+static Value *last_state(const Cell *cell, Value *lengths, Value *state) {
+    Builder *builder = cell->builder;
+    if (!lengths)
+        return state;
+    Value *ran = build_binary(builder, OP_GREATER, lengths, build_number(builder, DTYPE_INT32, 0));
+    return build_where(builder, ran, state, build_number(builder, cell->dtype, 0));
+}
+
 // Sets Y, as [steps, batch, hidden] or with the batch first, and then the last states.
 static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int direction,
                           Value **results) {
@@ -236,8 +245,8 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
         cell->c = build_where(builder, live, cell->c, c);
     }
     results[0] = build_stack(builder, steps, outputs, sizes->batch_first, true);
-    results[1] = cell->h;
-    results[2] = cell->c;
+    results[1] = last_state(cell, lengths, cell->h);
+    results[2] = last_state(cell, lengths, cell->c);
 }
 
 static Status expand_recurrent(Builder *builder, const Node *node, ValueList *results) {
