@@ -109,6 +109,9 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
                  .operand_count = operands.count,
                  .params = params,
                  .output_count = is_list ? 0 : 1};
+    // These have their second output only if it is asked for.
+    if (is_list && (op->id == OP_MAX_POOL || op->id == OP_DROPOUT))
+        call.output_count = 2;
     Node *node;
     Status status = build_node(builder, call, &node);
     if (status != STATUS_OK)
