@@ -136,8 +136,10 @@ static Status slice(Path *path, const SymTensor *x, Sym *params, SymTensor **res
                               term_where(terms, forwards, zero, number(terms, -1)), high);
     const Term *span = term_where(terms, forwards, term_subtract(terms, end, first),
                                   term_subtract(terms, first, end));
-    const Term *later = term_binary(terms, TERM_FLOOR_DIVIDE, term_offset(terms, span, -1),
-                                    term_unary(terms, OP_ABS, step));
+    // Signed, as the magnitude of the least step is beyond 64 bits.
+    const Term *reach = term_add(terms, term_subtract(terms, end, first),
+                                 term_where(terms, forwards, number(terms, -1), number(terms, 1)));
+    const Term *later = term_binary(terms, TERM_FLOOR_DIVIDE, reach, step);
     const Term *length =
         term_where(terms, term_less(terms, zero, span), term_offset(terms, later, 1), zero);
     const Term *source =
