@@ -1,4 +1,5 @@
-// Checking rules, each on one thread: for each case the search, and then the prover.
+// Checking rules, each on one thread: the search, then the prover, and for what that leaves open
+// more search.
 #include "checker/check.h"
 
 #include <pthread.h>
@@ -28,7 +29,8 @@ typedef struct Job {
     Queue *queue;
     Arena arena;
     const Rule *rule;
-    Subject **subjects;
+    Subject **subjects; // For each case, as are the proofs.
+    Proof *proofs;
     CheckResult result;
     Status status;
     Error error;
@@ -51,15 +53,20 @@ static void refute(Job *job, Subject *subject) {
     job->result.explanation = text_string(&explanation);
 }
 
-// False if a case is refuted.
-static bool search_cases(Job *job) {
-    const CheckOptions *options = job->queue->options;
-    int cases = job->rule->case_count;
-    int64_t budget =
-        max_i64(SEARCH_BUDGET / cases, LEAST_CASE_BUDGET) * max_i64(options->effort, 1);
-    for (int i = 0; i < cases && !options->no_search; i++) {
+static int64_t case_budget(const Job *job) {
+    return max_i64(SEARCH_BUDGET / job->rule->case_count, LEAST_CASE_BUDGET) *
+           max_i64(job->queue->options->effort, 1);
+}
+
+// One round of the search, over the cases that are not proved. False if one is refuted.
+static bool search_cases(Job *job, bool first_round) {
+    job->result.instances = 0;
+    for (int i = 0; i < job->rule->case_count && !job->queue->options->no_search; i++) {
         Subject *subject = job->subjects[i];
-        search_run(subject, budget, true);
+        if (first_round)
+            search_run(subject, case_budget(job), true);
+        else if (job->proofs[i].kind != PROOF_COMPLETE)
+            search_widen(subject, case_budget(job));
         job->result.instances += subject->effort.compared;
         if (subject->counterexample) {
             refute(job, subject);
@@ -73,55 +80,84 @@ static const char *for_case(Job *job, int index, const char *detail) {
     const char *label = job->rule->cases[index].label;
     return label && job->rule->case_count > 1
                ? arena_format(&job->arena, "for %s, %s", label, detail)
-               : detail;
+               : arena_format(&job->arena, "%s", detail);
 }
 
 static const char *why_vacuous(const Subject *subject) {
     return subject->obstacle ? subject->obstacle
-                             : "the pattern was undefined on every input that was tried";
+                             : "the pattern was undefined, or rounding left its value in doubt, on "
+                               "every input that was tried";
+}
+
+// Stops at the first case that gets no proof. False if one is refuted.
+static bool prove_cases(Job *job) {
+    const CheckOptions *options = job->queue->options;
+    Prover *prover = prover_new(job->queue->ops, job->rule->case_count);
+    for (int i = 0; i < job->rule->case_count; i++) {
+        Subject *subject = job->subjects[i];
+        Proof *proof = &job->proofs[i];
+        *proof = (Proof){PROOF_NONE, "no proof was tried"};
+        if (subject->effort.compared == 0 && !options->no_search)
+            proof->detail = arena_format(&job->arena, "nothing matched: %s", why_vacuous(subject));
+        else if (!options->no_proof)
+            *proof = prove_case(prover, subject, &job->arena);
+        proof->detail = proof->detail ? proof->detail : "";
+        if (subject->counterexample)
+            refute(job, subject);
+        if (subject->counterexample || proof->kind == PROOF_NONE)
+            break;
+    }
+    prover_free(prover);
+    return job->result.verdict != VERDICT_REFUTED;
+}
+
+static void conclude_unproved(Job *job, const char *why) {
+    CheckResult *result = &job->result;
+    int64_t blind = 0, substantial = 0;
+    for (int i = 0; i < job->rule->case_count; i++) {
+        blind += job->subjects[i]->effort.blind;
+        substantial += job->subjects[i]->effort.substantial;
+    }
+    result->verdict = VERDICT_VACUOUS;
+    if (job->queue->options->no_search) {
+        result->detail =
+            arena_format(&job->arena, "the search is off, and there is no proof: %s", why);
+    } else if (blind > 0 && substantial == 0) {
+        // Agreeing on empty tensors is no test of a rule that also matches others.
+        result->detail = for_case(job, 0, why_vacuous(job->subjects[0]));
+    } else {
+        result->verdict = VERDICT_TESTED;
+        result->detail =
+            arena_format(&job->arena, "%lld instances%s; %s", (long long)result->instances,
+                         substantial > 0 ? "" : ", none with an element to compare", why);
+    }
 }
 
 // The verdict is that of the weakest case. One that never matched leaves the rule `tested`.
-static void prove_cases(Job *job, Prover *prover) {
-    const CheckOptions *options = job->queue->options;
-    Proof weakest = {PROOF_COMPLETE, NULL};
-    int weakest_case = 0;
-    bool differ = false;
-    for (int i = 0; i < job->rule->case_count && weakest.kind != PROOF_NONE; i++) {
-        Subject *subject = job->subjects[i];
-        Proof proof = {PROOF_NONE, "no proof was tried"};
-        if (subject->effort.compared == 0 && !options->no_search)
-            proof.detail = arena_format(&job->arena, "nothing matched: %s", why_vacuous(subject));
-        else if (!options->no_proof)
-            proof = prove_case(prover, subject, &job->arena);
-        if (subject->counterexample) {
-            refute(job, subject);
-            return;
-        }
-        proof.detail = proof.detail ? proof.detail : "";
-        differ |= weakest.detail && !string_equal(weakest.detail, proof.detail);
-        if (!weakest.detail || proof.kind < weakest.kind) {
-            weakest = proof;
-            weakest_case = i;
-        }
+static void conclude(Job *job) {
+    const Proof *proofs = job->proofs;
+    int weakest = 0;
+    bool alike = true;
+    for (int i = 1; i < job->rule->case_count && proofs[weakest].kind != PROOF_NONE; i++) {
+        alike &= string_equal(proofs[i].detail, proofs[0].detail);
+        weakest = proofs[i].kind < proofs[weakest].kind ? i : weakest;
     }
-    static const Verdict verdicts[] = {[PROOF_NONE] = VERDICT_TESTED,
-                                       [PROOF_BOUNDED] = VERDICT_BOUNDED,
-                                       [PROOF_COMPLETE] = VERDICT_PROVED};
-    job->result.verdict = verdicts[weakest.kind];
-    job->result.detail = differ || weakest.kind == PROOF_NONE
-                             ? for_case(job, weakest_case, weakest.detail)
-                             : weakest.detail;
-    if (weakest.kind != PROOF_NONE)
+    const char *labelled = for_case(job, weakest, proofs[weakest].detail);
+    if (proofs[weakest].kind == PROOF_NONE) {
+        conclude_unproved(job, labelled);
         return;
-    if (options->no_search)
-        job->result.verdict = VERDICT_VACUOUS;
-    job->result.detail =
-        options->no_search
-            ? arena_format(&job->arena, "the search is off, and there is no proof: %s",
-                           job->result.detail)
-            : arena_format(&job->arena, "%lld instances; %s", (long long)job->result.instances,
-                           job->result.detail);
+    }
+    job->result.verdict = proofs[weakest].kind == PROOF_COMPLETE ? VERDICT_PROVED : VERDICT_BOUNDED;
+    job->result.detail = alike ? proofs[weakest].detail : labelled;
+}
+
+static void judge_cases(Job *job) {
+    if (!search_cases(job, true))
+        return;
+    if (job->result.instances == 0 && !job->queue->options->no_search)
+        job->result.detail = for_case(job, 0, why_vacuous(job->subjects[0]));
+    else if (prove_cases(job) && search_cases(job, false))
+        conclude(job);
 }
 
 static void judge_rule(Job *job) {
@@ -130,20 +166,14 @@ static void judge_rule(Job *job) {
     job->result.detail =
         rule->case_count == 0 ? "its `for` has no case" : "the pattern is too large to check";
     job->subjects = NEW_ARRAY(&job->arena, Subject *, rule->case_count + 1);
+    job->proofs = NEW_ARRAY(&job->arena, Proof, rule->case_count + 1);
     bool planned = rule->case_count > 0;
     for (int i = 0; i < rule->case_count; i++) {
         job->subjects[i] = subject_new(job->queue->ops, rule, i);
         planned &= job->subjects[i] != NULL;
     }
-    if (planned && search_cases(job)) {
-        Prover *prover = prover_new(job->queue->ops, rule->case_count);
-        if (job->result.instances > 0 || job->queue->options->no_search)
-            prove_cases(job, prover);
-        else
-            job->result.detail =
-                arena_format(&job->arena, "%s", for_case(job, 0, why_vacuous(job->subjects[0])));
-        prover_free(prover);
-    }
+    if (planned)
+        judge_cases(job);
     for (int i = 0; i < rule->case_count; i++)
         subject_free(job->subjects[i]);
 }

@@ -1,5 +1,5 @@
-// Suggesting a repair for a refuted rule. Each suggestion has been tried: the search, run on the
-// repaired rule, finds matches and no counterexample.
+// Suggesting a repair for a refuted rule. Each suggestion has been tried: the repaired rule
+// withstands the counterexample, and the search finds matches and no other.
 #include "checker/subject.h"
 
 enum { LEAST_SAMPLES = 20, MOST_VARIABLES = 3 };
@@ -10,15 +10,9 @@ typedef struct Advisor {
     Text *explanation;
 } Advisor;
 
-static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
-    expr.arg_count = count;
-    expr.args = COPY_ARRAY(arena, Expr, args, count);
-    return expr;
-}
-
 static Expr fact(Arena *arena, Builtin builtin, int slot) {
     Expr variable = {.kind = EXPR_VARIABLE, .slot = slot};
-    return apply(arena, (Expr){.kind = EXPR_BUILTIN, .builtin = builtin}, 1, &variable);
+    return expr_with_args(arena, (Expr){.kind = EXPR_BUILTIN, .builtin = builtin}, 1, &variable);
 }
 
 // dtype(v) in floats
@@ -29,13 +23,13 @@ static Expr float_guard(Arena *arena, int slot) {
                                   {.kind = EXPR_DTYPE, .dtype = DTYPE_FLOAT64}};
     Expr sides[] = {fact(arena, BUILTIN_DTYPE, slot),
                     {.kind = EXPR_LIST, .arg_count = COUNT_OF(floats), .args = floats}};
-    return apply(arena, (Expr){.kind = EXPR_IN}, 2, sides);
+    return expr_with_args(arena, (Expr){.kind = EXPR_IN}, 2, sides);
 }
 
 // shape(v) == shape(out)
 static Expr shape_guard(Arena *arena, int slot, int out) {
     Expr sides[] = {fact(arena, BUILTIN_SHAPE, slot), fact(arena, BUILTIN_SHAPE, out)};
-    return apply(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
+    return expr_with_args(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
 }
 
 // `guard`, unless it is NULL, becomes the first clause.
@@ -46,7 +40,7 @@ static bool passes_with(const Advisor *advisor, bool real, const Expr *guard) {
     Expr body = *rule_body(rule.cases);
     if (guard) {
         Expr *clauses = NEW_ARRAY(arena, Expr, body.arg_count + 1);
-        clauses[0] = apply(arena, (Expr){.kind = EXPR_WHERE}, 1, guard);
+        clauses[0] = expr_with_args(arena, (Expr){.kind = EXPR_WHERE}, 1, guard);
         memcpy(clauses + 1, body.args, (size_t)body.arg_count++ * sizeof(Expr));
         body.args = clauses;
     }
@@ -54,6 +48,8 @@ static bool passes_with(const Advisor *advisor, bool real, const Expr *guard) {
     rule.cases = &repaired;
     rule.real = real;
     Subject *trial = subject_new(advisor->subject->ops, &rule, 0);
+    // The search may be unable to find the counterexample again.
+    trial->counterexample = judge_sketch(trial, advisor->subject->counterexample->sketch, 0, 0);
     search_run(trial, advisor->budget, false);
     bool passes = !trial->counterexample && trial->effort.substantial >= LEAST_SAMPLES;
     subject_free(trial);

@@ -18,7 +18,8 @@ typedef struct Trial {
     ValueList replacement;
     int way;
     Tracer tracer;
-    NumberVec numbers;   // In the graph's constants and parameters.
+    NumberVec numbers; // In the graph's constants and parameters.
+    NumberVec codes;   // Its integer parameters that may stand for an index, as ignore_index does.
     const Tensor **data; // The current sample, for each leaf.
     bool plain;          // It has only small numbers, with many ties.
     int64_t compared_elements;
@@ -40,6 +41,8 @@ static Flavour draw_flavour(Trial *trial) {
         FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_ORDINARY, FLAVOUR_ORDINARY,
         FLAVOUR_POSITIVE, FLAVOUR_POSITIVE, FLAVOUR_FRACTION, FLAVOUR_BINARY,   FLAVOUR_NOTABLE,
         FLAVOUR_NOTABLE,  FLAVOUR_PALETTE,  FLAVOUR_SCALED,   FLAVOUR_SCALED,   FLAVOUR_BITS};
+    if (trial->subject->plan->literals.count > 0 && random_below(&trial->random, 8) == 0)
+        return FLAVOUR_THRESHOLDS;
     return trial->subject->rule.real ? real[random_below(&trial->random, COUNT_OF(real))]
                                      : exact[random_below(&trial->random, COUNT_OF(exact))];
 }
@@ -51,6 +54,14 @@ static void borrow_for_palette(Trial *trial, NumberSource *source) {
         if (random_below(&trial->random, 2) && (isfinite(given) || !source->finite))
             source->palette[i] = given;
     }
+}
+
+static void fill_indices(Trial *trial, NumberSource *source, int64_t size, Tensor *tensor) {
+    Random *random = &trial->random;
+    numbers_fill_indices(source, size, tensor);
+    if (trial->codes.count > 0 && tensor->count > 0 && random_below(random, 3) == 0)
+        tensor_set_float(tensor, random_below(random, (int)tensor->count),
+                         trial->codes.items[random_below(random, trial->codes.count)]);
 }
 
 static void draw_sample(Trial *trial) {
@@ -71,7 +82,7 @@ static void draw_sample(Trial *trial) {
                        &tensor, trial->builder->error) != STATUS_OK)
             continue;
         if (leaf->index_size > 0 && random_below(random, 8))
-            numbers_fill_indices(&source, leaf->index_size, tensor);
+            fill_indices(trial, &source, leaf->index_size, tensor);
         else
             numbers_fill(&source, mixed ? draw_flavour(trial) : common, tensor);
         trial->data[i] = tensor;
@@ -85,7 +96,7 @@ static void collect_numbers(Trial *trial) {
     const Plan *plan = sketch->plan;
     Arena *arena = trial->builder->arena;
     NumberVec given = {0};
-    trial->numbers = (NumberVec){0};
+    trial->numbers = trial->codes = (NumberVec){0};
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
         bool is_free =
@@ -100,6 +111,8 @@ static void collect_numbers(Trial *trial) {
         const Node *node = trial->instance->sites[i].node;
         for (int p = 0; p < node->op->param_count; p++) {
             Attr attr = node->params[p];
+            if (attr.kind == ATTR_INT && node->op->params[p].role == ROLE_ANY)
+                PUSH(arena, trial->codes, (double)attr.integer);
             if (!(sketch->sites[i].sampled >> p & 1) ||
                 (attr.kind != ATTR_FLOAT && attr.kind != ATTR_INT))
                 continue;
@@ -285,12 +298,33 @@ static void try_samples(Trial *trial, Finding refused) {
             trial->compared_elements > 0 || (subject->rule.kind == RULE_INPLACE && !empty);
         subject->effort.compared += substantial || empty;
         subject->effort.substantial += substantial;
+        subject->effort.blind += !substantial && !empty;
         finding = refused.flaw != FLAW_NONE ? refused : finding;
         if (finding.flaw != FLAW_NONE)
             confirm(trial, finding);
         if (empty && !substantial)
             break;
     }
+}
+
+// Whether a variable has taken a literal's tensor, as it can where a constant beside it has the
+// same bits. That constant then plays the literal without standing for the number as written.
+static bool displaces_literal(const Instance *instance, const Match *match) {
+    const Sketch *sketch = instance->sketch;
+    for (int i = 0; i < instance->leaf_count; i++) {
+        const Leaf *leaf = &instance->leaves[i];
+        if (leaf->pattern->kind != PATTERN_LITERAL || leaf->data->count == 0 ||
+            leaf->written == tensor_float(leaf->data, 0))
+            continue;
+        for (int v = 0; v < sketch->variable_count; v++) {
+            int slot = sketch->variables[v].slot;
+            if (match->slots[slot].kind == DATUM_TENSOR &&
+                match->slots[slot].tensor == leaf->value &&
+                instance->slots[slot].tensor != leaf->value)
+                return true;
+        }
+    }
+    return false;
 }
 
 static bool judge_match(void *context, const Match *match) {
@@ -301,6 +335,8 @@ static bool judge_match(void *context, const Match *match) {
     Trial *trial = context;
     Subject *subject = trial->subject;
     Builder *builder = trial->builder;
+    if (subject->rule.real && displaces_literal(trial->instance, match))
+        return ++trial->way == MOST_WAYS;
     trial->match = match;
     trial->replacement = (ValueList){0};
     Refusal refusal = match->fault || subject->rule.kind == RULE_REWRITE

@@ -169,12 +169,24 @@ static const char *place_of(Arena *arena, const Rule *rule) {
     return arena_format(arena, "%s:%d:%d", rule->file, rule->line, rule->column);
 }
 
+static bool names_operand(const RuleCase *rule_case, const char *name) {
+    const Pattern *call = rule_case->roots;
+    for (int i = 0; i < call->operand_count; i++) {
+        int slot = call->operands[i].slot;
+        if (slot != NO_SLOT && string_equal(rule_case->slot_names[slot], name))
+            return true;
+    }
+    return false;
+}
+
+// An `inplace` item keeps its node, so it has no use for the operands that it does not overwrite.
 static void warn_of_unused(Arena *arena, const Rule *rule, Diagnostics *diagnostics) {
     NameList unused = rule_unused_variables(arena, rule);
     for (int i = 0; i < unused.count; i++)
-        report_warning(diagnostics, place_of(arena, rule),
-                       "variable '%s' of %s is unused; write _ for what does not matter",
-                       unused.items[i], rule->name);
+        if (rule->kind != RULE_INPLACE || !names_operand(rule->cases, unused.items[i]))
+            report_warning(diagnostics, place_of(arena, rule),
+                           "variable '%s' of %s is unused; write _ for what does not matter",
+                           unused.items[i], rule->name);
 }
 
 static const Matcher *phase_matcher(Arena *arena, const Library *library, Phase phase) {

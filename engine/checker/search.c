@@ -1,8 +1,11 @@
 // The search for a counterexample. Half of the generator's work goes into new graphs, and half into
-// variations of those that have matched, which is how rare matches are explored.
+// variations of those that have matched, which is how rare matches are explored. The first round
+// tries each graph on several samples of data. The second is after structure: it takes only graphs
+// of a new kind, and gives each one sample.
 #include "checker/subject.h"
 
 #include "base/checked.h"
+#include "checker/generate/novelty.h"
 
 enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, LEAST_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
 
@@ -13,10 +16,10 @@ typedef struct Searcher {
     Random random;
     const Recipe *pool[POOL_SIZE];
     int pooled;
+    Novelty *novelty; // NULL in the first round.
     int64_t fresh_work, varied_work, large_work;
     int64_t attempts;
-    int64_t fewest_elements; // In any graph that has been generated.
-    const char *miss;        // Why the matcher rejected a graph that passed the generator's tests.
+    const char *miss; // Why the matcher rejected a graph that passed the generator's tests.
     int miss_progress;
 } Searcher;
 
@@ -58,10 +61,12 @@ static void remember(Searcher *searcher, bool fresh) {
 }
 
 // Where ops only move elements, data that tells them apart is all that is needed.
-static int samples_for(const Plan *plan) {
-    for (int i = 0; i < plan->calls.count; i++)
+static int samples_for(const Searcher *searcher) {
+    enum { SAMPLES = 4 };
+    const Plan *plan = searcher->subject->plan;
+    for (int i = 0; i < plan->calls.count && !searcher->novelty; i++)
         if (!(plan->calls.items[i].pattern->op->flags & (OP_VIEW | OP_READS_SHAPE)))
-            return 4;
+            return SAMPLES;
     return 1;
 }
 
@@ -93,26 +98,33 @@ static void explain_miss(Searcher *searcher, const Sketch *sketch) {
 }
 
 // Such a graph takes the time of many small ones, so they get only a share of the work.
-static bool is_large(Searcher *searcher, const Sketch *sketch) {
+static bool is_large(Subject *subject, const Sketch *sketch) {
     enum { ELEMENTS_PER_TENSOR = 20 };
-    if (searcher->subject->effort.substantial == 0 || sketch->elements < searcher->fewest_elements)
-        searcher->fewest_elements = sketch->elements;
+    if (subject->effort.substantial == 0 || sketch->elements < subject->fewest_elements)
+        subject->fewest_elements = sketch->elements;
     int64_t small = ELEMENTS_PER_TENSOR * (int64_t)(sketch->leaf_count + sketch->site_count);
-    return sketch->elements > max_i64(small, 2 * searcher->fewest_elements);
+    return sketch->elements > max_i64(small, 2 * subject->fewest_elements);
+}
+
+// A few graphs of a known kind are taken too, as traits do not tell everything.
+static bool is_stale(Searcher *searcher, const Sketch *sketch) {
+    enum { ONE_IN = 10 };
+    return searcher->novelty && !novelty_note(searcher->novelty, sketch) &&
+           random_below(&searcher->random, ONE_IN) > 0;
 }
 
 static void try_once(Searcher *searcher) {
     Subject *subject = searcher->subject;
-
     bool fresh;
     if (!generate(searcher, &fresh))
         return;
     const Sketch *sketch = generator_sketch(searcher->generator);
-    bool large = is_large(searcher, sketch);
-    if (large && searcher->large_work * LARGE_SHARE > subject->effort.work)
+    bool large = is_large(subject, sketch);
+    if ((large && searcher->large_work * LARGE_SHARE > subject->effort.work) ||
+        is_stale(searcher, sketch))
         return;
     Effort before = subject->effort;
-    Counterexample *found = judge_sketch(subject, sketch, large ? 1 : samples_for(subject->plan),
+    Counterexample *found = judge_sketch(subject, sketch, large ? 1 : samples_for(searcher),
                                          random_bits(&searcher->random));
     searcher->large_work += large ? subject->effort.work - before.work : 0;
     *(fresh ? &searcher->fresh_work : &searcher->varied_work) +=
@@ -146,10 +158,20 @@ static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle)
         *reason ? ": " : "", reason);
 }
 
+static void searcher_start(Searcher *searcher, Subject *subject, uint64_t seed) {
+    *searcher = (Searcher){.subject = subject, .random = {seed}};
+    searcher->generator = generator_new(&searcher->arena, subject->ops, subject->plan,
+                                        random_bits(&searcher->random));
+}
+
+static void searcher_free(Searcher *searcher) {
+    generator_free(searcher->generator);
+    arena_free(&searcher->arena);
+}
+
 void search_run(Subject *subject, int64_t budget, bool persistent) {
-    Searcher searcher = {.subject = subject, .random = {subject->seed}};
-    searcher.generator =
-        generator_new(&searcher.arena, subject->ops, subject->plan, random_bits(&searcher.random));
+    Searcher searcher;
+    searcher_start(&searcher, subject, subject->seed);
     const Effort *effort = &subject->effort;
     int64_t start = effort->work;
     while (!subject->counterexample) {
@@ -164,6 +186,29 @@ void search_run(Subject *subject, int64_t budget, bool persistent) {
         subject->obstacle =
             searcher.miss ? searcher.miss
                           : describe_obstacle(subject, generator_obstacle(searcher.generator));
-    generator_free(searcher.generator);
-    arena_free(&searcher.arena);
+    subject->matched.count = 0;
+    for (int i = 0; i < min_i64(searcher.pooled, POOL_SIZE); i++) {
+        generator_load(searcher.generator, searcher.pool[i]);
+        const Recipe *kept = generator_save(searcher.generator, &subject->arena);
+        PUSH(&subject->arena, subject->matched, kept);
+    }
+    searcher_free(&searcher);
+}
+
+void search_widen(Subject *subject, int64_t budget) {
+    enum { USUAL_WORK_PER_GRAPH = 80, MOST_BUDGETS = 4 };
+    const Effort *effort = &subject->effort;
+    if (effort->matches == 0)
+        return;
+    // The dearer a graph is, the fewer of them the first round has seen.
+    int64_t share = budget * (effort->work / effort->matches) / USUAL_WORK_PER_GRAPH;
+    int64_t limit = effort->work + min_i64(share, MOST_BUDGETS * budget);
+    Searcher searcher;
+    searcher_start(&searcher, subject, hash_mix(subject->seed, 1));
+    searcher.novelty = NEW(&searcher.arena, Novelty);
+    for (; searcher.pooled < subject->matched.count; searcher.pooled++)
+        searcher.pool[searcher.pooled] = subject->matched.items[searcher.pooled];
+    while (!subject->counterexample && effort->work < limit)
+        try_once(&searcher);
+    searcher_free(&searcher);
 }

@@ -35,6 +35,7 @@ typedef struct Effort {
     int64_t matches;     // Graphs that matched.
     int64_t compared;    // Samples on which both sides were compared.
     int64_t substantial; // Those of them with at least one element to compare.
+    int64_t blind;       // Samples that gave elements, but none that could be compared.
 } Effort;
 
 struct Subject {
@@ -46,7 +47,9 @@ struct Subject {
     const Matcher *matcher;
     uint64_t seed;
     Effort effort;
-    const char *obstacle; // Why the last graph that got to the matcher was not compared.
+    VEC(const Recipe *) matched; // Some of the first round's graphs.
+    int64_t fewest_elements;     // In any graph that has been generated.
+    const char *obstacle;        // Why the last graph that got to the matcher was not compared.
     Counterexample *counterexample;
 };
 
@@ -87,6 +90,8 @@ bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j);
 // Sets the subject's counterexample if it finds one, and adds to its effort. A `persistent` search
 // goes beyond its budget while matches are scarce.
 void search_run(Subject *subject, int64_t budget, bool persistent);
+// The second round, for a case that has not been proved. `budget` is that of the first.
+void search_widen(Subject *subject, int64_t budget);
 
 // shrink.c
 void shrink_counterexample(Subject *subject);

@@ -43,15 +43,25 @@ test_hints() {
     refutes 'rule r { x * 1 => x }' 'where shape(x) == shape(out)'
     refutes 'rule r { Sin(x) => Cos(x) }'
     lacks out hint
+    # Only the prover finds this x, so the search would pass any repair.
+    refutes 'rule r { x * x where dtype(x) == uint32 => Where(Equal(x * 3 + 5, 1000003), 0, x * x) }'
+    lacks out hint
 }
 
 test_a_rule_that_never_matches_is_vacuous() {
     echo 'rule r { Neg(x) where rank(x) > 2 and rank(x) < 2 => x }
-          rule s { Sqrt(Not(x)) => x }' >r.rules
+          rule s { Sqrt(Not(x)) => x }
+          rule t { Reshape(x, **_) where shape(x) == [0, 1000000000039] => x }' >r.rules
     expect 1 --check r.rules
     has out 'no graph got past `rank(x) < 2`'
     has out 'no valid `Sqrt(Not(x))` could be built'
-    has out '2 vacuous'
+    has out '3 vacuous'
+}
+
+test_agreeing_on_empty_tensors_is_no_test() {
+    echo 'rule r [real] { Log(LogSoftmax(x)) => x }' >r.rules
+    expect 1 --check r.rules
+    has out 'the pattern was undefined'
 }
 
 test_a_case_that_never_matches_is_named() {
@@ -98,6 +108,7 @@ rule general { Cosh(-x) => Cosh(x) }
 rule special { Cosh(-x) where rank(x) == 1 => Cosh(x) }
 rule early [priority=1] { Cosh(Abs(x)) where rank(x) == 1 => Cosh(x) }
 rule late { Cosh(Abs(x)) let spare = 1 => Cosh(x) }
+inplace AddLhs { Add(x, y) where shape(x) == shape(out) => modifies x }
 RULES
     expect 0 --check r.rules
     has err 'r.rules:1:1: warning: rules inward and outward (r.rules:2) undo each other'

@@ -198,18 +198,34 @@ static void add_wish(Splitter *splitter, const Expr *subject, Wish wish) {
         return;
     // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
     wish.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
-    wish.advisory |= wish.condition->settled >= step || wish.condition->advisory;
+    wish.advisory |= wish.condition->settled >= step || wish.condition->advisory || wish.optional;
     PUSH(splitter->arena, splitter->plan->steps.items[step].wishes, wish);
 }
 
-static void find_wishes(Splitter *splitter, const Condition *condition) {
-    const Expr *test = see_through(splitter, condition->expr);
-    Wish wish = {.condition = condition, .among = test->kind == EXPR_IN};
+// 1 if the comparison wants its left side above its right, -1 if below, and 0 for any other test.
+static int side_wanted(ExprKind kind) {
+    if (kind == EXPR_GREATER || kind == EXPR_GREATER_EQUAL)
+        return 1;
+    return kind == EXPR_LESS || kind == EXPR_LESS_EQUAL ? -1 : 0;
+}
+
+// `optional` says that the test is only one way to meet the condition.
+static void find_wishes(Splitter *splitter, const Condition *condition, const Expr *test,
+                        bool optional) {
+    test = see_through(splitter, test);
+    for (int i = 0; (test->kind == EXPR_OR || test->kind == EXPR_AND) && i < test->arg_count; i++)
+        find_wishes(splitter, condition, &test->args[i], true);
+    Wish wish = {.condition = condition,
+                 .among = test->kind == EXPR_IN,
+                 .side = side_wanted(test->kind),
+                 .strict = test->kind == EXPR_LESS || test->kind == EXPR_GREATER};
+    wish.optional = optional || wish.side != 0;
     if (test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_CONST)
         add_wish(splitter, test, wish);
-    for (int side = 0; side < (test->kind == EXPR_EQUAL ? 2 : wish.among); side++) {
-        wish.wanted = &test->args[1 - side];
-        add_wish(splitter, &test->args[side], wish);
+    int subjects = test->kind == EXPR_EQUAL || wish.side != 0 ? 2 : wish.among;
+    for (int i = 0; i < subjects; i++, wish.side = -wish.side) {
+        wish.wanted = &test->args[1 - i];
+        add_wish(splitter, &test->args[i], wish);
     }
 }
 
@@ -241,7 +257,7 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
 }
 
 static void add_test(Splitter *splitter, const Expr *expr) {
-    find_wishes(splitter, add_condition(splitter, expr, NO_SLOT));
+    find_wishes(splitter, add_condition(splitter, expr, NO_SLOT), expr, false);
 }
 
 static bool cannot_fail(const Expr *expr) {
@@ -291,12 +307,6 @@ static int count_lets(const Expr *expr) {
     for (int i = 0; i < expr->arg_count; i++)
         count += count_lets(&expr->args[i]);
     return count;
-}
-
-static Expr apply(Arena *arena, Expr expr, int count, const Expr *args) {
-    expr.arg_count = count;
-    expr.args = COPY_ARRAY(arena, Expr, args, count);
-    return expr;
 }
 
 static bool is_plain_list(const Expr *expr) {
@@ -355,9 +365,9 @@ static void unroll_equality(Splitter *splitter, const Expr *test, const Expr *li
         const Expr *counterpart = written_item(splitter, other, i);
         Expr index = {.kind = EXPR_INT, .integer = i};
         Expr sides[] = {*item, counterpart ? *counterpart
-                                           : apply(arena, (Expr){.kind = EXPR_INDEX}, 2,
-                                                   (Expr[]){*other, index})};
-        Expr equality = apply(arena, *test, 2, sides);
+                                           : expr_with_args(arena, (Expr){.kind = EXPR_INDEX}, 2,
+                                                            (Expr[]){*other, index})};
+        Expr equality = expr_with_args(arena, *test, 2, sides);
         add_test(splitter, COPY_ARRAY(arena, Expr, &equality, 1));
     }
 }
@@ -436,11 +446,12 @@ static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spa
     const Builtin facts[] = {BUILTIN_DTYPE, BUILTIN_SHAPE};
     for (int i = 0; i < COUNT_OF(facts); i++) {
         Expr fact = {.kind = EXPR_BUILTIN, .builtin = facts[i]};
-        Expr sides[] = {apply(arena, fact, 1, &gradient->args[2]), apply(arena, fact, 1, &y)};
-        Expr test = apply(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
+        Expr sides[] = {expr_with_args(arena, fact, 1, &gradient->args[2]),
+                        expr_with_args(arena, fact, 1, &y)};
+        Expr test = expr_with_args(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
         Condition *condition = add_condition(splitter, COPY_ARRAY(arena, Expr, &test, 1), NO_SLOT);
         condition->floats = condition->sampled = false;
-        find_wishes(splitter, condition);
+        find_wishes(splitter, condition, condition->expr, false);
     }
 }
 

@@ -118,8 +118,12 @@ void wish_parts(Generator *generator, Facet facet, int count, int64_t *items);
 
 Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
 int64_t shape_elements(const Shape *shape);
+// Whether it has at most LARGEST_TENSOR elements, and no axis is longer than that.
+bool shape_is_small(const Shape *shape);
 int64_t draw_size(Generator *generator);
 Shape draw_fresh_shape(Generator *generator);
+// Mostly the same but for one size, and sometimes quite another.
+Shape draw_variant(Generator *generator, const Shape *like);
 // A shape of so many elements.
 Shape draw_factors(Generator *generator, int64_t count, int rank);
 // The shape of some value that has been drawn; false if there is none.
@@ -141,7 +145,7 @@ typedef struct ParamContext {
     const PlannedCall *call;
     const ParamSpec *spec;
     DType dtype;
-    Shape x, w;    // The operand that axes and windows refer to, and the one after it.
+    Shape x, w;    // The operand that axes and windows refer to, and its filters or the next one.
     bool weighted; // Whether there is a `w`.
     int length;    // That a clause wishes a list to have, or -1.
 } ParamContext;

@@ -10,13 +10,15 @@ static const DType dtype_order[] = {
     DTYPE_UINT32,  DTYPE_UINT64, DTYPE_BFLOAT16, DTYPE_FLOAT8_143, DTYPE_FLOAT8_152};
 
 static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
+    enum { NAMED_ODDS = 8 };
     static const int odds[COUNT_OF(dtype_order)] = {20, 7, 7, 14, 3, 5, 5, 8, 3, 3, 3, 3, 4, 1, 1};
     DType candidates[COUNT_OF(dtype_order)] = {DTYPE_UNKNOWN};
     int weights[COUNT_OF(dtype_order)], count = 0;
     for (int i = 0; i < COUNT_OF(dtype_order); i++) {
         if (dtype_in(dtype_order[i], allowed)) {
             candidates[count] = dtype_order[i];
-            weights[count++] = odds[i];
+            bool named = dtype_in(dtype_order[i], generator->plan->named_dtypes);
+            weights[count++] = named && odds[i] < NAMED_ODDS ? NAMED_ODDS : odds[i];
         }
     }
     if (generator->bounds) { // There are so many that another dtype counts twice.
@@ -87,7 +89,7 @@ Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int
         [FLAVOUR_POSITIVE] = 12,  [FLAVOUR_FRACTION] = 6, [FLAVOUR_BINARY] = 5,
         [FLAVOUR_REPEATING] = 10, [FLAVOUR_SPLAT] = 30,   [FLAVOUR_NOTABLE] = 9,
         [FLAVOUR_PALETTE] = 6,    [FLAVOUR_SCALED] = 3,   [FLAVOUR_CANCELLING] = 1,
-        [FLAVOUR_BITS] = 2};
+        [FLAVOUR_THRESHOLDS] = 3, [FLAVOUR_BANDED] = 4,   [FLAVOUR_BITS] = 2};
     Tensor *tensor = new_tensor(generator, dtype, shape);
     if (generator->bounds)
         return fill(generator, tensor, FLAVOUR_COUNTING, 0, index_size > 0);
@@ -197,8 +199,10 @@ static bool draw_sequence(Generator *generator, DType dtype, const Shape *shape,
     Tensor *sequence = NEW(&generator->drafts, Tensor);
     int count = choose(&generator->chooser, 4);
     const Tensor **items = NEW_ARRAY(&generator->drafts, const Tensor *, count + 1);
+    bool ragged = chance(&generator->chooser, 40);
     for (int i = 0; i < count; i++) {
-        items[i] = draw_contents(generator, dtype, shape, 0);
+        Shape own = ragged && i > 0 ? draw_variant(generator, shape) : *shape;
+        items[i] = draw_contents(generator, dtype, &own, 0);
         if (!items[i])
             return false;
     }
@@ -292,6 +296,11 @@ static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
     DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
     if (expected != 0 && expected != allowed && chance(&generator->chooser, 90))
         allowed = expected;
+    // A definition's operands are not tied, and it may treat one specially if it is a bool.
+    if (call->pattern->op->definition &&
+        dtype_in(DTYPE_BOOL, allowed & generator->plan->named_dtypes) &&
+        siblings->values.count > 0 && chance(&generator->chooser, 8))
+        return DTYPE_BOOL;
     return draw_dtype(generator, allowed,
                       current_step(generator)->describes
                           ? DTYPE_INT64

@@ -161,8 +161,9 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
     Chooser *chooser = &generator->chooser;
     const int64_t front[] = {0, 0, 0, -size, INT64_MIN, -size - 1};
     const int64_t back[] = {size, size, INT64_MAX, INT64_MAX, -1, size + 1};
-    if (chance(chooser, 45))
-        return (at_the_back ? back : front)[choose(chooser, COUNT_OF(front))];
+    if (chance(chooser, 48))
+        return (at_the_back != chance(chooser, 10) ? back
+                                                   : front)[choose(chooser, COUNT_OF(front))];
     if (chance(chooser, 30))
         return choose_between(chooser, 0, size);
     if (chance(chooser, 25))
@@ -187,9 +188,14 @@ static void draw_bounds(Generator *generator, const ParamContext *context, IntLi
 }
 
 static void draw_steps(Generator *generator, const ParamContext *context, IntList *list) {
+    static const int64_t limits[] = {INT64_MAX, -INT64_MAX, INT64_MIN};
     IntList axes = listed_axes(generator, context);
     for (int i = 0; i < axes.count; i++) {
-        int64_t step = chance(&generator->chooser, 1) ? INT64_MAX : draw_small(generator, 1);
+        if (chance(&generator->chooser, 3)) {
+            add(list, limits[choose(&generator->chooser, COUNT_OF(limits))]);
+            continue;
+        }
+        int64_t step = draw_small(generator, 1);
         bool backwards = generator->bounds
                              ? choose_departure(&generator->chooser, 2)
                              : choose_weighted(&generator->chooser, 2, (const int[]){7, 3});
@@ -222,6 +228,13 @@ static void draw_split(Generator *generator, const ParamContext *context, IntLis
     if (parts < 0)
         parts = 1 + (generator->bounds ? choose(chooser, generator->bounds->max_run)
                                        : choose_weighted(chooser, COUNT_OF(weights), weights));
+    // Chunks of one size, and what is left over.
+    if (context->length < 0 && left > 0 && chance(chooser, 20)) {
+        for (int64_t chunk = choose_between(chooser, 1 + left / LONGEST_LIST, left); left > 0;
+             left -= chunk)
+            add(list, min_i64(chunk, left));
+        return;
+    }
     bool even = chance(chooser, 40);
     for (; parts > 1; parts--) {
         add(list, even ? left / parts : choose_between(chooser, 0, left));

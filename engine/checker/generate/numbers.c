@@ -187,6 +187,14 @@ static double cancelling(NumberSource *source, DType dtype) {
     return dtype == DTYPE_FLOAT16 && below(source, 2) ? 0x1p-24 : 1 + below(source, 3);
 }
 
+// Further off than a neighbour, which rounding or a difference quotient cannot tell from the
+// number.
+static double beside_literal(NumberSource *source) {
+    double literal = any_literal(source),
+           gap = either_sign(source, ldexp(1, -3 - below(source, 12)));
+    return literal == 0 ? gap : literal * (1 + gap);
+}
+
 static double plain_element(NumberSource *source, Flavour flavour, DType dtype, int64_t index) {
     switch (flavour) {
     case FLAVOUR_COUNTING:
@@ -201,6 +209,8 @@ static double plain_element(NumberSource *source, Flavour flavour, DType dtype, 
         return below(source, 2);
     case FLAVOUR_SCALED:
         return ordinary(source, dtype) * source->scale;
+    case FLAVOUR_THRESHOLDS:
+        return beside_literal(source);
     case FLAVOUR_CANCELLING:
         return cancelling(source, dtype);
     default:
@@ -248,18 +258,37 @@ static void repeat_along_axis(NumberSource *source, Tensor *tensor) {
             tensor_set_float(tensor, i, tensor_float(tensor, i - period * stride));
 }
 
-void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor) {
-    if (flavour != FLAVOUR_SPLAT) {
-        for (int64_t i = 0; i < tensor->count; i++)
-            set_element(source, flavour, tensor, i);
-        if (flavour == FLAVOUR_REPEATING && tensor->rank > 0)
-            repeat_along_axis(source, tensor);
-        return;
+static void fill_band(NumberSource *source, Tensor *tensor) {
+    int64_t columns = tensor->rank > 0 ? tensor->dims[tensor->rank - 1] : 1;
+    int64_t rows = tensor->rank > 1 ? tensor->dims[tensor->rank - 2] : 1;
+    int64_t shift = below(source, 3) ? 0 : columns - rows;
+    bool triangle = below(source, 2), masks = below(source, 3) == 0;
+    double inside = masks ? 0 : 1, outside = !masks             ? 0
+                                             : below(source, 2) ? any_literal(source)
+                                                                : -INFINITY;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        int64_t above = i % columns - i / columns % rows - shift;
+        set_near(source, tensor, i, above == 0 || (triangle && above < 0) ? inside : outside, 0);
     }
+}
+
+static void fill_splat(NumberSource *source, Tensor *tensor) {
     double value = below(source, 3) ? notable(source, tensor->dtype) : any_literal(source);
     int step = nearby_step(source);
     for (int64_t i = 0; i < tensor->count; i++)
         set_near(source, tensor, i, value, step);
+}
+
+void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor) {
+    if (flavour == FLAVOUR_SPLAT)
+        fill_splat(source, tensor);
+    else if (flavour == FLAVOUR_BANDED)
+        fill_band(source, tensor);
+    else
+        for (int64_t i = 0; i < tensor->count; i++)
+            set_element(source, flavour, tensor, i);
+    if (flavour == FLAVOUR_REPEATING && tensor->rank > 0)
+        repeat_along_axis(source, tensor);
 }
 
 void numbers_fill_indices(NumberSource *source, int64_t size, Tensor *tensor) {

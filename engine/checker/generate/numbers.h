@@ -14,11 +14,13 @@ typedef enum Flavour {
     FLAVOUR_FRACTION,  // Between -1 and 1.
     FLAVOUR_BINARY,    // 0 and 1.
     FLAVOUR_REPEATING, // Ordinary, but the same all along one axis, or in both halves of it.
-    FLAVOUR_SPLAT,     // One notable number throughout.
-    FLAVOUR_NOTABLE,   // Limits, zeros, rounding boundaries, the rule's literals, their neighbours.
-    FLAVOUR_PALETTE,   // A few notable numbers that all tensors share, and their neighbours.
-    FLAVOUR_SCALED,    // Ordinary, but all tiny or all large.
+    FLAVOUR_BANDED, // One number on or below a diagonal and another elsewhere, as in a causal mask.
+    FLAVOUR_SPLAT,  // One notable number throughout.
+    FLAVOUR_NOTABLE, // Limits, zeros, rounding boundaries, the rule's literals, their neighbours.
+    FLAVOUR_PALETTE, // A few notable numbers that all tensors share, and their neighbours.
+    FLAVOUR_SCALED,  // Ordinary, but all tiny or all large.
     FLAVOUR_CANCELLING, // Large terms that cancel, among small ones: shows the order of a sum.
+    FLAVOUR_THRESHOLDS, // A little to either side of the rule's literals.
     FLAVOUR_BITS,       // Any value of the type.
     FLAVOUR_COUNT
 } Flavour;

@@ -28,12 +28,13 @@ static ParamContext context_of(Generator *generator) {
         first = op->definition && string_equal(op->operands[i].name, "x") ? i : first;
     for (int i = first; i < call->pattern->operand_count; i++) {
         ValueList values = feed_values(generator, call->operands[i]);
-        for (int v = 0; v < values.count && found < 2 && i != call->gradient; v++, found++) {
+        for (int v = 0; v < values.count && found <= call->weights && i != call->gradient;
+             v++, found++) {
             *(found == 0 ? &context.x : &context.w) = shape_of_value(values.items[v]);
             context.dtype = found == 0 ? values.items[v]->type.dtype : context.dtype;
         }
     }
-    context.weighted = found == 2;
+    context.weighted = found > 1;
     return context;
 }
 
@@ -282,7 +283,7 @@ static Attr draw_string(Generator *generator, const ParamContext *context) {
 // A factor for each axis, or else two fractions for each, as a region has.
 static Attr draw_floats(Generator *generator, const ParamContext *context) {
     static const double factors[] = {1, 2, 0.5, 1.25, 1.5, 3, 0.7},
-                        fractions[] = {0, 1, 0.5, 0.25, 0.8};
+                        fractions[] = {0, 1, 0.5, 0.25, 0.8, -0.5, 1.5};
     static const int weights[COUNT_OF(factors)] = {12, 4, 2, 3, 1, 1, 1};
     Chooser *chooser = &generator->chooser;
     bool per_axis = context->spec->role == ROLE_PER_AXIS;

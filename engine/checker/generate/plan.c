@@ -219,6 +219,10 @@ static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     const Op *op = pattern->op;
     PlannedCall call = {.pattern = pattern, .kin = signature_kin(op), .step = NO_STEP};
     call.gradient = gradient_operand(pattern);
+    call.weights = 1;
+    for (int i = 2; i < op->operand_count; i++)
+        if (string_equal(op->operands[i].name, "w"))
+            call.weights = i - (call.gradient >= 0 && call.gradient < i);
     call.operands = NEW_ARRAY(arena, Feed, pattern->operand_count);
     call.expected = NEW_ARRAY(arena, DTypeSet, op->operand_count);
     for (int i = 0; i < op->operand_count; i++)
@@ -236,7 +240,8 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
     describes &= !(pattern->op->flags & OP_READS_SHAPE);
     int index = planner->plan->calls.count;
     PUSH(planner->arena, planner->plan->calls, call);
-    planner->plan->windowed |= call.kin && call.kin->id >= OP_CONV;
+    planner->plan->windowed |=
+        call.kin && call.kin->id >= OP_CONV && call.kin->id <= OP_AVERAGE_POOL;
     for (int leaves = 0; leaves < 2; leaves++) {
         for (int i = 0; i < pattern->operand_count; i++) {
             const Pattern *operand = &pattern->operands[i];
@@ -255,69 +260,6 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
         call.operands[call.gradient] = plan_tensor(planner, &pattern->operands[call.gradient],
                                                    index, call.gradient, describes);
     return plan_node(planner, index);
-}
-
-// Returns whether it is new.
-static bool add_literal(Arena *arena, Plan *plan, double value) {
-    for (int i = 0; i < plan->literals.count; i++)
-        if (plan->literals.items[i] == value)
-            return false;
-    PUSH(arena, plan->literals, value);
-    return true;
-}
-
-static void add_string(Arena *arena, Plan *plan, const char *string) {
-    for (int i = 0; i < plan->strings.count; i++)
-        if (string_equal(plan->strings.items[i], string))
-            return;
-    PUSH(arena, plan->strings, string);
-}
-
-// Large sizes are dear, so each comes with small ones to be drawn instead.
-static void add_size(Arena *arena, Plan *plan, int64_t literal) {
-    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
-
-    for (int offset = -1; offset <= 1 && literal >= SMALLEST && literal <= LARGEST; offset++)
-        PUSH(arena, plan->sizes, literal + offset);
-    for (int i = 0; i < DILUTION && literal > LARGE && literal <= LARGEST; i++)
-        PUSH(arena, plan->sizes, 2);
-}
-
-// A definition's numbers say little about the rule, but its strings are its parameters' choices.
-static void collect_literals(Arena *arena, Plan *plan, const Expr *expr, bool numbers) {
-
-    if (expr->kind == EXPR_STRING)
-        add_string(arena, plan, expr->string);
-    // A string that is passed on is compared further down.
-    for (int i = 0; expr->kind == EXPR_CALL && expr->op->definition && i < expr->arg_count; i++)
-        if (expr->args[i].kind == EXPR_KEYWORD &&
-            expr->op->params[expr->args[i].param].kind == PARAM_STRING)
-            collect_literals(arena, plan, rule_body(expr->op->definition->cases), false);
-    if (expr->kind == EXPR_FLOAT && numbers)
-        add_literal(arena, plan, expr->real);
-    if (expr->kind == EXPR_INT && numbers && add_literal(arena, plan, (double)expr->integer))
-        add_size(arena, plan, expr->integer);
-    if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_FLOAT && numbers)
-        add_literal(arena, plan, -expr->args->real);
-    if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_INT && numbers)
-        add_literal(arena, plan, -(double)expr->args->integer);
-    for (int i = 0; i < expr->arg_count; i++)
-        collect_literals(arena, plan, &expr->args[i], numbers);
-}
-
-static void collect_all_literals(Arena *arena, Plan *plan) {
-    for (int i = 0; i < plan->frames.count; i++)
-        collect_literals(arena, plan, rule_body(plan->frames.items[i]), i == RULE_FRAME);
-    for (int i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.items[i];
-        if (step->pattern && step->pattern->kind == PATTERN_LITERAL)
-            collect_literals(arena, plan, step->pattern->literal, true);
-        if (step->kind != STEP_PARAM)
-            continue;
-        const ParamPattern *param = &plan->calls.items[step->call].pattern->params[step->position];
-        if (param->kind == PARAM_PATTERN_EQUAL)
-            collect_literals(arena, plan, param->value, true);
-    }
 }
 
 const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) {
@@ -341,9 +283,15 @@ const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) 
         plan->roots[i] = plan_tensor(&planner, &rule_case->roots[i], -1, 0, false);
     if (planner.too_large)
         return NULL;
-    collect_all_literals(arena, plan);
+    plan_literals(arena, plan);
     plan_conditions(arena, plan);
     return plan;
+}
+
+Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args) {
+    expr.arg_count = count;
+    expr.args = COPY_ARRAY(arena, Expr, args, count);
+    return expr;
 }
 
 Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node) {

@@ -54,6 +54,9 @@ typedef struct Wish {
     const Expr *wanted; // Reads only earlier steps.
     bool among;         // `wanted` is a list to pick from.
     bool advisory;      // Only one way to meet the condition, so an enumeration ignores it.
+    bool optional;      // It is granted only now and then, to leave room for the other ways.
+    int side;           // 1 or -1 if `wanted` is a lower or an upper bound.
+    bool strict;        // The bound itself will not do.
     const struct Condition *condition;
 } Wish;
 
@@ -109,6 +112,7 @@ typedef struct PlannedCall {
     DTypeSet *expected; // For each of the op's operands, the dtypes that are likely to be valid.
     PlannedParam *params;
     int settle_step, step;
+    int weights;  // How many operands, but for `g`, come before a convolution's filters.
     int gradient; // The operand that is a gradient op's `g`, or -1.
 } PlannedCall;
 
@@ -135,6 +139,7 @@ typedef struct Plan {
     NumberVec literals;
     VEC(int64_t) sizes; // The literals that could be sizes, and their neighbours.
     VEC(const char *) strings;
+    DTypeSet named_dtypes; // By the rule or by a definition.
     bool windowed;         // It has a convolution or a pool.
     bool compares_tensors; // The rule may ask whether two tensors are the same.
     bool counts_uses;
@@ -146,7 +151,11 @@ typedef struct Plan {
 const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case);
 // Adds the conditions and wishes of every frame; part of plan_new.
 void plan_conditions(Arena *arena, Plan *plan);
+// Gathers the numbers, strings and dtypes that the rule and its ops name; part of plan_new.
+void plan_literals(Arena *arena, Plan *plan);
 
+// A copy of `expr` with these arguments.
+Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args);
 // What the pattern's **attrs stands for at a node.
 Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node);
 

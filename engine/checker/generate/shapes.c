@@ -18,6 +18,13 @@ int64_t shape_elements(const Shape *shape) {
     return shape_count(shape->rank, shape->dims, &count) ? count : INT64_MAX;
 }
 
+bool shape_is_small(const Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > LARGEST_TENSOR)
+            return false;
+    return shape_elements(shape) <= LARGEST_TENSOR;
+}
+
 static void append(Shape *shape, int64_t size) {
     if (shape->rank < HIGHEST_RANK)
         shape->dims[shape->rank++] = size;
@@ -34,13 +41,13 @@ static int64_t enumerate_between(Generator *generator, int low, int high, int64_
 }
 
 int64_t draw_size(Generator *generator) {
-    static const int64_t sizes[] = {1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 12, 16, 17, 33};
+    static const int64_t sizes[] = {1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 12, 16, 17, 18, 24, 27, 32, 33};
     static const int weights[SIZE_STYLE_COUNT][COUNT_OF(sizes)] = {
         [SIZES_MIXED] = {26, 34, 26, 0, 9, 3, 2},
         [SIZES_EQUAL] = {10, 87, 3},
         [SIZES_NO_ONES] = {2, 42, 30, 0, 16, 3, 7},
         [SIZES_EMPTY] = {28, 28, 14, 27, 3},
-        [SIZES_LARGE] = {18, 18, 8, 0, 12, 9, 9, 5, 8, 3, 3, 3, 2, 2},
+        [SIZES_LARGE] = {18, 18, 8, 0, 12, 9, 9, 5, 8, 3, 3, 3, 1, 3, 1, 1, 1, 1},
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
@@ -70,15 +77,18 @@ static Shape undrawn_shape(int rank) {
 
 // Draws the sizes that are still open, starting at the mood's axis and keeping the tensor small.
 static void complete(Generator *generator, Shape *shape) {
-    enum { COMFORTABLE = 100 };
-    int64_t elements = 1;
+    enum { COMFORTABLE = 100, LONG_AXIS = 16, ROOM_BESIDE = 4 };
+    int64_t elements = 1, room = COMFORTABLE;
     for (int i = 0; i < shape->rank; i++) {
         int64_t *size = &shape->dims[(generator->mood.axis + i) % shape->rank];
         if (*size == UNDRAWN) {
             *size = draw_size(generator);
-            if (!generator->bounds && elements > 1 && elements * *size > COMFORTABLE)
-                *size = elements * 2 > COMFORTABLE ? 1 : 2;
+            if (!generator->bounds && elements > 1 && elements * *size > room)
+                *size = elements * 2 > room ? 1 : 2;
         }
+        // One long axis must not leave all the others at 1.
+        if (*size > LONG_AXIS && *size <= LARGEST_TENSOR / ROOM_BESIDE)
+            room = max_i64(room, *size * ROOM_BESIDE);
         elements = min_i64(elements * min_i64(max_i64(*size, 1), LARGEST_TENSOR), LARGEST_TENSOR);
     }
 }
@@ -151,7 +161,8 @@ static Shape single_element(Generator *generator, const Shape *like) {
     return ones(chance(&generator->chooser, 45) ? choose(&generator->chooser, like->rank + 2) : 0);
 }
 
-// One value for each position on an axis: as a vector, or lined up for broadcasting.
+// One value for each position on an axis: as a vector, or lined up for broadcasting. It may stretch
+// an axis of size 1.
 static Shape along_one_axis(Generator *generator, const Shape *like) {
     if (like->rank == 0)
         return ones(1);
@@ -160,7 +171,7 @@ static Shape along_one_axis(Generator *generator, const Shape *like) {
     int axis = channels ? 1 : like->rank - 1 - choose(chooser, like->rank);
     int form = choose_weighted(chooser, 3, (const int[]){6, 2, 2});
     Shape shape = ones(form == 2 ? axis : 0);
-    append(&shape, like->dims[axis]);
+    append(&shape, like->dims[axis] == 1 && chance(chooser, 35) ? UNDRAWN : like->dims[axis]);
     for (int i = axis + 1; form > 0 && i < like->rank; i++)
         append(&shape, 1);
     return shape;
@@ -173,6 +184,14 @@ static Shape varied(Generator *generator, const Shape *like) {
         int axis = other ? choose(&generator->chooser, shape.rank) : generator->mood.axis;
         shape.dims[axis % shape.rank] = UNDRAWN;
     }
+    return shape;
+}
+
+Shape draw_variant(Generator *generator, const Shape *like) {
+    if (chance(&generator->chooser, 20))
+        return draw_fresh_shape(generator);
+    Shape shape = varied(generator, like);
+    complete(generator, &shape);
     return shape;
 }
 
@@ -249,6 +268,47 @@ static Shape indices_for(Generator *generator, const Shape *data, int kin) {
     return shape;
 }
 
+// The operand after those that are there, of an RNN, a GRU or an LSTM.
+static Shape recurrent_operand(Generator *generator, int kin, ValueList siblings) {
+    Chooser *chooser = &generator->chooser;
+    Shape x = shape_of_value(siblings.items[RECURRENT_INPUT]);
+    int64_t gates = kin == OP_LSTM ? 4 : kin == OP_GRU ? 3 : 1;
+    if (siblings.count == RECURRENT_WEIGHTS) {
+        int64_t directions = 1 + chance(chooser, 25);
+        return (Shape){3, {directions, gates * choose_between(chooser, 1, 2), x.dims[2]}};
+    }
+    Shape w = shape_of_value(siblings.items[RECURRENT_WEIGHTS]);
+    int64_t hidden = w.dims[1] / gates;
+    bool batch_first = chance(chooser, 30);
+    switch (siblings.count) {
+    case RECURRENT_RECURRENCE:
+        return (Shape){3, {w.dims[0], w.dims[1], hidden}};
+    case RECURRENT_BIASES:
+        return (Shape){2, {w.dims[0], 2 * w.dims[1]}};
+    case RECURRENT_LENGTHS:
+        return (Shape){1, {x.dims[!batch_first]}};
+    case RECURRENT_PEEPHOLES:
+        return (Shape){2, {w.dims[0], 3 * hidden}};
+    default:
+        return batch_first ? (Shape){3, {x.dims[0], w.dims[0], hidden}}
+                           : (Shape){3, {w.dims[0], x.dims[1], hidden}};
+    }
+}
+
+static Shape convolution_operand(Generator *generator, int kin, ValueList siblings) {
+    int place = current_call(generator)->weights;
+    Shape x = shape_of_value(siblings.items[0]);
+    if (siblings.count == place)
+        return filters_for(generator, &x, kin == OP_CONV_TRANSPOSE);
+    if (siblings.count < place)
+        return ones(0);
+    Shape w = shape_of_value(siblings.items[place]);
+    if (kin == OP_CONV || x.rank < 2 || w.rank < 2)
+        return (Shape){1, {w.dims[0]}};
+    int groups = 1 + choose_weighted(&generator->chooser, 3, (const int[]){6, 2, 1});
+    return (Shape){1, {w.dims[1] * groups}};
+}
+
 static Shape fitted(Generator *generator, int kin, ValueList siblings, int position) {
     Shape first = shape_of_value(siblings.items[0]);
     Shape last = shape_of_value(siblings.items[siblings.count - 1]);
@@ -257,13 +317,11 @@ static Shape fitted(Generator *generator, int kin, ValueList siblings, int posit
         return matmul_partner(generator, &first, position > 0);
     case OP_CONV:
     case OP_CONV_TRANSPOSE:
-        if (siblings.count == 1)
-            return filters_for(generator, &first, kin == OP_CONV_TRANSPOSE);
-        if (kin == OP_CONV || first.rank < 2 || last.rank < 2)
-            return (Shape){1, {last.dims[0]}};
-        return (Shape){
-            1,
-            {last.dims[1] * (1 + choose_weighted(&generator->chooser, 3, (const int[]){6, 2, 1}))}};
+        return convolution_operand(generator, kin, siblings);
+    case OP_RNN:
+    case OP_GRU:
+    case OP_LSTM:
+        return recurrent_operand(generator, kin, siblings);
     case OP_CONCAT:
         return varied(generator, &first);
     default:
@@ -400,7 +458,7 @@ static void enumerate_sizes(Generator *generator, ValueList siblings, Shape *sha
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
     Datum wished;
     if (wish_whole(generator, FACET_SHAPE, &wished) && wished.kind == DATUM_LIST) {
-        bool fits = shape_from_datum(wished, shape) && shape_elements(shape) <= LARGEST_TENSOR;
+        bool fits = shape_from_datum(wished, shape) && shape_is_small(shape);
         generator->partial |=
             !fits && (wished.count > HIGHEST_RANK || shape_elements(shape) < INT64_MAX);
         return fits;
@@ -422,7 +480,7 @@ bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *s
     if (elements >= 0 && shape_elements(shape) != elements && chance(&generator->chooser, 50))
         *shape = draw_factors(generator, elements,
                               rank >= 0 ? rank : 1 + choose(&generator->chooser, 3));
-    bool fits = shape_elements(shape) <= LARGEST_TENSOR;
+    bool fits = shape_is_small(shape);
     generator->partial |= !fits && shape_elements(shape) < INT64_MAX;
     return fits;
 }

@@ -6,6 +6,7 @@ typedef struct Trace {
     Arena *arena;
     bool *holds; // For each slot of the definition, whether it holds what is traced.
     ParamSpec *spec;
+    bool inherited; // `spec` has got a role.
 } Trace;
 
 static bool is_traced(const Trace *trace, const Expr *expr) {
@@ -13,11 +14,12 @@ static bool is_traced(const Trace *trace, const Expr *expr) {
 }
 
 static void inherit_role(Trace *trace, const Expr *expr) {
-    for (int i = 0; i < expr->arg_count && trace->spec->role == ROLE_ANY; i++) {
+    for (int i = 0; i < expr->arg_count && !trace->inherited; i++) {
         const Expr *arg = &expr->args[i];
         if (expr->kind == EXPR_CALL && arg->kind == EXPR_KEYWORD && is_traced(trace, arg->args)) {
             ParamSpec passed = signature_param(trace->arena, expr->op, arg->param);
-            if (passed.kind == trace->spec->kind) {
+            if (passed.kind == trace->spec->kind && passed.role != ROLE_ANY) {
+                trace->inherited = true;
                 trace->spec->role = passed.role;
                 trace->spec->choices = passed.choices;
             }
@@ -30,10 +32,11 @@ static void inherit_role(Trace *trace, const Expr *expr) {
 
 ParamSpec signature_param(Arena *arena, const Op *op, int param) {
     ParamSpec spec = op->params[param];
-    if (!op->definition || spec.role != ROLE_ANY)
+    // A role that comes from the parameter's name is only a guess, unless the op is the library's.
+    if (!op->definition || (spec.role != ROLE_ANY && (op->flags & OP_SHIPPED)))
         return spec;
     const RuleCase *definition = op->definition->cases;
-    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), &spec};
+    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), .spec = &spec};
     trace.holds[op->operand_count + param] = true;
     inherit_role(&trace, rule_body(definition));
     return spec;
@@ -58,7 +61,7 @@ DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand) {
     if (!op->definition)
         return op->operands[operand].dtypes;
     const RuleCase *definition = op->definition->cases;
-    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), NULL};
+    Trace trace = {arena, .holds = NEW_ARRAY(arena, bool, definition->slot_count)};
     trace.holds[operand] = true;
     return dtypes_where_passed(&trace, rule_body(definition));
 }
@@ -75,7 +78,8 @@ const Op *signature_kin(const Op *op) {
         return first_kin(rule_body(op->definition->cases));
     bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
     bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
-    return indexes || multiplies || op->id == OP_CONCAT ? op : NULL;
+    bool recurs = op->id >= OP_RNN && op->id <= OP_LSTM;
+    return indexes || multiplies || recurs || op->id == OP_CONCAT ? op : NULL;
 }
 
 const Expr *signature_gradient(const Op *op) {

@@ -138,7 +138,10 @@ static bool add_site(Instance *instance, int index) {
         if (!params[i].input)
             return false;
     }
-    Call call = {.op = op, .operand_count = site->operand_count, .params = params};
+    Call call = {.op = op,
+                 .operand_count = site->operand_count,
+                 .params = params,
+                 .output_count = site->output_count};
     call.operands = values_of(instance, site->operands, site->operand_count);
     Node *draft;
     if (!call.operands || build_node(instance->builder, call, &draft) != STATUS_OK)

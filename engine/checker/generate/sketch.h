@@ -26,6 +26,7 @@ typedef struct SketchSite {
     const Pattern *pattern;
     const Ref *operands;
     int operand_count;
+    int output_count;  // As in a Call.
     Attr *params;      // All known.
     const Ref *inputs; // For each parameter, the tensor that gives it, if any.
     uint32_t sampled;

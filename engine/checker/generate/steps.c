@@ -81,6 +81,9 @@ static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
     }
     *call = (Call){
         .op = op, .operands = operands.items, .operand_count = operands.count, .params = params};
+    // An optional output, such as MaxPool's indices, is there only if it is asked for.
+    if (planned->pattern->output > 0 && !op->definition && !op->count_outputs)
+        call->output_count = planned->pattern->output + 1;
     return true;
 }
 
@@ -121,8 +124,8 @@ static uint32_t sampled_params(const PlannedCall *call) {
 
 static bool has_wanted_outputs(Generator *generator, const Pattern *pattern, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
-        if (type_static_count(node->outputs[i]->type) > LARGEST_TENSOR ||
-            node->outputs[i]->type.rank > HIGHEST_RANK) {
+        Shape shape = shape_of_value(node->outputs[i]);
+        if (node->outputs[i]->type.rank > HIGHEST_RANK || !shape_is_small(&shape)) {
             generator->partial = true;
             return false;
         }
@@ -150,7 +153,7 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     // A model's values are never folded in advance, so a clause must not take these for constants.
     for (int i = 0; i < node->output_count; i++)
         node->outputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
-    SketchSite site = {planned->pattern, operands, call.operand_count,
+    SketchSite site = {planned->pattern, operands, call.operand_count,     call.output_count,
                        node->params,     inputs,   sampled_params(planned)};
     PUSH(generator->arena, generator->sites, (DraftSite){site, node});
     drawn->node = node;

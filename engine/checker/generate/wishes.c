@@ -25,8 +25,32 @@ static bool evaluate_bound(Generator *generator, int frame, const Expr *expr, in
     return true;
 }
 
+// Turns a bound into a number that just meets it, which is where a guard that is off by one shows.
+static bool meet_bound(Generator *generator, const Wish *wish, Datum *bound) {
+    enum { LARGE = 64, PERCENT_IF_LARGE = 20 };
+    if (bound->kind != DATUM_INT)
+        return bound->kind == DATUM_FLOAT && !wish->strict;
+    int64_t value = bound->integer.value;
+    if (!dim_known(bound->integer) ||
+        (value > LARGE && !chance(&generator->chooser, PERCENT_IF_LARGE)))
+        return false;
+    int distance = wish->strict + choose_weighted(&generator->chooser, 3, (const int[]){5, 3, 2});
+    if (__builtin_add_overflow(value, wish->side * distance, &value))
+        return false;
+    *bound = datum_int(value);
+    return true;
+}
+
+// 0 and -0 are equal, so a wish for the one is met by the other.
+static void vary_zero(Generator *generator, Datum *value) {
+    if (value->kind == DATUM_FLOAT && value->real == 0 && chance(&generator->chooser, 30))
+        value->real = -value->real;
+}
+
 static bool grant(Generator *generator, const Wish *wish, Granted *granted) {
     int frame = wish->condition->frame;
+    if (wish->optional && !chance(&generator->chooser, wish->side != 0 ? 12 : 30))
+        return false;
     *granted = (Granted){.value = datum_bool(true), .whole = !wish->part, .stop = INT64_MAX};
     if (wish->wanted && !evaluate(generator, frame, wish->wanted, &granted->value))
         return false;
@@ -35,6 +59,9 @@ static bool grant(Generator *generator, const Wish *wish, Granted *granted) {
     // All the dtypes that are wished for are intersected before one is chosen.
     if (wish->among && wish->facet != FACET_DTYPE)
         granted->value = granted->value.items[choose(&generator->chooser, granted->value.count)];
+    if (wish->side != 0 && !meet_bound(generator, wish, &granted->value))
+        return false;
+    vary_zero(generator, &granted->value);
     if (!wish->part)
         return true;
     const Expr *bounds = wish->part->args + 1;

@@ -9,6 +9,8 @@
 
 // What the C library's functions may be off by, relative to their result.
 #define LIBRARY_ERROR 0x1p-50
+// Covers the rounding of a radius itself.
+#define RADIUS_GROWTH (1 + 0x1p-48)
 
 static const Ball unsure = {0, 0, DOUBT_UNSURE}, undefined = {0, 0, DOUBT_UNDEFINED};
 
@@ -25,7 +27,7 @@ static Ball exactly(double value) {
 
 // For finite operands, a result that is not finite has overflowed float64.
 static Ball around(double mid, double radius) {
-    return isfinite(mid) && isfinite(radius) ? (Ball){mid, radius * (1 + 0x1p-48), DOUBT_NONE}
+    return isfinite(mid) && isfinite(radius) ? (Ball){mid, radius * RADIUS_GROWTH, DOUBT_NONE}
                                              : unsure;
 }
 
@@ -123,14 +125,27 @@ static Ball power(const Node *node, Ball base, Ball exponent) {
     return base.mid == 1 && base.radius == 0 ? base : by_corners(node, base, exponent);
 }
 
+// A clear winner is passed on as it is, and no other result is the same ball as an operand.
 static Ball extreme(const Node *node, Ball a, Ball b) {
     if (low(a) > high(b) || low(b) > high(a))
         return (a.mid > b.mid) == (node->op->id == OP_MAX) ? a : b;
-    return (Ball){compute(node, a.mid, b.mid), fmax(a.radius, b.radius), DOUBT_NONE};
+    return (Ball){compute(node, a.mid, b.mid), fmax(a.radius, b.radius) * RADIUS_GROWTH,
+                  DOUBT_NONE};
+}
+
+// It is monotonic as long as the quotient passes no integer.
+static Ball remainder_of(const Node *node, Ball a, Ball b) {
+    if (a.radius == 0 && b.radius == 0)
+        return exactly(compute(node, a.mid, b.mid));
+    Ball quotient = divide(a, b);
+    if (quotient.doubt == DOUBT_UNDEFINED)
+        return undefined;
+    bool smooth = quotient.doubt == DOUBT_NONE && floor(high(quotient)) < low(quotient);
+    return smooth ? by_corners(node, a, b) : unsure;
 }
 
 static Ball compare(OpCode code, Ball a, Ball b) {
-    bool less = high(a)<low(b), greater = low(a)> high(b);
+    bool less = high(a) < low(b), greater = high(b) < low(a);
     if (!less && !greater && (a.radius > 0 || b.radius > 0))
         return unsure;
     switch (code) {
@@ -217,7 +232,7 @@ Ball ball_apply(const Node *node, Ball a, Ball b) {
     case OP_POW:
         return power(node, a, b);
     case OP_MOD:
-        return a.radius > 0 || b.radius > 0 ? unsure : exactly(compute(node, a.mid, b.mid));
+        return remainder_of(node, a, b);
     case OP_ATAN2:
         return may_be_zero(a) && may_be_zero(b) ? unsure : by_corners(node, a, b);
     case OP_MAX:

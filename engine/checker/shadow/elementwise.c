@@ -221,8 +221,34 @@ static Ball real_cast(const Sweep *sweep, int64_t element) {
     return (Ball){value, 0, certain ? DOUBT_NONE : DOUBT_UNSURE};
 }
 
+// Whether `value` is a maximum or a minimum that `x` takes part in.
+static bool is_extreme_of(const Value *value, const Value *x) {
+    const Node *node = value->producer;
+    if (node && (node->op->id == OP_MAX || node->op->id == OP_MIN)) {
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->inputs[i] == x)
+                return true;
+        return false;
+    }
+    if (node && node->op->id == OP_RESHAPE)
+        node = node->inputs[0]->producer;
+    return node && (node->op->id == OP_REDUCE_MAX || node->op->id == OP_REDUCE_MIN) &&
+           node->inputs[0] == x;
+}
+
+// Two balls that coincide may still hold different numbers. But an extreme that has an operand's
+// very ball is that operand, which is what its gradient asks.
+static bool finds_winner(const Node *node, Ball a, Ball b) {
+    return node->op->id == OP_EQUAL && a.doubt == DOUBT_NONE && b.doubt == DOUBT_NONE &&
+           a.radius > 0 && a.mid == b.mid && a.radius == b.radius &&
+           (is_extreme_of(node->inputs[1], node->inputs[0]) ||
+            is_extreme_of(node->inputs[0], node->inputs[1]));
+}
+
 static Ball apply(const Sweep *sweep, Ball a, Ball b) {
     OpCode code = (OpCode)sweep->node->op->id;
+    if (finds_winner(sweep->node, a, b))
+        return (Ball){.mid = 1};
     bool has_kink = code == OP_ABS || code == OP_MAX || code == OP_MIN ||
                     (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL);
     sweep->application->tracer->tied |= has_kink && fabs(a.mid - b.mid) <= a.radius + b.radius;

@@ -152,10 +152,12 @@ static void raise_doubt(const Application *application, int output, int64_t inde
 
 // Which elements are affected is not worked out, so none is known to be undefined.
 static Status doubt_outputs(const Application *application, int first) {
-    Doubt doubt = application->tracer->mode == SHADOW_MARKS ? DOUBT_UNDEFINED : DOUBT_UNSURE;
+    bool marks = application->tracer->mode == SHADOW_MARKS;
+    Doubt doubt = marks ? DOUBT_UNDEFINED : DOUBT_UNSURE;
     for (int output = first; output < application->node->output_count; output++) {
         const Tensor *result = application->results[output].value;
-        if (result->sequence || application->node->op->id == OP_NON_ZERO)
+        // Even the shape of a NonZero is in doubt with its operand. A mark leaves the values sure.
+        if (result->sequence || (application->node->op->id == OP_NON_ZERO && !marks))
             return fail(application->tracer->builder->error, STATUS_UNDECIDED,
                         "a result is in doubt");
         for (int64_t i = 0; i < result->count; i++)
@@ -290,22 +292,10 @@ static Status bound_products(const Application *application, bool inexact, doubl
     return STATUS_OK;
 }
 
-static Status bound_extremes(const Application *application, double *radius) {
-    const Tensor *result = application->results->value;
-    const double *low, *high;
-    TRY(run_on_view(application, view_end, -1, NULL, &low));
-    TRY(run_on_view(application, view_end, 1, NULL, &high));
-    for (int64_t i = 0; i < result->count; i++)
-        if (isfinite(low[i]) && isfinite(high[i]))
-            radius[i] = high[i] - low[i] + (fabs(low[i]) + fabs(high[i])) * DBL_EPSILON;
-    return doubt_outputs(application, 1);
-}
-
 // Whether the order of the elements is certain.
-static bool are_apart(Shadow shadow, double *widest) {
+static bool are_apart(Shadow shadow) {
     enum { MOST_COMPARED = 256 };
     for (int64_t i = 0; i < shadow.value->count; i++) {
-        *widest = fmax(*widest, shadow.radius[i]);
         for (int64_t j = 0; j < i; j++) {
             double reach = 2 * (shadow.radius[i] + shadow.radius[j]);
             double gap = fabs(tensor_float(shadow.value, i) - tensor_float(shadow.value, j));
@@ -314,6 +304,29 @@ static bool are_apart(Shadow shadow, double *widest) {
         }
     }
     return true;
+}
+
+// For a result whose elements are picked from an operand's, which are apart.
+static void take_radii(Shadow operand, const Tensor *result, double *radius) {
+    for (int64_t i = 0; i < result->count; i++)
+        for (int64_t j = 0; j < operand.value->count; j++)
+            if (tensor_float(operand.value, j) == tensor_float(result, i))
+                radius[i] = operand.radius[j];
+}
+
+static Status bound_extremes(const Application *application, double *radius) {
+    const Tensor *result = application->results->value;
+    const double *low, *high;
+    if (application->node->operand_count == 1 && are_apart(application->operands[0])) {
+        take_radii(application->operands[0], result, radius);
+        return STATUS_OK;
+    }
+    TRY(run_on_view(application, view_end, -1, NULL, &low));
+    TRY(run_on_view(application, view_end, 1, NULL, &high));
+    for (int64_t i = 0; i < result->count; i++)
+        if (isfinite(low[i]) && isfinite(high[i]))
+            radius[i] = high[i] - low[i] + (fabs(low[i]) + fabs(high[i])) * DBL_EPSILON;
+    return doubt_outputs(application, 1);
 }
 
 static Status bound_moves(const Application *application, bool inexact) {
@@ -328,14 +341,18 @@ static Status bound_moves(const Application *application, bool inexact) {
                        &application->results->radius);
 }
 
+static void bound_range(const Tensor *range, double *radius) {
+    for (int64_t i = 0; i < range->count; i++)
+        radius[i] = (fabs(tensor_float(range, 0)) + fabs(tensor_float(range, i))) * 4 * DBL_EPSILON;
+}
+
 static Status bound_errors(const Application *application, Family family, bool inexact) {
     Shadow *result = application->results;
     bool is_float = dtype_is_float(result->value->dtype) && !result->value->sequence;
     if (family == FAMILY_MOVE)
         return is_float ? bound_moves(application, inexact) : STATUS_OK;
-    double widest = 0;
     if (inexact && (family == FAMILY_OTHER ||
-                    (family == FAMILY_ORDER && !are_apart(application->operands[0], &widest))))
+                    (family == FAMILY_ORDER && !are_apart(application->operands[0]))))
         return doubt_outputs(application, 0);
     if (!is_float ||
         (!inexact && family != FAMILY_PRODUCTS && application->node->op->id != OP_RANGE))
@@ -346,19 +363,16 @@ static Status bound_errors(const Application *application, Family family, bool i
         TRY(bound_products(application, inexact, radius));
     else if (family == FAMILY_EXTREME)
         TRY(bound_extremes(application, radius));
-    for (int64_t i = 0; i < result->value->count; i++) {
-        if (family == FAMILY_ORDER)
-            radius[i] = widest;
-        if (family == FAMILY_OTHER)
-            radius[i] =
-                (fabs(tensor_float(result->value, 0)) + fabs(tensor_float(result->value, i))) * 4 *
-                DBL_EPSILON;
+    else if (family == FAMILY_ORDER)
+        take_radii(application->operands[0], result->value, radius);
+    else
+        bound_range(result->value, radius);
+    for (int64_t i = 0; i < result->value->count; i++)
         result->radius = radius[i] > 0 ? radius : result->radius;
-    }
     return STATUS_OK;
 }
 
-// ----
+// ---- Values
 
 static Status compute_values(const Application *application, Doubt worst) {
     const Node *node = application->node;

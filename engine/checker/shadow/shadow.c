@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/order.h"
+#include "language/rule.h"
 
 enum { LARGEST_RESULT = 1 << 20, EXACT_BITS = 12 };
 
@@ -222,6 +223,23 @@ static Status expansion_of(Tracer *tracer, const Node *node, const Shadow *input
     return expand_node(tracer->builder, node, results);
 }
 
+// Whether it calls an op with a float parameter that is a default or a literal, and so was rounded.
+static bool rounds_a_parameter(const Expr *expr) {
+    const Op *op = expr->kind == EXPR_CALL ? expr->op : NULL;
+    int rounded = 0;
+    for (int i = 0; op && i < op->param_count; i++)
+        rounded += op->params[i].kind == PARAM_FLOAT;
+    for (int i = 0; i < expr->arg_count; i++) {
+        const Expr *arg = &expr->args[i];
+        rounded -= op && arg->kind == EXPR_KEYWORD && arg->args->kind == EXPR_VARIABLE &&
+                   op->params[arg->param].kind == PARAM_FLOAT;
+        if (rounds_a_parameter(arg))
+            return true;
+    }
+    return rounded > 0 ||
+           (op && op->definition && rounds_a_parameter(rule_body(op->definition->cases)));
+}
+
 static Status run_expansion(Tracer *tracer, const Node *node, const Shadow *inputs,
                             Shadow *outputs) {
     ValueList results;
@@ -234,6 +252,11 @@ static Status run_expansion(Tracer *tracer, const Node *node, const Shadow *inpu
         loosen_parameter(tracer, node, results, i);
         tracer->slack = fmax(tracer->slack, param_slack(tracer, node, i));
     }
+    // The differentiator expands the ops that it goes through, so their parameters are not seen
+    // here.
+    if (tracer->mode == SHADOW_REAL && (node->op->flags & OP_GRADIENT) &&
+        rounds_a_parameter(rule_body(node->op->definition->cases)))
+        tracer->slack = fmax(tracer->slack, 2 * unit_roundoff(DTYPE_FLOAT32));
     Status status = STATUS_OK;
     tracer->depth++;
     for (int i = 0; i < node->output_count && status == STATUS_OK; i++)
