@@ -13,8 +13,10 @@ struct Builder {
     // The first failure of a function here that returns a pointer. Those return NULL on failure,
     // and when given a NULL operand, so a formula can be nested and tested once.
     Status status;
-    int depth;         // Of nested expansions.
-    int content_reads; // Counts the times that a definition looked at more than an operand's type.
+    int depth; // Of nested expansions.
+    // Counts the times that inference read the contents of an operand that may not be one of
+    // value_may_describe_shape. What it found then holds for no other node.
+    int content_reads;
     // If not 0, a rule does not match once it builds, other than over constants, an op that came
     // after this opset. That spares the inference of a node that no file could hold.
     int opset_limit;

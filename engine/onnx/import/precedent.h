@@ -4,8 +4,8 @@
 
 #include "onnx/opsets/node_proto.h"
 
-// Offers a node that has just been read, and whose inference read no operand's contents through a
-// definition. Those that later nodes cannot safely follow are ignored.
+// Offers a node that has just been read, and whose inference added nothing to
+// Builder.content_reads. Those that later nodes cannot safely follow are ignored.
 void precedent_add(Table *precedents, const Reading *reading, const Node *node,
                    const NodeOrigin *origin);
 // Appends the node that `reading` is about, and fills in its origin, if it has a precedent.

@@ -185,6 +185,7 @@ static int64_t count_nonzero(const Tensor *x) {
 
 static Status infer_non_zero(Builder *builder, Node *node) {
     const Value *x = node->inputs[0];
+    builder->content_reads += x->constant != NULL;
     Dim dims[] = {x->type.rank == RANK_UNKNOWN ? dim_fresh(builder->dims) : dim_of(x->type.rank),
                   x->constant ? dim_of(count_nonzero(x->constant)) : dim_fresh(builder->dims)};
     node->outputs[0]->type = type_new(builder->arena, DTYPE_INT64, 2, dims);

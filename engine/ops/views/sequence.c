@@ -172,6 +172,7 @@ static int64_t cut_length(const Cuts *cuts, int64_t index) {
 static Status plan_cuts(Builder *builder, const Node *node, Cuts *cuts) {
     Type x = node->inputs[0]->type;
     const Tensor *split = node->operand_count > 1 ? node->inputs[1]->constant : NULL;
+    builder->content_reads += split != NULL;
     int64_t axis = node->params[SEQUENCE_AXIS].integer;
     if (x.rank == RANK_UNKNOWN || !dim_known(x.dims[axis]) || (node->operand_count > 1 && !split))
         return STATUS_UNDECIDED;
