@@ -299,7 +299,7 @@ static Shape draw_reshaped(Generator *generator, const ParamContext *context) {
     if (rank < 0)
         rank = generator->bounds ? choose(chooser, generator->bounds->max_rank + 1)
                                  : choose_weighted(chooser, COUNT_OF(weights), weights);
-    if (chance(chooser, 60))
+    if (chance(chooser, elements == 0 ? 30 : 60))
         return regrouped(generator, context->x, rank);
     return draw_factors(generator, elements, rank);
 }

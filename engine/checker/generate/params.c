@@ -210,6 +210,10 @@ static int64_t draw_count(Generator *generator, const ParamContext *context) {
 static Attr draw_int(Generator *generator, const ParamContext *context) {
     switch (context->spec->role) {
     case ROLE_FLAG:
+        // Without it an empty tensor can seldom be reshaped.
+        if (string_equal(context->spec->name, "allowzero") && shape_elements(&context->x) == 0 &&
+            chance(&generator->chooser, 50))
+            return attr_int(1);
         return attr_int(choose(&generator->chooser, 2));
     case ROLE_AXIS:
         return attr_int(draw_axis(generator, context));

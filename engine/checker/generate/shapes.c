@@ -99,7 +99,19 @@ Shape draw_fresh_shape(Generator *generator) {
     return shape;
 }
 
+// Zeros are common in it, whatever the mood. An enumeration may draw none.
+static Shape draw_empty_shape(Generator *generator, int rank) {
+    Shape shape = {0};
+    for (int axis = 0; axis < rank; axis++)
+        append(&shape, chance(&generator->chooser, 30) ? 0 : draw_size(generator));
+    if (!generator->bounds && rank > 0 && shape_elements(&shape) > 0)
+        shape.dims[choose(&generator->chooser, rank)] = 0;
+    return shape;
+}
+
 Shape draw_factors(Generator *generator, int64_t count, int rank) {
+    if (count == 0)
+        return draw_empty_shape(generator, rank);
     Shape shape = {0};
     for (int axis = 0; axis < rank - 1; axis++) {
         int64_t divisors[LONGEST_LIST] = {1};
@@ -111,11 +123,11 @@ Shape draw_factors(Generator *generator, int64_t count, int rank) {
         bool small = found > 2 && chance(&generator->chooser, 60);
         int64_t size = divisors[small ? 1 + choose(&generator->chooser, 2)
                                       : choose(&generator->chooser, found)];
-        append(&shape, count == 0 ? draw_size(generator) : size);
+        append(&shape, size);
         count /= size;
     }
     if (rank > 0)
-        append(&shape, count == 0 ? draw_size(generator) : count);
+        append(&shape, count);
     return shape;
 }
 
