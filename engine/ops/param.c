@@ -122,10 +122,19 @@ static Status check_choice(Builder *builder, const ParamSpec *spec, const char *
                          : STATUS_OK;
 }
 
+// Runtimes disagree about other values, and no verdict covers them.
+static Status check_flag(Builder *builder, const ParamSpec *spec, int64_t value) {
+    if (spec->role != ROLE_FLAG || value == 0 || value == 1)
+        return STATUS_OK;
+    return fail(builder->error, STATUS_UNSUPPORTED, "%s must be 0 or 1, not %" PRId64, spec->name,
+                value);
+}
+
 static Status settle_value(Builder *builder, const Node *node, const ParamSpec *spec, Attr *param) {
     switch (spec->kind) {
     case PARAM_INT:
-        return param->kind == ATTR_INT ? STATUS_OK : wrong_kind(builder, spec);
+        return param->kind == ATTR_INT ? check_flag(builder, spec, param->integer)
+                                       : wrong_kind(builder, spec);
     case PARAM_FLOAT:
         if (param->kind != ATTR_INT && param->kind != ATTR_FLOAT)
             return wrong_kind(builder, spec);

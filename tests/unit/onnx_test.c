@@ -77,6 +77,8 @@ TEST(what_is_not_understood_passes_through) {
          "y = vendor.Relu <f = 0.5, s = [\"a\"], t = int8[1] {-3}> (x, \"\", x)"},
         {OPSET(18) VECTORS, "y = Relu <novel = 1> (x)"},
         {OPSET(18) VECTORS, "y = Gelu (x)"},
+        {OPSET(18) VECTORS, "y = ReduceMax <keepdims = 2> (x)"},
+        {OPSET(18) "g (float[2,2] x) => (float[2,2] y) ", "y = Gemm <transA = -1> (x, x)"},
         {OPSET(18) VECTORS, "y, \"\" = vendor.F:second (x)"},
         {OPSET(99) VECTORS, "y = Relu (x)"},
         {OPSET(6) VECTORS, "y = Dropout (x)"},
