@@ -43,6 +43,8 @@ test_a_program_too_large_for_the_host_is_still_reported() {
     has err 'there are no outputs'
     has page.html '</html>'
     [[ ! -e results ]]
+    expect 1 --run m.onnxtxt --no-db --steps 3
+    has err 'there are no outputs'
 }
 
 test_pads_at_the_limits_of_their_type() {

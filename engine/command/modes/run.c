@@ -164,8 +164,11 @@ static Status execute_steps(Job *job, Error *error) {
     for (int step = 1; step < last && status == STATUS_OK; step++) {
         Arena scratch = {0}, carried = {0};
         status = execute_step(job, &scratch, carries, step, error);
-        if (status == STATUS_OK && !has_outputs(job))
-            last = step; // There is nothing to carry, so the run below only makes the report.
+        if (status == STATUS_OK && !has_outputs(job) && step == 1)
+            last = 1; // There is nothing to carry, so the run below only makes the report.
+        else if (status == STATUS_OK && !has_outputs(job))
+            status =
+                fail(error, STATUS_UNSUPPORTED, "step %d is too large for this computer", step);
         else if (status == STATUS_OK)
             status = steps_carry(step + 1 == last ? session->arena : &carried, carries,
                                  job->main.outputs, &job->feeds, error);
