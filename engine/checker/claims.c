@@ -161,7 +161,7 @@ static Status judge_output(Claim *claim, const Value *out, Finding *finding) {
     TRY(shadow_evaluate(&claim->tracer, out, &result));
     claim->result = result.value;
     finding->flaw = check_types(claim, &finding->message);
-    if (finding->flaw != FLAW_NONE || result.value->sequence)
+    if (finding->flaw != FLAW_NONE)
         return STATUS_OK;
     TRY(find_sources(claim, out, &sources));
     if (claim->instance->rule->modifies)
@@ -172,15 +172,23 @@ static Status judge_output(Claim *claim, const Value *out, Finding *finding) {
     return STATUS_OK;
 }
 
+// A sequence's elements carry no marks, so any claim about one would seem to hold.
+static Status evaluate_tensor(Claim *claim, const Value *value, Shadow *shadow) {
+    if (value->type.sequence)
+        return fail(claim->tracer.builder->error, STATUS_UNSUPPORTED,
+                    "a claim about a sequence cannot be checked");
+    return shadow_evaluate(&claim->tracer, value, shadow);
+}
+
 static Status judge_outputs(Claim *claim, Finding *finding) {
     Shadow shadow;
     bind_leaves(claim, MARK_NOTHING);
     for (int i = 0; i < claim->match->outs.count; i++)
-        TRY(shadow_evaluate(&claim->tracer, claim->match->outs.items[i], &shadow));
+        TRY(evaluate_tensor(claim, claim->match->outs.items[i], &shadow));
     if (claim->match->fault)
         return STATUS_OK;
     for (int i = 0; i < claim->targets.count; i++) {
-        TRY(shadow_evaluate(&claim->tracer, claim->targets.items[i], &shadow));
+        TRY(evaluate_tensor(claim, claim->targets.items[i], &shadow));
         claim->contents[i] = shadow.value;
         claim->total += shadow.value->count;
     }

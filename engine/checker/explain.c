@@ -1,6 +1,8 @@
 // Showing a counterexample to people, and writing it for other tools.
 #include "checker/subject.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "onnx/onnx.h"
 
@@ -193,10 +195,18 @@ void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
     replay_free(&replay);
 }
 
+// Files of an earlier counterexample would be taken for this one's.
+static void remove_earlier_files(Arena *arena, const char *folder) {
+    unlink(arena_format(arena, "%s/after.onnx", folder));
+    for (int i = 0; unlink(arena_format(arena, "%s/input_%d.pb", folder, i)) == 0; i++)
+        continue;
+}
+
 static Status write_files(Arena *arena, const Replay *replay, const char *folder, Error *error) {
     const SaveOptions options = {0};
     const Graph *graph = replay->before->model->graph;
     TRY(folder_make(folder, error));
+    remove_earlier_files(arena, folder);
     TRY(onnx_save(replay->before->model, arena_format(arena, "%s/before.onnx", folder), &options,
                   NULL, error));
     for (int i = 0; i < graph->inputs.count; i++)

@@ -25,7 +25,7 @@ typedef struct Site {
     const Attr *params; // All known, also where the node takes them from inputs.
     // Bit i: parameter i is a PARAM_FLOAT, PARAM_FLOATS or PARAM_ELEMENT that the pattern leaves
     // open, so its value is only a sample.
-    uint32_t sampled;
+    uint64_t sampled;
 } Site;
 
 typedef struct Instance {
@@ -49,9 +49,6 @@ typedef struct Subject Subject;
 
 const Rule *subject_rule(const Subject *subject);
 const RuleCase *subject_case(const Subject *subject);
-const OpTable *subject_ops(const Subject *subject);
-// Holds this case alone.
-const Matcher *subject_matcher(const Subject *subject);
 
 // ---- Enumeration
 

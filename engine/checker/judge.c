@@ -218,6 +218,24 @@ static Status compare_sides(Trial *trial, Finding *finding) {
     return STATUS_OK;
 }
 
+static int count_draws(Trial *trial, ValueList values) {
+    bind_sample(trial);
+    for (int i = 0; i < values.count; i++)
+        shadow_evaluate(&trial->tracer, values.items[i], &(Shadow){0});
+    return trial->tracer.draws;
+}
+
+// A new random node may stand for one of the pattern's, so at first all draw the same numbers. That
+// would hide a rule that merges two of them, or splits one.
+static Status compare_draws(Trial *trial, Finding *finding) {
+    if (count_draws(trial, trial->match->outs) == count_draws(trial, trial->replacement))
+        return STATUS_OK;
+    trial->tracer.independent = true;
+    Status status = compare_sides(trial, finding);
+    trial->tracer.independent = false;
+    return status;
+}
+
 static bool has_gradient(const Instance *instance) {
     for (int i = 0; i < instance->site_count; i++)
         if (instance->sites[i].node->op->flags & OP_GRADIENT)
@@ -231,6 +249,8 @@ static Status compare_carefully(Trial *trial, bool refused, Finding *finding) {
     Tracer *tracer = &trial->tracer;
     tracer->careful = false;
     TRY(compare_sides(trial, finding));
+    if (finding->flaw == FLAW_NONE && tracer->draws > 1 && !refused)
+        TRY(compare_draws(trial, finding));
     bool doubtful = finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED;
     bool kinky = finding->flaw == FLAW_NONE && trial->plain &&
                  type_static_count(trial->match->outs.items[0]->type) <= FEW_ELEMENTS;

@@ -85,10 +85,20 @@ static const Tensor **evaluate(const Instance *instance, const Tensor **inputs) 
                                                                                     : NULL;
 }
 
+static bool same_items(const Tensor *a, const Tensor *b) {
+    bool same = a->count == b->count;
+    for (int64_t i = 0; same && i < a->count; i++) {
+        same = tensor_same_shape(a->sequence[i], b->sequence[i]);
+        for (int64_t e = 0; same && e < a->sequence[i]->count; e++)
+            same = same_element(a->sequence[i], e, b->sequence[i], e);
+    }
+    return same;
+}
+
 static bool values_differ(const Subject *subject, const Finding *finding, const Tensor *wanted,
                           const Tensor *got) {
     if (wanted->sequence)
-        return true;
+        return !got->sequence || !same_items(wanted, got);
     if (!subject->rule.real || !dtype_is_float(wanted->dtype))
         return !same_element(wanted, finding->element, got, finding->element);
     // Overflow is no difference, and neither is one that rounding has turned round.

@@ -11,7 +11,8 @@ enum {
     SHADOW_GRAPHS = 400,
     LEAST_SHADOWED = 20,
     BUDGET = 3000,
-    SHADOW_BUDGET = 60000
+    SHADOW_BUDGET = 60000,
+    MOST_VISITS = 2000
 };
 
 // The rules that run in one fixed point.
@@ -36,11 +37,17 @@ static Phase phase_of(const Rule *rule) {
     return rule->lower ? PHASE_LOWER : PHASE_SIMPLIFY;
 }
 
-// Equal for values that are computed alike. `match`, unless it is NULL, is taken as applied.
-static uint64_t fingerprint(const Value *value, const Match *match, ValueList replacement) {
-    for (int i = 0; match && i < match->outs.count; i++)
-        if (match->outs.items[i] == value)
-            return fingerprint(replacement.items[i], NULL, replacement);
+typedef struct Hasher {
+    const Match *match; // Taken as applied, unless it is NULL.
+    ValueList replacement;
+    int visits; // A graph that takes more than MOST_VISITS is not told from others like it.
+} Hasher;
+
+// Equal for values that are computed alike. `replaced` says that the value is of the replacement.
+static uint64_t fingerprint(Hasher *hasher, const Value *value, bool replaced) {
+    for (int i = 0; hasher->match && !replaced && i < hasher->match->outs.count; i++)
+        if (hasher->match->outs.items[i] == value)
+            return fingerprint(hasher, hasher->replacement.items[i], true);
     const Node *node = value->producer;
     if (!node && value->constant)
         return attr_hash(0, (Attr){.kind = ATTR_TENSOR, .tensor = value->constant});
@@ -49,8 +56,8 @@ static uint64_t fingerprint(const Value *value, const Match *match, ValueList re
     uint64_t hash = hash_mix((uint64_t)node->op->id, (uint64_t)value->output_index), unordered = 0;
     for (int i = 0; i < node->op->param_count; i++)
         hash = node->params[i].kind == ATTR_INPUT ? hash : attr_hash(hash, node->params[i]);
-    for (int i = 0; i < node->input_count; i++) {
-        uint64_t input = fingerprint(node->inputs[i], match, replacement);
+    for (int i = 0; i < node->input_count && hasher->visits++ < MOST_VISITS; i++) {
+        uint64_t input = fingerprint(hasher, node->inputs[i], replaced);
         if (node->op->flags & OP_COMMUTATIVE)
             unordered += hash_mix(1, input);
         else
@@ -61,10 +68,11 @@ static uint64_t fingerprint(const Value *value, const Match *match, ValueList re
 
 static uint64_t graph_fingerprint(const Instance *instance, const Match *match,
                                   ValueList replacement) {
+    const Node *results = instance->model->graph->results;
+    Hasher hasher = {match, replacement, 0};
     uint64_t hash = 0;
-    for (int i = 0; i < instance->model->graph->results->input_count; i++)
-        hash = hash_mix(
-            hash, fingerprint(instance->model->graph->results->inputs[i], match, replacement));
+    for (int i = 0; i < results->input_count; i++)
+        hash = hash_mix(hash, fingerprint(&hasher, results->inputs[i], false));
     return hash;
 }
 
@@ -123,7 +131,9 @@ static void look_for_undoer(Survey *survey) {
             REWRITE_DONE ||
         graph_fingerprint(instance, NULL, (ValueList){0}) == survey->original)
         return;
-    for (Node *node = instance->model->graph->first; node && !survey->undoer; node = node->next)
+    int visits = 0;
+    for (Node *node = instance->model->graph->first;
+         node && !survey->undoer && visits++ < MOST_VISITS; node = node->next)
         run_matcher(survey, survey->peers, node, note_undoing);
 }
 

@@ -34,14 +34,6 @@ const RuleCase *subject_case(const Subject *subject) {
     return subject->rule.cases;
 }
 
-const OpTable *subject_ops(const Subject *subject) {
-    return subject->ops;
-}
-
-const Matcher *subject_matcher(const Subject *subject) {
-    return subject->matcher;
-}
-
 typedef struct Tour {
     const Subject *subject;
     InstanceVisitor *visit;

@@ -51,11 +51,13 @@ test_hints() {
 test_a_rule_that_never_matches_is_vacuous() {
     echo 'rule r { Neg(x) where rank(x) > 2 and rank(x) < 2 => x }
           rule s { Sqrt(Not(x)) => x }
+          inplace U { SequenceErase(s) => aliases s }
+          rule v { -(-x) where dtype(x) == int8 => sum([x] + [x - x for i in range(2100)]) }
           rule t { Reshape(x, **_) where shape(x) == [0, 1000000000039] => x }' >r.rules
     expect 1 --check r.rules
     has out 'no graph got past `rank(x) < 2`'
     has out 'no valid `Sqrt(Not(x))` could be built'
-    has out '3 vacuous'
+    has out '5 vacuous'
 }
 
 test_agreeing_on_empty_tensors_is_no_test() {
@@ -96,8 +98,18 @@ test_counterexample_files_replay() {
     expect 1 --check r.rules --counterexamples found
     [[ -f found/swap/input_1.pb ]] || fail "no second input: $(ls found/swap)"
     expect 1 --diff found/swap/before.onnx found/swap/after.onnx --inputs found/swap
+    echo 'rule swap { -x => Transpose(x, perm=[0]) }' >r.rules
+    expect 1 --check r.rules --counterexamples found
+    same "$(ls found/swap | xargs)" 'before.onnx input_0.pb'
     touch file
     expect 2 --check r.rules --counterexamples file/below
+}
+
+test_a_replacement_that_shares_its_parts_does_not_hang() {
+    local lets=
+    for i in {1..40}; do lets+="let a$i = Max(a$((i - 1)), a$((i - 1))) "; done
+    echo "rule r { Max(a0, a0) where dtype(a0) == int8 $lets => a40 }" >r.rules
+    expect 0 --check r.rules
 }
 
 test_rule_set_warnings() {

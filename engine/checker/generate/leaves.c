@@ -342,6 +342,10 @@ static Value *draw_shared(Generator *generator) {
     int index = choose(chooser, count);
     if (index < leaves)
         return generator->leaves.items[index].value;
+    // The judge could not tell a draw that a variable brings along from one that the rule repeats.
+    for (int i = 0; i <= index - leaves && !generator->bounds; i++)
+        if (generator->sites.items[i].node->op->flags & OP_RANDOM)
+            return NULL;
     const Node *node = generator->sites.items[index - leaves].node;
     return node->output_count > 0 ? node->outputs[choose(chooser, node->output_count)] : NULL;
 }

@@ -29,7 +29,7 @@ typedef struct SketchSite {
     int output_count;  // As in a Call.
     Attr *params;      // All known.
     const Ref *inputs; // For each parameter, the tensor that gives it, if any.
-    uint32_t sampled;
+    uint64_t sampled;
 } SketchSite;
 
 typedef struct SketchVariable {

@@ -109,15 +109,15 @@ static bool settle_params(Generator *generator, Drawn *drawn) {
     return !op->normalize || op->normalize(&generator->builder, node) == STATUS_OK;
 }
 
-static uint32_t sampled_params(const PlannedCall *call) {
-    uint32_t sampled = 0;
+static uint64_t sampled_params(const PlannedCall *call) {
+    uint64_t sampled = 0;
     for (int i = 0; i < call->pattern->op->param_count; i++) {
         const ParamPattern *pattern = &call->pattern->params[i];
         bool open =
             pattern->kind == PARAM_PATTERN_BIND || pattern->kind == PARAM_PATTERN_REST ||
             (pattern->kind == PARAM_PATTERN_TENSOR && pattern->tensor->kind != PATTERN_LITERAL);
         if (open && param_is_sampled(&call->params[i].spec))
-            sampled |= 1U << i;
+            sampled |= UINT64_C(1) << i;
     }
     return sampled;
 }

@@ -374,6 +374,20 @@ static Status bound_errors(const Application *application, Family family, bool i
 
 // ---- Values
 
+// For a random node that is to be independent, its parameters with a new seed; otherwise NULL.
+static const Attr *count_draw(const Application *application) {
+    const Node *node = application->node;
+    Tracer *tracer = application->tracer;
+    if (node->op->id != OP_RANDOM_UNIFORM && node->op->id != OP_RANDOM_NORMAL)
+        return NULL;
+    tracer->draws++;
+    if (!tracer->independent)
+        return NULL;
+    Attr *params = COPY_ARRAY(tracer->builder->arena, Attr, node->params, node->op->param_count);
+    params[RANDOM_SEED] = attr_float(tracer->draws);
+    return params;
+}
+
 static Status compute_values(const Application *application, Doubt worst) {
     const Node *node = application->node;
     Tracer *tracer = application->tracer;
@@ -381,7 +395,8 @@ static Status compute_values(const Application *application, Doubt worst) {
         NEW_ARRAY(tracer->builder->arena, const Tensor *, node->operand_count + node->output_count);
     for (int i = 0; i < node->operand_count; i++)
         tensors[i] = application->operands[i].value;
-    Status status = run_on(application, NULL, tensors, tensors + node->operand_count);
+    Status status =
+        run_on(application, count_draw(application), tensors, tensors + node->operand_count);
     // An index that is in doubt may be out of range through no fault of the rule's.
     if (status != STATUS_OK)
         return worst > DOUBT_SIGN ? STATUS_UNDECIDED : status;

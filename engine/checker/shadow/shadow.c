@@ -1,4 +1,4 @@
-// Walking from a value down to primitives. Patterns and definitions are shallow, so it recurses.
+// Walking from a value down to primitives. It recurses, and gives up below DEEPEST nodes.
 #include "checker/shadow/internal.h"
 
 #include <math.h>
@@ -6,7 +6,7 @@
 #include "ir/order.h"
 #include "language/rule.h"
 
-enum { LARGEST_RESULT = 1 << 20, EXACT_BITS = 12 };
+enum { LARGEST_RESULT = 1 << 20, EXACT_BITS = 12, DEEPEST = 2000 };
 
 Tracer tracer_new(Builder *builder, ShadowMode mode) {
     Table empty = {.arena = builder->arena};
@@ -16,6 +16,7 @@ Tracer tracer_new(Builder *builder, ShadowMode mode) {
 void tracer_reset(Tracer *tracer) {
     tracer->shadows = (Table){.arena = tracer->builder->arena};
     tracer->corrected = false;
+    tracer->draws = 0;
 }
 
 void tracer_bind(Tracer *tracer, const Value *value, Shadow shadow) {
@@ -291,6 +292,17 @@ static Status run_node(Tracer *tracer, const Node *node) {
     return STATUS_OK;
 }
 
+static Status descend(Tracer *tracer, const Node *node) {
+    if (tracer->nesting == DEEPEST) {
+        tracer->work += DEEPEST;
+        return fail(tracer->builder->error, STATUS_UNSUPPORTED, "it is too deep to check");
+    }
+    tracer->nesting++;
+    Status status = run_node(tracer, node);
+    tracer->nesting--;
+    return status;
+}
+
 Status shadow_evaluate(Tracer *tracer, const Value *value, Shadow *shadow) {
     const Shadow *known = pointer_get(&tracer->shadows, value);
     if (known) {
@@ -299,7 +311,7 @@ Status shadow_evaluate(Tracer *tracer, const Value *value, Shadow *shadow) {
     }
     // A draft that has been folded has also been rounded, so its producer comes first.
     if (value->producer)
-        TRY(run_node(tracer, value->producer));
+        TRY(descend(tracer, value->producer));
     else if (value->constant)
         tracer_bind(tracer, value, constant_shadow(tracer, value));
     else

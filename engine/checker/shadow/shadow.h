@@ -41,13 +41,16 @@ typedef struct Tracer {
     // difference quotients, and are DOUBT_UNSURE where the two-sided derivative is not seen to
     // exist.
     bool careful;
-    int64_t focus;  // The element to look at, in a gradient that is too large to look at whole.
-    bool corrected; // Set when such a quotient has overruled the differentiator.
-    bool tied;      // Set when an op may have been at a kink.
+    int64_t focus;    // The element to look at, in a gradient that is too large to look at whole.
+    bool corrected;   // Set when such a quotient has overruled the differentiator.
+    bool tied;        // Set when an op may have been at a kink.
+    int draws;        // Random nodes that have been evaluated since the last reset.
+    bool independent; // Each of them gets numbers of its own. Otherwise all get the same.
     KnownNumbers known;
     bool mark_sources; // SHADOW_MARKS: constants and shapes are marked too.
     int64_t work;
     Table shadows, expansions;
+    int nesting;  // Of the nodes that are being evaluated.
     int depth;    // Of expansions.
     double slack; // The relative error of the parameters of the op being expanded.
 } Tracer;
