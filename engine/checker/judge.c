@@ -120,8 +120,9 @@ static void collect_numbers(Trial *trial) {
             PUSH(arena, trial->numbers, given.items[given.count - 1]);
         }
     }
-    trial->tracer.known = (KnownNumbers){given.items, given.count, plan->literals.items,
-                                         plan->literals.count, plan->rounds_numbers};
+    trial->tracer.known =
+        (KnownNumbers){given.items,          given.count,          plan->literals.items,
+                       plan->literals.count, plan->rounds_numbers, plan->computes_attributes};
 }
 
 static void bind_sample(Trial *trial) {
@@ -327,8 +328,8 @@ static void try_samples(Trial *trial, Finding refused) {
     }
 }
 
-// Whether a variable has taken a literal's tensor, as it can where a constant beside it has the
-// same bits. That constant then plays the literal without standing for the number as written.
+// Whether a variable has taken a literal's tensor, as it can if a constant beside it has the same
+// bits. One tensor would then stand both for the number as written and for its rounding.
 static bool displaces_literal(const Instance *instance, const Match *match) {
     const Sketch *sketch = instance->sketch;
     for (int i = 0; i < instance->leaf_count; i++) {
@@ -339,8 +340,8 @@ static bool displaces_literal(const Instance *instance, const Match *match) {
         for (int v = 0; v < sketch->variable_count; v++) {
             int slot = sketch->variables[v].slot;
             if (match->slots[slot].kind == DATUM_TENSOR &&
-                match->slots[slot].tensor == leaf->value &&
-                instance->slots[slot].tensor != leaf->value)
+                match->slots[slot].tensor == leaf->value && slot != leaf->pattern->slot &&
+                slot != leaf->pattern->alias)
                 return true;
         }
     }

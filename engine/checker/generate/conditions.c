@@ -90,6 +90,20 @@ static void note_seen(Splitter *splitter, const Binding *binding) {
     }
 }
 
+static const Expr *see_through(const Splitter *splitter, const Expr *expr) {
+    while (expr->kind == EXPR_VARIABLE && splitter->variables[expr->slot].value)
+        expr = splitter->variables[expr->slot].value;
+    return expr;
+}
+
+static void note_attribute(Splitter *splitter, const Op *op, const Expr *arg) {
+    if (arg->kind != EXPR_KEYWORD || op->params[arg->param].kind != PARAM_FLOAT ||
+        splitter->frame != RULE_FRAME)
+        return;
+    ExprKind kind = see_through(splitter, arg->args)->kind;
+    splitter->plan->computes_attributes |= kind > EXPR_INDEX && kind != EXPR_NEGATE;
+}
+
 static Reads analyse(Splitter *splitter, const Expr *expr) {
     if (expr->kind == EXPR_VARIABLE) {
         const Variable *variable = &splitter->variables[expr->slot];
@@ -104,6 +118,8 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
             splitter->variables[expr->slot].reads = last;
         if (i == 1 && expr->kind == EXPR_COMPREHENSION)
             reads.tensor = false;
+        if (expr->kind == EXPR_CALL)
+            note_attribute(splitter, expr->op, &expr->args[i]);
         // A tensor that is passed as a parameter has its elements read.
         if (expr->kind == EXPR_CALL && last.tensor)
             last.sampled |= expr->args[i].kind == EXPR_KEYWORD || !op_operand_spec(expr->op, i);
@@ -126,12 +142,6 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
 }
 
 // ---- Wishes
-
-static const Expr *see_through(const Splitter *splitter, const Expr *expr) {
-    while (expr->kind == EXPR_VARIABLE && splitter->variables[expr->slot].value)
-        expr = splitter->variables[expr->slot].value;
-    return expr;
-}
 
 static const Binding *binding_of(const Splitter *splitter, const Expr *expr) {
     expr = see_through(splitter, expr);

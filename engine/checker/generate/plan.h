@@ -143,8 +143,9 @@ typedef struct Plan {
     bool windowed;         // It has a convolution or a pool.
     bool compares_tensors; // The rule may ask whether two tensors are the same.
     bool counts_uses;
-    bool rounds_numbers; // The rule reads the elements of a literal, or of a tensor that it
-                         // computes.
+    bool computes_attributes; // The rule gives an op a float attribute that comes from arithmetic.
+    bool rounds_numbers;      // The rule reads the elements of a literal, or of a tensor that it
+                              // computes.
 } Plan;
 
 // NULL if the pattern needs more than MAX_STEPS.

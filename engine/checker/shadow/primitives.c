@@ -346,6 +346,17 @@ static void bound_range(const Tensor *range, double *radius) {
         radius[i] = (fabs(tensor_float(range, 0)) + fabs(tensor_float(range, i))) * 4 * DBL_EPSILON;
 }
 
+// Generous: elimination may double the elements at each step.
+static void bound_determinants(const Tensor *matrices, int64_t count, double *radius) {
+    int64_t order = matrices->dims[matrices->rank - 1], size = order * order;
+    for (int64_t i = 0; i < count && order > 1; i++) {
+        double largest = 0;
+        for (int64_t e = 0; e < size; e++)
+            largest = fmax(largest, fabs(tensor_float(matrices, i * size + e)));
+        radius[i] = pow(2 * (double)order * largest, (double)order) * (double)size * DBL_EPSILON;
+    }
+}
+
 static Status bound_errors(const Application *application, Family family, bool inexact) {
     Shadow *result = application->results;
     bool is_float = dtype_is_float(result->value->dtype) && !result->value->sequence;
@@ -354,8 +365,9 @@ static Status bound_errors(const Application *application, Family family, bool i
     if (inexact && (family == FAMILY_OTHER ||
                     (family == FAMILY_ORDER && !are_apart(application->operands[0]))))
         return doubt_outputs(application, 0);
-    if (!is_float ||
-        (!inexact && family != FAMILY_PRODUCTS && application->node->op->id != OP_RANGE))
+    OpCode code = (OpCode)application->node->op->id;
+    bool rounds = family == FAMILY_PRODUCTS || code == OP_RANGE || code == OP_DET;
+    if (!is_float || (!inexact && !rounds))
         return STATUS_OK;
     double *radius =
         NEW_ARRAY(application->tracer->builder->arena, double, result->value->count + 1);
@@ -365,6 +377,8 @@ static Status bound_errors(const Application *application, Family family, bool i
         TRY(bound_extremes(application, radius));
     else if (family == FAMILY_ORDER)
         take_radii(application->operands[0], result->value, radius);
+    else if (code == OP_DET)
+        bound_determinants(application->operands[0].value, result->value->count, radius);
     else
         bound_range(result->value, radius);
     for (int64_t i = 0; i < result->value->count; i++)

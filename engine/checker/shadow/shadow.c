@@ -127,18 +127,40 @@ static bool cuts_short(const Tracer *tracer, double value) {
     return false;
 }
 
+// Whether the node is of a replacement whose float attributes come from arithmetic.
+static bool may_be_computed(const Tracer *tracer, const Node *node) {
+    return tracer->known.computes_attributes && !node->graph && tracer->depth == 0;
+}
+
 double param_slack(const Tracer *tracer, const Node *node, int param) {
     Attr attr = node->params[param];
-    if (tracer->mode != SHADOW_REAL || attr.kind != ATTR_FLOAT || is_given(tracer, attr.real))
+    if (tracer->mode != SHADOW_REAL || attr.kind != ATTR_FLOAT ||
+        (is_given(tracer, attr.real) && !may_be_computed(tracer, node)))
         return 0;
     if (node->op->params[param].kind == PARAM_ELEMENT)
         return 2 * unit_roundoff(node->inputs[0]->type.dtype);
     return !node->graph && cuts_short(tracer, attr.real) ? 0 : 2 * unit_roundoff(DTYPE_FLOAT32);
 }
 
+// A table that an expansion in C has worked out, such as Resize's weights, is as good as float32.
+static const double *table_radii(Tracer *tracer, const Tensor *table) {
+    double *radius = NULL;
+    for (int64_t i = 0; !table->sequence && i < table->count; i++) {
+        double value = tensor_float(table, i);
+        if (!isfinite(value) || significant_bits(value) <= EXACT_BITS)
+            continue;
+        radius = radius ? radius : NEW_ARRAY(tracer->builder->arena, double, table->count);
+        radius[i] = fabs(value) * 4 * unit_roundoff(DTYPE_FLOAT32);
+    }
+    return radius;
+}
+
 static Shadow constant_shadow(Tracer *tracer, const Value *value) {
     Shadow shadow = value->written ? shadow_of_numbers(tracer, value->constant, value->written, 1)
                                    : shadow_of_tensor(tracer, value->constant);
+    if (tracer->mode == SHADOW_REAL && tracer->depth > 0 && !value->written &&
+        dtype_is_float(shadow.value->dtype))
+        shadow.radius = table_radii(tracer, shadow.value);
     if (tracer->mark_sources && !shadow.value->sequence) {
         uint8_t *marks = NEW_ARRAY(tracer->builder->arena, uint8_t, shadow.value->count + 1);
         shadow.doubt = memset(marks, DOUBT_UNDEFINED, (size_t)shadow.value->count);
@@ -206,6 +228,19 @@ static Status make_concrete(Tracer *tracer, const Node *node, const Shadow *inpu
     return STATUS_OK;
 }
 
+// A computed attribute may round to a number that looks exact, to one that the graph has, or to one
+// that a definition leaves out, as Gemm does an alpha of 1. So it is moved within its slack.
+static const Node *without_false_precision(const Tracer *tracer, const Node *node) {
+    if (!may_be_computed(tracer, node))
+        return node;
+    Node *copy = COPY_ARRAY(tracer->builder->arena, Node, node, 1);
+    copy->params = COPY_ARRAY(tracer->builder->arena, Attr, node->params, node->op->param_count);
+    for (int i = 0; i < node->op->param_count; i++)
+        if (node->op->params[i].kind == PARAM_FLOAT && param_slack(tracer, node, i) > 0)
+            copy->params[i].real *= 1 + 0x1p-40;
+    return copy;
+}
+
 static Status expansion_of(Tracer *tracer, const Node *node, const Shadow *inputs,
                            ValueList *results) {
     const ValueList *known = pointer_get(&tracer->expansions, node);
@@ -214,7 +249,7 @@ static Status expansion_of(Tracer *tracer, const Node *node, const Shadow *input
         return STATUS_OK;
     }
     tracer->work += 4;
-    Status status = expand_node(tracer->builder, node, results);
+    Status status = expand_node(tracer->builder, without_false_precision(tracer, node), results);
     if (status == STATUS_OK)
         *pointer_slot(&tracer->expansions, node) =
             COPY_ARRAY(tracer->builder->arena, ValueList, results, 1);

@@ -31,7 +31,8 @@ typedef struct KnownNumbers {
     int given_count;
     const double *literals;
     int literal_count;
-    bool coarse; // The others may have been through a tensor, and rounded to its type.
+    bool coarse;              // The others may have been through a tensor, and rounded to its type.
+    bool computes_attributes; // As in a Plan.
 } KnownNumbers;
 
 typedef struct Tracer {
