@@ -277,8 +277,7 @@ bool dim_divide_exactly(DimTable *table, Dim a, Dim b, Dim *quotient) {
     return true;
 }
 
-Truth dim_less(DimTable *table, Dim a, Dim b) {
-    (void)table;
+Truth dim_less(Dim a, Dim b) {
     if (a.symbolic == b.symbolic)
         return a.value < b.value ? TRUTH_YES : TRUTH_NO;
     if (dim_is(a, INT64_MAX) || dim_is(b, INT64_MIN))
@@ -296,10 +295,10 @@ Truth dim_less(DimTable *table, Dim a, Dim b) {
     return only_shrinks && a.value >= b.value ? TRUTH_NO : TRUTH_MAYBE;
 }
 
-Truth dim_equal(DimTable *table, Dim a, Dim b) {
+Truth dim_equal(Dim a, Dim b) {
     if (a.symbolic == b.symbolic)
         return a.value == b.value ? TRUTH_YES : TRUTH_NO;
-    bool apart = dim_less(table, a, b) == TRUTH_YES || dim_less(table, b, a) == TRUTH_YES;
+    bool apart = dim_less(a, b) == TRUTH_YES || dim_less(b, a) == TRUTH_YES;
     return apart ? TRUTH_NO : TRUTH_MAYBE;
 }
 

@@ -63,8 +63,8 @@ bool dim_product(DimTable *table, int count, const Dim *dims, Dim *product);
 // True if a = b * quotient for all values of the atoms. A symbolic b must be a single term.
 bool dim_divide_exactly(DimTable *table, Dim a, Dim b, Dim *quotient);
 
-Truth dim_equal(DimTable *table, Dim a, Dim b);
-Truth dim_less(DimTable *table, Dim a, Dim b);
+Truth dim_equal(Dim a, Dim b);
+Truth dim_less(Dim a, Dim b);
 // NumPy's broadcast of two sizes; false if they cannot agree.
 bool dim_broadcast(DimTable *table, Dim a, Dim b, Dim *result);
 

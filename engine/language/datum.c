@@ -50,29 +50,29 @@ static Truth truth(bool value) {
     return value ? TRUTH_YES : TRUTH_NO;
 }
 
-static Truth numbers_equal(DimTable *dims, Datum a, Datum b) {
+static Truth numbers_equal(Datum a, Datum b) {
     if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT)
-        return dim_equal(dims, datum_as_dim(a), datum_as_dim(b));
+        return dim_equal(datum_as_dim(a), datum_as_dim(b));
     if (datum_is_symbolic(a) || datum_is_symbolic(b))
         return TRUTH_MAYBE;
     return truth(datum_as_real(a) == datum_as_real(b));
 }
 
-static Truth lists_equal(DimTable *dims, Datum a, Datum b) {
+static Truth lists_equal(Datum a, Datum b) {
     Truth all = truth(a.count == b.count);
     for (int i = 0; i < a.count && all != TRUTH_NO; i++) {
         const Datum *left = &a.items[i], *right = &b.items[i];
         Truth one = left->kind == DATUM_INT && right->kind == DATUM_INT
-                        ? dim_equal(dims, left->integer, right->integer)
-                        : datum_equal(dims, *left, *right);
+                        ? dim_equal(left->integer, right->integer)
+                        : datum_equal(*left, *right);
         all = one == TRUTH_YES ? all : one;
     }
     return all;
 }
 
-Truth datum_equal(DimTable *dims, Datum a, Datum b) {
+Truth datum_equal(Datum a, Datum b) {
     if (datum_is_number(a) && datum_is_number(b))
-        return numbers_equal(dims, a, b);
+        return numbers_equal(a, b);
     if (a.kind != b.kind)
         return TRUTH_NO;
     switch (a.kind) {
@@ -81,7 +81,7 @@ Truth datum_equal(DimTable *dims, Datum a, Datum b) {
     case DATUM_DTYPE:
         return truth(a.dtype == b.dtype);
     case DATUM_LIST:
-        return lists_equal(dims, a, b);
+        return lists_equal(a, b);
     case DATUM_TENSOR:
         return truth(a.tensor == b.tensor ||
                      (a.tensor->constant && b.tensor->constant &&

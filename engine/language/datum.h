@@ -87,7 +87,7 @@ Datum datum_of_values(Arena *arena, int count, Value *const *values);
 // DATUM_UNBOUND for ATTR_NONE; a tensor for ATTR_INPUT and ATTR_TENSOR.
 Datum datum_of_attr(Builder *builder, Attr attr);
 // The language's ==.
-Truth datum_equal(DimTable *dims, Datum a, Datum b);
+Truth datum_equal(Datum a, Datum b);
 // "a list", "an integer" and so on, for messages.
 const char *datum_kind_name(Datum datum);
 // As a rule would spell it. A tensor is shown by its type, and its contents if it is constant.

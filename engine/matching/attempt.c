@@ -40,13 +40,13 @@ bool attempt_report_miss(Attempt *attempt, const Node *node, Span span, const ch
 }
 
 // Stricter than ==: the two zeros differ, and NaN is itself.
-static bool same_bits(DimTable *dims, Datum a, Datum b) {
+static bool same_bits(Datum a, Datum b) {
     if (a.kind == DATUM_FLOAT && b.kind == DATUM_FLOAT)
         return attr_equal(attr_float(a.real), attr_float(b.real));
     if (a.kind != DATUM_LIST || b.kind != DATUM_LIST)
-        return datum_equal(dims, a, b) == TRUTH_YES;
+        return datum_equal(a, b) == TRUTH_YES;
     for (int i = 0; i < a.count && a.count == b.count; i++)
-        if (!same_bits(dims, a.items[i], b.items[i]))
+        if (!same_bits(a.items[i], b.items[i]))
             return false;
     return a.count == b.count;
 }
@@ -55,7 +55,7 @@ bool attempt_bind(Attempt *attempt, int slot, Datum datum) {
     if (slot == NO_SLOT)
         return true;
     if (attempt->slots[slot].kind != DATUM_UNBOUND)
-        return same_bits(attempt->builder->dims, attempt->slots[slot], datum);
+        return same_bits(attempt->slots[slot], datum);
     attempt->slots[slot] = datum;
     PUSH(attempt->builder->arena, attempt->trail, slot);
     return true;

@@ -28,12 +28,11 @@ static bool number_fits(const Node *node, const ParamSpec *spec, Datum actual, D
     return datum_as_real(actual) == value;
 }
 
-static bool value_fits(Attempt *attempt, const Node *node, const ParamSpec *spec, Datum actual,
-                       Datum wanted) {
+static bool value_fits(const Node *node, const ParamSpec *spec, Datum actual, Datum wanted) {
     if (datum_is_number(actual))
         return number_fits(node, spec, actual, wanted);
     if (actual.kind != DATUM_LIST || wanted.kind != DATUM_LIST)
-        return datum_equal(attempt->builder->dims, actual, wanted) == TRUTH_YES;
+        return datum_equal(actual, wanted) == TRUTH_YES;
     for (int i = 0; i < actual.count && actual.count == wanted.count; i++)
         if (!number_fits(node, spec, actual.items[i], wanted.items[i]))
             return false;
@@ -71,7 +70,7 @@ static bool match_named(Attempt *attempt, const Pattern *call, const Node *node,
         if (interpret(&in, pattern->value, &wanted) != OUTCOME_VALUE)
             return MISS(attempt, node, pattern->value->span, "%s",
                         attempt->builder->error->message);
-        if (value_fits(attempt, node, spec, actual, wanted))
+        if (value_fits(node, spec, actual, wanted))
             return true;
     }
     Text text = {.arena = attempt->builder->arena};

@@ -39,26 +39,26 @@ Status extent_product(Builder *builder, int count, const Dim *dims, Dim *product
     return STATUS_OK;
 }
 
-bool extent_never_negative(Builder *builder, Dim dim) {
-    return dim_less(builder->dims, dim, dim_of(0)) == TRUTH_NO;
+bool extent_never_negative(Dim dim) {
+    return dim_less(dim, dim_of(0)) == TRUTH_NO;
 }
 
-static bool never_above(Builder *builder, Dim a, Dim b) {
-    return dim_less(builder->dims, b, a) == TRUTH_NO;
+static bool never_above(Dim a, Dim b) {
+    return dim_less(b, a) == TRUTH_NO;
 }
 
 Dim extent_positive_part(Builder *builder, Dim dim) {
-    if (extent_never_negative(builder, dim))
+    if (extent_never_negative(dim))
         return dim;
-    if (never_above(builder, dim, dim_of(0)))
+    if (never_above(dim, dim_of(0)))
         return dim_of(0);
     return dim_function(builder->dims, "max", dim, dim_of(0));
 }
 
 Dim extent_min(Builder *builder, Dim a, Dim b) {
-    if (dim_is(b, INT64_MAX) || never_above(builder, a, b))
+    if (dim_is(b, INT64_MAX) || never_above(a, b))
         return a;
-    if (dim_is(a, INT64_MAX) || never_above(builder, b, a))
+    if (dim_is(a, INT64_MAX) || never_above(b, a))
         return b;
     return dim_known(a) ? dim_function(builder->dims, "min", b, a)
                         : dim_function(builder->dims, "min", a, b);
@@ -79,8 +79,8 @@ Dim extent_function(Builder *builder, const char *function, int count, const Dim
     return dim_function(builder->dims, function, list, dim_of(count));
 }
 
-bool extent_unify(Builder *builder, Dim a, Dim b, Dim *unified) {
-    if (dim_equal(builder->dims, a, b) == TRUTH_NO)
+bool extent_unify(Dim a, Dim b, Dim *unified) {
+    if (dim_equal(a, b) == TRUTH_NO)
         return false;
     *unified = dim_known(b) || (dim_is_vague(a) && !dim_is_vague(b)) ? b : a;
     return true;
@@ -95,7 +95,7 @@ Status check_rank_limit(Builder *builder, int64_t rank) {
 
 Status check_sizes(Builder *builder, int count, const Dim *dims) {
     for (int i = 0; i < count; i++)
-        if (dim_less(builder->dims, dims[i], dim_of(0)) == TRUTH_YES)
+        if (dim_less(dims[i], dim_of(0)) == TRUTH_YES)
             return fail(builder->error, STATUS_INVALID, "%s holds a negative size",
                         dims_string(builder, count, dims));
     return STATUS_OK;

@@ -10,7 +10,7 @@ Status extent_sub(Builder *builder, Dim a, Dim b, Dim *difference);
 Status extent_product(Builder *builder, int count, const Dim *dims, Dim *product);
 
 // Whether it is at least 0 whatever the atoms are.
-bool extent_never_negative(Builder *builder, Dim dim);
+bool extent_never_negative(Dim dim);
 // max(dim, 0).
 Dim extent_positive_part(Builder *builder, Dim dim);
 // These two take sizes that are not negative, and a divisor above 0.
@@ -19,7 +19,7 @@ Dim extent_ceil_div(Builder *builder, Dim dim, int64_t divisor);
 // A size that depends on these integers in some way that `function`, a literal, names.
 Dim extent_function(Builder *builder, const char *function, int count, const Dim *arguments);
 // Of two sizes that a valid node makes equal, the more telling. False if they cannot be equal.
-bool extent_unify(Builder *builder, Dim a, Dim b, Dim *unified);
+bool extent_unify(Dim a, Dim b, Dim *unified);
 
 // Sets the shape of an output, and keeps its dtype. Checks the limit on rank.
 Status infer_shape(Builder *builder, Value *output, int64_t rank, const Dim *dims);

@@ -147,7 +147,7 @@ static Status settle_kernel(Builder *builder, Attr *kernel, int count, const Typ
     }
     TRY(settle_list(builder, kernel, "kernel_shape", count, 1));
     for (int i = 0; ranked && i < count; i++)
-        if (dim_equal(builder->dims, weights->dims[i + 2], dim_of(kernel->ints[i])) == TRUTH_NO)
+        if (dim_equal(weights->dims[i + 2], dim_of(kernel->ints[i])) == TRUTH_NO)
             return fail(builder->error, STATUS_INVALID,
                         "kernel_shape does not agree with the weights, %s",
                         type_string(builder->arena, *weights));

@@ -17,8 +17,7 @@ bool sizes_fixed_target(Builder *builder, const Node *reshape, Attr *target) {
             fixed[i] = entries[i].value;
             inferred += fixed[i] == -1;
         } else if (copies) {
-            rest_may_be_zero |=
-                i >= from.rank || dim_less(builder->dims, dim_of(0), from.dims[i]) != TRUTH_YES;
+            rest_may_be_zero |= i >= from.rank || dim_less(dim_of(0), from.dims[i]) != TRUTH_YES;
         } else if (dim_known(entries[i])) {
             return false; // Only allowzero can say this 0.
         } else {

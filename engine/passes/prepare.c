@@ -16,7 +16,7 @@ static Refusal compare_types(Builder *builder, Type old, Type new) {
                           (new.sequence &&old.rank != RANK_UNKNOWN))
         refusal = REFUSAL_SHAPE;
     for (int i = 0; ranks_known && i < old.rank && refusal != REFUSAL_SHAPE; i++) {
-        Truth equal = dim_equal(builder->dims, old.dims[i], new.dims[i]);
+        Truth equal = dim_equal(old.dims[i], new.dims[i]);
         // A vague size says nothing. Two that are spelled out differently may well differ.
         if (equal == TRUTH_NO)
             refusal = REFUSAL_SHAPE;

@@ -136,7 +136,7 @@ TEST(what_is_decided_of_sizes_holds_for_all_values) {
     for (int trial = 0; trial < 3000; trial++) {
         Dim a = random_dim(&table, &random, 2), b = random_dim(&table, &random, 1), sum, product,
             quotient;
-        Truth less = dim_less(&table, a, b), equal = dim_equal(&table, a, b);
+        Truth less = dim_less(a, b), equal = dim_equal(a, b);
         bool divides = dim_divide_exactly(&table, a, b, &quotient);
         require(dim_add(&table, a, b, &sum) && dim_mul(&table, a, b, &product));
         decided += less != TRUTH_MAYBE && a.symbolic != b.symbolic;

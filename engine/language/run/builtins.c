@@ -242,8 +242,7 @@ static Status gradient(Interpreter *in, const Datum *arguments, Datum *result) {
         return fail(builder->error, STATUS_INVALID, "only floats have gradients");
     Datum shapes[] = {datum_of_dims(builder->arena, y->type.rank, y->type.dims),
                       datum_of_dims(builder->arena, g->type.rank, g->type.dims)};
-    if (g->type.dtype != y->type.dtype ||
-        datum_equal(builder->dims, shapes[0], shapes[1]) == TRUTH_NO)
+    if (g->type.dtype != y->type.dtype || datum_equal(shapes[0], shapes[1]) == TRUTH_NO)
         return fail(builder->error, STATUS_INVALID,
                     "the incoming gradient is %s, but the result is %s",
                     type_string(builder->arena, g->type), type_string(builder->arena, y->type));

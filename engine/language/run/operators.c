@@ -23,8 +23,8 @@ static Status divide_symbolic(Interpreter *in, bool modulo, Dim a, Dim b, Dim *r
             *result = dim_of(0);
         return STATUS_OK;
     }
-    if (!in->in_definition || dim_less(dims, a, dim_of(0)) != TRUTH_NO ||
-        dim_less(dims, b, dim_of(0)) != TRUTH_NO)
+    if (!in->in_definition || dim_less(a, dim_of(0)) != TRUTH_NO ||
+        dim_less(b, dim_of(0)) != TRUTH_NO)
         return run_undecided(in, "a quotient of sizes");
     *result = dim_function(dims, modulo ? "modulo" : "floor_divide", a, b);
     return STATUS_OK;
@@ -130,12 +130,12 @@ Status run_negate(Interpreter *in, Datum a, Datum *result) {
 
 // Two lists are in the order of their first items that differ, or else of their lengths. Puts those
 // in their place, or returns false if symbolic sizes leave open which they are.
-static bool narrow_to_difference(Interpreter *in, Datum *a, Datum *b) {
+static bool narrow_to_difference(Datum *a, Datum *b) {
     while (a->kind == DATUM_LIST && b->kind == DATUM_LIST) {
         int at = 0;
         Truth equal = TRUTH_YES;
         for (; at < a->count && at < b->count && equal == TRUTH_YES; at++)
-            equal = datum_equal(in->builder->dims, a->items[at], b->items[at]);
+            equal = datum_equal(a->items[at], b->items[at]);
         if (equal == TRUTH_MAYBE)
             return false;
         *a = equal == TRUTH_NO ? a->items[at - 1] : datum_int(a->count);
@@ -146,14 +146,14 @@ static bool narrow_to_difference(Interpreter *in, Datum *a, Datum *b) {
 
 Status run_less(Interpreter *in, Datum a, Datum b, Truth *less) {
     *less = TRUTH_MAYBE;
-    if (!narrow_to_difference(in, &a, &b))
+    if (!narrow_to_difference(&a, &b))
         return STATUS_OK;
     if (a.kind == DATUM_STRING && b.kind == DATUM_STRING)
         *less = strcmp(a.string, b.string) < 0 ? TRUTH_YES : TRUTH_NO;
     else if (!datum_is_number(a) || !datum_is_number(b))
         return run_mismatch(in, "a number", datum_is_number(a) ? b : a);
     else if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT)
-        *less = dim_less(in->builder->dims, datum_as_dim(a), datum_as_dim(b));
+        *less = dim_less(datum_as_dim(a), datum_as_dim(b));
     else if (!datum_is_symbolic(a) && !datum_is_symbolic(b))
         *less = datum_as_real(a) < datum_as_real(b) ? TRUTH_YES : TRUTH_NO;
     return STATUS_OK;
@@ -165,7 +165,7 @@ static Truth negation(Truth truth) {
 
 static Status at_most(Interpreter *in, Datum a, Datum b, Truth *truth) {
     *truth = TRUTH_MAYBE;
-    if (!narrow_to_difference(in, &a, &b))
+    if (!narrow_to_difference(&a, &b))
         return STATUS_OK;
     if (a.kind != DATUM_FLOAT && b.kind != DATUM_FLOAT) {
         TRY(run_less(in, b, a, truth));
@@ -174,7 +174,7 @@ static Status at_most(Interpreter *in, Datum a, Datum b, Truth *truth) {
     }
     TRY(run_less(in, a, b, truth)); // With a NaN, "not greater" is not "at most".
     if (*truth == TRUTH_NO)
-        *truth = datum_equal(in->builder->dims, a, b);
+        *truth = datum_equal(a, b);
     return STATUS_OK;
 }
 
@@ -182,7 +182,7 @@ static Status contains(Interpreter *in, Datum list, Datum item, Truth *found) {
     *found = TRUTH_NO;
     TRY(run_need_list(in, list));
     for (int i = 0; i < list.count && *found != TRUTH_YES; i++) {
-        Truth equal = datum_equal(in->builder->dims, item, list.items[i]);
+        Truth equal = datum_equal(item, list.items[i]);
         *found = equal == TRUTH_NO ? *found : equal;
     }
     return STATUS_OK;
@@ -204,7 +204,7 @@ static Status compare(Interpreter *in, ExprKind kind, Datum a, Datum b, Truth *t
     default:
         if ((a.kind == DATUM_TENSOR) != (b.kind == DATUM_TENSOR) && in->in_definition)
             return run_undecided(in, "a parameter");
-        *truth = datum_equal(in->builder->dims, a, b);
+        *truth = datum_equal(a, b);
         return STATUS_OK;
     }
 }

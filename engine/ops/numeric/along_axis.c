@@ -107,8 +107,7 @@ static Status infer_top_k(Builder *builder, Node *node) {
     if (type.rank != RANK_UNKNOWN) {
         int64_t axis = node->params[TOP_K_AXIS].integer;
         Dim k = top_k_count(builder, node->params[TOP_K_K]);
-        if (dim_known(k) &&
-            (k.value < 0 || dim_less(builder->dims, type.dims[axis], k) == TRUTH_YES))
+        if (dim_known(k) && (k.value < 0 || dim_less(type.dims[axis], k) == TRUTH_YES))
             return fail(builder->error, STATUS_INVALID,
                         "k is %" PRId64 ", which is out of range for axis %" PRId64 " of %s",
                         k.value, axis, type_string(builder->arena, type));

@@ -118,14 +118,14 @@ static Status infer_channels(Builder *builder, const Node *node, Dim *channels) 
     Dim grouped;
     if (!dim_mul(builder->dims, w.dims[1], dim_of(group), &grouped) ||
         (dim_known(w.dims[0]) && w.dims[0].value % group != 0) ||
-        dim_equal(builder->dims, x.dims[1], transposed ? w.dims[0] : grouped) == TRUTH_NO)
+        dim_equal(x.dims[1], transposed ? w.dims[0] : grouped) == TRUTH_NO)
         return fail(builder->error, STATUS_INVALID,
                     "the weights, %s, do not suit the channels of %s with group=%" PRId64,
                     type_string(builder->arena, w), type_string(builder->arena, x), group);
     *channels = transposed ? grouped : w.dims[0];
     Type bias = node->operand_count > 2 ? node->inputs[2]->type : type_unranked(x.dtype);
     if (bias.rank != RANK_UNKNOWN &&
-        (bias.rank != 1 || dim_equal(builder->dims, bias.dims[0], *channels) == TRUTH_NO))
+        (bias.rank != 1 || dim_equal(bias.dims[0], *channels) == TRUTH_NO))
         return fail(builder->error, STATUS_INVALID,
                     "the bias is %s, but needs one element for each channel of the result",
                     type_string(builder->arena, bias));

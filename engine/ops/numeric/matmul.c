@@ -21,7 +21,7 @@ static Status infer_matmul(Builder *builder, Node *node) {
     Type a_batch = a, b_batch = b, batch;
     a_batch.rank = batch_rank(a.rank);
     b_batch.rank = batch_rank(b.rank);
-    if (dim_equal(builder->dims, a.dims[a.rank - 1], b.dims[b_batch.rank]) == TRUTH_NO ||
+    if (dim_equal(a.dims[a.rank - 1], b.dims[b_batch.rank]) == TRUTH_NO ||
         broadcast_types(builder, a_batch, b_batch, &batch) != STATUS_OK)
         return fail(builder->error, STATUS_INVALID, "%s and %s cannot be multiplied",
                     type_string(builder->arena, a), type_string(builder->arena, b));

@@ -40,8 +40,8 @@ static bool from_truth(Truth truth, bool negate, Dim *result) {
     return truth != TRUTH_MAYBE;
 }
 
-static bool is_never_negative(DimTable *table, Dim value) {
-    return dim_less(table, value, dim_of(0)) == TRUTH_NO;
+static bool is_never_negative(Dim value) {
+    return dim_less(value, dim_of(0)) == TRUTH_NO;
 }
 
 static bool divide(DimTable *table, Dim a, Dim b, Dim *quotient) {
@@ -54,7 +54,7 @@ static bool divide(DimTable *table, Dim a, Dim b, Dim *quotient) {
     // Where a symbolic b is 0, any result will do.
     if (dim_divide_exactly(table, a, b, quotient))
         return true;
-    if (!dim_known(b) || !is_never_negative(table, a))
+    if (!dim_known(b) || !is_never_negative(a))
         return false;
     *quotient = dim_floor_divide(table, a, b.value);
     return true;
@@ -62,18 +62,18 @@ static bool divide(DimTable *table, Dim a, Dim b, Dim *quotient) {
 
 static bool modulo(DimTable *table, Dim a, Dim b, Dim *rest) {
     Dim quotient, multiple;
-    return is_never_negative(table, a) && dim_known(b) && divide(table, a, b, &quotient) &&
+    return is_never_negative(a) && dim_known(b) && divide(table, a, b, &quotient) &&
            !dim_is_vague(quotient) && dim_mul(table, quotient, b, &multiple) &&
            dim_sub(table, a, multiple, rest);
 }
 
-static bool extreme(DimTable *table, bool larger, int count, const Dim *x, Dim *result) {
+static bool extreme(bool larger, int count, const Dim *x, Dim *result) {
     *result = x[0];
     for (int i = 1; i < count; i++) {
         Dim kept = *result;
-        if (dim_less(table, kept, x[i]) == TRUTH_NO)
+        if (dim_less(kept, x[i]) == TRUTH_NO)
             *result = larger ? kept : x[i];
-        else if (dim_less(table, x[i], kept) == TRUTH_NO)
+        else if (dim_less(x[i], kept) == TRUTH_NO)
             *result = larger ? x[i] : kept;
         else
             return false;
@@ -87,7 +87,7 @@ static bool apply(DimTable *table, const Node *node, const Dim *x, Dim *result) 
         return dim_sub(table, dim_of(0), x[0], result);
     case OP_ABS:
         *result = x[0];
-        return is_never_negative(table, x[0]);
+        return is_never_negative(x[0]);
     case OP_ADD:
         return dim_add(table, x[0], x[1], result);
     case OP_SUB:
@@ -102,24 +102,24 @@ static bool apply(DimTable *table, const Node *node, const Dim *x, Dim *result) 
     case OP_MAX:
     case OP_OR:
     case OP_MIN:
-        return extreme(table, node->op->id != OP_MIN, node->operand_count, x, result);
+        return extreme(node->op->id != OP_MIN, node->operand_count, x, result);
     case OP_NOT:
-        return from_truth(dim_equal(table, x[0], dim_of(0)), false, result);
+        return from_truth(dim_equal(x[0], dim_of(0)), false, result);
     case OP_EQUAL:
     case OP_XOR:
-        return from_truth(dim_equal(table, x[0], x[1]), node->op->id == OP_XOR, result);
+        return from_truth(dim_equal(x[0], x[1]), node->op->id == OP_XOR, result);
     case OP_LESS:
     case OP_GREATER_OR_EQUAL:
-        return from_truth(dim_less(table, x[0], x[1]), node->op->id != OP_LESS, result);
+        return from_truth(dim_less(x[0], x[1]), node->op->id != OP_LESS, result);
     case OP_GREATER:
     case OP_LESS_OR_EQUAL:
-        return from_truth(dim_less(table, x[1], x[0]), node->op->id != OP_GREATER, result);
+        return from_truth(dim_less(x[1], x[0]), node->op->id != OP_GREATER, result);
     case OP_WHERE:
         *result = x[x[0].value ? 1 : 2];
         return dim_known(x[0]);
     case OP_CAST:
         if (node->params[CAST_TO].dtype == DTYPE_BOOL)
-            return from_truth(dim_equal(table, x[0], dim_of(0)), true, result);
+            return from_truth(dim_equal(x[0], dim_of(0)), true, result);
         *result = x[0];
         return true;
     default:

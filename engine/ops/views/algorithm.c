@@ -187,9 +187,9 @@ static Status infer_non_max_suppression(Builder *builder, Node *node) {
     if (boxes.rank == RANK_UNKNOWN || scores.rank == RANK_UNKNOWN)
         return STATUS_OK;
     if (boxes.rank != 3 || scores.rank != 3 ||
-        dim_equal(builder->dims, boxes.dims[0], scores.dims[0]) == TRUTH_NO ||
-        dim_equal(builder->dims, boxes.dims[1], scores.dims[2]) == TRUTH_NO ||
-        dim_equal(builder->dims, boxes.dims[2], dim_of(4)) == TRUTH_NO)
+        dim_equal(boxes.dims[0], scores.dims[0]) == TRUTH_NO ||
+        dim_equal(boxes.dims[1], scores.dims[2]) == TRUTH_NO ||
+        dim_equal(boxes.dims[2], dim_of(4)) == TRUTH_NO)
         return fail(builder->error, STATUS_INVALID,
                     "boxes must be [batch,n,4] and scores [batch,classes,n], not %s and %s",
                     type_string(builder->arena, boxes), type_string(builder->arena, scores));
@@ -245,7 +245,7 @@ static Status infer_det(Builder *builder, Node *node) {
     node->outputs[0]->type = type_unranked(x.dtype);
     if (x.rank == RANK_UNKNOWN)
         return STATUS_OK;
-    if (x.rank < 2 || dim_equal(builder->dims, x.dims[x.rank - 2], x.dims[x.rank - 1]) == TRUTH_NO)
+    if (x.rank < 2 || dim_equal(x.dims[x.rank - 2], x.dims[x.rank - 1]) == TRUTH_NO)
         return fail(builder->error, STATUS_INVALID, "%s does not hold square matrices",
                     type_string(builder->arena, x));
     return infer_shape(builder, node->outputs[0], x.rank - 2, x.dims);

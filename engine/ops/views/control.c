@@ -351,7 +351,7 @@ static Status scan_length(Builder *builder, const Node *node, Dim *length) {
         if (type.rank == RANK_UNKNOWN)
             continue;
         TRY(scanned_axis(builder, node, i, &axis));
-        if (!extent_unify(builder, found ? *length : type.dims[axis], type.dims[axis], length))
+        if (!extent_unify(found ? *length : type.dims[axis], type.dims[axis], length))
             return fail(builder->error, STATUS_INVALID, "the scanned operands differ in length");
         found = true;
     }

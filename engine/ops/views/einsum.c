@@ -75,7 +75,7 @@ static Status read_operand(Builder *builder, const Node *node, const char **curs
         Dim *size = &equation->sizes[label], first = type.dims[find_label(term, label)];
         if (equation->occurrences[label]++ == 0)
             *size = type.dims[axis];
-        if (dim_equal(builder->dims, first, type.dims[axis]) == TRUTH_NO ||
+        if (dim_equal(first, type.dims[axis]) == TRUTH_NO ||
             !dim_broadcast(builder->dims, *size, type.dims[axis], size))
             return bad_equation(builder, node, "the sizes of one label differ");
     }

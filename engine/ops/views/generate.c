@@ -142,8 +142,7 @@ static Status infer_range(Builder *builder, Node *node) {
     out->type = type_unranked(first_known_dtype(3, node->inputs));
     for (int i = 0; i < 3; i++) {
         Type type = node->inputs[i]->type;
-        if (type.rank > 1 ||
-            (type.rank == 1 && dim_equal(builder->dims, type.dims[0], dim_of(1)) == TRUTH_NO))
+        if (type.rank > 1 || (type.rank == 1 && dim_equal(type.dims[0], dim_of(1)) == TRUTH_NO))
             return fail(builder->error, STATUS_INVALID, "%s must be a scalar, not %s",
                         node->op->operands[i].name, type_string(builder->arena, type));
     }

@@ -125,7 +125,7 @@ static Status check_element_indices(Builder *builder, Type data, Type indices, i
         return STATUS_OK;
     bool fits = data.rank == indices.rank;
     for (int i = 0; fits && i < data.rank; i++)
-        fits = i == axis || dim_less(builder->dims, data.dims[i], indices.dims[i]) != TRUTH_YES;
+        fits = i == axis || dim_less(data.dims[i], indices.dims[i]) != TRUTH_YES;
     if (!fits)
         return fail(builder->error, STATUS_INVALID, "indices %s do not fit within data %s",
                     type_string(builder->arena, indices), type_string(builder->arena, data));
@@ -187,7 +187,7 @@ static Status selected_type(Builder *builder, Type data, Type indices, int64_t b
     int rank = 0;
     for (; fits && rank < indices.rank - 1; rank++) {
         dims[rank] = indices.dims[rank];
-        fits = rank >= batch || extent_unify(builder, data.dims[rank], dims[rank], &dims[rank]);
+        fits = rank >= batch || extent_unify(data.dims[rank], dims[rank], &dims[rank]);
     }
     if (!fits)
         return fail(builder->error, STATUS_INVALID, "indices %s do not fit data %s",
@@ -278,7 +278,7 @@ static Status infer_scattered(Builder *builder, Node *node, Type selected) {
         return STATUS_OK;
     bool fits = selected.rank == updates.rank;
     for (int i = 0; fits && i < updates.rank; i++)
-        fits = dim_equal(builder->dims, selected.dims[i], updates.dims[i]) != TRUTH_NO;
+        fits = dim_equal(selected.dims[i], updates.dims[i]) != TRUTH_NO;
     if (!fits)
         return fail(builder->error, STATUS_INVALID, "updates are %s, but the indices select %s",
                     dims_string(builder, updates.rank, updates.dims),

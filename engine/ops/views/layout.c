@@ -195,7 +195,7 @@ static Status join_shape(Builder *builder, Type first, Type x, int axis, Dim *di
     }
     bool fits = x.rank == first.rank;
     for (int i = 0; fits && i < x.rank; i++)
-        fits = i == axis || extent_unify(builder, dims[i], x.dims[i], &dims[i]);
+        fits = i == axis || extent_unify(dims[i], x.dims[i], &dims[i]);
     if (!fits)
         return fail(builder->error, STATUS_INVALID, "cannot join %s and %s along axis %d",
                     type_string(builder->arena, first), type_string(builder->arena, x), axis);

@@ -68,7 +68,7 @@ static Status padded_size(Builder *builder, const Node *node, int axis, Dim befo
     Dim size = node->inputs[0]->type.dims[axis];
     TRY(extent_add(builder, size, before, padded));
     TRY(extent_add(builder, *padded, after, padded));
-    if (dim_less(builder->dims, *padded, dim_of(0)) == TRUTH_YES)
+    if (dim_less(*padded, dim_of(0)) == TRUTH_YES)
         return fail(builder->error, STATUS_INVALID, "the pads remove more than all of axis %d",
                     axis);
     if (pad_mode(node) != MODE_CONSTANT && dim_known(size) && dim_known(before) &&

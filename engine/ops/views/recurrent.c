@@ -21,7 +21,7 @@ static Status check_shape(Builder *builder, const Node *node, int position, int 
         return STATUS_OK;
     bool fits = operand->type.rank == rank;
     for (int axis = 0; fits && axis < rank; axis++)
-        fits = dim_equal(builder->dims, operand->type.dims[axis], dims[axis]) != TRUTH_NO;
+        fits = dim_equal(operand->type.dims[axis], dims[axis]) != TRUTH_NO;
     if (!fits)
         return fail(builder->error, STATUS_INVALID, "%s is %s, but its shape must be %s",
                     node->op->operands[position].name, type_string(builder->arena, operand->type),

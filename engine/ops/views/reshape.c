@@ -49,7 +49,7 @@ static Status check_entries(Builder *builder, Target *target) {
 // Whether `b` is 0 whenever `a` is.
 static bool zero_implies(Builder *builder, Dim a, Dim b) {
     Dim quotient;
-    return dim_same(a, b) || dim_equal(builder->dims, a, dim_of(0)) == TRUTH_NO ||
+    return dim_same(a, b) || dim_equal(a, dim_of(0)) == TRUTH_NO ||
            (!dim_known(a) && dim_divide_exactly(builder->dims, b, a, &quotient));
 }
 
@@ -58,7 +58,7 @@ static bool zero_implies(Builder *builder, Dim a, Dim b) {
 static bool zero_is_harmless(Builder *builder, const Target *target, int position) {
     Type x = target->x;
     Dim entry = target->entries[position], count;
-    if (target->allowzero || dim_equal(builder->dims, entry, dim_of(0)) == TRUTH_NO)
+    if (target->allowzero || dim_equal(entry, dim_of(0)) == TRUTH_NO)
         return true;
     if (x.rank == RANK_UNKNOWN)
         return false;
@@ -122,7 +122,7 @@ static Status check_count(Builder *builder, const Target *target, const Dim *dim
     TRY(extent_product(builder, target->x.rank, target->x.dims, &before));
     if (extent_product(builder, target->rank, dims, &after) != STATUS_OK)
         return refuse(builder, target, "the number of elements overflows 64 bits");
-    if (dim_equal(builder->dims, before, after) != TRUTH_NO)
+    if (dim_equal(before, after) != TRUTH_NO)
         return STATUS_OK;
     Text reason = {.arena = builder->arena};
     text_add(&reason, "the number of elements would change from ");
@@ -137,7 +137,7 @@ static Status resolve_target(Builder *builder, Target *target, Dim *dims) {
     bool may_be_wildcard = false;
     for (int i = 0; i < target->rank; i++) {
         Dim entry = target->entries[i];
-        bool doubtful = !dim_known(entry) && !extent_never_negative(builder, entry);
+        bool doubtful = !dim_known(entry) && !extent_never_negative(entry);
         // Beside a real -1, an entry that is negative would be an error.
         doubtful &= target->wildcard < 0;
         may_be_wildcard |= doubtful;
@@ -183,7 +183,7 @@ static Status settle_squeezed_axes(Builder *builder, Type x, Attr *axes) {
     int64_t ones[MAX_RANK];
     int count = 0;
     for (int axis = 0; axis < x.rank; axis++) {
-        Truth is_one = dim_equal(builder->dims, x.dims[axis], dim_of(1));
+        Truth is_one = dim_equal(x.dims[axis], dim_of(1));
         if (is_one == TRUTH_MAYBE)
             return STATUS_UNDECIDED;
         if (is_one == TRUTH_YES)
@@ -213,7 +213,7 @@ static Status infer_squeeze(Builder *builder, Node *node) {
     for (int axis = 0; axis < x.rank; axis++) {
         if (!axis_in(axis, dropped))
             dims[rank++] = x.dims[axis];
-        else if (dim_equal(builder->dims, x.dims[axis], dim_of(1)) == TRUTH_NO)
+        else if (dim_equal(x.dims[axis], dim_of(1)) == TRUTH_NO)
             return fail(builder->error, STATUS_INVALID,
                         "cannot squeeze axis %d of %s, whose size is not 1", axis,
                         type_string(builder->arena, x));

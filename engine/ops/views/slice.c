@@ -95,7 +95,7 @@ static int64_t static_length(int64_t size, int64_t start, int64_t end, int64_t s
 // A bound counted from the front, and not clamped. False if its sign is not known.
 static bool from_front(Builder *builder, Dim bound, Dim size, Dim *position) {
     *position = bound;
-    Truth negative = dim_less(builder->dims, bound, dim_of(0));
+    Truth negative = dim_less(bound, dim_of(0));
     return negative == TRUTH_NO ||
            (negative == TRUTH_YES && dim_add(builder->dims, bound, size, position));
 }
@@ -111,8 +111,8 @@ static bool forward_span(Builder *builder, Dim size, Dim start, Dim end, Dim *sp
     if (!from_front(builder, start, size, &from) || !from_front(builder, end, size, &to))
         return false;
     Dim uppers[] = {to, size}, lowers[] = {from, dim_of(0)};
-    int upper_count = extent_never_negative(builder, end) ? 2 : 1;
-    int lower_count = extent_never_negative(builder, start) ? 1 : 2;
+    int upper_count = extent_never_negative(end) ? 2 : 1;
+    int lower_count = extent_never_negative(start) ? 1 : 2;
     *span = dim_of(INT64_MAX);
     for (int i = 0; i < upper_count; i++)
         for (int j = 0; j < lower_count; j++) {
@@ -219,7 +219,7 @@ static Status check_parts(Builder *builder, Dim size, int count, const Dim *part
     TRY(check_sizes(builder, count, parts));
     for (int i = 0; i < count; i++)
         TRY(extent_add(builder, total, parts[i], &total));
-    if (dim_equal(builder->dims, total, size) == TRUTH_NO)
+    if (dim_equal(total, size) == TRUTH_NO)
         return fail(builder->error, STATUS_INVALID, "split %s does not add up to the axis, %s",
                     dims_string(builder, count, parts), dims_string(builder, 1, &size));
     return STATUS_OK;
