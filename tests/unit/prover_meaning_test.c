@@ -10,6 +10,7 @@
 #include "checker/subject.h"
 #include "ops/eval.h"
 #include "tests/support/compile.h"
+#include "tests/support/world.h"
 
 typedef struct Bench {
     Arena arena;
@@ -257,107 +258,15 @@ TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
 
 // ---- Ops on tensors
 
-enum { AXES = 12 }; // More than any tensor here has.
+enum { MOST_ELEMENTS = 40, MOST_OPERANDS = 8 };
 
-// Gives the symbols of axes.h their meanings, for one index of the result.
-typedef struct World {
-    Terms *terms;
-    const Tensor *const *operands; // Operand i is the variable i + 1.
-    const int64_t *index;          // From the last axis.
-} World;
-
-static const Term *interpret_part(void *context, const Term *term, int depth);
-
-static const Term *interpreted(World *world, const Term *term) {
-    return term_rewrite(world->terms, term, interpret_part, world);
-}
-
-static int64_t integer_at(World *world, const Term *function, int64_t argument) {
-    const Term *value =
-        interpreted(world, term_at(world->terms, function, term_integer(world->terms, argument)));
-    require(term_is_constant(value));
-    return value->value;
-}
-
-static int64_t stride_of(World *world, const Term *extent, int64_t axis) {
-    int64_t stride = 1;
-    for (int64_t k = 0; k < axis; k++)
-        stride *= integer_at(world, extent, k);
-    return stride;
-}
-
-static const Term *interpret_reduce(World *world, const Term *term) {
-    int count = (int)interpreted(world, term->args[0])->value;
-    Element *items = NEW_ARRAY(&world->terms->arena, Element, count + 1);
-    for (int i = 0; i < count; i++)
-        items[i] = (Element){
-            interpreted(world, term_at(world->terms, term->args[1], term_integer(world->terms, i))),
-            world->terms->yes};
-    return element_total((Arithmetic){world->terms, true}, (OpCode)term->extra,
-                         term->sort == SORT_REAL ? DTYPE_FLOAT64 : (DType)term->sort, count, items)
-        .value;
-}
-
-static const Term *interpret_opaque(World *world, const Term *term) {
-    Terms *terms = world->terms;
-    if (term->count == 0)
-        return terms->yes;
-    int64_t last = term->count > 1 ? interpreted(world, term->args[1])->value : AXES, kept = 0;
-    if (term->extra == OPAQUE_QUOTIENT || term->extra == OPAQUE_DIVIDES) {
-        int64_t whole = interpreted(world, term->args[0])->value;
-        last += last == 0;
-        return term->extra == OPAQUE_QUOTIENT ? term_integer(terms, whole / last)
-                                              : term_bool(terms, whole % last == 0);
-    }
-    for (int64_t i = 0; i < (term->extra == OPAQUE_KEPT ? AXES : last); i++)
-        if (integer_at(world, term->args[0], i) && kept++ == last && term->extra == OPAQUE_KEPT)
-            return term_integer(terms, i);
-    return term_integer(terms, kept);
-}
-
-static const Term *interpret_call(World *world, const Term *term) {
-    Terms *terms = world->terms;
-    int64_t result = 0;
-    switch (term->value) {
-    case SYMBOL_VARIABLE: {
-        const Tensor *operand = world->operands[term->extra - 1];
-        int64_t at = interpreted(world, term->args[0])->value;
-        return at >= 0 && at < operand->count ? constant_of((Arithmetic){terms, true}, operand, at)
-                                              : term_whole(terms, term->sort, 99);
-    }
-    case SYMBOL_INDEX:
-        result = interpreted(world, term->args[0])->value;
-        return term_integer(terms, result >= 0 && result < AXES ? world->index[result] : 0);
-    case SYMBOL_PRODUCT:
-        return term_integer(terms, stride_of(world, term->args[0], AXES));
-    case SYMBOL_POSITION:
-        for (int k = AXES - 1; k >= 0; k--) {
-            int64_t size = integer_at(world, term->args[0], k);
-            result = size == 1 ? result : result * size + integer_at(world, term->args[1], k);
-        }
-        return term_integer(terms, result);
-    case SYMBOL_COORDINATE: {
-        int64_t axis = interpreted(world, term->args[2])->value;
-        return term_integer(terms, interpreted(world, term->args[1])->value /
-                                       stride_of(world, term->args[0], axis) %
-                                       integer_at(world, term->args[0], axis));
-    }
-    case SYMBOL_REDUCE:
-        return interpret_reduce(world, term);
-    default:
-        return interpret_opaque(world, term);
-    }
-}
-
-static const Term *interpret_part(void *context, const Term *term, int depth) {
-    (void)depth;
-    World *world = context;
-    bool holds = true;
-    for (int k = 0; term->kind == TERM_ALL && k < AXES; k++)
-        holds &= integer_at(world, term, k) != 0;
-    return term->kind == TERM_ALL     ? term_bool(world->terms, holds)
-           : term->kind == TERM_APPLY ? interpret_call(world, term)
-                                      : NULL;
+// Operand i is the variable i + 1.
+static const Term *read_operand(World *world, const Term *variable) {
+    const Tensor *operand = ((const Tensor *const *)world->context)[variable->extra - 1];
+    int64_t at = world_value(world, variable->args[0])->value;
+    return at >= 0 && at < operand->count
+               ? constant_of((Arithmetic){world->terms, true}, operand, at)
+               : term_whole(world->terms, variable->sort, 99);
 }
 
 static SymTensor *any_rank_operand(Path *path, const Tensor *data, int name) {
@@ -378,7 +287,7 @@ static SymTensor *any_rank_operand(Path *path, const Tensor *data, int name) {
 static void check_element(Path *path, World *world, Element element, const Tensor *wanted,
                           int64_t at) {
     double number = tensor_float(wanted, at);
-    const Term *value = world ? interpreted(world, element.value) : element.value;
+    const Term *value = world ? world_value(world, element.value) : element.value;
     if (isnan(number))
         return;
     require(value->kind == TERM_CONSTANT || value->kind == TERM_NUMERAL);
@@ -389,17 +298,17 @@ static void check_element(Path *path, World *world, Element element, const Tenso
 
 static void check_any_rank_result(Path *path, const Tensor *const *operands,
                                   const SymTensor *result, const Tensor *wanted) {
-    int64_t index[AXES] = {0};
-    World world = {path->terms, operands, index};
-    assert_int_equal(interpreted(&world, result->rank)->value, wanted->rank);
-    for (int k = 0; k < AXES; k++)
-        assert_int_equal(integer_at(&world, result->extent, k),
+    int64_t index[WORLD_AXES] = {0};
+    World world = {path->terms, read_operand, operands, index};
+    assert_int_equal(world_value(&world, result->rank)->value, wanted->rank);
+    for (int k = 0; k < WORLD_AXES; k++)
+        assert_int_equal(world_integer_at(&world, result->extent, k),
                          k < wanted->rank ? wanted->dims[wanted->rank - 1 - k] : 1);
     // What it has required of the node, and what it has taken for granted besides.
-    assert_ptr_equal(interpreted(&world, path->assumed), path->terms->yes);
+    assert_ptr_equal(world_value(&world, path->assumed), path->terms->yes);
     for (int64_t at = 0; at < wanted->count; at++) {
         // Along an axis of size 1, any coordinate must do.
-        for (int64_t k = 0, rest = at; k < AXES; k++) {
+        for (int64_t k = 0, rest = at; k < WORLD_AXES; k++) {
             int64_t size = k < wanted->rank ? wanted->dims[wanted->rank - 1 - k] : 1;
             index[k] = size == 1 ? 5 : rest % size;
             rest /= size;
@@ -495,9 +404,9 @@ static void compare_validity(Trial *trial, Path path, const Node *node,
     call.operands = inputs;
     bool is_valid = build_node(path.builder, call, &built) == STATUS_OK;
     Application application = application_of(trial, &path, &changed, operands);
-    World world = {path.terms, operands, (int64_t[AXES]){0}};
+    World world = {path.terms, read_operand, operands, (int64_t[WORLD_AXES]){0}};
     bool is_accepted = sym_apply(&path, &application) == STATUS_OK &&
-                       interpreted(&world, path.assumed) == path.terms->yes;
+                       world_value(&world, path.assumed) == path.terms->yes;
     if (is_accepted != is_valid)
         fail_msg("%s: %s", path.rule->source,
                  is_valid ? "a valid node is refused" : path.builder->error->message);
@@ -512,7 +421,7 @@ static bool is_left_out(const Op *op, DType dtype) {
 }
 
 static bool compare_instance(void *context, const Instance *instance) {
-    enum { MOST_ELEMENTS = 40, MOST_OPERANDS = 8 };
+
     Trial *trial = context;
     Bench *bench = trial->bench;
     const Node *node = instance->root;
@@ -529,7 +438,7 @@ static bool compare_instance(void *context, const Instance *instance) {
         if (!operands[i] || is_left_out(node->op, operands[i]->dtype))
             return true;
     if (eval_node(instance->builder, node, operands, results) != STATUS_OK ||
-        results[0]->count > MOST_ELEMENTS || results[0]->rank >= AXES)
+        results[0]->count > MOST_ELEMENTS || results[0]->rank >= WORLD_AXES)
         return true;
     Trail trail = {.arena = &bench->arena};
     Path path = path_new(&bench->decider, &bench->builder, instance->rule, instance->rule_case);
@@ -601,12 +510,106 @@ TEST(ops_of_any_rank_compute_what_the_evaluator_does) {
     compare_ops(&any_rank_domain, patterns, COUNT_OF(patterns), 60);
 }
 
+// ---- Every op that is defined in the language
+
+// The instance's own operands; false if it has other inputs, or is large.
+static bool sampled_operands(const Instance *instance, const Tensor **operands) {
+    const Node *node = instance->root;
+    bool fits = node->input_count == node->operand_count && node->input_count <= MOST_OPERANDS &&
+                node->output_count <= MOST_ELEMENTS;
+    for (int i = 0; fits && i < node->operand_count; i++) {
+        for (const Leaf *leaf = instance->leaves; leaf < instance->leaves + instance->leaf_count;
+             leaf++)
+            if (leaf->value == node->inputs[i] && leaf->data->count <= MOST_ELEMENTS &&
+                !leaf->data->sequence)
+                operands[i] = leaf->data;
+        fits = operands[i] != NULL;
+    }
+    return fits;
+}
+
+// The node has been normalised, so doing it again must accept it and change nothing.
+static void check_normal(Bench *bench, Path path, const Node *node, const Tensor *const *operands) {
+    path.domain = &any_rank_domain;
+    Application application =
+        application_of(&(Trial){bench, &any_rank_domain, 0}, &path, node, operands);
+    const Sym *given =
+        COPY_ARRAY(path_arena(&path), Sym, application.params, node->op->param_count);
+    Status status = any_rank_domain.normalize(&path, &application);
+    if (status == STATUS_INVALID)
+        fail_msg("%s: a valid node is refused", node->op->name);
+    for (int i = 0; status == STATUS_OK && i < node->op->param_count; i++) {
+        const Term *same;
+        if (node->params[i].kind != ATTR_INT && node->params[i].kind != ATTR_INTS)
+            continue;
+        require(sym_compare(&path, EXPR_EQUAL, given[i], application.params[i], &same) ==
+                STATUS_OK);
+        assert_ptr_equal(same, path.terms->yes);
+    }
+}
+
+static bool compare_definition(void *context, const Instance *instance) {
+    Trial *trial = context;
+    Bench *bench = trial->bench;
+    const Node *node = instance->root;
+    const Tensor *operands[MOST_OPERANDS] = {0}, *results[MOST_ELEMENTS];
+    if (!sampled_operands(instance, operands) ||
+        eval_node(instance->builder, node, operands, results) != STATUS_OK)
+        return true;
+    Path path = path_new(&bench->decider, &bench->builder, instance->rule, instance->rule_case);
+    path.domain = &sized_domain;
+    path.trail = &(Trail){.arena = &bench->arena};
+    if (node->op->normalize)
+        check_normal(bench, path, node, operands);
+    Application application = application_of(trial, &path, node, operands);
+    Status status = sym_apply(&path, &application);
+    if (status == STATUS_INVALID)
+        fail_msg("%s: a valid node is refused", node->op->name);
+    if (status != STATUS_OK)
+        return true;
+    const SymTensor *result = application.results.items[0];
+    require(type_same(result->type, type_of_tensor(&bench->arena, results[0])));
+    for (int i = 0; i < result->count; i++) {
+        Element element = result->elements[i];
+        // A float sum stays a formula.
+        if (element.defined != bench->terms.yes || !term_is_constant(element.value))
+            continue;
+        if (element.value != constant_of(path.arithmetic, results[0], i))
+            fail_msg("%s: element %d is %g, not %g", node->op->name, i, term_double(element.value),
+                     tensor_float(results[0], i));
+        trial->compared++;
+    }
+    return true;
+}
+
+TEST(definitions_give_the_evaluators_bits) {
+    enum { SAMPLES = 20 };
+    Bench bench;
+    bench_open(&bench);
+    Trial trial = {&bench, &sized_domain, 0};
+    for (int i = 0, count = bench.library->rules.count; i < count; i++) {
+        const Rule *definition = bench.library->rules.items[i];
+        if (definition->kind != RULE_OP ||
+            (op_named(bench.library->ops, definition->name)->flags & OP_GRADIENT))
+            continue;
+        const Rule *rule = compile_item(
+            bench.library,
+            arena_format(&bench.arena, "rule r%d { %s(*_, **_) => out }", i, definition->name));
+        Subject *subject = subject_new(bench.library->ops, rule, 0);
+        instances_sample(subject, SAMPLES, compare_definition, &trial);
+        subject_free(subject);
+    }
+    assert_true(trial.compared > 100 * SAMPLES);
+    bench_close(&bench);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(simplified_and_encoded_terms_have_the_evaluators_bits),
         cmocka_unit_test(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles),
         cmocka_unit_test(ops_of_known_sizes_compute_what_the_evaluator_does),
         cmocka_unit_test(ops_of_any_rank_compute_what_the_evaluator_does),
+        cmocka_unit_test(definitions_give_the_evaluators_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,8 +17,7 @@ SymTensor *any_rank_like(Path *path, const SymTensor *x, const Term *rank, const
 Element any_rank_element_at(Path *path, const SymTensor *x, const Term *coordinate);
 // The coordinate of SYMBOL_INDEX at axes_axis, which is 0 where the size is 1.
 const Term *any_rank_own_coordinate(Path *path, const Term *size);
-// That SYMBOL_INDEX is within the tensor.
-const Term *any_rank_has_index(Path *path, const SymTensor *x);
+
 // Checks an axis, and counts it from the first.
 Status any_rank_axis(Path *path, Sym *axis, const Term *rank);
 // The same for a list of distinct axes, which gets its `position` and `bound`.
@@ -28,6 +27,9 @@ Status any_rank_reduced_axes(Path *path, Sym *axes, const Term *rank, bool empty
                              Series *series);
 // Whether axes_axis, which counts from the last, is among them.
 const Term *any_rank_is_listed(Path *path, const Series *axes);
+
+// An op in C that is not elementwise.
+Status any_rank_op(Path *path, Application *application, SymTensor **result);
 
 // ---- reshapes.c
 
@@ -55,7 +57,7 @@ Status any_rank_matmul(Path *path, const SymTensor *a, const SymTensor *b, SymTe
 
 // ---- gradient.c
 
-// Applies an op that is not elementwise, and remembers it if a gradient may have to go through it.
+// Does any_rank_op, and remembers it if a gradient may have to go through it.
 Status any_rank_apply(Path *path, Application *application);
 Status any_rank_gradient(Path *path, SymTensor *y, SymTensor *x, SymTensor *g, SymTensor **result);
 

@@ -20,49 +20,7 @@ static bool is_marked(const SymTensor *tensor) {
 }
 
 static SymTensor *unmarked(Path *path, const SymTensor *x) {
-    SymTensor *plain = tensor_duplicate(path, x);
-    plain->elements[0] = (Element){term_unmark(path->terms, x->elements[0].value, 1),
-                                   term_unmark(path->terms, x->elements[0].defined, 1)};
-    return plain;
-}
-
-static Status apply_shape(Path *path, Application *application, SymTensor **result) {
-    const Sym *params = application->params;
-    Sym sizes = path->domain->shape(path, application->operands.items[0]);
-    if (!term_is_whole(params[SHAPE_START].term, 0) || params[SHAPE_END].kind != SYM_ABSENT)
-        return path_unsupported(path, "a part of a Shape");
-    return path->domain->constant(path, sizes, DTYPE_INT64, result);
-}
-
-static Status apply_plainly(Path *path, Application *application, SymTensor **result) {
-    switch (application->op->id) {
-    case OP_RESHAPE:
-    case OP_SQUEEZE:
-    case OP_UNSQUEEZE:
-    case OP_FLATTEN:
-        return any_rank_reshape(path, application, result);
-    case OP_TRANSPOSE:
-    case OP_REVERSE:
-    case OP_EXPAND:
-    case OP_SLICE:
-    case OP_PAD:
-    case OP_CONCAT:
-        return any_rank_view(path, application, result);
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_PROD:
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN:
-        return any_rank_reduce(path, application, result);
-    case OP_MATMUL:
-        return any_rank_matmul(path, application->operands.items[0], application->operands.items[1],
-                               result);
-    case OP_CONSTANT_OF_SHAPE:
-        return any_rank_filled(path, application->params, result);
-    case OP_SHAPE:
-        return apply_shape(path, application, result);
-    default:
-        return path_unsupported(path, application->op->name);
-    }
+    return tensor_without_marks(path, x, 1);
 }
 
 Status any_rank_apply(Path *path, Application *application) {
@@ -78,7 +36,7 @@ Status any_rank_apply(Path *path, Application *application) {
         is_taped |= hides_marks;
     }
     SymTensor *result = NULL;
-    TRY(apply_plainly(path, &plain, &result));
+    TRY(any_rank_op(path, &plain, &result));
     TRY(application_result(path, application, result));
     if (is_taped && result && result->elements[0].value->sort == SORT_REAL) {
         result->tag = ++path->tags;

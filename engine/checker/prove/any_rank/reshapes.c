@@ -26,10 +26,6 @@ static const Term *size_at(Terms *terms, const SymTensor *x, const Term *axis) {
     return term_at(terms, x->extent, axes_mirror(terms, x->rank, axis));
 }
 
-static const Term *is(Terms *terms, const Term *a, int64_t value) {
-    return term_same(terms, a, term_integer(terms, value));
-}
-
 static Status fill_wildcard(Path *path, const SymTensor *x, const Series *shape,
                             const Term **size) {
     Terms *terms = path->terms;
@@ -37,12 +33,15 @@ static Status fill_wildcard(Path *path, const SymTensor *x, const Series *shape,
     const Term *earlier = term_placeholder(terms, 1);
     const Term *is_first = term_for_all(
         terms, earlier,
-        term_implies(terms, term_less(terms, earlier, axes_axis(terms)),
-                     term_not(terms, is(terms, term_at(terms, shape->item, earlier), -1))));
-    TRY(path_require(
-        path, series_all(path, shape->length, term_implies(terms, is(terms, each, -1), is_first))));
-    const Term *others = extent_of(
-        path, shape->length, term_where(terms, is(terms, each, -1), term_integer(terms, 1), *size));
+        term_implies(
+            terms, term_less(terms, earlier, axes_axis(terms)),
+            term_not(terms, term_same_as(terms, term_at(terms, shape->item, earlier), -1))));
+    TRY(path_require(path,
+                     series_all(path, shape->length,
+                                term_implies(terms, term_same_as(terms, each, -1), is_first))));
+    const Term *others =
+        extent_of(path, shape->length,
+                  term_where(terms, term_same_as(terms, each, -1), term_integer(terms, 1), *size));
     TRY(path_require(path, axes_for_all(terms, term_less(terms, zero, axes_each(terms, others)))));
     const Term *counts[] = {axes_product(terms, x->extent), axes_product(terms, others)};
     const Term *divides = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_DIVIDES, SORT_BOOL, 2, counts);
@@ -50,9 +49,9 @@ static Status fill_wildcard(Path *path, const SymTensor *x, const Series *shape,
         term_apply(terms, SYMBOL_OPAQUE, OPAQUE_QUOTIENT, SORT_INTEGER, 2, counts);
     path_assume(path, term_at_most(terms, zero, quotient));
     path_assume(path,
-                term_implies(terms, is(terms, counts[1], 1),
+                term_implies(terms, term_same_as(terms, counts[1], 1),
                              term_and(terms, divides, term_same(terms, quotient, counts[0]))));
-    *size = term_where(terms, is(terms, each, -1), quotient, *size);
+    *size = term_where(terms, term_same_as(terms, each, -1), quotient, *size);
     return path_require(path, divides);
 }
 
@@ -62,19 +61,22 @@ static Status reshape(Path *path, const SymTensor *x, const Sym *params, SymTens
     TRY(list_as_series(path, params[RESHAPE_SHAPE], &shape));
     const Term *each = series_each(path, &shape), *size = each, *extent = shape.extent;
     bool copies = term_is_whole(params[RESHAPE_ALLOWZERO].term, 0), is_complete = true;
-    copies = copies &&
-             !path_knows(path, series_all(path, shape.length, term_not(terms, is(terms, each, 0))));
+    copies = copies && !path_knows(path, series_all(path, shape.length,
+                                                    term_not(terms, term_same_as(terms, each, 0))));
     if (!shape.extent) {
         TRY(path_require(path, series_all(path, shape.length,
                                           term_at_most(terms, term_integer(terms, -1), each))));
-        TRY(path_branch(path, series_all(path, shape.length, term_not(terms, is(terms, each, -1))),
-                        &is_complete));
+        TRY(path_branch(
+            path, series_all(path, shape.length, term_not(terms, term_same_as(terms, each, -1))),
+            &is_complete));
     }
     if (copies) {
         const Term *exists = term_less(terms, axes_axis(terms), x->rank);
-        TRY(path_require(
-            path, series_all(path, shape.length, term_implies(terms, is(terms, each, 0), exists))));
-        size = term_where(terms, is(terms, each, 0), size_at(terms, x, axes_axis(terms)), each);
+        TRY(path_require(path,
+                         series_all(path, shape.length,
+                                    term_implies(terms, term_same_as(terms, each, 0), exists))));
+        size = term_where(terms, term_same_as(terms, each, 0), size_at(terms, x, axes_axis(terms)),
+                          each);
     }
     if (!is_complete)
         TRY(fill_wildcard(path, x, &shape, &size));
@@ -124,15 +126,16 @@ static Status squeeze(Path *path, const SymTensor *x, Sym *listed, SymTensor **r
     bool takes_all = listed->kind == SYM_ABSENT;
     Series axes;
     if (!takes_all)
-        TRY(path_branch(path, is(terms, list_length(path, *listed), 0), &takes_all));
+        TRY(path_branch(path, term_same_as(terms, list_length(path, *listed), 0), &takes_all));
     if (takes_all) {
-        const Term *is_unit = is(terms, size_at(terms, x, axes_axis(terms)), 1);
+        const Term *is_unit = term_same_as(terms, size_at(terms, x, axes_axis(terms)), 1);
         TRY(series_filter(path, x->rank, axes_function(terms, is_unit), &axes));
         *listed = sym_series(path, axes);
     }
     TRY(any_rank_axes(path, listed, x->rank, &axes));
-    TRY(path_require(path, series_all(path, axes.length,
-                                      is(terms, size_at(terms, x, series_each(path, &axes)), 1))));
+    TRY(path_require(
+        path, series_all(path, axes.length,
+                         term_same_as(terms, size_at(terms, x, series_each(path, &axes)), 1))));
     return any_rank_squeezed(path, x, &axes, result);
 }
 
@@ -161,14 +164,14 @@ static Status flatten(Path *path, const SymTensor *x, Sym *axis, SymTensor **res
     for (int i = 0; i < 2; i++) {
         const Term *extent = axes_function(terms, parts[i]);
         parts[i] = axes_product(terms, extent);
-        path_assume(path, term_implies(terms, is(terms, lengths[i], 1),
+        path_assume(path, term_implies(terms, term_same_as(terms, lengths[i], 1),
                                        term_same(terms, parts[i],
                                                  term_at(terms, extent, term_integer(terms, 0)))));
     }
     const Term *rank = term_integer(terms, 2);
     *result = any_rank_reshaped(
         path, x, rank,
-        extent_of(path, rank, term_where(terms, is(terms, k, 0), parts[0], parts[1])));
+        extent_of(path, rank, term_where(terms, term_same_as(terms, k, 0), parts[0], parts[1])));
     return STATUS_OK;
 }
 

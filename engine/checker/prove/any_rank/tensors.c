@@ -1,4 +1,4 @@
-// The domain of tensors of any rank, but for its ops.
+// The domain of tensors of any rank. Its ops are in the files beside this one.
 #include "checker/prove/any_rank/any_rank.h"
 
 SymTensor *any_rank_like(Path *path, const SymTensor *x, const Term *rank, const Term *extent,
@@ -23,7 +23,8 @@ const Term *any_rank_own_coordinate(Path *path, const Term *size) {
                       axes_index(terms, axes_axis(terms)));
 }
 
-const Term *any_rank_has_index(Path *path, const SymTensor *x) {
+// That SYMBOL_INDEX is within the tensor.
+static const Term *has_index(Path *path, const SymTensor *x) {
     Terms *terms = path->terms;
     return axes_for_all(terms, term_within(terms, axes_index(terms, axes_axis(terms)),
                                            axes_each(terms, x->extent)));
@@ -148,6 +149,47 @@ static Status normalize(Path *path, Application *application) {
     return STATUS_OK;
 }
 
+// ---- Ops
+
+static Status apply_shape(Path *path, Application *application, SymTensor **result) {
+    const Sym *params = application->params;
+    Sym sizes = path->domain->shape(path, application->operands.items[0]);
+    if (!term_is_whole(params[SHAPE_START].term, 0) || params[SHAPE_END].kind != SYM_ABSENT)
+        return path_unsupported(path, "a part of a Shape");
+    return path->domain->constant(path, sizes, DTYPE_INT64, result);
+}
+
+Status any_rank_op(Path *path, Application *application, SymTensor **result) {
+    switch (application->op->id) {
+    case OP_RESHAPE:
+    case OP_SQUEEZE:
+    case OP_UNSQUEEZE:
+    case OP_FLATTEN:
+        return any_rank_reshape(path, application, result);
+    case OP_TRANSPOSE:
+    case OP_REVERSE:
+    case OP_EXPAND:
+    case OP_SLICE:
+    case OP_PAD:
+    case OP_CONCAT:
+        return any_rank_view(path, application, result);
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_PROD:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
+        return any_rank_reduce(path, application, result);
+    case OP_MATMUL:
+        return any_rank_matmul(path, application->operands.items[0], application->operands.items[1],
+                               result);
+    case OP_CONSTANT_OF_SHAPE:
+        return any_rank_filled(path, application->params, result);
+    case OP_SHAPE:
+        return apply_shape(path, application, result);
+    default:
+        return path_unsupported(path, application->op->name);
+    }
+}
+
 // ---- The domain
 
 static const Term *greater_rank(Terms *terms, const Term *a, const Term *b) {
@@ -224,7 +266,7 @@ static Status values(Path *path, SymTensor *tensor, Sym *list) {
 }
 
 static Status compare(Path *path, const SymTensor *before, const SymTensor *after) {
-    const Term *assumed = term_and(path->terms, path->assumed, any_rank_has_index(path, before));
+    const Term *assumed = term_and(path->terms, path->assumed, has_index(path, before));
     // An infinity mostly comes of reducing nothing, and then the result may have no elements
     // either.
     if ((after->elements[0].defined->traits & HAS_INFINITY) &&
@@ -263,7 +305,7 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
     if (!path->rule->modifies)
         return is_read_of(value, leaves) ? STATUS_OK
                                          : path_unsupported(path, "the result may not be a view");
-    const Term *assumed = term_and(path->terms, path->assumed, any_rank_has_index(path, result));
+    const Term *assumed = term_and(path->terms, path->assumed, has_index(path, result));
     return reads_in_place(path, assumed, value, leaves, &(TermMap){.arena = path_arena(path)})
                ? STATUS_OK
                : path_unsupported(path, "an element may be read after it is overwritten");

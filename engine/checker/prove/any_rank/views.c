@@ -2,10 +2,6 @@
 // operand's.
 #include "checker/prove/any_rank/any_rank.h"
 
-static const Term *number(Terms *terms, int64_t value) {
-    return term_integer(terms, value);
-}
-
 // The entry of a list, which counts axes from the first, for axes_axis, which counts from the last.
 static const Term *entry_for_axis(Terms *terms, const Term *function, const Term *rank) {
     return term_at(terms, function, axes_mirror(terms, rank, axes_axis(terms)));
@@ -19,7 +15,7 @@ SymTensor *any_rank_transposed(Path *path, const SymTensor *x, const Series *per
         axes_mirror(terms, rank, entry_for_axis(terms, permutation->position, rank));
     const Term *extent =
         axes_function(terms, term_where(terms, term_less(terms, axes_axis(terms), rank),
-                                        term_at(terms, x->extent, source), number(terms, 1)));
+                                        term_at(terms, x->extent, source), term_integer(terms, 1)));
     return any_rank_like(path, x, rank, extent,
                          any_rank_element_at(path, x, axes_index(terms, target)));
 }
@@ -28,7 +24,7 @@ static Status transpose(Path *path, const SymTensor *x, Sym *perm, SymTensor **r
     Terms *terms = path->terms;
     Series permutation;
     if (perm->kind == SYM_ABSENT)
-        TRY(list_range(path, term_offset(terms, x->rank, -1), number(terms, -1), -1, perm));
+        TRY(list_range(path, term_offset(terms, x->rank, -1), term_integer(terms, -1), -1, perm));
     TRY(list_as_series(path, *perm, &permutation));
     TRY(path_require(path, term_same(terms, permutation.length, x->rank)));
     TRY(any_rank_axes(path, perm, x->rank, &permutation));
@@ -61,7 +57,7 @@ static Status reverse(Path *path, const SymTensor *x, Sym *listed, SymTensor **r
     Series axes;
     TRY(list_as_series(path, *listed, &axes));
     const Term *from_first =
-        term_at_most(path->terms, number(path->terms, 0), series_each(path, &axes));
+        term_at_most(path->terms, term_integer(path->terms, 0), series_each(path, &axes));
     TRY(path_require(path, series_all(path, axes.length, from_first)));
     TRY(any_rank_axes(path, listed, x->rank, &axes));
     *result = any_rank_reversed(path, x, &axes);
@@ -74,9 +70,9 @@ static Status expand(Path *path, const SymTensor *x, Sym listed, SymTensor **res
     const Term *extent;
     TRY(list_as_series(path, listed, &shape));
     if (!shape.extent)
-        TRY(path_require(
-            path, series_all(path, shape.length,
-                             term_at_most(terms, number(terms, 0), series_each(path, &shape)))));
+        TRY(path_require(path, series_all(path, shape.length,
+                                          term_at_most(terms, term_integer(terms, 0),
+                                                       series_each(path, &shape)))));
     TRY(extent_broadcast(path, x->extent, series_extent(path, &shape), &extent));
     *result = any_rank_like(path, x, term_binary(terms, OP_MAX, x->rank, shape.length), extent,
                             x->elements[0]);
@@ -88,9 +84,10 @@ Status any_rank_filled(Path *path, const Sym *params, SymTensor **result) {
     if (params[CONSTANT_OF_SHAPE_VALUE].kind != SYM_TENSOR)
         return path_unsupported(path, "a ConstantOfShape without a value");
     const SymTensor *value = params[CONSTANT_OF_SHAPE_VALUE].tensor;
-    const Term *single = axes_function(terms, number(terms, 1));
+    const Term *single = axes_function(terms, term_integer(terms, 1));
     TRY(path_require(path, axes_agree(terms, value->extent, single)));
-    return expand(path, any_rank_like(path, value, number(terms, 0), single, value->elements[0]),
+    return expand(path,
+                  any_rank_like(path, value, term_integer(terms, 0), single, value->elements[0]),
                   params[CONSTANT_OF_SHAPE_SHAPE], result);
 }
 
@@ -98,7 +95,7 @@ Status any_rank_filled(Path *path, const Sym *params, SymTensor **result) {
 
 static const Term *clamped(Terms *terms, const Term *position, const Term *size, const Term *low,
                            const Term *high) {
-    position = term_where(terms, term_less(terms, position, number(terms, 0)),
+    position = term_where(terms, term_less(terms, position, term_integer(terms, 0)),
                           term_add(terms, position, size), position);
     return term_binary(terms, OP_MIN, term_binary(terms, OP_MAX, position, low), high);
 }
@@ -110,7 +107,7 @@ static Status slice_lists(Path *path, const SymTensor *x, Sym *params, Series *l
     if (params[SLICE_STEPS].kind == SYM_ABSENT)
         TRY(list_repeat(path, sym_list(1, &one), length, &params[SLICE_STEPS]));
     if (params[SLICE_AXES].kind == SYM_ABSENT)
-        TRY(list_range(path, number(terms, 0), length, 1, &params[SLICE_AXES]));
+        TRY(list_range(path, term_integer(terms, 0), length, 1, &params[SLICE_AXES]));
     for (int i = SLICE_STARTS; i <= SLICE_STEPS; i++) {
         TRY(list_as_series(path, params[i], &lists[i]));
         TRY(path_require(path, term_same(terms, lists[i].length, length)));
@@ -126,19 +123,20 @@ static Status slice(Path *path, const SymTensor *x, Sym *params, SymTensor **res
     TRY(slice_lists(path, x, params, lists));
     const Term *entry = entry_for_axis(terms, lists[SLICE_AXES].position, x->rank);
     const Term *listed = any_rank_is_listed(path, &lists[SLICE_AXES]);
-    const Term *size = axes_each(terms, x->extent), *zero = number(terms, 0);
+    const Term *size = axes_each(terms, x->extent), *zero = term_integer(terms, 0);
     const Term *step = term_at(terms, lists[SLICE_STEPS].item, entry);
     const Term *forwards = term_less(terms, zero, step);
     const Term *high = term_where(terms, forwards, size, term_offset(terms, size, -1));
     const Term *first =
         clamped(terms, term_at(terms, lists[SLICE_STARTS].item, entry), size, zero, high);
     const Term *end = clamped(terms, term_at(terms, lists[SLICE_ENDS].item, entry), size,
-                              term_where(terms, forwards, zero, number(terms, -1)), high);
+                              term_where(terms, forwards, zero, term_integer(terms, -1)), high);
     const Term *span = term_where(terms, forwards, term_subtract(terms, end, first),
                                   term_subtract(terms, first, end));
     // Signed, as the magnitude of the least step is beyond 64 bits.
-    const Term *reach = term_add(terms, term_subtract(terms, end, first),
-                                 term_where(terms, forwards, number(terms, -1), number(terms, 1)));
+    const Term *reach =
+        term_add(terms, term_subtract(terms, end, first),
+                 term_where(terms, forwards, term_integer(terms, -1), term_integer(terms, 1)));
     const Term *later = term_binary(terms, TERM_FLOOR_DIVIDE, reach, step);
     const Term *length =
         term_where(terms, term_less(terms, zero, span), term_offset(terms, later, 1), zero);
@@ -158,7 +156,7 @@ static Status repeated_coordinate(Path *path, Sym mode, const Term *const sizes[
                                   const Term **source) {
     Terms *terms = path->terms;
     const Term *size = sizes[0], *before = sizes[1], *after = sizes[2], *padded = sizes[3];
-    const Term *zero = number(terms, 0);
+    const Term *zero = term_integer(terms, 0);
     const Term *kept = term_add(terms, size,
                                 term_add(terms, term_binary(terms, OP_MIN, before, zero),
                                          term_binary(terms, OP_MIN, after, zero)));
@@ -177,7 +175,8 @@ static Status pad(Path *path, const SymTensor *x, const Sym *params, SymTensor *
         return path_unsupported(path, "a Pad with axes");
     TRY(list_as_series(path, params[PAD_PADS], &pads));
     TRY(path_require(path, term_same(terms, pads.length, term_add(terms, x->rank, x->rank))));
-    const Term *exists = term_less(terms, axes_axis(terms), x->rank), *zero = number(terms, 0);
+    const Term *exists = term_less(terms, axes_axis(terms), x->rank),
+               *zero = term_integer(terms, 0);
     const Term *size = axes_each(terms, x->extent);
     const Term *before = term_where(terms, exists, entry_for_axis(terms, pads.item, x->rank), zero);
     const Term *after = term_where(
@@ -205,7 +204,8 @@ static Status concat(Path *path, TensorList operands, Sym *axis, SymTensor **res
     Terms *terms = path->terms;
     const SymTensor *first = operands.items[0];
     TRY(any_rank_axis(path, axis, first->rank));
-    const Term *along = axes_mirror(terms, first->rank, axis->term), *total = number(terms, 0);
+    const Term *along = axes_mirror(terms, first->rank, axis->term),
+               *total = term_integer(terms, 0);
     const Term *is_along = term_same(terms, axes_axis(terms), along),
                *size = axes_each(terms, first->extent);
     for (int i = 0; i < operands.count; i++) {
@@ -219,7 +219,7 @@ static Status concat(Path *path, TensorList operands, Sym *axis, SymTensor **res
     }
     const Term *place =
         term_replace(terms, any_rank_own_coordinate(path, total), axes_axis(terms), along);
-    const Term *start = number(terms, 0);
+    const Term *start = term_integer(terms, 0);
     Element element = {0};
     for (int i = 0; i < operands.count; i++) {
         const SymTensor *x = operands.items[i];

@@ -17,10 +17,6 @@ static void state_if(Facts *facts, const Term *premise, const Term *fact) {
     state(facts, term_implies(facts->terms, premise, fact));
 }
 
-static const Term *is(Terms *terms, const Term *a, int64_t value) {
-    return term_same(terms, a, term_whole(terms, a->sort, value));
-}
-
 static const Term *above(Terms *terms, const Term *a, int64_t value) {
     return term_less(terms, term_whole(terms, a->sort, value), a);
 }
@@ -53,11 +49,13 @@ static void state_between(Facts *facts, const Term *low, const Term *y, const Te
 static void power_facts(Facts *facts, const Term *power) {
     Terms *terms = facts->terms;
     const Term *x = power->args[0], *y = power->args[1];
-    state_if(facts, term_or(terms, is(terms, y, 0), is(terms, x, 1)), is(terms, power, 1));
-    state_if(facts, is(terms, y, 1), term_same(terms, power, x));
-    state_if(facts, is(terms, y, 2), term_same(terms, power, term_multiply(terms, x, x)));
+    state_if(facts, term_or(terms, term_same_as(terms, y, 0), term_same_as(terms, x, 1)),
+             term_same_as(terms, power, 1));
+    state_if(facts, term_same_as(terms, y, 1), term_same(terms, power, x));
+    state_if(facts, term_same_as(terms, y, 2), term_same(terms, power, term_multiply(terms, x, x)));
     state_if(facts, above(terms, x, 0), above(terms, power, 0));
-    state_if(facts, term_and(terms, is(terms, x, 0), above(terms, y, 0)), is(terms, power, 0));
+    state_if(facts, term_and(terms, term_same_as(terms, x, 0), above(terms, y, 0)),
+             term_same_as(terms, power, 0));
 }
 
 static void rounding_facts(Facts *facts, const Term *y) {
@@ -69,7 +67,8 @@ static void rounding_facts(Facts *facts, const Term *y) {
     } else {
         state_between(facts, term_subtract(terms, x, half), y, term_add(terms, x, half));
     }
-    state_if(facts, term_and(terms, above(terms, y, -1), below(terms, y, 1)), is(terms, y, 0));
+    state_if(facts, term_and(terms, above(terms, y, -1), below(terms, y, 1)),
+             term_same_as(terms, y, 0));
 }
 
 static void real_facts(Facts *facts, const Term *y) {
@@ -108,7 +107,7 @@ static void real_facts(Facts *facts, const Term *y) {
     case OP_SIN:
     case OP_COS:
         state_between(facts, term_unary(terms, OP_NEG, one), y, one);
-        state_if(facts, is(terms, x, 0), is(terms, y, y->kind == OP_COS));
+        state_if(facts, term_same_as(terms, x, 0), term_same_as(terms, y, y->kind == OP_COS));
         break;
     case OP_POW:
         power_facts(facts, y);
@@ -140,8 +139,8 @@ static void real_pair_facts(Facts *facts, const Term *a, const Term *b) {
             state_if(facts, ordered, term_at_most(terms, low, high));
         if (a->kind == OP_POW) {
             const Term *premises[] = {
-                same_first, term_not(terms, is(terms, a->args[0], 0)),
-                is(terms, term_subtract(terms, high->args[1], low->args[1]), 1)};
+                same_first, term_not(terms, term_same_as(terms, a->args[0], 0)),
+                term_same_as(terms, term_subtract(terms, high->args[1], low->args[1]), 1)};
             state_if(facts, term_all_of(terms, COUNT_OF(premises), premises),
                      term_same(terms, high, term_multiply(terms, low, a->args[0])));
         }
@@ -156,13 +155,13 @@ static void integer_facts(Facts *facts, const Term *y) {
         const Term *first = turn ? b : a, *second = turn ? a : b;
         for (int64_t factor = -1; factor <= 1; factor++)
             state_if(
-                facts, is(terms, first, factor),
+                facts, term_same_as(terms, first, factor),
                 term_same(terms, y, term_multiply(terms, term_integer(terms, factor), second)));
         state_if(facts, term_and(terms, above(terms, first, 0), above(terms, second, 0)),
                  term_at_most(terms, first, y));
     }
     if (y->kind == TERM_FLOOR_DIVIDE && !term_is_constant(b)) {
-        state_if(facts, is(terms, b, 1), term_same(terms, y, a));
+        state_if(facts, term_same_as(terms, b, 1), term_same(terms, y, a));
         state_if(
             facts, term_and(terms, above(terms, b, 1), above(terms, a, -1)),
             term_and(terms, above(terms, y, -1), term_at_most(terms, term_add(terms, y, y), a)));

@@ -86,13 +86,10 @@ static void state_at(Grounding *grounding, const Term *all, const Term *argument
 
 // ---- The meanings of the symbols
 
-static const Term *is(Terms *terms, const Term *a, int64_t value) {
-    return term_same(terms, a, term_integer(terms, value));
-}
-
 // Wherever the extent's size is not 1.
 static const Term *where_long(Terms *terms, const Term *extent, const Term *fact) {
-    return axes_for_all(terms, term_or(terms, is(terms, axes_each(terms, extent), 1), fact));
+    return axes_for_all(terms,
+                        term_or(terms, term_same_as(terms, axes_each(terms, extent), 1), fact));
 }
 
 static void product_facts(Grounding *grounding, const Term *product) {
@@ -103,8 +100,8 @@ static void product_facts(Grounding *grounding, const Term *product) {
         return;
     state(grounding, term_same(terms, term_less(terms, zero, product),
                                axes_for_all(terms, term_less(terms, zero, size))));
-    state(grounding,
-          term_same(terms, is(terms, product, 1), axes_for_all(terms, is(terms, size, 1))));
+    state(grounding, term_same(terms, term_same_as(terms, product, 1),
+                               axes_for_all(terms, term_same_as(terms, size, 1))));
 }
 
 static const Term *is_within(Terms *terms, const Term *extent, const Term *index) {
@@ -140,7 +137,7 @@ static void coordinate_facts(Grounding *grounding, const Term *coordinate) {
         return;
     const Term *premises[] = {valid, axes_agree(terms, extent, at->args[0]),
                               is_within(terms, at->args[0], at->args[1]),
-                              term_not(terms, is(terms, size, 1))};
+                              term_not(terms, term_same_as(terms, size, 1))};
     state(grounding, term_implies(terms, term_all_of(terms, COUNT_OF(premises), premises),
                                   term_same(terms, coordinate, term_at(terms, at->args[1], axis))));
 }

@@ -90,7 +90,7 @@ static const Monomial *merge(Ring *ring, const Monomial *a, const Monomial *b, M
     return intern(ring, &merged);
 }
 
-int monomial_power(const Monomial *monomial, const Term *atom) {
+static int monomial_power(const Monomial *monomial, const Term *atom) {
     for (int i = 0; i < monomial->count; i++)
         if (monomial->factors[i].atom == atom)
             return monomial->factors[i].power;

@@ -58,7 +58,7 @@ Poly poly_power(Ring *ring, Poly a, int exponent);
 // Splits a polynomial that is not 0 into a summand times the result, which has no common factor and
 // begins with the coefficient 1.
 Poly poly_factor(Ring *ring, Poly a, Summand *common);
-int monomial_power(const Monomial *monomial, const Term *atom);
+
 // Replaces atom ^ period by `value`, after multiplying by the least power of that which leaves the
 // atom no negative power.
 Poly poly_eliminate(Ring *ring, Poly a, const Term *atom, int period, Poly value);

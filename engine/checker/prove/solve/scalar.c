@@ -8,8 +8,8 @@ enum {
     MAX_SPLIT_CONDITIONS = 6,
     QUERY_LIMIT = 1000000,
     OPAQUE_QUERY_LIMIT = 200000,
-    CHEAP_QUERY = 80000,
-    WASTE_PENALTY = 2,
+    CHEAP_QUERY = 300000,
+    WASTE_PENALTY = 4,
     METHOD_PLAIN = 0,
     METHOD_RENAMED,
     METHOD_CONJUNCT,
@@ -108,22 +108,18 @@ bool decide_plainly(Decider *decider, const Term *assumed, const Term *goal) {
 
 // ---- Cases
 
-static bool is_variable(const Term *term) {
-    return term_applies(term, SYMBOL_VARIABLE);
-}
-
 // The two sides, if the fact gives a variable's value.
 static bool defines_variable(Terms *terms, const Term *fact, const Term **variable,
                              const Term **value) {
-    if (is_variable(fact) || (fact->kind == OP_NOT && is_variable(fact->args[0]))) {
-        *variable = is_variable(fact) ? fact : fact->args[0];
-        *value = term_bool(terms, is_variable(fact));
+    if (term_is_variable(fact) || (fact->kind == OP_NOT && term_is_variable(fact->args[0]))) {
+        *variable = term_is_variable(fact) ? fact : fact->args[0];
+        *value = term_bool(terms, term_is_variable(fact));
         return true;
     }
     for (int side = 0; side < 2 && (fact->kind == TERM_SAME || fact->kind == OP_EQUAL); side++) {
         *variable = fact->args[side];
         *value = fact->args[1 - side];
-        if (is_variable(*variable) && (fact->kind == TERM_SAME || term_is_constant(*value)) &&
+        if (term_is_variable(*variable) && (fact->kind == TERM_SAME || term_is_constant(*value)) &&
             !term_contains(terms, *value, *variable))
             return true;
     }
@@ -182,9 +178,9 @@ static const Term *only_variable(Terms *terms, const Term *formula) {
     TermVec parts = parts_of(terms, formula);
     const Term *only = NULL;
     for (int i = 0; i < parts.count; i++) {
-        if (is_variable(parts.items[i]) && only)
+        if (term_is_variable(parts.items[i]) && only)
             return NULL;
-        only = is_variable(parts.items[i]) ? parts.items[i] : only;
+        only = term_is_variable(parts.items[i]) ? parts.items[i] : only;
     }
     return only;
 }
@@ -235,7 +231,7 @@ static const Term *condition_to_split(Terms *terms, const Term *goal) {
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
         bool is_choice =
-            part->kind == OP_WHERE && (part->sort == SORT_REAL || is_variable(part->args[0]));
+            part->kind == OP_WHERE && (part->sort == SORT_REAL || term_is_variable(part->args[0]));
         for (int j = 0; j < part->count; j++)
             if (is_choice || term_map_get(&has_choice, part->args[j], 0))
                 term_map_put(&has_choice, part, 0, part);
@@ -287,8 +283,8 @@ static const Term *word_as_integer(void *context, const Term *term, int depth) {
     if (!sort_is_word(term->sort))
         return NULL;
     if (term->count == 0)
-        return is_variable(term) ? term_variable(terms, term->extra, SORT_INTEGER)
-                                 : term_integer(terms, term->value);
+        return term_is_variable(term) ? term_variable(terms, term->extra, SORT_INTEGER)
+                                      : term_integer(terms, term->value);
     if (term->kind == OP_WHERE)
         return NULL;
     const Term *best = term_rewrite(terms, term->args[0], word_as_integer, terms);
@@ -304,7 +300,7 @@ static bool only_orders_words(Terms *terms, const Term *formula) {
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
         bool orders = part->kind == OP_WHERE || part->kind == OP_MAX || part->kind == OP_MIN ||
-                      is_variable(part) ||
+                      term_is_variable(part) ||
                       (term_is_constant(part) && (part->sort != DTYPE_UINT64 || part->value >= 0));
         if (part->sort == SORT_BOOL ? part->kind == TERM_APPLY && part->count > 0
                                     : !sort_is_word(part->sort) || !orders)

@@ -140,7 +140,7 @@ static Status sorted_series(Path *path, const Series *series, Sym *result) {
 }
 
 static bool has_floats(Sym sym) {
-    bool found = sym.kind == SYM_NUMBER && sort_is_float(sym.term->sort);
+    bool found = sym.kind == SYM_NUMBER && (sort_is_float(sym.term->sort) || sym.rounded);
     for (int i = 0; sym.kind == SYM_LIST && i < sym.count && !found; i++)
         found = has_floats(sym.items[i]);
     return found;
@@ -150,7 +150,7 @@ static bool has_floats(Sym sym) {
 static Status sorted(Path *path, Sym list, Sym *result) {
     if (list.kind == SYM_SERIES)
         return sorted_series(path, list.series, result);
-    if (has_floats(list)) // NaN makes the method matter.
+    if (has_floats(list)) // NaN makes the method matter, and rounding the order.
         return path_unsupported(path, "sorted() of floats");
     Sym *items = COPY_ARRAY(path_arena(path), Sym, list.items, list.count);
     *result = sym_list(list.count, items);
@@ -393,7 +393,8 @@ static Status gradient(Path *path, Sym arguments, Sym *result) {
     return path->domain->gradient(path, y, x, g, &result->tensor);
 }
 
-Status sym_builtin(Path *path, Builtin builtin, Sym arguments, Sym *result) {
+Status sym_builtin(Path *path, const Expr *call, Sym arguments, Sym *result) {
+    Builtin builtin = call->builtin;
     if (arguments.kind != SYM_LIST || arguments.count == 0)
         return path_unsupported(path, "these arguments");
     Sym first = arguments.items[0], last = arguments.items[arguments.count - 1];

@@ -210,14 +210,6 @@ static Status apply_clip(Path *path, Application *application) {
     return application_result(path, application, x);
 }
 
-static SymTensor *without_marks(Path *path, const SymTensor *tensor, int first_tag) {
-    SymTensor *plain = tensor_duplicate(path, tensor);
-    for (Element *element = plain->elements; element < plain->elements + plain->count; element++)
-        *element = (Element){term_unmark(path->terms, element->value, first_tag),
-                             term_unmark(path->terms, element->defined, first_tag)};
-    return plain;
-}
-
 // ---- Defined ops
 
 static bool differentiates(const Expr *expr) {
@@ -278,7 +270,7 @@ static Status apply_definition(Path *path, Application *application) {
     for (int i = 0; i < application->results.count; i++) {
         SymTensor **item = &application->results.items[i];
         TRY(tensor_settle(path, *item, DTYPES_ALL));
-        *item = without_marks(path, *item, first_tag);
+        *item = tensor_without_marks(path, *item, first_tag);
     }
     return application->results.count < application->output_count ? STATUS_INVALID : STATUS_OK;
 }
@@ -308,8 +300,9 @@ Status sym_apply(Path *path, Application *application) {
                      !is_set(application->params[op_param_index(op, "training_mode")]);
     if (op->id == OP_IDENTITY || op->id == OP_DETACH || keeps_all) {
         int first_tag = op->id == OP_DETACH ? 1 : path->tags + 1;
-        return application_result(path, application,
-                                  without_marks(path, application->operands.items[0], first_tag));
+        return application_result(
+            path, application,
+            tensor_without_marks(path, application->operands.items[0], first_tag));
     }
     return op->flags & OP_RANDOM ? path_unsupported(path, op->name)
                                  : path->domain->apply(path, application);

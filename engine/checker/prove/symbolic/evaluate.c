@@ -245,7 +245,8 @@ static Status evaluate_block(Path *path, const Expr *block, Sym *result) {
     return STATUS_OK;
 }
 
-static Status apply_operator(Path *path, const Expr *expr, const Sym *operands, Sym *result) {
+static Status apply_operator(Path *path, const Expr *expr, Sym list, Sym *result) {
+    const Sym *operands = list.items;
     if (expr->kind == EXPR_INDEX) {
         const Term *index;
         TRY(sym_as_integer(path, operands[1], &index));
@@ -268,8 +269,7 @@ static Status evaluate_operator(Path *path, const Expr *expr, Sym *result) {
     Sym operands[4] = {0};
     for (int i = 0; i < expr->arg_count && i < COUNT_OF(operands); i++)
         TRY(sym_evaluate(path, &expr->args[i], &operands[i]));
-    Status status = apply_operator(path, expr, operands, result);
-    return sym_reconcile(path, expr, sym_list(expr->arg_count, operands), status, result);
+    return sym_compute(path, expr, sym_list(expr->arg_count, operands), apply_operator, result);
 }
 
 static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
@@ -277,8 +277,7 @@ static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
         return sym_call(path, &expr->args[0], true, result);
     Sym arguments;
     TRY(sym_evaluate_list(path, expr->args, expr->arg_count, &arguments));
-    Status status = sym_builtin(path, expr->builtin, arguments, result);
-    return sym_reconcile(path, expr, arguments, status, result);
+    return sym_compute(path, expr, arguments, sym_builtin, result);
 }
 
 static Sym float_literal(Path *path, double value) {

@@ -1,5 +1,7 @@
 // The language's operators on symbolic values. They mirror language/run/operators.c.
 #include "checker/prove/symbolic/path.h"
+#include <math.h>
+
 #include "checker/prove/terms/axes.h"
 
 static bool is_float(Sym number) {
@@ -102,9 +104,9 @@ static Status comparable(Path *path, Sym a, Sym b, const Term **x, const Term **
     if ((*x)->sort != DTYPE_FLOAT64 || is_float(a) == is_float(b))
         return STATUS_OK;
     const Term *integer = is_float(a) ? b.term : a.term, *other = is_float(a) ? a.term : b.term;
-    bool small =
-        term_is_constant(other) && term_double(other) > -0x1p53 && term_double(other) < 0x1p53;
-    if (small || !term_is_wide(path->terms, integer) ||
+    double size = fabs(term_double(other));
+    bool is_beyond_doubt = term_is_constant(other) && (size < 0x1p53 || isinf(size));
+    if (is_beyond_doubt || !term_is_wide(path->terms, integer) ||
         (integer->kind == OP_CAST && sort_holds(DTYPE_FLOAT64, integer->args[0]->sort)))
         return STATUS_OK;
     return path_unsupported(path, "a large integer compared with a float");
@@ -233,7 +235,8 @@ Status sym_compare(Path *path, ExprKind kind, Sym a, Sym b, const Term **truth) 
 }
 
 Status sym_select(Path *path, const Term *condition, Sym a, Sym b, Sym *result) {
-    if (a.kind == SYM_NUMBER && b.kind == SYM_NUMBER && a.term->sort == b.term->sort) {
+    if (!term_is_constant(condition) && a.kind == SYM_NUMBER && b.kind == SYM_NUMBER &&
+        a.term->sort == b.term->sort) {
         *result = sym_number(term_where(path->terms, condition, a.term, b.term));
         return STATUS_OK;
     }

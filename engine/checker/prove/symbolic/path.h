@@ -238,6 +238,8 @@ SymTensor *tensor_duplicate(Path *path, const SymTensor *tensor);
 Status tensor_settle(Path *path, SymTensor *tensor, DTypeSet allowed);
 // Gives a tensor the dtype of the one that it stands for, and its elements, marked.
 void tensor_take_marks(Path *path, SymTensor *marked);
+// A copy without the marks that have this tag or a higher one.
+SymTensor *tensor_without_marks(Path *path, const SymTensor *tensor, int first_tag);
 // The element of a leaf at a position, given its dtype.
 Status leaf_element(Path *path, const SymTensor *leaf, const Term *position, Element *element);
 
@@ -251,9 +253,10 @@ Status sym_select(Path *path, const Term *condition, Sym a, Sym b, Sym *result);
 
 // ---- known.c
 
-// Holds the `status` and `result` of an operator or a function to what the interpreter computes
-// from the same operands, if they are known floats in real arithmetic. Returns the status.
-Status sym_reconcile(Path *path, const Expr *expr, Sym operands, Status status, Sym *result);
+// Applies an operator or a function to the list of its operands.
+typedef Status Reading(Path *path, const Expr *expr, Sym operands, Sym *result);
+// By that reading, but for known floats in real arithmetic, which the interpreter has a say in.
+Status sym_compute(Path *path, const Expr *expr, Sym operands, Reading *reading, Sym *result);
 
 // ---- lists.c
 
@@ -280,7 +283,7 @@ const Term *path_wrap(Path *path, const Term *position, const Term *length);
 
 // ---- builtins.c
 
-Status sym_builtin(Path *path, Builtin builtin, Sym arguments, Sym *result);
+Status sym_builtin(Path *path, const Expr *call, Sym arguments, Sym *result);
 Status extent_broadcast(Path *path, const Term *a, const Term *b, const Term **extent);
 // A function that is known to be the same and has been recalled before, or else this one.
 const Term *path_recall(Path *path, const Term *function);

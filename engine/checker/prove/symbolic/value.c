@@ -212,6 +212,14 @@ void tensor_take_marks(Path *path, SymTensor *marked) {
     }
 }
 
+SymTensor *tensor_without_marks(Path *path, const SymTensor *tensor, int first_tag) {
+    SymTensor *plain = tensor_duplicate(path, tensor);
+    for (Element *element = plain->elements; element < plain->elements + plain->count; element++)
+        *element = (Element){term_unmark(path->terms, element->value, first_tag),
+                             term_unmark(path->terms, element->defined, first_tag)};
+    return plain;
+}
+
 Status tensor_settle(Path *path, SymTensor *tensor, DTypeSet allowed) {
     if (tensor->dtype == DTYPE_UNKNOWN && tensor->stands_for) {
         TRY(tensor_settle(path, tensor->stands_for, allowed));

@@ -41,7 +41,7 @@ const Term *axes_coordinate(Terms *terms, const Term *extent, const Term *positi
 }
 
 // Only a position within the tensor is ever used, and that one is given back by its coordinates.
-const Term *axes_position(Terms *terms, const Term *extent, const Term *index) {
+static const Term *position_of(Terms *terms, const Term *extent, const Term *index) {
     if (term_is_whole(extent->args[0], 1))
         return term_integer(terms, 0);
     if (term_applies(index->args[0], SYMBOL_COORDINATE)) {
@@ -55,7 +55,7 @@ const Term *axes_position(Terms *terms, const Term *extent, const Term *index) {
 }
 
 const Term *axes_own_position(Terms *terms, const Term *extent) {
-    return axes_position(terms, extent, axes_function(terms, axes_index(terms, axes_axis(terms))));
+    return position_of(terms, extent, axes_function(terms, axes_index(terms, axes_axis(terms))));
 }
 
 const Term *axes_index_at(Terms *terms, const Term *extent, const Term *position) {
@@ -78,8 +78,8 @@ static const Term *reindex_part(void *context, const Term *term, int depth) {
         return term_at(terms, reindexing->index,
                        axes_reindex(terms, term->args[0], reindexing->index));
     if (term_applies(term, SYMBOL_POSITION))
-        return axes_position(terms, term->args[0],
-                             axes_reindex(terms, term->args[1], reindexing->index));
+        return position_of(terms, term->args[0],
+                           axes_reindex(terms, term->args[1], reindexing->index));
     return NULL;
 }
 
@@ -102,7 +102,7 @@ static const Term *respell_part(void *context, const Term *term, int depth) {
     const Term *second = axes_respell(terms, term->args[1], respelling->extents);
     extent = extent ? extent : term->args[0];
     if (term->value == SYMBOL_POSITION)
-        return axes_position(terms, extent, second);
+        return position_of(terms, extent, second);
     const Term *axis = axes_respell(terms, term->args[2], respelling->extents);
     // It may differ along an axis of size 1, on which no element depends.
     if (term_applies(second, SYMBOL_POSITION) && second->args[0] == extent)

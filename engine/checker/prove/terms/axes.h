@@ -26,7 +26,7 @@ const Term *axes_agree(Terms *terms, const Term *f, const Term *g);
 
 const Term *axes_index(Terms *terms, const Term *axis);
 const Term *axes_product(Terms *terms, const Term *extent);
-const Term *axes_position(Terms *terms, const Term *extent, const Term *index);
+
 const Term *axes_coordinate(Terms *terms, const Term *extent, const Term *position,
                             const Term *axis);
 // The position of SYMBOL_INDEX itself.

@@ -230,6 +230,10 @@ const Term *term_same(Terms *terms, const Term *a, const Term *b) {
     return a == b ? terms->yes : relation(terms, TERM_SAME, a, b);
 }
 
+const Term *term_same_as(Terms *terms, const Term *a, int64_t whole) {
+    return term_same(terms, a, term_whole(terms, a->sort, whole));
+}
+
 static const Term *order(Terms *terms, int kind, const Term *a, const Term *b) {
     term_narrow_pair(terms, &a, &b);
     if (sort_is_float(a->sort))

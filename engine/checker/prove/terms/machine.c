@@ -70,10 +70,6 @@ static int bits_in(Sort sort) {
     return sort == SORT_BOOL ? 1 : 8 * dtype_size((DType)sort);
 }
 
-static bool is_variable(const Term *term) {
-    return term_applies(term, SYMBOL_VARIABLE);
-}
-
 static void fill_variable(Step *step, int64_t first_trial, int64_t count) {
     int bits = bits_in(step->term->sort);
     for (int64_t i = 0; i < count; i++) {
@@ -120,7 +116,7 @@ static int plan_steps(Terms *terms, TermVec parts, Step *steps) {
     for (int i = 0; i < parts.count; i++) {
         const Term *term = steps[i].term = parts.items[i];
         steps[i].first_bit = bits;
-        if (is_variable(term))
+        if (term_is_variable(term))
             bits += bits_in(term->sort);
         else if (!term_is_constant(term) && term->kind != TERM_SAME) {
             steps[i].loop =
@@ -152,7 +148,7 @@ static void run_trials(Terms *terms, Step *steps, int step_count, int64_t trials
     const uint8_t *truths = steps[step_count - 1].values.data;
     for (int64_t first = 0; first < trials && hits->count <= hits->most; first += count) {
         for (Step *step = steps; step < steps + step_count; step++)
-            if (is_variable(step->term))
+            if (term_is_variable(step->term))
                 fill_variable(step, first, count);
             else if (!term_is_constant(step->term))
                 run_step(step, &by_term, count);

@@ -82,7 +82,8 @@ static const Term *shift_part(void *context, const Term *term, int depth) {
                                     : NULL;
 }
 
-const Term *term_shift(Terms *terms, const Term *term, int count) {
+// The same term, moved under `count` more binders.
+static const Term *shifted(Terms *terms, const Term *term, int count) {
     if (count == 0 || term->loose == 0)
         return term;
     return term_rewrite(terms, term, shift_part, &(Change){.terms = terms, .number = count});
@@ -95,7 +96,7 @@ const Term *term_placeholder(Terms *terms, int number) {
 static const Term *bind(Terms *terms, const Term *placeholder, const Term *body) {
     const Term *bound = term_map_get(&terms->closed, body, placeholder->id);
     if (!bound) {
-        bound = term_replace(terms, term_shift(terms, body, 1), placeholder, NULL);
+        bound = term_replace(terms, shifted(terms, body, 1), placeholder, NULL);
         term_map_put(&terms->closed, body, placeholder->id, bound);
     }
     return bound;
@@ -117,7 +118,7 @@ static const Term *open_part(void *context, const Term *term, int depth) {
         return term;
     if (term->kind != TERM_BOUND)
         return NULL;
-    return term->value == depth ? term_shift(change->terms, change->replacement, depth)
+    return term->value == depth ? shifted(change->terms, change->replacement, depth)
                                 : bound_variable(change->terms, term->value - 1);
 }
 

@@ -108,6 +108,10 @@ static inline bool term_applies(const Term *term, Symbol symbol) {
     return term->kind == TERM_APPLY && term->value == symbol;
 }
 
+static inline bool term_is_variable(const Term *term) {
+    return term_applies(term, SYMBOL_VARIABLE);
+}
+
 // ---- term.c
 
 // Exactly this term, with no simplification.
@@ -138,8 +142,7 @@ const Term *term_rewrite(Terms *terms, const Term *root, TermRewriter *rewriter,
 // Replaces every key of the map, at tag 0, by its item.
 const Term *term_substitute(Terms *terms, const Term *root, const TermMap *map);
 const Term *term_replace(Terms *terms, const Term *root, const Term *old, const Term *replacement);
-// The same term, moved under `count` more binders.
-const Term *term_shift(Terms *terms, const Term *term, int count);
+
 // An integer to build a binder's body with. Those in use at one time need different numbers.
 const Term *term_placeholder(Terms *terms, int number);
 const Term *term_function(Terms *terms, const Term *placeholder, const Term *body);
@@ -159,6 +162,7 @@ const Term *term_or(Terms *terms, const Term *a, const Term *b);
 const Term *term_implies(Terms *terms, const Term *a, const Term *b);
 const Term *term_where(Terms *terms, const Term *condition, const Term *a, const Term *b);
 const Term *term_same(Terms *terms, const Term *a, const Term *b);
+const Term *term_same_as(Terms *terms, const Term *a, int64_t whole);
 // These three compare floats as IEEE 754 does.
 const Term *term_equal(Terms *terms, const Term *a, const Term *b);
 const Term *term_less(Terms *terms, const Term *a, const Term *b);
