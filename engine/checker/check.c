@@ -133,14 +133,16 @@ static void conclude_unproved(Job *job, const char *why) {
     }
 }
 
-// The verdict is that of the weakest case. One that never matched leaves the rule `tested`.
+// The verdict is that of the weakest case. One that never matched leaves the rule `tested`. The
+// bounds of the last case hold for them all.
 static void conclude(Job *job) {
     const Proof *proofs = job->proofs;
     int weakest = 0;
     bool alike = true;
     for (int i = 1; i < job->rule->case_count && proofs[weakest].kind != PROOF_NONE; i++) {
         alike &= string_equal(proofs[i].detail, proofs[0].detail);
-        weakest = proofs[i].kind < proofs[weakest].kind ? i : weakest;
+        weakest =
+            proofs[i].kind < proofs[weakest].kind || proofs[i].kind == PROOF_BOUNDED ? i : weakest;
     }
     const char *labelled = for_case(job, weakest, proofs[weakest].detail);
     if (proofs[weakest].kind == PROOF_NONE) {
@@ -148,7 +150,8 @@ static void conclude(Job *job) {
         return;
     }
     job->result.verdict = proofs[weakest].kind == PROOF_COMPLETE ? VERDICT_PROVED : VERDICT_BOUNDED;
-    job->result.detail = alike ? proofs[weakest].detail : labelled;
+    job->result.detail =
+        alike || proofs[weakest].kind == PROOF_BOUNDED ? proofs[weakest].detail : labelled;
 }
 
 static void judge_cases(Job *job) {

@@ -89,7 +89,8 @@ typedef struct Bounds {
     // If it is above 0: how many things may be other than plain at once. Plain are an op's usual
     // dtype; the rank and each size of the operand before, or sizes of 1 for the first; the least
     // stride, step, pad or other free integer; a Slice's start at the front and its end at the
-    // back; and an axis or a shape that is spelt as it is. Another dtype counts as two.
+    // back; axes in ascending order; and an axis or a shape that is spelt as it is. Another dtype
+    // counts as two.
     int max_departures;
     int64_t max_steps; // Gives up after drawing so many leaves, parameters and nodes.
 } Bounds;
@@ -146,7 +147,8 @@ typedef struct Proof {
     const char *detail;
 } Proof;
 
-// Serves the cases of one rule, in order. Making one is cheap.
+// Serves the cases of one rule, in order: the bounds of a proof hold for the cases before it too.
+// Making one is cheap.
 typedef struct Prover Prover;
 
 Prover *prover_new(const OpTable *ops, int case_count);

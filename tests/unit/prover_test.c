@@ -105,6 +105,16 @@ TEST(verdicts_say_what_they_cover) {
          ", lists to "},
         {"rule r [real] { -Conv(x, w, **attrs) => Conv(x, -w, **attrs) }", VERDICT_BOUNDED,
          "integer parameters to 2"},
+        // All four sizes must differ from the plainest graph's at once.
+        {"rule r { CumSum(x, axis=0) => CumSum(x, axis=0) if shape(x) != [2, 2, 2, 2] else x }",
+         VERDICT_REFUTED, ""},
+        // Its bounds would stop short of rank 3.
+        {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => Tile(out, repeats=[1] "
+         "* rank(out)) }",
+         VERDICT_VACUOUS, "too few"},
+        // The bounds hold for every case.
+        {"rule r for F in [Neg, Sqrt] { F(CumSum(x, axis=0)) => F(CumSum(x, axis=0)) }",
+         VERDICT_BOUNDED, "any dtype, ranks to"},
         // Z3 finds the one value, and the evaluator confirms it.
         {"rule r { Equal(x * 7, 5) where dtype(x) == int64 and shape(x) == shape(out) => Less(x, "
          "x) }",

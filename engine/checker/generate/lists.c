@@ -59,14 +59,17 @@ int64_t draw_axis(Generator *generator, const ParamContext *context) {
     return spell_axis(generator, context, axis, axis == rank ? 2 * rank + 1 : rank);
 }
 
+static int64_t take(IntList *list, int index) {
+    int64_t item = list->items[index];
+    memmove(&list->items[index], &list->items[index + 1],
+            (size_t)(--list->count - index) * sizeof item);
+    return item;
+}
+
 // `count` of the candidates, in any order.
 static void draw_arrangement(Generator *generator, IntList candidates, int count, IntList *list) {
-    for (int i = 0; i < count && candidates.count > 0; i++) {
-        int index = choose(&generator->chooser, candidates.count--);
-        add(list, candidates.items[index]);
-        memmove(&candidates.items[index], &candidates.items[index + 1],
-                (size_t)(candidates.count - index) * sizeof(int64_t));
-    }
+    for (int i = 0; i < count && candidates.count > 0; i++)
+        add(list, take(&candidates, choose(&generator->chooser, candidates.count)));
 }
 
 static IntList all_axes(int rank) {
@@ -89,10 +92,24 @@ static int draw_length(Generator *generator, const ParamContext *context, int mo
     return choose(&generator->chooser, most + 1);
 }
 
+// Any `count` of the candidates. Each that is listed before a lower one is a departure.
+static void enumerate_axes(Generator *generator, IntList candidates, int count, IntList *list) {
+    IntList chosen = {0};
+    count = (int)min_i64(count, candidates.count);
+    for (int next = 0; chosen.count < count; next++) {
+        next += choose(&generator->chooser, candidates.count - next - (count - chosen.count) + 1);
+        add(&chosen, candidates.items[next]);
+    }
+    while (chosen.count > 0)
+        add(list, take(&chosen, choose_departure(&generator->chooser, chosen.count)));
+}
+
 static void draw_axes_among(Generator *generator, const ParamContext *context, IntList candidates,
                             int count, int rank, IntList *list) {
     Chooser *chooser = &generator->chooser;
-    if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
+    if (generator->bounds) {
+        enumerate_axes(generator, candidates, count, list);
+    } else if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
         add(list, candidates.items[generator->mood.axis % candidates.count]);
     } else if (count <= candidates.count && chance(chooser, 30)) {
         for (int i = candidates.count - count; i < candidates.count; i++)

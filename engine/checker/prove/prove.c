@@ -11,7 +11,7 @@
 #include "checker/prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 1600000, LEAST_BOUNDED_BUDGET = 400000 };
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2600000, LEAST_BOUNDED_BUDGET = 400000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
@@ -19,6 +19,7 @@ struct Prover {
     Decider decider;
     int case_count;
     bool is_bounded; // A case has no proof for any rank, so the others need none.
+    Reach reach;     // Then, what has been covered of every case so far.
 };
 
 Prover *prover_new(const OpTable *ops, int case_count) {
@@ -58,14 +59,18 @@ static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *aren
     prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
     if (!prover->is_bounded && any_rank_prove(base, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
-    prover->is_bounded = true;
     int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, LEAST_BOUNDED_BUDGET);
-    Proof proof = sized_prove_within_bounds(base, subject, budget, arena);
-    if (proof.kind == PROOF_NONE)
-        proof.detail = prover->decider.solver.missing
-                           ? "no proof, as Z3 is not installed"
-                           : arena_format(arena, "no proof: %s", proof.detail);
-    return proof;
+    Reach reach;
+    obstacle = sized_prove_within_bounds(base, subject, budget, &reach);
+    if (obstacle)
+        return (Proof){PROOF_NONE, prover->decider.solver.missing
+                                       ? "no proof, as Z3 is not installed"
+                                       : arena_format(arena, "no proof: %s", obstacle)};
+    if (prover->is_bounded)
+        reach_narrow(&reach, &prover->reach);
+    prover->is_bounded = true;
+    prover->reach = reach;
+    return (Proof){PROOF_BOUNDED, reach_describe(&reach, arena)};
 }
 
 Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {

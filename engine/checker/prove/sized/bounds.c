@@ -1,22 +1,44 @@
-// Choosing the bounds of a bounded proof. Instances are far cheaper to count than to prove, so each
-// bound is raised in turn for as long as the count stays within the budget. Then every instance
-// within the final bounds is proved, and only bounds that were covered completely are reported.
-#include <limits.h>
+// Choosing the bounds of a bounded proof.
+//
+// The number of graphs is the product of all that may vary, so no one set of bounds can be wide in
+// every way. Instead there are a few, each of which goes as far in one direction as its share of
+// the budget allows. Only bounds within which every graph was proved are reported, and only if they
+// take in the core: the least that is worth the word `bounded`.
 
 #include "base/checked.h"
 #include "checker/prove/sized/sized.h"
 
 enum {
-    USUAL_RANK = 4,
+    CORE_RANK = 3,
+    USUAL_RANK = 5,
     MOST_RANK = 6,
     USUAL_SIZE = 3,
-    LARGEST_LITERAL = 64, // Of those that widen the bounds.
-    LEAST_DEPARTURES = 2, // Varying one thing at a time would hide too much.
-    MOST_DEPARTURES = 6,  // Beyond this there is no limit.
-    STEPS_PER_INSTANCE = 25,
-    LEAST_STEPS = 15000,
-    MOST_STEPS = 200000,
-    MOST_BOXES = 8,
+    USUAL_RUN = 3,
+    MOST_INTEGER = 2,
+    LARGEST_LITERAL = 64,   // Of those that widen the bounds.
+    MOST_DEPARTURES = 8,    // Beyond this there is no limit.
+    INSTANCE_COST = 150,    // Of making one, in Terms.work.
+    SOLVER_BUDGETS = 2,     // What Z3 may cost besides, as against the directions.
+    STEP_COST = 15,         // Of the generator, in Terms.work.
+    START_BUDGET = 1200000, // For finding the least bounds that hold an instance.
+    CORE_BUDGET = 6000000,  // For each of its two parts, whatever the budget for the rest is.
+    OVERRUN = 3,            // How many times its estimate a proof may cost.
+};
+
+typedef enum Knob { KNOB_END, KNOB_DEPARTURES, KNOB_RANK, KNOB_RUN, KNOB_SIZE, KNOB_COUNT } Knob;
+
+// The knobs are turned in this order, round and round.
+static const struct {
+    int percent; // Of the budget.
+    Knob knobs[5];
+} COURSES[DIRECTION_COUNT] = {
+    [DIRECTION_DEPARTURES] = {40, {KNOB_DEPARTURES, KNOB_DEPARTURES, KNOB_RUN, KNOB_RANK}},
+    [DIRECTION_RANK] = {20, {KNOB_RANK, KNOB_RUN, KNOB_RANK, KNOB_DEPARTURES}},
+    [DIRECTION_SIZES] = {25, {KNOB_DEPARTURES, KNOB_SIZE, KNOB_RANK, KNOB_RUN}},
+    [DIRECTION_DTYPES] = {15, {KNOB_DEPARTURES, KNOB_RANK}},
+    [DIRECTION_NAMED_SIZE] = {20, {KNOB_END}},
+    [DIRECTION_NAMED_RANK] = {20, {KNOB_RANK}},
+    [DIRECTION_NAMED_LENGTH] = {30, {KNOB_RUN}},
 };
 
 typedef struct Survey {
@@ -24,115 +46,78 @@ typedef struct Survey {
     Subject *subject;
     int64_t budget;
     int64_t literal; // The largest small integer that the rule's clauses name.
-    bool has_runs, has_integers;
-
+    int64_t each;    // What proving an instance is taken to cost: mostly `work` over `visits`.
+    int64_t work, visits;
+    int64_t solver_limit; // Of the solver's work.
     Attempted attempted;
-    int64_t visited;
-    bool ran_out;     // Of budget, for some bounds.
+    bool failed;      // An instance could not be proved.
     bool was_partial; // Some instances could not be listed.
-    Bounds covered[MOST_BOXES];
-    int covered_count;
+    Reach reach;
 } Survey;
 
-static void note_literals(Survey *survey, const Expr *expr) {
-    if (expr->kind == EXPR_INT && expr->integer <= LARGEST_LITERAL)
-        survey->literal = max_i64(survey->literal, expr->integer);
+static int64_t largest_literal(const Expr *expr) {
+    int64_t largest =
+        expr->kind == EXPR_INT && expr->integer <= LARGEST_LITERAL ? expr->integer : 0;
     for (int i = 0; i < expr->arg_count; i++)
-        note_literals(survey, &expr->args[i]);
+        largest = max_i64(largest, largest_literal(&expr->args[i]));
+    return largest;
 }
 
-static void note_pattern(Survey *survey, const Pattern *pattern) {
-    survey->has_runs |= pattern->kind == PATTERN_RUN;
-    if (pattern->kind != PATTERN_CALL && pattern->kind != PATTERN_OUTPUTS)
-        return;
-    survey->has_runs |= (pattern->op->flags & OP_LIST_RESULT) != 0;
-    for (int i = 0; i < pattern->operand_count; i++)
-        note_pattern(survey, &pattern->operands[i]);
-    for (int i = 0; i < pattern->op->param_count; i++) {
-        const ParamSpec *spec = &pattern->op->params[i];
-        ParamPatternKind kind = pattern->params[i].kind;
-        bool is_free = spec->role == ROLE_ANY || spec->role == ROLE_COUNT ||
-                       spec->role == ROLE_STEPS || spec->role == ROLE_PADS ||
-                       spec->role >= ROLE_PER_AXIS;
-        survey->has_integers |= is_free && (spec->kind == PARAM_INT || spec->kind == PARAM_INTS) &&
-                                kind != PARAM_PATTERN_DEFAULT && kind != PARAM_PATTERN_EQUAL;
-        if (kind == PARAM_PATTERN_TENSOR)
-            note_pattern(survey, pattern->params[i].tensor);
-    }
-}
-
-// -1 if there are more than `most`, or they cannot all be listed.
-static int64_t count_within(Survey *survey, Bounds bounds, int64_t most) {
-    Census census;
-    bounds.max_steps = min_i64(max_i64(most * STEPS_PER_INSTANCE, LEAST_STEPS), MOST_STEPS);
-    Coverage coverage = instances_enumerate(survey->subject, &bounds, NULL, NULL, &census);
-    survey->was_partial |= coverage == COVERAGE_PARTIAL;
-    return coverage == COVERAGE_COMPLETE && census.instances <= most ? census.instances : -1;
-}
+// ---- Proving all that is within bounds
 
 static bool visit(void *context, const Instance *instance) {
     Survey *survey = context;
-    survey->visited++;
     survey->base.terms->work += INSTANCE_COST;
     survey->attempted.ran_out = decider_exhausted(survey->base.decider);
     return !survey->attempted.ran_out &&
            sized_prove(survey->base, survey->subject, instance, &survey->attempted);
 }
 
-static int departures_of(Bounds bounds) {
-    return bounds.max_departures > 0 ? bounds.max_departures : INT_MAX;
+// Later instances repeat the solver's goals, so its work says nothing of what they will cost.
+static int64_t own_work(const Survey *survey) {
+    return survey->base.terms->work - survey->base.decider->solver.work;
 }
 
-static bool includes(Bounds a, Bounds b) {
-    return a.max_rank >= b.max_rank && a.max_size >= b.max_size && a.max_run >= b.max_run &&
-           departures_of(a) >= departures_of(b);
-}
-
-// False if an instance could not be proved. Running out of budget only leaves the bounds uncovered.
+// Whether some instance matches, and all were proved within the budget.
 static bool cover(Survey *survey, Bounds bounds, int64_t budget) {
-    for (int i = 0; i < survey->covered_count; i++)
-        if (includes(survey->covered[i], bounds))
-            return true;
+    if (survey->failed || reach_includes(&survey->reach, bounds))
+        return !survey->failed;
+    int64_t start = own_work(survey), matched = survey->attempted.instances;
     Decider *decider = survey->base.decider;
-    int64_t before = survey->attempted.instances;
-    decider->limit = decider->terms->work + budget;
-    bounds.max_steps = MOST_STEPS;
-    Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &(Census){0});
-    survey->ran_out |= coverage == COVERAGE_STOPPED;
-    if (coverage == COVERAGE_STOPPED)
-        return survey->attempted.ran_out;
-    if (coverage != COVERAGE_COMPLETE || survey->attempted.instances == before)
-        return true;
-    int kept = 0;
-    for (int i = 0; i < survey->covered_count; i++)
-        if (!includes(bounds, survey->covered[i]))
-            survey->covered[kept++] = survey->covered[i];
-    survey->covered[kept] = bounds;
-    survey->covered_count = kept + 1;
-    return true;
+    decider->limit =
+        decider->terms->work + budget + max_i64(survey->solver_limit - decider->solver.work, 0);
+    bounds.max_steps = budget / STEP_COST;
+    Census census;
+    Coverage coverage = instances_enumerate(survey->subject, &bounds, visit, survey, &census);
+    survey->failed = coverage == COVERAGE_STOPPED && !survey->attempted.ran_out;
+    survey->was_partial |= coverage == COVERAGE_PARTIAL;
+    survey->work += own_work(survey) - start;
+    survey->visits += census.instances;
+    survey->each = survey->work / (survey->visits + 1);
+    return coverage == COVERAGE_COMPLETE && survey->attempted.instances > matched;
 }
 
-// The least bounds that hold an instance; false if none is found.
-static bool find_least(Survey *survey, Bounds *bounds) {
-    int64_t count = 0;
-    for (int departures = 1; departures <= MOST_DEPARTURES && count == 0; departures++) {
-        bounds->max_departures = departures;
-        bounds->max_size = departures > 3 ? 4 : 2;
-        bounds->max_run = departures > 2 ? 3 : 2;
-        int most_rank = departures < MOST_DEPARTURES ? USUAL_RANK + (departures > 2) : MOST_RANK;
-        for (bounds->max_rank = 0; count == 0 && bounds->max_rank < most_rank;) {
-            bounds->max_rank++;
-            count = count_within(survey, *bounds, MOST_STEPS);
-        }
-    }
-    return count > 0;
-}
+// ---- Estimating: instances are cheaper to count than to prove
 
-typedef enum Knob { KNOB_DEPARTURES, KNOB_RANK, KNOB_RUN, KNOB_SIZE, KNOB_END } Knob;
+typedef struct Estimate {
+    Census census;
+    int64_t cost;
+} Estimate;
+
+// False if proving them would cost more than the budget, or if they cannot all be listed. `like`
+// is for similar bounds, and says how soon to give up.
+static bool estimate(Survey *survey, Bounds bounds, int64_t budget, Estimate like,
+                     Estimate *found) {
+    bounds.max_steps = budget / max_i64(like.cost / (like.census.steps + 1), STEP_COST);
+    Coverage coverage = instances_enumerate(survey->subject, &bounds, NULL, NULL, &found->census);
+    survey->was_partial |= coverage == COVERAGE_PARTIAL;
+    found->cost = found->census.steps * STEP_COST + found->census.instances * survey->each;
+    return coverage == COVERAGE_COMPLETE && found->cost <= budget;
+}
 
 // False if it is as wide as is of use.
 static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
-    int beyond_literals = (int)min_i64(survey->literal + 2, MOST_RANK);
+    int64_t beyond_literals = min_i64(survey->literal + 2, MOST_RANK);
     switch (knob) {
     case KNOB_DEPARTURES:
         if (bounds->max_departures == 0)
@@ -142,118 +127,159 @@ static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
     case KNOB_RANK:
         return bounds->max_rank++ < max_i64(USUAL_RANK, beyond_literals);
     case KNOB_RUN:
-        return survey->has_runs && bounds->max_run++ < max_i64(USUAL_SIZE, beyond_literals);
+        return survey->reach.has_runs && bounds->max_run++ < max_i64(USUAL_RUN, beyond_literals);
     default:
         return bounds->max_size++ < USUAL_SIZE;
     }
 }
 
-// Turns the knobs in order, each for as long as it has not gone too far.
-static Bounds widest(Survey *survey, Bounds bounds, const Knob *knobs, int64_t most) {
-    for (unsigned stuck = 0; *knobs != KNOB_END; knobs++) {
-        Bounds wider = bounds;
-        if (!(stuck >> *knobs & 1U) && widen(survey, &wider, *knobs) &&
-            count_within(survey, wider, most) >= 0)
-            bounds = wider;
-        else
-            stuck |= 1U << *knobs;
+// Turns the knobs for as long as the budget would pay for the proof. `previous` gets the bounds
+// before the last turn. False if the first are too wide already.
+static bool climb(Survey *survey, const Knob *knobs, int64_t budget, Bounds *bounds,
+                  Bounds *previous) {
+    Estimate now, next;
+    if (!estimate(survey, *bounds, budget, (Estimate){0}, &now))
+        return false;
+    *previous = *bounds;
+    // Of the cost at the last turn, in percent; -1 once stuck. At first it is a guess.
+    int64_t growth[KNOB_COUNT] = {
+        [KNOB_DEPARTURES] = 300, [KNOB_RANK] = 300, [KNOB_RUN] = 200, [KNOB_SIZE] = 200};
+    for (bool turned = true; turned;) {
+        turned = false;
+        for (const Knob *knob = knobs; *knob != KNOB_END; knob++) {
+            Bounds wider = *bounds;
+            // Each turn multiplies the cost by somewhat less than the one before.
+            bool is_hopeless = now.cost * growth[*knob] / 100 > 5 * budget / 4;
+            if (growth[*knob] < 0 || is_hopeless || !widen(survey, &wider, *knob) ||
+                !estimate(survey, wider, budget, now, &next)) {
+                growth[*knob] = -1;
+                continue;
+            }
+            growth[*knob] = 100 * next.cost / (now.cost + 1);
+            *previous = *bounds;
+            *bounds = wider;
+            now = next;
+            turned = true;
+        }
     }
-    return bounds;
+    return true;
 }
 
-#define KNOBS(...) ((const Knob[]){__VA_ARGS__, KNOB_END})
+// ---- The directions
 
-// A rule that names a number may go wrong only at a rank, a size or a length beyond it.
-static bool cover_literals(Survey *survey, Bounds least, int64_t most) {
-    if (survey->literal < USUAL_SIZE)
-        return true;
+static bool cover_as(Survey *survey, Direction direction, Bounds bounds, int64_t budget) {
+    bool is_covered = cover(survey, bounds, budget);
+    if (is_covered)
+        survey->reach.boxes[direction] = bounds;
+    return is_covered;
+}
+
+static void go_towards(Survey *survey, Direction direction, Bounds bounds) {
+    int64_t budget = survey->budget * COURSES[direction].percent / 100;
+    Bounds previous;
+    if (!survey->failed && climb(survey, COURSES[direction].knobs, budget, &bounds, &previous) &&
+        !cover_as(survey, direction, bounds, OVERRUN * budget) && !bounds_include(previous, bounds))
+        cover_as(survey, direction, previous, OVERRUN * budget);
+}
+
+static void go_beyond_core(Survey *survey, Bounds least) {
+    Bounds with_empty = least;
+    with_empty.min_size = 0;
+    least.max_rank = (int)max_i64(least.max_rank, 2);
+    Bounds typed = least;
+    typed.dtypes = DTYPES_ALL;
+    go_towards(survey, DIRECTION_DEPARTURES, least);
+    go_towards(survey, DIRECTION_DTYPES, typed);
+    go_towards(survey, DIRECTION_SIZES, with_empty);
+}
+
+// A rule that names a number may go wrong only at a size, a rank or a length beyond it.
+static void go_beyond_literal(Survey *survey, Bounds least) {
     Bounds longer = least;
     longer.max_size = (int)max_i64(survey->literal + 1, least.max_size);
-    if (count_within(survey, longer, most) >= 0 && !cover(survey, longer, survey->budget))
-        return false;
+    go_towards(survey, DIRECTION_NAMED_SIZE, longer);
     if (survey->literal >= MOST_RANK)
-        return true;
-    const Knob *knobs = survey->has_runs ? KNOBS(KNOB_RUN, KNOB_RUN, KNOB_RUN, KNOB_RUN)
-                                         : KNOBS(KNOB_RANK, KNOB_RANK, KNOB_RANK, KNOB_RANK);
-    return cover(survey, widest(survey, least, knobs, most), survey->budget);
+        return;
+    if (survey->reach.boxes[DIRECTION_RANK].max_rank <= survey->literal)
+        go_towards(survey, DIRECTION_NAMED_RANK, least);
+    if (survey->reach.has_runs)
+        go_towards(survey, DIRECTION_NAMED_LENGTH, least);
 }
 
-static int64_t own_work(const Survey *survey) {
-    return survey->base.terms->work - survey->base.decider->solver.work;
-}
-
-// One set of bounds goes for rank, and one for more departures at a low rank. `most` is about how
-// many instances the budget pays for.
-static bool cover_widely(Survey *survey, Bounds least, int64_t most) {
-    Bounds wide =
-        widest(survey, least, KNOBS(KNOB_RANK, KNOB_RANK), least.max_rank < 3 ? 2 * most : most);
-    wide = widest(survey, wide, KNOBS(KNOB_RUN, KNOB_RANK, KNOB_DEPARTURES, KNOB_SIZE), most);
-    Bounds deep = widest(survey, least,
-                         KNOBS(KNOB_DEPARTURES, KNOB_RANK, KNOB_DEPARTURES, KNOB_DEPARTURES,
-                               KNOB_DEPARTURES, KNOB_DEPARTURES),
-                         most / 2);
-    return cover(survey, includes(deep, wide) ? deep : wide, 3 * survey->budget) &&
-           cover(survey, deep, survey->budget) && cover_literals(survey, least, 2 * most);
-}
-
-// False if an instance could not be proved.
-static bool survey_bounds(Survey *survey, bool integer_contents) {
-    Bounds least = {.dtypes = DTYPES_ALL, .max_integer = 2, .integer_contents = integer_contents};
-    survey->covered_count = 0;
-    survey->ran_out = false;
-    if (!find_least(survey, &least))
-        return true;
-    // Later instances repeat the solver's goals, so its work says nothing of what they will cost.
-    int64_t start = own_work(survey), visited = survey->visited;
-    bool holds = cover(survey, least, 3 * survey->budget);
-    if (!holds || survey->ran_out)
-        return holds;
-    int64_t each = 3 * (own_work(survey) - start) / 2 / (survey->visited - visited) + 1;
-    int64_t most = survey->budget / 2 / each;
-    // The departures that it takes to match at all do not vary anything, so one more may cost more.
-    Bounds varied = widest(survey, least, KNOBS(KNOB_DEPARTURES), MOST_STEPS);
-    if (!cover(survey, varied, 6 * survey->budget) ||
-        (!survey->ran_out && !cover_widely(survey, varied, most)))
-        return false;
-    // If that left no room for rank, it is had with one departure fewer.
-    for (int i = 0; i < survey->covered_count; i++)
-        if (survey->covered[i].max_rank >= USUAL_RANK - 1)
-            return true;
-    return cover(survey, widest(survey, least, KNOBS(KNOB_RANK, KNOB_RANK), 2 * most),
-                 2 * survey->budget);
-}
-
-static void describe(const Survey *survey, Bounds bounds, Text *text) {
-    text_format(text, "ranks to %d, sizes 0 to %d", bounds.max_rank, bounds.max_size);
-    if (survey->has_runs)
-        text_format(text, ", lists to %d", bounds.max_run);
-    if (survey->has_integers || bounds.integer_contents)
-        text_format(text, ", integer %s to %d",
-                    bounds.integer_contents ? "constants and parameters" : "parameters",
-                    bounds.max_integer);
-    if (bounds.max_departures > 0)
-        text_format(text, ", varying %d at once", bounds.max_departures);
-}
-
-Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Arena *arena) {
-    Survey survey = {.base = base, .subject = subject, .budget = budget};
-    note_literals(&survey, rule_body(base.rule_case));
-    for (int i = 0; i < base.rule_case->root_count; i++)
-        note_pattern(&survey, &base.rule_case->roots[i]);
-    bool holds = survey_bounds(&survey, false);
-    if (holds ? survey.covered_count == 0 && survey.was_partial : survey.attempted.wants_contents)
-        holds = survey_bounds(&survey, true);
-    if (!holds)
-        return (Proof){PROOF_NONE, survey.attempted.obstacle};
-    Text text = {.arena = arena};
-    for (int i = 0; i < survey.covered_count; i++)
-        if (departures_of(survey.covered[i]) >= LEAST_DEPARTURES) {
-            text_add(&text, text.length ? "; " : "for all values: ");
-            describe(&survey, survey.covered[i], &text);
+// Widens bounds until they hold an instance; false if none is found.
+static bool find_least(Survey *survey, Bounds *bounds, int64_t budget) {
+    enum { MOST_NEEDED = 7 };
+    for (int departures = 1; departures <= MOST_NEEDED; departures++) {
+        bounds->max_departures = departures;
+        bounds->max_size = departures > 3 ? 4 : 2;
+        bounds->max_run = departures > 2 ? 3 : 2;
+        int most_rank = departures > 4 ? MOST_RANK : departures > 2 ? USUAL_RANK : USUAL_RANK - 1;
+        for (bounds->max_rank = 1; bounds->max_rank <= most_rank; bounds->max_rank++) {
+            Estimate found;
+            bool is_listed = estimate(survey, *bounds, budget, (Estimate){0}, &found);
+            budget -= found.cost;
+            if (!is_listed || found.census.instances > 0)
+                return is_listed;
         }
-    if (text.length > 0)
-        return (Proof){PROOF_BOUNDED, text_string(&text)};
-    return (Proof){PROOF_NONE, survey.ran_out
-                                   ? "its instances take too long"
-                                   : "its instances are too many, or cannot all be listed"};
+    }
+    return false;
+}
+
+// A rule may need another dtype than float32, or an empty tensor, to match at all.
+static bool find_start(Survey *survey, Bounds *bounds) {
+    static const struct {
+        DTypeSet dtypes;
+        int min_size;
+    } starts[] = {{DTYPES(FLOAT32), 1},
+
+                  {DTYPES_ALL, 1},
+                  {DTYPES_ALL, 0}};
+    for (int i = 0; i < COUNT_OF(starts); i++) {
+        bounds->dtypes = starts[i].dtypes;
+        bounds->min_size = starts[i].min_size;
+        if (find_least(survey, bounds, START_BUDGET))
+            return true;
+    }
+    return false;
+}
+
+// Returns why the bounds would not be worth stating, or NULL.
+static const char *survey_bounds(Survey *survey, bool integer_contents) {
+    survey->reach = reach_new(survey->base.rule_case);
+    survey->failed = false;
+    survey->each = 2 * INSTANCE_COST;
+    Bounds least = {.max_integer = MOST_INTEGER, .integer_contents = integer_contents};
+    if (!find_start(survey, &least))
+        return "its instances are too many, or cannot all be listed";
+
+    least.max_departures++; // What it takes to match at all does not vary anything.
+    Bounds ranked = least, typed = least;
+    ranked.max_rank = (int)max_i64(least.max_rank + (least.max_rank < USUAL_RANK - 1), CORE_RANK);
+    typed.dtypes = DTYPES_ALL;
+    typed.min_size = 0;
+    Estimate ignored;
+    if (!estimate(survey, ranked, CORE_BUDGET, (Estimate){0}, &ignored) ||
+        !cover_as(survey, DIRECTION_CORE_RANK, ranked, CORE_BUDGET) ||
+        !cover_as(survey, DIRECTION_CORE_DTYPES, typed, CORE_BUDGET))
+        return survey->was_partial ? "its instances cannot all be listed"
+                                   : "too few of its instances can be covered";
+
+    go_towards(survey, DIRECTION_RANK, ranked);
+    go_beyond_core(survey, least);
+    if (survey->literal >= USUAL_SIZE)
+        go_beyond_literal(survey, least);
+    return NULL;
+}
+
+const char *sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Reach *reach) {
+    Survey survey = {.base = base,
+                     .subject = subject,
+                     .budget = budget,
+                     .solver_limit = base.decider->solver.work + SOLVER_BUDGETS * budget,
+                     .literal = largest_literal(rule_body(base.rule_case))};
+    const char *obstacle = survey_bounds(&survey, false);
+    if (survey.failed ? survey.attempted.wants_contents : obstacle && survey.was_partial)
+        obstacle = survey_bounds(&survey, true);
+    *reach = survey.reach;
+    return survey.failed ? survey.attempted.obstacle : obstacle;
 }

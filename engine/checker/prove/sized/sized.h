@@ -44,10 +44,40 @@ typedef struct Attempted {
 // Proves the claim for one instance, for all values. A doubt is given to the search to replay.
 bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempted *attempted);
 
+// ---- reach.c
+
+// The ways in which bounds are widened.
+typedef enum Direction {
+
+    DIRECTION_DEPARTURES,
+    DIRECTION_RANK,
+    DIRECTION_SIZES,
+    DIRECTION_DTYPES,
+    DIRECTION_NAMED_SIZE, // These three go beyond a number that the rule names.
+    DIRECTION_NAMED_RANK,
+    DIRECTION_NAMED_LENGTH,
+    DIRECTION_CORE_RANK, // These two are the least that a bounded proof must cover.
+    DIRECTION_CORE_DTYPES,
+    DIRECTION_COUNT
+} Direction;
+
+// What a bounded proof has covered.
+typedef struct Reach {
+    Bounds boxes[DIRECTION_COUNT]; // One without dtypes is empty.
+    // What else the pattern leaves open that is only covered in part.
+    bool has_runs, has_integers, has_strings, has_unknown_axes;
+} Reach;
+
+// Nothing yet.
+Reach reach_new(const RuleCase *rule_case);
+bool bounds_include(Bounds a, Bounds b);
+bool reach_includes(const Reach *reach, Bounds bounds);
+// Keeps what both have covered.
+void reach_narrow(Reach *reach, const Reach *other);
+const char *reach_describe(const Reach *reach, Arena *arena);
+
 // ---- bounds.c
 
-// What making an instance costs, in Terms.work.
-enum { INSTANCE_COST = 150 };
-
-// Proves every instance within the widest bounds that the budget allows.
-Proof sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Arena *arena);
+// Proves every instance within the widest bounds that the budget allows. Returns NULL, or why there
+// is no proof.
+const char *sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Reach *reach);
