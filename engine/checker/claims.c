@@ -174,10 +174,11 @@ static Status judge_output(Claim *claim, const Value *out, Finding *finding) {
 
 // A sequence's elements carry no marks, so any claim about one would seem to hold.
 static Status evaluate_tensor(Claim *claim, const Value *value, Shadow *shadow) {
-    if (value->type.sequence)
+    TRY(shadow_evaluate(&claim->tracer, value, shadow));
+    if (shadow->value->sequence)
         return fail(claim->tracer.builder->error, STATUS_UNSUPPORTED,
                     "a claim about a sequence cannot be checked");
-    return shadow_evaluate(&claim->tracer, value, shadow);
+    return STATUS_OK;
 }
 
 static Status judge_outputs(Claim *claim, Finding *finding) {
