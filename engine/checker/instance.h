@@ -54,10 +54,10 @@ const RuleCase *subject_case(const Subject *subject);
 
 // What an enumeration covers: every combination of the following that is a valid graph.
 //
-// - Each leaf has every dtype of `dtypes` that its op allows (all that it allows, if none of them
-//   is in `dtypes`), every rank to `max_rank`, and every size from `min_size` to `max_size`. A
-//   dtype or a shape that a clause dictates, as in `shape(g) == shape(y)`, is taken instead, even
-//   beyond the bounds. The same goes for parameters.
+// - Each leaf has its plain dtype and every other of `dtypes` that its op allows (all that it
+//   allows, if none of them is in `dtypes`), every rank to `max_rank`, and every size from
+//   `min_size` to `max_size`. A dtype or a shape that a clause dictates, as in `shape(g) ==
+//   shape(y)`, is taken instead, even beyond the bounds. The same goes for parameters.
 // - A leaf of which the rule asks const() or values() is both an input and a constant. Any other
 //   parameter input is a constant only.
 // - A run has every length to `max_run`.
@@ -86,11 +86,11 @@ typedef struct Bounds {
     // Integer and bool constants that the rule reads with values() become `fixed`, with every
     // element from -max_integer to max_integer.
     bool integer_contents;
-    // If it is above 0: how many things may be other than plain at once. Plain are an op's usual
-    // dtype; the rank and each size of the operand before, or sizes of 1 for the first; the least
-    // stride, step, pad or other free integer; a Slice's start at the front and its end at the
-    // back; axes in ascending order; and an axis or a shape that is spelt as it is. Another dtype
-    // counts as two.
+    // If it is above 0: how many things may be other than plain at once. Plain are the dtype of the
+    // data so far, or else the simplest that the op takes; the rank and each size of the operand
+    // before, or sizes of 1 for the first; the least stride, step, pad or other free integer; a
+    // Slice's start at the front and its end at the back; axes in ascending order; and an axis or a
+    // shape that is spelt as it is. Another dtype counts as two.
     int max_departures;
     int64_t max_steps; // Gives up after drawing so many leaves, parameters and nodes.
 } Bounds;

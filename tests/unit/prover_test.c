@@ -108,6 +108,10 @@ TEST(verdicts_say_what_they_cover) {
         // All four sizes must differ from the plainest graph's at once.
         {"rule r { CumSum(x, axis=0) => CumSum(x, axis=0) if shape(x) != [2, 2, 2, 2] else x }",
          VERDICT_REFUTED, ""},
+        // The operands of a defined op take another dtype together.
+        {"rule r [real] { Gemm(a, b, c, alpha=0.5) => Gemm(a, b, c, alpha=0.5) if dtype(a) != "
+         "float16 else -c }",
+         VERDICT_REFUTED, ""},
         // Its bounds would stop short of rank 3.
         {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => Tile(out, repeats=[1] "
          "* rank(out)) }",

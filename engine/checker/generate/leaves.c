@@ -21,19 +21,32 @@ static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
             weights[count++] = named && odds[i] < NAMED_ODDS ? NAMED_ODDS : odds[i];
         }
     }
-    if (generator->bounds) { // There are so many that another dtype counts twice.
-        int index =
-            choose_departure(&generator->chooser, generator->chooser.departures > 1 ? count : 1);
-        generator->chooser.departures -= index > 0;
-        return candidates[index];
-    }
+
     return candidates[count > 1 ? choose_weighted(&generator->chooser, count, weights) : 0];
 }
 
-DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
-    if (generator->bounds && (allowed & generator->bounds->dtypes))
+// The simplest of the `usual` is plain. There are so many others that each counts twice.
+static DType enumerate_dtype(Generator *generator, DTypeSet allowed, DTypeSet usual) {
+    if (allowed & generator->bounds->dtypes)
         allowed &= generator->bounds->dtypes;
-    if (!generator->bounds && dtype_in(likely, allowed) && !chance(&generator->chooser, 12))
+    DType candidates[COUNT_OF(dtype_order)] = {DTYPE_UNKNOWN};
+    int count = 1;
+    for (int i = 0; i < COUNT_OF(dtype_order); i++) {
+        if (candidates[0] == DTYPE_UNKNOWN && dtype_in(dtype_order[i], usual))
+            candidates[0] = dtype_order[i];
+        else if (dtype_in(dtype_order[i], allowed))
+            candidates[count++] = dtype_order[i];
+    }
+    int index =
+        choose_departure(&generator->chooser, generator->chooser.departures > 1 ? count : 1);
+    generator->chooser.departures -= index > 0;
+    return candidates[index];
+}
+
+DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
+    if (generator->bounds)
+        return enumerate_dtype(generator, allowed, allowed);
+    if (dtype_in(likely, allowed) && !chance(&generator->chooser, 12))
         return likely;
     return draw_any_dtype(generator, allowed);
 }
@@ -294,6 +307,12 @@ static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
     DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
+    if (generator->bounds) {
+        expected = expected ? expected : allowed;
+        DType before = prevailing_dtype(generator, siblings, expected);
+        return enumerate_dtype(generator, allowed,
+                               before != DTYPE_UNKNOWN ? 1U << before : expected);
+    }
     if (expected != 0 && expected != allowed && chance(&generator->chooser, 90))
         allowed = expected;
     // A definition's operands are not tied, and it may treat one specially if it is a bool.

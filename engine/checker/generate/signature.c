@@ -42,8 +42,25 @@ ParamSpec signature_param(Arena *arena, const Op *op, int param) {
     return spec;
 }
 
+// Those that a condition leaves, as far as it is made of `dtype(x) in [...]`.
+static DTypeSet dtypes_where_tested(const Trace *trace, const Expr *test) {
+    if (test->kind == EXPR_AND)
+        return dtypes_where_tested(trace, &test->args[0]) &
+               dtypes_where_tested(trace, &test->args[1]);
+    if (test->kind != EXPR_IN || test->args[0].kind != EXPR_BUILTIN ||
+        test->args[0].builtin != BUILTIN_DTYPE || !is_traced(trace, test->args[0].args) ||
+        test->args[1].kind != EXPR_LIST)
+        return DTYPES_ALL;
+    DTypeSet listed = 0;
+    for (const Expr *item = test->args[1].args; item < test->args[1].args + test->args[1].arg_count;
+         item++)
+        listed |= item->kind == EXPR_DTYPE ? 1U << item->dtype : DTYPES_ALL;
+    return listed;
+}
+
 static DTypeSet dtypes_where_passed(Trace *trace, const Expr *expr) {
-    DTypeSet dtypes = DTYPES_ALL;
+    DTypeSet dtypes =
+        expr->kind == EXPR_WHERE ? dtypes_where_tested(trace, expr->args) : DTYPES_ALL;
     for (int i = 0; i < expr->arg_count; i++) {
         const OperandSpec *spec = expr->kind == EXPR_CALL ? op_operand_spec(expr->op, i) : NULL;
         if (spec && is_traced(trace, &expr->args[i]))

@@ -225,7 +225,7 @@ static bool find_least(Survey *survey, Bounds *bounds, int64_t budget) {
     return false;
 }
 
-// A rule may need another dtype than float32, or an empty tensor, to match at all.
+// A rule may need an unusual dtype, or an empty tensor, to match at all.
 static bool find_start(Survey *survey, Bounds *bounds) {
     static const struct {
         DTypeSet dtypes;

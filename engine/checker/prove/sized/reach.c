@@ -91,7 +91,7 @@ static bool is_redundant(const Reach *reach, int index) {
 // Returns whether the word "changes" has been explained by now.
 static bool add_bounds(Text *text, Bounds bounds, bool has_runs, bool is_explained) {
     text_format(text, "%s, ranks to %d, sizes %d to %d",
-                bounds.dtypes == DTYPES_ALL ? "any dtype" : "float32", bounds.max_rank,
+                bounds.dtypes == DTYPES_ALL ? "any dtype" : "usual dtypes", bounds.max_rank,
                 bounds.min_size, bounds.max_size);
     if (has_runs)
         text_format(text, ", lists to %d", bounds.max_run);

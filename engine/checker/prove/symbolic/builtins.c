@@ -23,6 +23,21 @@ static Status is_constant(Path *path, SymTensor *tensor, Sym *result) {
     return STATUS_OK;
 }
 
+// Real arithmetic keeps a known number as it is written or computed, while values() sees it
+// rounded.
+static bool has_rounded_away(const SymTensor *tensor) {
+    for (int i = 0; i < tensor->count; i++) {
+        const Term *value = tensor->elements[i].value;
+        if (value->sort != SORT_REAL || (value->traits & HAS_VARIABLE))
+            continue;
+        bool is_held = term_is_constant(value) &&
+                       dtype_round(tensor->dtype, term_double(value)) == term_double(value);
+        if (!tensor->name || !is_held)
+            return true;
+    }
+    return false;
+}
+
 static Status tensor_fact(Path *path, Builtin builtin, SymTensor *tensor, Sym *result) {
     Terms *terms = path->terms;
     switch (builtin) {
@@ -48,6 +63,8 @@ static Status tensor_fact(Path *path, Builtin builtin, SymTensor *tensor, Sym *r
             path->rejected = true;
             return STATUS_INVALID;
         }
+        if (has_rounded_away(tensor))
+            return path_unsupported(path, "values() of numbers that have been rounded");
         return path->domain->values(path, tensor, result);
     default: // A proof may not lean on the number of uses.
         if (path->context)

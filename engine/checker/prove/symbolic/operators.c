@@ -146,6 +146,9 @@ static Status tensors_equal(Path *path, const SymTensor *a, const SymTensor *b,
                             const Term **truth) {
     Terms *terms = path->terms;
     *truth = term_bool(terms, a == b);
+    // An instance may have one node for two calls that are alike, where a model has two.
+    if (a == b && !a->name && !a->rank)
+        *truth = path_variable(path, SORT_BOOL, false);
     if (a != b && (a->rank || a->sequence || b->sequence))
         return path_unsupported(path, "== of tensors");
     if (a == b || !type_same(a->type, b->type))
