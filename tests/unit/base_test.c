@@ -23,6 +23,32 @@ TEST(rewinding_reuses_memory_and_keeps_what_came_before) {
     arena_free(&arena);
 }
 
+TEST(an_arena_marked_while_empty_is_reused_from_its_start) {
+    Arena arena = {0};
+    ArenaMark mark = arena_mark(&arena);
+    const int *first = NEW(&arena, int);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 23; i++)
+            NEW_ARRAY(&arena, char, 1 << i)[0] = 1;
+        arena_rewind(&arena, mark);
+        assert_ptr_equal(NEW(&arena, int), first);
+    }
+    arena_free(&arena);
+}
+
+TEST(reserving_keeps_the_items_and_spares_later_moves) {
+    Arena arena = {0};
+    VEC(int) numbers = {0};
+    PUSH(&arena, numbers, 7);
+    RESERVE(&arena, numbers, 100);
+    const int *place = numbers.items;
+    for (int i = 0; i < 100; i++)
+        PUSH(&arena, numbers, i);
+    assert_ptr_equal(numbers.items, place);
+    assert_int_equal(numbers.items[0], 7);
+    arena_free(&arena);
+}
+
 static bool is_item(const void *item, const void *key) {
     return item == key;
 }
@@ -163,6 +189,8 @@ TEST(sizes_that_overflow_are_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rewinding_reuses_memory_and_keeps_what_came_before),
+        cmocka_unit_test(an_arena_marked_while_empty_is_reused_from_its_start),
+        cmocka_unit_test(reserving_keeps_the_items_and_spares_later_moves),
         cmocka_unit_test(table_agrees_with_an_array_under_collisions),
         cmocka_unit_test(text_is_escaped),
         cmocka_unit_test(suggestions_are_close_or_absent),

@@ -193,6 +193,8 @@ TEST(raising_refuses_what_it_cannot_respell) {
         {OPSET(11) VECTORS "{ y = vendor.F (x) } <domain: \"vendor\", opset_import: [\"\" : 11]> "
                            "F (a) => (b) { b = Softmax (a) }",
          "function 'F': node 'b' (Softmax)"},
+        {OPSET(13) VECTORS "{ y = Shape <end = \"last\"> (x) }", "it would be invalid in opset 18"},
+        {OPSET(13) VECTORS "{ y = Mish (x, x) }", "it would be invalid in opset 18"},
         {OPSET(21) VECTORS "{ y = Neg (x) }", "cannot be lowered"},
     };
     LoadOptions options = {.opset = 18};

@@ -186,13 +186,30 @@ static Node *add_opaque(const Reading *reading, Graph *graph, Graph **subgraphs,
     return node;
 }
 
-static Status check_passing_through(Importer *importer, const Scope *scope,
-                                    const NodeProto *proto) {
+// The later opset may know an op or an attribute that the file's does not.
+static Status check_in_later_opset(const Reading *reading, Graph **subgraphs, Error *refusal) {
+    Builder builder = *reading->builder;
+    builder.error = refusal;
+    Reading later = {.builder = &builder,
+                     .model = reading->model,
+                     .proto = reading->proto,
+                     .opset = reading->model->opset,
+                     .inputs = reading->inputs,
+                     .output_count = reading->proto->outputs.count};
+    Node *draft;
+    if (build_draft(&later, subgraphs, &draft) != STATUS_INVALID)
+        return STATUS_OK;
+    return fail_within(refusal, STATUS_UNSUPPORTED, "it would be invalid in opset %d", later.opset);
+}
+
+static Status check_passing_through(Importer *importer, const Scope *scope, const Reading *reading,
+                                    Graph **subgraphs) {
     if (importer->options.opset <= importer->model->origin->opset)
         return STATUS_OK;
     Error refusal;
-    if (import_check_raising(importer->builder.arena, proto, scope->opset, importer->model->opset,
-                             &refusal) == STATUS_OK)
+    if (import_check_raising(importer->builder.arena, reading->proto, scope->opset,
+                             importer->model->opset, &refusal) == STATUS_OK &&
+        (scope->graph->parent || check_in_later_opset(reading, subgraphs, &refusal) == STATUS_OK))
         return STATUS_OK;
     return fail_within(importer->error, STATUS_UNSUPPORTED, "%s, and the node only passes through",
                        refusal.message);
@@ -233,7 +250,7 @@ static Status read_afresh(Importer *importer, const Scope *scope, Reading *readi
     // A branch that is never taken may well be invalid for the shapes at hand.
     if (status == STATUS_INVALID && !scope->graph->parent)
         return status;
-    TRY(check_passing_through(importer, scope, reading->proto));
+    TRY(check_passing_through(importer, scope, reading, subgraphs));
     *node = add_opaque(reading, scope->graph, subgraphs, origin);
     return STATUS_OK;
 }
