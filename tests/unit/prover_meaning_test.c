@@ -378,7 +378,7 @@ static Node spoilt(Bench *bench, const Node *node) {
     int index = random_below(&bench->random, node->op->param_count),
         number = random_below(&bench->random, 9) - 4;
     Attr *param = &changed.params[index];
-    if (param->kind == ATTR_INT && node->op->params[index].role == ROLE_AXIS)
+    if (param->kind == ATTR_INT)
         param->integer = number;
     if (param->kind == ATTR_INTS) {
         require(param->count >= 0);

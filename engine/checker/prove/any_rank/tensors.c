@@ -116,13 +116,13 @@ const Term *any_rank_is_listed(Path *path, const Series *axes) {
                     series_contains(path, axes, axes_mirror(terms, axes->bound, axes_axis(terms))));
 }
 
-// The exceptions that ops/normalize.c makes. An edited copy of an op has primes after its name.
+// The exceptions that ops/conventions.c makes. An edited copy of an op has primes after its name.
 static bool has_own_axis_rules(const Op *op) {
     return strstr(op->name, "OneHot") || strstr(op->name, "Compress") ||
            strstr(op->name, "uantizeLinear");
 }
 
-// As ops/normalize.c does for the ops that follow its conventions.
+// As ops/conventions.c does for the ops that follow its conventions.
 static Status normalize(Path *path, Application *application) {
     const Op *op = application->op;
     if (application->operands.count == 0 || op_param_index(op, "strides") >= 0 ||

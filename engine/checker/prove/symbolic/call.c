@@ -94,7 +94,11 @@ static Status settle_value(Path *path, const Application *application, const Par
     Element element;
     switch (spec->kind) {
     case PARAM_INT:
-        return sym_as_integer(path, *param, &param->term);
+        TRY(sym_as_integer(path, *param, &param->term));
+        if (spec->role != ROLE_FLAG)
+            return STATUS_OK;
+        return path_require(path,
+                            term_within(path->terms, param->term, term_integer(path->terms, 2)));
     case PARAM_FLOAT:
     case PARAM_ELEMENT:
         TRY(sym_as_element(path, *param,
@@ -341,6 +345,8 @@ static Status apply_to(Path *path, const Op *op, Sym operands, Sym *params, bool
                        Sym *result) {
     if (operands.kind != SYM_LIST)
         return path_unsupported(path, "any number of operands");
+    if (all_outputs && op->id == OP_MAX_POOL) // They include the positions.
+        return path_unsupported(path, "a second output");
     Application application = {
         .op = op,
         .operands = {NEW_ARRAY(path_arena(path), SymTensor *, operands.count), operands.count},
