@@ -132,7 +132,7 @@ static bool agrees(World *world, Sym sym, Datum wanted) {
         if (!datum_is_number(wanted))
             return false;
         const Term *value = sym.rounded ? NULL : world_value(world, sym.term);
-        double got = value ? term_double(value) : *sym.rounded,
+        double got = sym.rounded ? *sym.rounded : term_double(value),
                number = (double)datum_as_real(wanted);
         bool is_exact = !value || sort_is_float(value->sort);
         return (!value || term_is_constant(value)) &&

@@ -247,7 +247,7 @@ static bool find_start(Survey *survey, Bounds *bounds) {
 static const char *survey_bounds(Survey *survey, bool integer_contents) {
     survey->reach = reach_new(survey->base.rule_case);
     survey->failed = false;
-    survey->each = 2 * INSTANCE_COST;
+    survey->each = (int64_t)2 * INSTANCE_COST;
     Bounds least = {.max_integer = MOST_INTEGER, .integer_contents = integer_contents};
     if (!find_start(survey, &least))
         return "its instances are too many, or cannot all be listed";
