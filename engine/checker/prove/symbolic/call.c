@@ -287,12 +287,9 @@ Status sym_apply(Path *path, Application *application) {
     for (int i = 0; i < op->param_count; i++) {
         TRY(settle_param(path, application, i));
         Sym *param = &application->params[i];
-        if (op->params[i].role != ROLE_FLAG || param->kind != SYM_NUMBER)
-            continue;
-        TRY(path_require(path,
-                         term_within(path->terms, param->term, term_integer(path->terms, 2))));
         bool flag;
-        if (!term_is_constant(param->term) && !op->definition) {
+        if (op->params[i].role == ROLE_FLAG && param->kind == SYM_NUMBER &&
+            !term_is_constant(param->term) && !op->definition) {
             TRY(flag_of(path, *param, &flag));
             *param = sym_integer(path, flag);
         }
