@@ -11,7 +11,7 @@
 #include "checker/prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2600000, LEAST_BOUNDED_BUDGET = 400000 };
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2000000, LEAST_BOUNDED_BUDGET = 400000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
