@@ -221,6 +221,13 @@ TEST(functions_are_inlined_for_running) {
                 &options);
     assert_contains(text, "x_1 = Clip (x, \"\")\n  b = Elu <alpha = 0.5> (x_1)");
     assert_contains(text, "y = Elu <alpha = 2.0> (x_2)");
+    text =
+        printed(state,
+                "<ir_version: 8, opset_import: [\"vendor\" : 1]> " VECTORS "{ y = vendor.F (x) } "
+                "<domain: \"vendor\", opset_import: [\"\" : 23, \"other\" : 1]> "
+                "F (a) => (b) { t = other.G (a) b = Neg (t) }",
+                &options);
+    assert_contains(text, "[\"vendor\" : 1, \"other\" : 1, \"\" : 23]");
     text = model_text_error(ARENA, OPS,
                             OPSET(18) VECTORS "{ y = vendor.F (x) } <domain: \"vendor\"> "
                                               "F (a) => (b) { b = vendor.F (a) }",

@@ -38,7 +38,7 @@ typedef struct Exporter {
     bool *needed; // By id: the constants that a node has read.
     Table shared_by_content;
     VEC(SharedConstant *) shared;
-    VEC(const char *) domains; // Of the nodes that were spelt afresh; "" is the standard one.
+    VEC(const char *) domains; // Of the nodes that may need an import; "" is the standard one.
 } Exporter;
 
 // The writer and the chunks point into the model.

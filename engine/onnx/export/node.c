@@ -87,6 +87,11 @@ static Status copy_attribute(Exporter *exporter, const Node *node, const Field *
 
 static Status copy_node(Exporter *exporter, const Node *node) {
     Nested nested = wire_begin(&exporter->writer, GRAPH_NODE);
+    if (exporter->model->origin->inlines) { // A function has imports of its own.
+        Bytes domain = wire_bytes(node->origin->proto, NODE_DOMAIN);
+        export_note_domain(exporter,
+                           domain_is_standard(domain) ? "" : bytes_string(exporter->arena, domain));
+    }
     copy_inputs(exporter, node);
     write_outputs(exporter, node);
     int next_subgraph = 0;

@@ -165,6 +165,7 @@ Status function_inline(Importer *importer, const Scope *scope, const CallSite *s
             return fail(importer->error, STATUS_UNSUPPORTED,
                         "the calls of functions stand for more than the limit of %d nodes",
                         MAX_INLINED_NODES);
+    importer->model->origin->inlines = true;
     Scope body = {.names = scope->names,
                   .graph = scope->graph,
                   .site = site,

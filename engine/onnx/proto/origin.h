@@ -11,6 +11,7 @@ struct ModelOrigin {
     DataFiles data;
     int64_t ir_version;         // To be written: raising the opset raises it too.
     int opset;                  // The file's own; 0 if it does not import the standard domain.
+    bool inlines;               // Nodes of local functions have joined its graphs.
     VEC(const Op *) custom_ops; // Those outside the standard domain that the file uses.
 };
 
