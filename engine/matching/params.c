@@ -1,6 +1,7 @@
 // Matching a call's parameters against a node's.
 #include "matching/attempt.h"
 
+#include "ops/conventions.h"
 #include "ops/param.h"
 
 static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int index,
@@ -11,6 +12,12 @@ static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int
     text_add_attr(&actual, node->params[index]);
     return MISS(attempt, node, call->span, "its %s is %s, not %s", node->op->params[index].name,
                 text_string(&actual), wanted);
+}
+
+static int axis_rank(const Node *node, const ParamSpec *spec) {
+    if (node->op->definition && node->op->normalize)
+        return conventions_axis_rank(node);
+    return (spec->role == ROLE_NEW_AXES ? node->outputs[0] : node->inputs[0])->type.rank;
 }
 
 // Whether the node's value is what a number in the pattern means for that parameter.
@@ -24,7 +31,7 @@ static bool number_fits(const Node *node, const ParamSpec *spec, Datum actual, D
     }
     // The node's axes count from the front, but a pattern may count from the back.
     if (value < 0 && param_is_axis(spec) && node->operand_count > 0 && datum_as_real(actual) >= 0)
-        value += (spec->role == ROLE_NEW_AXES ? node->outputs[0] : node->inputs[0])->type.rank;
+        value += axis_rank(node, spec);
     return datum_as_real(actual) == value;
 }
 

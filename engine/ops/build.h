@@ -20,6 +20,7 @@ struct Builder {
     // If not 0, a rule does not match once it builds, other than over constants, an op that came
     // after this opset. That spares the inference of a node that no file could hold.
     int opset_limit;
+    int64_t largest_result;  // If not 0, a lower limit than MAX_EVALUATED_BYTES.
     struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
 };
 

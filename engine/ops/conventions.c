@@ -79,17 +79,29 @@ static Status normalize_named_window(Builder *builder, Node *node, Type x) {
     return STATUS_OK;
 }
 
-static Status normalize_named_axis(Builder *builder, const Node *node, Attr *axis, int rank) {
-    // An edited copy of a library op has primes after its name, and must behave as the original.
-    const char *name = arena_string(builder->arena, node->op->name, strcspn(node->op->name, "'"));
+// An edited copy of a library op has primes after its name, and must behave as the original.
+static bool is_copy_of(const Op *op, const char *name) {
+    return string_starts_with(op->name, name) && strchr("'", op->name[strlen(name)]);
+}
+
+static Type reference_operand(const Node *node) {
+    const Type *named = operand_named(node, "x");
+    return named ? *named : node->inputs[0]->type;
+}
+
+int conventions_axis_rank(const Node *node) {
+    int rank = reference_operand(node).rank;
+    return rank + (rank != RANK_UNKNOWN && is_copy_of(node->op, "OneHot")); // That of its result.
+}
+
+static Status normalize_named_axis(Builder *builder, const Node *node, Attr *axis) {
+    int rank = conventions_axis_rank(node);
     // Compress's default, which stands for no axis.
-    if (axis->integer == INT64_MAX && string_equal(name, "Compress"))
+    if (axis->integer == INT64_MAX && is_copy_of(node->op, "Compress"))
         return STATUS_OK;
-    // OneHot's axis is one of its result.
-    if (rank != RANK_UNKNOWN && string_equal(name, "OneHot"))
-        rank++;
     // The ops that quantise ignore their axis when they have a single scale.
-    bool may_be_unused = string_ends_with(name, "uantizeLinear");
+    bool may_be_unused =
+        is_copy_of(node->op, "QuantizeLinear") || is_copy_of(node->op, "DequantizeLinear");
     if (may_be_unused && rank != RANK_UNKNOWN && (axis->integer < -rank || axis->integer >= rank))
         return STATUS_OK;
     return normalize_axis(builder, axis, rank);
@@ -99,14 +111,11 @@ static Status normalize_by_convention(Builder *builder, Node *node) {
     const Op *op = node->op;
     if (node->operand_count == 0)
         return STATUS_OK;
-    Type x = node->inputs[0]->type;
-    const Type *named = operand_named(node, "x");
-    if (named)
-        x = *named;
+    Type x = reference_operand(node);
     for (int i = 0; i < op->param_count; i++) {
         Attr *param = &node->params[i];
         if (op->params[i].role == ROLE_AXIS) {
-            TRY(normalize_named_axis(builder, node, param, x.rank));
+            TRY(normalize_named_axis(builder, node, param));
         } else if (op->params[i].role == ROLE_AXES) {
             int noop = op_param_index(op, "noop_with_empty_axes");
             bool empty_means_none = !string_equal(op->params[i].name, "axes") ||

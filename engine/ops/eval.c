@@ -65,6 +65,8 @@ Status kernel_result(Kernel *kernel, int index, Tensor **result) {
         return fail(builder->error, STATUS_UNSUPPORTED,
                     "a result of type %s is above the limit of %" PRId64 " GiB for one tensor",
                     type_string(builder->arena, type), MAX_EVALUATED_BYTES >> 30);
+    if (builder->largest_result && bytes > builder->largest_result)
+        return fail(builder->error, STATUS_UNSUPPORTED, "a result is too large to try");
     Frame *frame = kernel->frame;
     if (!frame || frame->no_buffers || bytes < MIN_BUFFER_BYTES) {
         TRY(tensor_new(builder->arena, type.dtype, type.rank, dims, result, builder->error));

@@ -17,6 +17,7 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                              .stalls = NEW_ARRAY(arena, int, plan->steps.count),
                              .frames = NEW_ARRAY(arena, Datum *, plan->frames.count)};
     generator->builder = (Builder){.arena = &generator->drafts,
+                                   .largest_result = LARGEST_TENSOR * (int64_t)sizeof(double),
                                    .ops = ops,
                                    .dims = &generator->dims,
                                    .error = &generator->error};

@@ -52,12 +52,12 @@ static Sym bound_before(const Path *path, const Pattern *call, int index) {
     return (Sym){0};
 }
 
-// The matcher lets a negative axis stand for that of the first operand, whether or not the op reads
-// it so. It also matches itself, if the op leaves it negative.
+// In an op that does not normalise its axes, a negative one matches itself, and also the axis of
+// the first operand that it would stand for.
 static Status match_axes(Path *path, const Application *application, Sym *axes) {
     Terms *terms = path->terms;
     const Op *op = application->op;
-    if (application->operands.count == 0 || (op->normalize && !op->definition))
+    if (application->operands.count == 0 || op->normalize)
         return STATUS_OK;
     if (axes->kind == SYM_LIST) {
         Sym *items = COPY_ARRAY(path_arena(path), Sym, axes->items, axes->count);
@@ -66,7 +66,7 @@ static Status match_axes(Path *path, const Application *application, Sym *axes) 
             TRY(match_axes(path, application, &items[i]));
     }
     if (axes->kind != SYM_NUMBER || axes->term->sort != SORT_INTEGER || axes->term->value >= 0 ||
-        (!op->normalize && path_choose(path, 2) == 0))
+        path_choose(path, 2) == 0)
         return STATUS_OK;
     const Term *rank = list_length(path, path->domain->shape(path, application->operands.items[0]));
     const Term *from_first = term_add(terms, axes->term, rank);
