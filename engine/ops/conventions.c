@@ -58,11 +58,12 @@ static bool has_window(const Op *op) {
     return op_param_index(op, "output_padding") < 0;
 }
 
-static const Type *operand_named(const Node *node, const char *name) {
+// -1 if the node has no such operand.
+static int operand_position(const Node *node, const char *name) {
     for (int i = 0; i < node->op->operand_count && i < node->operand_count; i++)
         if (string_equal(node->op->operands[i].name, name))
-            return &node->inputs[i]->type;
-    return NULL;
+            return i;
+    return -1;
 }
 
 static Status normalize_named_window(Builder *builder, Node *node, Type x) {
@@ -72,7 +73,8 @@ static Status normalize_named_window(Builder *builder, Node *node, Type x) {
         positions[i] = op_param_index(node->op, WINDOW_NAMES[i]);
         window[i] = node->params[positions[i]];
     }
-    TRY(normalize_window(builder, window, x, operand_named(node, "w"), false));
+    int w = operand_position(node, "w");
+    TRY(normalize_window(builder, window, x, w >= 0 ? &node->inputs[w]->type : NULL, false));
     for (int i = 0; i < WINDOW_PARAMS; i++)
         if (window[i].kind != ATTR_NONE)
             node->params[positions[i]] = window[i];
@@ -85,8 +87,8 @@ static bool is_copy_of(const Op *op, const char *name) {
 }
 
 static Type reference_operand(const Node *node) {
-    const Type *named = operand_named(node, "x");
-    return named ? *named : node->inputs[0]->type;
+    int x = operand_position(node, "x");
+    return node->inputs[x >= 0 ? x : 0]->type;
 }
 
 int conventions_axis_rank(const Node *node) {

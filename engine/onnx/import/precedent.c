@@ -53,6 +53,8 @@ static bool can_stand_for(const Precedent *precedent, int position, const Value 
         return true;
     if (!earlier->constant != !input->constant || !type_same(earlier->type, input->type))
         return false;
+    if (!input->constant)
+        return true;
     bool is_read = position >= precedent->node->operand_count || holds_integers(input) ||
                    (value_may_describe_shape(input) && !(op->infer && op->flags & OP_ELEMENTWISE));
     return !is_read || (input->constant->count <= MAX_TRACKED_ELEMENTS &&
