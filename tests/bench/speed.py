@@ -142,7 +142,7 @@ class Bench:
 def transformers(bench: Bench) -> None:
     for name in TRANSFORMERS:
         model = bench.model(name)
-        ours, basic = bench.measure(5, bench.rewriting(model, recorded=True),
+        ours, basic = bench.measure(21, bench.rewriting(model, recorded=True),
                                     [sys.executable, "-c", ORT_BASIC, model, bench.out])
         slim, = bench.measure(1, [sys.executable, "-c", ONNXSLIM, model, bench.out])
         bench.faster(name, ours, "onnxruntime", basic, 10)
@@ -169,7 +169,7 @@ def chain(bench: Bench) -> None:
         bench.row("100,000 nodes", "", "`mlir-opt`", "run `make setup-bench`", "", "≥ 8", False)
         return
     ours, theirs = bench.measure(
-        7, bench.rewriting(bench.chain(100_000)),
+        15, bench.rewriting(bench.chain(100_000)),
         [mlir, "--canonicalize", "--emit-bytecode", bench.chain(100_000, "mlir"), "-o", bench.out])
     bench.faster("100,000 nodes", ours, "`mlir-opt`", theirs, 8)
 
