@@ -245,13 +245,31 @@ static bool finds_winner(const Node *node, Ball a, Ball b) {
             is_extreme_of(node->inputs[0], node->inputs[1]));
 }
 
+// How far the operands are from a kink or a jump. For one operand, `b` is 0.
+static double distance_to_kink(OpCode code, double a, double b) {
+    switch (code) {
+    case OP_ABS:
+    case OP_SIGN:
+    case OP_MAX:
+    case OP_MIN:
+        return a - b;
+    case OP_FLOOR:
+    case OP_CEIL:
+        return remainder(a, 1);
+    case OP_ROUND:
+        return remainder(a - 0.5, 1);
+    case OP_MOD:
+        return remainder(a, b);
+    default:
+        return code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL ? a - b : INFINITY;
+    }
+}
+
 static Ball apply(const Sweep *sweep, Ball a, Ball b) {
-    OpCode code = (OpCode)sweep->node->op->id;
     if (finds_winner(sweep->node, a, b))
         return (Ball){.mid = 1};
-    bool has_kink = code == OP_ABS || code == OP_MAX || code == OP_MIN ||
-                    (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL);
-    sweep->application->tracer->tied |= has_kink && fabs(a.mid - b.mid) <= a.radius + b.radius;
+    double distance = distance_to_kink((OpCode)sweep->node->op->id, a.mid, b.mid);
+    sweep->application->tracer->tied |= isfinite(distance) && fabs(distance) <= a.radius + b.radius;
     return ball_apply(sweep->node, a, b);
 }
 

@@ -18,6 +18,8 @@ typedef struct Forward {
     const Value *y;
     int x; // An operand.
     Shadow g, y_here;
+    bool tied;  // Whether y_here may lie on a kink.
+    bool plain; // See has_plain_numbers.
 } Forward;
 
 typedef struct Slope {
@@ -91,11 +93,13 @@ static Slope quotient(const Forward *forward, Probe probe, int64_t i) {
     if (!probe.y.value || shadow_doubt(probe.y, i) || shadow_doubt(forward->y_here, i))
         return (Slope){0};
     double there = tensor_float(probe.y.value, i), here = tensor_float(forward->y_here.value, i);
-    if (there == here)
+    if (there == here && !forward->tied)
         return (Slope){.known = true};
-    // The radii also hold what both ends have in common, such as a parameter's rounding.
-    double noise = fmin(shadow_radius(probe.y, i) + shadow_radius(forward->y_here, i),
-                        (1 + fabs(here)) * 0x1p-46);
+    // The radii also hold what both ends have in common, such as a parameter's rounding. But at a
+    // kink, a step may vanish beside large terms that then cancel, and only the radii show it.
+    double noise = shadow_radius(probe.y, i) + shadow_radius(forward->y_here, i);
+    if (forward->plain || !forward->tied)
+        noise = fmin(noise, (1 + fabs(here)) * 0x1p-46);
     double value = (there - here) / probe.step;
     return (Slope){value, noise / fabs(probe.step) + fabs(value) * 0x1p-48, isfinite(value)};
 }
@@ -151,15 +155,15 @@ static bool has_plain_numbers(const Forward *forward) {
 }
 
 // At a tie, a kink too slight for the quotients to see must not count as a difference.
-static Ball settle(Tracer *tracer, Ball symbolic, Slope slope, bool plain, bool tied) {
+static Ball settle(Tracer *tracer, const Forward *forward, Ball symbolic, Slope slope) {
     double margin = 4 * slope.error + 0x1p-20 * fabs(slope.value);
     if (!slope.known)
         return (Ball){symbolic.mid, 0, DOUBT_UNSURE};
     if (symbolic.doubt == DOUBT_NONE &&
         fabs(symbolic.mid - slope.value) <= margin + symbolic.radius)
-        return (Ball){symbolic.mid, symbolic.radius + (tied ? margin : 0), DOUBT_NONE};
-    tracer->corrected |= plain;
-    return (Ball){slope.value, margin + 0x1p-20, plain ? DOUBT_NONE : DOUBT_UNSURE};
+        return (Ball){symbolic.mid, symbolic.radius + (forward->tied ? margin : 0), DOUBT_NONE};
+    tracer->corrected |= forward->plain;
+    return (Ball){slope.value, margin + 0x1p-20, forward->plain ? DOUBT_NONE : DOUBT_UNSURE};
 }
 
 Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
@@ -185,13 +189,14 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
     Tensor *values = tensor_like(tracer, result->value, DTYPE_FLOAT64);
     double *radius = NEW_ARRAY(arena, double, values->count + 1);
     uint8_t *doubt = NEW_ARRAY(arena, uint8_t, values->count + 1);
-    bool plain = has_plain_numbers(&forward), tied = forward.tracer.tied;
+    forward.plain = has_plain_numbers(&forward);
+    forward.tied = forward.tracer.tied;
     for (int64_t i = 0; i < values->count; i++) {
         Ball ball = {tensor_float(result->value, i), shadow_radius(*result, i),
                      shadow_doubt(*result, i)};
         bool examined = tracer->focus >= 0 && values->count > MOST_ELEMENTS ? i == tracer->focus
                                                                             : i < MOST_ELEMENTS;
-        ball = settle(tracer, ball, examined ? derivative(&forward, i) : (Slope){0}, plain, tied);
+        ball = settle(tracer, &forward, ball, examined ? derivative(&forward, i) : (Slope){0});
         tensor_set_float(values, i, ball.mid);
         radius[i] = ball.radius;
         doubt[i] = (uint8_t)ball.doubt;
