@@ -24,7 +24,10 @@ typedef struct Mood {
     DType dtype;
     int rank;
     SizeStyle sizes;
-    int axis;      // Taken modulo the rank.
+    int axis; // Taken modulo the rank.
+    // A large literal of the rule, or 0. The size of that axis and the integer parameters keep near
+    // it, since a flaw there needs them to do so at once.
+    int64_t landmark;
     bool tame;     // Operands seldom widen a result by broadcasting.
     int constants; // The percentage of leaves that are constant.
     Veil veil;
@@ -120,6 +123,8 @@ Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
 int64_t shape_elements(const Shape *shape);
 // Whether it has at most LARGEST_TENSOR elements, and no axis is longer than that.
 bool shape_is_small(const Shape *shape);
+// With that chance, if the mood has a landmark.
+bool draw_near_landmark(Generator *generator, int percent, int64_t *number);
 int64_t draw_size(Generator *generator);
 Shape draw_fresh_shape(Generator *generator);
 // Mostly the same but for one size, and sometimes quite another.

@@ -65,6 +65,8 @@ void draw_mood(Generator *generator) {
         choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
     mood->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
     mood->axis = choose(chooser, 60);
+    if (plan->landmarks.count > 0 && chance(chooser, 25))
+        mood->landmark = plan->landmarks.items[choose(chooser, plan->landmarks.count)];
     mood->tame = chance(chooser, 50);
     mood->constants =
         constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];

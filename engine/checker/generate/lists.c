@@ -21,6 +21,9 @@ static int64_t draw_small(Generator *generator, int low) {
     if (generator->bounds)
         return low +
                choose_departure(&generator->chooser, generator->bounds->max_integer - low + 1);
+    int64_t near;
+    if (draw_near_landmark(generator, 15, &near))
+        return near;
     if (generator->plan->sizes.count > 0 && chance(&generator->chooser, 3))
         return generator->plan->sizes
             .items[choose(&generator->chooser, generator->plan->sizes.count)];
@@ -30,6 +33,9 @@ static int64_t draw_small(Generator *generator, int low) {
 int64_t draw_integer(Generator *generator) {
     Chooser *chooser = &generator->chooser;
     const NumberVec *literals = &generator->plan->literals;
+    int64_t near;
+    if (draw_near_landmark(generator, 50, &near))
+        return chance(chooser, 35) ? -near : near;
     if (literals->count > 0 && chance(chooser, 25)) {
         double literal = literals->items[choose(chooser, literals->count)];
         if (fabs(literal) < 0x1p62)
@@ -178,6 +184,8 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
     Chooser *chooser = &generator->chooser;
     const int64_t front[] = {0, 0, 0, -size, INT64_MIN, -size - 1};
     const int64_t back[] = {size, size, INT64_MAX, INT64_MAX, -1, size + 1};
+    if (generator->mood.landmark > 0 && chance(chooser, 50))
+        return draw_integer(generator);
     if (chance(chooser, 48))
         return (at_the_back != chance(chooser, 10) ? back
                                                    : front)[choose(chooser, COUNT_OF(front))];

@@ -1,6 +1,8 @@
 // What a rule and its ops' definitions name: the numbers, sizes, strings and dtypes around which
 // their behaviour is likely to change, and which the generator therefore favours.
-#include "checker/generate/plan.h"
+#include "checker/generate/draw.h"
+
+#include <stdlib.h>
 
 // Returns whether it is new.
 static bool add_number(Arena *arena, Plan *plan, double value) {
@@ -20,7 +22,10 @@ static void add_string(Arena *arena, Plan *plan, const char *string) {
 
 // Large sizes are dear, so each comes with small ones to be drawn instead.
 static void add_size(Arena *arena, Plan *plan, int64_t literal) {
-    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
+    enum { SMALLEST = 3, UNUSUAL = 10, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
+    // A negative one counts from the end of an axis.
+    if (literal > -LARGEST_TENSOR && literal < LARGEST_TENSOR && llabs(literal) >= UNUSUAL)
+        PUSH(arena, plan->landmarks, llabs(literal));
     if (literal < SMALLEST || literal > LARGEST)
         return;
     for (int offset = -1; offset <= 1; offset++)

@@ -137,7 +137,8 @@ typedef struct Plan {
     VEC(int) lets;       // The `order` of each of the rule's `let`s that could fail.
     int condition_count; // Of the rule's.
     NumberVec literals;
-    VEC(int64_t) sizes; // The literals that could be sizes, and their neighbours.
+    VEC(int64_t) sizes;     // The literals that could be sizes, and their neighbours.
+    VEC(int64_t) landmarks; // Those that the usual sizes seldom reach.
     VEC(const char *) strings;
     DTypeSet named_dtypes; // By the rule or by a definition.
     bool windowed;         // It has a convolution or a pool.

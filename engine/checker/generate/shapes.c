@@ -40,6 +40,15 @@ static int64_t enumerate_between(Generator *generator, int low, int high, int64_
     return index == 0 ? plain : low + index - (low + index <= plain);
 }
 
+bool draw_near_landmark(Generator *generator, int percent, int64_t *number) {
+    int64_t landmark = generator->mood.landmark;
+    const int64_t offsets[] = {0, 1, 2, -1, landmark / 2};
+    if (landmark == 0 || !chance(&generator->chooser, percent))
+        return false;
+    *number = landmark + offsets[choose(&generator->chooser, COUNT_OF(offsets))];
+    return true;
+}
+
 int64_t draw_size(Generator *generator) {
     static const int64_t sizes[] = {1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 12, 16, 17, 18, 24, 27, 32, 33};
     static const int weights[SIZE_STYLE_COUNT][COUNT_OF(sizes)] = {
@@ -82,7 +91,8 @@ static void complete(Generator *generator, Shape *shape) {
     for (int i = 0; i < shape->rank; i++) {
         int64_t *size = &shape->dims[(generator->mood.axis + i) % shape->rank];
         if (*size == UNDRAWN) {
-            *size = draw_size(generator);
+            if (i > 0 || !draw_near_landmark(generator, 85, size))
+                *size = draw_size(generator);
             if (!generator->bounds && elements > 1 && elements * *size > room)
                 *size = elements * 2 > room ? 1 : 2;
         }
