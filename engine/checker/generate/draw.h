@@ -125,6 +125,8 @@ int64_t shape_elements(const Shape *shape);
 bool shape_is_small(const Shape *shape);
 // With that chance, if the mood has a landmark.
 bool draw_near_landmark(Generator *generator, int percent, int64_t *number);
+// Now and then a length or a rank near a literal of the rule, within these limits; otherwise -1.
+int draw_literal_count(Generator *generator, int least, int most);
 int64_t draw_size(Generator *generator);
 Shape draw_fresh_shape(Generator *generator);
 // Mostly the same but for one size, and sometimes quite another.

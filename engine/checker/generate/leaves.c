@@ -61,8 +61,10 @@ void draw_mood(Generator *generator) {
     if (generator->bounds)
         return;
     mood->dtype = draw_any_dtype(generator, DTYPES_ALL);
-    mood->rank =
-        choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
+    mood->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, HIGHEST_RANK);
+    if (mood->rank < 0)
+        mood->rank =
+            choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
     mood->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
     mood->axis = choose(chooser, 60);
     if (plan->landmarks.count > 0 && chance(chooser, 25))
@@ -373,15 +375,20 @@ static Value *draw_shared(Generator *generator) {
 
 static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Siblings *siblings,
                         int item) {
+    enum { FREE_RUN = 7 };
     Value *shared = draw_shared(generator);
     if (shared)
         return shared;
     SketchLeaf leaf = {.pattern = current_step(generator)->pattern};
     bool literal = leaf.pattern->kind == PATTERN_LITERAL;
-    DType dtype = draw_leaf_dtype(generator, spec, siblings);
     ValueList others = {siblings->values.items, siblings->values.count};
-    Shape shape = {0};
-    if (dtype == DTYPE_UNKNOWN || !draw_shape(generator, others, siblings->position, &shape))
+    // One misfit spoils a run, so a long one goes on with the type that it began with.
+    const Value *like =
+        item >= FREE_RUN && !generator->bounds ? others.items[others.count - item] : NULL;
+    DType dtype = like ? like->type.dtype : draw_leaf_dtype(generator, spec, siblings);
+    Shape shape = like ? shape_of_value(like) : (Shape){0};
+    if (dtype == DTYPE_UNKNOWN ||
+        (!like && !draw_shape(generator, others, siblings->position, &shape)))
         return NULL;
     leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
     if (spec->sequence) {
@@ -408,11 +415,8 @@ static int draw_run_length(Generator *generator, const Siblings *siblings) {
         return choose(&generator->chooser, (int)min_i64(room, generator->bounds->max_run) + 1);
     if (room < COUNT_OF(weights))
         return choose(&generator->chooser, room + 1);
-    const Plan *plan = generator->plan;
-    if (plan->sizes.count > 0 && chance(&generator->chooser, 10))
-        return (int)min_i64(plan->sizes.items[choose(&generator->chooser, plan->sizes.count)],
-                            room);
-    return choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
+    int length = draw_literal_count(generator, 0, room);
+    return length >= 0 ? length : choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
 bool draw_leaves(Generator *generator, Drawn *drawn) {

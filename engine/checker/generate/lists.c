@@ -249,7 +249,8 @@ static void draw_split(Generator *generator, const ParamContext *context, IntLis
     Attr given = drawn_param(generator, ROLE_AXIS, NULL);
     int64_t axis = given.kind == ATTR_INT ? given.integer : 0;
     int64_t left = size_on(&context->x, axis < 0 ? axis + context->x.rank : axis);
-    int parts = context->length;
+    int parts =
+        context->length >= 0 ? context->length : draw_literal_count(generator, 1, LONGEST_LIST);
     if (parts < 0)
         parts = 1 + (generator->bounds ? choose(chooser, generator->bounds->max_run)
                                        : choose_weighted(chooser, COUNT_OF(weights), weights));

@@ -277,6 +277,10 @@ static void fill_splat(NumberSource *source, Tensor *tensor) {
     int step = nearby_step(source);
     for (int64_t i = 0; i < tensor->count; i++)
         set_near(source, tensor, i, value, step);
+    // For a clause that looks at only some of the elements.
+    if (tensor->count > 1 && below(source, 6) == 0)
+        set_element(source, FLAVOUR_SMALL, tensor,
+                    below(source, 2) ? tensor->count - 1 : below(source, (int)tensor->count));
 }
 
 void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor) {

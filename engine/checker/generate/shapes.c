@@ -49,6 +49,17 @@ bool draw_near_landmark(Generator *generator, int percent, int64_t *number) {
     return true;
 }
 
+int draw_literal_count(Generator *generator, int least, int most) {
+    Chooser *chooser = &generator->chooser;
+    const Plan *plan = generator->plan;
+    if (plan->sizes.count == 0 || !chance(chooser, 15))
+        return -1;
+    // It takes two items beyond a literal for their order to matter.
+    int64_t count = plan->sizes.items[choose(chooser, plan->sizes.count)];
+    count += choose(chooser, 2);
+    return count >= least && count <= most ? (int)count : -1;
+}
+
 int64_t draw_size(Generator *generator) {
     static const int64_t sizes[] = {1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 12, 16, 17, 18, 24, 27, 32, 33};
     static const int weights[SIZE_STYLE_COUNT][COUNT_OF(sizes)] = {
