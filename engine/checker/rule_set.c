@@ -148,7 +148,8 @@ static void survey_graph(Survey *survey, const Sketch *sketch) {
             survey->free = true;
         else if (!survey->shadower)
             survey->shadower = survey->first;
-        if (!survey->undoer && survey->fired <= UNDO_GRAPHS)
+        // A graph of constants is folded before any rule sees it.
+        if (!survey->undoer && survey->fired <= UNDO_GRAPHS && instance->model->graph->inputs.count)
             look_for_undoer(survey);
     }
     instance_free(instance);
