@@ -202,6 +202,8 @@ static Status compare_sides(Trial *trial, Finding *finding) {
         trial->compared_elements +=
             wanted[i].value->sequence || (wanted[i].value->count > 0 && !trial->replacement.items);
     }
+    // A replacement may leave an order open only if the pattern does.
+    trial->tracer.needs_order = !trial->tracer.unsorted;
     for (int i = 0; trial->replacement.items && i < outs.count && finding->flaw == FLAW_NONE; i++) {
         Shadow got;
         Status status = shadow_evaluate(&trial->tracer, trial->replacement.items[i], &got);

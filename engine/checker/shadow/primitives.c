@@ -222,6 +222,16 @@ static Status doubt_repeated_updates(const Application *application) {
     return STATUS_OK;
 }
 
+static void doubt_unsorted(const Application *application) {
+    const Node *node = application->node;
+    if (node->params[TOP_K_SORTED].integer != 0 || node->params[TOP_K_K].integer < 2)
+        return;
+    application->tracer->unsorted = true;
+    for (int output = 0; application->tracer->needs_order && output < node->output_count; output++)
+        for (int64_t i = 0; i < application->results[output].value->count; i++)
+            raise_doubt(application, output, i, DOUBT_UNDEFINED);
+}
+
 static bool any_element(const Tensor *tensor, bool (*test)(double)) {
     for (int64_t i = 0; dtype_is_float(tensor->dtype) && i < tensor->count; i++)
         if (test(tensor_float(tensor, i)))
@@ -453,6 +463,8 @@ Status shadow_primitive(const Application *application) {
         return STATUS_OK;
     if (family == FAMILY_MOVE && node->op->id >= OP_SCATTER_ELEMENTS)
         TRY(doubt_repeated_updates(application));
+    if (node->op->id == OP_TOP_K)
+        doubt_unsorted(application);
     if (tracer->mode == SHADOW_REAL)
         return bound_errors(application, family, inexact);
     return doubt_open_results(application, family);

@@ -15,7 +15,7 @@ Tracer tracer_new(Builder *builder, ShadowMode mode) {
 
 void tracer_reset(Tracer *tracer) {
     tracer->shadows = (Table){.arena = tracer->builder->arena};
-    tracer->corrected = false;
+    tracer->corrected = tracer->unsorted = tracer->needs_order = false;
     tracer->draws = 0;
 }
 

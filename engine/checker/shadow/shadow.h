@@ -47,6 +47,9 @@ typedef struct Tracer {
     bool tied;        // Set when an op may have been at a kink.
     int draws;        // Random nodes that have been evaluated since the last reset.
     bool independent; // Each of them gets numbers of its own. Otherwise all get the same.
+    // Since the last reset, a TopK has been free to choose its order; and whether one that is has
+    // undefined results. Otherwise it sorts them.
+    bool unsorted, needs_order;
     KnownNumbers known;
     bool mark_sources; // SHADOW_MARKS: constants and shapes are marked too.
     int64_t work;
