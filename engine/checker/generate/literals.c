@@ -2,7 +2,7 @@
 // their behaviour is likely to change, and which the generator therefore favours.
 #include "checker/generate/draw.h"
 
-#include <stdlib.h>
+#include <math.h>
 
 // Returns whether it is new.
 static bool add_number(Arena *arena, Plan *plan, double value) {
@@ -20,12 +20,29 @@ static void add_string(Arena *arena, Plan *plan, const char *string) {
     PUSH(arena, plan->strings, string);
 }
 
+// A negative number counts from the end of an axis.
+static void add_landmark(Arena *arena, Plan *plan, double number) {
+    enum { UNUSUAL = 10 };
+    if (fabs(number) >= UNUSUAL && fabs(number) <= LARGEST_TENSOR)
+        PUSH(arena, plan->landmarks, (int64_t)fabs(number));
+}
+
+// The size that an operand needs for a shape or a split that the pattern spells out.
+static void add_total(Arena *arena, Plan *plan, ParamRole role, const Expr *list) {
+    if (list->kind != EXPR_LIST || (role != ROLE_RESHAPE && role != ROLE_SPLIT))
+        return;
+    double total = role == ROLE_RESHAPE;
+    for (const Expr *item = list->args; item < list->args + list->arg_count; item++) {
+        double size = item->kind == EXPR_INT ? (double)item->integer : 0;
+        total = role == ROLE_SPLIT ? total + size : total * fmax(size, 1);
+    }
+    add_landmark(arena, plan, total);
+}
+
 // Large sizes are dear, so each comes with small ones to be drawn instead.
 static void add_size(Arena *arena, Plan *plan, int64_t literal) {
-    enum { SMALLEST = 3, UNUSUAL = 10, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
-    // A negative one counts from the end of an axis.
-    if (literal > -LARGEST_TENSOR && literal < LARGEST_TENSOR && llabs(literal) >= UNUSUAL)
-        PUSH(arena, plan->landmarks, llabs(literal));
+    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
+    add_landmark(arena, plan, (double)literal);
     if (literal < SMALLEST || literal > LARGEST)
         return;
     for (int offset = -1; offset <= 1; offset++)
@@ -83,10 +100,12 @@ void plan_literals(Arena *arena, Plan *plan) {
             collect(arena, plan, step->pattern->literal, true);
         if (step->kind != STEP_PARAM)
             continue;
-        const ParamPattern *param = &plan->calls.items[step->call].pattern->params[step->position];
+        const PlannedCall *call = &plan->calls.items[step->call];
+        const ParamPattern *param = &call->pattern->params[step->position];
         if (param->kind == PARAM_PATTERN_EQUAL) {
             collect(arena, plan, param->value, true);
             add_conversion(arena, plan, param->value);
+            add_total(arena, plan, call->params[step->position].spec.role, param->value);
         }
     }
 }
