@@ -163,6 +163,17 @@ static void judge_cases(Job *job) {
         conclude(job);
 }
 
+// A rule may match, or fail, only at a size that it names.
+static void mention_size_limit(Job *job) {
+    CheckResult *result = &job->result;
+    if (job->subjects[0]->plan->names_large_sizes && result->verdict != VERDICT_PROVED &&
+        result->verdict != VERDICT_REFUTED)
+        result->detail = arena_format(&job->arena,
+                                      "%s; the rule names a larger number, but no tensor of more "
+                                      "than %d elements was tried",
+                                      result->detail, LARGEST_TENSOR);
+}
+
 static void judge_rule(Job *job) {
     const Rule *rule = job->rule;
     job->result = (CheckResult){.rule = rule, .verdict = VERDICT_VACUOUS, .explanation = ""};
@@ -175,8 +186,10 @@ static void judge_rule(Job *job) {
         job->subjects[i] = subject_new(job->queue->ops, rule, i);
         planned &= job->subjects[i] != NULL;
     }
-    if (planned)
+    if (planned) {
         judge_cases(job);
+        mention_size_limit(job);
+    }
     for (int i = 0; i < rule->case_count; i++)
         subject_free(job->subjects[i]);
 }

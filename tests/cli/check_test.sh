@@ -60,6 +60,18 @@ test_a_rule_that_never_matches_is_vacuous() {
     has out '5 vacuous'
 }
 
+test_sizes_beyond_the_search_are_pointed_out() {
+    echo 'rule r { Relu(Relu(x)) where shape(x) == [1, 3, 224, 224] => Relu(x) }' >r.rules
+    expect 1 --check r.rules
+    has out 'no tensor of more than 16384 elements was tried'
+    echo 'rule r { Slice(x, starts=[0], ends=e, axes=_) where e[0] >= 1000000 => x }' >r.rules
+    expect 1 --check r.rules --require proved
+    has out 'no tensor of more than 16384 elements was tried'
+    echo 'rule r { Slice(x, starts=[0], ends=[9223372036854775807], axes=_) => x }' >r.rules
+    expect 0 --check r.rules
+    lacks out 'no tensor of more'
+}
+
 test_agreeing_on_empty_tensors_is_no_test() {
     echo 'rule r [real] { Log(LogSoftmax(x)) => x }' >r.rules
     expect 1 --check r.rules

@@ -3,7 +3,7 @@
 
 #include "checker/generate/generator.h"
 
-enum { LONGEST_LIST = 64, HIGHEST_RANK = 10, LARGEST_TENSOR = 1 << 14 };
+enum { LONGEST_LIST = 64, HIGHEST_RANK = 10 };
 
 typedef struct Shape {
     int rank;

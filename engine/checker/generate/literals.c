@@ -1,6 +1,6 @@
 // What a rule and its ops' definitions name: the numbers, sizes, strings and dtypes around which
 // their behaviour is likely to change, and which the generator therefore favours.
-#include "checker/generate/draw.h"
+#include "checker/generate/plan.h"
 
 #include <math.h>
 
@@ -27,16 +27,19 @@ static void add_landmark(Arena *arena, Plan *plan, double number) {
         PUSH(arena, plan->landmarks, (int64_t)fabs(number));
 }
 
-// The size that an operand needs for a shape or a split that the pattern spells out.
-static void add_total(Arena *arena, Plan *plan, ParamRole role, const Expr *list) {
-    if (list->kind != EXPR_LIST || (role != ROLE_RESHAPE && role != ROLE_SPLIT))
-        return;
-    double total = role == ROLE_RESHAPE;
-    for (const Expr *item = list->args; item < list->args + list->arg_count; item++) {
-        double size = item->kind == EXPR_INT ? (double)item->integer : 0;
-        total = role == ROLE_SPLIT ? total + size : total * fmax(size, 1);
+// Of the positive integers that a list spells out: their sum, or else their product.
+static double total_of(const Expr *list, bool sum) {
+    double total = !sum;
+    for (int i = 0; list->kind == EXPR_LIST && i < list->arg_count; i++) {
+        double size = list->args[i].kind == EXPR_INT ? (double)list->args[i].integer : 0;
+        total = sum ? total + fmax(size, 0) : total * fmax(size, 1);
     }
-    add_landmark(arena, plan, total);
+    return total;
+}
+
+// No tensor has 2^62 elements, so such a number does stand for the end of any axis.
+static bool is_large_size(double number) {
+    return number > LARGEST_TENSOR && number < 0x1p62;
 }
 
 // Large sizes are dear, so each comes with small ones to be drawn instead.
@@ -81,6 +84,8 @@ static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
         add_number(arena, plan, -expr->args->real);
     if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_INT && own)
         add_number(arena, plan, -(double)expr->args->integer);
+    plan->names_large_sizes |= own && is_large_size(expr->kind == EXPR_INT ? (double)expr->integer
+                                                                           : total_of(expr, false));
     if (expr->kind == EXPR_KEYWORD && own)
         add_conversion(arena, plan, expr->args);
     if (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_TENSOR && own)
@@ -105,7 +110,10 @@ void plan_literals(Arena *arena, Plan *plan) {
         if (param->kind == PARAM_PATTERN_EQUAL) {
             collect(arena, plan, param->value, true);
             add_conversion(arena, plan, param->value);
-            add_total(arena, plan, call->params[step->position].spec.role, param->value);
+            // Its operand must then have that many elements, or an axis that long.
+            ParamRole role = call->params[step->position].spec.role;
+            if (role == ROLE_RESHAPE || role == ROLE_SPLIT)
+                add_landmark(arena, plan, total_of(param->value, role == ROLE_SPLIT));
         }
     }
 }

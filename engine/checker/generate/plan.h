@@ -12,6 +12,7 @@
 
 // Each frame has these beyond its case's slots, for the `let`s that splitting copies.
 enum { SPARE_SLOTS = 64 };
+enum { LARGEST_TENSOR = 1 << 14 };
 enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
 
 typedef struct StepSet {
@@ -140,9 +141,10 @@ typedef struct Plan {
     VEC(int64_t) sizes;     // The literals that could be sizes, and their neighbours.
     VEC(int64_t) landmarks; // Those that the usual sizes seldom reach.
     VEC(const char *) strings;
-    DTypeSet named_dtypes; // By the rule or by a definition.
-    bool windowed;         // It has a convolution or a pool.
-    bool compares_tensors; // The rule may ask whether two tensors are the same.
+    DTypeSet named_dtypes;  // By the rule or by a definition.
+    bool windowed;          // It has a convolution or a pool.
+    bool compares_tensors;  // The rule may ask whether two tensors are the same.
+    bool names_large_sizes; // Which no tensor of the search can have.
     bool counts_uses;
     bool computes_attributes; // The rule gives an op a float attribute that comes from arithmetic.
     bool rounds_numbers;      // The rule reads the elements of a literal, or of a tensor that it
