@@ -22,7 +22,7 @@ all: $(PROGRAM) rules.db
 
 # ---- The program
 
-MAINS := engine/command/main.c engine/language/embed_rules.c
+MAINS := engine/command/main.c engine/tools/embed_rules.c
 SOURCES := $(filter-out $(MAINS),$(sort $(shell find engine backend -name '*.c')))
 PARSERS := $(patsubst %.y,$(BUILD)/%.c,$(wildcard grammar/*.y))
 LEXERS := $(patsubst %.re,$(BUILD)/%.c,$(wildcard grammar/*.re))
@@ -41,7 +41,8 @@ $(BUILD)/grammar/%.c: grammar/%.re
 	re2c -W -Werror --no-generation-date --no-version -o $@ $<
 
 # The kernels' loops are worth vectorising at -O2. Nothing reads the floating-point flags.
-$(BUILD)/engine/ops/numeric/%.o: BASE_FLAGS += -ftree-vectorize -fno-trapping-math
+$(foreach family,elementwise reductions products windows,$(BUILD)/engine/ops/$(family)/%.o): \
+    BASE_FLAGS += -ftree-vectorize -fno-trapping-math
 
 $(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-missing-prototypes
 
@@ -57,7 +58,7 @@ $(ENGINE): $(OBJECTS)
 	@$(AR) qcs $@ $^
 
 # The library is compiled once, here, so that the program starts without parsing it.
-$(BUILD)/embed_rules: $(BUILD)/engine/language/embed_rules.o $(ENGINE)
+$(BUILD)/embed_rules: $(BUILD)/engine/tools/embed_rules.o $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)
@@ -89,7 +90,7 @@ $(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 $(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(SHIPPED) $(ENGINE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/conformance/*.c))
+CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compare/conformance/*.c))
 
 test: $(PROGRAM) $(UNIT_TESTS) $(CONFORMANCE)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
@@ -97,19 +98,19 @@ test: $(PROGRAM) $(UNIT_TESTS) $(CONFORMANCE)
 
 # Spoils each shipped rule in every small way. MUTANTS may hold `--every N` and names of rules.
 .PHONY: mutants
-mutants: $(BUILD)/tests/checker/mutants
+mutants: $(BUILD)/tests/verdicts/mutants
 	$< $(MUTANTS)
 
 # Brings the count and the tables of docs/ops.md up to date.
 .PHONY: ops-page
 ops-page: $(PROGRAM) $(CONFORMANCE)
-	tests/conformance/debian.sh $(BUILD) $(abspath $(PROGRAM)) reference >$(BUILD)/node_tests.log
-	$(BUILD)/tests/conformance/ops_page docs/ops.md $(BUILD)/node_tests.log >$(BUILD)/ops.md
+	tests/compare/conformance/debian.sh $(BUILD) $(abspath $(PROGRAM)) reference >$(BUILD)/node_tests.log
+	$(BUILD)/tests/compare/conformance/ops_page docs/ops.md $(BUILD)/node_tests.log >$(BUILD)/ops.md
 	cp $(BUILD)/ops.md docs/ops.md
 
 .PHONY: rules-page
 rules-page: $(PROGRAM)
-	REWRITE=$(abspath $(PROGRAM)) tests/tools/rules_page.sh >$(BUILD)/rules.md
+	REWRITE=$(abspath $(PROGRAM)) tests/support/rules_page.sh >$(BUILD)/rules.md
 	cp $(BUILD)/rules.md docs/rules.md
 
 # LeakSanitizer crashes now and then on the thread-local storage of a library that was opened late, as
@@ -128,8 +129,8 @@ FUZZ_TARGETS := $(notdir $(basename $(wildcard tests/fuzz/*_fuzz.c)))
 FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
     -D__SANITIZE_ADDRESS__ -Wno-missing-field-initializers
 SEEDS_binary_fuzz = $(wildcard /usr/share/libonnx-testdata/data/node/*/model.onnx)
-SEEDS_text_fuzz = $(wildcard tests/corpus/graphs/*.onnxtxt)
-SEEDS_rules_fuzz = $(RULE_FILES) $(wildcard tests/corpus/rules/*.rules)
+SEEDS_text_fuzz = $(wildcard tests/graphs/corpus/*.onnxtxt)
+SEEDS_rules_fuzz = $(RULE_FILES) $(wildcard tests/verdicts/corpus/*.rules)
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(SHIPPED) $(ENGINE)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
@@ -190,9 +191,9 @@ bench: $(PROGRAM) $(BENCH_VENV)/bin/python
 PREFIX ?= /usr/local
 # Each is SOURCE:DESTINATION.
 INSTALLED_DATA = docs/rewrite.1:share/man/man1/rewrite.1 \
-    docs/completion.bash:share/bash-completion/completions/rewrite \
-    docs/vim/syntax.vim:share/vim/vimfiles/syntax/rewrite.vim \
-    docs/vim/ftdetect.vim:share/vim/vimfiles/ftdetect/rewrite.vim \
+    engine/command/completion.bash:share/bash-completion/completions/rewrite \
+    grammar/vim/syntax.vim:share/vim/vimfiles/syntax/rewrite.vim \
+    grammar/vim/ftdetect.vim:share/vim/vimfiles/ftdetect/rewrite.vim \
     $(foreach file,$(wildcard README.md docs/*.md docs/*.png) $(shell find examples rules -type f), \
         $(file):share/doc/rewrite/$(file))
 

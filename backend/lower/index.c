@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#include "ops/elementwise.h"
+#include "ops/elementwise/loops.h"
 #include "ops/views/shared.h"
 
 enum { BATCHES, ROWS, PICKS, COLUMNS };

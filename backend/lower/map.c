@@ -3,7 +3,7 @@
 // other operands are brought to it.
 #include "backend/lower/lowering.h"
 
-#include "ops/elementwise.h"
+#include "ops/elementwise/loops.h"
 
 enum {
 

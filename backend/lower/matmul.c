@@ -2,8 +2,8 @@
 // its blocks of the operands and makes partial sums, which are then reduced if `k` was cut.
 #include "backend/lower/lowering.h"
 
-#include "ops/numeric/cast.h"
-#include "ops/numeric/gemm.h"
+#include "ops/elementwise/cast.h"
+#include "ops/products/gemm.h"
 
 // With `k` first, the partials are a plain matrix that has a row for each block of it.
 enum { K, GROUPS, M, N };

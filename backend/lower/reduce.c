@@ -3,9 +3,9 @@
 // partials.
 #include "backend/lower/lowering.h"
 
-#include "ops/elementwise.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/loops.h"
 #include "ops/normalize.h"
-#include "ops/numeric/cast.h"
 
 enum { OUTER, REDUCED, INNER };
 enum { MAX_STAGES = 3 };

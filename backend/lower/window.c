@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "ops/numeric/window.h"
+#include "ops/windows/window.h"
 
 // The spatial axes follow the batch and the channels.
 enum { SPATIAL = 2 };

@@ -1,7 +1,7 @@
 // Checking what an `inplace` item claims, by finding which elements each result element reads.
 #include "checker/subject.h"
 
-#include "checker/shadow/shadow.h"
+#include "search/shadow/shadow.h"
 
 enum { READS_NONE = -1, READS_SEVERAL = -2 };
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "checker/shadow/shadow.h"
 #include "passes/rewrite.h"
+#include "search/shadow/shadow.h"
 
 enum { MOST_WAYS = 12 };
 

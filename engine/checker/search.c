@@ -5,7 +5,7 @@
 #include "checker/subject.h"
 
 #include "base/checked.h"
-#include "checker/generate/novelty.h"
+#include "search/generate/novelty.h"
 
 enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, LEAST_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
 

@@ -1,7 +1,7 @@
 // What the search keeps for one case of one rule, and the parts that work on it.
 #pragma once
 
-#include "checker/generate/generator.h"
+#include "search/generate/generator.h"
 
 typedef enum Flaw {
     FLAW_NONE,

@@ -19,7 +19,7 @@
 
 enum {
     // Databases hold this version, so it must stay readable: an enum whose numbers it holds (those
-    // of rule.h, DType and ParamKind) grows only at its end. tests/databases/ has every member.
+    // of rule.h, DType and ParamKind) grows only at its end. tests/cli/databases/ has every member.
     CODE_VERSION = 2,
     CODE_CHECKSUM_BYTES = 8,
 };

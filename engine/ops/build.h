@@ -76,7 +76,7 @@ Value *build_constant(Builder *builder, const Tensor *tensor);
 // A constant of rank 0.
 Value *build_number(Builder *builder, DType dtype, double value);
 // An int64 tensor of rank 0 or 1: a constant, or an OP_SIZES if any element is symbolic. An
-// OP_SIZES must be turned into real ops before it is adopted: see ops/sizes.h.
+// OP_SIZES must be turned into real ops before it is adopted: see ops/sizes/materialize.h.
 Value *build_sizes(Builder *builder, int rank, int count, const Dim *elements);
 // ATTR_INTS, or an ATTR_INPUT from build_sizes if any element is symbolic.
 Attr build_dims_attr(Builder *builder, int count, const Dim *dims);

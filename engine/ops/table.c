@@ -3,8 +3,7 @@
 #include <assert.h>
 
 #include "ir/graph.h"
-#include "ops/numeric/families.h"
-#include "ops/views/families.h"
+#include "ops/families.h"
 
 static const Op placeholder_ops[] = {
     {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_INTERNAL | OP_HIDDEN},

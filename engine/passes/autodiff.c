@@ -1,10 +1,10 @@
 // The backward graph is built as drafts over the model's values, and adopted in one piece.
 #include "passes/autodiff.h"
 
+#include "autodiff/differentiate.h"
 #include "ir/order.h"
 #include "onnx/onnx.h"
-#include "ops/differentiate.h"
-#include "ops/sizes.h"
+#include "ops/sizes/materialize.h"
 #include "passes/gradient_ops.h"
 #include "passes/rewrite.h"
 

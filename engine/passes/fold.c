@@ -2,7 +2,7 @@
 #include "base/checked.h"
 #include "ir/order.h"
 #include "ops/eval.h"
-#include "ops/sizes.h"
+#include "ops/sizes/materialize.h"
 #include "passes/driver.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include "onnx/export/naming.h"
 #include "onnx/onnx.h"
 #include "ops/eval.h"
-#include "ops/sizes.h"
+#include "ops/sizes/materialize.h"
 #include "passes/driver.h"
 
 static Refusal compare_types(Builder *builder, Type old, Type new) {

@@ -1,5 +1,5 @@
 // The private tables and the public views. To change either, append a migration: one that has been
-// released is never edited, and tests/databases/ keeps a file of each format.
+// released is never edited, and tests/cli/databases/ keeps a file of each format.
 #include "store/schema.h"
 
 #include "store/sql.h"

@@ -22,7 +22,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-TOOLS = Path(__file__).resolve().parent.parent / "tools"
+TOOLS = Path(__file__).resolve().parent.parent / "support"
 sys.path.insert(0, str(TOOLS))
 import check_rewrite  # noqa: E402
 
@@ -176,7 +176,7 @@ def compare(paths: list[Path], work: Path, args: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", metavar="MODEL", nargs="*", type=Path,
-                        help="default: those of tests/models")
+                        help="default: those of tests/graphs/models")
     parser.add_argument("--keep", metavar="DIR", type=Path,
                         help="keep the results here, and use the peers' that are there")
     parser.add_argument("--seconds", type=float, default=3, help="for each timing; 0 for none")

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from shapes import RULES, SHAPES
 
-TOOLS = Path(__file__).resolve().parent.parent / "tools"
+TOOLS = Path(__file__).resolve().parent.parent / "support"
 REWRITE = os.path.abspath(os.environ.get("REWRITE", "rewrite"))
 TRANSFORMERS = ("bert", "bert_dynamic", "bert_dynamo", "gpt2", "gpt2_dynamo", "llama",
                 "llama_dynamo", "vit")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Graph in, graph out. A file in tests/cases/ holds cases, each of which is:
+# Graph in, graph out. A file in tests/graphs/cases/ holds cases, each of which is:
 #
 #   case NAME [OPTION...]   starts one; the options go to the program
 #   opset N                 optional; 18 otherwise
@@ -81,10 +81,10 @@ corpus_graph() {
     done < <(sed -n 's/^# expect: //p' "$1")
 }
 
-for file in "$ROOT"/tests/cases/*.cases; do
+for file in "$ROOT"/tests/graphs/cases/*.cases; do
     (($# == 0)) || [[ " $* " == *" $(basename "$file" .cases) "* ]] && run_file "$file"
 done
 (($# > 0)) || run_test every_rule_fires same "$(grep -vxFf "$all_fired" <<<"$library" | xargs)" ''
-(($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/corpus/graphs/*.onnxtxt); do
+(($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/graphs/corpus/*.onnxtxt); do
     run_test "$(basename "$file" .onnxtxt)" corpus_graph "$file"
 done

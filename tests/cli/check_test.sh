@@ -12,13 +12,13 @@ refutes() {
 }
 
 test_the_corpus_is_judged_rightly() {
-    expect 1 --check "$ROOT/tests/corpus/rules"
+    expect 1 --check "$ROOT/tests/verdicts/corpus"
     same "$(grep -ciE '^refuted +\w+wrong\b' out)" 71
     same "$(grep -ciE '^(proved|bounded|tested) +\w+right\b' out)" 71
 }
 
 test_a_counterexample_is_shrunk() {
-    expect 1 --check "$ROOT/tests/corpus/rules/pow_base_grad_zero.rules"
+    expect 1 --check "$ROOT/tests/verdicts/corpus/pow_base_grad_zero.rules"
     has out 'pow_base_grad_zero.rules:10:1: the replacement is undefined'
     has out 'x = float32[] {0}'
     has out 'n = float32[] {0}'
@@ -87,7 +87,7 @@ test_a_case_that_never_matches_is_named() {
 }
 
 test_reports_are_the_same_for_any_number_of_jobs() {
-    local files=("$ROOT"/tests/corpus/rules/{slice_same,clip_clip,log_square}*.rules)
+    local files=("$ROOT"/tests/verdicts/corpus/{slice_same,clip_clip,log_square}*.rules)
     expect 1 --check "${files[@]}" -j 1
     mv out one
     expect 1 --check "${files[@]}" -j 4

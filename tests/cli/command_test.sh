@@ -234,7 +234,7 @@ test_list() {
 test_completion() {
     fixtures
     expect 0 --compile my.rules
-    . "$ROOT/docs/completion.bash"
+    . "$ROOT/engine/command/completion.bash"
     _rewrite "$REWRITE" --exa ''
     same "${COMPREPLY[*]}" --exact
     _rewrite "$REWRITE" m --level

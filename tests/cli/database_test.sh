@@ -225,12 +225,12 @@ test_prune() {
 
 # ---- Files of every released format
 #
-# Those in tests/databases/ are never made again. Their rules have every kind of expression, function,
+# Those in tests/cli/databases/ are never made again. Their rules have every kind of expression, function,
 # pattern and parameter, and fire on model.onnxtxt only if each still means what it did. The program
 # that wrote them had no Shrink and another text of Softsign, as an earlier release would; the rows
 # of shipped rules that did not fire were deleted, to keep them small.
 
-TEAM=("$ROOT/tests/databases/model.onnxtxt" -o out.onnxtxt --only team --verify --format json)
+TEAM=("$ROOT/tests/cli/databases/model.onnxtxt" -o out.onnxtxt --only team --verify --format json)
 
 applies_the_team_rules() {
     expect 0 "${TEAM[@]}"
@@ -285,7 +285,7 @@ test_each_format_has_a_file() {
     expect 0 m.onnxtxt
     local format
     for format in $(seq "$(sql 'pragma user_version')"); do
-        test -s "$ROOT/tests/databases/format$format.db"
+        test -s "$ROOT/tests/cli/databases/format$format.db"
     done
 }
 
@@ -422,6 +422,6 @@ test_make_keeps_the_history() {
 }
 
 run_tests
-for file in "$ROOT"/tests/databases/*.db; do
+for file in "$ROOT"/tests/cli/databases/*.db; do
     run_test "${file##*/} opens whole" opens_whole "$file"
 done

@@ -11,7 +11,7 @@ figure() {
 }
 
 test_aliasing_corpus_gives_the_same_bits() {
-    for graph in "$ROOT"/tests/corpus/aliasing/*.onnxtxt; do
+    for graph in "$ROOT"/tests/graphs/aliasing/*.onnxtxt; do
         expect 0 --run "$graph" --no-db --outputs shared
         expect 0 --run "$graph" --no-db --outputs copied --disable inplace
         diff -r shared copied

@@ -110,7 +110,7 @@ test_other_files_are_told_apart() {
     refused a.onnx "not an ONNX model"
     : >a.onnx
     refused a.onnx "the file is empty"
-    cp "$ROOT/tests/corpus/graphs/negative_axes.onnxtxt" a.onnx
+    cp "$ROOT/tests/graphs/corpus/negative_axes.onnxtxt" a.onnx
     refused a.onnx "name it .onnxtxt"
     cp "$ROOT/examples/tiny_bert.onnx" a.onnxtxt
     refused a.onnxtxt "name it .onnx"
@@ -131,7 +131,7 @@ test_a_failed_write_leaves_the_old_file() {
 }
 
 test_text_reads_the_same_however_it_was_saved() {
-    local clean=$ROOT/tests/corpus/graphs/model_metadata_survives.onnxtxt
+    local clean=$ROOT/tests/graphs/corpus/model_metadata_survives.onnxtxt
     expect 0 "$clean" -o clean.onnx --no-db
     { printf '\357\273\277# Größe\r\n'; sed 's/^  /\t/; s/$/\r/' "$clean" | head -c -2; } >SAVED.ONNXTXT
     expect 0 SAVED.ONNXTXT -o saved.onnx --no-db

@@ -6,7 +6,7 @@ source "$(dirname "$0")/fixtures.sh"
 test_node_tests_that_pass_on_the_reference_pass_on_gc200() {
     local target
     for target in reference gc200; do
-        "$ROOT/tests/conformance/debian.sh" "$BUILD" "$REWRITE" $target >$target || true
+        "$ROOT/tests/compare/conformance/debian.sh" "$BUILD" "$REWRITE" $target >$target || true
     done
     (($(tail -n 1 gc200 | cut -d ' ' -f 1) >= 800)) || fail "$(tail -n 1 gc200)"
     awk 'NR == FNR { known[$1, $2]; next }

@@ -64,11 +64,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as found:
         names = ",".join(
             line.split()[1]
-            for path in sorted(Path("tests/corpus/rules").glob("*.rules"))
+            for path in sorted(Path("tests/verdicts/corpus").glob("*.rules"))
             for line in path.read_text().splitlines()
             if line.startswith("rule ") and line.split()[1].endswith("_wrong")
         )
-        command = [PROGRAM, "--check", "tests/corpus/rules", "--no-db", "--only", names]
+        command = [PROGRAM, "--check", "tests/verdicts/corpus", "--no-db", "--only", names]
         subprocess.run([*command, "--counterexamples", found], capture_output=True, check=False)
         outcomes = {folder.name: replay(folder) for folder in sorted(Path(found).iterdir())}
     for name, outcome in outcomes.items():

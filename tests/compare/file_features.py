@@ -90,7 +90,7 @@ def main() -> int:
             if part(onnx.load_model_from_string(result.read_bytes())) != part(model):
                 print(f"FAIL {make.__name__}: it was not kept")
                 failed += 1
-        checker = [sys.executable, "tests/tools/check_rewrite.py", "--rewrite", REWRITE, work]
+        checker = [sys.executable, "tests/support/check_rewrite.py", "--rewrite", REWRITE, work]
         failed += subprocess.run(checker, check=False).returncode
     return int(failed > 0)
 

@@ -122,8 +122,8 @@ def main() -> int:
         folder = Path(name)
         paths = [Path(word) for word in sys.argv[1:]]
         if not paths:
-            skeletons = [f"tests/models/{model}.skeleton.xz" for model in ("mlp", "resnet18")]
-            subprocess.run([sys.executable, "tests/tools/fill_models.py", name, *skeletons],
+            skeletons = [f"tests/graphs/models/{model}.skeleton.xz" for model in ("mlp", "resnet18")]
+            subprocess.run([sys.executable, "tests/support/fill_models.py", name, *skeletons],
                            check=True, stdout=subprocess.DEVNULL)
             paths = [folder / "mlp.onnx", Path("examples/tiny_bert.onnx"), folder / "resnet18.onnx"]
         return int(not all([check_model(path, folder) for path in paths]))

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold rewritten and simulated models against onnxruntime, through tests/tools/check_rewrite.py."""
+"""Hold rewritten and simulated models against onnxruntime, through tests/support/check_rewrite.py."""
 
 import os
 import subprocess
@@ -8,12 +8,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 TINY_BERT = "examples/tiny_bert.onnx"
-GRAPHS = "tests/corpus/graphs"
-ALIASING = "tests/corpus/aliasing"
+GRAPHS = "tests/graphs/corpus"
+ALIASING = "tests/graphs/aliasing"
 
 
 def run_tool(name: str, *words: str) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, f"tests/tools/{name}", *words]
+    command = [sys.executable, f"tests/support/{name}", *words]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                           check=False)
 

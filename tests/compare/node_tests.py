@@ -65,7 +65,7 @@ def write_tests(root: Path) -> None:
 
 def main() -> int:
     program = os.environ.get("REWRITE", "./rewrite")
-    runner = Path(os.environ.get("BUILD", "build")) / "tests/conformance/node_tests"
+    runner = Path(os.environ.get("BUILD", "build")) / "tests/compare/conformance/node_tests"
     with tempfile.TemporaryDirectory() as root:
         write_tests(Path(root))
         command = [str(runner), program, "reference", root, *LEFT_OUT]

@@ -1,7 +1,7 @@
 // The symbols of the prover's terms, computed from what they mean.
 #include "tests/support/world.h"
 
-#include "checker/prove/terms/element.h"
+#include "prove/terms/element.h"
 #include "tests/support/unit.h"
 
 static const Term *interpret_part(void *context, const Term *term, int depth);

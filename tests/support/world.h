@@ -1,7 +1,7 @@
 // Gives the prover's terms their values, for given values of their variables.
 #pragma once
 
-#include "checker/prove/terms/term.h"
+#include "prove/terms/term.h"
 
 enum { WORLD_AXES = 12 }; // More than any tensor has axes, or any list items.
 

@@ -4,12 +4,12 @@
 #include <math.h>
 
 #include "checker/check.h"
-#include "checker/shadow/shadow.h"
 #include "checker/subject.h"
+#include "search/shadow/shadow.h"
 #include "tests/support/compile.h"
 
 TEST(the_search_alone_tells_wrong_rules_from_their_repairs) {
-    const char *path = "tests/checker";
+    const char *path = "tests/verdicts/search";
     Arena arena = {0};
     Library *library = library_shipped(&arena);
     Diagnostics diagnostics = {.stream = stderr};

@@ -312,8 +312,8 @@ TEST(the_corpus_and_the_library_compile_on_the_shipped_library) {
     require(library_compile_paths(library, (const char *[]){"rules", "rules/ops"}, 2, &diagnostics,
                                   &added));
     require(added.count == shipped && library->rules.count == shipped);
-    require(library_compile_paths(library, (const char *[]){"tests/corpus/rules"}, 1, &diagnostics,
-                                  NULL));
+    require(library_compile_paths(library, (const char *[]){"tests/verdicts/corpus"}, 1,
+                                  &diagnostics, NULL));
     Table hashes = {.arena = library->arena};
     for (int i = 0; i < library->rules.count; i++) {
         void **seen = map_slot(&hashes, library->rules.items[i]->hash);

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "checker/prove/symbolic/path.h"
 #include "language/interpret.h"
+#include "prove/symbolic/path.h"
 #include "tests/support/compile.h"
 #include "tests/support/world.h"
 

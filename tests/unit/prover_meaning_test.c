@@ -5,10 +5,10 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "checker/prove/any_rank/any_rank.h"
-#include "checker/prove/sized/sized.h"
 #include "checker/subject.h"
 #include "ops/eval.h"
+#include "prove/any_rank/any_rank.h"
+#include "prove/sized/sized.h"
 #include "tests/support/compile.h"
 #include "tests/support/world.h"
 

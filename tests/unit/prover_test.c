@@ -2,7 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "checker/check.h"
-#include "checker/prove/any_rank/any_rank.h"
+#include "prove/any_rank/any_rank.h"
 #include "tests/support/compile.h"
 
 static RuleVec compile_path(Library *library, const char *path) {
@@ -25,7 +25,7 @@ TEST(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do) {
     Arena arena = {0};
     Library *library = library_shipped(&arena);
     CheckReport report =
-        check_without_search(&arena, library, compile_path(library, "tests/corpus/rules"));
+        check_without_search(&arena, library, compile_path(library, "tests/verdicts/corpus"));
     int wrong = 0, passed = 0, proved = 0;
     for (const CheckResult *result = report.results; result < report.results + report.count;
          result++) {
@@ -47,8 +47,8 @@ TEST(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do) {
 TEST(no_rule_passes_on_a_difference_between_the_provers_reading_and_the_engines) {
     Arena arena = {0};
     Library *library = library_shipped(&arena);
-    CheckReport report =
-        check_without_search(&arena, library, compile_path(library, "tests/prover/wrong.rules"));
+    CheckReport report = check_without_search(
+        &arena, library, compile_path(library, "tests/verdicts/prover/wrong.rules"));
     for (int i = 0; i < report.count; i++)
         if (verdict_passes(report.results[i].verdict, VERDICT_BOUNDED))
             fail_msg("%s is %s", report.results[i].rule->name,
@@ -77,7 +77,7 @@ static bool proves_for_any_rank(const Library *library, const Rule *rule, const 
 TEST(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant) {
     Arena arena = {0};
     Library *library = library_shipped(&arena);
-    RuleVec rules = compile_path(library, "tests/prover/any_rank.rules");
+    RuleVec rules = compile_path(library, "tests/verdicts/prover/any_rank.rules");
     int misjudged = 0;
     for (int i = 0; i < rules.count; i++) {
         const Rule *rule = rules.items[i];

@@ -2,7 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "ops/eval.h"
-#include "ops/region.h"
+#include "regions/region.h"
 #include "tests/support/random_view.h"
 
 enum { TRIALS = 30000 };

@@ -6,7 +6,7 @@
 #include "language/library.h"
 #include "onnx/onnx.h"
 #include "ops/eval.h"
-#include "ops/strided.h"
+#include "ops/views/strided.h"
 
 typedef struct Case {
     // With no inputs, the graph is run and `expected` is y's value. Otherwise it is y's type. One

@@ -1,9 +1,9 @@
 // The functions that are built into the language.
 #include <math.h>
 
+#include "autodiff/differentiate.h"
 #include "base/checked.h"
 #include "language/run/run.h"
-#include "ops/differentiate.h"
 #include "ops/eval.h"
 
 static Status tensor_values(Interpreter *in, Value *value, Datum *result) {

@@ -5,7 +5,7 @@
 #include "onnx/opsets/node_proto.h"
 #include "onnx/opsets/spelling.h"
 #include "onnx/opsets/stand_in.h"
-#include "ops/sizes.h"
+#include "ops/sizes/materialize.h"
 
 enum { MAX_EXPANSION_DEPTH = 64 };
 

@@ -2,13 +2,13 @@
 // gather then reads those blocks, and a scatter writes them, in order.
 #include <inttypes.h>
 
-#include "ops/elementwise.h"
-#include "ops/extent.h"
+#include "ops/elementwise/loops.h"
+#include "ops/families.h"
 #include "ops/normalize.h"
-#include "ops/strided.h"
-#include "ops/views/families.h"
+#include "ops/sizes/extent.h"
 #include "ops/views/move.h"
 #include "ops/views/shared.h"
+#include "ops/views/strided.h"
 
 typedef struct Blocks {
     int64_t *offsets; // In elements.

@@ -2,11 +2,11 @@
 // Expand and Concat; and Tile, which is an Expand between two Reshapes.
 #include <inttypes.h>
 
-#include "ops/extent.h"
+#include "ops/families.h"
 #include "ops/normalize.h"
-#include "ops/strided.h"
-#include "ops/views/families.h"
+#include "ops/sizes/extent.h"
 #include "ops/views/move.h"
+#include "ops/views/strided.h"
 
 static Status infer_identity(Builder *builder, Node *node) {
     node->outputs[0]->type = node->inputs[0]->type;

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
-#include "ops/extent.h"
-#include "ops/strided.h"
-#include "ops/views/families.h"
+#include "ops/families.h"
+#include "ops/sizes/extent.h"
 #include "ops/views/move.h"
+#include "ops/views/strided.h"
 
 typedef enum PadMode { MODE_CONSTANT, MODE_REFLECT, MODE_EDGE, MODE_WRAP } PadMode;
 static const char *const mode_names[] = {"constant", "reflect", "edge", "wrap", NULL};

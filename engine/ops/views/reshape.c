@@ -2,9 +2,9 @@
 // Flatten.
 #include <inttypes.h>
 
-#include "ops/extent.h"
+#include "ops/families.h"
 #include "ops/normalize.h"
-#include "ops/views/families.h"
+#include "ops/sizes/extent.h"
 #include "ops/views/move.h"
 
 typedef struct Target {

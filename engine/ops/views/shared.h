@@ -2,7 +2,7 @@
 // too, so that each is written once.
 #pragma once
 
-#include "ops/elementwise.h"
+#include "ops/elementwise/loops.h"
 #include "ops/table.h"
 
 // Where a Slice begins on an axis of `size`.

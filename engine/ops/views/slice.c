@@ -3,12 +3,12 @@
 
 #include "base/checked.h"
 #include "ops/compose.h"
-#include "ops/extent.h"
+#include "ops/families.h"
 #include "ops/normalize.h"
-#include "ops/strided.h"
-#include "ops/views/families.h"
+#include "ops/sizes/extent.h"
 #include "ops/views/move.h"
 #include "ops/views/shared.h"
+#include "ops/views/strided.h"
 
 // The parameters, with an entry for each of the operand's axes.
 typedef struct Bounds {

@@ -1,7 +1,7 @@
 #include "passes/inplace/alias.h"
 
 #include "base/checked.h"
-#include "ops/region.h"
+#include "regions/region.h"
 
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
 enum { MOST_VISITS = 2048 };

@@ -1,0 +1,209 @@
+// Reverse-mode differentiation. A primitive has a formula in autodiff/, and any other op is
+// differentiated through its expansion.
+#include "autodiff/differentiate.h"
+
+#include "autodiff/formulas.h"
+#include "ir/order.h"
+
+typedef struct Sweep {
+    const Backward *backward;
+    Builder *builder;
+    Table adjoints; // Has an entry for each value that depends on a source.
+} Sweep;
+
+Value *build_zeros_like(Builder *builder, const Value *like) {
+    return build_filled(builder, like->type, 0);
+}
+
+static Adjoint *adjoint_of(const Sweep *sweep, const Value *value) {
+    return value ? pointer_get(&sweep->adjoints, value) : NULL;
+}
+
+static void activate(Sweep *sweep, const Value *value) {
+    bool may_vary = dtype_is_float(value->type.dtype) || value->type.dtype == DTYPE_UNKNOWN;
+    if (may_vary && !adjoint_of(sweep, value))
+        *pointer_slot(&sweep->adjoints, value) = NEW(sweep->builder->arena, Adjoint);
+}
+
+static void activate_outputs(Sweep *sweep, const Node *node) {
+    if (node->op->id == OP_DETACH || (node->op->flags & OP_READS_SHAPE))
+        return;
+    ValueList inputs = node_dependencies(node, sweep->builder->arena);
+    bool active = false;
+    for (int i = 0; i < inputs.count && !active; i++)
+        active = adjoint_of(sweep, inputs.items[i]);
+    for (int i = 0; i < node->output_count && active; i++)
+        activate(sweep, node->outputs[i]);
+}
+
+static Status contribute(Sweep *sweep, const Value *value, Adjoint part) {
+    Adjoint *total = adjoint_of(sweep, value);
+    if (total && part.gradient) {
+        total->gradient = total->gradient
+                              ? build_binary(sweep->builder, OP_ADD, total->gradient, part.gradient)
+                              : part.gradient;
+        total->gated |= part.gated;
+    }
+    return sweep->builder->status;
+}
+
+static bool is_empty(Type type) {
+    for (int axis = 0; axis < type.rank; axis++)
+        if (dim_is(type.dims[axis], 0))
+            return true;
+    return false;
+}
+
+static Status check_typed(Builder *builder, Value *const *values, int count) {
+    for (int i = 0; i < count; i++) {
+        Type type = values[i]->type;
+        if (type.sequence)
+            return fail(builder->error, STATUS_UNSUPPORTED, "sequences have no gradient");
+        if (type.rank == RANK_UNKNOWN || type.dtype == DTYPE_UNKNOWN)
+            return fail(builder->error, STATUS_UNDECIDED,
+                        "its gradient needs the type and rank of each of its tensors");
+    }
+    return STATUS_OK;
+}
+
+// Where the gradient is gated, a shortcut serves only if its result can be gated after it.
+static Value *take_shortcut(Sweep *sweep, const Node *node, int operand, Adjoint arriving) {
+    const Backward *backward = sweep->backward;
+    bool needs_gate = arriving.gated && derivative_needs_gate(node);
+    if (needs_gate && !((node->op->flags & OP_ELEMENTWISE) &&
+                        type_same(node->inputs[operand]->type, node->outputs[0]->type)))
+        return NULL;
+    Value *partial = backward->shortcut(backward->context, node, operand, arriving.gradient);
+    return needs_gate ? build_gated(sweep->builder, arriving.gradient, partial) : partial;
+}
+
+// Clears `wanted` for each operand that a shortcut serves.
+static Status take_shortcuts(Sweep *sweep, const Node *node, const Adjoint *arriving,
+                             bool *wanted) {
+    for (int i = 1; i < node->output_count; i++)
+        if (arriving[i].gradient)
+            return STATUS_OK;
+    for (int i = 0; i < node->operand_count; i++) {
+        Value *partial = wanted[i] ? take_shortcut(sweep, node, i, arriving[0]) : NULL;
+        wanted[i] &= !partial;
+        TRY(contribute(sweep, node->inputs[i],
+                       (Adjoint){partial, derivative_is_gated(node, arriving[0].gated)}));
+    }
+    return STATUS_OK;
+}
+
+// Each input is seen through an Identity of its own, so that a tensor that is given twice gets each
+// partial gradient once.
+static Status through_expansion(Sweep *sweep, const Node *node, const Adjoint *arriving,
+                                const bool *wanted) {
+    Builder *builder = sweep->builder;
+    int count = node->input_count;
+    Value **inputs = COPY_ARRAY(builder->arena, Value *, node->inputs, count);
+    ValueList sources = {NEW_ARRAY(builder->arena, Value *, count), 0};
+    for (int i = 0; i < count; i++) {
+        if (!wanted[i])
+            continue;
+        inputs[i] = sources.items[sources.count++] = build_unary(builder, OP_IDENTITY, inputs[i]);
+        TRY(builder->status);
+        inputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
+    }
+    ValueList results;
+    NodeVec drafts = {0};
+    TRY(expand_node(builder, node_over(builder->arena, node, inputs), &results));
+    draft_collect_between((ValueList){inputs, count}, results, builder->arena, &drafts);
+    Adjoint *partials = NEW_ARRAY(builder->arena, Adjoint, sources.count);
+    TRY(backpropagate(sweep->backward, drafts, results, arriving, sources, partials));
+    for (int i = 0, next = 0; i < count; i++)
+        if (wanted[i])
+            TRY(contribute(sweep, node->inputs[i], partials[next++]));
+    return STATUS_OK;
+}
+
+static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving,
+                                const bool *wanted) {
+    Partial partial = {.builder = sweep->builder,
+                       .node = node,
+                       .y = node->outputs[0],
+                       .g = arriving.gradient,
+                       .gated = arriving.gated,
+                       .plain_scatters = sweep->backward->plain_scatters,
+                       .shared = &(SharedWork){0}};
+    for (int i = 0; i < node->input_count; i++) {
+        if (!wanted[i])
+            continue;
+        partial.input = i;
+        partial.x = node->inputs[i];
+        Value *gradient = derivative_of(&partial);
+        TRY(contribute(sweep, partial.x,
+                       (Adjoint){gradient, derivative_is_gated(node, arriving.gated)}));
+    }
+    return STATUS_OK;
+}
+
+static Status through_node(Sweep *sweep, const Node *node) {
+    Builder *builder = sweep->builder;
+    Adjoint *arriving = NEW_ARRAY(builder->arena, Adjoint, node->output_count);
+    bool reached = false;
+    for (int i = 0; i < node->output_count; i++) {
+        const Adjoint *adjoint = adjoint_of(sweep, node->outputs[i]);
+        if (adjoint && !is_empty(node->outputs[i]->type))
+            arriving[i] = *adjoint;
+        reached |= arriving[i].gradient != NULL;
+    }
+    bool *wanted = NEW_ARRAY(builder->arena, bool, node->input_count);
+    bool varies = node->subgraph_count > 0 || node->op->id == OP_OPAQUE;
+    for (int i = 0; i < node->input_count; i++) {
+        wanted[i] = adjoint_of(sweep, node->inputs[i]) && !is_empty(node->inputs[i]->type);
+        varies |= wanted[i];
+    }
+    if (!reached || !varies || node->op->id == OP_DETACH)
+        return STATUS_OK;
+    if (node->op->id == OP_OPAQUE || node->subgraph_count > 0)
+        return fail(builder->error, STATUS_UNSUPPORTED, "it has no gradient");
+    TRY(check_typed(builder, node->inputs, node->operand_count));
+    TRY(check_typed(builder, node->outputs, node->output_count));
+    if (sweep->backward->shortcut)
+        TRY(take_shortcuts(sweep, node, arriving, wanted));
+    for (int i = 0; i < node->input_count; i++)
+        if (wanted[i])
+            return node->op->eval ? through_primitive(sweep, node, arriving[0], wanted)
+                                  : through_expansion(sweep, node, arriving, wanted);
+    return STATUS_OK;
+}
+
+Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
+                     const Adjoint *seeds, ValueList sources, Adjoint *adjoints) {
+    Builder *builder = backward->builder;
+    Sweep sweep = {backward, builder, {.arena = builder->arena}};
+    builder->status = STATUS_OK;
+    for (int i = 0; i < sources.count; i++)
+        activate(&sweep, sources.items[i]);
+    for (int n = 0; n < nodes.count; n++)
+        activate_outputs(&sweep, nodes.items[n]);
+    for (int i = 0; i < results.count; i++)
+        TRY(contribute(&sweep, results.items[i], seeds[i]));
+    for (int n = nodes.count - 1; n >= 0; n--) {
+        const Node *node = nodes.items[n];
+        Status status = through_node(&sweep, node);
+        if (status != STATUS_OK)
+            return node->graph ? fail_within(builder->error, status, "node '%s' (%s)",
+                                             node_label(node), node_op_name(node))
+                               : fail_within(builder->error, status, "%s", node->op->name);
+    }
+    for (int i = 0; i < sources.count; i++) {
+        const Adjoint *adjoint = adjoint_of(&sweep, sources.items[i]);
+        adjoints[i] = adjoint ? *adjoint : (Adjoint){0};
+    }
+    return STATUS_OK;
+}
+
+Status differentiate(Builder *builder, Value *y, Value *x, Value *g, Value **gradient) {
+    ValueList results = {&y, 1}, sources = {&x, 1};
+    NodeVec drafts = {0};
+    draft_collect_between(sources, results, builder->arena, &drafts);
+    Adjoint adjoint = {0};
+    TRY(backpropagate(&(Backward){.builder = builder}, drafts, results, &(Adjoint){.gradient = g},
+                      sources, &adjoint));
+    *gradient = adjoint.gradient ? adjoint.gradient : build_zeros_like(builder, x);
+    return builder->status;
+}

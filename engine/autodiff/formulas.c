@@ -1,0 +1,117 @@
+// Which formula serves each primitive, and the pieces that the formulas share.
+#include "autodiff/formulas.h"
+
+static bool is_between(const Node *node, OpCode first, OpCode last) {
+    return node->op->id >= (int)first && node->op->id <= (int)last;
+}
+
+Value *derivative_of(const Partial *partial) {
+    const Node *node = partial->node;
+    if (is_between(node, OP_NEG, OP_CHANGE_PRECISION))
+        return derivative_of_elementwise(partial);
+    if (is_between(node, OP_IDENTITY, OP_CONCAT))
+        return derivative_of_view(partial);
+    if (is_between(node, OP_GATHER, OP_SCATTER_ND))
+        return derivative_of_indexing(partial);
+    if (is_between(node, OP_REDUCE_SUM, OP_CUM_SUM))
+        return derivative_along_axes(partial);
+    if (node->op->id == OP_MATMUL)
+        return derivative_of_matmul(partial);
+    if (is_between(node, OP_CONV, OP_AVERAGE_POOL))
+        return derivative_of_window(partial);
+    return derivative_missing(partial, "");
+}
+
+bool derivative_needs_gate(const Node *node) {
+    int code = node->op->id;
+    return !node->op->infer || code == OP_ABS || code == OP_REDUCE_PROD ||
+           is_between(node, OP_SQRT, OP_SIGMOID) || is_between(node, OP_MUL, OP_ATAN2);
+}
+
+bool derivative_is_gated(const Node *node, bool arrives_gated) {
+    // A product mixes the elements that were dropped with the others.
+    return node->op->id == OP_WHERE ||
+           (arrives_gated && !is_between(node, OP_MATMUL, OP_CONV_TRANSPOSE));
+}
+
+Value *derivative_missing(const Partial *partial, const char *when) {
+    Builder *builder = partial->builder;
+    return build_failure(builder, fail(builder->error, STATUS_UNSUPPORTED, "it has no gradient%s%s",
+                                       *when ? " " : "", when));
+}
+
+Value *build_gated(Builder *builder, Value *g, Value *t) {
+    if (!g || !t)
+        return NULL;
+    Value *dropped = build_binary(builder, OP_EQUAL, g, build_number(builder, g->type.dtype, 0));
+    return build_where(builder, dropped, build_number(builder, t->type.dtype, 0), t);
+}
+
+Value *build_filled(Builder *builder, Type type, double value) {
+    return build_expand(builder, build_number(builder, type.dtype, value), type.rank, type.dims);
+}
+
+// A symbolic size n that became m is either m or 1. So the axis is m - n + 1 copies of n.
+Value *build_unbroadcast(Builder *builder, Value *t, Type to) {
+    if (!t)
+        return NULL;
+    int lead = t->type.rank - to.rank, rank = 0, count = 0;
+    int64_t axes[2 * MAX_RANK];
+    Dim dims[2 * MAX_RANK];
+    for (int axis = 0; axis < t->type.rank; axis++) {
+        Dim size = t->type.dims[axis], own = axis < lead ? dim_of(1) : to.dims[axis - lead];
+        if (!dim_same(own, size) && !dim_known(own)) {
+            axes[count++] = rank;
+            dims[rank++] = size_sum(builder, size_difference(builder, size, own), dim_of(1));
+            size = own;
+        } else if (dim_is(own, 1) && !dim_is(size, 1)) {
+            axes[count++] = rank;
+        }
+        dims[rank++] = size;
+    }
+    Value *sum = build_reduce(builder, OP_REDUCE_SUM, build_reshape(builder, t, rank, dims), count,
+                              axes, lead == 0);
+    return build_reshape(builder, sum, to.rank, to.dims);
+}
+
+Value *build_counting(Builder *builder, Dim count) {
+    Value *bounds[] = {build_number(builder, DTYPE_INT64, 0), build_sizes(builder, 0, 1, &count),
+                       build_number(builder, DTYPE_INT64, 1)};
+    return build_op(builder, OP_RANGE, COUNT_OF(bounds), bounds, 0, NULL);
+}
+
+Value *build_flattened(Builder *builder, Value *x) {
+    if (!x || x->type.rank == 1)
+        return x;
+    return build_op(builder, OP_RESHAPE, 1, &x, 1,
+                    (Attr[]){attr_ints(builder->arena, 1, (int64_t[]){-1})});
+}
+
+Value *build_scattered(Builder *builder, Type type, Value *positions, Value *g, bool distinct) {
+    Dim count = size_product(builder, type.rank, type.dims);
+    Value *operands[] = {build_filled(builder, (Type){type.dtype, 1, &count, NULL}, 0),
+                         build_flattened(builder, positions), build_flattened(builder, g)};
+    Value *flat = build_op(builder, OP_SCATTER_ELEMENTS, COUNT_OF(operands), operands, 1,
+                           (Attr[]){attr_string(distinct ? "none" : "add")});
+    return build_reshape(builder, flat, type.rank, type.dims);
+}
+
+static Dim checked_size(Builder *builder, bool fits, const Dim *size) {
+    if (fits)
+        return *size;
+    build_failure(builder, fail(builder->error, STATUS_UNSUPPORTED, "a size overflows"));
+    return dim_of(0);
+}
+
+Dim size_sum(Builder *builder, Dim a, Dim b) {
+    return checked_size(builder, dim_add(builder->dims, a, b, &a), &a);
+}
+
+Dim size_difference(Builder *builder, Dim a, Dim b) {
+    return checked_size(builder, dim_sub(builder->dims, a, b, &a), &a);
+}
+
+Dim size_product(Builder *builder, int count, const Dim *sizes) {
+    Dim product;
+    return checked_size(builder, dim_product(builder->dims, count, sizes, &product), &product);
+}

@@ -1,0 +1,315 @@
+// The domain of tensors of any rank. Its ops are in the files beside this one.
+#include "prove/any_rank/any_rank.h"
+
+SymTensor *any_rank_like(Path *path, const SymTensor *x, const Term *rank, const Term *extent,
+                         Element element) {
+    SymTensor *tensor = tensor_symbolic(path, x->dtype, 1);
+    tensor->held_in = x->held_in;
+    tensor->rank = rank;
+    tensor->extent = extent;
+    tensor->elements[0] = element;
+    return tensor;
+}
+
+Element any_rank_element_at(Path *path, const SymTensor *x, const Term *coordinate) {
+    const Term *index = axes_function(path->terms, coordinate);
+    return (Element){axes_reindex(path->terms, x->elements[0].value, index),
+                     axes_reindex(path->terms, x->elements[0].defined, index)};
+}
+
+const Term *any_rank_own_coordinate(Path *path, const Term *size) {
+    Terms *terms = path->terms;
+    return term_where(terms, term_same(terms, size, term_integer(terms, 1)), term_integer(terms, 0),
+                      axes_index(terms, axes_axis(terms)));
+}
+
+// That SYMBOL_INDEX is within the tensor.
+static const Term *has_index(Path *path, const SymTensor *x) {
+    Terms *terms = path->terms;
+    return axes_for_all(terms, term_within(terms, axes_index(terms, axes_axis(terms)),
+                                           axes_each(terms, x->extent)));
+}
+
+// ---- Axes
+
+Status any_rank_axis(Path *path, Sym *axis, const Term *rank) {
+    axis->term = path_wrap(path, axis->term, rank);
+    return path_require(path, term_within(path->terms, axis->term, rank));
+}
+
+// Requires the items to be distinct, which gives each a position.
+static Status find_positions(Path *path, Series *series) {
+    Terms *terms = path->terms;
+    const Term *i = axes_axis(terms), *each = series_each(path, series);
+    const Term *other = term_placeholder(terms, 1);
+    const Term *differs =
+        term_implies(terms, term_less(terms, other, i),
+                     term_not(terms, term_same(terms, term_at(terms, series->item, other), each)));
+    if (!term_is_whole(series->length, 0) && !term_is_whole(series->length, 1))
+        TRY(path_require(path,
+                         series_all(path, series->length, term_for_all(terms, other, differs))));
+    if (!term_is_constant(series->length)) {
+        series->position = term_map_get(&path->positions, series->item, series->length->id);
+        if (!series->position)
+            series->position = path_function(path, SORT_INTEGER, false);
+        term_map_put(&path->positions, series->item, series->length->id, series->position);
+        path_assume(path, series_all(path, series->length,
+                                     term_same(terms, term_at(terms, series->position, each), i)));
+        return STATUS_OK;
+    }
+    const Term *position = term_integer(terms, 0), *member = terms->no;
+    for (int at = 0; at < series->length->value; at++) {
+        const Term *here =
+            term_same(terms, i, term_at(terms, series->item, term_integer(terms, at)));
+        position = term_where(terms, here, term_integer(terms, at), position);
+        member = term_or(terms, member, here);
+    }
+    series->position = axes_function(terms, position);
+    series->member = axes_function(terms, member);
+    return STATUS_OK;
+}
+
+Status any_rank_axes(Path *path, Sym *axes, const Term *rank, Series *series) {
+    Terms *terms = path->terms;
+    TRY(list_as_series(path, *axes, series));
+    if (series->bound == rank)
+        return STATUS_OK;
+    if (path->context || series->item->sort != SORT_INTEGER)
+        return path_unsupported(path, "an op within a branch");
+    const Term *each = series_each(path, series);
+    const Term *negative = term_less(terms, each, term_integer(terms, 0));
+    if (!path_knows(path, series_all(path, series->length, term_not(terms, negative)))) {
+        each = term_where(terms, negative, term_add(terms, each, rank), each);
+        *series = (Series){.length = series->length, .item = axes_function(terms, each)};
+    }
+    TRY(path_require(path, series_all(path, series->length, term_within(terms, each, rank))));
+    if (!series->position)
+        TRY(find_positions(path, series));
+    path_assume(path, term_at_most(terms, series->length, rank));
+    series->bound = rank;
+    *axes = sym_series(path, *series);
+    return STATUS_OK;
+}
+
+Status any_rank_reduced_axes(Path *path, Sym *axes, const Term *rank, bool empty_means_none,
+                             Series *series) {
+    Terms *terms = path->terms;
+    const Term *zero = term_integer(terms, 0);
+    bool is_empty = false;
+    if (axes->kind == SYM_ABSENT)
+        *axes = sym_list(0, NULL);
+    // With no axes at all, an empty list is the list of all.
+    if (!empty_means_none)
+        TRY(path_branch(path,
+                        term_and(terms, term_same(terms, list_length(path, *axes), zero),
+                                 term_less(terms, zero,
+                                           axes->kind == SYM_LIST ? term_integer(terms, 1) : rank)),
+                        &is_empty));
+    if (is_empty)
+        TRY(list_range(path, zero, rank, 1, axes));
+    return any_rank_axes(path, axes, rank, series);
+}
+
+const Term *any_rank_is_listed(Path *path, const Series *axes) {
+    Terms *terms = path->terms;
+    return term_and(terms, term_less(terms, axes_axis(terms), axes->bound),
+                    series_contains(path, axes, axes_mirror(terms, axes->bound, axes_axis(terms))));
+}
+
+// The exceptions that ops/conventions.c makes. An edited copy of an op has primes after its name.
+static bool has_own_axis_rules(const Op *op) {
+    return strstr(op->name, "OneHot") || strstr(op->name, "Compress") ||
+           strstr(op->name, "uantizeLinear");
+}
+
+// As ops/conventions.c does for the ops that follow its conventions.
+static Status normalize(Path *path, Application *application) {
+    const Op *op = application->op;
+    if (application->operands.count == 0 || op_param_index(op, "strides") >= 0 ||
+        op_param_index(op, "starts") >= 0 || has_own_axis_rules(op))
+        return path_unsupported(path, op->name);
+    const Term *rank = application->operands.items[0]->rank;
+    for (int i = 0; i < op->operand_count && i < application->operands.count; i++)
+        if (string_equal(op->operands[i].name, "x"))
+            rank = application->operands.items[i]->rank;
+    for (int i = 0; i < op->param_count; i++) {
+        int noop = op_param_index(op, "noop_with_empty_axes");
+        bool empty_means_none = !string_equal(op->params[i].name, "axes");
+        Series axes;
+        if (op->params[i].role == ROLE_AXIS)
+            TRY(any_rank_axis(path, &application->params[i], rank));
+        if (op->params[i].role != ROLE_AXES)
+            continue;
+        if (noop >= 0 && !empty_means_none)
+            TRY(path_branch(
+                path, term_cast(path->terms, application->params[noop].term, SORT_BOOL, false),
+                &empty_means_none));
+        TRY(any_rank_reduced_axes(path, &application->params[i], rank, empty_means_none, &axes));
+    }
+    return STATUS_OK;
+}
+
+// ---- Ops
+
+static Status apply_shape(Path *path, Application *application, SymTensor **result) {
+    const Sym *params = application->params;
+    Sym sizes = path->domain->shape(path, application->operands.items[0]);
+    if (!term_is_whole(params[SHAPE_START].term, 0) || params[SHAPE_END].kind != SYM_ABSENT)
+        return path_unsupported(path, "a part of a Shape");
+    return path->domain->constant(path, sizes, DTYPE_INT64, result);
+}
+
+Status any_rank_op(Path *path, Application *application, SymTensor **result) {
+    switch (application->op->id) {
+    case OP_RESHAPE:
+    case OP_SQUEEZE:
+    case OP_UNSQUEEZE:
+    case OP_FLATTEN:
+        return any_rank_reshape(path, application, result);
+    case OP_TRANSPOSE:
+    case OP_REVERSE:
+    case OP_EXPAND:
+    case OP_SLICE:
+    case OP_PAD:
+    case OP_CONCAT:
+        return any_rank_view(path, application, result);
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_PROD:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
+        return any_rank_reduce(path, application, result);
+    case OP_MATMUL:
+        return any_rank_matmul(path, application->operands.items[0], application->operands.items[1],
+                               result);
+    case OP_CONSTANT_OF_SHAPE:
+        return any_rank_filled(path, application->params, result);
+    case OP_SHAPE:
+        return apply_shape(path, application, result);
+    default:
+        return path_unsupported(path, application->op->name);
+    }
+}
+
+// ---- The domain
+
+static const Term *greater_rank(Terms *terms, const Term *a, const Term *b) {
+    if (term_is_whole(a, 0) || term_is_whole(b, 0))
+        return term_is_whole(a, 0) ? b : a;
+    return term_binary(terms, OP_MAX, a, b);
+}
+
+static Status broadcast(Path *path, Application *application, DType dtype, ElementRule *rule) {
+    TensorList operands = application->operands;
+    Element *elements = NEW_ARRAY(path_arena(path), Element, operands.count);
+    const Term *rank = operands.items[0]->rank, *extent = operands.items[0]->extent;
+    for (int i = 0; i < operands.count; i++) {
+        elements[i] = operands.items[i]->elements[0];
+        TRY(extent_broadcast(path, extent, operands.items[i]->extent, &extent));
+        rank = greater_rank(path->terms, rank, operands.items[i]->rank);
+    }
+    Element element = rule(path, application, elements);
+    if (!element.value)
+        return path_unsupported(path, application->op->name);
+    SymTensor model = {.dtype = dtype, .held_in = dtype};
+    return application_result(path, application,
+                              any_rank_like(path, &model, rank, extent, element));
+}
+
+static Status constant(Path *path, Sym contents, DType dtype, SymTensor **tensor) {
+    Terms *terms = path->terms;
+    const Term *one = term_integer(terms, 1), *zero = term_integer(terms, 0);
+    *tensor = any_rank_like(path, &(SymTensor){.dtype = dtype, .held_in = dtype}, zero,
+                            axes_function(terms, one), (Element){0});
+    Element *element = &(*tensor)->elements[0];
+    if (!sym_is_list(contents))
+        return sym_as_element(path, contents, dtype, element);
+    Series series;
+    TRY(list_as_series(path, contents, &series));
+    const Term *at = path_variable(path, SORT_INTEGER, false);
+    Scope scope = path_enter(path, term_within(terms, at, series.length));
+    Status status =
+        sym_as_element(path, sym_number(term_at(terms, series.item, at)), dtype, element);
+    const Term *needed = path_leave(path, scope, status);
+    if (status == STATUS_UNSUPPORTED)
+        return status;
+    TRY(path_require(path, term_for_all(terms, at, needed)));
+    const Term *place =
+        term_where(terms, term_same(terms, series.length, one), zero, axes_index(terms, zero));
+    element->value = term_replace(terms, element->value, at, place);
+    (*tensor)->rank = one;
+    (*tensor)->extent = axes_function(
+        terms, term_where(terms, term_same(terms, axes_axis(terms), zero), series.length, one));
+    if (dtype_in(dtype, DTYPES_INTEGER) && series.item->sort == SORT_INTEGER)
+        (*tensor)->contents = COPY_ARRAY(path_arena(path), Sym, &contents, 1);
+    return STATUS_OK;
+}
+
+static Sym shape(Path *path, const SymTensor *tensor) {
+    return list_of_extent(path, tensor->rank, tensor->extent);
+}
+
+static Status values(Path *path, SymTensor *tensor, Sym *list) {
+    Terms *terms = path->terms;
+    if (tensor->contents) {
+        *list = *tensor->contents;
+        return STATUS_OK;
+    }
+    const Term *at = term_placeholder(terms, 1);
+    Element element = any_rank_element_at(
+        path, tensor, axes_coordinate(terms, tensor->extent, at, axes_axis(terms)));
+    if (element.defined != terms->yes)
+        return path_unsupported(path, "the values of a tensor that may be undefined");
+    *list = sym_series(
+        path, (Series){.length = axes_product(terms, tensor->extent),
+                       .item = term_function(terms, at, sym_of_element(path, element.value).term)});
+    return STATUS_OK;
+}
+
+static Status compare(Path *path, const SymTensor *before, const SymTensor *after) {
+    const Term *assumed = term_and(path->terms, path->assumed, has_index(path, before));
+    // An infinity mostly comes of reducing nothing, and then the result may have no elements
+    // either.
+    if ((after->elements[0].defined->traits & HAS_INFINITY) &&
+        decide(path->decider, assumed, path->terms->no))
+        return STATUS_OK;
+    return claim_same_element(path, assumed, before->elements[0], after->elements[0]);
+}
+
+static bool is_read_of(const Term *term, TensorList leaves) {
+    for (int i = 0; i < leaves.count; i++)
+        if (term_applies(term, SYMBOL_VARIABLE) && term->extra == leaves.items[i]->name)
+            return true;
+    return false;
+}
+
+// Whether each read of the leaf, but for those within a Reduce, is at the result's own position.
+static bool reads_in_place(Path *path, const Term *assumed, const Term *term, TensorList leaves,
+                           TermMap *seen) {
+    if (term_map_get(seen, term, 0) ||
+        (term_applies(term, SYMBOL_REDUCE) && term->extra != OP_MATMUL))
+        return true;
+    term_map_put(seen, term, 0, term);
+    if (is_read_of(term, leaves)) {
+        const Term *own = axes_own_position(path->terms, leaves.items[0]->extent);
+        return term->loose == 0 &&
+               decide(path->decider, assumed, term_same(path->terms, term->args[0], own));
+    }
+    for (int i = 0; i < term->count; i++)
+        if (!reads_in_place(path, assumed, term->args[i], leaves, seen))
+            return false;
+    return true;
+}
+
+static Status check_access(Path *path, const SymTensor *result, TensorList leaves) {
+    const Term *value = result->elements[0].value;
+    if (!path->rule->modifies)
+        return is_read_of(value, leaves) ? STATUS_OK
+                                         : path_unsupported(path, "the result may not be a view");
+    const Term *assumed = term_and(path->terms, path->assumed, has_index(path, result));
+    return reads_in_place(path, assumed, value, leaves, &(TermMap){.arena = path_arena(path)})
+               ? STATUS_OK
+               : path_unsupported(path, "an element may be read after it is overwritten");
+}
+
+const Domain any_rank_domain = {any_rank_apply, normalize,         broadcast, constant,    shape,
+                                values,         any_rank_gradient, compare,   check_access};

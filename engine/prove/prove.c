@@ -1,0 +1,89 @@
+// The prover: a proof for every rank and size if it can find one, and otherwise one within bounds.
+//
+//   terms/     formulas, and the meanings of the elementwise ops
+//   solve/     deciding formulas: algebra, trying every value, Z3
+//   symbolic/  running a rule's clauses on unknowns
+//   any_rank/  tensors of any rank, for `proved`
+//   sized/     tensors of known sizes, for `bounded`
+#include "base/checked.h"
+
+#include "prove/any_rank/any_rank.h"
+#include "prove/sized/sized.h"
+
+// For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2000000, LEAST_BOUNDED_BUDGET = 400000 };
+
+// A rule's cases mostly ask the same questions, so they share their answers.
+struct Prover {
+    Terms terms;
+    Decider decider;
+    int case_count;
+    bool is_bounded; // A case has no proof for any rank, so the others need none.
+    Reach reach;     // Then, what has been covered of every case so far.
+};
+
+Prover *prover_new(const OpTable *ops, int case_count) {
+    Arena arena = {0};
+    Prover *prover = NEW(&arena, Prover);
+    terms_init(&prover->terms, ops, arena);
+    prover->decider = decider_new(&prover->terms);
+    prover->case_count = case_count;
+    return prover;
+}
+
+void prover_free(Prover *prover) {
+    decider_close(&prover->decider);
+    Terms terms = prover->terms; // The prover itself is in their arena.
+    terms_free(&terms);
+}
+
+static bool has_let(const Expr *block) {
+    for (int i = 0; i < block->arg_count; i++)
+        if (block->args[i].kind == EXPR_LET)
+            return true;
+    return false;
+}
+
+// A view op is a view of its operands, whatever its parameters are.
+static bool is_view_of_operands(const Rule *rule, const RuleCase *rule_case) {
+    const Pattern *root = &rule_case->roots[0];
+    const Expr *target = &rule_body(rule_case)->args[rule_body(rule_case)->arg_count - 1];
+    return rule->kind == RULE_INPLACE && !rule->modifies && rule_case->root_count == 1 &&
+           (root->op->flags & OP_VIEW) && root->operand_count == 1 &&
+           !has_let(rule_body(rule_case)) && target->kind == EXPR_VARIABLE &&
+           root->operands[0].slot == target->slot;
+}
+
+static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *arena) {
+    const char *obstacle = NULL;
+    prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
+    if (!prover->is_bounded && any_rank_prove(base, &obstacle))
+        return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
+    int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, LEAST_BOUNDED_BUDGET);
+    Reach reach;
+    obstacle = sized_prove_within_bounds(base, subject, budget, &reach);
+    if (obstacle)
+        return (Proof){PROOF_NONE, prover->decider.solver.missing
+                                       ? "no proof, as Z3 is not installed"
+                                       : arena_format(arena, "no proof: %s", obstacle)};
+    if (prover->is_bounded)
+        reach_narrow(&reach, &prover->reach);
+    prover->is_bounded = true;
+    prover->reach = reach;
+    return (Proof){PROOF_BOUNDED, reach_describe(&reach, arena)};
+}
+
+Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {
+    const Rule *rule = subject_rule(subject);
+    if (is_view_of_operands(rule, subject_case(subject)))
+        return (Proof){PROOF_COMPLETE, "the op is a view, whatever its parameters"};
+    Terms *terms = &prover->terms;
+    Arena drafts = {0};
+    DimTable dims = dim_table(&terms->arena);
+    Error error;
+    Builder builder = {.arena = &drafts, .ops = terms->ops, .dims = &dims, .error = &error};
+    Path base = path_new(&prover->decider, &builder, rule, subject_case(subject));
+    Proof proof = prove_with(prover, base, subject, arena);
+    arena_free(&drafts);
+    return proof;
+}

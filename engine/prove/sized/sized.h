@@ -1,0 +1,83 @@
+// Tensors of known sizes, each element of which is a term. Their types, and which nodes are valid,
+// come from the real builder.
+#pragma once
+
+#include "checker/instance.h"
+#include "prove/symbolic/path.h"
+
+extern const Domain sized_domain;
+
+// ---- tensors.c
+
+// Its elements are not set yet.
+Status sized_tensor(Path *path, Type type, SymTensor **tensor);
+Status sized_constant(Path *path, const Tensor *data, SymTensor **tensor);
+// The node of an application, over stand-ins for its operands. Parameters that are floats or
+// elements are left out, and the others are normalised.
+Status sized_node(Path *path, Application *application, Value *const *operands, Node **node);
+Value **sized_placeholders(Path *path, TensorList tensors);
+
+// ---- ops.c
+
+Status sized_apply(Path *path, Application *application);
+// Takes one case of an index that is not known, which must be within `size` from either end.
+Status sized_choose_index(Path *path, const Term *index, int64_t size, int64_t *value);
+
+// ---- sequences.c
+
+Status sized_sequence_op(Path *path, Application *application);
+
+// ---- windows.c
+
+// MatMul, the convolutions and the pools.
+Status sized_window_op(Path *path, const Node *node, TensorList operands, SymTensor *result);
+
+// ---- instances.c
+
+typedef struct Attempted {
+    int64_t instances;    // Those that matched, and were proved.
+    const char *obstacle; // Why the last was not; otherwise NULL.
+    bool wants_contents;
+    bool ran_out; // It was for want of budget.
+} Attempted;
+
+// Proves the claim for one instance, for all values. A doubt is given to the search to replay.
+bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempted *attempted);
+
+// ---- reach.c
+
+// The ways in which bounds are widened.
+typedef enum Direction {
+
+    DIRECTION_DEPARTURES,
+    DIRECTION_RANK,
+    DIRECTION_SIZES,
+    DIRECTION_DTYPES,
+    DIRECTION_NAMED_SIZE, // These three go beyond a number that the rule names.
+    DIRECTION_NAMED_RANK,
+    DIRECTION_NAMED_LENGTH,
+    DIRECTION_CORE_RANK, // These two are the least that a bounded proof must cover.
+    DIRECTION_CORE_DTYPES,
+    DIRECTION_COUNT
+} Direction;
+
+// What a bounded proof has covered.
+typedef struct Reach {
+    Bounds boxes[DIRECTION_COUNT]; // One without dtypes is empty.
+    // What else the pattern leaves open that is only covered in part.
+    bool has_runs, has_integers, has_strings, has_unknown_axes;
+} Reach;
+
+// Nothing yet.
+Reach reach_new(const RuleCase *rule_case);
+bool bounds_include(Bounds a, Bounds b);
+bool reach_includes(const Reach *reach, Bounds bounds);
+// Keeps what both have covered.
+void reach_narrow(Reach *reach, const Reach *other);
+const char *reach_describe(const Reach *reach, Arena *arena);
+
+// ---- bounds.c
+
+// Proves every instance within the widest bounds that the budget allows. Returns NULL, or why there
+// is no proof.
+const char *sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Reach *reach);

@@ -1,0 +1,412 @@
+// Applying ops to symbolic tensors: what both domains share. A defined op means its definition.
+#include <limits.h>
+
+#include "prove/symbolic/path.h"
+
+enum { MAX_TIES = 8 };
+
+Status application_result(Path *path, Application *application, SymTensor *result) {
+    application->results = (TensorList){COPY_ARRAY(path_arena(path), SymTensor *, &result, 1), 1};
+    return STATUS_OK;
+}
+
+// ---- Operands and parameters
+
+static Status check_operands(Path *path, const Application *application) {
+    const Op *op = application->op;
+    DType tied[MAX_TIES] = {0};
+    if (application->operands.count < op_least_operands(op))
+        return STATUS_INVALID;
+    for (int i = 0; i < application->operands.count; i++) {
+        const OperandSpec *spec = op_operand_spec(op, i);
+        SymTensor *operand = application->operands.items[i];
+        if (!spec)
+            return STATUS_INVALID;
+        if (spec->sequence != (operand->sequence != NULL))
+            return path_unsupported(path, "a sequence");
+        if (spec->sequence)
+            continue;
+        if (op->definition && spec->dtypes == DTYPES_ALL && !spec->tie)
+            continue;
+        TRY(tensor_settle(path, operand,
+                          spec->dtypes & (tied[spec->tie] ? 1U << tied[spec->tie] : ~0U)));
+        tied[spec->tie] = spec->tie ? operand->dtype : DTYPE_UNKNOWN;
+    }
+    return STATUS_OK;
+}
+
+static Status read_param_tensor(Path *path, const Application *application, const ParamSpec *spec,
+                                Sym *param) {
+    SymTensor *tensor = param->tensor;
+    bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
+    if (path->in_guard && tensor->is_constant != path->terms->yes)
+        return path_unsupported(path, "a parameter input in a `where`");
+    TRY(tensor_settle(path, tensor,
+                      spec->kind == PARAM_ELEMENT ? 1U << application->operands.items[0]->dtype
+                      : spec->kind == PARAM_INTS  ? DTYPES_INTEGER
+                                                  : DTYPES_ALL));
+    Terms *terms = path->terms;
+    const Term *rank = list_length(path, path->domain->shape(path, tensor));
+    if (is_list)
+        TRY(path_require(path, term_at_most(terms, rank, term_integer(terms, 1))));
+    TRY(path->domain->values(path, tensor, param));
+    if (is_list)
+        return STATUS_OK;
+    if (term_is_whole(list_length(path, *param), 0))
+        return path_unsupported(path, "an empty tensor as a parameter");
+    TRY(path_require(path, term_same(terms, list_length(path, *param), term_integer(terms, 1))));
+    return list_index(path, *param, term_integer(terms, 0), param);
+}
+
+static Status check_choice(const ParamSpec *spec, Sym param) {
+    for (const char *const *choice = spec->choices; choice && *choice; choice++)
+        if (param.string && string_equal(*choice, param.string))
+            return STATUS_OK;
+    return spec->choices ? STATUS_INVALID : STATUS_OK;
+}
+
+// Whether a real is one of the pattern's float parameters, a number as written, or a choice of
+// those.
+static bool is_held_as_float32(const Path *path, const Term *value) {
+    if (!(value->traits & HAS_VARIABLE) || term_map_get(&path->attributes, value, 0))
+        return true;
+    if (value->kind == OP_MUL && term_is_whole(value->args[0], -1))
+        return is_held_as_float32(path, value->args[1]);
+    if (value->kind == OP_CAST)
+        return value->value && sort_holds(DTYPE_FLOAT32, (Sort)value->value);
+    return value->kind == OP_WHERE && is_held_as_float32(path, value->args[1]) &&
+           is_held_as_float32(path, value->args[2]);
+}
+
+// An attribute is a float32. Beside a float64 tensor, that loses more than real arithmetic excuses.
+static Status round_attribute(Path *path, const Application *application, const Term **value) {
+    if ((*value)->sort != SORT_REAL || is_held_as_float32(path, *value) ||
+        application->operands.count == 0)
+        return STATUS_OK;
+    TRY(tensor_settle(path, application->operands.items[0], DTYPES_ALL));
+    if (application->operands.items[0]->dtype == DTYPE_FLOAT64)
+        *value = term_round_to(path->terms, *value, DTYPE_FLOAT32, false);
+    return STATUS_OK;
+}
+
+static Status settle_value(Path *path, const Application *application, const ParamSpec *spec,
+                           Sym *param) {
+    Element element;
+    switch (spec->kind) {
+    case PARAM_INT:
+        TRY(sym_as_integer(path, *param, &param->term));
+        if (spec->role != ROLE_FLAG)
+            return STATUS_OK;
+        return path_require(path,
+                            term_within(path->terms, param->term, term_integer(path->terms, 2)));
+    case PARAM_FLOAT:
+    case PARAM_ELEMENT:
+        TRY(sym_as_element(path, *param,
+                           spec->kind == PARAM_FLOAT ? DTYPE_FLOAT32
+                                                     : application->operands.items[0]->dtype,
+                           &element));
+        if (spec->kind == PARAM_FLOAT)
+            TRY(round_attribute(path, application, &element.value));
+        *param = param->kind == SYM_NAN ? *param : sym_of_element(path, element.value);
+        return STATUS_OK;
+    case PARAM_STRING:
+        if (param->kind == SYM_STRING && (param->string || !spec->choices))
+            return check_choice(spec, *param);
+        break;
+    case PARAM_DTYPE:
+        if (param->kind == SYM_DTYPE)
+            return STATUS_OK;
+        break;
+    case PARAM_INTS:
+        if (param->kind == SYM_LIST ||
+            (param->kind == SYM_SERIES && param->series->item->sort == SORT_INTEGER))
+            return STATUS_OK;
+        break;
+    case PARAM_FLOATS:
+        if (param->kind == SYM_LIST && !application->op->definition)
+            return STATUS_OK;
+        break;
+    case PARAM_TENSOR:
+        if (param->kind == SYM_TENSOR)
+            return tensor_settle(path, param->tensor, DTYPES_ALL);
+        break;
+    }
+    return path_unsupported(path, "a parameter of this kind");
+}
+
+static Status settle_param(Path *path, const Application *application, int index) {
+    const ParamSpec *spec = &application->op->params[index];
+    Sym *param = &application->params[index];
+    if (param->kind == SYM_TENSOR && spec->kind != PARAM_TENSOR)
+        TRY(read_param_tensor(path, application, spec, param));
+    if (param->kind == SYM_ABSENT)
+        TRY(sym_of_attr(path, spec->fallback, true, param));
+    if (param->kind == SYM_ABSENT)
+        return spec->required ? STATUS_INVALID : STATUS_OK;
+    return settle_value(path, application, spec, param);
+}
+
+// ---- Elementwise ops
+
+static Status flag_of(Path *path, Sym param, bool *flag) {
+    return path_branch(path, term_cast(path->terms, param.term, SORT_BOOL, false), flag);
+}
+
+static bool is_set(Sym flag) {
+    return !term_is_whole(flag.term, 0);
+}
+
+static Element primitive_element(Path *path, const Application *application,
+                                 const Element *operands) {
+    OpCode code = (OpCode)application->op->id;
+    const Sym *params = application->params;
+    if (code == OP_CHANGE_PRECISION && path->arithmetic.real)
+        return operands[0];
+    if (code == OP_CAST || code == OP_CHANGE_PRECISION)
+        return element_cast(path->arithmetic, operands[0], application->operands.items[0]->held_in,
+                            params[CAST_TO].dtype,
+                            code == OP_CAST && is_set(params[CAST_SATURATE]));
+    int64_t extra = code == OP_MOD ? is_set(params[MOD_FMOD])
+                                   : code == OP_BIT_SHIFT &&
+                                         string_equal(params[BIT_SHIFT_DIRECTION].string, "RIGHT");
+    return element_apply(path->arithmetic, code, extra, application->operands.count, operands);
+}
+
+static DType elementwise_dtype(const Application *application) {
+    int code = application->op->id;
+    if (code == OP_CAST || code == OP_CHANGE_PRECISION)
+        return application->params[CAST_TO].dtype;
+    if (code == OP_IS_NAN || (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL))
+        return DTYPE_BOOL;
+    return application->operands.items[code == OP_WHERE]->dtype;
+}
+
+static Status apply_elementwise(Path *path, Application *application) {
+    const Op *op = application->op;
+    DType dtype = elementwise_dtype(application), held_in = application->operands.items[0]->held_in;
+    if (!dtype_in(dtype, op->id == OP_CHANGE_PRECISION ? DTYPES_FLOAT : DTYPES_ALL) ||
+        (op->id == OP_MOD && dtype_is_float(dtype) && !is_set(application->params[MOD_FMOD])))
+        return STATUS_INVALID;
+    TRY(path->domain->broadcast(path, application, dtype, primitive_element));
+    if ((op->id == OP_CAST || op->id == OP_CHANGE_PRECISION) && sort_holds(dtype, held_in) &&
+        dtype_is_float(dtype))
+        application->results.items[0]->held_in = held_in;
+    return STATUS_OK;
+}
+
+static Status apply_clip(Path *path, Application *application) {
+    DType dtype = application->operands.items[0]->dtype;
+    SymTensor *x = tensor_duplicate(path, application->operands.items[0]);
+    x->held_in = dtype;
+    x->contents = NULL;
+    for (int side = CLIP_MIN; side <= CLIP_MAX; side++) {
+        Sym *bound = &application->params[side];
+        Element limit = element_total(
+            path->arithmetic, side == CLIP_MIN ? OP_REDUCE_MAX : OP_REDUCE_MIN, dtype, 0, NULL);
+        if (bound->kind == SYM_ABSENT)
+            *bound = sym_of_element(path, limit.value);
+        else
+            TRY(sym_as_element(path, *bound, dtype, &limit));
+        for (int i = 0; i < x->count; i++)
+            x->elements[i] = element_binary(path->arithmetic, side == CLIP_MIN ? OP_MAX : OP_MIN,
+                                            x->elements[i], limit);
+    }
+    return application_result(path, application, x);
+}
+
+// ---- Defined ops
+
+static bool differentiates(const Expr *expr) {
+    bool found = expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = differentiates(&expr->args[i]);
+    return found;
+}
+
+// A gradient is partial: it is for one operand, even if another is the same tensor.
+static void mark_operands(Path *path, TensorList *operands) {
+    operands->items = COPY_ARRAY(path_arena(path), SymTensor *, operands->items, operands->count);
+    for (int i = 0; i < operands->count; i++) {
+        SymTensor *operand = operands->items[i];
+        SymTensor *marked = operands->items[i] = tensor_duplicate(path, operand);
+        marked->tag = ++path->tags;
+        marked->stands_for = operand;
+        if (operand->dtype != DTYPE_UNKNOWN)
+            tensor_take_marks(path, marked);
+    }
+}
+
+static Status apply_definition(Path *path, Application *application) {
+    const Op *op = application->op;
+    const RuleCase *definition = &op->definition->cases[0];
+    TensorList operands = application->operands;
+    bool is_gradient = differentiates(rule_body(definition));
+    // The marks of an outer gradient must stay, and so must those of its tape.
+    int first_tag = is_gradient ? path->tags + 1 : INT_MAX;
+    if (op->normalize)
+        TRY(path->domain->normalize(path, application));
+    if (is_gradient && path->in_gradient)
+        return path_unsupported(path, "a gradient within a gradient");
+    if (is_gradient)
+        mark_operands(path, &operands);
+    Sym *slots = NEW_ARRAY(path_arena(path), Sym, definition->slot_count), result;
+    for (int i = 0; i < op->operand_count; i++)
+        slots[i] = op->operands[i].arity == ARITY_ONE
+                       ? sym_tensor(operands.items[i])
+                       : sym_tensors(path, (TensorList){operands.items + i, operands.count - i});
+    for (int i = 0; i < op->param_count; i++)
+        slots[op->operand_count + i] = application->params[i];
+    Sym *outer_slots = path->slots;
+    bool in_definition = path->in_definition, in_gradient = path->in_gradient;
+    path->in_gradient |= is_gradient;
+    path->slots = slots;
+    path->in_definition = true;
+    Status status = sym_evaluate(path, rule_body(definition), &result);
+    path->slots = outer_slots;
+    path->in_definition = in_definition;
+    path->in_gradient = in_gradient;
+    if (!in_gradient) {
+        path->tape = NULL;
+        path->has_differentiated = false;
+    }
+    TRY(status);
+    TRY(sym_as_tensors(path, result, &application->results));
+    for (int i = 0; i < application->results.count; i++) {
+        SymTensor **item = &application->results.items[i];
+        TRY(tensor_settle(path, *item, DTYPES_ALL));
+        *item = tensor_without_marks(path, *item, first_tag);
+    }
+    return application->results.count < application->output_count ? STATUS_INVALID : STATUS_OK;
+}
+
+// ---- Any op
+
+Status sym_apply(Path *path, Application *application) {
+    const Op *op = application->op;
+    TRY(check_operands(path, application));
+    for (int i = 0; i < op->param_count; i++) {
+        TRY(settle_param(path, application, i));
+        Sym *param = &application->params[i];
+        bool flag;
+        if (op->params[i].role == ROLE_FLAG && param->kind == SYM_NUMBER &&
+            !term_is_constant(param->term) && !op->definition) {
+            TRY(flag_of(path, *param, &flag));
+            *param = sym_integer(path, flag);
+        }
+    }
+    if (op->definition)
+        return apply_definition(path, application);
+    if (op->flags & OP_ELEMENTWISE)
+        return apply_elementwise(path, application);
+    if (op->id == OP_CLIP)
+        return apply_clip(path, application);
+    bool keeps_all = op->id == OP_DROPOUT && application->output_count == 1 &&
+                     !is_set(application->params[op_param_index(op, "training_mode")]);
+    if (op->id == OP_IDENTITY || op->id == OP_DETACH || keeps_all) {
+        int first_tag = op->id == OP_DETACH ? 1 : path->tags + 1;
+        return application_result(
+            path, application,
+            tensor_without_marks(path, application->operands.items[0], first_tag));
+    }
+    return op->flags & OP_RANDOM ? path_unsupported(path, op->name)
+                                 : path->domain->apply(path, application);
+}
+
+// The type that the op ties an operand to, or else the first operand's, or else one that it allows.
+static Status number_dtype(Path *path, const Op *op, Sym operands, int position, DType *dtype) {
+    const OperandSpec *spec = op_operand_spec(op, position);
+    SymTensor *first = NULL;
+    *dtype = DTYPE_UNKNOWN;
+    if (!spec)
+        return STATUS_INVALID;
+    for (int i = 0; i < operands.count; i++) {
+        const OperandSpec *other = op_operand_spec(op, i);
+        if (operands.items[i].kind != SYM_TENSOR)
+            continue;
+        bool tied = spec->tie && other && other->tie == spec->tie;
+        first = first && !tied ? first : operands.items[i].tensor;
+        TRY(tensor_settle(path, first, DTYPES_ALL));
+        *dtype = first->dtype;
+        if (tied)
+            return STATUS_OK;
+    }
+    if (first && dtype_in(first->dtype, spec->dtypes))
+        return STATUS_OK;
+    Sym number = operands.items[position];
+    bool is_whole = number.kind == SYM_NUMBER &&
+                    (number.term->sort == SORT_INTEGER || number.term->sort == SORT_BOOL);
+    *dtype = is_whole && dtype_in(DTYPE_INT64, spec->dtypes) ? DTYPE_INT64
+             : spec->dtypes == DTYPES(BOOL)                  ? DTYPE_BOOL
+                                                             : DTYPE_FLOAT32;
+    return STATUS_OK;
+}
+
+static Status apply_to(Path *path, const Op *op, Sym operands, Sym *params, bool all_outputs,
+                       Sym *result) {
+    if (operands.kind != SYM_LIST)
+        return path_unsupported(path, "any number of operands");
+    if (all_outputs && op->id == OP_MAX_POOL) // They include the positions.
+        return path_unsupported(path, "a second output");
+    Application application = {
+        .op = op,
+        .operands = {NEW_ARRAY(path_arena(path), SymTensor *, operands.count), operands.count},
+        .params = params ? params : NEW_ARRAY(path_arena(path), Sym, op->param_count),
+        .output_count = !all_outputs && !(op->flags & OP_LIST_RESULT)};
+    for (int i = 0; i < operands.count; i++) {
+        DType dtype;
+        if (operands.items[i].kind == SYM_TENSOR) {
+            application.operands.items[i] = operands.items[i].tensor;
+            continue;
+        }
+        if (sym_is_list(operands.items[i]))
+            return STATUS_INVALID;
+        TRY(number_dtype(path, op, operands, i, &dtype));
+        TRY(path->domain->constant(path, operands.items[i], dtype, &application.operands.items[i]));
+    }
+    TRY(sym_apply(path, &application));
+    *result = application.output_count ? sym_tensor(application.results.items[0])
+                                       : sym_tensors(path, application.results);
+    return STATUS_OK;
+}
+
+Status sym_apply_operator(Path *path, OpCode code, Sym operands, Sym *result) {
+    return apply_to(path, op_of(path->terms->ops, code), operands, NULL, false, result);
+}
+
+// Those that the call has set already keep their values.
+static Status pass_params(Path *path, const Op *op, Sym set, Sym *params) {
+    if (set.kind != SYM_PARAMS)
+        return path_unsupported(path, "a set of parameters of this kind");
+    for (int i = 0; i < set.op->param_count; i++) {
+        int index = set.op == op ? i : op_param_index(op, set.op->params[i].name);
+        if (index >= 0 && params[index].kind == SYM_ABSENT)
+            params[index] = set.items[i];
+        if (index >= 0 || set.items[i].kind == SYM_ABSENT)
+            continue;
+        Sym fallback;
+        const Term *is_default;
+        TRY(sym_of_attr(path, set.op->params[i].fallback, true, &fallback));
+        TRY(sym_compare(path, EXPR_EQUAL, set.items[i], fallback, &is_default));
+        TRY(path_require(path, is_default));
+    }
+    return STATUS_OK;
+}
+
+Status sym_call(Path *path, const Expr *call, bool all_outputs, Sym *result) {
+    const Op *op = call->op;
+    Sym *params = NEW_ARRAY(path_arena(path), Sym, op->param_count), operands;
+    int positional = 0;
+    for (const Expr *argument = call->args; argument < call->args + call->arg_count; argument++) {
+        Sym set;
+        if (argument->kind == EXPR_KEYWORD) {
+            TRY(sym_evaluate(path, &argument->args[0], &params[argument->param]));
+        } else if (argument->kind == EXPR_PARAMS) {
+            TRY(sym_evaluate(path, &argument->args[0], &set));
+            TRY(pass_params(path, op, set, params));
+        } else {
+            positional++;
+        }
+    }
+    TRY(sym_evaluate_list(path, call->args, positional, &operands));
+    return apply_to(path, op, operands, params, all_outputs, result);
+}

@@ -1,0 +1,104 @@
+// What a rule claims, on one path.
+#include "prove/symbolic/path.h"
+
+static Status doubt(Path *path, const Term *assumed, const Term *goal, const char *obstacle) {
+    path->assumed = assumed;
+    path->doubt = goal;
+    return path_unsupported(path, obstacle);
+}
+
+Status claim_same_element(Path *path, const Term *assumed, Element before, Element after) {
+    Terms *terms = path->terms;
+    if (before.value == after.value &&
+        (after.defined == before.defined || after.defined == terms->yes))
+        return STATUS_OK;
+    assumed = term_and(terms, assumed, before.defined);
+    if (!decide(path->decider, assumed, after.defined))
+        return doubt(path, assumed, after.defined, "the replacement may be undefined");
+    assumed = term_and(terms, assumed, after.defined);
+    const Term *goal = term_same(terms, before.value, after.value);
+    if (decide(path->decider, assumed, goal))
+        return STATUS_OK;
+    // ONNX leaves open which of two zeros is the greater.
+    const Term *other = float_with_other_ties(terms, before.value);
+    goal = term_or(terms, goal, term_same(terms, other, after.value));
+    if (other != before.value && decide(path->decider, assumed, goal))
+        return STATUS_OK;
+    return doubt(path, assumed, goal, "the elements may differ");
+}
+
+static Status claim_same_type(Path *path, SymTensor *before, SymTensor *after) {
+    TRY(tensor_settle(path, before, DTYPES_ALL));
+    TRY(tensor_settle(path, after, DTYPES_ALL));
+    if (before->dtype != after->dtype || before->sequence || after->sequence)
+        return doubt(path, path->assumed, path->terms->no, "the dtypes may differ");
+    const Term *same;
+    TRY(sym_compare(path, EXPR_EQUAL, path->domain->shape(path, before),
+                    path->domain->shape(path, after), &same));
+    if (!decide(path->decider, path->assumed, same))
+        return doubt(path, path->assumed, same, "the shapes may differ");
+    return STATUS_OK;
+}
+
+static Status claim_same_tensors(Path *path, TensorList before, TensorList after) {
+    if (before.count != after.count)
+        return STATUS_INVALID;
+    for (int i = 0; i < before.count; i++) {
+        SymTensor *a = before.items[i], *b = after.items[i];
+        if (a->sequence && b->sequence && a->dtype == b->dtype) {
+            TRY(claim_same_tensors(path, *a->sequence, *b->sequence));
+            continue;
+        }
+        TRY(claim_same_type(path, a, b));
+        TRY(path->domain->compare(path, a, b));
+    }
+    return STATUS_OK;
+}
+
+static Status claim_in_place(Path *path, TensorList outs, TensorList targets) {
+    for (int i = 0; i < targets.count; i++) {
+        TRY(tensor_settle(path, targets.items[i], DTYPES_ALL));
+        if (!targets.items[i]->name || targets.items[i]->literal)
+            return path_unsupported(path, "a target that is not a variable of the pattern");
+    }
+    if (path->rule->modifies && (targets.count != 1 || outs.count != 1))
+        return path_unsupported(path, "several targets or results");
+    for (int i = 0; i < outs.count; i++) {
+        if (path->rule->modifies)
+            TRY(claim_same_type(path, outs.items[i], targets.items[0]));
+        if (outs.items[i]->sequence)
+            return path_unsupported(path, "a sequence");
+        TRY(path->domain->check_access(path, outs.items[i], targets));
+    }
+    return STATUS_OK;
+}
+
+Status claim_prove(Path *path, const RuleCase *rule_case, TensorList outs) {
+    if (rule_case->out_slot != NO_SLOT)
+        path->slots[rule_case->out_slot] =
+            rule_case->list_result ? sym_tensors(path, outs) : sym_tensor(outs.items[0]);
+    Sym result;
+    TensorList results;
+    path->proving = true;
+    TRY(sym_evaluate(path, rule_body(rule_case), &result));
+    TRY(sym_as_tensors(path, result, &results));
+    if (path->rule->kind == RULE_INPLACE)
+        return claim_in_place(path, outs, results);
+    return claim_same_tensors(path, outs, results);
+}
+
+bool claim_is_settled(Path *path, Status status) {
+    if (status == STATUS_OK || path->rejected || (status == STATUS_INVALID && !path->proving))
+        return true;
+    if (status == STATUS_INVALID) {
+        path->obstacle = "a step of the replacement may fail";
+        path->doubt = path->terms->no;
+    }
+    path->rejected = decide_impossible(path->decider, path->assumed);
+    return path->rejected;
+}
+
+bool claim_has_match(Path *path, Status status) {
+    return status == STATUS_OK &&
+           !(path->arithmetic.real && decide_impossible(path->decider, path->assumed));
+}

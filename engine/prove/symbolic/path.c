@@ -1,0 +1,152 @@
+// The cases that a path takes, and what it assumes and must prove on the way.
+#include "prove/symbolic/path.h"
+
+// Variables that may be near the limits of 64 bits are numbered from here.
+#define FIRST_WIDE (INT64_C(1) << 32)
+
+Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCase *rule_case) {
+    return (Path){.terms = decider->terms,
+                  .decider = decider,
+                  .arithmetic = {decider->terms, rule->real && rule->kind == RULE_REWRITE},
+                  .rule = rule,
+                  .rule_case = rule_case,
+                  .builder = builder,
+                  .assumed = decider->terms->yes,
+                  .fixed = {.arena = builder->arena},
+                  .attributes = {.arena = builder->arena},
+                  .positions = {.arena = builder->arena}};
+}
+
+bool trail_advance(Trail *trail) {
+    trail->forks.count = trail->next;
+    trail->next = 0;
+    for (; trail->forks.count > 0; trail->forks.count--) {
+        Fork *last = &trail->forks.items[trail->forks.count - 1];
+        if (++last->taken < last->count)
+            return true;
+    }
+    return false;
+}
+
+int path_choose(Path *path, int count) {
+    Trail *trail = path->trail;
+    if (trail->next == trail->forks.count)
+        PUSH(trail->arena, trail->forks, (Fork){0, count});
+    return trail->forks.items[trail->next++].taken;
+}
+
+DType path_choose_dtype(Path *path, DTypeSet dtypes) {
+    for (int skipped = path_choose(path, __builtin_popcount(dtypes)); skipped > 0; skipped--)
+        dtypes &= dtypes - 1;
+    return (DType)__builtin_ctz(dtypes);
+}
+
+Status path_unsupported(Path *path, const char *what) {
+    path->obstacle = what;
+    return STATUS_UNSUPPORTED;
+}
+
+static int64_t new_number(Path *path, bool wide) {
+    return ++path->names + (wide ? FIRST_WIDE : 0);
+}
+
+const Term *path_variable(Path *path, Sort sort, bool wide) {
+    return term_variable(path->terms, new_number(path, wide), sort);
+}
+
+const Term *path_function(Path *path, Sort sort, bool wide) {
+    Terms *terms = path->terms;
+    const Term *argument = term_placeholder(terms, 0);
+    return term_function(
+        terms, argument,
+        term_apply(terms, SYMBOL_VARIABLE, new_number(path, wide), sort, 1, &argument));
+}
+
+static bool is_beyond(const Term *integer, int64_t limit) {
+    return term_is_constant(integer) && (integer->value > limit || integer->value < -limit);
+}
+
+bool term_is_wide(Terms *terms, const Term *integer) {
+    ArenaMark mark = arena_mark(&terms->scratch);
+    TermVec parts = {0};
+    term_collect(integer, &(TermMap){.arena = &terms->scratch}, &parts);
+    bool wide = false;
+    for (int i = 0; i < parts.count; i++) {
+        const Term *part = parts.items[i];
+        wide |= part->sort == SORT_INTEGER &&
+                (part->kind == OP_CAST || is_beyond(part, SIZE_LIMIT) ||
+                 (part->kind == OP_MUL && is_beyond(part->args[0], INT64_MAX / SIZE_LIMIT / 2)) ||
+                 (term_applies(part, SYMBOL_VARIABLE) && part->extra >= FIRST_WIDE));
+    }
+    arena_rewind(&terms->scratch, mark);
+    return wide;
+}
+
+void path_assume(Path *path, const Term *fact) {
+    path->assumed = term_and(path->terms, path->assumed, fact);
+}
+
+Status path_require(Path *path, const Term *condition) {
+    Terms *terms = path->terms;
+    if (condition == terms->no)
+        return STATUS_INVALID;
+    if (path->needed) {
+        path->needed = term_and(terms, path->needed, condition);
+        return STATUS_OK;
+    }
+    if (!path->proving) {
+        path_assume(path, condition);
+        return path->assumed == terms->no ? STATUS_INVALID : STATUS_OK;
+    }
+    if (decide(path->decider, path->assumed, condition))
+        return STATUS_OK;
+    path->doubt = condition;
+    return path_unsupported(path, "a step of the replacement may fail");
+}
+
+bool path_knows(Path *path, const Term *condition) {
+    Terms *terms = path->terms;
+    if (term_is_constant(condition) || (condition->traits & HAS_ELEMENT))
+        return condition == terms->yes;
+    const Term *known =
+        path->context ? term_and(terms, path->assumed, path->context) : path->assumed;
+    return decide_readily(path->decider, known, condition);
+}
+
+Status path_branch(Path *path, const Term *condition, bool *holds) {
+    Terms *terms = path->terms;
+    const Term *opposite = term_not(terms, condition);
+    *holds = term_and(terms, path->assumed, opposite) == terms->no ||
+             ((condition->traits & HAS_INTEGER) && path_knows(path, condition));
+    if (*holds || term_and(terms, path->assumed, condition) == terms->no ||
+        ((condition->traits & HAS_INTEGER) && path_knows(path, opposite)))
+        return STATUS_OK;
+    if (path->context)
+        return path_unsupported(path, "a choice that differs from item to item");
+    *holds = path_choose(path, 2) == 0;
+    path_assume(path, *holds ? condition : opposite);
+    return STATUS_OK;
+}
+
+Status path_known_integer(Path *path, const Term *integer, int64_t *value) {
+    integer = term_substitute(path->terms, integer, &path->fixed);
+    *value = integer->value;
+    if (term_is_constant(integer))
+        return STATUS_OK;
+    path->wants_contents |= (integer->traits & HAS_VARIABLE) != 0;
+    return path_unsupported(path, "an integer that must be known");
+}
+
+Scope path_enter(Path *path, const Term *condition) {
+    Scope scope = {path->context, path->needed, condition};
+    path->context = path->context ? term_and(path->terms, path->context, condition) : condition;
+    path->needed = path->terms->yes;
+    return scope;
+}
+
+const Term *path_leave(Path *path, Scope scope, Status status) {
+    const Term *needed = status == STATUS_OK ? path->needed : path->terms->no;
+    path->context = scope.context;
+    path->needed = scope.needed;
+    return term_implies(path->terms, scope.condition, needed);
+}

@@ -1,0 +1,530 @@
+// Splitting clauses into conditions, working out which steps each one reads, and finding the
+// wishes in them.
+#include "search/generate/plan.h"
+
+// What the value of an expression depends on.
+typedef struct Reads {
+    StepSet steps;
+    bool tensor;  // The value may be or hold a tensor.
+    bool rounded; // Its elements may have been rounded on the way.
+    bool sampled, floats, deferred;
+} Reads;
+
+typedef struct Variable {
+    Reads reads;
+    const Binding *binding; // Of a variable of the pattern.
+    const Expr *value;      // Of a `let` that is a condition.
+} Variable;
+
+typedef struct Splitter {
+    Arena *arena;
+    Plan *plan;
+    int frame;
+    Variable *variables;
+    int settled;
+    bool advising;             // The conditions are those of a `def` within an expression.
+    int next_slot, slot_limit; // The frame's spare slots.
+} Splitter;
+
+static void join(Reads *reads, Reads other) {
+    step_set_join(&reads->steps, &other.steps);
+    reads->tensor |= other.tensor;
+    reads->rounded |= other.rounded;
+    reads->sampled |= other.sampled;
+    reads->floats |= other.floats;
+    reads->deferred |= other.deferred;
+}
+
+static int last_step(const StepSet *steps) {
+    int last = MAX_STEPS - 1;
+    while (last > 0 && !step_set_has(steps, last))
+        last--;
+    return last;
+}
+
+static void note_question(Splitter *splitter, const Reads *about, Builtin question) {
+    for (int i = 0; i < splitter->plan->steps.count; i++) {
+        Step *step = &splitter->plan->steps.items[i];
+        if (step_set_has(&about->steps, i)) {
+            step->asked_const = true;
+            step->asked_values |= question == BUILTIN_VALUES;
+        }
+    }
+}
+
+static void note_comparison(Splitter *splitter, Reads *reads) {
+    splitter->plan->compares_tensors |= reads->tensor;
+    reads->sampled |= reads->tensor;
+    reads->tensor = false;
+}
+
+static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
+    if (builtin == BUILTIN_CONST || builtin == BUILTIN_VALUES)
+        note_question(splitter, reads, builtin);
+    if (builtin == BUILTIN_INDEX)
+        note_comparison(splitter, reads);
+    reads->sampled |= builtin == BUILTIN_VALUES;
+    reads->deferred |= builtin == BUILTIN_USES || builtin == BUILTIN_GRAD;
+    splitter->plan->counts_uses |= builtin == BUILTIN_USES;
+    if (builtin <= BUILTIN_ANY)
+        reads->tensor = reads->rounded = false;
+    reads->tensor |= builtin == BUILTIN_TENSOR;
+}
+
+static int param_step(const Plan *plan, const Binding *binding) {
+    if (binding->call < 0 || binding->param < 0)
+        return NO_STEP;
+    return plan->calls.items[binding->call].params[binding->param].step;
+}
+
+static void note_seen(Splitter *splitter, const Binding *binding) {
+    Plan *plan = splitter->plan;
+    for (int i = 0; i < plan->steps.count; i++) {
+        Step *step = &plan->steps.items[i];
+        if (step->kind != STEP_PARAM)
+            continue;
+        if (binding->call < 0)
+            step->seen |= binding->feed.step == i;
+        else if (binding->call == step->call)
+            step->seen |= binding->param < 0 || binding->param == step->position;
+    }
+}
+
+static const Expr *see_through(const Splitter *splitter, const Expr *expr) {
+    while (expr->kind == EXPR_VARIABLE && splitter->variables[expr->slot].value)
+        expr = splitter->variables[expr->slot].value;
+    return expr;
+}
+
+static void note_attribute(Splitter *splitter, const Op *op, const Expr *arg) {
+    if (arg->kind != EXPR_KEYWORD || op->params[arg->param].kind != PARAM_FLOAT ||
+        splitter->frame != RULE_FRAME)
+        return;
+    ExprKind kind = see_through(splitter, arg->args)->kind;
+    splitter->plan->computes_attributes |= kind > EXPR_INDEX && kind != EXPR_NEGATE;
+}
+
+static Reads analyse(Splitter *splitter, const Expr *expr) {
+    if (expr->kind == EXPR_VARIABLE) {
+        const Variable *variable = &splitter->variables[expr->slot];
+        if (variable->binding)
+            note_seen(splitter, variable->binding);
+        return variable->reads;
+    }
+    Reads reads = {0}, last = {0};
+    for (int i = 0; i < expr->arg_count; i++) {
+        last = analyse(splitter, &expr->args[i]);
+        if (i == 0 && (expr->kind == EXPR_LET || expr->kind == EXPR_COMPREHENSION))
+            splitter->variables[expr->slot].reads = last;
+        if (i == 1 && expr->kind == EXPR_COMPREHENSION)
+            reads.tensor = false;
+        if (expr->kind == EXPR_CALL)
+            note_attribute(splitter, expr->op, &expr->args[i]);
+        // A tensor that is passed as a parameter has its elements read.
+        if (expr->kind == EXPR_CALL && last.tensor)
+            last.sampled |= expr->args[i].kind == EXPR_KEYWORD || !op_operand_spec(expr->op, i);
+        join(&reads, last);
+    }
+    if (expr->kind == EXPR_BUILTIN)
+        analyse_builtin(splitter, expr->builtin, &reads);
+    if (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_VALUES &&
+        splitter->frame == RULE_FRAME)
+        splitter->plan->rounds_numbers |= last.rounded;
+    reads.rounded |= expr->kind == EXPR_CALL ||
+                     (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_TENSOR) ||
+                     (reads.tensor && expr->kind >= EXPR_ADD && expr->kind <= EXPR_DIVIDE);
+    if (expr->kind == EXPR_BLOCK)
+        reads.tensor = last.tensor;
+    reads.tensor |= expr->kind == EXPR_CALL;
+    if (expr->kind >= EXPR_EQUAL && expr->kind <= EXPR_NOT_IN)
+        note_comparison(splitter, &reads);
+    return reads;
+}
+
+// ---- Wishes
+
+static const Binding *binding_of(const Splitter *splitter, const Expr *expr) {
+    expr = see_through(splitter, expr);
+    return expr->kind == EXPR_VARIABLE ? splitter->variables[expr->slot].binding : NULL;
+}
+
+// A wish for a node's result goes to the parameter that names its shape or dtype.
+static int place_in_node(const Plan *plan, const Step *node, Wish *wish) {
+    const PlannedCall *call = &plan->calls.items[node->call];
+    for (int i = 0; i < call->pattern->op->param_count; i++) {
+        const ParamSpec *spec = &call->params[i].spec;
+        bool shapes = (spec->role == ROLE_RESHAPE || spec->role == ROLE_SHAPE) &&
+                      (wish->facet == FACET_SHAPE || wish->facet == FACET_RANK);
+        if (shapes || (spec->kind == PARAM_DTYPE && wish->facet == FACET_DTYPE)) {
+            wish->facet = wish->facet == FACET_RANK ? FACET_LENGTH : FACET_PARAM;
+            wish->advisory = true;
+            return call->params[i].step;
+        }
+    }
+    return NO_STEP;
+}
+
+static int place_of_builtin(const Splitter *splitter, const Expr *expr, Wish *wish) {
+    static const Facet facets[] = {[BUILTIN_SHAPE] = FACET_SHAPE, [BUILTIN_RANK] = FACET_RANK,
+                                   [BUILTIN_NUMEL] = FACET_NUMEL, [BUILTIN_DTYPE] = FACET_DTYPE,
+                                   [BUILTIN_CONST] = FACET_CONST, [BUILTIN_VALUES] = FACET_VALUES,
+                                   [BUILTIN_LEN] = FACET_LENGTH};
+    if (expr->builtin > BUILTIN_LEN || expr->builtin == BUILTIN_USES || expr->arg_count != 1)
+        return NO_STEP;
+    const Binding *binding = binding_of(splitter, expr->args);
+    if (!binding)
+        return NO_STEP;
+    wish->facet = facets[expr->builtin];
+    if (binding->call >= 0)
+        return wish->facet == FACET_LENGTH ? param_step(splitter->plan, binding) : NO_STEP;
+    if (binding->feed.step == NO_STEP)
+        return NO_STEP;
+    const Step *step = &splitter->plan->steps.items[binding->feed.step];
+    return step->kind == STEP_NODE ? place_in_node(splitter->plan, step, wish) : binding->feed.step;
+}
+
+// The step that decides the value of `expr` outright, or NO_STEP.
+static int place_of(Splitter *splitter, const Expr *expr, Wish *wish) {
+    expr = see_through(splitter, expr);
+    if ((expr->kind == EXPR_INDEX || expr->kind == EXPR_SLICE) && !wish->part) {
+        wish->part = expr;
+        return place_of(splitter, expr->args, wish);
+    }
+    if (expr->kind == EXPR_BUILTIN)
+        return place_of_builtin(splitter, expr, wish);
+    const Binding *binding = binding_of(splitter, expr);
+    wish->facet = FACET_PARAM;
+    return binding ? param_step(splitter->plan, binding) : NO_STEP;
+}
+
+static void add_wish(Splitter *splitter, const Expr *subject, Wish wish) {
+    int step = place_of(splitter, subject, &wish);
+    if (step == NO_STEP)
+        return;
+    Reads needs = wish.wanted ? analyse(splitter, wish.wanted) : (Reads){0};
+    for (int i = 1; wish.part && i < wish.part->arg_count; i++)
+        join(&needs, analyse(splitter, &wish.part->args[i]));
+    if (needs.deferred || last_step(&needs.steps) >= step)
+        return;
+    // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
+    wish.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
+    wish.advisory |= wish.condition->settled >= step || wish.condition->advisory || wish.optional;
+    PUSH(splitter->arena, splitter->plan->steps.items[step].wishes, wish);
+}
+
+// 1 if the comparison wants its left side above its right, -1 if below, and 0 for any other test.
+static int side_wanted(ExprKind kind) {
+    if (kind == EXPR_GREATER || kind == EXPR_GREATER_EQUAL)
+        return 1;
+    return kind == EXPR_LESS || kind == EXPR_LESS_EQUAL ? -1 : 0;
+}
+
+// `optional` says that the test is only one way to meet the condition.
+static void find_wishes(Splitter *splitter, const Condition *condition, const Expr *test,
+                        bool optional) {
+    test = see_through(splitter, test);
+    for (int i = 0; (test->kind == EXPR_OR || test->kind == EXPR_AND) && i < test->arg_count; i++)
+        find_wishes(splitter, condition, &test->args[i], true);
+    Wish wish = {.condition = condition,
+                 .among = test->kind == EXPR_IN,
+                 .side = side_wanted(test->kind),
+                 .strict = test->kind == EXPR_LESS || test->kind == EXPR_GREATER};
+    wish.optional = optional || wish.side != 0;
+    if (test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_CONST)
+        add_wish(splitter, test, wish);
+    int subjects = test->kind == EXPR_EQUAL || wish.side != 0 ? 2 : wish.among;
+    for (int i = 0; i < subjects; i++, wish.side = -wish.side) {
+        wish.wanted = &test->args[1 - i];
+        add_wish(splitter, &test->args[i], wish);
+    }
+}
+
+// ---- Conditions
+
+static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) {
+    Plan *plan = splitter->plan;
+    Reads reads = analyse(splitter, expr);
+    Condition *condition = NEW(splitter->arena, Condition);
+    *condition = (Condition){.expr = expr,
+                             .slot = slot,
+                             .frame = splitter->frame,
+                             .order = splitter->frame == RULE_FRAME ? plan->condition_count++ : -1,
+                             .reads = reads.steps,
+                             .due = last_step(&reads.steps),
+                             .settled = splitter->settled,
+                             .sampled = reads.sampled,
+                             .floats = reads.floats,
+                             .deferred = reads.deferred,
+                             .advisory = splitter->advising};
+    if (slot != NO_SLOT)
+        splitter->variables[slot] = (Variable){.reads = reads, .value = expr};
+    if (reads.deferred)
+        return condition;
+    PUSH(splitter->arena, plan->steps.items[condition->due].conditions, condition);
+    if (slot == NO_SLOT && condition->settled > condition->due)
+        PUSH(splitter->arena, plan->steps.items[condition->settled].conditions, condition);
+    return condition;
+}
+
+static void add_test(Splitter *splitter, const Expr *expr) {
+    find_wishes(splitter, add_condition(splitter, expr, NO_SLOT), expr, false);
+}
+
+static bool cannot_fail(const Expr *expr) {
+    if (expr->kind == EXPR_BUILTIN && expr->builtin <= BUILTIN_DTYPE)
+        return expr->args->kind == EXPR_VARIABLE;
+    return expr->kind <= EXPR_VARIABLE;
+}
+
+static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults);
+
+static void add_let(Splitter *splitter, int slot, const Expr *value, bool faults) {
+    value = split_block(splitter, value, faults);
+    Condition *condition = add_condition(splitter, value, slot);
+    condition->faults = faults;
+    if (!faults || cannot_fail(value))
+        return;
+    PUSH(splitter->arena, splitter->plan->lets, condition->order);
+    int known_at = condition->deferred ? splitter->plan->steps.count - 1 : condition->due;
+    splitter->settled = known_at > splitter->settled ? known_at : splitter->settled;
+}
+
+typedef struct Substitution {
+    int slot;
+    const Expr *value;
+    int *renamed; // For each slot, the one that takes its place in the copy; 0 if none does.
+} Substitution;
+
+// Each `let` of the copy gets a slot of its own, as long as there are any.
+static Expr substitute(Splitter *splitter, const Expr *expr, Substitution *substitution) {
+    if (expr->kind == EXPR_VARIABLE && expr->slot == substitution->slot)
+        return *substitution->value;
+    Expr copy = *expr;
+    Expr *args = NEW_ARRAY(splitter->arena, Expr, expr->arg_count);
+    for (int i = 0; i < expr->arg_count; i++)
+        args[i] = substitute(splitter, &expr->args[i], substitution);
+    copy.args = args;
+    if (expr->kind == EXPR_LET)
+        substitution->renamed[expr->slot] = splitter->next_slot++;
+    if ((expr->kind == EXPR_LET || expr->kind == EXPR_VARIABLE) &&
+        substitution->renamed[expr->slot])
+        copy.slot = substitution->renamed[expr->slot];
+    return copy;
+}
+
+static int count_lets(const Expr *expr) {
+    int count = expr->kind == EXPR_LET;
+    for (int i = 0; i < expr->arg_count; i++)
+        count += count_lets(&expr->args[i]);
+    return count;
+}
+
+static bool is_plain_list(const Expr *expr) {
+    for (int i = 0; i < expr->arg_count; i++)
+        if (expr->args[i].kind == EXPR_SPREAD)
+            return false;
+    return expr->kind == EXPR_LIST;
+}
+
+// A comprehension's element for one item of its list; NULL if the spare slots have run out.
+static const Expr *element_for(Splitter *splitter, const Expr *loop, const Expr *item) {
+    if (splitter->next_slot + count_lets(&loop->args[1]) > splitter->slot_limit)
+        return NULL;
+    Substitution substitution = {loop->slot, item,
+                                 NEW_ARRAY(splitter->arena, int, splitter->slot_limit)};
+    Expr element = substitute(splitter, &loop->args[1], &substitution);
+    return COPY_ARRAY(splitter->arena, Expr, &element, 1);
+}
+
+static void split_test(Splitter *splitter, const Expr *test);
+
+// all(test for v in [a, b] + rest) implies the test for a and for b. Returns whether that is all.
+static bool unroll_all(Splitter *splitter, const Expr *loop, const Expr *list) {
+    list = see_through(splitter, list);
+    if (list->kind == EXPR_ADD) {
+        bool first = unroll_all(splitter, loop, &list->args[0]);
+        return unroll_all(splitter, loop, &list->args[1]) && first;
+    }
+    bool whole = list->kind == EXPR_LIST;
+    for (int i = 0; list->kind == EXPR_LIST && i < list->arg_count; i++) {
+        const Expr *test =
+            list->args[i].kind == EXPR_SPREAD ? NULL : element_for(splitter, loop, &list->args[i]);
+        if (test)
+            split_test(splitter, test);
+        whole &= test != NULL;
+    }
+    return whole;
+}
+
+// Item `index` of a list whose items are written out, or come one for one from such a list.
+static const Expr *written_item(Splitter *splitter, const Expr *list, int index) {
+    list = see_through(splitter, list);
+    if (list->kind == EXPR_COMPREHENSION && list->arg_count == 2) {
+        const Expr *item = written_item(splitter, list->args, index);
+        return item ? element_for(splitter, list, item) : NULL;
+    }
+    return is_plain_list(list) && index < list->arg_count ? &list->args[index] : NULL;
+}
+
+// [a, b] == list implies a == list[0] and b == list[1], which can be met one at a time.
+static void unroll_equality(Splitter *splitter, const Expr *test, const Expr *list,
+                            const Expr *other) {
+    Arena *arena = splitter->arena;
+    const Expr *item;
+    for (int i = 0; (item = written_item(splitter, list, i)); i++) {
+        const Expr *counterpart = written_item(splitter, other, i);
+        Expr index = {.kind = EXPR_INT, .integer = i};
+        Expr sides[] = {*item, counterpart ? *counterpart
+                                           : expr_with_args(arena, (Expr){.kind = EXPR_INDEX}, 2,
+                                                            (Expr[]){*other, index})};
+        Expr equality = expr_with_args(arena, *test, 2, sides);
+        add_test(splitter, COPY_ARRAY(arena, Expr, &equality, 1));
+    }
+}
+
+static void split_test(Splitter *splitter, const Expr *test) {
+    test = split_block(splitter, test, false);
+    if (test->kind == EXPR_AND) {
+        for (int i = 0; i < test->arg_count; i++)
+            split_test(splitter, &test->args[i]);
+        return;
+    }
+    bool is_all = test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_ALL &&
+                  test->args->kind == EXPR_COMPREHENSION && test->args->arg_count == 2;
+    if (is_all && unroll_all(splitter, test->args, test->args->args))
+        return;
+    if (test->kind == EXPR_EQUAL)
+        unroll_equality(splitter, test, &test->args[0], &test->args[1]);
+    add_test(splitter, test);
+}
+
+// Adds the clauses of a block, if `expr` is one, and returns what is left to evaluate.
+static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults) {
+    for (; expr->kind == EXPR_BLOCK; expr = &expr->args[expr->arg_count - 1]) {
+        for (int i = 0; i < expr->arg_count - 1; i++) {
+            const Expr *clause = &expr->args[i];
+            if (clause->kind == EXPR_LET)
+                add_let(splitter, clause->slot, clause->args, faults);
+            else
+                split_test(splitter, clause->args);
+        }
+    }
+    return expr;
+}
+
+static bool has_guard(const Expr *expr) {
+    bool found = expr->kind == EXPR_WHERE;
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = has_guard(&expr->args[i]);
+    return found;
+}
+
+// A `def` that the replacement is sure to call may reject the match too.
+static void split_inner_blocks(Splitter *splitter, const Expr *expr) {
+    bool conditional = expr->kind == EXPR_IF || expr->kind == EXPR_AND || expr->kind == EXPR_OR ||
+                       expr->kind == EXPR_COMPREHENSION;
+    if (conditional || !has_guard(expr))
+        return;
+    if (expr->kind == EXPR_BLOCK) {
+        split_inner_blocks(splitter, split_block(splitter, expr, true));
+        return;
+    }
+    for (int i = 0; i < expr->arg_count; i++)
+        split_inner_blocks(splitter, &expr->args[i]);
+}
+
+static void split_replacement(Splitter *splitter, const Expr *replacement) {
+    analyse(splitter, replacement);
+    if (!has_guard(replacement))
+        return;
+    // Any part of it may fail before such a `def` is reached.
+    PUSH(splitter->arena, splitter->plan->lets, splitter->plan->condition_count);
+    splitter->advising = true;
+    split_inner_blocks(splitter, replacement);
+}
+
+// grad(y, x, g) implies that g has y's dtype and shape. y goes into the first spare slot.
+static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spare) {
+    Arena *arena = splitter->arena;
+    if (gradient->args[2].kind != EXPR_VARIABLE)
+        return;
+    const Binding *binding = splitter->variables[gradient->args[2].slot].binding;
+    if (!binding || binding->list)
+        return;
+    add_let(splitter, spare, gradient->args, false);
+    const Expr y = {.kind = EXPR_VARIABLE, .slot = spare};
+    const Builtin facts[] = {BUILTIN_DTYPE, BUILTIN_SHAPE};
+    for (int i = 0; i < COUNT_OF(facts); i++) {
+        Expr fact = {.kind = EXPR_BUILTIN, .builtin = facts[i]};
+        Expr sides[] = {expr_with_args(arena, fact, 1, &gradient->args[2]),
+                        expr_with_args(arena, fact, 1, &y)};
+        Expr test = expr_with_args(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
+        Condition *condition = add_condition(splitter, COPY_ARRAY(arena, Expr, &test, 1), NO_SLOT);
+        condition->floats = condition->sampled = false;
+        find_wishes(splitter, condition, condition->expr, false);
+    }
+}
+
+static Reads reads_of_binding(const Plan *plan, const Binding *binding) {
+    Reads reads = {.tensor = binding->call < 0};
+    if (binding->step > 0)
+        reads.steps = plan->steps.items[binding->step].made_from;
+    if (binding->call < 0) {
+        const Step *step = &plan->steps.items[binding->step];
+        reads.rounded = step->pattern && step->pattern->kind == PATTERN_LITERAL;
+        if (step->kind == STEP_PARAM)
+            reads.floats =
+                param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
+        return reads;
+    }
+    const PlannedCall *call = &plan->calls.items[binding->call];
+    for (int i = 0; i < call->pattern->op->param_count; i++) {
+        const ParamPatternKind kind = call->pattern->params[i].kind;
+        bool open = kind != PARAM_PATTERN_DEFAULT && kind != PARAM_PATTERN_EQUAL;
+        if (open && (binding->param < 0 || binding->param == i))
+            reads.floats |= param_is_sampled(&call->params[i].spec);
+    }
+    return reads;
+}
+
+static void bind_out(Splitter *splitter) {
+    const Plan *plan = splitter->plan;
+    Variable out = {.reads.tensor = true};
+    for (int i = 0; i < plan->rule_case->root_count; i++)
+        step_set_join(&out.reads.steps, &plan->steps.items[plan->roots[i].step].made_from);
+    if (!plan->rule_case->list_result) {
+        Binding binding = {.step = plan->roots->step, .feed = *plan->roots, .call = -1};
+        out.binding = COPY_ARRAY(splitter->arena, Binding, &binding, 1);
+    }
+    if (plan->rule_case->out_slot != NO_SLOT)
+        splitter->variables[plan->rule_case->out_slot] = out;
+}
+
+static void split_frame(Arena *arena, Plan *plan, int frame) {
+    const RuleCase *clauses = plan->frames.items[frame];
+    Splitter splitter = {.arena = arena, .plan = plan, .frame = frame};
+    splitter.next_slot = clauses->slot_count + 1;
+    splitter.slot_limit = clauses->slot_count + SPARE_SLOTS;
+    splitter.variables = NEW_ARRAY(arena, Variable, splitter.slot_limit);
+    for (int i = 0; i < clauses->slot_count; i++)
+        splitter.variables[i].reads.deferred = true;
+    for (int i = 0; i < plan->bindings.count; i++) {
+        const Binding *binding = &plan->bindings.items[i];
+        if (binding->frame == frame)
+            splitter.variables[binding->slot] =
+                (Variable){.reads = reads_of_binding(plan, binding), .binding = binding};
+    }
+    if (frame == RULE_FRAME)
+        bind_out(&splitter);
+    const Expr *result = split_block(&splitter, rule_body(clauses), frame == RULE_FRAME);
+    if (frame == RULE_FRAME)
+        split_replacement(&splitter, result);
+    else if (result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD)
+        add_gradient_tests(&splitter, result, clauses->slot_count);
+}
+
+void plan_conditions(Arena *arena, Plan *plan) {
+    // Definitions first: a clause of the rule may count on the nodes being valid.
+    for (int frame = plan->frames.count - 1; frame >= 0; frame--)
+        split_frame(arena, plan, frame);
+}

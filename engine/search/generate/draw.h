@@ -1,0 +1,170 @@
+// The generator's state, and the functions that draw one step. Private to this folder.
+#pragma once
+
+#include "search/generate/generator.h"
+
+enum { LONGEST_LIST = 64, HIGHEST_RANK = 10 };
+
+typedef struct Shape {
+    int rank;
+    int64_t dims[HIGHEST_RANK];
+} Shape;
+
+typedef enum SizeStyle {
+    SIZES_MIXED,
+    SIZES_EQUAL,
+    SIZES_NO_ONES,
+    SIZES_EMPTY,
+    SIZES_LARGE,
+    SIZE_STYLE_COUNT
+} SizeStyle;
+
+// Preferences that hold throughout one graph, which make rare coincidences common.
+typedef struct Mood {
+    DType dtype;
+    int rank;
+    SizeStyle sizes;
+    int axis; // Taken modulo the rank.
+    // A large literal of the rule, or 0. The size of that axis and the integer parameters keep near
+    // it, since a flaw there needs them to do so at once.
+    int64_t landmark;
+    bool tame;     // Operands seldom widen a result by broadcasting.
+    int constants; // The percentage of leaves that are constant.
+    Veil veil;
+    bool shared; // Inner values may have other readers.
+} Mood;
+
+// What a step has made, and the state before it.
+typedef struct Drawn {
+    ValueList values;
+    Attr attr;
+    const Node *node;
+    int horizon; // After the step, the rule's conditions from this `order` on are not enforced.
+    ArenaMark mark;
+    int leaf_count, site_count;
+    int departures;
+} Drawn;
+
+typedef struct DraftLeaf {
+    SketchLeaf leaf; // Without data until that is needed.
+    Value *value;
+    int step;
+} DraftLeaf;
+
+typedef struct DraftSite {
+    SketchSite site;
+    const Node *node;
+} DraftSite;
+
+struct Generator {
+    const Plan *plan;
+    Arena *arena;
+    Arena drafts; // Rewound to a step's mark when the step is run again.
+    DimTable dims;
+    Error error;
+    Builder builder;
+    Chooser chooser;
+    const Bounds *bounds; // NULL unless enumerating.
+    bool partial;         // The enumeration has left something out.
+    Tape *tapes;
+    Tape *best; // The tapes of the attempt that has got furthest.
+    Drawn *drawn;
+    int *stalls; // For each step, how often it has failed in a row.
+    Datum **frames;
+    Mood mood;
+    VEC(DraftLeaf) leaves;
+    VEC(DraftSite) sites;
+    int step;    // The one that is running.
+    int horizon; // See Drawn.
+    const Condition *failed;
+    int64_t work;
+    Obstacle obstacle;
+};
+
+static inline const Step *current_step(const Generator *generator) {
+    return &generator->plan->steps.items[generator->step];
+}
+
+static inline const PlannedCall *current_call(const Generator *generator) {
+    return &generator->plan->calls.items[current_step(generator)->call];
+}
+
+// Runs one step and the conditions that are due after it.
+bool step_run(Generator *generator, int step);
+// What a feed holds; nothing if its step has not run, or lacks that output.
+ValueList feed_values(const Generator *generator, Feed feed);
+Ref ref_of_value(const Generator *generator, const Value *value);
+// The contents of a leaf, which are drawn now if they have not been.
+const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf);
+// Evaluates an expression that reads no variable.
+bool evaluate_closed(Generator *generator, const Expr *expr, Datum *result);
+
+// A wish of the current step, evaluated.
+typedef struct Granted {
+    Datum value;
+    bool whole;
+    bool single;         // For an index, not a slice.
+    int64_t start, stop; // As written, with the defaults of a slice filled in.
+} Granted;
+
+// The next wish for a facet, from `*cursor` on, that is in force and can be evaluated.
+bool wish_next(Generator *generator, Facet facet, int *cursor, Granted *granted);
+// The first wish for all of a facet.
+bool wish_whole(Generator *generator, Facet facet, Datum *value);
+// The same, for an integer from 0 to `limit`; -1 if there is none.
+int64_t wish_count(Generator *generator, Facet facet, int64_t limit);
+// Where in a list of `count` a wish for a part begins, and the items that it wants there. False
+// if they do not fit.
+bool wish_place(const Granted *granted, int count, int *first, Datum *items);
+// Overwrites the parts of a list that wishes name.
+void wish_parts(Generator *generator, Facet facet, int count, int64_t *items);
+
+Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
+int64_t shape_elements(const Shape *shape);
+// Whether it has at most LARGEST_TENSOR elements, and no axis is longer than that.
+bool shape_is_small(const Shape *shape);
+// With that chance, if the mood has a landmark.
+bool draw_near_landmark(Generator *generator, int percent, int64_t *number);
+// Now and then a length or a rank near a literal of the rule, within these limits; otherwise -1.
+int draw_literal_count(Generator *generator, int least, int most);
+int64_t draw_size(Generator *generator);
+Shape draw_fresh_shape(Generator *generator);
+// Mostly the same but for one size, and sometimes quite another.
+Shape draw_variant(Generator *generator, const Shape *like);
+// A shape of so many elements.
+Shape draw_factors(Generator *generator, int64_t count, int rank);
+// The shape of some value that has been drawn; false if there is none.
+bool draw_earlier_shape(Generator *generator, Shape *shape);
+// A shape that is likely to be valid beside `siblings`, as the current call's operand `position`.
+bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape);
+
+void draw_mood(Generator *generator);
+DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely);
+// The contents of a constant, or of a float parameter. NULL if there is no memory for them.
+Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size);
+bool draw_constness(Generator *generator, int percent);
+// Adds a leaf of the current step. `item` is its place in a run, or -1.
+Value *add_leaf(Generator *generator, SketchLeaf leaf, Type type, int item);
+bool draw_leaves(Generator *generator, Drawn *drawn);
+
+// What a parameter is drawn for.
+typedef struct ParamContext {
+    const PlannedCall *call;
+    const ParamSpec *spec;
+    DType dtype;
+    Shape x, w;    // The operand that axes and windows refer to, and its filters or the next one.
+    bool weighted; // Whether there is a `w`.
+    int length;    // That a clause wishes a list to have, or -1.
+} ParamContext;
+
+typedef struct IntList {
+    int count;
+    int64_t items[LONGEST_LIST];
+} IntList;
+
+// The call's parameter with this role or, for ROLE_ANY, this name, if it has been drawn.
+Attr drawn_param(const Generator *generator, ParamRole role, const char *name);
+int64_t draw_axis(Generator *generator, const ParamContext *context);
+int64_t draw_integer(Generator *generator);
+void draw_list(Generator *generator, const ParamContext *context, IntList *list);
+bool draw_param(Generator *generator, Drawn *drawn);

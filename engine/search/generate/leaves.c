@@ -1,0 +1,442 @@
+// Drawing the mood, and the tensors that a pattern leaves open.
+#include "search/generate/draw.h"
+
+#include "base/checked.h"
+
+// The simplest first: float32 is what other tools replay most faithfully.
+static const DType dtype_order[] = {
+    DTYPE_FLOAT32, DTYPE_INT32,  DTYPE_INT64,    DTYPE_FLOAT64,    DTYPE_BOOL,
+    DTYPE_INT8,    DTYPE_UINT8,  DTYPE_FLOAT16,  DTYPE_INT16,      DTYPE_UINT16,
+    DTYPE_UINT32,  DTYPE_UINT64, DTYPE_BFLOAT16, DTYPE_FLOAT8_143, DTYPE_FLOAT8_152};
+
+static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
+    enum { NAMED_ODDS = 8 };
+    static const int odds[COUNT_OF(dtype_order)] = {20, 7, 7, 14, 3, 5, 5, 8, 3, 3, 3, 3, 4, 1, 1};
+    DType candidates[COUNT_OF(dtype_order)] = {DTYPE_UNKNOWN};
+    int weights[COUNT_OF(dtype_order)], count = 0;
+    for (int i = 0; i < COUNT_OF(dtype_order); i++) {
+        if (dtype_in(dtype_order[i], allowed)) {
+            candidates[count] = dtype_order[i];
+            bool named = dtype_in(dtype_order[i], generator->plan->named_dtypes);
+            weights[count++] = named && odds[i] < NAMED_ODDS ? NAMED_ODDS : odds[i];
+        }
+    }
+
+    return candidates[count > 1 ? choose_weighted(&generator->chooser, count, weights) : 0];
+}
+
+// The simplest of the `usual` is plain. There are so many others that each counts twice.
+static DType enumerate_dtype(Generator *generator, DTypeSet allowed, DTypeSet usual) {
+    if (allowed & generator->bounds->dtypes)
+        allowed &= generator->bounds->dtypes;
+    DType candidates[COUNT_OF(dtype_order)] = {DTYPE_UNKNOWN};
+    int count = 1;
+    for (int i = 0; i < COUNT_OF(dtype_order); i++) {
+        if (candidates[0] == DTYPE_UNKNOWN && dtype_in(dtype_order[i], usual))
+            candidates[0] = dtype_order[i];
+        else if (dtype_in(dtype_order[i], allowed))
+            candidates[count++] = dtype_order[i];
+    }
+    int index =
+        choose_departure(&generator->chooser, generator->chooser.departures > 1 ? count : 1);
+    generator->chooser.departures -= index > 0;
+    return candidates[index];
+}
+
+DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
+    if (generator->bounds)
+        return enumerate_dtype(generator, allowed, allowed);
+    if (dtype_in(likely, allowed) && !chance(&generator->chooser, 12))
+        return likely;
+    return draw_any_dtype(generator, allowed);
+}
+
+void draw_mood(Generator *generator) {
+    static const int any_rank[] = {8, 20, 27, 22, 13, 7, 3}, image_rank[] = {0, 1, 3, 52, 40, 4, 0};
+    static const int styles[SIZE_STYLE_COUNT] = {34, 14, 25, 13, 14}, constants[] = {0, 25, 95};
+    Chooser *chooser = &generator->chooser;
+    const Plan *plan = generator->plan;
+    Mood *mood = &generator->mood;
+    *mood = (Mood){0};
+    if (generator->bounds)
+        return;
+    mood->dtype = draw_any_dtype(generator, DTYPES_ALL);
+    mood->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, HIGHEST_RANK);
+    if (mood->rank < 0)
+        mood->rank =
+            choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
+    mood->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
+    mood->axis = choose(chooser, 60);
+    if (plan->landmarks.count > 0 && chance(chooser, 25))
+        mood->landmark = plan->landmarks.items[choose(chooser, plan->landmarks.count)];
+    mood->tame = chance(chooser, 50);
+    mood->constants =
+        constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
+    mood->veil = (Veil)choose_weighted(chooser, VEIL_COUNT, (const int[]){90, 6, 4});
+    mood->shared = chance(chooser, plan->counts_uses ? 35 : 5);
+    // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
+    if (plan->lets.count > 0 && chance(chooser, 10))
+        generator->horizon = plan->lets.items[choose(chooser, plan->lets.count)];
+}
+
+static Tensor *new_tensor(Generator *generator, DType dtype, const Shape *shape) {
+    Tensor *tensor;
+    Status status =
+        tensor_new(&generator->drafts, dtype, shape->rank, shape->dims, &tensor, &generator->error);
+    generator->work += shape_elements(shape) / 32;
+    return status == STATUS_OK ? tensor : NULL;
+}
+
+static Tensor *fill(Generator *generator, Tensor *tensor, Flavour flavour, uint64_t seed,
+                    int64_t index_size) {
+    const Plan *plan = generator->plan;
+    if (!tensor)
+        return NULL;
+    NumberSource source = numbers_new(seed, &plan->literals, plan->rule->real, tensor->dtype);
+    if (index_size > 0)
+        numbers_fill_indices(&source, index_size, tensor);
+    else
+        numbers_fill(&source, flavour, tensor);
+    return tensor;
+}
+
+Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size) {
+    static const int weights[FLAVOUR_COUNT] = {
+        [FLAVOUR_COUNTING] = 4,   [FLAVOUR_SMALL] = 12,   [FLAVOUR_ORDINARY] = 10,
+        [FLAVOUR_POSITIVE] = 12,  [FLAVOUR_FRACTION] = 6, [FLAVOUR_BINARY] = 5,
+        [FLAVOUR_REPEATING] = 10, [FLAVOUR_SPLAT] = 30,   [FLAVOUR_NOTABLE] = 9,
+        [FLAVOUR_PALETTE] = 6,    [FLAVOUR_SCALED] = 3,   [FLAVOUR_CANCELLING] = 1,
+        [FLAVOUR_THRESHOLDS] = 3, [FLAVOUR_BANDED] = 4,   [FLAVOUR_BITS] = 2};
+    Tensor *tensor = new_tensor(generator, dtype, shape);
+    if (generator->bounds)
+        return fill(generator, tensor, FLAVOUR_COUNTING, 0, index_size > 0);
+    Flavour flavour = (Flavour)choose_weighted(&generator->chooser, FLAVOUR_COUNT, weights);
+    uint64_t seed = (uint64_t)choose(&generator->chooser, 1 << 30);
+    return fill(generator, tensor, flavour, seed, index_size);
+}
+
+const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf) {
+    Shape shape = shape_of_value(leaf->value);
+    if (leaf->leaf.data)
+        return leaf->leaf.data;
+    return fill(generator, new_tensor(generator, leaf->value->type.dtype, &shape), FLAVOUR_COUNTING,
+                0, leaf->leaf.index_size > 0);
+}
+
+static void store(Tensor *tensor, int64_t index, Datum number) {
+    if (number.kind == DATUM_FLOAT)
+        tensor_set_float(tensor, index, number.real);
+    else if (number.kind == DATUM_INT)
+        tensor_set_int(tensor, index, number.integer.value);
+    else if (number.kind == DATUM_BOOL)
+        tensor_set_int(tensor, index, number.boolean);
+}
+
+// Returns whether all the elements were wished for.
+static bool store_wished_values(Generator *generator, Tensor *tensor) {
+    bool all = false;
+    Granted granted;
+    for (int cursor = 0; wish_next(generator, FACET_VALUES, &cursor, &granted);) {
+        int first;
+        Datum items;
+        if (!wish_place(&granted, (int)tensor->count, &first, &items))
+            continue;
+        for (int i = 0; i < items.count; i++)
+            store(tensor, first + i, items.items[i]);
+        all |= items.count == tensor->count;
+    }
+    return all;
+}
+
+static bool draw_literal(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
+    Datum number;
+    Tensor *tensor = new_tensor(generator, dtype, shape);
+    if (!tensor || tensor->count == 0 ||
+        !evaluate_closed(generator, leaf->pattern->literal, &number))
+        return false;
+    leaf->written = number.kind == DATUM_FLOAT  ? number.real
+                    : number.kind == DATUM_BOOL ? number.boolean
+                                                : (double)number.integer.value;
+    // The literal 0 matches -0 too, element by element.
+    int signs = leaf->written == 0 && dtype_is_float(dtype) && chance(&generator->chooser, 40)
+                    ? 1 + choose(&generator->chooser, 2)
+                    : 0;
+    for (int64_t i = 0; i < tensor->count; i++)
+        store(tensor, i, signs > 0 && i % signs == 0 ? datum_float(-0.0) : number);
+    leaf->data = tensor;
+    leaf->constant = leaf->fixed = true;
+    return dtype_is_float(dtype) || tensor_float(tensor, 0) == leaf->written;
+}
+
+static void enumerate_integers(Generator *generator, Tensor *tensor) {
+    int magnitude = tensor->dtype == DTYPE_BOOL ? 1 : generator->bounds->max_integer;
+    bool is_signed = dtype_min(tensor->dtype) < 0;
+    for (int64_t i = 0; i < tensor->count; i++)
+        tensor_set_int(tensor, i,
+                       is_signed ? choose_signed(&generator->chooser, magnitude)
+                                 : choose(&generator->chooser, magnitude + 1));
+}
+
+bool draw_constness(Generator *generator, int percent) {
+    const Step *step = current_step(generator);
+    Datum wished;
+    if (wish_whole(generator, FACET_CONST, &wished) && wished.kind == DATUM_BOOL)
+        return wished.boolean;
+    if (generator->bounds)
+        return step->asked_const ? choose(&generator->chooser, 2) : step->kind == STEP_PARAM;
+    int asked = step->asked_values ? 85 : step->asked_const ? 60 : 0;
+    return chance(&generator->chooser, asked > percent ? asked : percent);
+}
+
+static bool draw_variable(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
+    const Step *step = current_step(generator);
+    leaf->constant =
+        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->mood.constants);
+    if (!leaf->constant && !step->describes)
+        return true;
+    int64_t index_size = step->describes && !dtype_is_float(dtype) ? 4 : leaf->index_size;
+    Tensor *tensor = draw_contents(generator, dtype, shape, index_size);
+    if (!tensor)
+        return false;
+    leaf->data = tensor;
+    // Equal floats may still differ, in the sign of zero.
+    leaf->fixed = store_wished_values(generator, tensor) && !dtype_is_float(dtype);
+    const Bounds *bounds = generator->bounds;
+    if (bounds && bounds->integer_contents && !leaf->fixed && !dtype_is_float(dtype) &&
+        (step->asked_values || step->describes)) {
+        enumerate_integers(generator, tensor);
+        leaf->fixed = true;
+    }
+    generator->partial |= step->describes && !leaf->fixed;
+    leaf->fixed |= step->describes;
+    return true;
+}
+
+static bool draw_sequence(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
+    Tensor *sequence = NEW(&generator->drafts, Tensor);
+    int count = choose(&generator->chooser, 4);
+    const Tensor **items = NEW_ARRAY(&generator->drafts, const Tensor *, count + 1);
+    bool ragged = chance(&generator->chooser, 40);
+    for (int i = 0; i < count; i++) {
+        Shape own = ragged && i > 0 ? draw_variant(generator, shape) : *shape;
+        items[i] = draw_contents(generator, dtype, &own, 0);
+        if (!items[i])
+            return false;
+    }
+    *sequence = (Tensor){.dtype = dtype, .count = count, .sequence = items};
+    leaf->data = sequence;
+    leaf->fixed = generator->partial = true;
+    return true;
+}
+
+Value *add_leaf(Generator *generator, SketchLeaf leaf, Type type, int item) {
+    Arena *arena = &generator->drafts;
+    int slot = leaf.pattern->slot;
+    leaf.read = current_step(generator)->asked_values;
+    if (slot == NO_SLOT)
+        leaf.name = arena_format(arena, "_%d", generator->leaves.count);
+    else
+        leaf.name = generator->plan->rule_case->slot_names[slot];
+    if (slot != NO_SLOT && item >= 0)
+        leaf.name = arena_format(arena, "%s[%d]", leaf.name, item);
+    Value *value = leaf.constant ? build_constant(&generator->builder, leaf.data)
+                                 : build_placeholder(&generator->builder, type);
+    PUSH(generator->arena, generator->leaves, (DraftLeaf){leaf, value, generator->step});
+    return value;
+}
+
+// The operands of the current call that have been drawn.
+typedef struct Siblings {
+    ValueVec values;
+    DType tied;   // That the signature gives the next leaf, if any.
+    int position; // Of the next leaf.
+} Siblings;
+
+static Siblings gather_siblings(Generator *generator, const OperandSpec **spec) {
+    const PlannedCall *call = current_call(generator);
+    const Op *op = call->pattern->op;
+    Siblings siblings = {0};
+    for (int i = 0; i < current_step(generator)->position; i++) {
+        bool drawn = call->operands[i].step < generator->step;
+        siblings.position += drawn ? feed_values(generator, call->operands[i]).count : 1;
+    }
+    *spec = op_operand_spec(op, siblings.position);
+    for (int i = 0; i < call->pattern->operand_count; i++) {
+        ValueList values = feed_values(generator, call->operands[i]);
+        const OperandSpec *other = op_operand_spec(op, i);
+        for (int v = 0; v < values.count; v++)
+            PUSH(&generator->drafts, siblings.values, values.items[v]);
+        if (*spec && other && other->tie > 0 && other->tie == (*spec)->tie && values.count > 0)
+            siblings.tied = values.items[0]->type.dtype;
+    }
+    return siblings;
+}
+
+static DTypeSet wished_dtypes(Generator *generator) {
+    DTypeSet allowed = DTYPES_ALL;
+    Granted granted;
+    for (int cursor = 0; wish_next(generator, FACET_DTYPE, &cursor, &granted);) {
+        Datum list =
+            granted.value.kind == DATUM_LIST ? granted.value : datum_list(1, &granted.value);
+        DTypeSet named = 0;
+        for (int i = 0; i < list.count; i++)
+            if (list.items[i].kind == DATUM_DTYPE && dtype_in(list.items[i].dtype, DTYPES_ALL))
+                named |= 1U << list.items[i].dtype;
+        allowed &= named;
+    }
+    return allowed;
+}
+
+// The dtype of the data so far, as against that of conditions and positions.
+static DType prevailing_dtype(Generator *generator, const Siblings *siblings, DTypeSet expected) {
+    for (int i = 0; i < siblings->values.count; i++) {
+        DType dtype = siblings->values.items[i]->type.dtype;
+        if (dtype != DTYPE_BOOL && dtype_in(dtype, expected))
+            return dtype;
+    }
+    for (int i = 0; i < generator->leaves.count; i++) {
+        const DraftLeaf *leaf = &generator->leaves.items[i];
+        DType dtype = leaf->value->type.dtype;
+        if (dtype != DTYPE_BOOL && leaf->leaf.index_size == 0 && !leaf->leaf.fixed &&
+            dtype_in(dtype, expected))
+            return dtype;
+    }
+    return generator->mood.dtype;
+}
+
+static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
+                             const Siblings *siblings) {
+    const PlannedCall *call = current_call(generator);
+    DTypeSet allowed = spec->dtypes & ~spec->inner_dtypes & wished_dtypes(generator);
+    if (siblings->tied != DTYPE_UNKNOWN)
+        return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
+    DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
+    if (generator->bounds) {
+        expected = expected ? expected : allowed;
+        DType before = prevailing_dtype(generator, siblings, expected);
+        return enumerate_dtype(generator, allowed,
+                               before != DTYPE_UNKNOWN ? 1U << before : expected);
+    }
+    if (expected != 0 && expected != allowed && chance(&generator->chooser, 90))
+        allowed = expected;
+    // A definition's operands are not tied, and it may treat one specially if it is a bool.
+    if (call->pattern->op->definition &&
+        dtype_in(DTYPE_BOOL, allowed & generator->plan->named_dtypes) &&
+        siblings->values.count > 0 && chance(&generator->chooser, 8))
+        return DTYPE_BOOL;
+    return draw_dtype(generator, allowed,
+                      current_step(generator)->describes
+                          ? DTYPE_INT64
+                          : prevailing_dtype(generator, siblings, allowed));
+}
+
+// For a leaf that is likely to hold positions in another operand, the size of that axis.
+static int64_t draw_index_size(Generator *generator, const OperandSpec *spec, DType dtype,
+                               const Siblings *siblings) {
+    const PlannedCall *call = current_call(generator);
+    bool only_indices = !(spec->dtypes & ~(DTypeSet)DTYPES_INDEX);
+    bool may_index = call->pattern->op->definition && dtype_in(dtype, DTYPES_INDEX) &&
+                     siblings->values.count > 0 && siblings->values.items[0]->type.dtype != dtype;
+    if (!only_indices && !may_index)
+        return 0;
+    if (siblings->values.count == 0)
+        return 1;
+    const Value *data = siblings->values.items[0];
+    Shape shape = shape_of_value(data);
+    int64_t size = data->type.sequence ? data->type.sequence->count : shape.rank ? INT64_MAX : 3;
+    for (int axis = 0; axis < shape.rank; axis++)
+        size = min_i64(size, shape.dims[axis]);
+    if (shape.rank > 0 && chance(&generator->chooser, 60))
+        size = shape.dims[chance(&generator->chooser, 60) ? generator->mood.axis % shape.rank : 0];
+    return max_i64(size, 1);
+}
+
+// Some tensor that is already there, or NULL for a new one.
+static Value *draw_shared(Generator *generator) {
+    Chooser *chooser = &generator->chooser;
+    int leaves = generator->leaves.count, count = leaves + generator->sites.count;
+    bool compared = generator->plan->compares_tensors;
+    // Whether operands overlap is for the alias analysis to say, not for an `inplace` item.
+    if (count == 0 || current_step(generator)->pattern->kind == PATTERN_LITERAL ||
+        generator->plan->rule->kind == RULE_INPLACE)
+        return NULL;
+    if (generator->bounds ? !compared || !choose(chooser, 2) : !chance(chooser, compared ? 35 : 3))
+        return NULL;
+    int index = choose(chooser, count);
+    if (index < leaves)
+        return generator->leaves.items[index].value;
+    // The judge could not tell a draw that a variable brings along from one that the rule repeats.
+    for (int i = 0; i <= index - leaves && !generator->bounds; i++)
+        if (generator->sites.items[i].node->op->flags & OP_RANDOM)
+            return NULL;
+    const Node *node = generator->sites.items[index - leaves].node;
+    return node->output_count > 0 ? node->outputs[choose(chooser, node->output_count)] : NULL;
+}
+
+static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Siblings *siblings,
+                        int item) {
+    enum { FREE_RUN = 7 };
+    Value *shared = draw_shared(generator);
+    if (shared)
+        return shared;
+    SketchLeaf leaf = {.pattern = current_step(generator)->pattern};
+    bool literal = leaf.pattern->kind == PATTERN_LITERAL;
+    ValueList others = {siblings->values.items, siblings->values.count};
+    // One misfit spoils a run, so a long one goes on with the type that it began with.
+    const Value *like =
+        item >= FREE_RUN && !generator->bounds ? others.items[others.count - item] : NULL;
+    DType dtype = like ? like->type.dtype : draw_leaf_dtype(generator, spec, siblings);
+    Shape shape = like ? shape_of_value(like) : (Shape){0};
+    if (dtype == DTYPE_UNKNOWN ||
+        (!like && !draw_shape(generator, others, siblings->position, &shape)))
+        return NULL;
+    leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
+    if (spec->sequence) {
+        if (!draw_sequence(generator, dtype, &shape, &leaf))
+            return NULL;
+        return add_leaf(generator, leaf, type_of_tensor(&generator->drafts, leaf.data), item);
+    }
+    if (!(literal ? draw_literal : draw_variable)(generator, dtype, &shape, &leaf))
+        return NULL;
+    return add_leaf(generator, leaf,
+                    type_of_shape(&generator->drafts, dtype, shape.rank, shape.dims), item);
+}
+
+static int draw_run_length(Generator *generator, const Siblings *siblings) {
+    static const int weights[] = {14, 24, 24, 15, 9, 7, 5, 2};
+    const Pattern *pattern = current_call(generator)->pattern;
+    int wished = (int)wish_count(generator, FACET_LENGTH, LONGEST_LIST);
+    if (wished >= 0)
+        return wished;
+    int room = 0;
+    while (room < LONGEST_LIST && op_operand_spec(pattern->op, siblings->position + room))
+        room++;
+    if (generator->bounds)
+        return choose(&generator->chooser, (int)min_i64(room, generator->bounds->max_run) + 1);
+    if (room < COUNT_OF(weights))
+        return choose(&generator->chooser, room + 1);
+    int length = draw_literal_count(generator, 0, room);
+    return length >= 0 ? length : choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
+}
+
+bool draw_leaves(Generator *generator, Drawn *drawn) {
+    const OperandSpec *spec;
+    Siblings siblings = gather_siblings(generator, &spec);
+    bool run = current_step(generator)->kind == STEP_RUN;
+    int count = run ? draw_run_length(generator, &siblings) : 1;
+    drawn->values = (ValueList){NEW_ARRAY(&generator->drafts, Value *, count), count};
+    for (int i = 0; i < count; i++) {
+        Value *value = spec ? draw_leaf(generator, spec, &siblings, run ? i : -1) : NULL;
+        if (!value)
+            return false;
+        drawn->values.items[i] = value;
+        PUSH(&generator->drafts, siblings.values, value);
+        const OperandSpec *next =
+            op_operand_spec(current_call(generator)->pattern->op, ++siblings.position);
+        siblings.tied =
+            next && next->tie > 0 && next->tie == spec->tie ? value->type.dtype : DTYPE_UNKNOWN;
+        spec = next;
+        generator->work += run;
+    }
+    return true;
+}

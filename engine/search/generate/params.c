@@ -1,0 +1,401 @@
+// Drawing one parameter: what the pattern or a clause dictates, or else what suits its role.
+#include "search/generate/draw.h"
+
+#include "base/checked.h"
+#include "language/interpret.h"
+
+Attr drawn_param(const Generator *generator, ParamRole role, const char *name) {
+    const PlannedCall *call = current_call(generator);
+    for (int i = 0; i < call->pattern->op->param_count; i++) {
+        const PlannedParam *param = &call->params[i];
+        bool meant = name ? string_equal(param->spec.name, name) : param->spec.role == role;
+        if (meant && param->step != NO_STEP && param->step < generator->step)
+            return generator->drawn[param->step].attr;
+        if (meant && param->step == NO_STEP && param->spec.fallback.kind != ATTR_NONE)
+            return param->spec.fallback;
+    }
+    return (Attr){0};
+}
+
+static ParamContext context_of(Generator *generator) {
+    const PlannedCall *call = current_call(generator);
+    const Op *op = call->pattern->op;
+    ParamContext context = {.call = call, .dtype = DTYPE_FLOAT32};
+    context.spec = &call->params[current_step(generator)->position].spec;
+    context.length = (int)wish_count(generator, FACET_LENGTH, LONGEST_LIST);
+    int first = 0, found = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        first = op->definition && string_equal(op->operands[i].name, "x") ? i : first;
+    for (int i = first; i < call->pattern->operand_count; i++) {
+        ValueList values = feed_values(generator, call->operands[i]);
+        for (int v = 0; v < values.count && found <= call->weights && i != call->gradient;
+             v++, found++) {
+            *(found == 0 ? &context.x : &context.w) = shape_of_value(values.items[v]);
+            context.dtype = found == 0 ? values.items[v]->type.dtype : context.dtype;
+        }
+    }
+    context.weighted = found > 1;
+    return context;
+}
+
+static Attr attr_of_number(Datum number) {
+    if (number.kind == DATUM_FLOAT)
+        return attr_float(number.real);
+    if (number.kind == DATUM_BOOL)
+        return attr_int(number.boolean);
+    return number.kind == DATUM_INT ? attr_int(number.integer.value) : (Attr){0};
+}
+
+static Attr attr_of_list(Arena *arena, const ParamSpec *spec, Datum list) {
+    int64_t *ints = NEW_ARRAY(arena, int64_t, list.count);
+    double *floats = NEW_ARRAY(arena, double, list.count);
+    for (int i = 0; i < list.count; i++) {
+        Attr item = attr_of_number(list.items[i]);
+        ints[i] = item.kind == ATTR_INT ? item.integer : 0;
+        floats[i] = item.kind == ATTR_FLOAT ? item.real : (double)ints[i];
+    }
+    if (spec->kind == PARAM_FLOATS)
+        return (Attr){.kind = ATTR_FLOATS, .count = list.count, .floats = floats};
+    return (Attr){.kind = ATTR_INTS, .count = list.count, .ints = ints};
+}
+
+// ATTR_NONE if the datum is nothing that a parameter could be.
+static Attr dictated_attr(Arena *arena, const ParamSpec *spec, Datum datum) {
+    bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
+    if (datum.kind == DATUM_LIST && is_list)
+        return attr_of_list(arena, spec, datum);
+    if (datum.kind == DATUM_LIST)
+        return datum.count == 1 ? attr_of_number(datum.items[0]) : (Attr){0};
+    if (datum.kind == DATUM_TENSOR && datum.tensor->constant)
+        return (Attr){.kind = ATTR_TENSOR, .tensor = datum.tensor->constant};
+    if (datum.kind == DATUM_STRING)
+        return attr_string(datum.string);
+    return datum.kind == DATUM_DTYPE ? attr_dtype(datum.dtype) : attr_of_number(datum);
+}
+
+// As its node has normalised it, if that has been built.
+static Attr earlier_param(const Generator *generator, int step) {
+    const Step *planned = &generator->plan->steps.items[step];
+    int node_step = generator->plan->calls.items[planned->call].step;
+    if (node_step < generator->step)
+        return generator->drawn[node_step].node->params[planned->position];
+    return generator->drawn[step].attr;
+}
+
+// The same parameter of an earlier call with the same **attrs.
+static bool shared_rest(const Generator *generator, Attr *attr) {
+    const Pattern *pattern = current_call(generator)->pattern;
+    int index = current_step(generator)->position;
+    if (pattern->rest_slot == NO_SLOT || pattern->params[index].kind != PARAM_PATTERN_REST)
+        return false;
+    for (int i = 0; i < generator->sites.count; i++) {
+        const DraftSite *site = &generator->sites.items[i];
+        int other = op_param_index(site->node->op, pattern->op->params[index].name);
+        if (site->site.pattern->rest_slot == pattern->rest_slot && other >= 0) {
+            *attr = site->node->params[other];
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool dictated(Generator *generator, const ParamContext *context, Attr *attr) {
+    const Step *step = current_step(generator);
+    const ParamPattern *pattern = &context->call->pattern->params[step->position];
+    Datum datum;
+    if (step->same_as != NO_STEP) {
+        *attr = earlier_param(generator, step->same_as);
+        return true;
+    }
+    if (shared_rest(generator, attr))
+        return true;
+    bool scalar = context->spec->kind != PARAM_INTS && context->spec->kind != PARAM_FLOATS;
+    Granted granted;
+    if (pattern->kind == PARAM_PATTERN_EQUAL) {
+        if (!evaluate_closed(generator, pattern->value, &datum))
+            return false;
+    } else if (step->pattern && step->pattern->kind == PATTERN_LITERAL && scalar) {
+        if (!evaluate_closed(generator, step->pattern->literal, &datum))
+            return false;
+    } else if (scalar && wish_next(generator, FACET_VALUES, &(int){0}, &granted)) {
+        datum = granted.value;
+    } else if (!wish_whole(generator, step->pattern ? FACET_VALUES : FACET_PARAM, &datum)) {
+        return false;
+    }
+    *attr = dictated_attr(&generator->drafts, context->spec, datum);
+    return attr->kind != ATTR_NONE;
+}
+
+// Another way to say what other parameters say, which normalising turns into them.
+static bool is_shorthand(const ParamContext *context) {
+    const char *name = context->spec->name;
+    return string_equal(name, "auto_pad") || string_equal(name, "num_outputs") ||
+           (string_equal(name, "kernel_shape") && context->weighted) ||
+           (string_equal(name, "axes") && context->call->pattern->op->id == OP_PAD);
+}
+
+static bool is_spelled_out(const Generator *generator, const ParamContext *context) {
+    if (context->call->pattern->op->id == OP_RESIZE && string_equal(context->spec->name, "sizes"))
+        return drawn_param(generator, ROLE_ANY, "scales").kind != ATTR_NONE;
+    if (context->spec->role == ROLE_SPLIT)
+        return drawn_param(generator, ROLE_ANY, "num_outputs").kind != ATTR_NONE;
+    Attr auto_pad = drawn_param(generator, ROLE_ANY, "auto_pad");
+    return context->spec->role == ROLE_WINDOW_PADS && auto_pad.kind == ATTR_STRING &&
+           !string_equal(auto_pad.string, "NOTSET");
+}
+
+static bool leave_out(Generator *generator, const ParamContext *context) {
+    const ParamSpec *spec = context->spec;
+    const Step *step = current_step(generator);
+    Chooser *chooser = &generator->chooser;
+    if (spec->required || step->pattern)
+        return false;
+    bool named = context->call->pattern->params[step->position].kind == PARAM_PATTERN_BIND;
+    if (is_spelled_out(generator, context))
+        return true;
+    if (is_shorthand(context))
+        return !chance(chooser, spec->role == ROLE_WINDOW ? 0 : 12);
+    bool stays_absent =
+        spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
+        (spec->role == ROLE_ANY || spec->role == ROLE_AXIS || spec->role == ROLE_SHAPE ||
+         spec->role == ROLE_COUNT || string_equal(spec->name, "output_shape"));
+    bool has_no_dtype = spec->fallback.kind == ATTR_DTYPE && spec->fallback.dtype == DTYPE_UNKNOWN;
+    if (generator->bounds)
+        return (stays_absent || has_no_dtype) && choose(chooser, 2) == 0;
+    return !chance(chooser, stays_absent && !named ? 30 : spec->role == ROLE_SPLIT ? 100 : 80);
+}
+
+// An earlier parameter with the same role, or for a permutation its inverse.
+static bool draw_echo(Generator *generator, const ParamContext *context, Attr *attr) {
+    const Plan *plan = generator->plan;
+    int candidates[MAX_STEPS], count = 0;
+    for (int i = 0; i < generator->step; i++) {
+        const Step *step = &plan->steps.items[i];
+        if (step->kind != STEP_PARAM)
+            continue;
+        const ParamSpec *spec = &plan->calls.items[step->call].params[step->position].spec;
+        if (spec->kind == context->spec->kind && spec->role == context->spec->role)
+            candidates[count++] = i;
+    }
+    if (count == 0 || !chance(&generator->chooser, context->spec->role == ROLE_FLAG ? 0 : 25))
+        return false;
+    *attr = earlier_param(generator, candidates[choose(&generator->chooser, count)]);
+    if (context->spec->role == ROLE_PERMUTATION && attr->kind == ATTR_INTS &&
+        chance(&generator->chooser, 60)) {
+        int64_t *inverse = NEW_ARRAY(&generator->drafts, int64_t, attr->count);
+        for (int i = 0; i < attr->count; i++)
+            if (attr->ints[i] >= 0 && attr->ints[i] < attr->count)
+                inverse[attr->ints[i]] = i;
+        attr->ints = inverse;
+    }
+    return attr->kind != ATTR_NONE;
+}
+
+static int64_t draw_count(Generator *generator, const ParamContext *context) {
+    Chooser *chooser = &generator->chooser;
+    const Shape *x = &context->x, *w = &context->w;
+    bool groups = context->weighted && x->rank > 1 && w->rank > 1 && w->dims[1] > 0 &&
+                  context->call->kin && context->call->kin->id == OP_CONV;
+    if (groups && chance(chooser, 95))
+        return x->dims[1] / w->dims[1];
+    if (x->rank > 0 && chance(chooser, 25))
+        return x->dims[choose(chooser, x->rank)];
+    if (generator->bounds)
+        return choose(
+            chooser, (int)max_i64(generator->bounds->max_integer, generator->bounds->max_size) + 1);
+    return chance(chooser, 10) ? draw_integer(generator)
+                               : 1 + choose_weighted(chooser, 4, (const int[]){5, 4, 2, 1});
+}
+
+static Attr draw_int(Generator *generator, const ParamContext *context) {
+    switch (context->spec->role) {
+    case ROLE_FLAG:
+        // Without it an empty tensor can seldom be reshaped.
+        if (string_equal(context->spec->name, "allowzero") && shape_elements(&context->x) == 0 &&
+            chance(&generator->chooser, 50))
+            return attr_int(1);
+        return attr_int(choose(&generator->chooser, 2));
+    case ROLE_AXIS:
+        return attr_int(draw_axis(generator, context));
+    case ROLE_COUNT:
+        return attr_int(draw_count(generator, context));
+    default:
+        return attr_int(chance(&generator->chooser, 40) ? choose(&generator->chooser, 2)
+                                                        : draw_integer(generator));
+    }
+}
+
+static Attr draw_number(Generator *generator, DType dtype) {
+    static const double plain[] = {1, 2, 0, 0.5, -1, 3, -2, 0.25, 6};
+    bool is_float = dtype_is_float(dtype);
+    // Samples rise from one parameter to the next, as bounds must.
+    if (generator->bounds) {
+        int place = current_step(generator)->position + 1;
+        return is_float ? attr_float(0.125 * place) : attr_int(dtype == DTYPE_BOOL ? 1 : place);
+    }
+    const Tensor *number =
+        chance(&generator->chooser, 70) ? draw_contents(generator, dtype, &(Shape){0}, 0) : NULL;
+    if (!number)
+        number = tensor_scalar_float(&generator->drafts, dtype,
+                                     plain[choose(&generator->chooser, COUNT_OF(plain))]);
+    return is_float ? attr_float(tensor_float(number, 0)) : attr_int(tensor_int(number, 0));
+}
+
+// An Einsum equation for one or two operands, in which a letter stands for axes of one size.
+static const char *draw_equation(Generator *generator, const ParamContext *context) {
+    Text text = {.arena = &generator->drafts};
+    int64_t sizes[2 * HIGHEST_RANK];
+    int letters = 0;
+    for (int operand = 0; operand <= context->weighted; operand++) {
+        const Shape *shape = operand == 0 ? &context->x : &context->w;
+        text_add(&text, operand > 0 ? "," : "");
+        for (int axis = 0; axis < shape->rank; axis++) {
+            int letter = letters > 0 ? choose(&generator->chooser, letters) : 0;
+            if (letters == 0 || sizes[letter] != shape->dims[axis] ||
+                !chance(&generator->chooser, operand > 0 ? 85 : 15)) {
+                letter = letters++;
+                sizes[letter] = shape->dims[axis];
+            }
+            text_format(&text, "%c", 'a' + letter);
+        }
+    }
+    text_add(&text, "->");
+    for (int i = 0, first = choose(&generator->chooser, letters + 1); i < letters; i++)
+        if (chance(&generator->chooser, 65))
+            text_format(&text, "%c", 'a' + (first + i) % letters);
+    return text_string(&text);
+}
+
+static Attr draw_string(Generator *generator, const ParamContext *context) {
+    const ParamSpec *spec = context->spec;
+    int count = 0;
+    while (spec->choices && spec->choices[count])
+        count++;
+    if (count > 0)
+        return attr_string(spec->choices[choose(&generator->chooser, count)]);
+    count = generator->plan->strings.count;
+    if (context->call->pattern->op->id == OP_EINSUM &&
+        (count == 0 || chance(&generator->chooser, 70)))
+        return attr_string(draw_equation(generator, context));
+    if (spec->fallback.kind == ATTR_STRING && chance(&generator->chooser, 20))
+        return spec->fallback;
+    return count > 0
+               ? attr_string(generator->plan->strings.items[choose(&generator->chooser, count)])
+               : spec->fallback;
+}
+
+// A factor for each axis, or else two fractions for each, as a region has.
+static Attr draw_floats(Generator *generator, const ParamContext *context) {
+    static const double factors[] = {1, 2, 0.5, 1.25, 1.5, 3, 0.7},
+                        fractions[] = {0, 1, 0.5, 0.25, 0.8, -0.5, 1.5};
+    static const int weights[COUNT_OF(factors)] = {12, 4, 2, 3, 1, 1, 1};
+    Chooser *chooser = &generator->chooser;
+    bool per_axis = context->spec->role == ROLE_PER_AXIS;
+    Attr axes = drawn_param(generator, ROLE_AXES, NULL);
+    int count = (axes.kind == ATTR_INTS ? axes.count : context->x.rank) *
+                (per_axis || chance(chooser, 30) ? 1 : 2);
+    count = context->length >= 0 ? context->length : count;
+    double *floats = NEW_ARRAY(&generator->drafts, double, count);
+    for (int i = 0; i < count; i++)
+        floats[i] = per_axis ? factors[choose_weighted(chooser, COUNT_OF(factors), weights)]
+                             : fractions[choose(chooser, COUNT_OF(fractions))];
+    generator->partial = true;
+    return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
+}
+
+static Attr draw_ints(Generator *generator, const ParamContext *context) {
+    const Pattern *leaf = current_step(generator)->pattern;
+    IntList list;
+    Datum literal;
+    draw_list(generator, context, &list);
+    if (!generator->bounds)
+        wish_parts(generator, leaf ? FACET_VALUES : FACET_PARAM, list.count, list.items);
+    if (leaf && leaf->kind == PATTERN_LITERAL &&
+        evaluate_closed(generator, leaf->literal, &literal))
+        for (int i = 0; i < list.count; i++)
+            list.items[i] = literal.kind == DATUM_INT ? literal.integer.value : 0;
+    return attr_ints(&generator->drafts, list.count, list.items);
+}
+
+static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
+    switch (context->spec->kind) {
+    case PARAM_INT:
+        return draw_int(generator, context);
+    case PARAM_FLOAT:
+        return draw_number(generator, DTYPE_FLOAT32);
+    case PARAM_ELEMENT:
+        return dtype_in(context->dtype, DTYPES_ALL) ? draw_number(generator, context->dtype)
+                                                    : (Attr){0};
+    case PARAM_STRING:
+        return draw_string(generator, context);
+    case PARAM_DTYPE: {
+        DType likely = chance(&generator->chooser, 25) ? generator->mood.dtype : DTYPE_UNKNOWN;
+        return attr_dtype(draw_dtype(generator, DTYPES_ALL, likely));
+    }
+    case PARAM_INTS:
+        return draw_ints(generator, context);
+    case PARAM_FLOATS:
+        return draw_floats(generator, context);
+    default: {
+        DType dtype = draw_dtype(generator, DTYPES_ALL, generator->mood.dtype);
+        const Tensor *tensor = draw_contents(generator, dtype, &(Shape){1, {1}}, 0);
+        generator->partial = true;
+        return (Attr){.kind = tensor ? ATTR_TENSOR : ATTR_NONE, .tensor = tensor};
+    }
+    }
+}
+
+// The tensor that gives a parameter input this value; NULL if there is none.
+static const Tensor *tensor_of_attr(Generator *generator, const ParamContext *context, Attr attr) {
+    Arena *arena = &generator->drafts;
+    DType dtype = context->spec->kind == PARAM_ELEMENT ? context->dtype
+                  : context->spec->kind == PARAM_INT   ? DTYPE_INT64
+                                                       : DTYPE_FLOAT32;
+    Tensor *floats = NULL;
+    switch (attr.kind) {
+    case ATTR_INT:
+        if (context->spec->role == ROLE_COUNT)
+            return tensor_of_ints(arena, 1, &attr.integer);
+        return tensor_scalar_int(arena, dtype, attr.integer);
+    case ATTR_FLOAT:
+        return tensor_scalar_float(arena, dtype, attr.real);
+    case ATTR_INTS:
+        return tensor_of_ints(arena, attr.count, attr.ints);
+    case ATTR_FLOATS:
+        if (tensor_new(arena, dtype, 1, &(int64_t){attr.count}, &floats, &generator->error) !=
+            STATUS_OK)
+            return NULL;
+        for (int i = 0; i < attr.count; i++)
+            tensor_set_float(floats, i, attr.floats[i]);
+        return floats;
+    default:
+        return attr.kind == ATTR_TENSOR ? attr.tensor : NULL;
+    }
+}
+
+static bool add_param_leaf(Generator *generator, const ParamContext *context, Drawn *drawn) {
+    SketchLeaf leaf = {.pattern = current_step(generator)->pattern};
+    bool literal = leaf.pattern->kind == PATTERN_LITERAL;
+    leaf.data = tensor_of_attr(generator, context, drawn->attr);
+    if (!leaf.data)
+        return false;
+    leaf.constant = literal || draw_constness(generator, 50);
+    leaf.fixed = literal || !param_is_sampled(context->spec);
+    if (literal && leaf.data->count > 0)
+        leaf.written =
+            drawn->attr.kind == ATTR_FLOAT ? drawn->attr.real : tensor_float(leaf.data, 0);
+    Value *value = add_leaf(generator, leaf, type_of_tensor(&generator->drafts, leaf.data), -1);
+    drawn->values = (ValueList){COPY_ARRAY(&generator->drafts, Value *, &value, 1), 1};
+    return true;
+}
+
+bool draw_param(Generator *generator, Drawn *drawn) {
+    ParamContext context = context_of(generator);
+    if (!dictated(generator, &context, &drawn->attr)) {
+        if (leave_out(generator, &context))
+            drawn->attr = (Attr){0};
+        else if (generator->bounds || !draw_echo(generator, &context, &drawn->attr))
+            drawn->attr = draw_by_kind(generator, &context);
+    }
+    return !current_step(generator)->pattern || add_param_leaf(generator, &context, drawn);
+}

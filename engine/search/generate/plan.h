@@ -1,0 +1,178 @@
+// The plan for building graphs that match one case of a rule.
+//
+// A pattern becomes a sequence of steps, each of which draws one leaf, run or parameter, or builds
+// one node. The rule's clauses, and those of each defined op in the pattern, are split at `and`
+// into conditions, and each is tested after the first step at which it can be. A condition such as
+// `shape(g) == shape(x)[k:]` is also a wish, which tells g's step what to draw.
+#pragma once
+
+#include "language/datum.h"
+#include "language/rule.h"
+#include "search/generate/numbers.h"
+
+// Each frame has these beyond its case's slots, for the `let`s that splitting copies.
+enum { SPARE_SLOTS = 64 };
+enum { LARGEST_TENSOR = 1 << 14 };
+enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
+
+typedef struct StepSet {
+    uint64_t words[MAX_STEPS / 64];
+} StepSet;
+
+static inline void step_set_add(StepSet *set, int step) {
+    set->words[step / 64] |= UINT64_C(1) << step % 64;
+}
+
+static inline bool step_set_has(const StepSet *set, int step) {
+    return set->words[step / 64] >> step % 64 & 1;
+}
+
+static inline void step_set_join(StepSet *set, const StepSet *other) {
+    for (int i = 0; i < COUNT_OF(set->words); i++)
+        set->words[i] |= other->words[i];
+}
+
+// Some of the values that a step makes.
+typedef struct Feed {
+    int step;
+    int output; // Or ALL_OUTPUTS.
+} Feed;
+
+typedef enum Facet {
+    FACET_DTYPE,
+    FACET_RANK,
+    FACET_NUMEL,
+    FACET_SHAPE,
+    FACET_CONST,
+    FACET_VALUES,
+    FACET_PARAM,  // A parameter's value.
+    FACET_LENGTH, // Of a run or a list parameter.
+} Facet;
+
+typedef struct Wish {
+    Facet facet;
+    const Expr *part;   // An EXPR_INDEX or EXPR_SLICE, if only that part of the facet is meant.
+    const Expr *wanted; // Reads only earlier steps.
+    bool among;         // `wanted` is a list to pick from.
+    bool advisory;      // Only one way to meet the condition, so an enumeration ignores it.
+    bool optional;      // It is granted only now and then, to leave room for the other ways.
+    int side;           // 1 or -1 if `wanted` is a lower or an upper bound.
+    bool strict;        // The bound itself will not do.
+    const struct Condition *condition;
+} Wish;
+
+typedef struct Condition {
+    const Expr *expr;
+    int slot;  // What a `let` binds; NO_SLOT for a test.
+    int frame; // RULE_FRAME, or that of a defined op.
+    int order; // Among the rule's conditions; -1 for a definition's.
+    StepSet reads;
+    int due;       // The last of `reads`.
+    int settled;   // The step after which no earlier `let` is left that could fail.
+    bool faults;   // A `let` whose failure makes the rule wrong, and does not just end the match.
+    bool sampled;  // Reads the elements of a tensor.
+    bool floats;   // Reads a parameter that an enumeration only samples.
+    bool advisory; // An enumeration ignores it.
+    bool deferred; // Only the matcher can decide it.
+} Condition;
+
+typedef enum StepKind {
+    STEP_MOOD, // Preferences for the whole graph.
+    STEP_LEAF,
+    STEP_RUN,
+    STEP_PARAM,
+    STEP_SETTLE, // Normalises a defined op's parameters, for its clauses to read.
+    STEP_NODE,
+} StepKind;
+
+typedef struct Step {
+    StepKind kind;
+    const Pattern *pattern; // For a parameter, the leaf that gives it, if any.
+    int call;               // The call that it is an operand or a parameter of, or that it builds.
+    int position;           // Among that call's operand patterns or parameters.
+    int same_as;            // For a parameter, the step that first drew its variable, or NO_STEP.
+    bool describes;         // It goes into a parameter input.
+    bool asked_const;       // The rule asks whether it is constant.
+    bool asked_values;      // The rule reads its elements.
+    bool seen;              // For a parameter: the rule reads its variable.
+    StepSet made_from;      // Itself included.
+    VEC(Wish) wishes;
+    VEC(const Condition *) conditions; // Those that are due, in order.
+} Step;
+
+typedef struct PlannedParam {
+    int step;       // NO_STEP leaves the default.
+    Feed input;     // For a parameter input that is not drawn by `step`; else its step is NO_STEP.
+    ParamSpec spec; // With the role and choices that it has where a definition passes it on.
+} PlannedParam;
+
+typedef struct PlannedCall {
+    const Pattern *pattern;
+    const Op *kin; // The primitive that decides how the operands must fit; may be NULL.
+    Feed *operands;
+    DTypeSet *expected; // For each of the op's operands, the dtypes that are likely to be valid.
+    PlannedParam *params;
+    int settle_step, step;
+    int weights;  // How many operands, but for `g`, come before a convolution's filters.
+    int gradient; // The operand that is a gradient op's `g`, or -1.
+} PlannedCall;
+
+// Where a slot gets its value.
+typedef struct Binding {
+    int frame, slot;
+    int step;  // After which it is bound.
+    Feed feed; // For tensors.
+    bool list; // Whether they make a list.
+    int call;  // For parameters; -1 for tensors.
+    int param; // -1 for **attrs.
+} Binding;
+
+typedef struct Plan {
+    const Rule *rule;
+    const RuleCase *rule_case;
+    VEC(Step) steps;
+    VEC(PlannedCall) calls; // Readers may come before their operands.
+    VEC(Binding) bindings;
+    VEC(const RuleCase *) frames;
+    Feed *roots;
+    VEC(int) lets;       // The `order` of each of the rule's `let`s that could fail.
+    int condition_count; // Of the rule's.
+    NumberVec literals;
+    VEC(int64_t) sizes;     // The literals that could be sizes, and their neighbours.
+    VEC(int64_t) landmarks; // Those that the usual sizes seldom reach.
+    VEC(const char *) strings;
+    DTypeSet named_dtypes;  // By the rule or by a definition.
+    bool windowed;          // It has a convolution or a pool.
+    bool compares_tensors;  // The rule may ask whether two tensors are the same.
+    bool names_large_sizes; // Which no tensor of the search can have.
+    bool counts_uses;
+    bool computes_attributes; // The rule gives an op a float attribute that comes from arithmetic.
+    bool rounds_numbers;      // The rule reads the elements of a literal, or of a tensor that it
+                              // computes.
+} Plan;
+
+// NULL if the pattern needs more than MAX_STEPS.
+const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case);
+// Adds the conditions and wishes of every frame; part of plan_new.
+void plan_conditions(Arena *arena, Plan *plan);
+// Gathers the numbers, strings and dtypes that the rule and its ops name; part of plan_new.
+void plan_literals(Arena *arena, Plan *plan);
+
+// A copy of `expr` with these arguments.
+Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args);
+// What the pattern's **attrs stands for at a node.
+Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node);
+
+// A parameter's description. One of a defined op gets the role that it has where it is passed on.
+ParamSpec signature_param(Arena *arena, const Op *op, int param);
+// The dtypes that an operand is likely to need: a defined op's is checked where it is passed on.
+DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand);
+// The primitive, if any, that decides how an op's operands must fit together.
+const Op *signature_kin(const Op *op);
+// The grad(y, x, g) that a gradient op's definition ends in; NULL for any other op.
+const Expr *signature_gradient(const Op *op);
+
+// Whether a parameter holds what an enumeration only samples.
+static inline bool param_is_sampled(const ParamSpec *spec) {
+    return spec->kind == PARAM_FLOAT || spec->kind == PARAM_FLOATS || spec->kind == PARAM_ELEMENT;
+}

@@ -1,0 +1,110 @@
+// What a defined op's definition tells about its operands and parameters.
+#include "ops/opcode.h"
+#include "search/generate/plan.h"
+
+typedef struct Trace {
+    Arena *arena;
+    bool *holds; // For each slot of the definition, whether it holds what is traced.
+    ParamSpec *spec;
+    bool inherited; // `spec` has got a role.
+} Trace;
+
+static bool is_traced(const Trace *trace, const Expr *expr) {
+    return expr->kind == EXPR_VARIABLE && trace->holds[expr->slot];
+}
+
+static void inherit_role(Trace *trace, const Expr *expr) {
+    for (int i = 0; i < expr->arg_count && !trace->inherited; i++) {
+        const Expr *arg = &expr->args[i];
+        if (expr->kind == EXPR_CALL && arg->kind == EXPR_KEYWORD && is_traced(trace, arg->args)) {
+            ParamSpec passed = signature_param(trace->arena, expr->op, arg->param);
+            if (passed.kind == trace->spec->kind && passed.role != ROLE_ANY) {
+                trace->inherited = true;
+                trace->spec->role = passed.role;
+                trace->spec->choices = passed.choices;
+            }
+        }
+        inherit_role(trace, arg);
+    }
+    if (expr->kind == EXPR_LET && is_traced(trace, expr->args))
+        trace->holds[expr->slot] = true;
+}
+
+ParamSpec signature_param(Arena *arena, const Op *op, int param) {
+    ParamSpec spec = op->params[param];
+    // A role that comes from the parameter's name is only a guess, unless the op is the library's.
+    if (!op->definition || (spec.role != ROLE_ANY && (op->flags & OP_SHIPPED)))
+        return spec;
+    const RuleCase *definition = op->definition->cases;
+    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), .spec = &spec};
+    trace.holds[op->operand_count + param] = true;
+    inherit_role(&trace, rule_body(definition));
+    return spec;
+}
+
+// Those that a condition leaves, as far as it is made of `dtype(x) in [...]`.
+static DTypeSet dtypes_where_tested(const Trace *trace, const Expr *test) {
+    if (test->kind == EXPR_AND)
+        return dtypes_where_tested(trace, &test->args[0]) &
+               dtypes_where_tested(trace, &test->args[1]);
+    if (test->kind != EXPR_IN || test->args[0].kind != EXPR_BUILTIN ||
+        test->args[0].builtin != BUILTIN_DTYPE || !is_traced(trace, test->args[0].args) ||
+        test->args[1].kind != EXPR_LIST)
+        return DTYPES_ALL;
+    DTypeSet listed = 0;
+    for (const Expr *item = test->args[1].args; item < test->args[1].args + test->args[1].arg_count;
+         item++)
+        listed |= item->kind == EXPR_DTYPE ? 1U << item->dtype : DTYPES_ALL;
+    return listed;
+}
+
+static DTypeSet dtypes_where_passed(Trace *trace, const Expr *expr) {
+    DTypeSet dtypes =
+        expr->kind == EXPR_WHERE ? dtypes_where_tested(trace, expr->args) : DTYPES_ALL;
+    for (int i = 0; i < expr->arg_count; i++) {
+        const OperandSpec *spec = expr->kind == EXPR_CALL ? op_operand_spec(expr->op, i) : NULL;
+        if (spec && is_traced(trace, &expr->args[i]))
+            dtypes &= signature_dtypes(trace->arena, expr->op, (int)(spec - expr->op->operands));
+        // What only one branch needs is not needed.
+        if (expr->kind != EXPR_IF)
+            dtypes &= dtypes_where_passed(trace, &expr->args[i]);
+    }
+    if (expr->kind == EXPR_LET && is_traced(trace, expr->args))
+        trace->holds[expr->slot] = true;
+    return dtypes;
+}
+
+DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand) {
+    if (!op->definition)
+        return op->operands[operand].dtypes;
+    const RuleCase *definition = op->definition->cases;
+    Trace trace = {arena, .holds = NEW_ARRAY(arena, bool, definition->slot_count)};
+    trace.holds[operand] = true;
+    return dtypes_where_passed(&trace, rule_body(definition));
+}
+
+static const Op *first_kin(const Expr *expr) {
+    const Op *kin = NULL;
+    for (int i = 0; i < expr->arg_count && !kin; i++)
+        kin = first_kin(&expr->args[i]);
+    return !kin && expr->kind == EXPR_CALL ? signature_kin(expr->op) : kin;
+}
+
+const Op *signature_kin(const Op *op) {
+    if (op->definition)
+        return first_kin(rule_body(op->definition->cases));
+    bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
+    bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
+    bool recurs = op->id >= OP_RNN && op->id <= OP_LSTM;
+    return indexes || multiplies || recurs || op->id == OP_CONCAT ? op : NULL;
+}
+
+const Expr *signature_gradient(const Op *op) {
+    if (!op->definition)
+        return NULL;
+    const Expr *result = rule_body(op->definition->cases);
+    while (result->kind == EXPR_BLOCK)
+        result = &result->args[result->arg_count - 1];
+    bool is_gradient = result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD;
+    return is_gradient && result->arg_count == 3 ? result : NULL;
+}

@@ -1,0 +1,321 @@
+// Shadows of the elementwise primitives.
+#include "search/shadow/internal.h"
+
+#include <math.h>
+
+#include "ops/elementwise/loops.h"
+#include "ops/views/strided.h"
+
+// One application, with each operand's index for each element of the result.
+typedef struct Sweep {
+    const Application *application;
+    const Node *node;
+    int operand_count;
+    const int64_t **at; // NULL for an operand that has the result's shape.
+    const Tensor *result;
+    double *radius;
+    uint8_t *doubt;
+} Sweep;
+
+static const int64_t *broadcast_indices(Arena *arena, const Tensor *operand, const Tensor *result) {
+    if (operand->count == result->count)
+        return NULL;
+    int64_t *indices = NEW_ARRAY(arena, int64_t, result->count + 1);
+    int64_t strides[MAX_RANK], position[MAX_RANK], offset = 0;
+    int lead = result->rank - operand->rank;
+    strided_dense(operand->rank, operand->dims, strides + lead);
+    for (int axis = 0; axis < result->rank; axis++) {
+        position[axis] = 0;
+        if (axis < lead || operand->dims[axis - lead] == 1)
+            strides[axis] = 0;
+    }
+    for (int64_t i = 0; i < result->count; i++) {
+        indices[i] = offset;
+        strided_advance(result->rank, result->dims, strides, position, &offset);
+    }
+    return indices;
+}
+
+static Sweep sweep_over(const Application *application, const Tensor *result) {
+    Arena *arena = application->tracer->builder->arena;
+    Sweep sweep = {application, application->node, application->node->operand_count,
+                   .result = result};
+    sweep.at = NEW_ARRAY(arena, const int64_t *, sweep.operand_count);
+    for (int i = 0; i < sweep.operand_count; i++)
+        sweep.at[i] = broadcast_indices(arena, application->operands[i].value, result);
+    return sweep;
+}
+
+static int64_t index_in(const Sweep *sweep, int operand, int64_t element) {
+    return sweep->at[operand] ? sweep->at[operand][element] : element;
+}
+
+static Doubt doubt_in(const Sweep *sweep, int operand, int64_t element) {
+    return shadow_doubt(sweep->application->operands[operand], index_in(sweep, operand, element));
+}
+
+static double number_in(const Sweep *sweep, int operand, int64_t element) {
+    return tensor_float(sweep->application->operands[operand].value,
+                        index_in(sweep, operand, element));
+}
+
+static void set_doubt(Sweep *sweep, int64_t element, Doubt doubt) {
+    if (doubt != DOUBT_NONE && !sweep->doubt)
+        sweep->doubt =
+            NEW_ARRAY(sweep->application->tracer->builder->arena, uint8_t, sweep->result->count);
+    if (doubt != DOUBT_NONE)
+        sweep->doubt[element] = (uint8_t)doubt;
+}
+
+// ---- Bit for bit
+
+static bool fits(double value, DType dtype) {
+    return trunc(value) >= (double)dtype_min(dtype) && trunc(value) < (double)dtype_max(dtype) + 1;
+}
+
+static bool meets_both_zeros(const Sweep *sweep, int64_t element) {
+    bool seen[2] = {false, false};
+    for (int i = 0; i < sweep->operand_count; i++) {
+        double value = number_in(sweep, i, element);
+        seen[signbit(value) != 0] |= value == 0;
+    }
+    return seen[0] && seen[1];
+}
+
+// What ONNX leaves open.
+static Doubt openness(const Sweep *sweep, int64_t element) {
+    DType from = sweep->application->operands[0].value->dtype, to = sweep->result->dtype;
+    bool open = false;
+    switch (sweep->node->op->id) {
+    case OP_DIV:
+    case OP_MOD:
+        open = !dtype_is_float(to) && number_in(sweep, 1, element) == 0;
+        break;
+    case OP_POW:
+        open = !dtype_is_float(to) &&
+               (number_in(sweep, 1, element) < 0 ||
+                (dtype_is_float(sweep->application->operands[1].value->dtype) &&
+                 !fits(pow(number_in(sweep, 0, element), number_in(sweep, 1, element)), to)));
+        break;
+    case OP_BIT_SHIFT:
+        open = number_in(sweep, 1, element) >= 8 * dtype_size(to);
+        break;
+    case OP_CAST:
+        open = dtype_is_float(from) && dtype_in(to, DTYPES_INTEGER) &&
+               !fits(number_in(sweep, 0, element), to);
+        break;
+    case OP_MAX:
+    case OP_MIN:
+        return dtype_is_float(to) && meets_both_zeros(sweep, element) ? DOUBT_SIGN : DOUBT_NONE;
+    default:
+        break;
+    }
+    return open ? DOUBT_UNDEFINED : DOUBT_NONE;
+}
+
+static Doubt exact_doubt(const Sweep *sweep, int64_t element) {
+    OpCode code = (OpCode)sweep->node->op->id;
+    bool marks = sweep->application->tracer->mode == SHADOW_MARKS;
+    if (code == OP_WHERE && !marks && doubt_in(sweep, 0, element) == DOUBT_NONE)
+        return doubt_in(sweep, number_in(sweep, 0, element) != 0 ? 1 : 2, element);
+    if (code == OP_WHERE && !marks)
+        return doubt_in(sweep, 0, element);
+    Doubt doubt = DOUBT_NONE;
+    for (int i = 0; i < sweep->operand_count; i++)
+        doubt = doubt_in(sweep, i, element) > doubt ? doubt_in(sweep, i, element) : doubt;
+    if (marks || doubt > DOUBT_SIGN)
+        return doubt;
+    Doubt own = openness(sweep, element);
+    doubt = own > doubt ? own : doubt;
+    if (doubt != DOUBT_SIGN)
+        return doubt;
+    double result = tensor_float(sweep->result, element);
+    if (code == OP_ATAN2 || ((code == OP_DIV || code == OP_POW) && isinf(result)))
+        return DOUBT_UNSURE;
+    return result == 0 && dtype_is_float(sweep->result->dtype) ? DOUBT_SIGN : DOUBT_NONE;
+}
+
+static bool may_raise_doubt(const Application *application) {
+    const Node *node = application->node;
+    for (int i = 0; i < node->operand_count; i++)
+        if (application->operands[i].doubt || application->operands[i].radius)
+            return true;
+    OpCode code = (OpCode)node->op->id;
+    if (dtype_is_float(node->outputs[0]->type.dtype))
+        return code == OP_MAX || code == OP_MIN;
+    return code == OP_DIV || code == OP_MOD || code == OP_POW || code == OP_BIT_SHIFT ||
+           code == OP_CAST;
+}
+
+static Status run_exactly(const Application *application) {
+    const Node *node = application->node;
+    Arena *arena = application->tracer->builder->arena;
+    const Tensor **operands = NEW_ARRAY(arena, const Tensor *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = application->operands[i].value;
+    TRY(run_on(application, NULL, operands, &application->results->value));
+    if (!may_raise_doubt(application))
+        return STATUS_OK;
+    Sweep sweep = sweep_over(application, application->results->value);
+    for (int64_t i = 0; i < sweep.result->count; i++) {
+        Doubt doubt = exact_doubt(&sweep, i);
+        // An integer's power with an exponent that is only known to be near.
+        if (doubt == DOUBT_NONE && node->op->id == OP_POW && application->operands[1].radius)
+            doubt = DOUBT_UNSURE;
+        set_doubt(&sweep, i, doubt);
+    }
+    application->results->doubt = sweep.doubt;
+    return STATUS_OK;
+}
+
+// ---- In real arithmetic
+
+static Ball ball_in(const Sweep *sweep, int operand, int64_t element) {
+    Shadow shadow = sweep->application->operands[operand];
+    int64_t index = index_in(sweep, operand, element);
+    Ball ball = {tensor_float(shadow.value, index), shadow_radius(shadow, index),
+                 shadow_doubt(shadow, index)};
+    if (!dtype_is_float(shadow.value->dtype) && fabs(ball.mid) >= 0x1p53)
+        ball.radius = fabs(ball.mid) * 0x1p-52;
+    return ball;
+}
+
+static bool holds_every_value(DType wide, DType narrow) {
+    if (wide == narrow || wide == DTYPE_FLOAT64)
+        return true;
+    return wide == DTYPE_FLOAT32 ? narrow != DTYPE_FLOAT64
+                                 : dtype_in(wide, DTYPES_FLOAT) && dtype_in(narrow, DTYPES_FLOAT8);
+}
+
+// One element through the real Cast, and read back.
+static double cast_one(const Node *node, DType from, const void *element) {
+    uint64_t storage = 0;
+    Tensor result = {.dtype = node->outputs[0]->type.dtype, .count = 1, .data = &storage};
+    elementwise_loop(node->op, node->params, &from)(1, &storage, &element, (const int[]){1});
+    return tensor_float(&result, 0);
+}
+
+// A Cast rounds as it really does. Widening changes no value, so it is the identity.
+static Ball real_cast(const Sweep *sweep, int64_t element) {
+    const Node *node = sweep->node;
+    const Tensor *operand = sweep->application->operands[0].value;
+    DType from = node->inputs[0]->type.dtype, to = node->outputs[0]->type.dtype;
+    Ball ball = ball_in(sweep, 0, element);
+    if (ball.doubt != DOUBT_NONE || node->op->id == OP_CHANGE_PRECISION ||
+        (dtype_is_float(from) && dtype_is_float(to) && holds_every_value(to, from)))
+        return ball;
+    if (!dtype_is_float(from)) {
+        double value =
+            cast_one(node, from, (const char *)operand->data + element * dtype_size(from));
+        return (Ball){value, 0, isfinite(value) ? DOUBT_NONE : DOUBT_UNSURE};
+    }
+    double margin = ball.radius > 0 ? ball.radius + fabs(ball.mid) * 0x1p-52 : 0;
+    double ends[] = {ball.mid - margin, ball.mid + margin};
+    if (dtype_in(to, DTYPES_INTEGER) && (!fits(ends[0], to) || !fits(ends[1], to)))
+        return (Ball){0, 0, margin > 0 ? DOUBT_UNSURE : DOUBT_UNDEFINED};
+    double value = cast_one(node, DTYPE_FLOAT64, &ends[0]);
+    bool certain =
+        value == cast_one(node, DTYPE_FLOAT64, &ends[1]) && isfinite(value) == isfinite(ball.mid);
+    if (to == DTYPE_BOOL && margin > 0 && fabs(ball.mid) <= margin)
+        certain = false;
+    return (Ball){value, 0, certain ? DOUBT_NONE : DOUBT_UNSURE};
+}
+
+// Whether `value` is a maximum or a minimum that `x` takes part in.
+static bool is_extreme_of(const Value *value, const Value *x) {
+    const Node *node = value->producer;
+    if (node && (node->op->id == OP_MAX || node->op->id == OP_MIN)) {
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->inputs[i] == x)
+                return true;
+        return false;
+    }
+    if (node && node->op->id == OP_RESHAPE)
+        node = node->inputs[0]->producer;
+    return node && (node->op->id == OP_REDUCE_MAX || node->op->id == OP_REDUCE_MIN) &&
+           node->inputs[0] == x;
+}
+
+// Two balls that coincide may still hold different numbers. But an extreme that has an operand's
+// very ball is that operand, which is what its gradient asks.
+static bool finds_winner(const Node *node, Ball a, Ball b) {
+    return node->op->id == OP_EQUAL && a.doubt == DOUBT_NONE && b.doubt == DOUBT_NONE &&
+           a.radius > 0 && a.mid == b.mid && a.radius == b.radius &&
+           (is_extreme_of(node->inputs[1], node->inputs[0]) ||
+            is_extreme_of(node->inputs[0], node->inputs[1]));
+}
+
+// How far the operands are from a kink or a jump. For one operand, `b` is 0.
+static double distance_to_kink(OpCode code, double a, double b) {
+    switch (code) {
+    case OP_ABS:
+    case OP_SIGN:
+    case OP_MAX:
+    case OP_MIN:
+        return a - b;
+    case OP_FLOOR:
+    case OP_CEIL:
+        return remainder(a, 1);
+    case OP_ROUND:
+        return remainder(a - 0.5, 1);
+    case OP_MOD:
+        return remainder(a, b);
+    default:
+        return code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL ? a - b : INFINITY;
+    }
+}
+
+static Ball apply(const Sweep *sweep, Ball a, Ball b) {
+    if (finds_winner(sweep->node, a, b))
+        return (Ball){.mid = 1};
+    double distance = distance_to_kink((OpCode)sweep->node->op->id, a.mid, b.mid);
+    sweep->application->tracer->tied |= isfinite(distance) && fabs(distance) <= a.radius + b.radius;
+    return ball_apply(sweep->node, a, b);
+}
+
+static Ball real_element(const Sweep *sweep, int64_t element) {
+    OpCode code = (OpCode)sweep->node->op->id;
+    if (code == OP_CAST || code == OP_CHANGE_PRECISION)
+        return real_cast(sweep, element);
+    Ball result = ball_in(sweep, 0, element);
+    if (code == OP_WHERE)
+        return result.doubt != DOUBT_NONE ? result
+                                          : ball_in(sweep, result.mid != 0 ? 1 : 2, element);
+    if (sweep->operand_count == 1 && code != OP_MAX && code != OP_MIN)
+        return apply(sweep, result, (Ball){0});
+    for (int i = 1; i < sweep->operand_count; i++)
+        result = apply(sweep, result, ball_in(sweep, i, element));
+    return result;
+}
+
+static Status run_really(const Application *application) {
+    Tracer *tracer = application->tracer;
+    Arena *arena = tracer->builder->arena;
+    Type type = application->node->outputs[0]->type;
+    int64_t *dims = NEW_ARRAY(arena, int64_t, type.rank + 1);
+    type_static_shape(type, dims);
+    Tensor shape = {.rank = type.rank, .dims = dims, .count = type_static_count(type)};
+    Tensor *result =
+        tensor_like(tracer, &shape, dtype_is_float(type.dtype) ? DTYPE_FLOAT64 : type.dtype);
+    Sweep sweep = sweep_over(application, result);
+    for (int64_t i = 0; i < result->count; i++) {
+        Ball ball = real_element(&sweep, i);
+        tensor_set_float(result, i, ball.mid);
+        set_doubt(&sweep, i, ball.doubt);
+        if (ball.radius > 0 && !sweep.radius)
+            sweep.radius = NEW_ARRAY(arena, double, result->count);
+        if (sweep.radius)
+            sweep.radius[i] = ball.radius;
+    }
+    tracer->work += 1 + result->count * sweep.operand_count / 16;
+    *application->results = (Shadow){result, sweep.radius, sweep.doubt};
+    return STATUS_OK;
+}
+
+Status shadow_elementwise(const Application *application) {
+    const Node *node = application->node;
+    bool on_floats =
+        dtype_is_float(node->outputs[0]->type.dtype) || dtype_is_float(node->inputs[0]->type.dtype);
+    return application->tracer->mode == SHADOW_REAL && on_floats ? run_really(application)
+                                                                 : run_exactly(application);
+}

@@ -1,0 +1,41 @@
+// What the parts of the shadow evaluator share.
+#pragma once
+
+#include "search/shadow/shadow.h"
+
+// A real number: somewhere within `radius` of `mid`. An infinity is exact.
+typedef struct Ball {
+    double mid, radius;
+    Doubt doubt;
+} Ball;
+
+// A primitive node whose parameters are known, and the shadows of its operands.
+typedef struct Application {
+    Tracer *tracer;
+    const Node *node;
+    const Shadow *operands;
+    Shadow *results;
+} Application;
+
+// balls.c
+// An elementwise primitive on real numbers. For a comparison, `mid` is 0 or 1.
+Ball ball_apply(const Node *node, Ball a, Ball b);
+// The number of significant bits.
+int significant_bits(double value);
+
+// primitives.c
+Status shadow_primitive(const Application *application);
+// The application's op on other tensors, and with other parameters unless `params` is NULL.
+Status run_on(const Application *application, const Attr *params, const Tensor *const *operands,
+              const Tensor **results);
+Tensor *tensor_like(Tracer *tracer, const Tensor *like, DType dtype);
+// The relative error of a float parameter.
+double param_slack(const Tracer *tracer, const Node *node, int param);
+
+// elementwise.c
+Status shadow_elementwise(const Application *application);
+
+// quotients.c
+// Holds the result of a gradient op, whose inputs have been evaluated, against the function that it
+// is the gradient of.
+Status check_gradient(Tracer *tracer, const Node *node, Shadow *result);

@@ -1,6 +1,0 @@
-#!/usr/bin/env bash
-# Runs the node tests of Debian's libonnx-testdata: debian.sh BUILD PROGRAM TARGET
-# Left out: those that expect NumPy's random draws, and those that store bfloat16 as uint16.
-exec "$1/tests/conformance/node_tests" "$2" "$3" /usr/share/libonnx-testdata/data/node \
-    'test_bernoulli*' test_training_dropout 'test_training_dropout_default*' \
-    test_training_dropout_mask '*BFLOAT16*'
