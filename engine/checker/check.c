@@ -7,10 +7,10 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
-#include "checker/subject.h"
+#include "search/subject.h"
 
 // A unit of work is about a microsecond.
-enum { SEARCH_BUDGET = 80000, LEAST_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MOST_JOBS = 256 };
+enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MAX_JOBS = 256 };
 enum { STACK_BYTES = 16 << 20 };
 
 typedef struct Queue {
@@ -54,7 +54,7 @@ static void refute(Job *job, Subject *subject) {
 }
 
 static int64_t case_budget(const Job *job) {
-    return max_i64(SEARCH_BUDGET / job->rule->case_count, LEAST_CASE_BUDGET) *
+    return max_i64(SEARCH_BUDGET / job->rule->case_count, MIN_CASE_BUDGET) *
            max_i64(job->queue->options->effort, 1);
 }
 
@@ -171,7 +171,7 @@ static void mention_size_limit(Job *job) {
         result->detail = arena_format(&job->arena,
                                       "%s; the rule names a larger number, but no tensor of more "
                                       "than %d elements was tried",
-                                      result->detail, LARGEST_TENSOR);
+                                      result->detail, MAX_SEARCH_ELEMENTS);
 }
 
 static void judge_rule(Job *job) {
@@ -238,8 +238,8 @@ Status check_rules(Arena *arena, const Library *library, const Rule *const *rule
             report->results[report->count++].rule = rules[i];
     Queue queue = {PTHREAD_MUTEX_INITIALIZER, arena, library->ops, options, report, .error = error};
     int64_t jobs = options->jobs > 0 ? options->jobs : sysconf(_SC_NPROCESSORS_ONLN);
-    jobs = min_i64(min_i64(jobs, report->count), MOST_JOBS);
-    pthread_t helpers[MOST_JOBS];
+    jobs = min_i64(min_i64(jobs, report->count), MAX_JOBS);
+    pthread_t helpers[MAX_JOBS];
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);

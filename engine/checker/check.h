@@ -3,6 +3,7 @@
 #pragma once
 
 #include "language/library.h"
+#include "search/rule_set.h"
 
 // A stored verdict holds for one version. Raise it when a verdict may change.
 #define CHECKER_VERSION "2"
@@ -51,11 +52,6 @@ typedef struct CheckReport {
 // a counterexample's files cannot be written; the report is complete even then.
 Status check_rules(Arena *arena, const Library *library, const Rule *const *rules, int count,
                    const CheckOptions *options, CheckReport *report, Error *error);
-
-// Warns of unused variables in `rules`, and of each of them that undoes, or is shadowed by, another
-// rule of the library. Warnings change no verdict.
-void check_rule_set(const Library *library, const Rule *const *rules, int count,
-                    Diagnostics *diagnostics);
 
 const char *verdict_name(Verdict verdict);
 // False if no verdict has that name.

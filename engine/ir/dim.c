@@ -15,28 +15,28 @@ typedef struct Atom {
     Dim alone;
 } Atom;
 
-typedef struct Term {
+typedef struct WeightedProduct {
     int64_t coefficient;
     int atom_count;
     const Atom *atoms[MAX_TERM_ATOMS];
-} Term;
+} WeightedProduct;
 
 struct Polynomial {
     int count;
-    const Term *terms;
+    const WeightedProduct *terms;
 };
 
 // A polynomial being worked out. Its constant is a term with no atoms.
 typedef struct Sum {
     int count;
-    Term terms[MAX_TERMS + 1];
+    WeightedProduct terms[MAX_TERMS + 1];
 } Sum;
 
 DimTable dim_table(Arena *arena) {
     return (DimTable){.arena = arena, .atoms = {.arena = arena}, .interned = {.arena = arena}};
 }
 
-static int compare_atoms(const Term *a, const Term *b) {
+static int compare_atoms(const WeightedProduct *a, const WeightedProduct *b) {
     if (a->atom_count != b->atom_count)
         return a->atom_count - b->atom_count;
     for (int i = 0; i < a->atom_count; i++)
@@ -45,11 +45,11 @@ static int compare_atoms(const Term *a, const Term *b) {
     return 0;
 }
 
-static bool sum_add(Sum *sum, const Term *term) {
+static bool sum_add(Sum *sum, const WeightedProduct *term) {
     int at = 0;
     while (at < sum->count && compare_atoms(&sum->terms[at], term) < 0)
         at++;
-    Term *place = &sum->terms[at];
+    WeightedProduct *place = &sum->terms[at];
     if (at < sum->count && compare_atoms(place, term) == 0) {
         if (!checked_add(place->coefficient, term->coefficient, &place->coefficient))
             return false;
@@ -65,8 +65,9 @@ static bool sum_add(Sum *sum, const Term *term) {
 }
 
 // Term 0 is the constant.
-static Term term_at(Dim dim, int index) {
-    return index == 0 ? (Term){.coefficient = dim.value} : dim.symbolic->terms[index - 1];
+static WeightedProduct term_at(Dim dim, int index) {
+    return index == 0 ? (WeightedProduct){.coefficient = dim.value}
+                      : dim.symbolic->terms[index - 1];
 }
 
 static bool same_polynomial(const void *item, const void *key) {
@@ -94,7 +95,7 @@ static Dim intern(DimTable *table, const Sum *sum) {
     }
     dim.symbolic = table_find(&table->interned, hash, same_polynomial, &key);
     if (!dim.symbolic) {
-        key.terms = COPY_ARRAY(table->arena, Term, key.terms, key.count);
+        key.terms = COPY_ARRAY(table->arena, WeightedProduct, key.terms, key.count);
         Polynomial *polynomial = COPY_ARRAY(table->arena, Polynomial, &key, 1);
         table_add(&table->interned, hash, polynomial);
         dim.symbolic = polynomial;
@@ -166,12 +167,12 @@ bool dim_is_vague(Dim dim) {
 static bool combine(Dim a, int sign, Dim b, Sum *sum) {
     sum->count = 0;
     for (int i = 0; i <= dim_term_count(a); i++) {
-        Term term = term_at(a, i);
+        WeightedProduct term = term_at(a, i);
         if (!sum_add(sum, &term))
             return false;
     }
     for (int i = 0; i <= dim_term_count(b); i++) {
-        Term term = term_at(b, i);
+        WeightedProduct term = term_at(b, i);
         if (!checked_mul(term.coefficient, sign, &term.coefficient) || !sum_add(sum, &term))
             return false;
     }
@@ -199,7 +200,7 @@ bool dim_sub(DimTable *table, Dim a, Dim b, Dim *difference) {
     return add_signed(table, a, -1, b, difference);
 }
 
-static bool multiply_terms(Term a, Term b, Term *product) {
+static bool multiply_terms(WeightedProduct a, WeightedProduct b, WeightedProduct *product) {
     product->atom_count = a.atom_count + b.atom_count;
     if (product->atom_count > MAX_TERM_ATOMS)
         return false;
@@ -225,7 +226,7 @@ bool dim_mul(DimTable *table, Dim a, Dim b, Dim *product) {
     sum.count = 0;
     for (int i = 0; i <= dim_term_count(a); i++) {
         for (int j = 0; j <= dim_term_count(b); j++) {
-            Term term;
+            WeightedProduct term;
             if (!multiply_terms(term_at(a, i), term_at(b, j), &term) || !sum_add(&sum, &term))
                 return false;
         }
@@ -245,10 +246,10 @@ bool dim_product(DimTable *table, int count, const Dim *dims, Dim *product) {
     return dim_mul(table, symbolic, dim_of(factor), product);
 }
 
-static bool divide_term(Term a, Term b, Term *quotient) {
+static bool divide_term(WeightedProduct a, WeightedProduct b, WeightedProduct *quotient) {
     if ((b.coefficient == -1 && a.coefficient == INT64_MIN) || a.coefficient % b.coefficient != 0)
         return false;
-    *quotient = (Term){.coefficient = a.coefficient / b.coefficient};
+    *quotient = (WeightedProduct){.coefficient = a.coefficient / b.coefficient};
     int cancelled = 0;
     for (int i = 0; i < a.atom_count; i++) {
         if (cancelled < b.atom_count && a.atoms[i] == b.atoms[cancelled])
@@ -266,10 +267,10 @@ bool dim_divide_exactly(DimTable *table, Dim a, Dim b, Dim *quotient) {
     }
     if (dim_term_count(b) + (b.value != 0) != 1)
         return false;
-    Term divisor = term_at(b, dim_term_count(b));
+    WeightedProduct divisor = term_at(b, dim_term_count(b));
     Sum sum = {0};
     for (int i = 0; i <= dim_term_count(a); i++) {
-        Term term;
+        WeightedProduct term;
         if (!divide_term(term_at(a, i), divisor, &term) || !sum_add(&sum, &term))
             return false;
     }
@@ -341,7 +342,7 @@ int dim_term_count(Dim dim) {
 }
 
 DimTerm dim_term(Dim dim, int index) {
-    const Term *term = &dim.symbolic->terms[index];
+    const WeightedProduct *term = &dim.symbolic->terms[index];
     DimTerm result = {.coefficient = term->coefficient, .atom_count = term->atom_count};
     for (int i = 0; i < term->atom_count; i++)
         result.atoms[i] = term->atoms[i]->alone;
@@ -350,7 +351,7 @@ DimTerm dim_term(Dim dim, int index) {
 
 void text_add_dim(Text *text, Dim dim) {
     for (int i = 0; i < dim_term_count(dim); i++) {
-        const Term *term = &dim.symbolic->terms[i];
+        const WeightedProduct *term = &dim.symbolic->terms[i];
         text_add(text, term->coefficient == -1 ? "-" : i && term->coefficient > 0 ? "+" : "");
         if (term->coefficient != 1 && term->coefficient != -1)
             text_format(text, "%" PRId64 "*", term->coefficient);

@@ -11,7 +11,7 @@
 #include "prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2000000, LEAST_BOUNDED_BUDGET = 400000 };
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2000000, MIN_BOUNDED_BUDGET = 400000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
@@ -59,7 +59,7 @@ static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *aren
     prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
     if (!prover->is_bounded && any_rank_prove(base, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
-    int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, LEAST_BOUNDED_BUDGET);
+    int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, MIN_BOUNDED_BUDGET);
     Reach reach;
     obstacle = sized_prove_within_bounds(base, subject, budget, &reach);
     if (obstacle)

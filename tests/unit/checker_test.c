@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "checker/check.h"
-#include "checker/subject.h"
 #include "search/shadow/shadow.h"
+#include "search/subject.h"
 #include "tests/support/compile.h"
 
 TEST(the_search_alone_tells_wrong_rules_from_their_repairs) {
@@ -200,8 +200,8 @@ TEST(a_ball_holds_the_real_number) {
                 is_binary ? binary[two].exact(exact[a], exact[b]) : unary[one].exact(exact[a]);
             Shadow shadow;
             assert_ok(shadow_evaluate(&tracer, terms[i], &shadow), &error);
-            undefined += shadow_doubt(shadow, 0) == DOUBT_UNDEFINED;
-            if (shadow_doubt(shadow, 0) != DOUBT_NONE)
+            undefined += shadow_uncertainty(shadow, 0) == UNCERTAINTY_UNDEFINED;
+            if (shadow_uncertainty(shadow, 0) != UNCERTAINTY_NONE)
                 continue;
             long double slack = shadow_radius(shadow, 0) * 1.01L + fabsl(exact[i]) * 0x1p-62L;
             if (!(fabsl(tensor_float(shadow.value, 0) - exact[i]) <= slack))

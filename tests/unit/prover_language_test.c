@@ -73,7 +73,7 @@ typedef enum Mode {
     MODE_COUNT
 } Mode;
 
-enum { MOST_UNKNOWNS = 16 };
+enum { MAX_UNKNOWNS = 16 };
 
 typedef struct Trial {
     const char *text;
@@ -82,7 +82,7 @@ typedef struct Trial {
     Datum *slots, wanted;
     bool is_valid; // Whether the interpreter gave a value.
     Mode mode;
-    Datum unknowns[MOST_UNKNOWNS]; // By the variable's number.
+    Datum unknowns[MAX_UNKNOWNS]; // By the variable's number.
     int unknown_count;
     bool
         is_beyond; // A term has no plain value: it holds a root, or an unknown such as max() makes.

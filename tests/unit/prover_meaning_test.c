@@ -5,10 +5,10 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "checker/subject.h"
 #include "ops/eval.h"
 #include "prove/any_rank/any_rank.h"
 #include "prove/sized/sized.h"
+#include "search/subject.h"
 #include "tests/support/compile.h"
 #include "tests/support/world.h"
 
@@ -48,7 +48,7 @@ static const double SPECIAL[] = {0,       -0.0,       1,       -1,     2,       
                                  -0x1p31, 0x1p53 + 2, -0x1p63, 0x1p64, INFINITY, -INFINITY, NAN};
 static const double MODEST[] = {0, 1, -1, 2, 0.5, -2.5, 3, 0.25, -0.75};
 
-enum { MOST_VARIABLES = 64 };
+enum { MAX_VARIABLES = 64 };
 
 // One formula, both as a term and as a draft that the evaluator runs.
 typedef struct Formula {
@@ -59,7 +59,7 @@ typedef struct Formula {
 typedef struct Draw {
     Bench *bench;
     Arithmetic arithmetic;
-    const Term *variables[MOST_VARIABLES], *values[MOST_VARIABLES];
+    const Term *variables[MAX_VARIABLES], *values[MAX_VARIABLES];
     int count;
 } Draw;
 
@@ -76,7 +76,7 @@ static Formula draw_leaf(Draw *draw, DType dtype) {
                         : SPECIAL[random_below(&bench->random, COUNT_OF(SPECIAL))];
     const Tensor *tensor = tensor_scalar_float(&bench->arena, dtype, number);
     const Term *term = constant_of(draw->arithmetic, tensor, 0);
-    if (random_below(&bench->random, 3) > 0 && draw->count < MOST_VARIABLES) {
+    if (random_below(&bench->random, 3) > 0 && draw->count < MAX_VARIABLES) {
         draw->values[draw->count] = term;
         term = draw->variables[draw->count] = term_variable(&bench->terms, draw->count, term->sort);
         draw->count++;
@@ -258,7 +258,7 @@ TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
 
 // ---- Ops on tensors
 
-enum { MOST_ELEMENTS = 40, MOST_OPERANDS = 8 };
+enum { MAX_ELEMENTS = 40, MAX_OPERANDS = 8 };
 
 // Operand i is the variable i + 1.
 static const Term *read_operand(World *world, const Term *variable) {
@@ -304,7 +304,7 @@ static void check_any_rank_result(Path *path, const Tensor *const *operands,
     for (int k = 0; k < WORLD_AXES; k++)
         assert_int_equal(world_integer_at(&world, result->extent, k),
                          k < wanted->rank ? wanted->dims[wanted->rank - 1 - k] : 1);
-    // What it has required of the node, and what it has taken for granted besides.
+    // What it has required of the node, and what it has taken for solved besides.
     assert_ptr_equal(world_value(&world, path->assumed), path->terms->yes);
     for (int64_t at = 0; at < wanted->count; at++) {
         // Along an axis of size 1, any coordinate must do.
@@ -317,11 +317,11 @@ static void check_any_rank_result(Path *path, const Tensor *const *operands,
     }
 }
 
-typedef struct Trial {
+typedef struct Judge {
     Bench *bench;
     const Domain *domain;
     int compared;
-} Trial;
+} Judge;
 
 // Small whole numbers, which every dtype holds and real arithmetic follows.
 static const Tensor *small_numbers(Bench *bench, const Node *node, int position, const Leaf *leaf) {
@@ -333,7 +333,7 @@ static const Tensor *small_numbers(Bench *bench, const Node *node, int position,
     return data;
 }
 
-static Application application_of(Trial *trial, Path *path, const Node *node,
+static Application application_of(Judge *trial, Path *path, const Node *node,
                                   const Tensor *const *operands) {
     Application application = {
         .op = node->op,
@@ -353,7 +353,7 @@ static Application application_of(Trial *trial, Path *path, const Node *node,
     return application;
 }
 
-static void compare_on_path(Trial *trial, Path *path, const Node *node,
+static void compare_on_path(Judge *trial, Path *path, const Node *node,
                             const Tensor *const *operands, const Tensor *wanted) {
     Application application = application_of(trial, path, node, operands);
     Status status = sym_apply(path, &application);
@@ -394,7 +394,7 @@ static Node spoilt(Bench *bench, const Node *node) {
 }
 
 // The prover must take a node for valid exactly if the builder does.
-static void compare_validity(Trial *trial, Path path, const Node *node,
+static void compare_validity(Judge *trial, Path path, const Node *node,
                              const Tensor *const *operands) {
     Node changed = spoilt(trial->bench, node), *built;
     Call call = node_call(&changed);
@@ -422,23 +422,23 @@ static bool is_left_out(const Op *op, DType dtype) {
 
 static bool compare_instance(void *context, const Instance *instance) {
 
-    Trial *trial = context;
+    Judge *trial = context;
     Bench *bench = trial->bench;
     const Node *node = instance->root;
-    const Tensor *operands[MOST_OPERANDS] = {0}, *results[MOST_ELEMENTS];
-    if (node->input_count > node->operand_count || node->input_count > MOST_OPERANDS ||
-        node->output_count > MOST_ELEMENTS)
+    const Tensor *operands[MAX_OPERANDS] = {0}, *results[MAX_ELEMENTS];
+    if (node->input_count > node->operand_count || node->input_count > MAX_OPERANDS ||
+        node->output_count > MAX_ELEMENTS)
         return true;
     for (int i = 0; i < node->operand_count; i++)
         for (const Leaf *leaf = instance->leaves; leaf < instance->leaves + instance->leaf_count;
              leaf++)
-            if (leaf->value == node->inputs[i] && leaf->data->count <= MOST_ELEMENTS)
+            if (leaf->value == node->inputs[i] && leaf->data->count <= MAX_ELEMENTS)
                 operands[i] = small_numbers(bench, node, i, leaf);
     for (int i = 0; i < node->operand_count; i++)
         if (!operands[i] || is_left_out(node->op, operands[i]->dtype))
             return true;
     if (eval_node(instance->builder, node, operands, results) != STATUS_OK ||
-        results[0]->count > MOST_ELEMENTS || results[0]->rank >= WORLD_AXES)
+        results[0]->count > MAX_ELEMENTS || results[0]->rank >= WORLD_AXES)
         return true;
     Trail trail = {.arena = &bench->arena};
     Path path = path_new(&bench->decider, &bench->builder, instance->rule, instance->rule_case);
@@ -459,7 +459,7 @@ static void compare_ops(const Domain *domain, const char *const *patterns, int p
         const Rule *rule = compile_item(
             bench.library, arena_format(&bench.arena, "rule r [real] { %s => out }", patterns[i]));
         Subject *subject = subject_new(bench.library->ops, rule, 0);
-        Trial trial = {&bench, domain, 0};
+        Judge trial = {&bench, domain, 0};
         instances_sample(subject, samples, compare_instance, &trial);
         subject_free(subject);
         if (trial.compared < samples / 10)
@@ -515,12 +515,12 @@ TEST(ops_of_any_rank_compute_what_the_evaluator_does) {
 // The instance's own operands; false if it has other inputs, or is large.
 static bool sampled_operands(const Instance *instance, const Tensor **operands) {
     const Node *node = instance->root;
-    bool fits = node->input_count == node->operand_count && node->input_count <= MOST_OPERANDS &&
-                node->output_count <= MOST_ELEMENTS;
+    bool fits = node->input_count == node->operand_count && node->input_count <= MAX_OPERANDS &&
+                node->output_count <= MAX_ELEMENTS;
     for (int i = 0; fits && i < node->operand_count; i++) {
         for (const Leaf *leaf = instance->leaves; leaf < instance->leaves + instance->leaf_count;
              leaf++)
-            if (leaf->value == node->inputs[i] && leaf->data->count <= MOST_ELEMENTS &&
+            if (leaf->value == node->inputs[i] && leaf->data->count <= MAX_ELEMENTS &&
                 !leaf->data->sequence)
                 operands[i] = leaf->data;
         fits = operands[i] != NULL;
@@ -532,7 +532,7 @@ static bool sampled_operands(const Instance *instance, const Tensor **operands) 
 static void check_normal(Bench *bench, Path path, const Node *node, const Tensor *const *operands) {
     path.domain = &any_rank_domain;
     Application application =
-        application_of(&(Trial){bench, &any_rank_domain, 0}, &path, node, operands);
+        application_of(&(Judge){bench, &any_rank_domain, 0}, &path, node, operands);
     const Sym *given =
         COPY_ARRAY(path_arena(&path), Sym, application.params, node->op->param_count);
     Status status = any_rank_domain.normalize(&path, &application);
@@ -549,10 +549,10 @@ static void check_normal(Bench *bench, Path path, const Node *node, const Tensor
 }
 
 static bool compare_definition(void *context, const Instance *instance) {
-    Trial *trial = context;
+    Judge *trial = context;
     Bench *bench = trial->bench;
     const Node *node = instance->root;
-    const Tensor *operands[MOST_OPERANDS] = {0}, *results[MOST_ELEMENTS];
+    const Tensor *operands[MAX_OPERANDS] = {0}, *results[MAX_ELEMENTS];
     if (!sampled_operands(instance, operands) ||
         eval_node(instance->builder, node, operands, results) != STATUS_OK)
         return true;
@@ -586,7 +586,7 @@ TEST(definitions_give_the_evaluators_bits) {
     enum { SAMPLES = 20 };
     Bench bench;
     bench_open(&bench);
-    Trial trial = {&bench, &sized_domain, 0};
+    Judge trial = {&bench, &sized_domain, 0};
     for (int i = 0, count = bench.library->rules.count; i < count; i++) {
         const Rule *definition = bench.library->rules.items[i];
         if (definition->kind != RULE_OP ||

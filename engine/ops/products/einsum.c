@@ -9,21 +9,21 @@
 // A label is a letter's ASCII code, or else the place of an axis within the ellipsis, from its end.
 enum { LABEL_LIMIT = 128 };
 
-typedef struct Term {
+typedef struct EinsumTerm {
     int rank;
     int labels[MAX_RANK];
     Value *value;
-} Term;
+} EinsumTerm;
 
 typedef struct Equation {
-    Term *operands;
-    Term result;
+    EinsumTerm *operands;
+    EinsumTerm result;
     int ellipsis_rank;
     int occurrences[LABEL_LIMIT]; // Among the operands.
     Dim sizes[LABEL_LIMIT];
 } Equation;
 
-static int find_label(const Term *term, int label) {
+static int find_label(const EinsumTerm *term, int label) {
     for (int axis = 0; axis < term->rank; axis++)
         if (term->labels[axis] == label)
             return axis;
@@ -37,7 +37,7 @@ static Status bad_equation(Builder *builder, const Node *node, const char *reaso
 
 // Reads up to a comma, an arrow or the end. An ellipsis stands for `hidden` axes.
 static Status read_term(Builder *builder, const Node *node, const char **cursor, int hidden,
-                        Term *term) {
+                        EinsumTerm *term) {
     bool has_ellipsis = false;
     const char *at = *cursor;
     for (term->rank = 0; *at && *at != ',' && *at != '-'; at++) {
@@ -59,7 +59,7 @@ static Status read_term(Builder *builder, const Node *node, const char **cursor,
 }
 
 static Status read_operand(Builder *builder, const Node *node, const char **cursor, Value *value,
-                           Equation *equation, Term *term) {
+                           Equation *equation, EinsumTerm *term) {
     Type type = value->type;
     const char *start = *cursor;
     TRY(read_term(builder, node, &start, 0, term));
@@ -93,7 +93,7 @@ static Status read_result(Builder *builder, const Node *node, const char *at, Eq
     if (!string_starts_with(at, "->"))
         return bad_equation(builder, node, "it must have one term for each operand");
     at += 2;
-    Term *result = &equation->result;
+    EinsumTerm *result = &equation->result;
     TRY(read_term(builder, node, &at, equation->ellipsis_rank, result));
     if (*at)
         return bad_equation(builder, node, "it has more than one result");
@@ -106,7 +106,7 @@ static Status read_result(Builder *builder, const Node *node, const char *at, Eq
 }
 
 static Status read_equation(Builder *builder, const Node *node, Equation *equation) {
-    *equation = (Equation){.operands = NEW_ARRAY(builder->arena, Term, node->operand_count)};
+    *equation = (Equation){.operands = NEW_ARRAY(builder->arena, EinsumTerm, node->operand_count)};
     const char *at = node->params[EINSUM_EQUATION].string;
     for (int i = 0; i < node->operand_count; i++) {
         if (node->inputs[i]->type.rank == RANK_UNKNOWN)
@@ -118,7 +118,7 @@ static Status read_equation(Builder *builder, const Node *node, Equation *equati
     return read_result(builder, node, at, equation);
 }
 
-static void term_dims(const Equation *equation, const Term *term, Dim *dims) {
+static void term_dims(const Equation *equation, const EinsumTerm *term, Dim *dims) {
     for (int axis = 0; axis < term->rank; axis++)
         dims[axis] = equation->sizes[term->labels[axis]];
 }
@@ -134,7 +134,7 @@ static Status infer_einsum(Builder *builder, Node *node) {
 
 // ---- Expansion
 
-static void remove_axis(Term *term, int axis) {
+static void remove_axis(EinsumTerm *term, int axis) {
     term->rank--;
     memmove(&term->labels[axis], &term->labels[axis + 1],
             (size_t)(term->rank - axis) * sizeof(int));
@@ -148,7 +148,7 @@ static Value *permuted(Builder *builder, Value *x, int rank, const int64_t *perm
 }
 
 // Moves two axes of size n to the end, flattens them, and takes every (n + 1)th element.
-static Status take_diagonal(Builder *builder, const Equation *equation, Term *term, int first,
+static Status take_diagonal(Builder *builder, const Equation *equation, EinsumTerm *term, int first,
                             int second) {
     int64_t perm[MAX_RANK], rank = term->rank, kept = 0;
     int label = term->labels[first];
@@ -177,7 +177,7 @@ static Status take_diagonal(Builder *builder, const Equation *equation, Term *te
 
 // Gives an operand the type that it is computed in, its labels' full sizes, and no repeated label.
 // `pending` counts each label's occurrences in the result and in the operands still to come.
-static Status prepare_operand(Builder *builder, const Equation *equation, Term *term,
+static Status prepare_operand(Builder *builder, const Equation *equation, EinsumTerm *term,
                               int *pending) {
     Dim dims[MAX_RANK];
     term_dims(equation, term, dims);
@@ -198,7 +198,8 @@ static Status prepare_operand(Builder *builder, const Equation *equation, Term *
 }
 
 // Sums over the labels that neither `other` nor anything later has.
-static void sum_unneeded(Builder *builder, Term *term, const Term *other, const int *pending) {
+static void sum_unneeded(Builder *builder, EinsumTerm *term, const EinsumTerm *other,
+                         const int *pending) {
     int64_t axes[MAX_RANK];
     int count = 0;
     for (int axis = term->rank - 1; axis >= 0; axis--)
@@ -211,8 +212,8 @@ static void sum_unneeded(Builder *builder, Term *term, const Term *other, const 
 }
 
 // The term as a stack of matrices, whose three axes are these groups of its labels.
-static Status as_matrices(Builder *builder, const Equation *equation, const Term *term,
-                          const Term *const groups[3], Value **matrices) {
+static Status as_matrices(Builder *builder, const Equation *equation, const EinsumTerm *term,
+                          const EinsumTerm *const groups[3], Value **matrices) {
     int64_t perm[MAX_RANK];
     Dim dims[MAX_RANK], sizes[3];
     int rank = 0;
@@ -226,17 +227,19 @@ static Status as_matrices(Builder *builder, const Equation *equation, const Term
     return STATUS_OK;
 }
 
-static void append_labels(Term *term, const Term *more) {
+static void append_labels(EinsumTerm *term, const EinsumTerm *more) {
     for (int axis = 0; axis < more->rank; axis++)
         term->labels[term->rank++] = more->labels[axis];
 }
 
-static Status contract(Builder *builder, const Equation *equation, Term *left, const Term *right,
-                       const int *pending) {
-    Term batch = {0}, rows = {0}, summed = {0}, columns = {0};
+static Status contract(Builder *builder, const Equation *equation, EinsumTerm *left,
+                       const EinsumTerm *right, const int *pending) {
+    EinsumTerm batch = {0}, rows = {0}, summed = {0}, columns = {0};
     for (int axis = 0; axis < left->rank; axis++) {
         int label = left->labels[axis];
-        Term *group = find_label(right, label) < 0 ? &rows : pending[label] ? &batch : &summed;
+        EinsumTerm *group = find_label(right, label) < 0 ? &rows
+                            : pending[label]             ? &batch
+                                                         : &summed;
         group->labels[group->rank++] = label;
     }
     for (int axis = 0; axis < right->rank; axis++)
@@ -244,8 +247,9 @@ static Status contract(Builder *builder, const Equation *equation, Term *left, c
             columns.labels[columns.rank++] = right->labels[axis];
     TRY(check_rank_limit(builder, batch.rank + rows.rank + columns.rank));
     Value *a, *b;
-    TRY(as_matrices(builder, equation, left, (const Term *[]){&batch, &rows, &summed}, &a));
-    TRY(as_matrices(builder, equation, right, (const Term *[]){&batch, &summed, &columns}, &b));
+    TRY(as_matrices(builder, equation, left, (const EinsumTerm *[]){&batch, &rows, &summed}, &a));
+    TRY(as_matrices(builder, equation, right, (const EinsumTerm *[]){&batch, &summed, &columns},
+                    &b));
     *left = batch;
     append_labels(left, &rows);
     append_labels(left, &columns);
@@ -258,15 +262,15 @@ static Status contract(Builder *builder, const Equation *equation, Term *left, c
 static Status expand_einsum(Builder *builder, const Node *node, ValueList *results) {
     Equation equation;
     TRY(read_equation(builder, node, &equation));
-    const Term *result = &equation.result;
+    const EinsumTerm *result = &equation.result;
     int *pending = equation.occurrences;
     for (int axis = 0; axis < result->rank; axis++)
         pending[result->labels[axis]]++;
-    Term *product = &equation.operands[0];
+    EinsumTerm *product = &equation.operands[0];
     TRY(prepare_operand(builder, &equation, product, pending));
     sum_unneeded(builder, product, result, pending);
     for (int i = 1; i < node->operand_count; i++) {
-        Term *next = &equation.operands[i];
+        EinsumTerm *next = &equation.operands[i];
         TRY(prepare_operand(builder, &equation, next, pending));
         sum_unneeded(builder, next, product, pending);
         TRY(contract(builder, &equation, product, next, pending));

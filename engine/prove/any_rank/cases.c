@@ -12,7 +12,7 @@ static SymTensor *new_leaf(Path *path, bool may_be_empty) {
     leaf->extent = path_function(path, SORT_INTEGER, false);
     const Term *size = axes_each(terms, leaf->extent);
     const Term *facts[] = {term_at_most(terms, term_integer(terms, !may_be_empty), size),
-                           term_less(terms, size, term_integer(terms, SIZE_LIMIT)),
+                           term_less(terms, size, term_integer(terms, MAX_PROVED_SIZE)),
                            term_or(terms, term_less(terms, axes_axis(terms), leaf->rank),
                                    term_same(terms, size, term_integer(terms, 1)))};
     path_assume(path, term_at_most(terms, term_integer(terms, 0), leaf->rank));

@@ -11,12 +11,12 @@
 enum {
     CORE_RANK = 3,
     USUAL_RANK = 5,
-    MOST_RANK = 6,
+    MAX_BOUNDED_RANK = 6,
     USUAL_SIZE = 3,
     USUAL_RUN = 3,
-    MOST_INTEGER = 2,
-    LARGEST_LITERAL = 64,   // Of those that widen the bounds.
-    MOST_DEPARTURES = 8,    // Beyond this there is no limit.
+    MAX_INTEGER = 2,
+    MAX_LITERAL = 64,       // Of those that widen the bounds.
+    MAX_DEPARTURES = 8,     // Beyond this there is no limit.
     INSTANCE_COST = 150,    // Of making one, in Terms.work.
     SOLVER_BUDGETS = 2,     // What Z3 may cost besides, as against the directions.
     STEP_COST = 15,         // Of the generator, in Terms.work.
@@ -56,8 +56,7 @@ typedef struct Survey {
 } Survey;
 
 static int64_t largest_literal(const Expr *expr) {
-    int64_t largest =
-        expr->kind == EXPR_INT && expr->integer <= LARGEST_LITERAL ? expr->integer : 0;
+    int64_t largest = expr->kind == EXPR_INT && expr->integer <= MAX_LITERAL ? expr->integer : 0;
     for (int i = 0; i < expr->arg_count; i++)
         largest = max_i64(largest, largest_literal(&expr->args[i]));
     return largest;
@@ -117,12 +116,12 @@ static bool estimate(Survey *survey, Bounds bounds, int64_t budget, Estimate lik
 
 // False if it is as wide as is of use.
 static bool widen(const Survey *survey, Bounds *bounds, Knob knob) {
-    int64_t beyond_literals = min_i64(survey->literal + 2, MOST_RANK);
+    int64_t beyond_literals = min_i64(survey->literal + 2, MAX_BOUNDED_RANK);
     switch (knob) {
     case KNOB_DEPARTURES:
         if (bounds->max_departures == 0)
             return false;
-        bounds->max_departures = (bounds->max_departures + 1) % (MOST_DEPARTURES + 1);
+        bounds->max_departures = (bounds->max_departures + 1) % (MAX_DEPARTURES + 1);
         return true;
     case KNOB_RANK:
         return bounds->max_rank++ < max_i64(USUAL_RANK, beyond_literals);
@@ -198,7 +197,7 @@ static void go_beyond_literal(Survey *survey, Bounds least) {
     Bounds longer = least;
     longer.max_size = (int)max_i64(survey->literal + 1, least.max_size);
     go_towards(survey, DIRECTION_NAMED_SIZE, longer);
-    if (survey->literal >= MOST_RANK)
+    if (survey->literal >= MAX_BOUNDED_RANK)
         return;
     if (survey->reach.boxes[DIRECTION_RANK].max_rank <= survey->literal)
         go_towards(survey, DIRECTION_NAMED_RANK, least);
@@ -208,12 +207,14 @@ static void go_beyond_literal(Survey *survey, Bounds least) {
 
 // Widens bounds until they hold an instance; false if none is found.
 static bool find_least(Survey *survey, Bounds *bounds, int64_t budget) {
-    enum { MOST_NEEDED = 7 };
-    for (int departures = 1; departures <= MOST_NEEDED; departures++) {
+    enum { MAX_NEEDED = 7 };
+    for (int departures = 1; departures <= MAX_NEEDED; departures++) {
         bounds->max_departures = departures;
         bounds->max_size = departures > 3 ? 4 : 2;
         bounds->max_run = departures > 2 ? 3 : 2;
-        int most_rank = departures > 4 ? MOST_RANK : departures > 2 ? USUAL_RANK : USUAL_RANK - 1;
+        int most_rank = departures > 4   ? MAX_BOUNDED_RANK
+                        : departures > 2 ? USUAL_RANK
+                                         : USUAL_RANK - 1;
         for (bounds->max_rank = 1; bounds->max_rank <= most_rank; bounds->max_rank++) {
             Estimate found;
             bool is_listed = estimate(survey, *bounds, budget, (Estimate){0}, &found);
@@ -248,7 +249,7 @@ static const char *survey_bounds(Survey *survey, bool integer_contents) {
     survey->reach = reach_new(survey->base.rule_case);
     survey->failed = false;
     survey->each = (int64_t)2 * INSTANCE_COST;
-    Bounds least = {.max_integer = MOST_INTEGER, .integer_contents = integer_contents};
+    Bounds least = {.max_integer = MAX_INTEGER, .integer_contents = integer_contents};
     if (!find_start(survey, &least))
         return "its instances are too many, or cannot all be listed";
 

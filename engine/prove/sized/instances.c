@@ -2,17 +2,17 @@
 // integer parameters, and every other value is an unknown.
 #include "prove/sized/sized.h"
 
-enum { FEW_INSTANCES = 200, MODEL_LIMIT = 6000000 };
+enum { FEW_INSTANCES = 200, MAX_MODEL_WORK = 6000000 };
 
-typedef struct Binding {
+typedef struct SymInstance {
     Path *path;
     const Instance *instance;
     SymTensor **leaves;
     Application *sites; // Applied so far.
     int site_count;
-} Binding;
+} SymInstance;
 
-static SymTensor *tensor_for(const Binding *binding, const Value *value) {
+static SymTensor *tensor_for(const SymInstance *binding, const Value *value) {
     const Instance *instance = binding->instance;
     for (int i = 0; i < binding->site_count; i++)
         if (instance->sites[i].node == value->producer)
@@ -46,7 +46,7 @@ static Status make_leaf(Path *path, const Leaf *leaf, SymTensor **made) {
 }
 
 static Status given_param(void *context, const Pattern *call, int index, Sym *value) {
-    const Binding *binding = context;
+    const SymInstance *binding = context;
     if (call->op->params[index].kind == PARAM_TENSOR) // It is only a sample.
         return path_unsupported(binding->path, "a parameter that is a tensor");
     return sym_of_attr(binding->path, binding->instance->sites[binding->site_count].params[index],
@@ -54,7 +54,7 @@ static Status given_param(void *context, const Pattern *call, int index, Sym *va
 }
 
 static Status given_tensor(void *context, const Pattern *call, int index, SymTensor **tensor) {
-    const Binding *binding = context;
+    const SymInstance *binding = context;
     const Instance *instance = binding->instance;
     const Pattern *input = call->params[index].tensor;
     *tensor = NULL;
@@ -69,7 +69,7 @@ static Status given_tensor(void *context, const Pattern *call, int index, SymTen
     return *tensor ? STATUS_OK : path_unsupported(binding->path, "a parameter input");
 }
 
-static Status apply_site(Binding *binding) {
+static Status apply_site(SymInstance *binding) {
     Path *path = binding->path;
     const Site *site = &binding->instance->sites[binding->site_count];
     Application *application = &binding->sites[binding->site_count];
@@ -86,7 +86,7 @@ static Status apply_site(Binding *binding) {
 }
 
 // The variables that stand for tensors. Parameters have been bound already.
-static Status bind_datum(const Binding *binding, Datum datum, Sym *sym) {
+static Status bind_datum(const SymInstance *binding, Datum datum, Sym *sym) {
     Path *path = binding->path;
     if (datum.kind == DATUM_LIST) {
         Sym *items = NEW_ARRAY(path_arena(path), Sym, datum.count);
@@ -99,7 +99,7 @@ static Status bind_datum(const Binding *binding, Datum datum, Sym *sym) {
     return sym->tensor ? STATUS_OK : path_unsupported(path, "a variable of this kind");
 }
 
-static Status prove_path(Binding *binding) {
+static Status prove_path(SymInstance *binding) {
     Path *path = binding->path;
     const Instance *instance = binding->instance;
     const RuleCase *rule_case = instance->rule_case;
@@ -147,7 +147,7 @@ static const Tensor *witness_leaf(Path *path, const Leaf *leaf, const SymTensor 
     return data;
 }
 
-static void replay(const Binding *binding, Subject *subject, const TermMap *model) {
+static void replay(const SymInstance *binding, Subject *subject, const TermMap *model) {
     Path *path = binding->path;
     const Instance *instance = binding->instance;
     const Tensor **leaves = NEW_ARRAY(path_arena(path), const Tensor *, instance->leaf_count);
@@ -168,11 +168,11 @@ static void replay(const Binding *binding, Subject *subject, const TermMap *mode
     instance_refutes(subject, instance, &(Witness){leaves, params.items, params.count});
 }
 
-static void report_doubt(const Binding *binding, Subject *subject) {
+static void report_unproved(const SymInstance *binding, Subject *subject) {
     Path *path = binding->path;
     Terms *terms = path->terms;
-    const Term *formula =
-        term_and(terms, path->assumed, term_not(terms, path->doubt ? path->doubt : terms->no));
+    const Term *formula = term_and(terms, path->assumed,
+                                   term_not(terms, path->unproved ? path->unproved : terms->no));
     TermVec parts = {0}, variables = {0};
     term_collect(formula, &(TermMap){.arena = path_arena(path)}, &parts);
     for (int i = 0; i < parts.count; i++)
@@ -180,7 +180,7 @@ static void report_doubt(const Binding *binding, Subject *subject) {
             PUSH(path_arena(path), variables, parts.items[i]);
     const Term **values = NEW_ARRAY(path_arena(path), const Term *, variables.count);
     Query query = {.formula = formula,
-                   .limit = path->arithmetic.real ? 0 : MODEL_LIMIT,
+                   .limit = path->arithmetic.real ? 0 : MAX_MODEL_WORK,
                    .wanted_count = variables.count,
                    .wanted = variables.items,
                    .values = values};
@@ -202,7 +202,7 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
     do {
         ArenaMark mark = arena_mark(base.builder->arena);
         Path path = base;
-        Binding binding = {.path = &path, .instance = instance};
+        SymInstance binding = {.path = &path, .instance = instance};
         Status status = prove_path(&binding);
         matched |= attempted->instances > 0 ? status == STATUS_OK : claim_has_match(&path, status);
         settled = claim_is_settled(&path, status);
@@ -213,9 +213,9 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
             // A rare value that breaks a rule is worth a longer search, but only in a small
             // instance.
             if (attempted->instances < FEW_INSTANCES)
-                path.decider->limit = path.terms->work + (int64_t)Z3_UNIT * MODEL_LIMIT;
+                path.decider->limit = path.terms->work + (int64_t)Z3_UNIT * MAX_MODEL_WORK;
             if (!path.wants_contents)
-                report_doubt(&binding, subject);
+                report_unproved(&binding, subject);
         }
         arena_rewind(base.builder->arena, mark);
     } while (settled && trail_advance(&trail));

@@ -2,7 +2,7 @@
 // come from the real builder.
 #pragma once
 
-#include "checker/instance.h"
+#include "prove/instance.h"
 #include "prove/symbolic/path.h"
 
 extern const Domain sized_domain;

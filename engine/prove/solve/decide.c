@@ -9,7 +9,7 @@ enum {
     METHOD_INDICES = 4,
     METHOD_ELEMENTS,
     METHOD_READILY,
-    QUERY_LIMIT = 300000,
+    MAX_QUERY_WORK = 300000,
     MAX_DEPTH = 6,
     MAX_EXTENTS = 10,
     MAX_CONDITIONS = 12,
@@ -36,7 +36,7 @@ static const Term *select_facts(Terms *terms, const Term *assumed, bool of_eleme
 
 static bool with_effort(Decider *decider, const Term *assumed, const Term *goal, int effort) {
     Query query = {.formula = instantiate(decider->terms, assumed, goal, effort),
-                   .limit = QUERY_LIMIT};
+                   .limit = MAX_QUERY_WORK};
     return decide_satisfiable(decider, query) == TRUTH_NO;
 }
 

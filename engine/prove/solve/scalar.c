@@ -6,8 +6,8 @@
 enum {
     MAX_TRIED_BITS = 17,
     MAX_SPLIT_CONDITIONS = 6,
-    QUERY_LIMIT = 1000000,
-    OPAQUE_QUERY_LIMIT = 200000,
+    MAX_QUERY_WORK = 1000000,
+    MAX_OPAQUE_QUERY_WORK = 200000,
     CHEAP_QUERY = 300000,
     WASTE_PENALTY = 4,
     METHOD_PLAIN = 0,
@@ -50,7 +50,7 @@ Truth decide_satisfiable(Decider *decider, Query query) {
         return query.formula->value ? TRUTH_YES : TRUTH_NO;
     if (decider_exhausted(decider))
         return TRUTH_MAYBE;
-    query.limit = min_i64(query.limit ? query.limit : QUERY_LIMIT,
+    query.limit = min_i64(query.limit ? query.limit : MAX_QUERY_WORK,
                           (decider->limit - decider->terms->work) / Z3_UNIT + 1);
     int64_t before = decider->terms->work;
     Truth truth = solver_satisfiable(&decider->solver, &query);
@@ -268,11 +268,12 @@ static bool has_float_arithmetic(Terms *terms, const Term *formula) {
 
 static bool by_solver(Decider *decider, const Term *assumed, const Term *goal) {
     Terms *terms = decider->terms;
-    const Term *doubt = term_and(terms, algebra_normalize(&decider->algebra, assumed),
-                                 term_not(terms, algebra_normalize(&decider->algebra, goal)));
-    Query query = {.formula = doubt, .opaque_arithmetic = true, .limit = OPAQUE_QUERY_LIMIT};
-    return (has_float_arithmetic(terms, doubt) && decide_satisfiable(decider, query) == TRUTH_NO) ||
-           decide_satisfiable(decider, (Query){.formula = doubt}) == TRUTH_NO;
+    const Term *negation = term_and(terms, algebra_normalize(&decider->algebra, assumed),
+                                    term_not(terms, algebra_normalize(&decider->algebra, goal)));
+    Query query = {.formula = negation, .opaque_arithmetic = true, .limit = MAX_OPAQUE_QUERY_WORK};
+    return (has_float_arithmetic(terms, negation) &&
+            decide_satisfiable(decider, query) == TRUTH_NO) ||
+           decide_satisfiable(decider, (Query){.formula = negation}) == TRUTH_NO;
 }
 
 // ---- Words that are only compared are integers

@@ -10,7 +10,7 @@
 #define Z3(name, ...) (solver->z3.name(solver->context __VA_OPT__(, ) __VA_ARGS__))
 
 enum {
-    LEAST_BACKSTOP_MILLISECONDS = 20000,
+    MIN_BACKSTOP_MILLISECONDS = 20000,
     UNITS_PER_MILLISECOND = 50, // Of Z3's: about a hundredth of its speed.
                                 // In units of Terms.work, of which a microsecond has about twenty.
     CONTEXT_COST = 60000,
@@ -67,7 +67,7 @@ static Z3_solver new_solver(Solver *solver, const char *tactic_name, int64_t lim
     Z3(params_inc_ref, params);
     Z3(params_set_uint, params, Z3(mk_string_symbol, "rlimit"), (unsigned)limit);
     Z3(params_set_uint, params, Z3(mk_string_symbol, "timeout"),
-       (unsigned)max_i64(limit / UNITS_PER_MILLISECOND, LEAST_BACKSTOP_MILLISECONDS));
+       (unsigned)max_i64(limit / UNITS_PER_MILLISECOND, MIN_BACKSTOP_MILLISECONDS));
     Z3(params_set_bool, params, Z3(mk_string_symbol, "ctrl_c"), false);
     Z3(solver_set_params, made, params);
     Z3(params_dec_ref, params);

@@ -1,9 +1,10 @@
 // What a rule claims, on one path.
 #include "prove/symbolic/path.h"
 
-static Status doubt(Path *path, const Term *assumed, const Term *goal, const char *obstacle) {
+static Status leave_unproved(Path *path, const Term *assumed, const Term *goal,
+                             const char *obstacle) {
     path->assumed = assumed;
-    path->doubt = goal;
+    path->unproved = goal;
     return path_unsupported(path, obstacle);
 }
 
@@ -14,7 +15,7 @@ Status claim_same_element(Path *path, const Term *assumed, Element before, Eleme
         return STATUS_OK;
     assumed = term_and(terms, assumed, before.defined);
     if (!decide(path->decider, assumed, after.defined))
-        return doubt(path, assumed, after.defined, "the replacement may be undefined");
+        return leave_unproved(path, assumed, after.defined, "the replacement may be undefined");
     assumed = term_and(terms, assumed, after.defined);
     const Term *goal = term_same(terms, before.value, after.value);
     if (decide(path->decider, assumed, goal))
@@ -24,19 +25,19 @@ Status claim_same_element(Path *path, const Term *assumed, Element before, Eleme
     goal = term_or(terms, goal, term_same(terms, other, after.value));
     if (other != before.value && decide(path->decider, assumed, goal))
         return STATUS_OK;
-    return doubt(path, assumed, goal, "the elements may differ");
+    return leave_unproved(path, assumed, goal, "the elements may differ");
 }
 
 static Status claim_same_type(Path *path, SymTensor *before, SymTensor *after) {
     TRY(tensor_settle(path, before, DTYPES_ALL));
     TRY(tensor_settle(path, after, DTYPES_ALL));
     if (before->dtype != after->dtype || before->sequence || after->sequence)
-        return doubt(path, path->assumed, path->terms->no, "the dtypes may differ");
+        return leave_unproved(path, path->assumed, path->terms->no, "the dtypes may differ");
     const Term *same;
     TRY(sym_compare(path, EXPR_EQUAL, path->domain->shape(path, before),
                     path->domain->shape(path, after), &same));
     if (!decide(path->decider, path->assumed, same))
-        return doubt(path, path->assumed, same, "the shapes may differ");
+        return leave_unproved(path, path->assumed, same, "the shapes may differ");
     return STATUS_OK;
 }
 
@@ -92,7 +93,7 @@ bool claim_is_settled(Path *path, Status status) {
         return true;
     if (status == STATUS_INVALID) {
         path->obstacle = "a step of the replacement may fail";
-        path->doubt = path->terms->no;
+        path->unproved = path->terms->no;
     }
     path->rejected = decide_impossible(path->decider, path->assumed);
     return path->rejected;

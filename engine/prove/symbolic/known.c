@@ -5,7 +5,7 @@
 
 #include "language/interpret.h"
 
-enum { MOST_OPERANDS = 4 };
+enum { MAX_OPERANDS = 4 };
 
 static bool has_known_float(Sym sym) {
     bool found = sym.kind == SYM_NUMBER && sym.rounded;
@@ -37,10 +37,10 @@ Status sym_compute(Path *path, const Expr *expr, Sym operands, Reading *reading,
     Datum slots, computed;
     bool makes_float =
         expr->kind == EXPR_DIVIDE || (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_SQRT);
-    if (!path->arithmetic.real || operands.count > MOST_OPERANDS ||
+    if (!path->arithmetic.real || operands.count > MAX_OPERANDS ||
         !(makes_float || has_known_float(operands)) || !as_datum(path, operands, &slots))
         return reading(path, expr, operands, result);
-    Expr variables[MOST_OPERANDS], step = *expr;
+    Expr variables[MAX_OPERANDS], step = *expr;
     for (int i = 0; i < operands.count; i++)
         variables[i] = (Expr){.kind = EXPR_VARIABLE, .slot = i};
     step.args = variables;

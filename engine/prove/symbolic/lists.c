@@ -3,10 +3,10 @@
 #include "prove/symbolic/path.h"
 #include "prove/terms/axes.h"
 
-enum { LONGEST_LIST = 4096 };
+enum { MAX_LIST_LENGTH = 4096 };
 
 static Status new_list(Path *path, int64_t count, Sym **items, Sym *list) {
-    bool fits = count <= LONGEST_LIST;
+    bool fits = count <= MAX_LIST_LENGTH;
     *items = NEW_ARRAY(path_arena(path), Sym, fits ? count : 0);
     *list = sym_list(fits ? (int)count : 0, *items);
     path->terms->work += list->count / 4;
@@ -216,7 +216,7 @@ Status list_repeat(Path *path, Sym list, const Term *times, Sym *result) {
     int64_t count;
     TRY(path_known_integer(path, times, &count));
     *result = sym_list(0, NULL);
-    if (count > LONGEST_LIST)
+    if (count > MAX_LIST_LENGTH)
         return path_unsupported(path, "a long list");
     for (int64_t i = 0; i < count; i++)
         TRY(list_join(path, *result, list, result));

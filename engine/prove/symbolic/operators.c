@@ -105,8 +105,8 @@ static Status comparable(Path *path, Sym a, Sym b, const Term **x, const Term **
         return STATUS_OK;
     const Term *integer = is_float(a) ? b.term : a.term, *other = is_float(a) ? a.term : b.term;
     double size = fabs(term_double(other));
-    bool is_beyond_doubt = term_is_constant(other) && (size < 0x1p53 || isinf(size));
-    if (is_beyond_doubt || !term_is_wide(path->terms, integer) ||
+    bool is_exact = term_is_constant(other) && (size < 0x1p53 || isinf(size));
+    if (is_exact || !term_is_wide(path->terms, integer) ||
         (integer->kind == OP_CAST && sort_holds(DTYPE_FLOAT64, integer->args[0]->sort)))
         return STATUS_OK;
     return path_unsupported(path, "a large integer compared with a float");

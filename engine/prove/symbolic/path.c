@@ -73,10 +73,11 @@ bool term_is_wide(Terms *terms, const Term *integer) {
     bool wide = false;
     for (int i = 0; i < parts.count; i++) {
         const Term *part = parts.items[i];
-        wide |= part->sort == SORT_INTEGER &&
-                (part->kind == OP_CAST || is_beyond(part, SIZE_LIMIT) ||
-                 (part->kind == OP_MUL && is_beyond(part->args[0], INT64_MAX / SIZE_LIMIT / 2)) ||
-                 (term_applies(part, SYMBOL_VARIABLE) && part->extra >= FIRST_WIDE));
+        wide |=
+            part->sort == SORT_INTEGER &&
+            (part->kind == OP_CAST || is_beyond(part, MAX_PROVED_SIZE) ||
+             (part->kind == OP_MUL && is_beyond(part->args[0], INT64_MAX / MAX_PROVED_SIZE / 2)) ||
+             (term_applies(part, SYMBOL_VARIABLE) && part->extra >= FIRST_WIDE));
     }
     arena_rewind(&terms->scratch, mark);
     return wide;
@@ -100,7 +101,7 @@ Status path_require(Path *path, const Term *condition) {
     }
     if (decide(path->decider, path->assumed, condition))
         return STATUS_OK;
-    path->doubt = condition;
+    path->unproved = condition;
     return path_unsupported(path, "a step of the replacement may fail");
 }
 

@@ -12,7 +12,7 @@
 #include "prove/terms/element.h"
 
 // Ranks, sizes, and the parameters that are like them, are taken to be below this.
-#define SIZE_LIMIT (INT64_C(1) << 48)
+#define MAX_PROVED_SIZE (INT64_C(1) << 48)
 
 typedef struct Path Path;
 typedef struct Sym Sym;
@@ -156,7 +156,7 @@ struct Path {
     bool wants_contents;  // It stopped for want of the value of an integer element.
     const char *obstacle; // Why it is STATUS_UNSUPPORTED.
     const char *skipped;  // Why a part of the pattern was taken for any tensor.
-    const Term *doubt;    // What could not be proved from `assumed`.
+    const Term *unproved; // What could not be proved from `assumed`.
 };
 
 // ---- path.c

@@ -59,18 +59,18 @@ const Term *term_fold(Terms *terms, int kind, Sort sort, int64_t extra, int coun
 }
 
 // One part of a formula, with room for its values in a batch of trials.
-typedef struct Step {
+typedef struct MachineStep {
     const Term *term;
     Tensor values;
     ElementwiseLoop *loop;
     int first_bit; // Of a variable, within the number of a trial.
-} Step;
+} MachineStep;
 
 static int bits_in(Sort sort) {
     return sort == SORT_BOOL ? 1 : 8 * dtype_size((DType)sort);
 }
 
-static void fill_variable(Step *step, int64_t first_trial, int64_t count) {
+static void fill_variable(MachineStep *step, int64_t first_trial, int64_t count) {
     int bits = bits_in(step->term->sort);
     for (int64_t i = 0; i < count; i++) {
         int64_t value = (first_trial + i) >> step->first_bit & ((INT64_C(1) << bits) - 1);
@@ -81,7 +81,7 @@ static void fill_variable(Step *step, int64_t first_trial, int64_t count) {
     }
 }
 
-static void compare_bits(Step *step, const Tensor *a, const Tensor *b, int64_t count) {
+static void compare_bits(MachineStep *step, const Tensor *a, const Tensor *b, int64_t count) {
     size_t size = (size_t)dtype_size(a->dtype);
     for (int64_t i = 0; i < count; i++)
         ((uint8_t *)step->values.data)[i] =
@@ -90,9 +90,9 @@ static void compare_bits(Step *step, const Tensor *a, const Tensor *b, int64_t c
             (isnan(tensor_float(a, i)) && isnan(tensor_float(b, i)));
 }
 
-static void run_step(Step *step, const TermMap *steps, int64_t count) {
+static void run_step(MachineStep *step, const TermMap *steps, int64_t count) {
     const Term *term = step->term;
-    const Step *args[MAX_ARGUMENTS];
+    const MachineStep *args[MAX_ARGUMENTS];
     const void *operands[MAX_ARGUMENTS];
     for (int i = 0; i < MAX_ARGUMENTS; i++) {
         args[i] = term_map_get(steps, term->args[i < term->count ? i : 0], 0);
@@ -104,14 +104,14 @@ static void run_step(Step *step, const TermMap *steps, int64_t count) {
     }
     step->loop(count, step->values.data, operands, (const int[]){1, 1, 1});
     for (int i = 2; term->kind != OP_WHERE && i < term->count; i++) {
-        const Step *next = term_map_get(steps, term->args[i], 0);
+        const MachineStep *next = term_map_get(steps, term->args[i], 0);
         step->loop(count, step->values.data, (const void *[]){step->values.data, next->values.data},
                    (const int[]){1, 1});
     }
 }
 
 // Returns the number of bits that the variables have, or -1 if a part cannot be run.
-static int plan_steps(Terms *terms, TermVec parts, Step *steps) {
+static int plan_steps(Terms *terms, TermVec parts, MachineStep *steps) {
     int bits = 0;
     for (int i = 0; i < parts.count; i++) {
         const Term *term = steps[i].term = parts.items[i];
@@ -136,10 +136,11 @@ typedef struct Hits {
     int count, most;
 } Hits;
 
-static void run_trials(Terms *terms, Step *steps, int step_count, int64_t trials, Hits *hits) {
+static void run_trials(Terms *terms, MachineStep *steps, int step_count, int64_t trials,
+                       Hits *hits) {
     int64_t count = trials < BATCH ? trials : BATCH;
     TermMap by_term = {.arena = &terms->scratch};
-    for (Step *step = steps; step < steps + step_count; step++) {
+    for (MachineStep *step = steps; step < steps + step_count; step++) {
         step->values = column(step->term->sort, count, NEW_ARRAY(&terms->scratch, int64_t, count));
         term_map_put(&by_term, step->term, 0, step);
         for (int64_t i = 0; i < count && term_is_constant(step->term); i++)
@@ -147,7 +148,7 @@ static void run_trials(Terms *terms, Step *steps, int step_count, int64_t trials
     }
     const uint8_t *truths = steps[step_count - 1].values.data;
     for (int64_t first = 0; first < trials && hits->count <= hits->most; first += count) {
-        for (Step *step = steps; step < steps + step_count; step++)
+        for (MachineStep *step = steps; step < steps + step_count; step++)
             if (term_is_variable(step->term))
                 fill_variable(step, first, count);
             else if (!term_is_constant(step->term))
@@ -166,7 +167,7 @@ static bool find_hits(Terms *terms, const Term *formula, int max_bits, Hits *hit
     ArenaMark mark = arena_mark(&terms->scratch);
     TermVec parts = {0};
     term_collect(formula, &(TermMap){.arena = &terms->scratch}, &parts);
-    Step *steps = NEW_ARRAY(&terms->scratch, Step, parts.count);
+    MachineStep *steps = NEW_ARRAY(&terms->scratch, MachineStep, parts.count);
     int bits = plan_steps(terms, parts, steps);
     if (bits >= 0 && bits <= max_bits)
         run_trials(terms, steps, parts.count, INT64_C(1) << bits, hits);

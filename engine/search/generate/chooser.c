@@ -1,7 +1,7 @@
 // Recording and replaying decisions.
 #include "search/generate/chooser.h"
 
-void chooser_start(Chooser *chooser, Tape *tape) {
+void chooser_start(Chooser *chooser, ChoiceTape *tape) {
     chooser->tape = tape;
     chooser->position = 0;
 }
@@ -84,7 +84,7 @@ bool chance(Chooser *chooser, int percent) {
     return choose_weighted(chooser, 2, (const int[]){100 - percent, percent});
 }
 
-bool tape_advance(Tape *tape) {
+bool tape_advance(ChoiceTape *tape) {
     for (; tape->count > 0; tape->count--) {
         Choice *last = &tape->items[tape->count - 1];
         if (++last->value < last->limit)
@@ -93,7 +93,7 @@ bool tape_advance(Tape *tape) {
     return false;
 }
 
-void tape_assign(Arena *arena, Tape *tape, const Tape *from) {
+void tape_assign(Arena *arena, ChoiceTape *tape, const ChoiceTape *from) {
     tape->count = 0;
     for (int i = 0; i < from->count; i++)
         PUSH(arena, *tape, from->items[i]);

@@ -14,7 +14,7 @@ typedef struct Choice {
     int value, limit; // A limit of 0 asks for a new decision.
 } Choice;
 
-typedef VEC(Choice) Tape;
+typedef VEC(Choice) ChoiceTape;
 
 // What happens where the tape has no answer.
 typedef enum ChooserMode {
@@ -27,12 +27,12 @@ typedef struct Chooser {
     ChooserMode mode;
     Random random;
     Arena *arena; // Where tapes grow.
-    Tape *tape;
+    ChoiceTape *tape;
     int position;
     int departures; // How many more an enumeration may make.
 } Chooser;
 
-void chooser_start(Chooser *chooser, Tape *tape);
+void chooser_start(Chooser *chooser, ChoiceTape *tape);
 // Drops what was not played.
 void chooser_finish(Chooser *chooser);
 
@@ -53,5 +53,5 @@ int choose_weighted(Chooser *chooser, int count, const int *weights);
 bool chance(Chooser *chooser, int percent);
 
 // Moves to the next combination of choices, like an odometer. False after the last.
-bool tape_advance(Tape *tape);
-void tape_assign(Arena *arena, Tape *tape, const Tape *from);
+bool tape_advance(ChoiceTape *tape);
+void tape_assign(Arena *arena, ChoiceTape *tape, const ChoiceTape *from);

@@ -1,5 +1,5 @@
 // Splitting clauses into conditions, working out which steps each one reads, and finding the
-// wishes in them.
+// constraints in them.
 #include "search/generate/plan.h"
 
 // What the value of an expression depends on.
@@ -12,8 +12,8 @@ typedef struct Reads {
 
 typedef struct Variable {
     Reads reads;
-    const Binding *binding; // Of a variable of the pattern.
-    const Expr *value;      // Of a `let` that is a condition.
+    const SlotSource *binding; // Of a variable of the pattern.
+    const Expr *value;         // Of a `let` that is a condition.
 } Variable;
 
 typedef struct Splitter {
@@ -44,7 +44,7 @@ static int last_step(const StepSet *steps) {
 
 static void note_question(Splitter *splitter, const Reads *about, Builtin question) {
     for (int i = 0; i < splitter->plan->steps.count; i++) {
-        Step *step = &splitter->plan->steps.items[i];
+        PlanStep *step = &splitter->plan->steps.items[i];
         if (step_set_has(&about->steps, i)) {
             step->asked_const = true;
             step->asked_values |= question == BUILTIN_VALUES;
@@ -71,16 +71,16 @@ static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
     reads->tensor |= builtin == BUILTIN_TENSOR;
 }
 
-static int param_step(const Plan *plan, const Binding *binding) {
+static int param_step(const Plan *plan, const SlotSource *binding) {
     if (binding->call < 0 || binding->param < 0)
         return NO_STEP;
     return plan->calls.items[binding->call].params[binding->param].step;
 }
 
-static void note_seen(Splitter *splitter, const Binding *binding) {
+static void note_seen(Splitter *splitter, const SlotSource *binding) {
     Plan *plan = splitter->plan;
     for (int i = 0; i < plan->steps.count; i++) {
-        Step *step = &plan->steps.items[i];
+        PlanStep *step = &plan->steps.items[i];
         if (step->kind != STEP_PARAM)
             continue;
         if (binding->call < 0)
@@ -141,75 +141,81 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
     return reads;
 }
 
-// ---- Wishes
+// ---- Constraints
 
-static const Binding *binding_of(const Splitter *splitter, const Expr *expr) {
+static const SlotSource *binding_of(const Splitter *splitter, const Expr *expr) {
     expr = see_through(splitter, expr);
     return expr->kind == EXPR_VARIABLE ? splitter->variables[expr->slot].binding : NULL;
 }
 
-// A wish for a node's result goes to the parameter that names its shape or dtype.
-static int place_in_node(const Plan *plan, const Step *node, Wish *wish) {
+// A constraint on a node's result goes to the parameter that names its shape or dtype.
+static int place_in_node(const Plan *plan, const PlanStep *node, Constraint *constraint) {
     const PlannedCall *call = &plan->calls.items[node->call];
     for (int i = 0; i < call->pattern->op->param_count; i++) {
         const ParamSpec *spec = &call->params[i].spec;
-        bool shapes = (spec->role == ROLE_RESHAPE || spec->role == ROLE_SHAPE) &&
-                      (wish->facet == FACET_SHAPE || wish->facet == FACET_RANK);
-        if (shapes || (spec->kind == PARAM_DTYPE && wish->facet == FACET_DTYPE)) {
-            wish->facet = wish->facet == FACET_RANK ? FACET_LENGTH : FACET_PARAM;
-            wish->advisory = true;
+        bool shapes =
+            (spec->role == ROLE_RESHAPE || spec->role == ROLE_SHAPE) &&
+            (constraint->property == PROPERTY_SHAPE || constraint->property == PROPERTY_RANK);
+        if (shapes || (spec->kind == PARAM_DTYPE && constraint->property == PROPERTY_DTYPE)) {
+            constraint->property =
+                constraint->property == PROPERTY_RANK ? PROPERTY_LENGTH : PROPERTY_PARAM;
+            constraint->advisory = true;
             return call->params[i].step;
         }
     }
     return NO_STEP;
 }
 
-static int place_of_builtin(const Splitter *splitter, const Expr *expr, Wish *wish) {
-    static const Facet facets[] = {[BUILTIN_SHAPE] = FACET_SHAPE, [BUILTIN_RANK] = FACET_RANK,
-                                   [BUILTIN_NUMEL] = FACET_NUMEL, [BUILTIN_DTYPE] = FACET_DTYPE,
-                                   [BUILTIN_CONST] = FACET_CONST, [BUILTIN_VALUES] = FACET_VALUES,
-                                   [BUILTIN_LEN] = FACET_LENGTH};
+static int place_of_builtin(const Splitter *splitter, const Expr *expr, Constraint *constraint) {
+    static const Property properties[] = {
+        [BUILTIN_SHAPE] = PROPERTY_SHAPE, [BUILTIN_RANK] = PROPERTY_RANK,
+        [BUILTIN_NUMEL] = PROPERTY_NUMEL, [BUILTIN_DTYPE] = PROPERTY_DTYPE,
+        [BUILTIN_CONST] = PROPERTY_CONST, [BUILTIN_VALUES] = PROPERTY_VALUES,
+        [BUILTIN_LEN] = PROPERTY_LENGTH};
     if (expr->builtin > BUILTIN_LEN || expr->builtin == BUILTIN_USES || expr->arg_count != 1)
         return NO_STEP;
-    const Binding *binding = binding_of(splitter, expr->args);
+    const SlotSource *binding = binding_of(splitter, expr->args);
     if (!binding)
         return NO_STEP;
-    wish->facet = facets[expr->builtin];
+    constraint->property = properties[expr->builtin];
     if (binding->call >= 0)
-        return wish->facet == FACET_LENGTH ? param_step(splitter->plan, binding) : NO_STEP;
+        return constraint->property == PROPERTY_LENGTH ? param_step(splitter->plan, binding)
+                                                       : NO_STEP;
     if (binding->feed.step == NO_STEP)
         return NO_STEP;
-    const Step *step = &splitter->plan->steps.items[binding->feed.step];
-    return step->kind == STEP_NODE ? place_in_node(splitter->plan, step, wish) : binding->feed.step;
+    const PlanStep *step = &splitter->plan->steps.items[binding->feed.step];
+    return step->kind == STEP_NODE ? place_in_node(splitter->plan, step, constraint)
+                                   : binding->feed.step;
 }
 
 // The step that decides the value of `expr` outright, or NO_STEP.
-static int place_of(Splitter *splitter, const Expr *expr, Wish *wish) {
+static int place_of(Splitter *splitter, const Expr *expr, Constraint *constraint) {
     expr = see_through(splitter, expr);
-    if ((expr->kind == EXPR_INDEX || expr->kind == EXPR_SLICE) && !wish->part) {
-        wish->part = expr;
-        return place_of(splitter, expr->args, wish);
+    if ((expr->kind == EXPR_INDEX || expr->kind == EXPR_SLICE) && !constraint->part) {
+        constraint->part = expr;
+        return place_of(splitter, expr->args, constraint);
     }
     if (expr->kind == EXPR_BUILTIN)
-        return place_of_builtin(splitter, expr, wish);
-    const Binding *binding = binding_of(splitter, expr);
-    wish->facet = FACET_PARAM;
+        return place_of_builtin(splitter, expr, constraint);
+    const SlotSource *binding = binding_of(splitter, expr);
+    constraint->property = PROPERTY_PARAM;
     return binding ? param_step(splitter->plan, binding) : NO_STEP;
 }
 
-static void add_wish(Splitter *splitter, const Expr *subject, Wish wish) {
-    int step = place_of(splitter, subject, &wish);
+static void add_constraint(Splitter *splitter, const Expr *subject, Constraint constraint) {
+    int step = place_of(splitter, subject, &constraint);
     if (step == NO_STEP)
         return;
-    Reads needs = wish.wanted ? analyse(splitter, wish.wanted) : (Reads){0};
-    for (int i = 1; wish.part && i < wish.part->arg_count; i++)
-        join(&needs, analyse(splitter, &wish.part->args[i]));
+    Reads needs = constraint.wanted ? analyse(splitter, constraint.wanted) : (Reads){0};
+    for (int i = 1; constraint.part && i < constraint.part->arg_count; i++)
+        join(&needs, analyse(splitter, &constraint.part->args[i]));
     if (needs.deferred || last_step(&needs.steps) >= step)
         return;
     // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
-    wish.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
-    wish.advisory |= wish.condition->settled >= step || wish.condition->advisory || wish.optional;
-    PUSH(splitter->arena, splitter->plan->steps.items[step].wishes, wish);
+    constraint.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
+    constraint.advisory |= constraint.condition->settled >= step ||
+                           constraint.condition->advisory || constraint.optional;
+    PUSH(splitter->arena, splitter->plan->steps.items[step].constraints, constraint);
 }
 
 // 1 if the comparison wants its left side above its right, -1 if below, and 0 for any other test.
@@ -220,22 +226,22 @@ static int side_wanted(ExprKind kind) {
 }
 
 // `optional` says that the test is only one way to meet the condition.
-static void find_wishes(Splitter *splitter, const Condition *condition, const Expr *test,
-                        bool optional) {
+static void find_constraints(Splitter *splitter, const Condition *condition, const Expr *test,
+                             bool optional) {
     test = see_through(splitter, test);
     for (int i = 0; (test->kind == EXPR_OR || test->kind == EXPR_AND) && i < test->arg_count; i++)
-        find_wishes(splitter, condition, &test->args[i], true);
-    Wish wish = {.condition = condition,
-                 .among = test->kind == EXPR_IN,
-                 .side = side_wanted(test->kind),
-                 .strict = test->kind == EXPR_LESS || test->kind == EXPR_GREATER};
-    wish.optional = optional || wish.side != 0;
+        find_constraints(splitter, condition, &test->args[i], true);
+    Constraint constraint = {.condition = condition,
+                             .among = test->kind == EXPR_IN,
+                             .side = side_wanted(test->kind),
+                             .strict = test->kind == EXPR_LESS || test->kind == EXPR_GREATER};
+    constraint.optional = optional || constraint.side != 0;
     if (test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_CONST)
-        add_wish(splitter, test, wish);
-    int subjects = test->kind == EXPR_EQUAL || wish.side != 0 ? 2 : wish.among;
-    for (int i = 0; i < subjects; i++, wish.side = -wish.side) {
-        wish.wanted = &test->args[1 - i];
-        add_wish(splitter, &test->args[i], wish);
+        add_constraint(splitter, test, constraint);
+    int subjects = test->kind == EXPR_EQUAL || constraint.side != 0 ? 2 : constraint.among;
+    for (int i = 0; i < subjects; i++, constraint.side = -constraint.side) {
+        constraint.wanted = &test->args[1 - i];
+        add_constraint(splitter, &test->args[i], constraint);
     }
 }
 
@@ -267,7 +273,7 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
 }
 
 static void add_test(Splitter *splitter, const Expr *expr) {
-    find_wishes(splitter, add_condition(splitter, expr, NO_SLOT), expr, false);
+    find_constraints(splitter, add_condition(splitter, expr, NO_SLOT), expr, false);
 }
 
 static bool cannot_fail(const Expr *expr) {
@@ -448,7 +454,7 @@ static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spa
     Arena *arena = splitter->arena;
     if (gradient->args[2].kind != EXPR_VARIABLE)
         return;
-    const Binding *binding = splitter->variables[gradient->args[2].slot].binding;
+    const SlotSource *binding = splitter->variables[gradient->args[2].slot].binding;
     if (!binding || binding->list)
         return;
     add_let(splitter, spare, gradient->args, false);
@@ -461,16 +467,16 @@ static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spa
         Expr test = expr_with_args(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
         Condition *condition = add_condition(splitter, COPY_ARRAY(arena, Expr, &test, 1), NO_SLOT);
         condition->floats = condition->sampled = false;
-        find_wishes(splitter, condition, condition->expr, false);
+        find_constraints(splitter, condition, condition->expr, false);
     }
 }
 
-static Reads reads_of_binding(const Plan *plan, const Binding *binding) {
+static Reads reads_of_binding(const Plan *plan, const SlotSource *binding) {
     Reads reads = {.tensor = binding->call < 0};
     if (binding->step > 0)
         reads.steps = plan->steps.items[binding->step].made_from;
     if (binding->call < 0) {
-        const Step *step = &plan->steps.items[binding->step];
+        const PlanStep *step = &plan->steps.items[binding->step];
         reads.rounded = step->pattern && step->pattern->kind == PATTERN_LITERAL;
         if (step->kind == STEP_PARAM)
             reads.floats =
@@ -493,8 +499,8 @@ static void bind_out(Splitter *splitter) {
     for (int i = 0; i < plan->rule_case->root_count; i++)
         step_set_join(&out.reads.steps, &plan->steps.items[plan->roots[i].step].made_from);
     if (!plan->rule_case->list_result) {
-        Binding binding = {.step = plan->roots->step, .feed = *plan->roots, .call = -1};
-        out.binding = COPY_ARRAY(splitter->arena, Binding, &binding, 1);
+        SlotSource binding = {.step = plan->roots->step, .feed = *plan->roots, .call = -1};
+        out.binding = COPY_ARRAY(splitter->arena, SlotSource, &binding, 1);
     }
     if (plan->rule_case->out_slot != NO_SLOT)
         splitter->variables[plan->rule_case->out_slot] = out;
@@ -509,7 +515,7 @@ static void split_frame(Arena *arena, Plan *plan, int frame) {
     for (int i = 0; i < clauses->slot_count; i++)
         splitter.variables[i].reads.deferred = true;
     for (int i = 0; i < plan->bindings.count; i++) {
-        const Binding *binding = &plan->bindings.items[i];
+        const SlotSource *binding = &plan->bindings.items[i];
         if (binding->frame == frame)
             splitter.variables[binding->slot] =
                 (Variable){.reads = reads_of_binding(plan, binding), .binding = binding};

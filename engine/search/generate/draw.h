@@ -3,11 +3,11 @@
 
 #include "search/generate/generator.h"
 
-enum { LONGEST_LIST = 64, HIGHEST_RANK = 10 };
+enum { MAX_DRAWN_LIST = 64, MAX_DRAWN_RANK = 10 };
 
 typedef struct Shape {
     int rank;
-    int64_t dims[HIGHEST_RANK];
+    int64_t dims[MAX_DRAWN_RANK];
 } Shape;
 
 typedef enum SizeStyle {
@@ -20,26 +20,26 @@ typedef enum SizeStyle {
 } SizeStyle;
 
 // Preferences that hold throughout one graph, which make rare coincidences common.
-typedef struct Mood {
+typedef struct Profile {
     DType dtype;
     int rank;
     SizeStyle sizes;
     int axis; // Taken modulo the rank.
     // A large literal of the rule, or 0. The size of that axis and the integer parameters keep near
     // it, since a flaw there needs them to do so at once.
-    int64_t landmark;
-    bool tame;     // Operands seldom widen a result by broadcasting.
-    int constants; // The percentage of leaves that are constant.
-    Veil veil;
+    int64_t large_literal;
+    bool avoids_widening; // Operands seldom widen a result by broadcasting.
+    int constants;        // The percentage of leaves that are constant.
+    SymbolicSizes symbolic;
     bool shared; // Inner values may have other readers.
-} Mood;
+} Profile;
 
 // What a step has made, and the state before it.
 typedef struct Drawn {
     ValueList values;
     Attr attr;
     const Node *node;
-    int horizon; // After the step, the rule's conditions from this `order` on are not enforced.
+    int cutoff; // After the step, the rule's conditions from this `order` on are not enforced.
     ArenaMark mark;
     int leaf_count, site_count;
     int departures;
@@ -66,22 +66,22 @@ struct Generator {
     Chooser chooser;
     const Bounds *bounds; // NULL unless enumerating.
     bool partial;         // The enumeration has left something out.
-    Tape *tapes;
-    Tape *best; // The tapes of the attempt that has got furthest.
+    ChoiceTape *tapes;
+    ChoiceTape *best; // The tapes of the attempt that has got furthest.
     Drawn *drawn;
     int *stalls; // For each step, how often it has failed in a row.
     Datum **frames;
-    Mood mood;
+    Profile profile;
     VEC(DraftLeaf) leaves;
     VEC(DraftSite) sites;
-    int step;    // The one that is running.
-    int horizon; // See Drawn.
+    int step;   // The one that is running.
+    int cutoff; // See Drawn.
     const Condition *failed;
     int64_t work;
     Obstacle obstacle;
 };
 
-static inline const Step *current_step(const Generator *generator) {
+static inline const PlanStep *current_step(const Generator *generator) {
     return &generator->plan->steps.items[generator->step];
 }
 
@@ -99,32 +99,32 @@ const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf);
 // Evaluates an expression that reads no variable.
 bool evaluate_closed(Generator *generator, const Expr *expr, Datum *result);
 
-// A wish of the current step, evaluated.
-typedef struct Granted {
+// A constraint of the current step, evaluated.
+typedef struct ConstraintValue {
     Datum value;
     bool whole;
     bool single;         // For an index, not a slice.
     int64_t start, stop; // As written, with the defaults of a slice filled in.
-} Granted;
+} ConstraintValue;
 
-// The next wish for a facet, from `*cursor` on, that is in force and can be evaluated.
-bool wish_next(Generator *generator, Facet facet, int *cursor, Granted *granted);
-// The first wish for all of a facet.
-bool wish_whole(Generator *generator, Facet facet, Datum *value);
+// The next constraint on a property, from `*cursor` on, that is in force and can be evaluated.
+bool constraint_next(Generator *generator, Property property, int *cursor, ConstraintValue *solved);
+// The first constraint on all of a property.
+bool constraint_whole(Generator *generator, Property property, Datum *value);
 // The same, for an integer from 0 to `limit`; -1 if there is none.
-int64_t wish_count(Generator *generator, Facet facet, int64_t limit);
-// Where in a list of `count` a wish for a part begins, and the items that it wants there. False
-// if they do not fit.
-bool wish_place(const Granted *granted, int count, int *first, Datum *items);
-// Overwrites the parts of a list that wishes name.
-void wish_parts(Generator *generator, Facet facet, int count, int64_t *items);
+int64_t constraint_count(Generator *generator, Property property, int64_t limit);
+// Where in a list of `count` a constraint on a part begins, and the items that it wants there.
+// False if they do not fit.
+bool constraint_place(const ConstraintValue *solved, int count, int *first, Datum *items);
+// Overwrites the parts of a list that constraints name.
+void constraint_parts(Generator *generator, Property property, int count, int64_t *items);
 
 Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
 int64_t shape_elements(const Shape *shape);
-// Whether it has at most LARGEST_TENSOR elements, and no axis is longer than that.
+// Whether it has at most MAX_SEARCH_ELEMENTS elements, and no axis is longer than that.
 bool shape_is_small(const Shape *shape);
-// With that chance, if the mood has a landmark.
-bool draw_near_landmark(Generator *generator, int percent, int64_t *number);
+// With that chance, if the profile has a large literal.
+bool draw_near_large_literal(Generator *generator, int percent, int64_t *number);
 // Now and then a length or a rank near a literal of the rule, within these limits; otherwise -1.
 int draw_literal_count(Generator *generator, int least, int most);
 int64_t draw_size(Generator *generator);
@@ -138,7 +138,7 @@ bool draw_earlier_shape(Generator *generator, Shape *shape);
 // A shape that is likely to be valid beside `siblings`, as the current call's operand `position`.
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape);
 
-void draw_mood(Generator *generator);
+void draw_profile(Generator *generator);
 DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely);
 // The contents of a constant, or of a float parameter. NULL if there is no memory for them.
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size);
@@ -154,12 +154,12 @@ typedef struct ParamContext {
     DType dtype;
     Shape x, w;    // The operand that axes and windows refer to, and its filters or the next one.
     bool weighted; // Whether there is a `w`.
-    int length;    // That a clause wishes a list to have, or -1.
+    int length;    // That a clause requires a list to have, or -1.
 } ParamContext;
 
 typedef struct IntList {
     int count;
-    int64_t items[LONGEST_LIST];
+    int64_t items[MAX_DRAWN_LIST];
 } IntList;
 
 // The call's parameter with this role or, for ROLE_ANY, this name, if it has been drawn.

@@ -11,13 +11,13 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                              .arena = arena,
                              .dims = dim_table(arena),
                              .chooser = {.random = {seed}, .arena = arena},
-                             .tapes = NEW_ARRAY(arena, Tape, plan->steps.count),
-                             .best = NEW_ARRAY(arena, Tape, plan->steps.count),
+                             .tapes = NEW_ARRAY(arena, ChoiceTape, plan->steps.count),
+                             .best = NEW_ARRAY(arena, ChoiceTape, plan->steps.count),
                              .drawn = NEW_ARRAY(arena, Drawn, plan->steps.count + 1),
                              .stalls = NEW_ARRAY(arena, int, plan->steps.count),
                              .frames = NEW_ARRAY(arena, Datum *, plan->frames.count)};
     generator->builder = (Builder){.arena = &generator->drafts,
-                                   .largest_result = LARGEST_TENSOR * (int64_t)sizeof(double),
+                                   .largest_result = MAX_SEARCH_ELEMENTS * (int64_t)sizeof(double),
                                    .ops = ops,
                                    .dims = &generator->dims,
                                    .error = &generator->error};
@@ -44,23 +44,23 @@ const Obstacle *generator_obstacle(const Generator *generator) {
 void generator_load(Generator *generator, const Recipe *recipe) {
     for (int i = 0; i < generator->plan->steps.count; i++)
         tape_assign(generator->arena, &generator->tapes[i],
-                    recipe ? &recipe->tapes[i] : &(Tape){0});
+                    recipe ? &recipe->tapes[i] : &(ChoiceTape){0});
 }
 
 Recipe *generator_save(const Generator *generator, Arena *arena) {
     Recipe *recipe = NEW(arena, Recipe);
     recipe->count = generator->plan->steps.count;
-    recipe->tapes = NEW_ARRAY(arena, Tape, recipe->count);
+    recipe->tapes = NEW_ARRAY(arena, ChoiceTape, recipe->count);
     for (int i = 0; i < recipe->count; i++) {
-        const Tape *tape = &generator->tapes[i];
-        recipe->tapes[i] =
-            (Tape){COPY_ARRAY(arena, Choice, tape->items, tape->count), tape->count, tape->count};
+        const ChoiceTape *tape = &generator->tapes[i];
+        recipe->tapes[i] = (ChoiceTape){COPY_ARRAY(arena, Choice, tape->items, tape->count),
+                                        tape->count, tape->count};
     }
     return recipe;
 }
 
 void generator_edit(Generator *generator, int step, int position, int value, bool cut) {
-    Tape *tape = &generator->tapes[step];
+    ChoiceTape *tape = &generator->tapes[step];
     if (position >= tape->count)
         return;
     tape->items[position].value = value;
@@ -73,7 +73,7 @@ static int below(Generator *generator, int limit) {
     return random_below(&generator->chooser.random, limit);
 }
 
-static bool has_choice(const Tape *tape) {
+static bool has_choice(const ChoiceTape *tape) {
     for (int i = 0; i < tape->count; i++)
         if (tape->items[i].limit != 1)
             return true;
@@ -82,7 +82,7 @@ static bool has_choice(const Tape *tape) {
 
 // Makes a step draw again: all of its choices, or one of them.
 static void forget(Generator *generator, int step) {
-    Tape *tape = &generator->tapes[step];
+    ChoiceTape *tape = &generator->tapes[step];
     if (tape->count > 0 && below(generator, 100) < (step == 0 ? 80 : 25))
         tape->items[below(generator, tape->count)].limit = 0;
     else
@@ -109,9 +109,9 @@ void generator_mutate(Generator *generator, const Recipe *other) {
 // the further back it looks.
 static int pick_culprit(Generator *generator, int failed) {
     const Plan *plan = generator->plan;
-    const Step *step = &plan->steps.items[failed];
+    const PlanStep *step = &plan->steps.items[failed];
     StepSet blamed = generator->failed ? generator->failed->reads : step->made_from;
-    if (!generator->failed && step->kind != STEP_MOOD) {
+    if (!generator->failed && step->kind != STEP_PROFILE) {
         const PlannedCall *call = &plan->calls.items[step->call];
         step_set_join(&blamed, &plan->steps.items[call->step].made_from);
     }
@@ -147,14 +147,15 @@ static int run_from(Generator *generator, int step) {
 
 // Grows with each step and each condition that is passed.
 static int64_t progress_at(const Generator *generator, int failed) {
-    const Step *step = &generator->plan->steps.items[failed];
+    const PlanStep *step = &generator->plan->steps.items[failed];
     int passed = 0;
     while (generator->failed && step->conditions.items[passed++] != generator->failed)
         continue;
     return (int64_t)failed << 16 | passed;
 }
 
-static void copy_tapes(Generator *generator, Tape *to, const Tape *from, int first, int last) {
+static void copy_tapes(Generator *generator, ChoiceTape *to, const ChoiceTape *from, int first,
+                       int last) {
     for (int i = first; i <= last; i++)
         tape_assign(generator->arena, &to[i], &from[i]);
 }
@@ -200,7 +201,7 @@ bool generator_replay(Generator *generator) {
 // ---- The result
 
 bool generator_enforced_all(const Generator *generator) {
-    return generator->horizon >= generator->plan->condition_count;
+    return generator->cutoff >= generator->plan->condition_count;
 }
 
 static Ref *refs_of(Generator *generator, Datum datum, int *count) {
@@ -217,7 +218,7 @@ static void sketch_variables(Generator *generator, Sketch *sketch) {
     SketchVariable *variables =
         NEW_ARRAY(&generator->drafts, SketchVariable, plan->bindings.count + 1);
     for (int i = 0; i <= plan->bindings.count; i++) {
-        const Binding *binding = i < plan->bindings.count ? &plan->bindings.items[i] : NULL;
+        const SlotSource *binding = i < plan->bindings.count ? &plan->bindings.items[i] : NULL;
         int slot = binding ? binding->slot : plan->rule_case->out_slot;
         if (slot == NO_SLOT || (binding && (binding->frame != RULE_FRAME || binding->call >= 0)))
             continue;
@@ -238,9 +239,9 @@ static void sketch_outputs(Generator *generator, Sketch *sketch) {
             PUSH(&generator->drafts, outputs, ref_of_value(generator, values.items[v]));
     }
     sketch->out_count = outputs.count;
-    // The mood's axis serves as a source of bits, which keeps this within the recipe.
-    Random random = {(uint64_t)generator->mood.axis};
-    for (int i = 0; generator->mood.shared && i < sketch->leaf_count + sketch->site_count; i++) {
+    // The profile's axis serves as a source of bits, which keeps this within the recipe.
+    Random random = {(uint64_t)generator->profile.axis};
+    for (int i = 0; generator->profile.shared && i < sketch->leaf_count + sketch->site_count; i++) {
         bool is_leaf = i < sketch->leaf_count;
         if (random_below(&random, 2))
             PUSH(&generator->drafts, outputs,
@@ -260,10 +261,10 @@ Sketch *generator_sketch(Generator *generator) {
                        .leaf_count = generator->leaves.count,
                        .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
                        .site_count = generator->sites.count,
-                       .veil = generator->mood.veil,
-                       .keeps_twins = generator->mood.shared,
+                       .symbolic = generator->profile.symbolic,
+                       .keeps_twins = generator->profile.shared,
                        .hides_read_roots =
-                           plan->counts_uses && !generator->mood.shared && !generator->bounds};
+                           plan->counts_uses && !generator->profile.shared && !generator->bounds};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);

@@ -9,7 +9,7 @@ typedef struct Generator Generator;
 
 // The choices that make one graph: a tape for each step.
 typedef struct Recipe {
-    Tape *tapes;
+    ChoiceTape *tapes;
     int count;
 } Recipe;
 

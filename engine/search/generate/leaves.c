@@ -1,4 +1,4 @@
-// Drawing the mood, and the tensors that a pattern leaves open.
+// Drawing the profile, and the tensors that a pattern leaves open.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"
@@ -51,32 +51,34 @@ DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
     return draw_any_dtype(generator, allowed);
 }
 
-void draw_mood(Generator *generator) {
+void draw_profile(Generator *generator) {
     static const int any_rank[] = {8, 20, 27, 22, 13, 7, 3}, image_rank[] = {0, 1, 3, 52, 40, 4, 0};
     static const int styles[SIZE_STYLE_COUNT] = {34, 14, 25, 13, 14}, constants[] = {0, 25, 95};
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    Mood *mood = &generator->mood;
-    *mood = (Mood){0};
+    Profile *profile = &generator->profile;
+    *profile = (Profile){0};
     if (generator->bounds)
         return;
-    mood->dtype = draw_any_dtype(generator, DTYPES_ALL);
-    mood->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, HIGHEST_RANK);
-    if (mood->rank < 0)
-        mood->rank =
+    profile->dtype = draw_any_dtype(generator, DTYPES_ALL);
+    profile->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, MAX_DRAWN_RANK);
+    if (profile->rank < 0)
+        profile->rank =
             choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
-    mood->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
-    mood->axis = choose(chooser, 60);
-    if (plan->landmarks.count > 0 && chance(chooser, 25))
-        mood->landmark = plan->landmarks.items[choose(chooser, plan->landmarks.count)];
-    mood->tame = chance(chooser, 50);
-    mood->constants =
+    profile->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
+    profile->axis = choose(chooser, 60);
+    if (plan->large_literals.count > 0 && chance(chooser, 25))
+        profile->large_literal =
+            plan->large_literals.items[choose(chooser, plan->large_literals.count)];
+    profile->avoids_widening = chance(chooser, 50);
+    profile->constants =
         constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
-    mood->veil = (Veil)choose_weighted(chooser, VEIL_COUNT, (const int[]){90, 6, 4});
-    mood->shared = chance(chooser, plan->counts_uses ? 35 : 5);
+    profile->symbolic =
+        (SymbolicSizes)choose_weighted(chooser, SYMBOLIC_COUNT, (const int[]){90, 6, 4});
+    profile->shared = chance(chooser, plan->counts_uses ? 35 : 5);
     // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
     if (plan->lets.count > 0 && chance(chooser, 10))
-        generator->horizon = plan->lets.items[choose(chooser, plan->lets.count)];
+        generator->cutoff = plan->lets.items[choose(chooser, plan->lets.count)];
 }
 
 static Tensor *new_tensor(Generator *generator, DType dtype, const Shape *shape) {
@@ -87,7 +89,7 @@ static Tensor *new_tensor(Generator *generator, DType dtype, const Shape *shape)
     return status == STATUS_OK ? tensor : NULL;
 }
 
-static Tensor *fill(Generator *generator, Tensor *tensor, Flavour flavour, uint64_t seed,
+static Tensor *fill(Generator *generator, Tensor *tensor, Distribution distribution, uint64_t seed,
                     int64_t index_size) {
     const Plan *plan = generator->plan;
     if (!tensor)
@@ -96,31 +98,31 @@ static Tensor *fill(Generator *generator, Tensor *tensor, Flavour flavour, uint6
     if (index_size > 0)
         numbers_fill_indices(&source, index_size, tensor);
     else
-        numbers_fill(&source, flavour, tensor);
+        numbers_fill(&source, distribution, tensor);
     return tensor;
 }
 
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size) {
-    static const int weights[FLAVOUR_COUNT] = {
-        [FLAVOUR_COUNTING] = 4,   [FLAVOUR_SMALL] = 12,   [FLAVOUR_ORDINARY] = 10,
-        [FLAVOUR_POSITIVE] = 12,  [FLAVOUR_FRACTION] = 6, [FLAVOUR_BINARY] = 5,
-        [FLAVOUR_REPEATING] = 10, [FLAVOUR_SPLAT] = 30,   [FLAVOUR_NOTABLE] = 9,
-        [FLAVOUR_PALETTE] = 6,    [FLAVOUR_SCALED] = 3,   [FLAVOUR_CANCELLING] = 1,
-        [FLAVOUR_THRESHOLDS] = 3, [FLAVOUR_BANDED] = 4,   [FLAVOUR_BITS] = 2};
+    static const int weights[DATA_COUNT] = {
+        [DATA_COUNTING] = 4,   [DATA_SMALL] = 12,  [DATA_ORDINARY] = 10,  [DATA_POSITIVE] = 12,
+        [DATA_FRACTION] = 6,   [DATA_BINARY] = 5,  [DATA_REPEATING] = 10, [DATA_SPLAT] = 30,
+        [DATA_NOTABLE] = 9,    [DATA_PALETTE] = 6, [DATA_SCALED] = 3,     [DATA_CANCELLING] = 1,
+        [DATA_THRESHOLDS] = 3, [DATA_BANDED] = 4,  [DATA_BITS] = 2};
     Tensor *tensor = new_tensor(generator, dtype, shape);
     if (generator->bounds)
-        return fill(generator, tensor, FLAVOUR_COUNTING, 0, index_size > 0);
-    Flavour flavour = (Flavour)choose_weighted(&generator->chooser, FLAVOUR_COUNT, weights);
+        return fill(generator, tensor, DATA_COUNTING, 0, index_size > 0);
+    Distribution distribution =
+        (Distribution)choose_weighted(&generator->chooser, DATA_COUNT, weights);
     uint64_t seed = (uint64_t)choose(&generator->chooser, 1 << 30);
-    return fill(generator, tensor, flavour, seed, index_size);
+    return fill(generator, tensor, distribution, seed, index_size);
 }
 
 const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf) {
     Shape shape = shape_of_value(leaf->value);
     if (leaf->leaf.data)
         return leaf->leaf.data;
-    return fill(generator, new_tensor(generator, leaf->value->type.dtype, &shape), FLAVOUR_COUNTING,
-                0, leaf->leaf.index_size > 0);
+    return fill(generator, new_tensor(generator, leaf->value->type.dtype, &shape), DATA_COUNTING, 0,
+                leaf->leaf.index_size > 0);
 }
 
 static void store(Tensor *tensor, int64_t index, Datum number) {
@@ -132,14 +134,14 @@ static void store(Tensor *tensor, int64_t index, Datum number) {
         tensor_set_int(tensor, index, number.boolean);
 }
 
-// Returns whether all the elements were wished for.
-static bool store_wished_values(Generator *generator, Tensor *tensor) {
+// Returns whether all the elements were required.
+static bool store_required_values(Generator *generator, Tensor *tensor) {
     bool all = false;
-    Granted granted;
-    for (int cursor = 0; wish_next(generator, FACET_VALUES, &cursor, &granted);) {
+    ConstraintValue solved;
+    for (int cursor = 0; constraint_next(generator, PROPERTY_VALUES, &cursor, &solved);) {
         int first;
         Datum items;
-        if (!wish_place(&granted, (int)tensor->count, &first, &items))
+        if (!constraint_place(&solved, (int)tensor->count, &first, &items))
             continue;
         for (int i = 0; i < items.count; i++)
             store(tensor, first + i, items.items[i]);
@@ -178,10 +180,10 @@ static void enumerate_integers(Generator *generator, Tensor *tensor) {
 }
 
 bool draw_constness(Generator *generator, int percent) {
-    const Step *step = current_step(generator);
-    Datum wished;
-    if (wish_whole(generator, FACET_CONST, &wished) && wished.kind == DATUM_BOOL)
-        return wished.boolean;
+    const PlanStep *step = current_step(generator);
+    Datum required;
+    if (constraint_whole(generator, PROPERTY_CONST, &required) && required.kind == DATUM_BOOL)
+        return required.boolean;
     if (generator->bounds)
         return step->asked_const ? choose(&generator->chooser, 2) : step->kind == STEP_PARAM;
     int asked = step->asked_values ? 85 : step->asked_const ? 60 : 0;
@@ -189,9 +191,9 @@ bool draw_constness(Generator *generator, int percent) {
 }
 
 static bool draw_variable(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
-    const Step *step = current_step(generator);
+    const PlanStep *step = current_step(generator);
     leaf->constant =
-        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->mood.constants);
+        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->profile.constants);
     if (!leaf->constant && !step->describes)
         return true;
     int64_t index_size = step->describes && !dtype_is_float(dtype) ? 4 : leaf->index_size;
@@ -200,7 +202,7 @@ static bool draw_variable(Generator *generator, DType dtype, const Shape *shape,
         return false;
     leaf->data = tensor;
     // Equal floats may still differ, in the sign of zero.
-    leaf->fixed = store_wished_values(generator, tensor) && !dtype_is_float(dtype);
+    leaf->fixed = store_required_values(generator, tensor) && !dtype_is_float(dtype);
     const Bounds *bounds = generator->bounds;
     if (bounds && bounds->integer_contents && !leaf->fixed && !dtype_is_float(dtype) &&
         (step->asked_values || step->describes)) {
@@ -272,12 +274,11 @@ static Siblings gather_siblings(Generator *generator, const OperandSpec **spec) 
     return siblings;
 }
 
-static DTypeSet wished_dtypes(Generator *generator) {
+static DTypeSet required_dtypes(Generator *generator) {
     DTypeSet allowed = DTYPES_ALL;
-    Granted granted;
-    for (int cursor = 0; wish_next(generator, FACET_DTYPE, &cursor, &granted);) {
-        Datum list =
-            granted.value.kind == DATUM_LIST ? granted.value : datum_list(1, &granted.value);
+    ConstraintValue solved;
+    for (int cursor = 0; constraint_next(generator, PROPERTY_DTYPE, &cursor, &solved);) {
+        Datum list = solved.value.kind == DATUM_LIST ? solved.value : datum_list(1, &solved.value);
         DTypeSet named = 0;
         for (int i = 0; i < list.count; i++)
             if (list.items[i].kind == DATUM_DTYPE && dtype_in(list.items[i].dtype, DTYPES_ALL))
@@ -301,13 +302,13 @@ static DType prevailing_dtype(Generator *generator, const Siblings *siblings, DT
             dtype_in(dtype, expected))
             return dtype;
     }
-    return generator->mood.dtype;
+    return generator->profile.dtype;
 }
 
 static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
                              const Siblings *siblings) {
     const PlannedCall *call = current_call(generator);
-    DTypeSet allowed = spec->dtypes & ~spec->inner_dtypes & wished_dtypes(generator);
+    DTypeSet allowed = spec->dtypes & ~spec->inner_dtypes & required_dtypes(generator);
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
     DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
@@ -347,7 +348,8 @@ static int64_t draw_index_size(Generator *generator, const OperandSpec *spec, DT
     for (int axis = 0; axis < shape.rank; axis++)
         size = min_i64(size, shape.dims[axis]);
     if (shape.rank > 0 && chance(&generator->chooser, 60))
-        size = shape.dims[chance(&generator->chooser, 60) ? generator->mood.axis % shape.rank : 0];
+        size =
+            shape.dims[chance(&generator->chooser, 60) ? generator->profile.axis % shape.rank : 0];
     return max_i64(size, 1);
 }
 
@@ -405,11 +407,11 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
 static int draw_run_length(Generator *generator, const Siblings *siblings) {
     static const int weights[] = {14, 24, 24, 15, 9, 7, 5, 2};
     const Pattern *pattern = current_call(generator)->pattern;
-    int wished = (int)wish_count(generator, FACET_LENGTH, LONGEST_LIST);
-    if (wished >= 0)
-        return wished;
+    int required = (int)constraint_count(generator, PROPERTY_LENGTH, MAX_DRAWN_LIST);
+    if (required >= 0)
+        return required;
     int room = 0;
-    while (room < LONGEST_LIST && op_operand_spec(pattern->op, siblings->position + room))
+    while (room < MAX_DRAWN_LIST && op_operand_spec(pattern->op, siblings->position + room))
         room++;
     if (generator->bounds)
         return choose(&generator->chooser, (int)min_i64(room, generator->bounds->max_run) + 1);

@@ -6,7 +6,7 @@
 #include "base/checked.h"
 
 static void add(IntList *list, int64_t item) {
-    if (list->count < LONGEST_LIST)
+    if (list->count < MAX_DRAWN_LIST)
         list->items[list->count++] = item;
 }
 
@@ -22,7 +22,7 @@ static int64_t draw_small(Generator *generator, int low) {
         return low +
                choose_departure(&generator->chooser, generator->bounds->max_integer - low + 1);
     int64_t near;
-    if (draw_near_landmark(generator, 15, &near))
+    if (draw_near_large_literal(generator, 15, &near))
         return near;
     if (generator->plan->sizes.count > 0 && chance(&generator->chooser, 3))
         return generator->plan->sizes
@@ -34,7 +34,7 @@ int64_t draw_integer(Generator *generator) {
     Chooser *chooser = &generator->chooser;
     const NumberVec *literals = &generator->plan->literals;
     int64_t near;
-    if (draw_near_landmark(generator, 50, &near))
+    if (draw_near_large_literal(generator, 50, &near))
         return chance(chooser, 35) ? -near : near;
     if (literals->count > 0 && chance(chooser, 25)) {
         double literal = literals->items[choose(chooser, literals->count)];
@@ -56,8 +56,8 @@ static int64_t spell_axis(Generator *generator, const ParamContext *context, int
 int64_t draw_axis(Generator *generator, const ParamContext *context) {
     Chooser *chooser = &generator->chooser;
     int rank = context->x.rank;
-    if (rank > 0 && chance(chooser, context->call->kin ? 80 : 40))
-        return spell_axis(generator, context, generator->mood.axis % rank, rank);
+    if (rank > 0 && chance(chooser, context->call->core_op ? 80 : 40))
+        return spell_axis(generator, context, generator->profile.axis % rank, rank);
     if (rank > 0 && chance(chooser, 25))
         return spell_axis(generator, context, rank - 1, rank);
     // Some ops also take the rank itself, or count in a result that has one more axis.
@@ -116,7 +116,7 @@ static void draw_axes_among(Generator *generator, const ParamContext *context, I
     if (generator->bounds) {
         enumerate_axes(generator, candidates, count, list);
     } else if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
-        add(list, candidates.items[generator->mood.axis % candidates.count]);
+        add(list, candidates.items[generator->profile.axis % candidates.count]);
     } else if (count <= candidates.count && chance(chooser, 30)) {
         for (int i = candidates.count - count; i < candidates.count; i++)
             add(list, candidates.items[i]);
@@ -184,7 +184,7 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
     Chooser *chooser = &generator->chooser;
     const int64_t front[] = {0, 0, 0, -size, INT64_MIN, -size - 1};
     const int64_t back[] = {size, size, INT64_MAX, INT64_MAX, -1, size + 1};
-    if (generator->mood.landmark > 0 && chance(chooser, 50))
+    if (generator->profile.large_literal > 0 && chance(chooser, 50))
         return draw_integer(generator);
     if (chance(chooser, 48))
         return (at_the_back != chance(chooser, 10) ? back
@@ -250,13 +250,13 @@ static void draw_split(Generator *generator, const ParamContext *context, IntLis
     int64_t axis = given.kind == ATTR_INT ? given.integer : 0;
     int64_t left = size_on(&context->x, axis < 0 ? axis + context->x.rank : axis);
     int parts =
-        context->length >= 0 ? context->length : draw_literal_count(generator, 1, LONGEST_LIST);
+        context->length >= 0 ? context->length : draw_literal_count(generator, 1, MAX_DRAWN_LIST);
     if (parts < 0)
         parts = 1 + (generator->bounds ? choose(chooser, generator->bounds->max_run)
                                        : choose_weighted(chooser, COUNT_OF(weights), weights));
     // Chunks of one size, and what is left over.
     if (context->length < 0 && left > 0 && chance(chooser, 20)) {
-        for (int64_t chunk = choose_between(chooser, 1 + left / LONGEST_LIST, left); left > 0;
+        for (int64_t chunk = choose_between(chooser, 1 + left / MAX_DRAWN_LIST, left); left > 0;
              left -= chunk)
             add(list, min_i64(chunk, left));
         return;
@@ -319,9 +319,10 @@ static Shape draw_reshaped(Generator *generator, const ParamContext *context) {
     if (chance(chooser, 30) && draw_earlier_shape(generator, &shape) &&
         shape_elements(&shape) == elements)
         return shape;
-    int rank = (int)min_i64(context->length, HIGHEST_RANK);
+    int rank = (int)min_i64(context->length, MAX_DRAWN_RANK);
     if (rank < 0 && chance(chooser, 40))
-        rank = (int)max_i64(min_i64(context->x.rank + choose_signed(chooser, 1), HIGHEST_RANK), 0);
+        rank =
+            (int)max_i64(min_i64(context->x.rank + choose_signed(chooser, 1), MAX_DRAWN_RANK), 0);
     if (rank < 0)
         rank = generator->bounds ? choose(chooser, generator->bounds->max_rank + 1)
                                  : choose_weighted(chooser, COUNT_OF(weights), weights);

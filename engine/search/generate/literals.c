@@ -21,10 +21,10 @@ static void add_string(Arena *arena, Plan *plan, const char *string) {
 }
 
 // A negative number counts from the end of an axis.
-static void add_landmark(Arena *arena, Plan *plan, double number) {
+static void add_large_literal(Arena *arena, Plan *plan, double number) {
     enum { UNUSUAL = 10 };
-    if (fabs(number) >= UNUSUAL && fabs(number) <= LARGEST_TENSOR)
-        PUSH(arena, plan->landmarks, (int64_t)fabs(number));
+    if (fabs(number) >= UNUSUAL && fabs(number) <= MAX_SEARCH_ELEMENTS)
+        PUSH(arena, plan->large_literals, (int64_t)fabs(number));
 }
 
 // Of the positive integers that a list spells out: their sum, or else their product.
@@ -39,14 +39,14 @@ static double total_of(const Expr *list, bool sum) {
 
 // No tensor has 2^62 elements, so such a number does stand for the end of any axis.
 static bool is_large_size(double number) {
-    return number > LARGEST_TENSOR && number < 0x1p62;
+    return number > MAX_SEARCH_ELEMENTS && number < 0x1p62;
 }
 
-// Large sizes are dear, so each comes with small ones to be drawn instead.
+// Large sizes are expensive, so each comes with small ones to be drawn instead.
 static void add_size(Arena *arena, Plan *plan, int64_t literal) {
-    enum { SMALLEST = 3, LARGE = 64, LARGEST = 4096, DILUTION = 3 };
-    add_landmark(arena, plan, (double)literal);
-    if (literal < SMALLEST || literal > LARGEST)
+    enum { MIN_SIZE = 3, LARGE = 64, MAX_SIZE = 4096, DILUTION = 3 };
+    add_large_literal(arena, plan, (double)literal);
+    if (literal < MIN_SIZE || literal > MAX_SIZE)
         return;
     for (int offset = -1; offset <= 1; offset++)
         PUSH(arena, plan->sizes, literal + offset);
@@ -100,7 +100,7 @@ void plan_literals(Arena *arena, Plan *plan) {
     for (int i = 0; i < plan->frames.count; i++)
         collect(arena, plan, rule_body(plan->frames.items[i]), i == RULE_FRAME);
     for (int i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.items[i];
+        const PlanStep *step = &plan->steps.items[i];
         if (step->pattern && step->pattern->kind == PATTERN_LITERAL)
             collect(arena, plan, step->pattern->literal, true);
         if (step->kind != STEP_PARAM)
@@ -113,7 +113,7 @@ void plan_literals(Arena *arena, Plan *plan) {
             // Its operand must then have that many elements, or an axis that long.
             ParamRole role = call->params[step->position].spec.role;
             if (role == ROLE_RESHAPE || role == ROLE_SPLIT)
-                add_landmark(arena, plan, total_of(param->value, role == ROLE_SPLIT));
+                add_large_literal(arena, plan, total_of(param->value, role == ROLE_SPLIT));
         }
     }
 }

@@ -3,15 +3,15 @@
 
 #include "base/checked.h"
 
-enum { MOST_TRAITS = 128 };
+enum { MAX_TRAITS = 128 };
 
 typedef struct Traits {
-    uint64_t items[MOST_TRAITS];
+    uint64_t items[MAX_TRAITS];
     int count;
 } Traits;
 
 static void add(Traits *traits, uint64_t place, int64_t fact) {
-    if (traits->count < MOST_TRAITS)
+    if (traits->count < MAX_TRAITS)
         traits->items[traits->count++] = hash_mix(place, (uint64_t)fact);
 }
 
@@ -39,7 +39,7 @@ static void add_param(Traits *traits, uint64_t place, Attr attr) {
 
 static void gather(Traits *traits, const Sketch *sketch) {
     uint64_t place = 0;
-    add(traits, hash_mix(++place, 0), sketch->veil);
+    add(traits, hash_mix(++place, 0), sketch->symbolic);
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
         add(traits, hash_mix(++place, 0), 2 * (int64_t)leaf->data->dtype + leaf->constant);

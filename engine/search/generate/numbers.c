@@ -195,45 +195,47 @@ static double beside_literal(NumberSource *source) {
     return literal == 0 ? gap : literal * (1 + gap);
 }
 
-static double plain_element(NumberSource *source, Flavour flavour, DType dtype, int64_t index) {
-    switch (flavour) {
-    case FLAVOUR_COUNTING:
+static double plain_element(NumberSource *source, Distribution distribution, DType dtype,
+                            int64_t index) {
+    switch (distribution) {
+    case DATA_COUNTING:
         return (double)(index % 99 + 1);
-    case FLAVOUR_SMALL:
+    case DATA_SMALL:
         return below(source, 7) - 3;
-    case FLAVOUR_POSITIVE:
+    case DATA_POSITIVE:
         return fabs(ordinary(source, dtype)) + (dtype_is_float(dtype) ? 0.125 : 1);
-    case FLAVOUR_FRACTION:
+    case DATA_FRACTION:
         return ordinary(source, dtype) / 3;
-    case FLAVOUR_BINARY:
+    case DATA_BINARY:
         return below(source, 2);
-    case FLAVOUR_SCALED:
+    case DATA_SCALED:
         return ordinary(source, dtype) * source->scale;
-    case FLAVOUR_THRESHOLDS:
+    case DATA_THRESHOLDS:
         return beside_literal(source);
-    case FLAVOUR_CANCELLING:
+    case DATA_CANCELLING:
         return cancelling(source, dtype);
     default:
         return ordinary(source, dtype);
     }
 }
 
-static void set_element(NumberSource *source, Flavour flavour, Tensor *tensor, int64_t index) {
+static void set_element(NumberSource *source, Distribution distribution, Tensor *tensor,
+                        int64_t index) {
     double value;
     int step = 0;
-    if (flavour == FLAVOUR_BITS) {
+    if (distribution == DATA_BITS) {
         set_any_bits(source, tensor, index);
         return;
     }
-    if (flavour == FLAVOUR_NOTABLE) {
+    if (distribution == DATA_NOTABLE) {
         value = notable(source, tensor->dtype);
         step = nearby_step(source);
-    } else if (flavour == FLAVOUR_PALETTE) {
+    } else if (distribution == DATA_PALETTE) {
         value = source->palette[below(source, PALETTE_SIZE)];
         value = below(source, 4) ? value : -value;
         step = nearby_step(source);
     } else {
-        value = plain_element(source, flavour, tensor->dtype, index);
+        value = plain_element(source, distribution, tensor->dtype, index);
     }
     set_near(source, tensor, index, value, step);
 }
@@ -279,19 +281,19 @@ static void fill_splat(NumberSource *source, Tensor *tensor) {
         set_near(source, tensor, i, value, step);
     // For a clause that looks at only some of the elements.
     if (tensor->count > 1 && below(source, 6) == 0)
-        set_element(source, FLAVOUR_SMALL, tensor,
+        set_element(source, DATA_SMALL, tensor,
                     below(source, 2) ? tensor->count - 1 : below(source, (int)tensor->count));
 }
 
-void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor) {
-    if (flavour == FLAVOUR_SPLAT)
+void numbers_fill(NumberSource *source, Distribution distribution, Tensor *tensor) {
+    if (distribution == DATA_SPLAT)
         fill_splat(source, tensor);
-    else if (flavour == FLAVOUR_BANDED)
+    else if (distribution == DATA_BANDED)
         fill_band(source, tensor);
     else
         for (int64_t i = 0; i < tensor->count; i++)
-            set_element(source, flavour, tensor, i);
-    if (flavour == FLAVOUR_REPEATING && tensor->rank > 0)
+            set_element(source, distribution, tensor, i);
+    if (distribution == DATA_REPEATING && tensor->rank > 0)
         repeat_along_axis(source, tensor);
 }
 

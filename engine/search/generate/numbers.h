@@ -6,24 +6,24 @@
 
 typedef VEC(double) NumberVec;
 
-typedef enum Flavour {
-    FLAVOUR_COUNTING, // 1, 2, 3...: shows where each element went.
-    FLAVOUR_SMALL,    // Integers from -3 to 3: ties, zeros and exact arithmetic.
-    FLAVOUR_ORDINARY, // Every bit of the significand in use.
-    FLAVOUR_POSITIVE,
-    FLAVOUR_FRACTION,  // Between -1 and 1.
-    FLAVOUR_BINARY,    // 0 and 1.
-    FLAVOUR_REPEATING, // Ordinary, but the same all along one axis, or in both halves of it.
-    FLAVOUR_BANDED, // One number on or below a diagonal and another elsewhere, as in a causal mask.
-    FLAVOUR_SPLAT,  // One notable number throughout.
-    FLAVOUR_NOTABLE, // Limits, zeros, rounding boundaries, the rule's literals, their neighbours.
-    FLAVOUR_PALETTE, // A few notable numbers that all tensors share, and their neighbours.
-    FLAVOUR_SCALED,  // Ordinary, but all tiny or all large.
-    FLAVOUR_CANCELLING, // Large terms that cancel, among small ones: shows the order of a sum.
-    FLAVOUR_THRESHOLDS, // A little to either side of the rule's literals.
-    FLAVOUR_BITS,       // Any value of the type.
-    FLAVOUR_COUNT
-} Flavour;
+typedef enum Distribution {
+    DATA_COUNTING, // 1, 2, 3...: shows where each element went.
+    DATA_SMALL,    // Integers from -3 to 3: ties, zeros and exact arithmetic.
+    DATA_ORDINARY, // Every bit of the significand in use.
+    DATA_POSITIVE,
+    DATA_FRACTION,  // Between -1 and 1.
+    DATA_BINARY,    // 0 and 1.
+    DATA_REPEATING, // Ordinary, but the same all along one axis, or in both halves of it.
+    DATA_BANDED,    // One number on or below a diagonal and another elsewhere, as in a causal mask.
+    DATA_SPLAT,     // One notable number throughout.
+    DATA_NOTABLE,   // Limits, zeros, rounding boundaries, the rule's literals, their neighbours.
+    DATA_PALETTE,   // A few notable numbers that all tensors share, and their neighbours.
+    DATA_SCALED,    // Ordinary, but all tiny or all large.
+    DATA_CANCELLING, // Large terms that cancel, among small ones: shows the order of a sum.
+    DATA_THRESHOLDS, // A little to either side of the rule's literals.
+    DATA_BITS,       // Any value of the type.
+    DATA_COUNT
+} Distribution;
 
 enum { PALETTE_SIZE = 3 };
 
@@ -37,6 +37,6 @@ typedef struct NumberSource {
 
 // Draws the palette and the scale, with `dtype` in mind.
 NumberSource numbers_new(uint64_t seed, const NumberVec *literals, bool finite, DType dtype);
-void numbers_fill(NumberSource *source, Flavour flavour, Tensor *tensor);
+void numbers_fill(NumberSource *source, Distribution distribution, Tensor *tensor);
 // With positions on an axis of `size`, counted from either end.
 void numbers_fill_indices(NumberSource *source, int64_t size, Tensor *tensor);

@@ -22,7 +22,7 @@ static ParamContext context_of(Generator *generator) {
     const Op *op = call->pattern->op;
     ParamContext context = {.call = call, .dtype = DTYPE_FLOAT32};
     context.spec = &call->params[current_step(generator)->position].spec;
-    context.length = (int)wish_count(generator, FACET_LENGTH, LONGEST_LIST);
+    context.length = (int)constraint_count(generator, PROPERTY_LENGTH, MAX_DRAWN_LIST);
     int first = 0, found = 0;
     for (int i = 0; i < op->operand_count; i++)
         first = op->definition && string_equal(op->operands[i].name, "x") ? i : first;
@@ -75,7 +75,7 @@ static Attr dictated_attr(Arena *arena, const ParamSpec *spec, Datum datum) {
 
 // As its node has normalised it, if that has been built.
 static Attr earlier_param(const Generator *generator, int step) {
-    const Step *planned = &generator->plan->steps.items[step];
+    const PlanStep *planned = &generator->plan->steps.items[step];
     int node_step = generator->plan->calls.items[planned->call].step;
     if (node_step < generator->step)
         return generator->drawn[node_step].node->params[planned->position];
@@ -100,7 +100,7 @@ static bool shared_rest(const Generator *generator, Attr *attr) {
 }
 
 static bool dictated(Generator *generator, const ParamContext *context, Attr *attr) {
-    const Step *step = current_step(generator);
+    const PlanStep *step = current_step(generator);
     const ParamPattern *pattern = &context->call->pattern->params[step->position];
     Datum datum;
     if (step->same_as != NO_STEP) {
@@ -110,16 +110,17 @@ static bool dictated(Generator *generator, const ParamContext *context, Attr *at
     if (shared_rest(generator, attr))
         return true;
     bool scalar = context->spec->kind != PARAM_INTS && context->spec->kind != PARAM_FLOATS;
-    Granted granted;
+    ConstraintValue solved;
     if (pattern->kind == PARAM_PATTERN_EQUAL) {
         if (!evaluate_closed(generator, pattern->value, &datum))
             return false;
     } else if (step->pattern && step->pattern->kind == PATTERN_LITERAL && scalar) {
         if (!evaluate_closed(generator, step->pattern->literal, &datum))
             return false;
-    } else if (scalar && wish_next(generator, FACET_VALUES, &(int){0}, &granted)) {
-        datum = granted.value;
-    } else if (!wish_whole(generator, step->pattern ? FACET_VALUES : FACET_PARAM, &datum)) {
+    } else if (scalar && constraint_next(generator, PROPERTY_VALUES, &(int){0}, &solved)) {
+        datum = solved.value;
+    } else if (!constraint_whole(generator, step->pattern ? PROPERTY_VALUES : PROPERTY_PARAM,
+                                 &datum)) {
         return false;
     }
     *attr = dictated_attr(&generator->drafts, context->spec, datum);
@@ -146,7 +147,7 @@ static bool is_spelled_out(const Generator *generator, const ParamContext *conte
 
 static bool leave_out(Generator *generator, const ParamContext *context) {
     const ParamSpec *spec = context->spec;
-    const Step *step = current_step(generator);
+    const PlanStep *step = current_step(generator);
     Chooser *chooser = &generator->chooser;
     if (spec->required || step->pattern)
         return false;
@@ -170,7 +171,7 @@ static bool draw_echo(Generator *generator, const ParamContext *context, Attr *a
     const Plan *plan = generator->plan;
     int candidates[MAX_STEPS], count = 0;
     for (int i = 0; i < generator->step; i++) {
-        const Step *step = &plan->steps.items[i];
+        const PlanStep *step = &plan->steps.items[i];
         if (step->kind != STEP_PARAM)
             continue;
         const ParamSpec *spec = &plan->calls.items[step->call].params[step->position].spec;
@@ -195,7 +196,7 @@ static int64_t draw_count(Generator *generator, const ParamContext *context) {
     Chooser *chooser = &generator->chooser;
     const Shape *x = &context->x, *w = &context->w;
     bool groups = context->weighted && x->rank > 1 && w->rank > 1 && w->dims[1] > 0 &&
-                  context->call->kin && context->call->kin->id == OP_CONV;
+                  context->call->core_op && context->call->core_op->id == OP_CONV;
     if (groups && chance(chooser, 95))
         return x->dims[1] / w->dims[1];
     if (x->rank > 0 && chance(chooser, 25))
@@ -244,7 +245,7 @@ static Attr draw_number(Generator *generator, DType dtype) {
 // An Einsum equation for one or two operands, in which a letter stands for axes of one size.
 static const char *draw_equation(Generator *generator, const ParamContext *context) {
     Text text = {.arena = &generator->drafts};
-    int64_t sizes[2 * HIGHEST_RANK];
+    int64_t sizes[2 * MAX_DRAWN_RANK];
     int letters = 0;
     for (int operand = 0; operand <= context->weighted; operand++) {
         const Shape *shape = operand == 0 ? &context->x : &context->w;
@@ -309,7 +310,8 @@ static Attr draw_ints(Generator *generator, const ParamContext *context) {
     Datum literal;
     draw_list(generator, context, &list);
     if (!generator->bounds)
-        wish_parts(generator, leaf ? FACET_VALUES : FACET_PARAM, list.count, list.items);
+        constraint_parts(generator, leaf ? PROPERTY_VALUES : PROPERTY_PARAM, list.count,
+                         list.items);
     if (leaf && leaf->kind == PATTERN_LITERAL &&
         evaluate_closed(generator, leaf->literal, &literal))
         for (int i = 0; i < list.count; i++)
@@ -329,7 +331,7 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_STRING:
         return draw_string(generator, context);
     case PARAM_DTYPE: {
-        DType likely = chance(&generator->chooser, 25) ? generator->mood.dtype : DTYPE_UNKNOWN;
+        DType likely = chance(&generator->chooser, 25) ? generator->profile.dtype : DTYPE_UNKNOWN;
         return attr_dtype(draw_dtype(generator, DTYPES_ALL, likely));
     }
     case PARAM_INTS:
@@ -337,7 +339,7 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_FLOATS:
         return draw_floats(generator, context);
     default: {
-        DType dtype = draw_dtype(generator, DTYPES_ALL, generator->mood.dtype);
+        DType dtype = draw_dtype(generator, DTYPES_ALL, generator->profile.dtype);
         const Tensor *tensor = draw_contents(generator, dtype, &(Shape){1, {1}}, 0);
         generator->partial = true;
         return (Attr){.kind = tensor ? ATTR_TENSOR : ATTR_NONE, .tensor = tensor};

@@ -22,7 +22,7 @@ static bool is_list(const Pattern *pattern) {
     return pattern->kind == PATTERN_RUN || pattern->kind == PATTERN_OUTPUTS;
 }
 
-static int add_step(Planner *planner, Step step) {
+static int add_step(Planner *planner, PlanStep step) {
     Plan *plan = planner->plan;
     if (plan->steps.count == MAX_STEPS) {
         planner->too_large = true;
@@ -34,13 +34,13 @@ static int add_step(Planner *planner, Step step) {
 }
 
 static void bind_tensors(Planner *planner, int frame, int slot, Feed feed, bool list) {
-    Binding binding = {.frame = frame, .slot = slot, .feed = feed, .list = list, .call = -1};
+    SlotSource binding = {.frame = frame, .slot = slot, .feed = feed, .list = list, .call = -1};
     binding.step = feed.step == NO_STEP ? 0 : feed.step;
     PUSH(planner->arena, planner->plan->bindings, binding);
 }
 
 static void bind_param(Planner *planner, int frame, int slot, int step, int call, int param) {
-    Binding binding = {.frame = frame, .slot = slot, .step = step, .call = call, .param = param};
+    SlotSource binding = {.frame = frame, .slot = slot, .step = step, .call = call, .param = param};
     PUSH(planner->arena, planner->plan->bindings, binding);
 }
 
@@ -92,7 +92,7 @@ static Feed plan_tensor(Planner *planner, const Pattern *written, int call, int 
         feed.step = plan_call(planner, pattern, describes);
         feed.output = pattern->kind == PATTERN_OUTPUTS ? ALL_OUTPUTS : pattern->output;
     } else {
-        Step step = {.pattern = pattern, .call = call, .position = position};
+        PlanStep step = {.pattern = pattern, .call = call, .position = position};
         step.kind = pattern->kind == PATTERN_RUN ? STEP_RUN : STEP_LEAF;
         step.describes = describes;
         feed = (Feed){add_step(planner, step), ALL_OUTPUTS};
@@ -123,7 +123,7 @@ static void plan_param(Planner *planner, int call, int index, bool describes) {
     const PlannedCall *planned = &planner->plan->calls.items[call];
     const ParamPattern *pattern = &planned->pattern->params[index];
     PlannedParam *param = &planned->params[index];
-    Step step = {.kind = STEP_PARAM, .call = call, .position = index, .same_as = NO_STEP};
+    PlanStep step = {.kind = STEP_PARAM, .call = call, .position = index, .same_as = NO_STEP};
     if (pattern->kind == PARAM_PATTERN_DEFAULT)
         return;
     if (pattern->kind == PARAM_PATTERN_TENSOR) {
@@ -167,7 +167,7 @@ static void bind_definition(Planner *planner, int call) {
         bind_param(planner, frame, op->operand_count + i, planned->settle_step, call, i);
 }
 
-static void join_sources(Plan *plan, Step *step, int source) {
+static void join_sources(Plan *plan, PlanStep *step, int source) {
     if (source != NO_STEP)
         step_set_join(&step->made_from, &plan->steps.items[source].made_from);
 }
@@ -177,7 +177,7 @@ static int add_call_step(Planner *planner, StepKind kind, int call) {
     Plan *plan = planner->plan;
     const PlannedCall *planned = &plan->calls.items[call];
     const Pattern *pattern = planned->pattern;
-    Step step = {.kind = kind, .pattern = pattern, .call = call};
+    PlanStep step = {.kind = kind, .pattern = pattern, .call = call};
     for (int i = 0; i < pattern->operand_count; i++)
         join_sources(plan, &step, planned->operands[i].step);
     for (int i = 0; i < pattern->op->param_count; i++) {
@@ -217,7 +217,7 @@ static int gradient_operand(const Pattern *pattern) {
 
 static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     const Op *op = pattern->op;
-    PlannedCall call = {.pattern = pattern, .kin = signature_kin(op), .step = NO_STEP};
+    PlannedCall call = {.pattern = pattern, .core_op = signature_core_op(op), .step = NO_STEP};
     call.gradient = gradient_operand(pattern);
     call.weights = 1;
     for (int i = 2; i < op->operand_count; i++)
@@ -241,7 +241,7 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
     int index = planner->plan->calls.count;
     PUSH(planner->arena, planner->plan->calls, call);
     planner->plan->windowed |=
-        call.kin && call.kin->id >= OP_CONV && call.kin->id <= OP_AVERAGE_POOL;
+        call.core_op && call.core_op->id >= OP_CONV && call.core_op->id <= OP_AVERAGE_POOL;
     for (int leaves = 0; leaves < 2; leaves++) {
         for (int i = 0; i < pattern->operand_count; i++) {
             const Pattern *operand = &pattern->operands[i];
@@ -276,7 +276,7 @@ const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) 
     for (int i = 0; i < slots; i++)
         planner.feeds[i].step = planner.drawn_at[i] = NO_STEP;
     PUSH(arena, plan->frames, rule_case);
-    add_step(&planner, (Step){.kind = STEP_MOOD});
+    add_step(&planner, (PlanStep){.kind = STEP_PROFILE});
     for (int i = 0; i < rule_case->root_count; i++)
         find_definitions(&planner, &rule_case->roots[i]);
     for (int i = 0; i < rule_case->root_count; i++)

@@ -3,7 +3,7 @@
 // A pattern becomes a sequence of steps, each of which draws one leaf, run or parameter, or builds
 // one node. The rule's clauses, and those of each defined op in the pattern, are split at `and`
 // into conditions, and each is tested after the first step at which it can be. A condition such as
-// `shape(g) == shape(x)[k:]` is also a wish, which tells g's step what to draw.
+// `shape(g) == shape(x)[k:]` is also a constraint, which tells g's step what to draw.
 #pragma once
 
 #include "language/datum.h"
@@ -12,7 +12,7 @@
 
 // Each frame has these beyond its case's slots, for the `let`s that splitting copies.
 enum { SPARE_SLOTS = 64 };
-enum { LARGEST_TENSOR = 1 << 14 };
+enum { MAX_SEARCH_ELEMENTS = 1 << 14 };
 enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
 
 typedef struct StepSet {
@@ -38,28 +38,28 @@ typedef struct Feed {
     int output; // Or ALL_OUTPUTS.
 } Feed;
 
-typedef enum Facet {
-    FACET_DTYPE,
-    FACET_RANK,
-    FACET_NUMEL,
-    FACET_SHAPE,
-    FACET_CONST,
-    FACET_VALUES,
-    FACET_PARAM,  // A parameter's value.
-    FACET_LENGTH, // Of a run or a list parameter.
-} Facet;
+typedef enum Property {
+    PROPERTY_DTYPE,
+    PROPERTY_RANK,
+    PROPERTY_NUMEL,
+    PROPERTY_SHAPE,
+    PROPERTY_CONST,
+    PROPERTY_VALUES,
+    PROPERTY_PARAM,  // A parameter's value.
+    PROPERTY_LENGTH, // Of a run or a list parameter.
+} Property;
 
-typedef struct Wish {
-    Facet facet;
-    const Expr *part;   // An EXPR_INDEX or EXPR_SLICE, if only that part of the facet is meant.
+typedef struct Constraint {
+    Property property;
+    const Expr *part;   // An EXPR_INDEX or EXPR_SLICE, if only that part of the property is meant.
     const Expr *wanted; // Reads only earlier steps.
     bool among;         // `wanted` is a list to pick from.
     bool advisory;      // Only one way to meet the condition, so an enumeration ignores it.
-    bool optional;      // It is granted only now and then, to leave room for the other ways.
+    bool optional;      // It is applied only now and then, to leave room for the other ways.
     int side;           // 1 or -1 if `wanted` is a lower or an upper bound.
     bool strict;        // The bound itself will not do.
     const struct Condition *condition;
-} Wish;
+} Constraint;
 
 typedef struct Condition {
     const Expr *expr;
@@ -77,7 +77,7 @@ typedef struct Condition {
 } Condition;
 
 typedef enum StepKind {
-    STEP_MOOD, // Preferences for the whole graph.
+    STEP_PROFILE, // Preferences for the whole graph.
     STEP_LEAF,
     STEP_RUN,
     STEP_PARAM,
@@ -85,7 +85,7 @@ typedef enum StepKind {
     STEP_NODE,
 } StepKind;
 
-typedef struct Step {
+typedef struct PlanStep {
     StepKind kind;
     const Pattern *pattern; // For a parameter, the leaf that gives it, if any.
     int call;               // The call that it is an operand or a parameter of, or that it builds.
@@ -96,9 +96,9 @@ typedef struct Step {
     bool asked_values;      // The rule reads its elements.
     bool seen;              // For a parameter: the rule reads its variable.
     StepSet made_from;      // Itself included.
-    VEC(Wish) wishes;
+    VEC(Constraint) constraints;
     VEC(const Condition *) conditions; // Those that are due, in order.
-} Step;
+} PlanStep;
 
 typedef struct PlannedParam {
     int step;       // NO_STEP leaves the default.
@@ -108,7 +108,7 @@ typedef struct PlannedParam {
 
 typedef struct PlannedCall {
     const Pattern *pattern;
-    const Op *kin; // The primitive that decides how the operands must fit; may be NULL.
+    const Op *core_op; // The primitive that decides how the operands must fit; may be NULL.
     Feed *operands;
     DTypeSet *expected; // For each of the op's operands, the dtypes that are likely to be valid.
     PlannedParam *params;
@@ -118,28 +118,28 @@ typedef struct PlannedCall {
 } PlannedCall;
 
 // Where a slot gets its value.
-typedef struct Binding {
+typedef struct SlotSource {
     int frame, slot;
     int step;  // After which it is bound.
     Feed feed; // For tensors.
     bool list; // Whether they make a list.
     int call;  // For parameters; -1 for tensors.
     int param; // -1 for **attrs.
-} Binding;
+} SlotSource;
 
 typedef struct Plan {
     const Rule *rule;
     const RuleCase *rule_case;
-    VEC(Step) steps;
+    VEC(PlanStep) steps;
     VEC(PlannedCall) calls; // Readers may come before their operands.
-    VEC(Binding) bindings;
+    VEC(SlotSource) bindings;
     VEC(const RuleCase *) frames;
     Feed *roots;
     VEC(int) lets;       // The `order` of each of the rule's `let`s that could fail.
     int condition_count; // Of the rule's.
     NumberVec literals;
-    VEC(int64_t) sizes;     // The literals that could be sizes, and their neighbours.
-    VEC(int64_t) landmarks; // Those that the usual sizes seldom reach.
+    VEC(int64_t) sizes;          // The literals that could be sizes, and their neighbours.
+    VEC(int64_t) large_literals; // Those that the usual sizes seldom reach.
     VEC(const char *) strings;
     DTypeSet named_dtypes;  // By the rule or by a definition.
     bool windowed;          // It has a convolution or a pool.
@@ -153,7 +153,7 @@ typedef struct Plan {
 
 // NULL if the pattern needs more than MAX_STEPS.
 const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case);
-// Adds the conditions and wishes of every frame; part of plan_new.
+// Adds the conditions and constraints of every frame; part of plan_new.
 void plan_conditions(Arena *arena, Plan *plan);
 // Gathers the numbers, strings and dtypes that the rule and its ops name; part of plan_new.
 void plan_literals(Arena *arena, Plan *plan);
@@ -168,7 +168,7 @@ ParamSpec signature_param(Arena *arena, const Op *op, int param);
 // The dtypes that an operand is likely to need: a defined op's is checked where it is passed on.
 DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand);
 // The primitive, if any, that decides how an op's operands must fit together.
-const Op *signature_kin(const Op *op);
+const Op *signature_core_op(const Op *op);
 // The grad(y, x, g) that a gradient op's definition ends in; NULL for any other op.
 const Expr *signature_gradient(const Op *op);
 

@@ -8,7 +8,7 @@ enum { UNDRAWN = -1 };
 
 Shape shape_of_value(const Value *value) {
     Shape shape = {0};
-    if (value->type.rank <= HIGHEST_RANK && type_static_shape(value->type, shape.dims))
+    if (value->type.rank <= MAX_DRAWN_RANK && type_static_shape(value->type, shape.dims))
         shape.rank = value->type.rank;
     return shape;
 }
@@ -20,13 +20,13 @@ int64_t shape_elements(const Shape *shape) {
 
 bool shape_is_small(const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] > LARGEST_TENSOR)
+        if (shape->dims[axis] > MAX_SEARCH_ELEMENTS)
             return false;
-    return shape_elements(shape) <= LARGEST_TENSOR;
+    return shape_elements(shape) <= MAX_SEARCH_ELEMENTS;
 }
 
 static void append(Shape *shape, int64_t size) {
-    if (shape->rank < HIGHEST_RANK)
+    if (shape->rank < MAX_DRAWN_RANK)
         shape->dims[shape->rank++] = size;
 }
 
@@ -40,12 +40,12 @@ static int64_t enumerate_between(Generator *generator, int low, int high, int64_
     return index == 0 ? plain : low + index - (low + index <= plain);
 }
 
-bool draw_near_landmark(Generator *generator, int percent, int64_t *number) {
-    int64_t landmark = generator->mood.landmark;
-    const int64_t offsets[] = {0, 1, 2, -1, landmark / 2};
-    if (landmark == 0 || !chance(&generator->chooser, percent))
+bool draw_near_large_literal(Generator *generator, int percent, int64_t *number) {
+    int64_t large_literal = generator->profile.large_literal;
+    const int64_t offsets[] = {0, 1, 2, -1, large_literal / 2};
+    if (large_literal == 0 || !chance(&generator->chooser, percent))
         return false;
-    *number = landmark + offsets[choose(&generator->chooser, COUNT_OF(offsets))];
+    *number = large_literal + offsets[choose(&generator->chooser, COUNT_OF(offsets))];
     return true;
 }
 
@@ -74,9 +74,9 @@ int64_t draw_size(Generator *generator) {
     if (generator->bounds)
         return enumerate_between(generator, generator->bounds->min_size,
                                  generator->bounds->max_size, 1);
-    if (plan->sizes.count > 0 && chance(chooser, generator->mood.sizes == SIZES_LARGE ? 35 : 2))
+    if (plan->sizes.count > 0 && chance(chooser, generator->profile.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
-    return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->mood.sizes])];
+    return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->profile.sizes])];
 }
 
 static int draw_rank(Generator *generator) {
@@ -84,7 +84,7 @@ static int draw_rank(Generator *generator) {
     if (generator->bounds)
         return choose(&generator->chooser, generator->bounds->max_rank + 1);
     if (!chance(&generator->chooser, 30))
-        return generator->mood.rank;
+        return generator->profile.rank;
     return choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
@@ -95,22 +95,23 @@ static Shape undrawn_shape(int rank) {
     return shape;
 }
 
-// Draws the sizes that are still open, starting at the mood's axis and keeping the tensor small.
+// Draws the sizes that are still open, starting at the profile's axis and keeping the tensor small.
 static void complete(Generator *generator, Shape *shape) {
     enum { COMFORTABLE = 100, LONG_AXIS = 16, ROOM_BESIDE = 4 };
     int64_t elements = 1, room = COMFORTABLE;
     for (int i = 0; i < shape->rank; i++) {
-        int64_t *size = &shape->dims[(generator->mood.axis + i) % shape->rank];
+        int64_t *size = &shape->dims[(generator->profile.axis + i) % shape->rank];
         if (*size == UNDRAWN) {
-            if (i > 0 || !draw_near_landmark(generator, 85, size))
+            if (i > 0 || !draw_near_large_literal(generator, 85, size))
                 *size = draw_size(generator);
             if (!generator->bounds && elements > 1 && elements * *size > room)
                 *size = elements * 2 > room ? 1 : 2;
         }
         // One long axis must not leave all the others at 1.
-        if (*size > LONG_AXIS && *size <= LARGEST_TENSOR / ROOM_BESIDE)
+        if (*size > LONG_AXIS && *size <= MAX_SEARCH_ELEMENTS / ROOM_BESIDE)
             room = max_i64(room, *size * ROOM_BESIDE);
-        elements = min_i64(elements * min_i64(max_i64(*size, 1), LARGEST_TENSOR), LARGEST_TENSOR);
+        elements = min_i64(elements * min_i64(max_i64(*size, 1), MAX_SEARCH_ELEMENTS),
+                           MAX_SEARCH_ELEMENTS);
     }
 }
 
@@ -120,7 +121,7 @@ Shape draw_fresh_shape(Generator *generator) {
     return shape;
 }
 
-// Zeros are common in it, whatever the mood. An enumeration may draw none.
+// Zeros are common in it, whatever the profile. An enumeration may draw none.
 static Shape draw_empty_shape(Generator *generator, int rank) {
     Shape shape = {0};
     for (int axis = 0; axis < rank; axis++)
@@ -135,9 +136,9 @@ Shape draw_factors(Generator *generator, int64_t count, int rank) {
         return draw_empty_shape(generator, rank);
     Shape shape = {0};
     for (int axis = 0; axis < rank - 1; axis++) {
-        int64_t divisors[LONGEST_LIST] = {1};
+        int64_t divisors[MAX_DRAWN_LIST] = {1};
         int found = 1;
-        for (int64_t d = 2; d <= count && found < LONGEST_LIST; d++)
+        for (int64_t d = 2; d <= count && found < MAX_DRAWN_LIST; d++)
             if (count % d == 0)
                 divisors[found++] = d;
         // Even odds would give the first axes most of the elements.
@@ -214,7 +215,7 @@ static Shape varied(Generator *generator, const Shape *like) {
     Shape shape = *like;
     if (shape.rank > 0) {
         bool other = chance(&generator->chooser, 8);
-        int axis = other ? choose(&generator->chooser, shape.rank) : generator->mood.axis;
+        int axis = other ? choose(&generator->chooser, shape.rank) : generator->profile.axis;
         shape.dims[axis % shape.rank] = UNDRAWN;
     }
     return shape;
@@ -288,12 +289,12 @@ static Shape filters_for(Generator *generator, const Shape *x, bool transposed) 
     return shape;
 }
 
-static Shape indices_for(Generator *generator, const Shape *data, int kin) {
+static Shape indices_for(Generator *generator, const Shape *data, int core_op) {
     Chooser *chooser = &generator->chooser;
-    if (kin == OP_GATHER_ELEMENTS || kin == OP_SCATTER_ELEMENTS)
+    if (core_op == OP_GATHER_ELEMENTS || core_op == OP_SCATTER_ELEMENTS)
         return varied(generator, data);
     Shape shape = undrawn_shape(choose_weighted(chooser, 3, (const int[]){3, 5, 2}));
-    if (kin == OP_GATHER)
+    if (core_op == OP_GATHER)
         return shape;
     if (shape.rank > 0 && data->rank > 0 && chance(chooser, 40))
         shape.dims[0] = data->dims[0];
@@ -302,10 +303,10 @@ static Shape indices_for(Generator *generator, const Shape *data, int kin) {
 }
 
 // The operand after those that are there, of an RNN, a GRU or an LSTM.
-static Shape recurrent_operand(Generator *generator, int kin, ValueList siblings) {
+static Shape recurrent_operand(Generator *generator, int core_op, ValueList siblings) {
     Chooser *chooser = &generator->chooser;
     Shape x = shape_of_value(siblings.items[RECURRENT_INPUT]);
-    int64_t gates = kin == OP_LSTM ? 4 : kin == OP_GRU ? 3 : 1;
+    int64_t gates = core_op == OP_LSTM ? 4 : core_op == OP_GRU ? 3 : 1;
     if (siblings.count == RECURRENT_WEIGHTS) {
         int64_t directions = 1 + chance(chooser, 25);
         return (Shape){3, {directions, gates * choose_between(chooser, 1, 2), x.dims[2]}};
@@ -328,39 +329,39 @@ static Shape recurrent_operand(Generator *generator, int kin, ValueList siblings
     }
 }
 
-static Shape convolution_operand(Generator *generator, int kin, ValueList siblings) {
+static Shape convolution_operand(Generator *generator, int core_op, ValueList siblings) {
     int place = current_call(generator)->weights;
     Shape x = shape_of_value(siblings.items[0]);
     if (siblings.count == place)
-        return filters_for(generator, &x, kin == OP_CONV_TRANSPOSE);
+        return filters_for(generator, &x, core_op == OP_CONV_TRANSPOSE);
     if (siblings.count < place)
         return ones(0);
     Shape w = shape_of_value(siblings.items[place]);
-    if (kin == OP_CONV || x.rank < 2 || w.rank < 2)
+    if (core_op == OP_CONV || x.rank < 2 || w.rank < 2)
         return (Shape){1, {w.dims[0]}};
     int groups = 1 + choose_weighted(&generator->chooser, 3, (const int[]){6, 2, 1});
     return (Shape){1, {w.dims[1] * groups}};
 }
 
-static Shape fitted(Generator *generator, int kin, ValueList siblings, int position) {
+static Shape fitted(Generator *generator, int core_op, ValueList siblings, int position) {
     Shape first = shape_of_value(siblings.items[0]);
     Shape last = shape_of_value(siblings.items[siblings.count - 1]);
-    switch (kin) {
+    switch (core_op) {
     case OP_MATMUL:
         return matmul_partner(generator, &first, position > 0);
     case OP_CONV:
     case OP_CONV_TRANSPOSE:
-        return convolution_operand(generator, kin, siblings);
+        return convolution_operand(generator, core_op, siblings);
     case OP_RNN:
     case OP_GRU:
     case OP_LSTM:
-        return recurrent_operand(generator, kin, siblings);
+        return recurrent_operand(generator, core_op, siblings);
     case OP_CONCAT:
         return varied(generator, &first);
     default:
         if (siblings.count == 1)
-            return indices_for(generator, &first, kin);
-        if (kin == OP_SCATTER_ND && last.rank > 0)
+            return indices_for(generator, &first, core_op);
+        if (core_op == OP_SCATTER_ND && last.rank > 0)
             return joined(&last, last.rank - 1, &first, last.dims[last.rank - 1]);
         return last;
     }
@@ -383,19 +384,22 @@ typedef enum Strategy {
 static Strategy draw_strategy(Generator *generator, bool has_siblings) {
     static const int alone[STRATEGY_COUNT] = {2, 45, 0, 30, 4, 3, 2, 10, 1, 3};
     static const int elementwise[STRATEGY_COUNT] = {22, 22, 0, 3, 20, 17, 12, 0, 4, 0};
-    static const int tame[STRATEGY_COUNT] = {35, 28, 0, 0, 17, 1, 13, 0, 6, 0};
+    static const int avoids_widening[STRATEGY_COUNT] = {35, 28, 0, 0, 17, 1, 13, 0, 6, 0};
     static const int literal[STRATEGY_COUNT] = {92, 4, 0, 0, 3, 1};
     static const int primitive[STRATEGY_COUNT] = {2, 2, 86, 4, 1, 0, 2, 1, 0, 2};
     static const int fitting[STRATEGY_COUNT] = {14, 16, 26, 4, 7, 2, 11, 7, 3, 10};
     static const int other[STRATEGY_COUNT] = {16, 28, 0, 6, 10, 4, 20, 4, 6, 6};
     const PlannedCall *call = current_call(generator);
-    const int *weights = call->kin == call->pattern->op ? primitive : call->kin ? fitting : other;
+    const int *weights = call->core_op == call->pattern->op ? primitive
+                         : call->core_op                    ? fitting
+                                                            : other;
     if (!has_siblings)
         weights = alone;
-    else if (generator->mood.tame && current_step(generator)->pattern->kind == PATTERN_LITERAL)
-        weights = call->kin ? weights : literal;
+    else if (generator->profile.avoids_widening &&
+             current_step(generator)->pattern->kind == PATTERN_LITERAL)
+        weights = call->core_op ? weights : literal;
     else if (call->pattern->op->flags & OP_ELEMENTWISE)
-        weights = generator->mood.tame ? tame : elementwise;
+        weights = generator->profile.avoids_widening ? avoids_widening : elementwise;
     return (Strategy)choose_weighted(&generator->chooser, STRATEGY_COUNT, weights);
 }
 
@@ -405,9 +409,9 @@ static Shape outline(Generator *generator, ValueList siblings, int position) {
     if (generator->leaves.count + generator->sites.count == 0)
         return undrawn_shape(draw_rank(generator));
     Strategy strategy = draw_strategy(generator, siblings.count > 0);
-    const Op *kin = current_call(generator)->kin;
-    if (strategy == STRATEGY_FITTED && kin && siblings.count > 0)
-        return fitted(generator, kin->id, siblings, position);
+    const Op *core_op = current_call(generator)->core_op;
+    if (strategy == STRATEGY_FITTED && core_op && siblings.count > 0)
+        return fitted(generator, core_op->id, siblings, position);
     if (siblings.count > 0 && !chance(&generator->chooser, 10))
         like = shape_of_value(siblings.items[choose(&generator->chooser, siblings.count)]);
     else if (!draw_earlier_shape(generator, &like))
@@ -434,13 +438,13 @@ static Shape outline(Generator *generator, ValueList siblings, int position) {
     }
 }
 
-// ---- Wishes
+// ---- Constraints
 
 static bool shape_from_datum(Datum list, Shape *shape) {
     *shape = (Shape){0};
     for (int i = 0; i < list.count; i++)
         append(shape, list.items[i].kind == DATUM_INT ? list.items[i].integer.value : UNDRAWN);
-    return list.count <= HIGHEST_RANK;
+    return list.count <= MAX_DRAWN_RANK;
 }
 
 // Keeps the last axes, as broadcasting does.
@@ -449,11 +453,11 @@ static Shape with_rank(const Shape *shape, int rank) {
     return joined(&lead, lead.rank, shape, shape->rank - rank);
 }
 
-static int64_t wished_elements(Generator *generator) {
+static int64_t required_elements(Generator *generator) {
     Datum values;
-    if (wish_whole(generator, FACET_VALUES, &values) && values.kind == DATUM_LIST)
+    if (constraint_whole(generator, PROPERTY_VALUES, &values) && values.kind == DATUM_LIST)
         return values.count;
-    return wish_count(generator, FACET_NUMEL, LARGEST_TENSOR);
+    return constraint_count(generator, PROPERTY_NUMEL, MAX_SEARCH_ELEMENTS);
 }
 
 // An operand is plain if it has the shape of the one before it. A vector after an image is plain
@@ -462,7 +466,7 @@ static Shape plain_shape(Generator *generator, ValueList siblings, int rank) {
     Shape before = shape_of_value(siblings.items[siblings.count - 1]);
     const PlannedCall *call = current_call(generator);
     if (rank == 1 && before.rank > 1 && !(call->pattern->op->flags & OP_ELEMENTWISE))
-        return (Shape){1, {before.dims[call->kin && call->kin->id == OP_CONV ? 0 : 1]}};
+        return (Shape){1, {before.dims[call->core_op && call->core_op->id == OP_CONV ? 0 : 1]}};
     Shape shape = with_rank(&before, rank);
     for (int axis = 0; axis < rank; axis++)
         shape.dims[axis] = shape.dims[axis] == UNDRAWN ? 1 : shape.dims[axis];
@@ -489,24 +493,24 @@ static void enumerate_sizes(Generator *generator, ValueList siblings, Shape *sha
 }
 
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
-    Datum wished;
-    if (wish_whole(generator, FACET_SHAPE, &wished) && wished.kind == DATUM_LIST) {
-        bool fits = shape_from_datum(wished, shape) && shape_is_small(shape);
+    Datum required;
+    if (constraint_whole(generator, PROPERTY_SHAPE, &required) && required.kind == DATUM_LIST) {
+        bool fits = shape_from_datum(required, shape) && shape_is_small(shape);
         generator->partial |=
-            !fits && (wished.count > HIGHEST_RANK || shape_elements(shape) < INT64_MAX);
+            !fits && (required.count > MAX_DRAWN_RANK || shape_elements(shape) < INT64_MAX);
         return fits;
     }
-    int rank = (int)wish_count(generator, FACET_RANK, HIGHEST_RANK);
+    int rank = (int)constraint_count(generator, PROPERTY_RANK, MAX_DRAWN_RANK);
     if (!generator->bounds)
         *shape = outline(generator, siblings, position);
     else if (rank < 0)
         *shape = undrawn_shape(enumerate_rank(generator, siblings, position));
     if (rank >= 0)
         *shape = generator->bounds ? undrawn_shape(rank) : with_rank(shape, rank);
-    int64_t elements = wished_elements(generator);
+    int64_t elements = required_elements(generator);
     if (elements == 1)
         *shape = ones(shape->rank);
-    wish_parts(generator, FACET_SHAPE, shape->rank, shape->dims);
+    constraint_parts(generator, PROPERTY_SHAPE, shape->rank, shape->dims);
     if (generator->bounds)
         enumerate_sizes(generator, siblings, shape);
     complete(generator, shape);

@@ -83,16 +83,16 @@ DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand) {
     return dtypes_where_passed(&trace, rule_body(definition));
 }
 
-static const Op *first_kin(const Expr *expr) {
-    const Op *kin = NULL;
-    for (int i = 0; i < expr->arg_count && !kin; i++)
-        kin = first_kin(&expr->args[i]);
-    return !kin && expr->kind == EXPR_CALL ? signature_kin(expr->op) : kin;
+static const Op *first_core_op(const Expr *expr) {
+    const Op *core_op = NULL;
+    for (int i = 0; i < expr->arg_count && !core_op; i++)
+        core_op = first_core_op(&expr->args[i]);
+    return !core_op && expr->kind == EXPR_CALL ? signature_core_op(expr->op) : core_op;
 }
 
-const Op *signature_kin(const Op *op) {
+const Op *signature_core_op(const Op *op) {
     if (op->definition)
-        return first_kin(rule_body(op->definition->cases));
+        return first_core_op(rule_body(op->definition->cases));
     bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
     bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
     bool recurs = op->id >= OP_RNN && op->id <= OP_LSTM;

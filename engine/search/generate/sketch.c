@@ -68,14 +68,14 @@ static Value **values_of(const Instance *instance, const Ref *refs, int count) {
     return values;
 }
 
-static Type input_type(Model *model, const SketchLeaf *leaf, Veil veil) {
+static Type input_type(Model *model, const SketchLeaf *leaf, SymbolicSizes symbolic) {
     Type type = type_of_tensor(&model->arena, leaf->data);
-    if (veil == VEIL_NONE || leaf->fixed || type.rank <= 0)
+    if (symbolic == SYMBOLIC_NONE || leaf->fixed || type.rank <= 0)
         return type;
     Dim *dims = COPY_ARRAY(&model->arena, Dim, type.dims, type.rank);
-    for (int axis = 0; axis < (veil == VEIL_FIRST_AXIS ? 1 : type.rank); axis++) {
+    for (int axis = 0; axis < (symbolic == SYMBOLIC_FIRST_AXIS ? 1 : type.rank); axis++) {
         int64_t size = dims[axis].value;
-        if (size != 1 || veil == VEIL_FIRST_AXIS)
+        if (size != 1 || symbolic == SYMBOLIC_FIRST_AXIS)
             dims[axis] = dim_named(&model->dims, arena_format(&model->arena, "n%d", (int)size));
     }
     type.dims = dims;
@@ -89,7 +89,7 @@ static void add_leaves(Instance *instance) {
         const SketchLeaf *leaf = &sketch->leaves[i];
         Value *value = leaf->constant ? graph_add_constant(model->graph, leaf->name, leaf->data)
                                       : graph_add_input(model->graph, leaf->name,
-                                                        input_type(model, leaf, sketch->veil));
+                                                        input_type(model, leaf, sketch->symbolic));
         instance->leaves[i] = (Leaf){.name = leaf->name,
                                      .pattern = leaf->pattern,
                                      .written = leaf->written,

@@ -2,7 +2,7 @@
 // times, with other contents if need be.
 #pragma once
 
-#include "checker/instance.h"
+#include "prove/instance.h"
 #include "search/generate/plan.h"
 
 // A leaf, or an output of a site.
@@ -40,7 +40,12 @@ typedef struct SketchVariable {
 } SketchVariable;
 
 // Which sizes of the inputs the model leaves to be known when it runs.
-typedef enum Veil { VEIL_NONE, VEIL_BY_SIZE, VEIL_FIRST_AXIS, VEIL_COUNT } Veil;
+typedef enum SymbolicSizes {
+    SYMBOLIC_NONE,
+    SYMBOLIC_BY_SIZE,
+    SYMBOLIC_FIRST_AXIS,
+    SYMBOLIC_COUNT
+} SymbolicSizes;
 
 typedef struct Sketch {
     const Plan *plan;
@@ -53,7 +58,7 @@ typedef struct Sketch {
     const Ref *outputs; // The pattern's, then values that only get another reader.
     int out_count, output_count;
     int root; // A site.
-    Veil veil;
+    SymbolicSizes symbolic;
     int64_t elements;      // In all its tensors.
     bool hides_read_roots; // A result of the pattern's that the pattern also reads is no output.
     bool keeps_twins;      // Otherwise a node that repeats another is that other, as after merging.

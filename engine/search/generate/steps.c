@@ -125,7 +125,7 @@ static uint64_t sampled_params(const PlannedCall *call) {
 static bool has_wanted_outputs(Generator *generator, const Pattern *pattern, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         Shape shape = shape_of_value(node->outputs[i]);
-        if (node->outputs[i]->type.rank > HIGHEST_RANK || !shape_is_small(&shape)) {
+        if (node->outputs[i]->type.rank > MAX_DRAWN_RANK || !shape_is_small(&shape)) {
             generator->partial = true;
             return false;
         }
@@ -161,7 +161,7 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     return true;
 }
 
-static Datum bound_datum(Generator *generator, const Binding *binding) {
+static Datum bound_datum(Generator *generator, const SlotSource *binding) {
     const Drawn *drawn = &generator->drawn[binding->step];
     if (binding->call >= 0 && binding->param >= 0)
         return datum_of_attr(&generator->builder, drawn->node->params[binding->param]);
@@ -193,7 +193,7 @@ static void bind_out(Generator *generator) {
 static bool bind_variables(Generator *generator) {
     const Plan *plan = generator->plan;
     for (int i = 0; i < plan->bindings.count; i++) {
-        const Binding *binding = &plan->bindings.items[i];
+        const SlotSource *binding = &plan->bindings.items[i];
         if (binding->step != generator->step)
             continue;
         Datum datum = bound_datum(generator, binding);
@@ -219,7 +219,7 @@ static bool reads_samples(const Generator *generator, const Condition *condition
 static bool is_due(const Generator *generator, const Condition *condition) {
     bool waits =
         generator->bounds && condition->slot == NO_SLOT && condition->settled > condition->due;
-    return condition->order < generator->horizon && !(condition->advisory && generator->bounds) &&
+    return condition->order < generator->cutoff && !(condition->advisory && generator->bounds) &&
            generator->step == (waits ? condition->settled : condition->due);
 }
 
@@ -254,14 +254,14 @@ static bool holds(Generator *generator, const Condition *condition) {
     }
     if (!is_rule || !(uncertain || (outcome == OUTCOME_FAULT && condition->faults)))
         return false;
-    generator->horizon = condition->order;
+    generator->cutoff = condition->order;
     return true;
 }
 
 static bool draw_step(Generator *generator, Drawn *drawn) {
     switch (current_step(generator)->kind) {
-    case STEP_MOOD:
-        draw_mood(generator);
+    case STEP_PROFILE:
+        draw_profile(generator);
         return true;
     case STEP_PARAM:
         return draw_param(generator, drawn);
@@ -275,12 +275,12 @@ static bool draw_step(Generator *generator, Drawn *drawn) {
 }
 
 bool step_run(Generator *generator, int index) {
-    const Step *step = &generator->plan->steps.items[index];
+    const PlanStep *step = &generator->plan->steps.items[index];
     Drawn *drawn = &generator->drawn[index];
     arena_rewind(&generator->drafts, drawn->mark);
     generator->leaves.count = drawn->leaf_count;
     generator->sites.count = drawn->site_count;
-    generator->horizon = index > 0 ? drawn[-1].horizon : INT_MAX;
+    generator->cutoff = index > 0 ? drawn[-1].cutoff : INT_MAX;
     generator->step = index;
     generator->failed = NULL;
     generator->error.message[0] = '\0';
@@ -300,7 +300,7 @@ bool step_run(Generator *generator, int index) {
             return false;
         }
     }
-    drawn->horizon = generator->horizon;
+    drawn->cutoff = generator->cutoff;
     drawn[1].mark = arena_mark(&generator->drafts);
     drawn[1].departures = generator->chooser.departures;
     drawn[1].leaf_count = generator->leaves.count;

@@ -12,7 +12,7 @@
 // Covers the rounding of a radius itself.
 #define RADIUS_GROWTH (1 + 0x1p-48)
 
-static const Ball unsure = {0, 0, DOUBT_UNSURE}, undefined = {0, 0, DOUBT_UNDEFINED};
+static const Ball unsure = {0, 0, UNCERTAINTY_VALUE}, undefined = {0, 0, UNCERTAINTY_UNDEFINED};
 
 int significant_bits(double value) {
     uint64_t bits;
@@ -22,12 +22,12 @@ int significant_bits(double value) {
 }
 
 static Ball exactly(double value) {
-    return isnan(value) ? undefined : (Ball){value, 0, DOUBT_NONE};
+    return isnan(value) ? undefined : (Ball){value, 0, UNCERTAINTY_NONE};
 }
 
 // For finite operands, a result that is not finite has overflowed float64.
 static Ball around(double mid, double radius) {
-    return isfinite(mid) && isfinite(radius) ? (Ball){mid, radius * RADIUS_GROWTH, DOUBT_NONE}
+    return isfinite(mid) && isfinite(radius) ? (Ball){mid, radius * RADIUS_GROWTH, UNCERTAINTY_NONE}
                                              : unsure;
 }
 
@@ -105,16 +105,17 @@ static Ball by_corners(const Node *node, Ball a, Ball b) {
 }
 
 static Ball power(const Node *node, Ball base, Ball exponent) {
-    enum { MOST_FACTORS = 8 };
+    enum { MAX_FACTORS = 8 };
     bool whole = exponent.radius == 0 && exponent.mid == floor(exponent.mid);
     if (isinf(base.mid) || isinf(exponent.mid))
         return unsure;
-    if (whole && fabs(exponent.mid) <= MOST_FACTORS) {
+    if (whole && fabs(exponent.mid) <= MAX_FACTORS) {
         Ball product = exactly(1);
-        for (int i = 0; i < (int)fabs(exponent.mid) && product.doubt == DOUBT_NONE; i++)
+        for (int i = 0; i < (int)fabs(exponent.mid) && product.uncertainty == UNCERTAINTY_NONE; i++)
             product = multiply(product, base);
-        return exponent.mid < 0 && product.doubt == DOUBT_NONE ? divide(exactly(1), product)
-                                                               : product;
+        return exponent.mid < 0 && product.uncertainty == UNCERTAINTY_NONE
+                   ? divide(exactly(1), product)
+                   : product;
     }
     if (is_zero(base))
         return may_be_zero(exponent) ? unsure : exponent.mid > 0 ? exactly(0) : undefined;
@@ -130,7 +131,7 @@ static Ball extreme(const Node *node, Ball a, Ball b) {
     if (low(a) > high(b) || low(b) > high(a))
         return (a.mid > b.mid) == (node->op->id == OP_MAX) ? a : b;
     return (Ball){compute(node, a.mid, b.mid), fmax(a.radius, b.radius) * RADIUS_GROWTH,
-                  DOUBT_NONE};
+                  UNCERTAINTY_NONE};
 }
 
 // It is monotonic as long as the quotient passes no integer.
@@ -138,9 +139,9 @@ static Ball remainder_of(const Node *node, Ball a, Ball b) {
     if (a.radius == 0 && b.radius == 0)
         return exactly(compute(node, a.mid, b.mid));
     Ball quotient = divide(a, b);
-    if (quotient.doubt == DOUBT_UNDEFINED)
+    if (quotient.uncertainty == UNCERTAINTY_UNDEFINED)
         return undefined;
-    bool smooth = quotient.doubt == DOUBT_NONE && floor(high(quotient)) < low(quotient);
+    bool smooth = quotient.uncertainty == UNCERTAINTY_NONE && floor(high(quotient)) < low(quotient);
     return smooth ? by_corners(node, a, b) : unsure;
 }
 
@@ -181,15 +182,15 @@ static Ball check_domain(OpCode code, Ball a) {
 static Ball function(const Node *node, Ball a) {
     OpCode code = (OpCode)node->op->id;
     a = check_domain(code, a);
-    if (a.doubt != DOUBT_NONE)
+    if (a.uncertainty != UNCERTAINTY_NONE)
         return a;
     double value = compute(node, a.mid, 0);
     if (isinf(a.mid))
         return isfinite(value) && value != floor(value) ? around(value, fabs(value) * LIBRARY_ERROR)
                                                         : exactly(value);
-    bool landmark = (a.mid == 0 && significant_bits(value) <= 1) || (a.mid == 1 && value == 0);
+    bool large_literal = (a.mid == 0 && significant_bits(value) <= 1) || (a.mid == 1 && value == 0);
     bool whole_root = code == OP_SQRT && fma(value, value, -a.mid) == 0 && underflow(a.mid) == 0;
-    if (a.radius == 0 && (landmark || whole_root))
+    if (a.radius == 0 && (large_literal || whole_root))
         return exactly(value);
     if (code == OP_SIN || code == OP_COS)
         return around(value, a.radius + fabs(value) * LIBRARY_ERROR + DBL_MIN);
@@ -205,15 +206,17 @@ static Ball stepped(const Node *node, Ball a) {
 
 Ball ball_apply(const Node *node, Ball a, Ball b) {
     OpCode code = (OpCode)node->op->id;
-    if (a.doubt != DOUBT_NONE || b.doubt != DOUBT_NONE)
-        return a.doubt == DOUBT_UNDEFINED || b.doubt == DOUBT_UNDEFINED ? undefined : unsure;
+    if (a.uncertainty != UNCERTAINTY_NONE || b.uncertainty != UNCERTAINTY_NONE)
+        return a.uncertainty == UNCERTAINTY_UNDEFINED || b.uncertainty == UNCERTAINTY_UNDEFINED
+                   ? undefined
+                   : unsure;
     // Real numbers have one zero.
     a.mid += 0.0;
     b.mid += 0.0;
     switch (code) {
     case OP_NEG:
     case OP_ABS:
-        return (Ball){compute(node, a.mid, 0), a.radius, DOUBT_NONE};
+        return (Ball){compute(node, a.mid, 0), a.radius, UNCERTAINTY_NONE};
     case OP_SIGN:
     case OP_FLOOR:
     case OP_CEIL:
@@ -224,7 +227,7 @@ Ball ball_apply(const Node *node, Ball a, Ball b) {
     case OP_ADD:
         return add(a, b);
     case OP_SUB:
-        return add(a, (Ball){-b.mid, b.radius, DOUBT_NONE});
+        return add(a, (Ball){-b.mid, b.radius, UNCERTAINTY_NONE});
     case OP_MUL:
         return multiply(a, b);
     case OP_DIV:

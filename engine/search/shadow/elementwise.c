@@ -14,7 +14,7 @@ typedef struct Sweep {
     const int64_t **at; // NULL for an operand that has the result's shape.
     const Tensor *result;
     double *radius;
-    uint8_t *doubt;
+    uint8_t *uncertainty;
 } Sweep;
 
 static const int64_t *broadcast_indices(Arena *arena, const Tensor *operand, const Tensor *result) {
@@ -50,8 +50,9 @@ static int64_t index_in(const Sweep *sweep, int operand, int64_t element) {
     return sweep->at[operand] ? sweep->at[operand][element] : element;
 }
 
-static Doubt doubt_in(const Sweep *sweep, int operand, int64_t element) {
-    return shadow_doubt(sweep->application->operands[operand], index_in(sweep, operand, element));
+static Uncertainty uncertainty_in(const Sweep *sweep, int operand, int64_t element) {
+    return shadow_uncertainty(sweep->application->operands[operand],
+                              index_in(sweep, operand, element));
 }
 
 static double number_in(const Sweep *sweep, int operand, int64_t element) {
@@ -59,12 +60,12 @@ static double number_in(const Sweep *sweep, int operand, int64_t element) {
                         index_in(sweep, operand, element));
 }
 
-static void set_doubt(Sweep *sweep, int64_t element, Doubt doubt) {
-    if (doubt != DOUBT_NONE && !sweep->doubt)
-        sweep->doubt =
+static void set_uncertainty(Sweep *sweep, int64_t element, Uncertainty uncertainty) {
+    if (uncertainty != UNCERTAINTY_NONE && !sweep->uncertainty)
+        sweep->uncertainty =
             NEW_ARRAY(sweep->application->tracer->builder->arena, uint8_t, sweep->result->count);
-    if (doubt != DOUBT_NONE)
-        sweep->doubt[element] = (uint8_t)doubt;
+    if (uncertainty != UNCERTAINTY_NONE)
+        sweep->uncertainty[element] = (uint8_t)uncertainty;
 }
 
 // ---- Bit for bit
@@ -83,7 +84,7 @@ static bool meets_both_zeros(const Sweep *sweep, int64_t element) {
 }
 
 // What ONNX leaves open.
-static Doubt openness(const Sweep *sweep, int64_t element) {
+static Uncertainty openness(const Sweep *sweep, int64_t element) {
     DType from = sweep->application->operands[0].value->dtype, to = sweep->result->dtype;
     bool open = false;
     switch (sweep->node->op->id) {
@@ -106,39 +107,43 @@ static Doubt openness(const Sweep *sweep, int64_t element) {
         break;
     case OP_MAX:
     case OP_MIN:
-        return dtype_is_float(to) && meets_both_zeros(sweep, element) ? DOUBT_SIGN : DOUBT_NONE;
+        return dtype_is_float(to) && meets_both_zeros(sweep, element) ? UNCERTAINTY_SIGN
+                                                                      : UNCERTAINTY_NONE;
     default:
         break;
     }
-    return open ? DOUBT_UNDEFINED : DOUBT_NONE;
+    return open ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_NONE;
 }
 
-static Doubt exact_doubt(const Sweep *sweep, int64_t element) {
+static Uncertainty exact_uncertainty(const Sweep *sweep, int64_t element) {
     OpCode code = (OpCode)sweep->node->op->id;
     bool marks = sweep->application->tracer->mode == SHADOW_MARKS;
-    if (code == OP_WHERE && !marks && doubt_in(sweep, 0, element) == DOUBT_NONE)
-        return doubt_in(sweep, number_in(sweep, 0, element) != 0 ? 1 : 2, element);
+    if (code == OP_WHERE && !marks && uncertainty_in(sweep, 0, element) == UNCERTAINTY_NONE)
+        return uncertainty_in(sweep, number_in(sweep, 0, element) != 0 ? 1 : 2, element);
     if (code == OP_WHERE && !marks)
-        return doubt_in(sweep, 0, element);
-    Doubt doubt = DOUBT_NONE;
+        return uncertainty_in(sweep, 0, element);
+    Uncertainty uncertainty = UNCERTAINTY_NONE;
     for (int i = 0; i < sweep->operand_count; i++)
-        doubt = doubt_in(sweep, i, element) > doubt ? doubt_in(sweep, i, element) : doubt;
-    if (marks || doubt > DOUBT_SIGN)
-        return doubt;
-    Doubt own = openness(sweep, element);
-    doubt = own > doubt ? own : doubt;
-    if (doubt != DOUBT_SIGN)
-        return doubt;
+        uncertainty = uncertainty_in(sweep, i, element) > uncertainty
+                          ? uncertainty_in(sweep, i, element)
+                          : uncertainty;
+    if (marks || uncertainty > UNCERTAINTY_SIGN)
+        return uncertainty;
+    Uncertainty own = openness(sweep, element);
+    uncertainty = own > uncertainty ? own : uncertainty;
+    if (uncertainty != UNCERTAINTY_SIGN)
+        return uncertainty;
     double result = tensor_float(sweep->result, element);
     if (code == OP_ATAN2 || ((code == OP_DIV || code == OP_POW) && isinf(result)))
-        return DOUBT_UNSURE;
-    return result == 0 && dtype_is_float(sweep->result->dtype) ? DOUBT_SIGN : DOUBT_NONE;
+        return UNCERTAINTY_VALUE;
+    return result == 0 && dtype_is_float(sweep->result->dtype) ? UNCERTAINTY_SIGN
+                                                               : UNCERTAINTY_NONE;
 }
 
-static bool may_raise_doubt(const Application *application) {
+static bool may_raise_uncertainty(const Application *application) {
     const Node *node = application->node;
     for (int i = 0; i < node->operand_count; i++)
-        if (application->operands[i].doubt || application->operands[i].radius)
+        if (application->operands[i].uncertainty || application->operands[i].radius)
             return true;
     OpCode code = (OpCode)node->op->id;
     if (dtype_is_float(node->outputs[0]->type.dtype))
@@ -154,17 +159,18 @@ static Status run_exactly(const Application *application) {
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = application->operands[i].value;
     TRY(run_on(application, NULL, operands, &application->results->value));
-    if (!may_raise_doubt(application))
+    if (!may_raise_uncertainty(application))
         return STATUS_OK;
     Sweep sweep = sweep_over(application, application->results->value);
     for (int64_t i = 0; i < sweep.result->count; i++) {
-        Doubt doubt = exact_doubt(&sweep, i);
+        Uncertainty uncertainty = exact_uncertainty(&sweep, i);
         // An integer's power with an exponent that is only known to be near.
-        if (doubt == DOUBT_NONE && node->op->id == OP_POW && application->operands[1].radius)
-            doubt = DOUBT_UNSURE;
-        set_doubt(&sweep, i, doubt);
+        if (uncertainty == UNCERTAINTY_NONE && node->op->id == OP_POW &&
+            application->operands[1].radius)
+            uncertainty = UNCERTAINTY_VALUE;
+        set_uncertainty(&sweep, i, uncertainty);
     }
-    application->results->doubt = sweep.doubt;
+    application->results->uncertainty = sweep.uncertainty;
     return STATUS_OK;
 }
 
@@ -174,7 +180,7 @@ static Ball ball_in(const Sweep *sweep, int operand, int64_t element) {
     Shadow shadow = sweep->application->operands[operand];
     int64_t index = index_in(sweep, operand, element);
     Ball ball = {tensor_float(shadow.value, index), shadow_radius(shadow, index),
-                 shadow_doubt(shadow, index)};
+                 shadow_uncertainty(shadow, index)};
     if (!dtype_is_float(shadow.value->dtype) && fabs(ball.mid) >= 0x1p53)
         ball.radius = fabs(ball.mid) * 0x1p-52;
     return ball;
@@ -201,24 +207,24 @@ static Ball real_cast(const Sweep *sweep, int64_t element) {
     const Tensor *operand = sweep->application->operands[0].value;
     DType from = node->inputs[0]->type.dtype, to = node->outputs[0]->type.dtype;
     Ball ball = ball_in(sweep, 0, element);
-    if (ball.doubt != DOUBT_NONE || node->op->id == OP_CHANGE_PRECISION ||
+    if (ball.uncertainty != UNCERTAINTY_NONE || node->op->id == OP_CHANGE_PRECISION ||
         (dtype_is_float(from) && dtype_is_float(to) && holds_every_value(to, from)))
         return ball;
     if (!dtype_is_float(from)) {
         double value =
             cast_one(node, from, (const char *)operand->data + element * dtype_size(from));
-        return (Ball){value, 0, isfinite(value) ? DOUBT_NONE : DOUBT_UNSURE};
+        return (Ball){value, 0, isfinite(value) ? UNCERTAINTY_NONE : UNCERTAINTY_VALUE};
     }
     double margin = ball.radius > 0 ? ball.radius + fabs(ball.mid) * 0x1p-52 : 0;
     double ends[] = {ball.mid - margin, ball.mid + margin};
     if (dtype_in(to, DTYPES_INTEGER) && (!fits(ends[0], to) || !fits(ends[1], to)))
-        return (Ball){0, 0, margin > 0 ? DOUBT_UNSURE : DOUBT_UNDEFINED};
+        return (Ball){0, 0, margin > 0 ? UNCERTAINTY_VALUE : UNCERTAINTY_UNDEFINED};
     double value = cast_one(node, DTYPE_FLOAT64, &ends[0]);
     bool certain =
         value == cast_one(node, DTYPE_FLOAT64, &ends[1]) && isfinite(value) == isfinite(ball.mid);
     if (to == DTYPE_BOOL && margin > 0 && fabs(ball.mid) <= margin)
         certain = false;
-    return (Ball){value, 0, certain ? DOUBT_NONE : DOUBT_UNSURE};
+    return (Ball){value, 0, certain ? UNCERTAINTY_NONE : UNCERTAINTY_VALUE};
 }
 
 // Whether `value` is a maximum or a minimum that `x` takes part in.
@@ -239,8 +245,9 @@ static bool is_extreme_of(const Value *value, const Value *x) {
 // Two balls that coincide may still hold different numbers. But an extreme that has an operand's
 // very ball is that operand, which is what its gradient asks.
 static bool finds_winner(const Node *node, Ball a, Ball b) {
-    return node->op->id == OP_EQUAL && a.doubt == DOUBT_NONE && b.doubt == DOUBT_NONE &&
-           a.radius > 0 && a.mid == b.mid && a.radius == b.radius &&
+    return node->op->id == OP_EQUAL && a.uncertainty == UNCERTAINTY_NONE &&
+           b.uncertainty == UNCERTAINTY_NONE && a.radius > 0 && a.mid == b.mid &&
+           a.radius == b.radius &&
            (is_extreme_of(node->inputs[1], node->inputs[0]) ||
             is_extreme_of(node->inputs[0], node->inputs[1]));
 }
@@ -279,8 +286,9 @@ static Ball real_element(const Sweep *sweep, int64_t element) {
         return real_cast(sweep, element);
     Ball result = ball_in(sweep, 0, element);
     if (code == OP_WHERE)
-        return result.doubt != DOUBT_NONE ? result
-                                          : ball_in(sweep, result.mid != 0 ? 1 : 2, element);
+        return result.uncertainty != UNCERTAINTY_NONE
+                   ? result
+                   : ball_in(sweep, result.mid != 0 ? 1 : 2, element);
     if (sweep->operand_count == 1 && code != OP_MAX && code != OP_MIN)
         return apply(sweep, result, (Ball){0});
     for (int i = 1; i < sweep->operand_count; i++)
@@ -301,14 +309,14 @@ static Status run_really(const Application *application) {
     for (int64_t i = 0; i < result->count; i++) {
         Ball ball = real_element(&sweep, i);
         tensor_set_float(result, i, ball.mid);
-        set_doubt(&sweep, i, ball.doubt);
+        set_uncertainty(&sweep, i, ball.uncertainty);
         if (ball.radius > 0 && !sweep.radius)
             sweep.radius = NEW_ARRAY(arena, double, result->count);
         if (sweep.radius)
             sweep.radius[i] = ball.radius;
     }
     tracer->work += 1 + result->count * sweep.operand_count / 16;
-    *application->results = (Shadow){result, sweep.radius, sweep.doubt};
+    *application->results = (Shadow){result, sweep.radius, sweep.uncertainty};
     return STATUS_OK;
 }
 

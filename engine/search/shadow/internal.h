@@ -6,7 +6,7 @@
 // A real number: somewhere within `radius` of `mid`. An infinity is exact.
 typedef struct Ball {
     double mid, radius;
-    Doubt doubt;
+    Uncertainty uncertainty;
 } Ball;
 
 // A primitive node whose parameters are known, and the shadows of its operands.

@@ -1,7 +1,8 @@
 // Shadows of the primitives that are not elementwise.
 //
-// None of them is written out again here. Radii and doubts are put through the op's own kernel: a
-// view moves them, and any other op is run on magnitudes, on the ends of the balls, or on NaNs.
+// None of them is written out again here. Radii and uncertainties are put through the op's own
+// kernel: a view moves them, and any other op is run on magnitudes, on the ends of the balls, or on
+// NaNs.
 #include "search/shadow/internal.h"
 
 #include <float.h>
@@ -97,13 +98,13 @@ static Status run_on_view(const Application *application, ElementView *view, int
     return STATUS_OK;
 }
 
-static double view_doubt(Shadow shadow, int64_t index, int unused) {
+static double view_uncertainty(Shadow shadow, int64_t index, int unused) {
     (void)unused;
-    return shadow_doubt(shadow, index);
+    return shadow_uncertainty(shadow, index);
 }
 
 static double view_nan_if_doubted(Shadow shadow, int64_t index, int level) {
-    return (int)shadow_doubt(shadow, index) >= level ? NAN : 1;
+    return (int)shadow_uncertainty(shadow, index) >= level ? NAN : 1;
 }
 
 static double view_nan_if_zero(Shadow shadow, int64_t index, int negative) {
@@ -140,20 +141,21 @@ static const Attr *with_border(const Application *application, double border) {
     return params;
 }
 
-static void raise_doubt(const Application *application, int output, int64_t index, Doubt doubt) {
+static void raise_uncertainty(const Application *application, int output, int64_t index,
+                              Uncertainty uncertainty) {
     Shadow *result = &application->results[output];
-    if (doubt <= shadow_doubt(*result, index))
+    if (uncertainty <= shadow_uncertainty(*result, index))
         return;
-    if (!result->doubt)
-        result->doubt =
+    if (!result->uncertainty)
+        result->uncertainty =
             NEW_ARRAY(application->tracer->builder->arena, uint8_t, result->value->count);
-    ((uint8_t *)result->doubt)[index] = (uint8_t)doubt;
+    ((uint8_t *)result->uncertainty)[index] = (uint8_t)uncertainty;
 }
 
 // Which elements are affected is not worked out, so none is known to be undefined.
-static Status doubt_outputs(const Application *application, int first) {
+static Status uncertainty_outputs(const Application *application, int first) {
     bool marks = application->tracer->mode == SHADOW_MARKS;
-    Doubt doubt = marks ? DOUBT_UNDEFINED : DOUBT_UNSURE;
+    Uncertainty uncertainty = marks ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_VALUE;
     for (int output = first; output < application->node->output_count; output++) {
         const Tensor *result = application->results[output].value;
         // Even the shape of a NonZero is in doubt with its operand. A mark leaves the values sure.
@@ -161,39 +163,41 @@ static Status doubt_outputs(const Application *application, int first) {
             return fail(application->tracer->builder->error, STATUS_UNDECIDED,
                         "a result is in doubt");
         for (int64_t i = 0; i < result->count; i++)
-            raise_doubt(application, output, i, doubt);
+            raise_uncertainty(application, output, i, uncertainty);
     }
     return STATUS_OK;
 }
 
-static Doubt worst_doubt(Shadow shadow) {
-    Doubt worst = DOUBT_NONE;
-    for (int64_t i = 0; shadow.doubt && i < shadow.value->count; i++)
-        worst = shadow.doubt[i] > worst ? (Doubt)shadow.doubt[i] : worst;
+static Uncertainty worst_uncertainty(Shadow shadow) {
+    Uncertainty worst = UNCERTAINTY_NONE;
+    for (int64_t i = 0; shadow.uncertainty && i < shadow.value->count; i++)
+        worst = shadow.uncertainty[i] > worst ? (Uncertainty)shadow.uncertainty[i] : worst;
     return worst;
 }
 
 // ---- Doubts
 
-static Status spread_doubts(const Application *application, Family family, Doubt worst) {
+static Status spread_uncertainties(const Application *application, Family family,
+                                   Uncertainty worst) {
     const Tensor *result = application->results->value;
     const double *spread;
     if (family == FAMILY_MOVE) {
-        TRY(run_on_view(application, view_doubt, 0, with_border(application, 0), &spread));
+        TRY(run_on_view(application, view_uncertainty, 0, with_border(application, 0), &spread));
         for (int64_t i = 0; i < result->count; i++)
-            raise_doubt(application, 0, i, (Doubt)spread[i]);
+            raise_uncertainty(application, 0, i, (Uncertainty)spread[i]);
         return STATUS_OK;
     }
     if (family != FAMILY_PRODUCTS && family != FAMILY_EXTREME)
-        return doubt_outputs(application, 0);
-    for (int level = application->tracer->mode == SHADOW_EXACT ? DOUBT_SIGN : DOUBT_UNSURE;
+        return uncertainty_outputs(application, 0);
+    for (int level = application->tracer->mode == SHADOW_EXACT ? UNCERTAINTY_SIGN
+                                                               : UNCERTAINTY_VALUE;
          level <= (int)worst; level++) {
         TRY(run_on_view(application, view_nan_if_doubted, level, NULL, &spread));
         for (int64_t i = 0; i < result->count; i++)
-            if (isnan(spread[i]) && (level != DOUBT_SIGN || tensor_float(result, i) == 0))
-                raise_doubt(application, 0, i, (Doubt)level);
+            if (isnan(spread[i]) && (level != UNCERTAINTY_SIGN || tensor_float(result, i) == 0))
+                raise_uncertainty(application, 0, i, (Uncertainty)level);
     }
-    return doubt_outputs(application, 1);
+    return uncertainty_outputs(application, 1);
 }
 
 // Each result of GatherElements, and of a Gather from a vector, reads the position at its place.
@@ -202,14 +206,14 @@ static Status spread_doubted_positions(const Application *application) {
     bool in_place = node->op->id == OP_GATHER_ELEMENTS ||
                     (node->op->id == OP_GATHER && application->operands[0].value->rank == 1);
     if (!in_place)
-        return doubt_outputs(application, 0);
+        return uncertainty_outputs(application, 0);
     for (int64_t i = 0; i < application->results->value->count; i++)
-        raise_doubt(application, 0, i, shadow_doubt(application->operands[1], i));
+        raise_uncertainty(application, 0, i, shadow_uncertainty(application->operands[1], i));
     return STATUS_OK;
 }
 
 // ONNX does not say which of two updates for one place wins.
-static Status doubt_repeated_updates(const Application *application) {
+static Status uncertainty_repeated_updates(const Application *application) {
     const Node *node = application->node;
     Attr *params =
         COPY_ARRAY(application->tracer->builder->arena, Attr, node->params, node->op->param_count);
@@ -218,18 +222,18 @@ static Status doubt_repeated_updates(const Application *application) {
     TRY(run_on_view(application, view_constant, 1, params, &writes));
     for (int64_t i = 0; i < application->results->value->count; i++)
         if (writes[i] > 2)
-            raise_doubt(application, 0, i, DOUBT_UNDEFINED);
+            raise_uncertainty(application, 0, i, UNCERTAINTY_UNDEFINED);
     return STATUS_OK;
 }
 
-static void doubt_unsorted(const Application *application) {
+static void uncertainty_unsorted(const Application *application) {
     const Node *node = application->node;
     if (node->params[TOP_K_SORTED].integer != 0 || node->params[TOP_K_K].integer < 2)
         return;
     application->tracer->unsorted = true;
     for (int output = 0; application->tracer->needs_order && output < node->output_count; output++)
         for (int64_t i = 0; i < application->results[output].value->count; i++)
-            raise_doubt(application, output, i, DOUBT_UNDEFINED);
+            raise_uncertainty(application, output, i, UNCERTAINTY_UNDEFINED);
 }
 
 static bool any_element(const Tensor *tensor, bool (*test)(double)) {
@@ -247,12 +251,12 @@ static bool is_nan(double value) {
     return isnan(value);
 }
 
-static Status doubt_open_results(const Application *application, Family family) {
+static Status uncertainty_open_results(const Application *application, Family family) {
     const Tensor *result = application->results->value;
     int first_position = family == FAMILY_ORDER ? 0 : 1;
     if (first_position < application->node->output_count && family != FAMILY_OTHER &&
         any_element(application->operands[0].value, is_nan))
-        TRY(doubt_outputs(application, first_position));
+        TRY(uncertainty_outputs(application, first_position));
     if (family != FAMILY_EXTREME || !any_element(result, is_zero))
         return STATUS_OK;
     const double *positive, *negative;
@@ -260,7 +264,7 @@ static Status doubt_open_results(const Application *application, Family family) 
     TRY(run_on_view(application, view_nan_if_zero, true, NULL, &negative));
     for (int64_t i = 0; i < result->count; i++)
         if (isnan(positive[i]) && isnan(negative[i]) && tensor_float(result, i) == 0)
-            raise_doubt(application, 0, i, DOUBT_SIGN);
+            raise_uncertainty(application, 0, i, UNCERTAINTY_SIGN);
     return STATUS_OK;
 }
 
@@ -296,7 +300,7 @@ static Status bound_products(const Application *application, bool inexact, doubl
         radius[i] = exact ? 0 : outer[i] - size[i] + outer[i] * terms * DBL_EPSILON + DBL_MIN;
         if (!isfinite(radius[i]) || isnan(value)) {
             radius[i] = 0;
-            raise_doubt(application, 0, i, DOUBT_UNSURE);
+            raise_uncertainty(application, 0, i, UNCERTAINTY_VALUE);
         }
     }
     return STATUS_OK;
@@ -304,12 +308,12 @@ static Status bound_products(const Application *application, bool inexact, doubl
 
 // Whether the order of the elements is certain.
 static bool are_apart(Shadow shadow) {
-    enum { MOST_COMPARED = 256 };
+    enum { MAX_COMPARED = 256 };
     for (int64_t i = 0; i < shadow.value->count; i++) {
         for (int64_t j = 0; j < i; j++) {
             double reach = 2 * (shadow.radius[i] + shadow.radius[j]);
             double gap = fabs(tensor_float(shadow.value, i) - tensor_float(shadow.value, j));
-            if (i >= MOST_COMPARED || (reach > 0 && gap <= reach))
+            if (i >= MAX_COMPARED || (reach > 0 && gap <= reach))
                 return false;
         }
     }
@@ -336,7 +340,7 @@ static Status bound_extremes(const Application *application, double *radius) {
     for (int64_t i = 0; i < result->count; i++)
         if (isfinite(low[i]) && isfinite(high[i]))
             radius[i] = high[i] - low[i] + (fabs(low[i]) + fabs(high[i])) * DBL_EPSILON;
-    return doubt_outputs(application, 1);
+    return uncertainty_outputs(application, 1);
 }
 
 static Status bound_moves(const Application *application, bool inexact) {
@@ -374,7 +378,7 @@ static Status bound_errors(const Application *application, Family family, bool i
         return is_float ? bound_moves(application, inexact) : STATUS_OK;
     if (inexact && (family == FAMILY_OTHER ||
                     (family == FAMILY_ORDER && !are_apart(application->operands[0]))))
-        return doubt_outputs(application, 0);
+        return uncertainty_outputs(application, 0);
     OpCode code = (OpCode)application->node->op->id;
     bool rounds = family == FAMILY_PRODUCTS || code == OP_RANGE || code == OP_DET;
     if (!is_float || (!inexact && !rounds))
@@ -412,7 +416,7 @@ static const Attr *count_draw(const Application *application) {
     return params;
 }
 
-static Status compute_values(const Application *application, Doubt worst) {
+static Status compute_values(const Application *application, Uncertainty worst) {
     const Node *node = application->node;
     Tracer *tracer = application->tracer;
     const Tensor **tensors =
@@ -423,7 +427,7 @@ static Status compute_values(const Application *application, Doubt worst) {
         run_on(application, count_draw(application), tensors, tensors + node->operand_count);
     // An index that is in doubt may be out of range through no fault of the rule's.
     if (status != STATUS_OK)
-        return worst > DOUBT_SIGN ? STATUS_UNDECIDED : status;
+        return worst > UNCERTAINTY_SIGN ? STATUS_UNDECIDED : status;
     for (int i = 0; i < node->output_count; i++) {
         const Tensor *result = tensors[node->operand_count + i];
         application->results[i] = (Shadow){.value = result};
@@ -440,32 +444,32 @@ Status shadow_primitive(const Application *application) {
         return shadow_elementwise(application);
     Family family = family_of(node);
     tracer->tied |= family == FAMILY_EXTREME || family == FAMILY_ORDER;
-    Doubt worst = DOUBT_NONE, worst_position = DOUBT_NONE;
+    Uncertainty worst = UNCERTAINTY_NONE, worst_position = UNCERTAINTY_NONE;
     bool inexact = false;
     for (int i = 0; i < node->operand_count; i++) {
-        Doubt *of_kind = holds_positions(node, i) ? &worst_position : &worst;
-        Doubt doubt = worst_doubt(application->operands[i]);
-        *of_kind = doubt > *of_kind ? doubt : *of_kind;
+        Uncertainty *of_kind = holds_positions(node, i) ? &worst_position : &worst;
+        Uncertainty uncertainty = worst_uncertainty(application->operands[i]);
+        *of_kind = uncertainty > *of_kind ? uncertainty : *of_kind;
         inexact |= application->operands[i].radius != NULL;
     }
     TRY(compute_values(application, worst > worst_position ? worst : worst_position));
     if (family == FAMILY_SHAPE)
-        return tracer->mark_sources ? doubt_outputs(application, 0) : STATUS_OK;
+        return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
     bool reduces = node->op->id >= OP_REDUCE_SUM && node->op->id <= OP_REDUCE_MIN;
     if (tracer->mode == SHADOW_MARKS && reduces &&
         application->results->value->count != application->operands[0].value->count)
-        return tracer->mark_sources ? doubt_outputs(application, 0) : STATUS_OK;
-    if (worst > DOUBT_NONE)
-        TRY(spread_doubts(application, family, worst));
-    if (worst_position > DOUBT_NONE)
+        return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
+    if (worst > UNCERTAINTY_NONE)
+        TRY(spread_uncertainties(application, family, worst));
+    if (worst_position > UNCERTAINTY_NONE)
         TRY(spread_doubted_positions(application));
     if (tracer->mode == SHADOW_MARKS)
         return STATUS_OK;
     if (family == FAMILY_MOVE && node->op->id >= OP_SCATTER_ELEMENTS)
-        TRY(doubt_repeated_updates(application));
+        TRY(uncertainty_repeated_updates(application));
     if (node->op->id == OP_TOP_K)
-        doubt_unsorted(application);
+        uncertainty_unsorted(application);
     if (tracer->mode == SHADOW_REAL)
         return bound_errors(application, family, inexact);
-    return doubt_open_results(application, family);
+    return uncertainty_open_results(application, family);
 }

@@ -7,7 +7,7 @@
 
 #include "language/interpret.h"
 
-enum { MOST_ELEMENTS = 24, REFINEMENT = 16 };
+enum { MAX_ELEMENTS = 24, REFINEMENT = 16 };
 
 // y as a function of x, from grad(y, x, g).
 typedef struct Forward {
@@ -90,7 +90,7 @@ static Probe probe(Forward *forward, int64_t element, double step) {
 
 // The difference quotient of one element of y.
 static Slope quotient(const Forward *forward, Probe probe, int64_t i) {
-    if (!probe.y.value || shadow_doubt(probe.y, i) || shadow_doubt(forward->y_here, i))
+    if (!probe.y.value || shadow_uncertainty(probe.y, i) || shadow_uncertainty(forward->y_here, i))
         return (Slope){0};
     double there = tensor_float(probe.y.value, i), here = tensor_float(forward->y_here.value, i);
     if (there == here && !forward->tied)
@@ -129,7 +129,7 @@ static Slope derivative(Forward *forward, int64_t element) {
         Slope right = one_sided(forward, probes, i), left = one_sided(forward, probes + 2, i);
         double weight = tensor_float(forward->g.value, i), error = left.error + right.error;
         total.known = left.known && right.known && fabs(left.value - right.value) <= error &&
-                      !shadow_doubt(forward->g, i);
+                      !shadow_uncertainty(forward->g, i);
         total.value += weight * (left.value + right.value) / 2;
         total.error += fabs(weight) * error;
     }
@@ -158,12 +158,14 @@ static bool has_plain_numbers(const Forward *forward) {
 static Ball settle(Tracer *tracer, const Forward *forward, Ball symbolic, Slope slope) {
     double margin = 4 * slope.error + 0x1p-20 * fabs(slope.value);
     if (!slope.known)
-        return (Ball){symbolic.mid, 0, DOUBT_UNSURE};
-    if (symbolic.doubt == DOUBT_NONE &&
+        return (Ball){symbolic.mid, 0, UNCERTAINTY_VALUE};
+    if (symbolic.uncertainty == UNCERTAINTY_NONE &&
         fabs(symbolic.mid - slope.value) <= margin + symbolic.radius)
-        return (Ball){symbolic.mid, symbolic.radius + (forward->tied ? margin : 0), DOUBT_NONE};
+        return (Ball){symbolic.mid, symbolic.radius + (forward->tied ? margin : 0),
+                      UNCERTAINTY_NONE};
     tracer->corrected |= forward->plain;
-    return (Ball){slope.value, margin + 0x1p-20, forward->plain ? DOUBT_NONE : DOUBT_UNSURE};
+    return (Ball){slope.value, margin + 0x1p-20,
+                  forward->plain ? UNCERTAINTY_NONE : UNCERTAINTY_VALUE};
 }
 
 Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
@@ -188,20 +190,20 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
         return STATUS_OK;
     Tensor *values = tensor_like(tracer, result->value, DTYPE_FLOAT64);
     double *radius = NEW_ARRAY(arena, double, values->count + 1);
-    uint8_t *doubt = NEW_ARRAY(arena, uint8_t, values->count + 1);
+    uint8_t *uncertainty = NEW_ARRAY(arena, uint8_t, values->count + 1);
     forward.plain = has_plain_numbers(&forward);
     forward.tied = forward.tracer.tied;
     for (int64_t i = 0; i < values->count; i++) {
         Ball ball = {tensor_float(result->value, i), shadow_radius(*result, i),
-                     shadow_doubt(*result, i)};
-        bool examined = tracer->focus >= 0 && values->count > MOST_ELEMENTS ? i == tracer->focus
-                                                                            : i < MOST_ELEMENTS;
+                     shadow_uncertainty(*result, i)};
+        bool examined = tracer->focus >= 0 && values->count > MAX_ELEMENTS ? i == tracer->focus
+                                                                           : i < MAX_ELEMENTS;
         ball = settle(tracer, &forward, ball, examined ? derivative(&forward, i) : (Slope){0});
         tensor_set_float(values, i, ball.mid);
         radius[i] = ball.radius;
-        doubt[i] = (uint8_t)ball.doubt;
+        uncertainty[i] = (uint8_t)ball.uncertainty;
     }
     tracer->work += forward.tracer.work;
-    *result = (Shadow){values, radius, doubt};
+    *result = (Shadow){values, radius, uncertainty};
     return STATUS_OK;
 }

@@ -6,7 +6,7 @@
 #include "ir/order.h"
 #include "language/rule.h"
 
-enum { LARGEST_RESULT = 1 << 20, EXACT_BITS = 12, DEEPEST = 2000 };
+enum { MAX_RESULT = 1 << 20, EXACT_BITS = 12, DEEPEST = 2000 };
 
 Tracer tracer_new(Builder *builder, ShadowMode mode) {
     Table empty = {.arena = builder->arena};
@@ -52,13 +52,13 @@ Shadow shadow_of_tensor(Tracer *tracer, const Tensor *tensor) {
     if (tracer->mode != SHADOW_REAL || !dtype_is_float(tensor->dtype))
         return (Shadow){.value = tensor};
     Shadow shadow = {.value = converted(tracer, tensor, DTYPE_FLOAT64)};
-    uint8_t *doubt = NULL;
+    uint8_t *uncertainty = NULL;
     for (int64_t i = 0; !tensor->sequence && i < tensor->count; i++) {
         if (!isnan(tensor_float(shadow.value, i)))
             continue;
-        shadow.doubt = doubt =
-            doubt ? doubt : NEW_ARRAY(tracer->builder->arena, uint8_t, tensor->count);
-        doubt[i] = DOUBT_UNDEFINED;
+        shadow.uncertainty = uncertainty =
+            uncertainty ? uncertainty : NEW_ARRAY(tracer->builder->arena, uint8_t, tensor->count);
+        uncertainty[i] = UNCERTAINTY_UNDEFINED;
     }
     return shadow;
 }
@@ -163,7 +163,7 @@ static Shadow constant_shadow(Tracer *tracer, const Value *value) {
         shadow.radius = table_radii(tracer, shadow.value);
     if (tracer->mark_sources && !shadow.value->sequence) {
         uint8_t *marks = NEW_ARRAY(tracer->builder->arena, uint8_t, shadow.value->count + 1);
-        shadow.doubt = memset(marks, DOUBT_UNDEFINED, (size_t)shadow.value->count);
+        shadow.uncertainty = memset(marks, UNCERTAINTY_UNDEFINED, (size_t)shadow.value->count);
     }
     return shadow;
 }
@@ -200,9 +200,9 @@ static bool is_concrete(const Node *node) {
     return node->input_count == node->operand_count && !(node->flags & NODE_UNSETTLED);
 }
 
-static bool has_doubt(Shadow shadow) {
-    for (int64_t i = 0; shadow.doubt && i < shadow.value->count; i++)
-        if (shadow.doubt[i] > DOUBT_SIGN)
+static bool has_uncertainty(Shadow shadow) {
+    for (int64_t i = 0; shadow.uncertainty && i < shadow.value->count; i++)
+        if (shadow.uncertainty[i] > UNCERTAINTY_SIGN)
             return true;
     return false;
 }
@@ -213,7 +213,7 @@ static Status make_concrete(Tracer *tracer, const Node *node, const Shadow *inpu
     Builder *builder = tracer->builder;
     Value **constants = NEW_ARRAY(builder->arena, Value *, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
-        if (i >= node->operand_count && tracer->mode != SHADOW_MARKS && has_doubt(inputs[i]))
+        if (i >= node->operand_count && tracer->mode != SHADOW_MARKS && has_uncertainty(inputs[i]))
             return fail(builder->error, STATUS_UNDECIDED, "a parameter is in doubt");
         DType dtype = node->inputs[i]->type.dtype;
         const Tensor *tensor = inputs[i].value;
@@ -314,7 +314,7 @@ static Status run_node(Tracer *tracer, const Node *node) {
     if (!is_concrete(node))
         TRY(make_concrete(tracer, node, inputs, &concrete));
     for (int i = 0; i < concrete->output_count; i++)
-        if (type_static_count(concrete->outputs[i]->type) > LARGEST_RESULT)
+        if (type_static_count(concrete->outputs[i]->type) > MAX_RESULT)
             return fail(builder->error, STATUS_UNSUPPORTED, "a result is too large to check");
     if (node->op->eval)
         TRY(shadow_primitive(&(Application){tracer, concrete, inputs, outputs}));

@@ -10,18 +10,18 @@ typedef enum ShadowMode {
     SHADOW_MARKS, // Bit for bit, marking each element that reads a marked one other than by Reduce.
 } ShadowMode;
 
-// Of one element. A result has the largest doubt of the elements that it reads.
-typedef enum Doubt {
-    DOUBT_NONE,
-    DOUBT_SIGN,      // A zero whose sign is left open.
-    DOUBT_UNSURE,    // May be defined, but nothing is known of it.
-    DOUBT_UNDEFINED, // Certainly undefined, or left open. In SHADOW_MARKS, marked.
-} Doubt;
+// Of one element. A result has the largest uncertainty of the elements that it reads.
+typedef enum Uncertainty {
+    UNCERTAINTY_NONE,
+    UNCERTAINTY_SIGN,      // A zero whose sign is left open.
+    UNCERTAINTY_VALUE,     // May be defined, but nothing is known of it.
+    UNCERTAINTY_UNDEFINED, // Certainly undefined, or left open. In SHADOW_MARKS, marked.
+} Uncertainty;
 
 typedef struct Shadow {
     const Tensor *value;
-    const double *radius; // NULL if all are 0.
-    const uint8_t *doubt; // NULL if there is none.
+    const double *radius;       // NULL if all are 0.
+    const uint8_t *uncertainty; // NULL if there is none.
 } Shadow;
 
 // For SHADOW_REAL, the numbers that are exactly what they seem. Any other number that a rule makes
@@ -39,7 +39,7 @@ typedef struct Tracer {
     Builder *builder; // Everything stays in its arena.
     ShadowMode mode;
     // A gradient op is invalid where its function is. In SHADOW_REAL, gradients are held against
-    // difference quotients, and are DOUBT_UNSURE where the two-sided derivative is not seen to
+    // difference quotients, and are UNCERTAINTY_VALUE where the two-sided derivative is not seen to
     // exist.
     bool careful;
     int64_t focus;    // The element to look at, in a gradient that is too large to look at whole.
@@ -71,8 +71,8 @@ Shadow shadow_of_number(Tracer *tracer, const Tensor *tensor, double number);
 // tracer cannot tell.
 Status shadow_evaluate(Tracer *tracer, const Value *value, Shadow *shadow);
 
-static inline Doubt shadow_doubt(Shadow shadow, int64_t index) {
-    return shadow.doubt ? (Doubt)shadow.doubt[index] : DOUBT_NONE;
+static inline Uncertainty shadow_uncertainty(Shadow shadow, int64_t index) {
+    return shadow.uncertainty ? (Uncertainty)shadow.uncertainty[index] : UNCERTAINTY_NONE;
 }
 
 static inline double shadow_radius(Shadow shadow, int64_t index) {

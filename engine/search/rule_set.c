@@ -1,24 +1,24 @@
 // Warnings about rules as a set. Like verdicts, they come from graphs that the rules match.
-#include "checker/check.h"
+#include "search/rule_set.h"
 
-#include "checker/subject.h"
 #include "ir/order.h"
 #include "onnx/onnx.h"
 #include "passes/rewrite.h"
+#include "search/subject.h"
 
 enum {
     UNDO_GRAPHS = 12,
     SHADOW_GRAPHS = 400,
-    LEAST_SHADOWED = 20,
+    MIN_SHADOWED = 20,
     BUDGET = 3000,
     SHADOW_BUDGET = 60000,
-    MOST_VISITS = 2000
+    MAX_VISITS = 2000
 };
 
 // The rules that run in one fixed point.
 typedef enum Phase { PHASE_SIMPLIFY, PHASE_LOWER, PHASE_COUNT } Phase;
 
-typedef struct Survey {
+typedef struct Interference {
     const Rule *rule;
     const Matcher *peers; // All the rules of its phase.
     Subject *subject;
@@ -31,7 +31,7 @@ typedef struct Survey {
     int since;         // The opset that the rule's replacement needs.
     const Rule *first; // What fires first.
     uint64_t original; // The fingerprint of the outputs.
-} Survey;
+} Interference;
 
 static Phase phase_of(const Rule *rule) {
     return rule->lower ? PHASE_LOWER : PHASE_SIMPLIFY;
@@ -40,7 +40,7 @@ static Phase phase_of(const Rule *rule) {
 typedef struct Hasher {
     const Match *match; // Taken as applied, unless it is NULL.
     ValueList replacement;
-    int visits; // A graph that takes more than MOST_VISITS is not told from others like it.
+    int visits; // A graph that takes more than MAX_VISITS is not told from others like it.
 } Hasher;
 
 // Equal for values that are computed alike. `replaced` says that the value is of the replacement.
@@ -56,7 +56,7 @@ static uint64_t fingerprint(Hasher *hasher, const Value *value, bool replaced) {
     uint64_t hash = hash_mix((uint64_t)node->op->id, (uint64_t)value->output_index), unordered = 0;
     for (int i = 0; i < node->op->param_count; i++)
         hash = node->params[i].kind == ATTR_INPUT ? hash : attr_hash(hash, node->params[i]);
-    for (int i = 0; i < node->input_count && hasher->visits++ < MOST_VISITS; i++) {
+    for (int i = 0; i < node->input_count && hasher->visits++ < MAX_VISITS; i++) {
         uint64_t input = fingerprint(hasher, node->inputs[i], replaced);
         if (node->op->flags & OP_COMMUTATIVE)
             unordered += hash_mix(1, input);
@@ -77,7 +77,7 @@ static uint64_t graph_fingerprint(const Instance *instance, const Match *match,
 }
 
 // The opset that applying the match needs, or -1 if it would not be applied.
-static int opset_needed(const Survey *survey, const Match *match, ValueList *replacement) {
+static int opset_needed(const Interference *survey, const Match *match, ValueList *replacement) {
     Builder *builder = survey->instance->builder;
     if (rewrite_prepare(builder, match, false, replacement) != REFUSAL_NONE)
         return -1;
@@ -90,14 +90,14 @@ static int opset_needed(const Survey *survey, const Match *match, ValueList *rep
 }
 
 static bool note_own_match(void *context, const Match *match) {
-    Survey *survey = context;
+    Interference *survey = context;
     survey->since = opset_needed(survey, match, &(ValueList){0});
     return survey->since >= 0;
 }
 
 // A rule that can be left out, or cannot be written, where this one runs does not shadow it.
 static bool note_first_match(void *context, const Match *match) {
-    Survey *survey = context;
+    Interference *survey = context;
     const Rule *rule = survey->rule, *other = match->rule;
     int since = opset_needed(survey, match, &(ValueList){0});
     bool always_beside = (!other->off || rule->off) &&
@@ -108,7 +108,7 @@ static bool note_first_match(void *context, const Match *match) {
 }
 
 static bool note_undoing(void *context, const Match *match) {
-    Survey *survey = context;
+    Interference *survey = context;
     ValueList replacement;
     if (opset_needed(survey, match, &replacement) >= 0 &&
         graph_fingerprint(survey->instance, match, replacement) == survey->original)
@@ -116,13 +116,13 @@ static bool note_undoing(void *context, const Match *match) {
     return survey->undoer != NULL;
 }
 
-static bool run_matcher(Survey *survey, const Matcher *matcher, Node *node,
+static bool run_matcher(Interference *survey, const Matcher *matcher, Node *node,
                         bool (*matched)(void *, const Match *)) {
     return matcher_run(matcher, survey->instance->builder, node,
                        &(MatchVisitor){.matched = matched, .context = survey});
 }
 
-static void look_for_undoer(Survey *survey) {
+static void look_for_undoer(Interference *survey) {
     Instance *instance = survey->instance;
     Journal journal = {.arena = instance->builder->arena};
     RewriteOptions options = {.matcher = survey->subject->matcher, .stop_after = 1};
@@ -133,11 +133,11 @@ static void look_for_undoer(Survey *survey) {
         return;
     int visits = 0;
     for (Node *node = instance->model->graph->first;
-         node && !survey->undoer && visits++ < MOST_VISITS; node = node->next)
+         node && !survey->undoer && visits++ < MAX_VISITS; node = node->next)
         run_matcher(survey, survey->peers, node, note_undoing);
 }
 
-static void survey_graph(Survey *survey, const Sketch *sketch) {
+static void survey_graph(Interference *survey, const Sketch *sketch) {
     Subject *subject = survey->subject;
     ArenaMark mark = arena_mark(&subject->scratch);
     Instance *instance = survey->instance = instance_new(&subject->scratch, subject->ops, sketch);
@@ -156,7 +156,7 @@ static void survey_graph(Survey *survey, const Sketch *sketch) {
     arena_rewind(&subject->scratch, mark);
 }
 
-static void survey_case(Survey *survey, const OpTable *ops, int index) {
+static void survey_case(Interference *survey, const OpTable *ops, int index) {
     enum { WORK_PER_STEP = 30 };
     Subject *subject = survey->subject = subject_new(ops, survey->rule, index);
     if (!subject)
@@ -223,7 +223,7 @@ void check_rule_set(const Library *library, const Rule *const *rules, int count,
             continue;
         Phase phase = phase_of(rule);
         matchers[phase] = matchers[phase] ? matchers[phase] : phase_matcher(&arena, library, phase);
-        Survey survey = {.rule = rule, .peers = matchers[phase]};
+        Interference survey = {.rule = rule, .peers = matchers[phase]};
         for (int k = 0; k < rule->case_count; k++)
             survey_case(&survey, library->ops, k);
         const Rule *undoer = survey.undoer, *shadower = survey.shadower;
@@ -235,7 +235,7 @@ void check_rule_set(const Library *library, const Rule *const *rules, int count,
             report_warning(diagnostics, place_of(&arena, rule),
                            "rules %s and %s (%s:%d) undo each other, so they may loop", rule->name,
                            undoer->name, undoer->file, undoer->line);
-        if (!survey.free && shadower && survey.fired >= LEAST_SHADOWED)
+        if (!survey.free && shadower && survey.fired >= MIN_SHADOWED)
             report_warning(diagnostics, place_of(&arena, rule),
                            "rule %s is shadowed by %s (%s:%d): on each of %d graphs that it "
                            "matches, another rule fires first",

@@ -2,12 +2,12 @@
 // variations of those that have matched, which is how rare matches are explored. The first round
 // tries each graph on several samples of data. The second is after structure: it takes only graphs
 // of a new kind, and gives each one sample.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include "base/checked.h"
 #include "search/generate/novelty.h"
 
-enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, LEAST_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
+enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, MIN_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
 
 typedef struct Searcher {
     Subject *subject;
@@ -148,8 +148,8 @@ static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle)
     if (condition && condition->frame == RULE_FRAME)
         return arena_format(arena, "no graph got past `%s`",
                             rule_excerpt(arena, plan->rule, condition->expr->span));
-    const Step *step = &plan->steps.items[obstacle->step];
-    if (step->kind == STEP_MOOD)
+    const PlanStep *step = &plan->steps.items[obstacle->step];
+    if (step->kind == STEP_PROFILE)
         return "no graph could be built";
     const char *reason = obstacle->error.message;
     return arena_format(
@@ -177,7 +177,7 @@ void search_run(Subject *subject, int64_t budget, bool persistent) {
     while (!subject->counterexample) {
         bool hard_to_match = 2 * generator_work(searcher.generator) > effort->work;
         bool scarce =
-            persistent && effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : LEAST_SAMPLES);
+            persistent && effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES);
         if (effort->work - start >= budget * (scarce ? PATIENCE : 1))
             break;
         try_once(&searcher);
@@ -196,13 +196,13 @@ void search_run(Subject *subject, int64_t budget, bool persistent) {
 }
 
 void search_widen(Subject *subject, int64_t budget) {
-    enum { USUAL_WORK_PER_GRAPH = 80, MOST_BUDGETS = 4 };
+    enum { USUAL_WORK_PER_GRAPH = 80, MAX_BUDGETS = 4 };
     const Effort *effort = &subject->effort;
     if (effort->matches == 0)
         return;
-    // The dearer a graph is, the fewer of them the first round has seen.
+    // The more expensive a graph is, the fewer of them the first round has seen.
     int64_t share = budget * (effort->work / effort->matches) / USUAL_WORK_PER_GRAPH;
-    int64_t limit = effort->work + min_i64(share, MOST_BUDGETS * budget);
+    int64_t limit = effort->work + min_i64(share, MAX_BUDGETS * budget);
     Searcher searcher;
     searcher_start(&searcher, subject, hash_mix(subject->seed, 1));
     searcher.novelty = NEW(&searcher.arena, Novelty);

@@ -1,5 +1,5 @@
 // A subject, and what it offers the prover.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 Subject *subject_new(const OpTable *ops, const Rule *rule, int case_index) {
     Arena arena = {0};
@@ -78,7 +78,7 @@ void instances_sample(Subject *subject, int count, InstanceVisitor *visit, void 
         if (!generator_solve(generator, budget) || !generator_enforced_all(generator))
             continue;
         Sketch *sketch = generator_sketch(generator);
-        sketch->veil = VEIL_NONE;
+        sketch->symbolic = SYMBOLIC_NONE;
         sketch->hides_read_roots = false;
         count = visit_sketch(&tour, sketch) ? count - 1 : 0;
     }

@@ -1,5 +1,5 @@
 // Checking what an `inplace` item claims, by finding which elements each result element reads.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include "search/shadow/shadow.h"
 
@@ -36,8 +36,8 @@ static const char *result_name(const Claim *claim, int64_t element) {
 
 static Shadow marked(Claim *claim, const Tensor *tensor, bool mark) {
     uint8_t *marks = NEW_ARRAY(claim->tracer.builder->arena, uint8_t, tensor->count + 1);
-    memset(marks, mark ? DOUBT_UNDEFINED : DOUBT_NONE, (size_t)tensor->count);
-    return (Shadow){.value = tensor, .doubt = tensor->sequence ? NULL : marks};
+    memset(marks, mark ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_NONE, (size_t)tensor->count);
+    return (Shadow){.value = tensor, .uncertainty = tensor->sequence ? NULL : marks};
 }
 
 typedef enum Marking { MARK_NOTHING, MARK_OTHER_INPUTS, MARK_EVERYTHING } Marking;
@@ -62,9 +62,9 @@ static Status trace_bit(Claim *claim, const Value *out, int bit, int value, Shad
     int64_t number = 0;
     for (int i = 0; i < claim->targets.count; i++) {
         Shadow shadow = marked(claim, claim->contents[i], false);
-        for (int64_t e = 0; shadow.doubt && e < shadow.value->count; e++, number++)
-            ((uint8_t *)shadow.doubt)[e] =
-                (number >> bit & 1) == value ? DOUBT_UNDEFINED : DOUBT_NONE;
+        for (int64_t e = 0; shadow.uncertainty && e < shadow.value->count; e++, number++)
+            ((uint8_t *)shadow.uncertainty)[e] =
+                (number >> bit & 1) == value ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_NONE;
         tracer_bind(&claim->tracer, claim->targets.items[i], shadow);
     }
     return shadow_evaluate(&claim->tracer, out, result);
@@ -79,7 +79,7 @@ static Status find_sources(Claim *claim, const Value *out, int64_t **sources) {
         TRY(trace_bit(claim, out, bit, 0, &clear));
         TRY(trace_bit(claim, out, bit, 1, &set));
         for (int64_t i = 0; i < claim->result->count; i++) {
-            bool reads_clear = shadow_doubt(clear, i), reads_set = shadow_doubt(set, i);
+            bool reads_clear = shadow_uncertainty(clear, i), reads_set = shadow_uncertainty(set, i);
             if (found[i] < 0)
                 continue;
             if (reads_clear == reads_set)
@@ -124,13 +124,13 @@ static Status check_view(Claim *claim, const Value *out, const int64_t *sources,
         if (sources[i] == READS_SEVERAL)
             *flaw = arena_format(arena, "%s is computed from several elements, so it is no view",
                                  result_name(claim, i));
-        else if (sources[i] == READS_NONE && shadow_doubt(from_anything, i))
+        else if (sources[i] == READS_NONE && shadow_uncertainty(from_anything, i))
             *flaw = arena_format(arena, "%s is neither an aliased element nor a constant border",
                                  result_name(claim, i));
         else if (sources[i] >= 0 && !equals_source(claim, i, sources[i]))
             *flaw = arena_format(arena, "%s differs from %s, so it is no view",
                                  result_name(claim, i), element_name(claim, sources[i]));
-        else if (shadow_doubt(from_others, i))
+        else if (shadow_uncertainty(from_others, i))
             *flaw = arena_format(arena, "%s depends on a tensor that is not aliased",
                                  result_name(claim, i));
     }

@@ -1,6 +1,6 @@
 // Replaying a counterexample through the real driver and the real evaluator. Nothing is `refuted`
 // on the shadow evaluator's word alone.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include <math.h>
 

@@ -1,14 +1,14 @@
 // Judging one graph: every way in which the real matcher matches it, on several samples of data.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include <math.h>
 
 #include "passes/rewrite.h"
 #include "search/shadow/shadow.h"
 
-enum { MOST_WAYS = 12 };
+enum { MAX_WAYS = 12 };
 
-typedef struct Trial {
+typedef struct Judge {
     Subject *subject;
     const Instance *instance;
     Builder *builder;
@@ -24,7 +24,7 @@ typedef struct Trial {
     bool plain;          // It has only small numbers, with many ties.
     int64_t compared_elements;
     Counterexample *found;
-} Trial;
+} Judge;
 
 // ---- Samples
 
@@ -32,108 +32,108 @@ static bool is_resampled(const SketchLeaf *leaf) {
     return !leaf->constant && !leaf->fixed;
 }
 
-static Flavour draw_flavour(Trial *trial) {
-    static const Flavour exact[] = {
-        FLAVOUR_NOTABLE, FLAVOUR_NOTABLE, FLAVOUR_NOTABLE,  FLAVOUR_PALETTE,    FLAVOUR_PALETTE,
-        FLAVOUR_PALETTE, FLAVOUR_SMALL,   FLAVOUR_ORDINARY, FLAVOUR_ORDINARY,   FLAVOUR_POSITIVE,
-        FLAVOUR_BITS,    FLAVOUR_BITS,    FLAVOUR_SCALED,   FLAVOUR_CANCELLING, FLAVOUR_SPLAT};
-    static const Flavour real[] = {
-        FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_SMALL,    FLAVOUR_ORDINARY, FLAVOUR_ORDINARY,
-        FLAVOUR_POSITIVE, FLAVOUR_POSITIVE, FLAVOUR_FRACTION, FLAVOUR_BINARY,   FLAVOUR_NOTABLE,
-        FLAVOUR_NOTABLE,  FLAVOUR_PALETTE,  FLAVOUR_SCALED,   FLAVOUR_SCALED,   FLAVOUR_BITS};
-    if (trial->subject->plan->literals.count > 0 && random_below(&trial->random, 8) == 0)
-        return FLAVOUR_THRESHOLDS;
-    return trial->subject->rule.real ? real[random_below(&trial->random, COUNT_OF(real))]
-                                     : exact[random_below(&trial->random, COUNT_OF(exact))];
+static Distribution draw_distribution(Judge *judge) {
+    static const Distribution exact[] = {
+        DATA_NOTABLE, DATA_NOTABLE, DATA_NOTABLE,  DATA_PALETTE,    DATA_PALETTE,
+        DATA_PALETTE, DATA_SMALL,   DATA_ORDINARY, DATA_ORDINARY,   DATA_POSITIVE,
+        DATA_BITS,    DATA_BITS,    DATA_SCALED,   DATA_CANCELLING, DATA_SPLAT};
+    static const Distribution real[] = {DATA_SMALL,    DATA_SMALL,    DATA_SMALL,    DATA_ORDINARY,
+                                        DATA_ORDINARY, DATA_POSITIVE, DATA_POSITIVE, DATA_FRACTION,
+                                        DATA_BINARY,   DATA_NOTABLE,  DATA_NOTABLE,  DATA_PALETTE,
+                                        DATA_SCALED,   DATA_SCALED,   DATA_BITS};
+    if (judge->subject->plan->literals.count > 0 && random_below(&judge->random, 8) == 0)
+        return DATA_THRESHOLDS;
+    return judge->subject->rule.real ? real[random_below(&judge->random, COUNT_OF(real))]
+                                     : exact[random_below(&judge->random, COUNT_OF(exact))];
 }
 
 // Inputs should meet the graph's own constants and parameters.
-static void borrow_for_palette(Trial *trial, NumberSource *source) {
-    for (int i = 0; i < PALETTE_SIZE - 1 && trial->numbers.count > 0; i++) {
-        double given = trial->numbers.items[random_below(&trial->random, trial->numbers.count)];
-        if (random_below(&trial->random, 2) && (isfinite(given) || !source->finite))
+static void borrow_for_palette(Judge *judge, NumberSource *source) {
+    for (int i = 0; i < PALETTE_SIZE - 1 && judge->numbers.count > 0; i++) {
+        double given = judge->numbers.items[random_below(&judge->random, judge->numbers.count)];
+        if (random_below(&judge->random, 2) && (isfinite(given) || !source->finite))
             source->palette[i] = given;
     }
 }
 
-static void fill_indices(Trial *trial, NumberSource *source, int64_t size, Tensor *tensor) {
-    Random *random = &trial->random;
+static void fill_indices(Judge *judge, NumberSource *source, int64_t size, Tensor *tensor) {
+    Random *random = &judge->random;
     numbers_fill_indices(source, size, tensor);
-    if (trial->codes.count > 0 && tensor->count > 0 && random_below(random, 3) == 0)
+    if (judge->codes.count > 0 && tensor->count > 0 && random_below(random, 3) == 0)
         tensor_set_float(tensor, random_below(random, (int)tensor->count),
-                         trial->codes.items[random_below(random, trial->codes.count)]);
+                         judge->codes.items[random_below(random, judge->codes.count)]);
 }
 
-static void draw_sample(Trial *trial) {
-    const Sketch *sketch = trial->instance->sketch;
-    Random *random = &trial->random;
+static void draw_sample(Judge *judge) {
+    const Sketch *sketch = judge->instance->sketch;
+    Random *random = &judge->random;
     DType dtype = sketch->leaves[random_below(random, sketch->leaf_count)].data->dtype;
     NumberSource source =
-        numbers_new(random_bits(random), &sketch->plan->literals, trial->subject->rule.real, dtype);
-    borrow_for_palette(trial, &source);
-    Flavour common = draw_flavour(trial);
+        numbers_new(random_bits(random), &sketch->plan->literals, judge->subject->rule.real, dtype);
+    borrow_for_palette(judge, &source);
+    Distribution common = draw_distribution(judge);
     bool mixed = random_below(random, 3) == 0;
-    trial->plain = !mixed && (common == FLAVOUR_SMALL || common == FLAVOUR_BINARY);
+    judge->plain = !mixed && (common == DATA_SMALL || common == DATA_BINARY);
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
         Tensor *tensor;
         if (!is_resampled(leaf) ||
-            tensor_new(trial->builder->arena, leaf->data->dtype, leaf->data->rank, leaf->data->dims,
-                       &tensor, trial->builder->error) != STATUS_OK)
+            tensor_new(judge->builder->arena, leaf->data->dtype, leaf->data->rank, leaf->data->dims,
+                       &tensor, judge->builder->error) != STATUS_OK)
             continue;
         if (leaf->index_size > 0 && random_below(random, 8))
-            fill_indices(trial, &source, leaf->index_size, tensor);
+            fill_indices(judge, &source, leaf->index_size, tensor);
         else
-            numbers_fill(&source, mixed ? draw_flavour(trial) : common, tensor);
-        trial->data[i] = tensor;
-        trial->subject->effort.work += 1 + tensor->count / 12;
+            numbers_fill(&source, mixed ? draw_distribution(judge) : common, tensor);
+        judge->data[i] = tensor;
+        judge->subject->effort.work += 1 + tensor->count / 12;
     }
 }
 
-static void collect_numbers(Trial *trial) {
-    enum { MOST_PER_LEAF = 16 };
-    const Sketch *sketch = trial->instance->sketch;
+static void collect_numbers(Judge *judge) {
+    enum { MAX_PER_LEAF = 16 };
+    const Sketch *sketch = judge->instance->sketch;
     const Plan *plan = sketch->plan;
-    Arena *arena = trial->builder->arena;
+    Arena *arena = judge->builder->arena;
     NumberVec given = {0};
-    trial->numbers = trial->codes = (NumberVec){0};
+    judge->numbers = judge->codes = (NumberVec){0};
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
         bool is_free =
             leaf->constant && leaf->pattern->kind != PATTERN_LITERAL && !leaf->data->sequence;
-        for (int64_t e = 0; is_free && e < leaf->data->count && e < MOST_PER_LEAF; e++) {
-            PUSH(arena, trial->numbers, tensor_float(leaf->data, e));
+        for (int64_t e = 0; is_free && e < leaf->data->count && e < MAX_PER_LEAF; e++) {
+            PUSH(arena, judge->numbers, tensor_float(leaf->data, e));
             if (leaf->read)
                 PUSH(arena, given, tensor_float(leaf->data, e));
         }
     }
     for (int i = 0; i < sketch->site_count; i++) {
-        const Node *node = trial->instance->sites[i].node;
+        const Node *node = judge->instance->sites[i].node;
         for (int p = 0; p < node->op->param_count; p++) {
             Attr attr = node->params[p];
             if (attr.kind == ATTR_INT && node->op->params[p].role == ROLE_ANY)
-                PUSH(arena, trial->codes, (double)attr.integer);
+                PUSH(arena, judge->codes, (double)attr.integer);
             if (!(sketch->sites[i].sampled >> p & 1) ||
                 (attr.kind != ATTR_FLOAT && attr.kind != ATTR_INT))
                 continue;
             PUSH(arena, given, attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);
-            PUSH(arena, trial->numbers, given.items[given.count - 1]);
+            PUSH(arena, judge->numbers, given.items[given.count - 1]);
         }
     }
-    trial->tracer.known =
+    judge->tracer.known =
         (KnownNumbers){given.items,          given.count,          plan->literals.items,
                        plan->literals.count, plan->rounds_numbers, plan->computes_attributes};
 }
 
-static void bind_sample(Trial *trial) {
-    Tracer *tracer = &trial->tracer;
+static void bind_sample(Judge *judge) {
+    Tracer *tracer = &judge->tracer;
     tracer_reset(tracer);
-    for (int i = 0; i < trial->instance->leaf_count; i++) {
-        const Leaf *leaf = &trial->instance->leaves[i];
+    for (int i = 0; i < judge->instance->leaf_count; i++) {
+        const Leaf *leaf = &judge->instance->leaves[i];
         bool literal = leaf->pattern->kind == PATTERN_LITERAL;
         tracer_bind(tracer, leaf->value,
                     literal ? shadow_of_number(tracer, leaf->data, leaf->written)
-                            : shadow_of_tensor(tracer, trial->data[i]));
+                            : shadow_of_tensor(tracer, judge->data[i]));
     }
 }
 
@@ -144,24 +144,24 @@ static bool overlap(double a, double b, double radii) {
     return a == b || fabs(a - b) <= 2 * radii + 0x1p-50 * fmin(fabs(a), fabs(b));
 }
 
-static Flaw compare_element(Trial *trial, Shadow wanted, Shadow got, int64_t i) {
-    Doubt left = shadow_doubt(wanted, i), right = shadow_doubt(got, i);
-    if (left > DOUBT_SIGN || right == DOUBT_UNSURE)
+static Flaw compare_element(Judge *judge, Shadow wanted, Shadow got, int64_t i) {
+    Uncertainty left = shadow_uncertainty(wanted, i), right = shadow_uncertainty(got, i);
+    if (left > UNCERTAINTY_SIGN || right == UNCERTAINTY_VALUE)
         return FLAW_NONE;
-    trial->compared_elements++;
-    bool real = trial->tracer.mode == SHADOW_REAL && dtype_is_float(wanted.value->dtype);
+    judge->compared_elements++;
+    bool real = judge->tracer.mode == SHADOW_REAL && dtype_is_float(wanted.value->dtype);
     double a = tensor_float(wanted.value, i), b = tensor_float(got.value, i);
-    if (right == DOUBT_UNDEFINED)
+    if (right == UNCERTAINTY_UNDEFINED)
         return real && isinf(a) ? FLAW_NONE : FLAW_UNDEFINED;
     if (real)
         return overlap(a, b, shadow_radius(wanted, i) + shadow_radius(got, i)) ? FLAW_NONE
                                                                                : FLAW_VALUE;
-    return same_element(wanted.value, i, got.value, i) || (left == DOUBT_SIGN && b == 0)
+    return same_element(wanted.value, i, got.value, i) || (left == UNCERTAINTY_SIGN && b == 0)
                ? FLAW_NONE
                : FLAW_VALUE;
 }
 
-static Finding compare_shadows(Trial *trial, Shadow wanted, Shadow got) {
+static Finding compare_shadows(Judge *judge, Shadow wanted, Shadow got) {
     const Tensor *a = wanted.value, *b = got.value;
     Finding worst = {0};
     if (a->dtype != b->dtype)
@@ -172,13 +172,13 @@ static Finding compare_shadows(Trial *trial, Shadow wanted, Shadow got) {
     double largest = -1;
     for (int64_t i = 0; i < a->count; i++) {
         if (a->sequence) {
-            Finding item = compare_shadows(trial, (Shadow){.value = a->sequence[i]},
+            Finding item = compare_shadows(judge, (Shadow){.value = a->sequence[i]},
                                            (Shadow){.value = b->sequence[i]});
             if (item.flaw != FLAW_NONE)
                 return (Finding){.flaw = item.flaw, .element = -1};
             continue;
         }
-        Flaw flaw = compare_element(trial, wanted, got, i);
+        Flaw flaw = compare_element(judge, wanted, got, i);
         if (flaw == FLAW_NONE)
             continue;
         // The largest difference is the likeliest to survive rounding.
@@ -193,49 +193,49 @@ static Finding compare_shadows(Trial *trial, Shadow wanted, Shadow got) {
 }
 
 // STATUS_OK if the pattern's side could be evaluated.
-static Status compare_sides(Trial *trial, Finding *finding) {
-    ValueList outs = trial->match->outs;
-    Shadow *wanted = NEW_ARRAY(trial->builder->arena, Shadow, outs.count);
-    bind_sample(trial);
+static Status compare_sides(Judge *judge, Finding *finding) {
+    ValueList outs = judge->match->outs;
+    Shadow *wanted = NEW_ARRAY(judge->builder->arena, Shadow, outs.count);
+    bind_sample(judge);
     for (int i = 0; i < outs.count; i++) {
-        TRY(shadow_evaluate(&trial->tracer, outs.items[i], &wanted[i]));
-        trial->compared_elements +=
-            wanted[i].value->sequence || (wanted[i].value->count > 0 && !trial->replacement.items);
+        TRY(shadow_evaluate(&judge->tracer, outs.items[i], &wanted[i]));
+        judge->compared_elements +=
+            wanted[i].value->sequence || (wanted[i].value->count > 0 && !judge->replacement.items);
     }
     // A replacement may leave an order open only if the pattern does.
-    trial->tracer.needs_order = !trial->tracer.unsorted;
-    for (int i = 0; trial->replacement.items && i < outs.count && finding->flaw == FLAW_NONE; i++) {
+    judge->tracer.needs_order = !judge->tracer.unsorted;
+    for (int i = 0; judge->replacement.items && i < outs.count && finding->flaw == FLAW_NONE; i++) {
         Shadow got;
-        Status status = shadow_evaluate(&trial->tracer, trial->replacement.items[i], &got);
+        Status status = shadow_evaluate(&judge->tracer, judge->replacement.items[i], &got);
         if (status == STATUS_INVALID)
             *finding = (Finding){.flaw = FLAW_INVALID,
-                                 .message = arena_format(trial->builder->arena, "%s",
-                                                         trial->builder->error->message)};
+                                 .message = arena_format(judge->builder->arena, "%s",
+                                                         judge->builder->error->message)};
         else if (status == STATUS_OK)
-            *finding = compare_shadows(trial, wanted[i], got);
+            *finding = compare_shadows(judge, wanted[i], got);
         else
             return status;
         finding->output = i;
     }
-    finding->overruled = trial->tracer.corrected;
+    finding->overruled = judge->tracer.corrected;
     return STATUS_OK;
 }
 
-static int count_draws(Trial *trial, ValueList values) {
-    bind_sample(trial);
+static int count_draws(Judge *judge, ValueList values) {
+    bind_sample(judge);
     for (int i = 0; i < values.count; i++)
-        shadow_evaluate(&trial->tracer, values.items[i], &(Shadow){0});
-    return trial->tracer.draws;
+        shadow_evaluate(&judge->tracer, values.items[i], &(Shadow){0});
+    return judge->tracer.draws;
 }
 
 // A new random node may stand for one of the pattern's, so at first all draw the same numbers. That
 // would hide a rule that merges two of them, or splits one.
-static Status compare_draws(Trial *trial, Finding *finding) {
-    if (count_draws(trial, trial->match->outs) == count_draws(trial, trial->replacement))
+static Status compare_draws(Judge *judge, Finding *finding) {
+    if (count_draws(judge, judge->match->outs) == count_draws(judge, judge->replacement))
         return STATUS_OK;
-    trial->tracer.independent = true;
-    Status status = compare_sides(trial, finding);
-    trial->tracer.independent = false;
+    judge->tracer.independent = true;
+    Status status = compare_sides(judge, finding);
+    judge->tracer.independent = false;
     return status;
 }
 
@@ -246,85 +246,87 @@ static bool has_gradient(const Instance *instance) {
     return false;
 }
 
-// Difference quotients are dear, so they are taken where kinks are likely, and before an alarm.
-static Status compare_carefully(Trial *trial, bool refused, Finding *finding) {
+// Difference quotients are expensive, so they are taken where kinks are likely, and before an
+// alarm.
+static Status compare_carefully(Judge *judge, bool refused, Finding *finding) {
     enum { FEW_ELEMENTS = 6 };
-    Tracer *tracer = &trial->tracer;
+    Tracer *tracer = &judge->tracer;
     tracer->careful = false;
-    TRY(compare_sides(trial, finding));
+    TRY(compare_sides(judge, finding));
     if (finding->flaw == FLAW_NONE && tracer->draws > 1 && !refused)
-        TRY(compare_draws(trial, finding));
-    bool doubtful = finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED;
-    bool kinky = finding->flaw == FLAW_NONE && trial->plain &&
-                 type_static_count(trial->match->outs.items[0]->type) <= FEW_ELEMENTS;
-    if (!(refused || finding->flaw != FLAW_NONE || (kinky && tracer->mode == SHADOW_REAL)) ||
-        !has_gradient(trial->instance))
+        TRY(compare_draws(judge, finding));
+    bool suspect = finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED;
+    bool may_have_kink = finding->flaw == FLAW_NONE && judge->plain &&
+                         type_static_count(judge->match->outs.items[0]->type) <= FEW_ELEMENTS;
+    if (!(refused || finding->flaw != FLAW_NONE ||
+          (may_have_kink && tracer->mode == SHADOW_REAL)) ||
+        !has_gradient(judge->instance))
         return STATUS_OK;
     tracer->careful = true;
-    tracer->focus = doubtful ? finding->element : -1;
+    tracer->focus = suspect ? finding->element : -1;
     *finding = (Finding){0};
-    return compare_sides(trial, finding);
+    return compare_sides(judge, finding);
 }
 
 // ---- Matches
 
-static void confirm(Trial *trial, Finding finding) {
-    Arena *arena = trial->builder->arena;
-    const Sketch *original = trial->instance->sketch;
+static void confirm(Judge *judge, Finding finding) {
+    Arena *arena = judge->builder->arena;
+    const Sketch *original = judge->instance->sketch;
     Sketch *sketch = COPY_ARRAY(arena, Sketch, original, 1);
     sketch->leaves = COPY_ARRAY(arena, SketchLeaf, original->leaves, original->leaf_count);
     for (int i = 0; i < sketch->leaf_count; i++)
-        sketch->leaves[i].data = trial->data[i];
-    finding.way = trial->way;
+        sketch->leaves[i].data = judge->data[i];
+    finding.way = judge->way;
     Counterexample candidate = {.sketch = sketch, .finding = finding};
     Replay replay;
-    if (replay_run(trial->subject, &candidate, &replay)) {
-        Arena *kept = &trial->subject->arena;
+    if (replay_run(judge->subject, &candidate, &replay)) {
+        Arena *kept = &judge->subject->arena;
         candidate.sketch = sketch_copy(kept, sketch);
         candidate.finding.message =
             finding.message ? arena_format(kept, "%s", finding.message) : NULL;
-        trial->found = COPY_ARRAY(kept, Counterexample, &candidate, 1);
+        judge->found = COPY_ARRAY(kept, Counterexample, &candidate, 1);
     }
     replay_free(&replay);
 }
 
 // `refused` is what is wrong already, provided that the graph can run.
-static void try_samples(Trial *trial, Finding refused) {
-    Subject *subject = trial->subject;
-    const Sketch *sketch = trial->instance->sketch;
+static void try_samples(Judge *judge, Finding refused) {
+    Subject *subject = judge->subject;
+    const Sketch *sketch = judge->instance->sketch;
     bool varies = false;
     for (int i = 0; i < sketch->leaf_count; i++) {
-        trial->data[i] = sketch->leaves[i].data;
-        varies |= is_resampled(&sketch->leaves[i]) && trial->data[i]->count > 0;
+        judge->data[i] = sketch->leaves[i].data;
+        varies |= is_resampled(&sketch->leaves[i]) && judge->data[i]->count > 0;
     }
-    trial->plain = true;
+    judge->plain = true;
     // Each further way is the first of some other graph.
-    int samples = !varies ? 0 : trial->way > 0 && trial->samples > 1 ? 1 : trial->samples;
-    for (int sample = 0; sample <= samples && !trial->found; sample++) {
+    int samples = !varies ? 0 : judge->way > 0 && judge->samples > 1 ? 1 : judge->samples;
+    for (int sample = 0; sample <= samples && !judge->found; sample++) {
         if (sample > 0)
-            draw_sample(trial);
+            draw_sample(judge);
         Finding finding = {0};
-        trial->compared_elements = 0;
+        judge->compared_elements = 0;
         Status status =
             subject->rule.kind == RULE_INPLACE
-                ? judge_claim(subject, trial->instance, trial->match, trial->data, &finding)
-                : compare_carefully(trial, refused.flaw != FLAW_NONE, &finding);
+                ? judge_claim(subject, judge->instance, judge->match, judge->data, &finding)
+                : compare_carefully(judge, refused.flaw != FLAW_NONE, &finding);
         if (status != STATUS_OK) {
             subject->obstacle = subject->obstacle
                                     ? subject->obstacle
                                     : arena_format(&subject->arena, "it could not be evaluated: %s",
-                                                   trial->builder->error->message);
+                                                   judge->builder->error->message);
             continue;
         }
-        bool empty = type_static_count(trial->match->outs.items[0]->type) == 0;
+        bool empty = type_static_count(judge->match->outs.items[0]->type) == 0;
         bool substantial =
-            trial->compared_elements > 0 || (subject->rule.kind == RULE_INPLACE && !empty);
+            judge->compared_elements > 0 || (subject->rule.kind == RULE_INPLACE && !empty);
         subject->effort.compared += substantial || empty;
         subject->effort.substantial += substantial;
         subject->effort.blind += !substantial && !empty;
         finding = refused.flaw != FLAW_NONE ? refused : finding;
         if (finding.flaw != FLAW_NONE)
-            confirm(trial, finding);
+            confirm(judge, finding);
         if (empty && !substantial)
             break;
     }
@@ -355,49 +357,49 @@ static bool judge_match(void *context, const Match *match) {
                                  [REFUSAL_DTYPE] = FLAW_DTYPE,
                                  [REFUSAL_SHAPE] = FLAW_SHAPE,
                                  [REFUSAL_OPSET] = FLAW_NONE};
-    Trial *trial = context;
-    Subject *subject = trial->subject;
-    Builder *builder = trial->builder;
-    if (subject->rule.real && displaces_literal(trial->instance, match))
-        return ++trial->way == MOST_WAYS;
-    trial->match = match;
-    trial->replacement = (ValueList){0};
+    Judge *judge = context;
+    Subject *subject = judge->subject;
+    Builder *builder = judge->builder;
+    if (subject->rule.real && displaces_literal(judge->instance, match))
+        return ++judge->way == MAX_WAYS;
+    judge->match = match;
+    judge->replacement = (ValueList){0};
     Refusal refusal = match->fault || subject->rule.kind == RULE_REWRITE
-                          ? rewrite_prepare(builder, match, false, &trial->replacement)
+                          ? rewrite_prepare(builder, match, false, &judge->replacement)
                           : REFUSAL_NONE;
     Finding refused = {.flaw = flaws[refusal]};
     if (refused.flaw != FLAW_NONE)
         refused.message = arena_format(builder->arena, "%s", builder->error->message);
     if (refusal != REFUSAL_NONE)
-        trial->replacement = (ValueList){0};
-    trial->tracer = tracer_new(builder, subject->rule.real ? SHADOW_REAL : SHADOW_EXACT);
+        judge->replacement = (ValueList){0};
+    judge->tracer = tracer_new(builder, subject->rule.real ? SHADOW_REAL : SHADOW_EXACT);
 
-    collect_numbers(trial);
-    subject->effort.work += 4 + trial->instance->site_count;
-    subject->effort.matches += trial->way == 0;
+    collect_numbers(judge);
+    subject->effort.work += 4 + judge->instance->site_count;
+    subject->effort.matches += judge->way == 0;
     if (refusal == REFUSAL_IDENTICAL)
         subject->effort.compared++;
     else if (refusal == REFUSAL_NONE || refused.flaw != FLAW_NONE)
-        try_samples(trial, refused);
+        try_samples(judge, refused);
     else if (!subject->obstacle)
         subject->obstacle = arena_format(&subject->arena, "the driver would not apply it: %s",
                                          builder->error->message);
-    subject->effort.work += trial->tracer.work;
-    return trial->found || ++trial->way == MOST_WAYS;
+    subject->effort.work += judge->tracer.work;
+    return judge->found || ++judge->way == MAX_WAYS;
 }
 
 Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples, uint64_t seed) {
     ArenaMark mark = arena_mark(&subject->scratch);
     Instance *instance = instance_new(&subject->scratch, subject->ops, sketch);
-    Trial trial = {.subject = subject, .instance = instance, .samples = samples, .random = {seed}};
+    Judge judge = {.subject = subject, .instance = instance, .samples = samples, .random = {seed}};
     subject->effort.work += 4 + 2 * sketch->site_count + sketch->leaf_count;
     if (instance) {
-        trial.builder = instance->builder;
-        trial.data = NEW_ARRAY(&subject->scratch, const Tensor *, sketch->leaf_count + 1);
+        judge.builder = instance->builder;
+        judge.data = NEW_ARRAY(&subject->scratch, const Tensor *, sketch->leaf_count + 1);
         matcher_run(subject->matcher, instance->builder, instance->root,
-                    &(MatchVisitor){.matched = judge_match, .context = &trial});
+                    &(MatchVisitor){.matched = judge_match, .context = &judge});
     }
     instance_free(instance);
     arena_rewind(&subject->scratch, mark);
-    return trial.found;
+    return judge.found;
 }

@@ -1,8 +1,8 @@
 // Suggesting a repair for a refuted rule. Each suggestion has been tried: the repaired rule
 // withstands the counterexample, and the search finds matches and no other.
-#include "checker/subject.h"
+#include "search/subject.h"
 
-enum { LEAST_SAMPLES = 20, MOST_VARIABLES = 3 };
+enum { MIN_SAMPLES = 20, MAX_VARIABLES = 3 };
 
 typedef struct Advisor {
     Subject *subject;
@@ -51,7 +51,7 @@ static bool passes_with(const Advisor *advisor, bool real, const Expr *guard) {
     // The search may be unable to find the counterexample again.
     trial->counterexample = judge_sketch(trial, advisor->subject->counterexample->sketch, 0, 0);
     search_run(trial, advisor->budget, false);
-    bool passes = !trial->counterexample && trial->effort.substantial >= LEAST_SAMPLES;
+    bool passes = !trial->counterexample && trial->effort.substantial >= MIN_SAMPLES;
     subject_free(trial);
     return passes;
 }
@@ -95,7 +95,7 @@ static void suggest_shape(const Advisor *advisor) {
     const Sketch *sketch = subject->counterexample->sketch;
     if (rule_case->list_result || rule_case->out_slot == NO_SLOT || !broadcasts(subject->plan))
         return;
-    for (int i = 0, tried = 0; i < sketch->variable_count && tried < MOST_VARIABLES; i++) {
+    for (int i = 0, tried = 0; i < sketch->variable_count && tried < MAX_VARIABLES; i++) {
         int slot = sketch->variables[i].slot;
         if (sketch->variables[i].list || slot == rule_case->out_slot)
             continue;

@@ -1,5 +1,5 @@
 // Making a counterexample small: first its graph, through smaller choices, then its numbers.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include <math.h>
 
@@ -25,7 +25,8 @@ static int64_t attr_cost(Attr attr) {
 // What makes a graph harder to read, or to replay in another tool.
 static int64_t cost_of(const Sketch *sketch) {
     enum { SHARING = 150 };
-    int64_t cost = (sketch->veil != VEIL_NONE ? 400 : 0) + 20 * (int64_t)sketch->output_count;
+    int64_t cost =
+        (sketch->symbolic != SYMBOLIC_NONE ? 400 : 0) + 20 * (int64_t)sketch->output_count;
     for (int i = 0; i < sketch->leaf_count; i++) {
         const Tensor *data = sketch->leaves[i].data;
         bool usual = dtype_in(data->dtype, DTYPES_INDEX | DTYPES(BOOL));

@@ -1,5 +1,5 @@
 // Showing a counterexample to people, and writing it for other tools.
-#include "checker/subject.h"
+#include "search/subject.h"
 
 #include <unistd.h>
 
@@ -61,7 +61,7 @@ static void add_datum(Explainer *explainer, Datum datum) {
 static int earlier_name(const Plan *plan, const Match *match, int binding) {
     Datum datum = match->slots[plan->bindings.items[binding].slot];
     for (int i = 0; datum.kind == DATUM_TENSOR && i < binding; i++) {
-        const Binding *other = &plan->bindings.items[i];
+        const SlotSource *other = &plan->bindings.items[i];
         if (other->frame == RULE_FRAME && match->slots[other->slot].kind == DATUM_TENSOR &&
             match->slots[other->slot].tensor == datum.tensor)
             return other->slot;
@@ -74,7 +74,7 @@ static void add_bindings(void *context, const Match *match) {
     const Plan *plan = explainer->subject->plan;
     const char *const *names = plan->rule_case->slot_names;
     for (int i = 0; i < plan->bindings.count; i++) {
-        const Binding *binding = &plan->bindings.items[i];
+        const SlotSource *binding = &plan->bindings.items[i];
         bool is_inner = binding->call < 0 && plan->steps.items[binding->step].kind == STEP_NODE;
         if (binding->frame != RULE_FRAME || is_inner || (binding->call >= 0 && binding->param < 0))
             continue;
