@@ -304,7 +304,7 @@ static void check_any_rank_result(Path *path, const Tensor *const *operands,
     for (int k = 0; k < WORLD_AXES; k++)
         assert_int_equal(world_integer_at(&world, result->extent, k),
                          k < wanted->rank ? wanted->dims[wanted->rank - 1 - k] : 1);
-    // What it has required of the node, and what it has taken for solved besides.
+    // What it has required of the node, and what it has taken for granted besides.
     assert_ptr_equal(world_value(&world, path->assumed), path->terms->yes);
     for (int64_t at = 0; at < wanted->count; at++) {
         // Along an axis of size 1, any coordinate must do.
@@ -317,11 +317,11 @@ static void check_any_rank_result(Path *path, const Tensor *const *operands,
     }
 }
 
-typedef struct Judge {
+typedef struct Trial {
     Bench *bench;
     const Domain *domain;
     int compared;
-} Judge;
+} Trial;
 
 // Small whole numbers, which every dtype holds and real arithmetic follows.
 static const Tensor *small_numbers(Bench *bench, const Node *node, int position, const Leaf *leaf) {
@@ -333,7 +333,7 @@ static const Tensor *small_numbers(Bench *bench, const Node *node, int position,
     return data;
 }
 
-static Application application_of(Judge *trial, Path *path, const Node *node,
+static Application application_of(Trial *trial, Path *path, const Node *node,
                                   const Tensor *const *operands) {
     Application application = {
         .op = node->op,
@@ -353,7 +353,7 @@ static Application application_of(Judge *trial, Path *path, const Node *node,
     return application;
 }
 
-static void compare_on_path(Judge *trial, Path *path, const Node *node,
+static void compare_on_path(Trial *trial, Path *path, const Node *node,
                             const Tensor *const *operands, const Tensor *wanted) {
     Application application = application_of(trial, path, node, operands);
     Status status = sym_apply(path, &application);
@@ -394,7 +394,7 @@ static Node spoilt(Bench *bench, const Node *node) {
 }
 
 // The prover must take a node for valid exactly if the builder does.
-static void compare_validity(Judge *trial, Path path, const Node *node,
+static void compare_validity(Trial *trial, Path path, const Node *node,
                              const Tensor *const *operands) {
     Node changed = spoilt(trial->bench, node), *built;
     Call call = node_call(&changed);
@@ -422,7 +422,7 @@ static bool is_left_out(const Op *op, DType dtype) {
 
 static bool compare_instance(void *context, const Instance *instance) {
 
-    Judge *trial = context;
+    Trial *trial = context;
     Bench *bench = trial->bench;
     const Node *node = instance->root;
     const Tensor *operands[MAX_OPERANDS] = {0}, *results[MAX_ELEMENTS];
@@ -459,7 +459,7 @@ static void compare_ops(const Domain *domain, const char *const *patterns, int p
         const Rule *rule = compile_item(
             bench.library, arena_format(&bench.arena, "rule r [real] { %s => out }", patterns[i]));
         Subject *subject = subject_new(bench.library->ops, rule, 0);
-        Judge trial = {&bench, domain, 0};
+        Trial trial = {&bench, domain, 0};
         instances_sample(subject, samples, compare_instance, &trial);
         subject_free(subject);
         if (trial.compared < samples / 10)
@@ -532,7 +532,7 @@ static bool sampled_operands(const Instance *instance, const Tensor **operands) 
 static void check_normal(Bench *bench, Path path, const Node *node, const Tensor *const *operands) {
     path.domain = &any_rank_domain;
     Application application =
-        application_of(&(Judge){bench, &any_rank_domain, 0}, &path, node, operands);
+        application_of(&(Trial){bench, &any_rank_domain, 0}, &path, node, operands);
     const Sym *given =
         COPY_ARRAY(path_arena(&path), Sym, application.params, node->op->param_count);
     Status status = any_rank_domain.normalize(&path, &application);
@@ -549,7 +549,7 @@ static void check_normal(Bench *bench, Path path, const Node *node, const Tensor
 }
 
 static bool compare_definition(void *context, const Instance *instance) {
-    Judge *trial = context;
+    Trial *trial = context;
     Bench *bench = trial->bench;
     const Node *node = instance->root;
     const Tensor *operands[MAX_OPERANDS] = {0}, *results[MAX_ELEMENTS];
@@ -586,7 +586,7 @@ TEST(definitions_give_the_evaluators_bits) {
     enum { SAMPLES = 20 };
     Bench bench;
     bench_open(&bench);
-    Judge trial = {&bench, &sized_domain, 0};
+    Trial trial = {&bench, &sized_domain, 0};
     for (int i = 0, count = bench.library->rules.count; i < count; i++) {
         const Rule *definition = bench.library->rules.items[i];
         if (definition->kind != RULE_OP ||
