@@ -1,7 +1,7 @@
 // What the values of a graph have been lowered to, and their contents where compiling needs them.
 #include "backend/lower/lowering.h"
 
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 Binding *bind_expr(Lowering *lowering, Expr *elements, int rank, const int64_t *dims) {
     Binding *binding = NEW(lowering->arena, Binding);

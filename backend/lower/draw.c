@@ -1,7 +1,7 @@
 // Random numbers.
 #include "backend/lower/lowering.h"
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 #include "ops/views/shared.h"
 
 typedef struct Draw {
@@ -33,7 +33,7 @@ Status lower_random(Lowering *lowering, const Application *op) {
         return fail(lowering->error, STATUS_UNDECIDED, "each trip of a loop needs its own seed");
     Type type = op->node->outputs[0]->type;
     Draw *draw = NEW(lowering->arena, Draw);
-    *draw = (Draw){op->node, eval_next_draw(&lowering->stream),
+    *draw = (Draw){op->node, stream_next_seed(&lowering->stream),
                    lowering_linear(lowering, type.dtype, type_static_count(type))};
     Variable *result =
         lowering_variable(lowering, type.dtype, draw->mapping, node_label(lowering->node));

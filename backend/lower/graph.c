@@ -3,7 +3,7 @@
 #include "backend/lower/lower.h"
 
 #include "backend/lower/lowering.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 // Unrolling stops here.
 enum { MAX_STEPS = 20000000 };
@@ -125,10 +125,10 @@ Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *in
     for (int i = 0; i < graph->inputs.count; i++)
         lowering->values[graph->inputs.items[i]->id] = inputs[i];
     const Node *owner = lowering->node;
-    uint64_t stream = owner ? eval_next_draw(&lowering->stream) : 0;
+    uint64_t stream = owner ? stream_next_seed(&lowering->stream) : 0;
     for (const Node *node = graph->first; node; node = node->next) {
         lowering->node = node;
-        lowering->stream = eval_stream_of(node, stream);
+        lowering->stream = stream_of_node(node, stream);
         Status status = lower_model_node(lowering, node);
         if (status != STATUS_OK)
             return fail_at_node(lowering->error, status, node);

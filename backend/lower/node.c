@@ -2,8 +2,8 @@
 // definition or handed to the function for its primitive.
 #include "backend/lower/lowering.h"
 
+#include "eval/eval.h"
 #include "ir/order.h"
-#include "ops/eval.h"
 
 // The most elements of a constant that a definition computes, for it to be folded.
 enum { MAX_FOLDED = 64, MAX_FOLDED_DOUBLES = 1 << 24 };

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 static Builder vertex_builder(const Vertex *vertex, const Builder *like) {
     return (Builder){

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 enum { LONGEST_LIST = 1 << 24 };
 

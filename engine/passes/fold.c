@@ -1,7 +1,7 @@
 // Constant folding, and the part of shape propagation that turns known sizes into constants.
 #include "base/checked.h"
+#include "eval/eval.h"
 #include "ir/order.h"
-#include "ops/eval.h"
 #include "ops/sizes/materialize.h"
 #include "passes/driver.h"
 

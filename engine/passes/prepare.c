@@ -2,7 +2,7 @@
 #include "ir/order.h"
 #include "onnx/export/naming.h"
 #include "onnx/onnx.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 #include "ops/sizes/materialize.h"
 #include "passes/driver.h"
 

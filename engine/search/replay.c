@@ -4,8 +4,8 @@
 
 #include <math.h>
 
+#include "eval/eval.h"
 #include "ir/order.h"
-#include "ops/eval.h"
 #include "passes/rewrite.h"
 
 bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j) {

@@ -1,7 +1,7 @@
 // Compiles each expression as the body of an op of its own.
 #include "tests/support/formula.h"
 
-#include "ops/eval.h"
+#include "eval/eval.h"
 #include "tests/support/unit.h"
 
 static const char HELPERS[] =

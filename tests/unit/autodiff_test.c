@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 #include "passes/autodiff.h"
 #include "passes/rewrite.h"
 #include "tests/support/formula.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 #include "tests/support/formula.h"
 #include "tests/support/unit.h"
 

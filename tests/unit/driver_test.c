@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "eval/eval.h"
 #include "ir/order.h"
 #include "language/library.h"
-#include "ops/eval.h"
 #include "passes/rewrite.h"
 #include "tests/support/model_text.h"
 #include "tests/support/random_view.h"

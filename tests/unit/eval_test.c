@@ -1,6 +1,6 @@
 // The evaluator's handling of memory and of inputs.
+#include "eval/eval.h"
 #include "language/library.h"
-#include "ops/eval.h"
 #include "tests/support/model_text.h"
 #include "tests/support/unit.h"
 

@@ -2,7 +2,7 @@
 #include "tests/support/formula.h"
 #include "tests/support/unit.h"
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 #define CASES(name, ...)                                                                           \
     TEST(name) {                                                                                   \

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 #include "prove/any_rank/any_rank.h"
 #include "prove/sized/sized.h"
 #include "search/subject.h"

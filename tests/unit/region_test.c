@@ -1,7 +1,7 @@
 // Region maps against brute force: the evaluator moves each element's own number.
 #include "tests/support/unit.h"
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 #include "regions/region.h"
 #include "tests/support/random_view.h"
 

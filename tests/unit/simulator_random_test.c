@@ -9,7 +9,7 @@
 
 #include "backend/run.h"
 #include "base/random.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 enum { MAX_ELEMENTS = 20000, NODES = 12, MAX_VALUES = 256 };
 

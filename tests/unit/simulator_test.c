@@ -4,8 +4,8 @@
 
 #include "backend/run.h"
 #include "base/random.h"
+#include "eval/eval.h"
 #include "language/library.h"
-#include "ops/eval.h"
 #include "tests/support/model_text.h"
 
 enum { MAX_PORTS = 8 };

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
+#include "eval/eval.h"
 #include "language/library.h"
 #include "onnx/onnx.h"
-#include "ops/eval.h"
 #include "ops/views/strided.h"
 
 typedef struct Case {

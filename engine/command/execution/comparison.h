@@ -3,7 +3,7 @@
 
 #include "command/execution/feeds.h"
 #include "command/session.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 typedef struct Trial {
     FeedVec feeds;

@@ -10,7 +10,7 @@
 #include "command/reports/summary.h"
 #include "command/rules/database.h"
 #include "command/rules/gate.h"
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 static const char REFERENCE[] = "reference", DEFAULT_TARGET[] = "gc200";
 

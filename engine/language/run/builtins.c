@@ -4,7 +4,7 @@
 #include "autodiff/differentiate.h"
 #include "base/checked.h"
 #include "language/run/run.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 static Status tensor_values(Interpreter *in, Value *value, Datum *result) {
     if (!value_is_constant(value) || value->type.sequence)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "ops/compose.h"
-#include "ops/eval.h"
 #include "ops/families.h"
+#include "ops/kernel.h"
 #include "ops/normalize.h"
 #include "ops/sizes/extent.h"
 #include "ops/views/move.h"

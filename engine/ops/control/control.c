@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 #include "ops/control/stack.h"
-#include "ops/eval.h"
 #include "ops/families.h"
+#include "ops/kernel.h"
 #include "ops/normalize.h"
 #include "ops/sizes/extent.h"
 #include "ops/views/shared.h"
@@ -96,8 +96,8 @@ static Status infer_if(Builder *builder, Node *node) {
 static Status eval_if(Kernel *kernel) {
     int64_t condition = 0;
     TRY(read_scalar(kernel->builder, kernel->operands[0], "the condition", &condition));
-    return kernel_run_subgraph(kernel, kernel->node->subgraphs[condition ? 0 : 1], NULL,
-                               kernel->results);
+    return kernel->runtime->run_subgraph(kernel, kernel->node->subgraphs[condition ? 0 : 1], NULL,
+                                         kernel->results);
 }
 
 // ---- What Loop and Scan share
@@ -205,8 +205,8 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
     Builder *builder = iteration->kernel->builder;
     const Node *node = iteration->kernel->node;
     Layout layout = iteration->layout;
-    TRY(kernel_run_subgraph(iteration->kernel, node->subgraphs[0], iteration->inputs,
-                            iteration->outputs));
+    TRY(iteration->kernel->runtime->run_subgraph(iteration->kernel, node->subgraphs[0],
+                                                 iteration->inputs, iteration->outputs));
     if (condition)
         TRY(read_scalar(builder, iteration->outputs[0], "the body's condition", condition));
     if (node->output_count > layout.carried && iteration->trips == MAX_STACKED_TRIPS)

@@ -2,7 +2,7 @@
 #include "ops/control/stack.h"
 
 #include "ops/compose.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 #include "ops/views/strided.h"
 
 Status stack_take(Builder *builder, const Tensor *x, int axis, int64_t start, int64_t length,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/elementwise/loops.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 // How many elements a kernel converts at a time, on its stack.
 enum { CAST_CHUNK = 256 };

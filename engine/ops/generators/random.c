@@ -3,8 +3,8 @@
 
 #include "base/random.h"
 #include "ops/compose.h"
-#include "ops/eval.h"
 #include "ops/families.h"
+#include "ops/kernel.h"
 #include "ops/sizes/extent.h"
 
 static Status infer_random(Builder *builder, Node *node) {
@@ -37,7 +37,7 @@ void random_fill(const Node *node, uint64_t draw, int64_t position, Tensor *resu
 static Status eval_random(Kernel *kernel) {
     Tensor *result;
     TRY(kernel_result(kernel, 0, &result));
-    random_fill(kernel->node, kernel_draw(kernel), 0, result);
+    random_fill(kernel->node, stream_next_seed(&kernel->runtime->stream), 0, result);
     return STATUS_OK;
 }
 

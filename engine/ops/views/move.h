@@ -2,7 +2,7 @@
 // a tensor's elements when the op runs, and a value's symbolic `elements` when it is inferred.
 #pragma once
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 typedef struct Array {
     int rank;

@@ -2,7 +2,7 @@
 // it stops is a position, and each of its own cells is a tap.
 #pragma once
 
-#include "ops/eval.h"
+#include "ops/kernel.h"
 
 extern const char *const window_auto_pads[];
 

@@ -1,7 +1,7 @@
 // The ops in C, on tensors of known sizes. Ops that only move elements have no second definition
 // here: the evaluator runs them on the elements' numbers.
 #include "ir/order.h"
-#include "ops/eval.h"
+#include "ops/kernel.h"
 #include "ops/normalize.h"
 #include "prove/sized/sized.h"
 

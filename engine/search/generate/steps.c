@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
+#include "eval/eval.h"
 #include "language/interpret.h"
-#include "ops/eval.h"
 #include "ops/param.h"
 
 static ValueList select_outputs(const Drawn *drawn, int output) {

@@ -8,7 +8,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/eval.h"
+#include "eval/eval.h"
 
 typedef enum Family {
     FAMILY_MOVE,     // Each result element is one of the operands'.

@@ -1,5 +1,5 @@
 // Counted buffers, and a pool of spare ones.
-#include "ops/buffer.h"
+#include "eval/buffer.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,0 +1,20 @@
+// The reference evaluator: what every op computes.
+#pragma once
+
+#include "ops/kernel.h"
+
+// Evaluates one node, a draft or not, given a tensor for each of its inputs. Results live in the
+// builder's arena, and may share data with the inputs.
+Status eval_node(Builder *builder, const Node *node, const Tensor *const *inputs,
+                 const Tensor **outputs);
+
+typedef struct EvalObserver {
+    // Called for each value of the main graph. The tensor may be gone after the call.
+    void (*computed)(void *context, const Value *value, const Tensor *tensor);
+    void *context;
+} EvalObserver;
+
+// Runs a sorted graph, given a tensor for each of its inputs (NULL takes the input's default). A
+// failure names the node and its op. `observer` may be NULL.
+Status eval_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
+                  const Tensor **outputs, const EvalObserver *observer);

@@ -1,0 +1,44 @@
+// What the parts of the evaluator share.
+//
+// A large result lives in a Buffer, which is released after its last reader. All else that a node
+// of a graph allocates goes to a scratch arena, which is rewound after the node. A sequence never
+// points into a Buffer.
+#pragma once
+
+#include "eval/buffer.h"
+#include "eval/eval.h"
+
+// A computed value.
+typedef struct Slot {
+    const Tensor *tensor;
+    Buffer *buffer; // Held by the slot; NULL if the data is elsewhere.
+    int readers;    // Those that are still to come.
+} Slot;
+
+// The state of one evaluation.
+typedef struct Frame {
+    Runtime runtime; // First, so that the frame can be had from it.
+    Slot *slots;     // By value id, for a graph and its subgraphs. NULL outside a graph.
+    BufferPool pool;
+    Buffer *fresh; // What the running kernel has allocated.
+} Frame;
+
+// ---- slots.c
+
+// A Runtime's `allocate`.
+void *frame_allocate(Runtime *runtime, size_t bytes);
+// The buffer, of an input's or the running kernel's, in which a tensor's data lies; or NULL.
+Buffer *frame_find_buffer(const Frame *frame, const Tensor *tensor, const Slot *inputs, int count);
+void slot_release(Frame *frame, Slot *slot);
+// Releases the slot if that was its last reader.
+void slot_finish_reading(Frame *frame, Slot *slot);
+Tensor *tensor_copy_header(Arena *arena, const Tensor *tensor);
+// A copy in `arena` that depends on nothing but the inputs' data outside buffers. NULL if there is
+// not enough memory.
+const Tensor *tensor_detach(Arena *arena, const Tensor *tensor, const Slot *inputs, int count);
+
+// ---- node.c
+
+// Sets each output's tensor and buffer, which the caller releases, even after a failure.
+Status frame_run_node(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
+                      Slot *outputs);
