@@ -1,16 +1,36 @@
 # The whole build. Generated files go to build/, and the program is ./rewrite.
 
+# One job for each core, unless -j is given. GNU make 4.3 hides an inherited -j from $(MAKEFLAGS).
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# Several goals are made one after another, each in parallel, so `make setup demo` and
+# `make clean all` do what they say. The rest of the file is for one goal.
+ifneq ($(word 2,$(MAKECMDGOALS)),)
+.PHONY: $(MAKECMDGOALS) each-goal
+$(sort $(MAKECMDGOALS)): each-goal
+	@:
+each-goal:
+	@for goal in $(MAKECMDGOALS); do $(MAKE) --no-print-directory $$goal || exit; done
+else
+
 BUILD ?= build
 PROGRAM ?= rewrite
 CFLAGS ?= -O2 -g
 # Contraction would round a * b + c differently from one machine to the next.
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -Iengine -I. -I$(BUILD)
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+# CI sets WERROR=-Werror. Elsewhere, a new compiler's new warning must not stop the build.
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBS := -lsqlite3 -lm -ldl -pthread
 # Where the compiler knows it. On x86 it would clear each node with `rep stos`, which is slow to start.
 TUNING := $(shell $(CC) -mstringop-strategy=libcall -Werror -fsyntax-only -xc /dev/null 2>/dev/null && \
     echo -mstringop-strategy=libcall)
 COMPILE = $(CC) $(BASE_FLAGS) $(TUNING) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+
+# $(call show,VERB) before a command prints a short line in its place. V=1 prints the command.
+SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+show = $(if $(filter 1,$(V)),,@$(if $(SILENT),,printf '%-5s %s\n' $1 $(@:$(BUILD)/%=%);))
 
 MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
@@ -34,11 +54,11 @@ SHIPPED := $(BUILD)/shipped_rules.o
 # lemon exits with a failure if the grammar has a conflict.
 $(BUILD)/grammar/%.c: grammar/%.y
 	@mkdir -p $(@D)
-	lemon -d$(@D) $<
+	$(call show,LEMON) lemon -d$(@D) $<
 
 $(BUILD)/grammar/%.c: grammar/%.re
 	@mkdir -p $(@D)
-	re2c -W -Werror --no-generation-date --no-version -o $@ $<
+	$(call show,RE2C) re2c -W $(WERROR) --no-generation-date --no-version -o $@ $<
 
 # The kernels' loops are worth vectorising at -O2. Nothing reads the floating-point flags.
 $(foreach family,elementwise reductions products windows,$(BUILD)/engine/ops/$(family)/%.o): \
@@ -48,24 +68,24 @@ $(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-mi
 
 $(BUILD)/%.o: %.c | $(PARSERS)
 	@mkdir -p $(@D)
-	$(COMPILE) -c -o $@ $<
+	$(call show,CC) $(COMPILE) -c -o $@ $<
 
 $(BUILD)/%.o: $(BUILD)/%.c | $(PARSERS)
-	$(COMPILE) -c -o $@ $<
+	$(call show,CC) $(COMPILE) -c -o $@ $<
 
 $(ENGINE): $(OBJECTS)
 	@rm -f $@
-	@$(AR) qcs $@ $^
+	$(call show,AR) $(AR) qcs $@ $^
 
 # The library is compiled once, here, so that the program starts without parsing it.
 $(BUILD)/embed_rules: $(BUILD)/engine/tools/embed_rules.o $(ENGINE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)
-	$(BUILD)/embed_rules rules $@
+	$(call show,EMBED) $(BUILD)/embed_rules rules $@
 
 $(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # The database also holds the history of runs, so it is brought up to date and never made anew.
 .PRECIOUS: rules.db
@@ -85,10 +105,10 @@ TEST_SUPPORT := $(BUILD)/libtests.a
 
 $(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 	@rm -f $@
-	@$(AR) qcs $@ $^
+	$(call show,AR) $(AR) qcs $@ $^
 
 $(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(SHIPPED) $(ENGINE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compare/conformance/*.c))
 
@@ -133,7 +153,7 @@ SEEDS_text_fuzz = $(wildcard tests/graphs/corpus/*.onnxtxt)
 SEEDS_rules_fuzz = $(RULE_FILES) $(wildcard tests/verdicts/corpus/*.rules)
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(SHIPPED) $(ENGINE)
-	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+	$(call show,LINK) $(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 fuzz: $(FUZZ_TARGETS:%=run-%)
 
@@ -156,7 +176,7 @@ $(FUZZ_TARGETS:%=run-%): run-%: fuzzers
 
 VENV ?= $(BUILD)/venv
 
-$(BUILD)/venv/bin/python: tests/compare/requirements.txt | $(filter setup,$(MAKECMDGOALS))
+$(BUILD)/venv/bin/python: tests/compare/requirements.txt
 	rm -rf $(BUILD)/venv
 	python3 -m venv --copies $(BUILD)/venv
 	$(BUILD)/venv/bin/pip install -q -r $<
@@ -250,9 +270,6 @@ setup setup-tools setup-bench:
 	$$sudo apt-get update -qq; \
 	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing
 
-# Every object waits for the parsers, so under -j nothing is built before its tools are there.
-$(PARSERS) $(LEXERS): | $(filter setup,$(MAKECMDGOALS))
-
 # ---- Upkeep
 
 C_FILES = $(sort $(shell find engine backend tests -name '*.[ch]'))
@@ -277,3 +294,5 @@ clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '*/venv/*' 2>/dev/null)
+
+endif # One goal.

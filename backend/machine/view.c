@@ -207,7 +207,7 @@ View *view_unblocked(Arena *arena, View *source, int rank, const int64_t *dims,
 
 View *view_joined(Arena *arena, int64_t rows, int count, View *const *pieces) {
     View *view = view_empty(arena, pieces[0]->dtype);
-    int64_t *columns = NEW_ARRAY(arena, int64_t, count + 1);
+    int64_t *columns = NEW_ARRAY(arena, int64_t, (size_t)count + 1);
     view->pieces = NEW_ARRAY(arena, View *, count);
     view->columns = columns;
     for (int i = 0; i < count; i++) {

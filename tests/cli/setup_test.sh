@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# `make setup`, with stand-ins for the system's tools, so that nothing is installed.
+# `make setup` and the build, with stand-ins for the system's tools, so that nothing is installed.
 . "$(dirname "$0")/harness.sh"
 
 # tool NAME SCRIPT
@@ -20,8 +20,11 @@ debian() {
 run_make() {
     local name
     mkdir -p bin
-    for name in env find grep make mkdir sleep; do ln -sf "$(command -v $name)" bin/; done
-    env -u MAKEFLAGS PATH="$PWD/bin" make -s -C "$ROOT" BUILD="$PWD/build" "$@" >out
+    for name in env find grep make mkdir nproc sleep; do
+        [[ -e bin/$name ]] || ln -s "$(command -v $name)" bin/
+    done
+    env -u MAKEFLAGS -u MAKELEVEL -u WERROR -u CFLAGS -u V PATH="$PWD/bin" \
+        make --no-print-directory -C "$ROOT" CC=cc BUILD="$PWD/build" "$@" >out
 }
 
 test_installs_only_what_is_missing() {
@@ -54,6 +57,41 @@ test_the_build_waits_for_it() {
     tool lemon "echo lemon >>'$PWD/calls'"
     run_make -j4 setup "$PWD/build/grammar/rules_parser.c"
     same "$(cut -d' ' -f1 calls | xargs)" 'apt-get apt-get lemon'
+}
+
+# compile ARGUMENT...: makes one object afresh, with tools that do nothing.
+compile() {
+    tool lemon :
+    tool cc :
+    run_make "$@" "$PWD/build/engine/base/arena.o"
+}
+
+test_a_short_line_for_each_file() {
+    compile
+    same "$(grep arena out)" 'CC    engine/base/arena.o'
+    compile V=1
+    has out ' -Wall '
+    compile -s
+    same "$(cat out)" ''
+}
+
+test_warnings_are_errors_only_on_request() {
+    compile V=1
+    lacks out -Werror
+    compile V=1 WERROR=-Werror
+    has out -Werror
+}
+
+test_it_uses_every_core_unless_told_otherwise() {
+    tool nproc 'echo 7'
+    debian '' 0
+    tool dpkg-query "echo \"\$MAKEFLAGS\" >'$PWD/flags'; echo installed"
+    run_make setup
+    has flags -j7
+    run_make setup-tools setup
+    has flags -j7
+    run_make -j3 setup
+    has flags -j3
 }
 
 run_tests

@@ -183,7 +183,7 @@ static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
 static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
     if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 && expr->args[0].kind == EXPR_CALL)
         return run_call(in, &expr->args[0], true, result);
-    Datum only, arguments = datum_list(1, &only);
+    Datum only = {0}, arguments = datum_list(1, &only);
     TRY(expr->arg_count == 1 ? run_expr(in, &expr->args[0], &only)
                              : run_list(in, expr->args, expr->arg_count, &arguments));
     return run_builtin(in, expr->builtin, arguments, result);
