@@ -38,6 +38,7 @@ Exit pipeline_start(Session *session, Pipeline *pipeline) {
     PROCEED(selection_check_names(session, &candidates));
     PROCEED(selection_check_mandatory(session, &candidates));
     warn_of_idle_options(session, &assembly);
+    selection_warn_of_exact(session, &candidates);
     *pipeline = (Pipeline){
         .session = session,
         .selection = selection_make(session->arena, options, &candidates),
@@ -118,6 +119,7 @@ static RewriteResult reach_fixed_point(Pipeline *pipeline, Model *model, const R
         .matcher = matcher_new(&arena, rules->items, rules->count),
         .simplify = pipeline->selection.built_in,
         .skipped = pipeline->selection.skipped,
+        .unprotected = pipeline->selection.unprotected,
         .for_file = pipeline->for_file,
         .fold_freely = session->options.mode == MODE_RUN,
         .stop_after = pipeline->stop_after,

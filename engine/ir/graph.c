@@ -56,6 +56,7 @@ Graph *graph_new(Model *model, Graph *parent) {
 Value *graph_add_input(Graph *graph, const char *name, Type type) {
     Value *value = value_new(graph, name, type);
     value->flags = VALUE_INPUT;
+    value->output_index = graph->inputs.count;
     PUSH(&graph->model->arena, graph->inputs, value);
     return value;
 }

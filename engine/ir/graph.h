@@ -41,7 +41,7 @@ struct Value {
     const char *name; // NULL if it has none yet. The writer makes names unique.
     Type type;
     Node *producer;
-    int output_index;
+    int output_index; // Or, for an input of a subgraph, its position among the inputs.
     int use_count;
     Use *uses;
     Graph *graph;

@@ -28,6 +28,7 @@ typedef struct Driver {
     Arena arena;   // Lasts for the run.
     Arena scratch; // Lasts for one visit.
     Builder builder;
+    Protector *protector;
     VEC(NodeState) states; // By node id.
     NodeVec urgent;        // A stack of new nodes, which go first.
     NodeVec queue;

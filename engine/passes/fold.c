@@ -200,6 +200,8 @@ static bool evaluate(Driver *driver, const Node *node, const Tensor **results) {
     if (!is_affordable(driver, node, bytes))
         return false;
     driver->work_budget -= bytes;
+    if (!protector_allows_fold(driver->protector, &driver->builder, node, results))
+        return false;
     for (int i = 0; i < node->output_count && !in_place; i++)
         results[i] = tensor_keep(&driver->model->arena, results[i]);
     return true;

@@ -1,4 +1,5 @@
-// Visits nodes until none changes, and applies the matches that rewrite_prepare allows.
+// Visits nodes until none changes, and applies the matches that rewrite_prepare and the protections
+// allow.
 #include "passes/rewrite.h"
 
 #include <inttypes.h>
@@ -139,6 +140,7 @@ static void fire(Driver *driver, const Match *match, ValueList replacement) {
     NodeVec added = adopt(driver, match, replacement);
     for (int n = 0; n < added.count; n++) {
         driver_record_node(driver, added.items[n], true);
+        protector_node_added(driver->protector, &driver->builder, added.items[n]);
         driver_enqueue_new(driver, added.items[added.count - 1 - n]);
     }
     for (int i = 0; i < replacement.count; i++) {
@@ -211,7 +213,8 @@ static bool on_match(void *context, const Match *match) {
     // The library's rules are meant to wait for a newer opset, but an author would wonder.
     if (refusal == REFUSAL_OPSET && !match->rule->shipped)
         warn_once(run, match, "cannot be written");
-    if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
+    if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement) ||
+        !protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement))
         return false;
     count_firing(run, match);
     fire(&run->driver, match, replacement);
@@ -347,6 +350,8 @@ RewriteResult rewrite_model(Model *model, const RewriteOptions *options, Journal
     Driver *driver = &run.driver;
     driver->builder = builder_for(model, &driver->scratch, error);
     driver->builder.types = type_cache_new(&driver->arena);
+    driver->protector =
+        protector_new(&driver->arena, model, options->unprotected, options->for_file);
     RewriteResult result = run_to_fixed_point(&run, error);
     arena_free(&driver->scratch);
     arena_free(&driver->arena);

@@ -3,6 +3,7 @@
 
 #include "matching/matcher.h"
 #include "passes/journal.h"
+#include "passes/protect/protect.h"
 
 // The built-in simplifications that can be left out by themselves.
 typedef enum Skip { SKIP_FOLDING = 1 << 0, SKIP_MERGING = 1 << 1, SKIP_SHAPES = 1 << 2 } Skip;
@@ -11,7 +12,8 @@ typedef struct RewriteOptions {
     const Matcher *matcher;
     bool simplify;    // Constant folding, common subexpressions, dead code and shape propagation.
     unsigned skipped; // Of those.
-    bool for_file;    // Only rules whose result the model's opset can express fire.
+    unsigned unprotected; // The Protections that are switched off.
+    bool for_file;        // Only rules whose result the model's opset can express fire.
     bool fold_freely; // Folds may make the model larger, as they may when it is not to be written.
     int64_t stop_after;       // Stops once the journal has this many steps; 0 for no limit.
     FILE *trace;              // Gets each firing as before and after; may be NULL.

@@ -64,6 +64,7 @@ void driver_replace(Driver *driver, Value *old, Value *replacement) {
     driver_enqueue_users(driver, old, 0, says_more);
     if (!replacement->uses)
         driver->size_budget -= constant_bytes(replacement);
+    protector_value_replaced(driver->protector, &driver->builder, old, replacement);
     value_replace(old, replacement);
     driver->size_budget += constant_bytes(old);
 }

@@ -71,7 +71,8 @@ static void expose(void *context, const Match *match) {
 
 static bool drive(const Subject *subject, Instance *instance) {
     Journal journal = {.arena = instance->builder->arena};
-    RewriteOptions options = {.matcher = subject->matcher, .stop_after = 1};
+    RewriteOptions options = {
+        .unprotected = PROTECT_ALL, .matcher = subject->matcher, .stop_after = 1};
     return rewrite_model(instance->model, &options, &journal, instance->builder->error) ==
                REWRITE_DONE &&
            journal.steps > 0;

@@ -125,7 +125,8 @@ static bool run_matcher(Interference *survey, const Matcher *matcher, Node *node
 static void look_for_undoer(Interference *survey) {
     Instance *instance = survey->instance;
     Journal journal = {.arena = instance->builder->arena};
-    RewriteOptions options = {.matcher = survey->subject->matcher, .stop_after = 1};
+    RewriteOptions options = {
+        .unprotected = PROTECT_ALL, .matcher = survey->subject->matcher, .stop_after = 1};
     survey->original = graph_fingerprint(instance, NULL, (ValueList){0});
     if (rewrite_model(instance->model, &options, &journal, instance->builder->error) !=
             REWRITE_DONE ||

@@ -115,7 +115,8 @@ static Exit count_firings(Pipeline *pipeline, const char *path, Model *model,
     if (explanation->firings != 0 || explanation->rule->kind == RULE_INPLACE)
         return EXIT_OK;
     find_rivals(explanation, &whole.journal);
-    Findings after = findings_collect(session->arena, model, explanation->rule, pipeline->for_file);
+    Findings after = findings_collect(session->arena, model, explanation->rule, pipeline->for_file,
+                                      pipeline->selection.unprotected);
     if (is_nearer(&after, &explanation->findings))
         explanation->afterwards = after;
     return EXIT_OK;
@@ -265,8 +266,8 @@ Exit mode_explain(Session *session) {
     Model *model;
     Exit status = pipeline_load(&pipeline, path, pipeline_load_options(session, false), &model);
     if (status == EXIT_OK) {
-        explanation.findings =
-            findings_collect(session->arena, model, explanation.rule, pipeline.for_file);
+        explanation.findings = findings_collect(session->arena, model, explanation.rule,
+                                                pipeline.for_file, pipeline.selection.unprotected);
         status = count_firings(&pipeline, path, model, &explanation);
         Text text = session_text(session);
         (session->options.format == FORMAT_JSON ? add_json : add_text)(&text, &explanation);

@@ -11,6 +11,7 @@ typedef enum Standing { STANDING_NONE, STANDING_MISS, STANDING_REFUSED, STANDING
 typedef struct Collector {
     Arena *arena;
     Builder *builder;
+    Protector *protector;
     bool for_file;
     const Node *root;
     Standing standing;
@@ -88,7 +89,9 @@ static bool matched(void *context, const Match *match) {
     bool refused = match->rule->kind == RULE_INPLACE
                        ? match->fault != NULL
                        : rewrite_prepare(collector->builder, match, collector->for_file,
-                                         &replacement) != REFUSAL_NONE;
+                                         &replacement) != REFUSAL_NONE ||
+                             !protector_allows_firing(collector->protector, collector->builder,
+                                                      match, replacement);
     Standing standing = refused ? STANDING_REFUSED : STANDING_MATCH;
     if (standing <= collector->standing)
         return false;
@@ -145,12 +148,14 @@ static FindingVec nearest_first(Arena *arena, const FindingVec *misses) {
     return sorted;
 }
 
-Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file) {
+Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file,
+                          unsigned unprotected) {
     Findings findings = {0};
     FindingVec *const lists[] = {[STANDING_MISS] = &findings.misses,
                                  [STANDING_REFUSED] = &findings.refused,
                                  [STANDING_MATCH] = &findings.matches};
     const Matcher *matcher = matcher_new(arena, &rule, 1);
+    Protector *protector = protector_new(arena, model, unprotected, for_file);
     NodeVec nodes = {0};
     graph_collect_nodes(model->graph, arena, &nodes);
     Arena scratch = {0};
@@ -158,7 +163,7 @@ Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for
     for (int i = 0; i < nodes.count; i++) {
         ArenaMark mark = arena_mark(&scratch);
         Builder builder = builder_for(model, &scratch, &error);
-        Collector collector = {arena, &builder, for_file, .root = nodes.items[i]};
+        Collector collector = {arena, &builder, protector, for_file, .root = nodes.items[i]};
         matcher_run(matcher, &builder, nodes.items[i],
                     &(MatchVisitor){.matched = matched, .missed = missed, .context = &collector});
         if (collector.standing != STANDING_NONE)

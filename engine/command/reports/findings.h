@@ -23,4 +23,5 @@ typedef struct Findings {
     FindingVec misses;  // The nearest first; one for each other node that has the root's op.
 } Findings;
 
-Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file);
+Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file,
+                          unsigned unprotected);

@@ -16,6 +16,15 @@ static const struct {
     {DEAD_CODE, 0},
 };
 
+static const struct {
+    const char *name;
+    Protection protection;
+} PROTECTIONS[] = {
+    {"protect_shapes", PROTECT_SHAPES},       {"protect_open_results", PROTECT_OPEN_RESULTS},
+    {"protect_constants", PROTECT_CONSTANTS}, {"protect_steps", PROTECT_STEPS},
+    {"protect_kernels", PROTECT_KERNELS},     {"protect_quantizers", PROTECT_QUANTIZERS},
+};
+
 // Whether `place` is a run of whole parts of the path; the last may lack its ".rules".
 static bool path_has(const char *path, const char *place) {
     place += string_starts_with(place, "./") ? strlen("./") : 0;
@@ -46,6 +55,9 @@ static Closeness closeness(const char *name, const Rule *rule) {
 bool selection_is_built_in(const char *name) {
     for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
         if (string_equal(name, BUILT_IN[i].name))
+            return true;
+    for (int i = 0; i < COUNT_OF(PROTECTIONS); i++)
+        if (string_equal(name, PROTECTIONS[i].name))
             return true;
     return false;
 }
@@ -92,6 +104,8 @@ static void check_names(Session *session, const RuleVec *rules, const char *opti
             offer_names(session->arena, &suggestion, rules->items[k]);
         for (int k = 0; k < COUNT_OF(BUILT_IN); k++)
             suggestion_offer(&suggestion, BUILT_IN[k].name);
+        for (int k = 0; k < COUNT_OF(PROTECTIONS); k++)
+            suggestion_offer(&suggestion, PROTECTIONS[k].name);
         report_error(&session->diagnostics, PROGRAM_NAME,
                      "%s: no rule, tag or folder is named '%s'; %s", option, names->items[i],
                      suggestion.best
@@ -175,9 +189,17 @@ static bool lists_name(const Words *names, const char *name) {
     return false;
 }
 
+unsigned selection_unprotected(const Options *options) {
+    unsigned unprotected = 0;
+    for (int i = 0; i < COUNT_OF(PROTECTIONS); i++)
+        unprotected |=
+            lists_name(&options->disable, PROTECTIONS[i].name) ? PROTECTIONS[i].protection : 0U;
+    return unprotected;
+}
+
 // --only leaves them on. Any one of them brings the removal of dead code with it.
 static Selection choose_built_in(const Options *options, Level level) {
-    Selection selection = {0};
+    Selection selection = {.unprotected = selection_unprotected(options)};
     for (int i = 0; i < COUNT_OF(BUILT_IN); i++) {
         const char *name = BUILT_IN[i].name;
         bool asked = lists_name(&options->only, name) || lists_name(&options->enable, name);
@@ -218,6 +240,30 @@ Selection selection_make(Arena *arena, const Options *options, const RuleVec *ca
     if (!lowers)
         selection.lowering.count = 0;
     return selection;
+}
+
+void selection_warn_of_exact(Session *session, const RuleVec *rules) {
+    const Options *options = &session->options;
+    const Words *lists[] = {&options->only, &options->enable};
+    for (int list = 0; list < COUNT_OF(lists) && options->exact; list++) {
+        for (int i = 0; i < lists[list]->count; i++) {
+            const char *name = lists[list]->items[i];
+            const Rule *first = NULL;
+            int left_out = 0;
+            for (int k = 0; k < rules->count; k++) {
+                const Rule *rule = rules->items[k];
+                if (rule->real && !rule->mandatory && closeness(name, rule) && left_out++ == 0)
+                    first = rule;
+            }
+            if (first && string_equal(name, first->name))
+                report_warning(&session->diagnostics, PROGRAM_NAME,
+                               "--exact leaves out the rule '%s', since it is `real`", name);
+            else if (first)
+                report_warning(&session->diagnostics, PROGRAM_NAME,
+                               "--exact leaves out the `real` rules of '%s': %d, such as %s", name,
+                               left_out, first->name);
+        }
+    }
 }
 
 RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *rules) {

@@ -6,6 +6,7 @@
 typedef struct Selection {
     bool built_in;    // Constant folding, common subexpressions, dead code and shape propagation.
     unsigned skipped; // Of those: see Skip.
+    unsigned unprotected; // The Protections that --disable names.
     RuleVec simplifying;
     RuleVec lowering; // The second fixed point: the `lower` rules, with the mandatory ones.
     RuleVec mandatory;
@@ -13,7 +14,7 @@ typedef struct Selection {
     RuleVec all;     // Each of the above once.
 } Selection;
 
-// Whether the name is that of a built-in simplification.
+// Whether the name is that of a built-in simplification or of a protection.
 bool selection_is_built_in(const char *name);
 // The `rule` and `inplace` items that are in force.
 RuleVec selection_candidates(Arena *arena, const Library *library);
@@ -23,6 +24,9 @@ Exit selection_check_names(Session *session, const RuleVec *rules);
 Selection selection_make(Arena *arena, const Options *options, const RuleVec *candidates);
 // Reports a name in --disable that stands for mandatory rules alone.
 Exit selection_check_mandatory(Session *session, const RuleVec *rules);
+// Warns of each name in --only or --enable that stands for a rule which --exact leaves out.
+void selection_warn_of_exact(Session *session, const RuleVec *rules);
+unsigned selection_unprotected(const Options *options);
 // The rules to list or to check: all of them unless an option says otherwise, with no exception for
 // mandatory ones.
 RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *rules);

@@ -1,0 +1,248 @@
+// A `real` rule may compute new constants, such as weights times a factor. That is right over the
+// reals and can be ruinous in floats, in three ways:
+//
+// - A number leaves the normal range of its type, or an infinity gets into weights.
+// - An epsilon is added to a bias and rounded away, so that Log(x - 1 + 1e-8) is -inf at 1.
+// - An offset that the model takes off its data first, exactly, is taken off after a product or a
+//   sum instead, where two large numbers cancel and leave their rounding errors.
+//
+// So the constants of a replacement are computed here, once more than folding will, and judged. The
+// last two harms apply only to a term, which is a constant that is added to data. To find the terms
+// among the operands of any op, defined ops are expanded, and one pass goes forwards through the
+// drafts. It carries with each constant the harm that it would do if it were a term.
+#include "passes/protect/constants.h"
+
+#include "eval/eval.h"
+#include "passes/protect/floats.h"
+
+// Data from which more than this is taken off may vary by far less than its size.
+enum { LARGEST_MOVABLE_OFFSET = 4 };
+
+// What is known of one value of the replacement.
+typedef struct Fact {
+    Value *same_as;         // For a result of a defined op, the result of its expansion.
+    const Tensor *contents; // Of a constant, once they are computed.
+    const Tensor *computed; // The nearest new numbers that a constant is made of.
+    const char *harm_as_term;
+    bool uncentred; // Data from which the match takes a large offset.
+    bool visited;
+} Fact;
+
+typedef struct Review {
+    Builder *builder;
+    Table facts;
+    // Whether the rule's own last step adds a term. Otherwise the terms are such as a
+    // normalisation's, among thousands of which some are tiny by chance.
+    bool adds_term;
+    const char *objection;
+} Review;
+
+static Fact *own_fact(Review *review, const Value *value) {
+    void **fact = pointer_slot(&review->facts, value);
+    return *fact = *fact ? *fact : NEW(review->builder->arena, Fact);
+}
+
+static Value *resolved(Review *review, Value *value) {
+    while (own_fact(review, value)->same_as)
+        value = own_fact(review, value)->same_as;
+    return value;
+}
+
+static Fact *fact_of(Review *review, Value *value) {
+    return own_fact(review, resolved(review, value));
+}
+
+static void object(Review *review, const char *objection) {
+    review->objection = review->objection ? review->objection : objection;
+}
+
+static bool is_sum(const Node *node) {
+    return node->op->id == OP_ADD || node->op->id == OP_SUB;
+}
+
+static bool only_moves(const Node *node) {
+    return (node->op->flags & OP_VIEW) || node->op->id == OP_GATHER;
+}
+
+static bool converts(const Node *node) {
+    return node->op->id == OP_CAST || node->op->id == OP_CHANGE_PRECISION;
+}
+
+static bool scales_or_sums(const Node *node) {
+    switch (node->op->id) {
+    case OP_MUL:
+    case OP_DIV:
+    case OP_MATMUL:
+    case OP_EINSUM:
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_REDUCE_SUM:
+    case OP_CUM_SUM:
+    case OP_AVERAGE_POOL:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool is_linear(const Node *node) {
+    return only_moves(node) || converts(node) || is_sum(node) || scales_or_sums(node) ||
+           node->op->id == OP_NEG;
+}
+
+// ---- Constants
+
+static const Tensor *const *input_contents(Review *review, const Node *node);
+
+// The drafts are not told, since folding them is for the driver and its budget to decide.
+static const Tensor *contents_of(Review *review, Value *value) {
+    value = resolved(review, value);
+    if (value->constant || own_fact(review, value)->contents)
+        return value->constant ? value->constant : own_fact(review, value)->contents;
+    const Node *node = value->producer;
+    const Tensor *const *inputs = input_contents(review, node);
+    const Tensor **results = NEW_ARRAY(review->builder->arena, const Tensor *, node->output_count);
+    if (!inputs || eval_node(review->builder, node, inputs, results) != STATUS_OK)
+        return NULL;
+    for (int i = 0; i < node->output_count; i++)
+        own_fact(review, node->outputs[i])->contents = results[i];
+    return results[value->output_index];
+}
+
+static const Tensor *const *input_contents(Review *review, const Node *node) {
+    const Tensor **inputs = NEW_ARRAY(review->builder->arena, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        if (!(inputs[i] = contents_of(review, node->inputs[i])))
+            return NULL;
+    return inputs;
+}
+
+static void judge_arithmetic(Review *review, const Node *node, int output) {
+    const Tensor *result = contents_of(review, node->outputs[output]);
+    if (!result) {
+        object(review, "a new constant cannot be computed");
+        return;
+    }
+    const Tensor *const *inputs = input_contents(review, node);
+    object(review, lost_to_range(review->builder, node, inputs, output, result));
+    if (!has_only_finite(result) && is_linear(node) && !converts(node))
+        object(review, "an infinity or a NaN would spread through a new constant");
+    Fact *fact = own_fact(review, node->outputs[output]);
+    fact->computed = result;
+    if (is_sum(node) && !fact->harm_as_term)
+        fact->harm_as_term = lost_in_sum(review->builder, inputs, node->op->id == OP_SUB, result,
+                                         !review->adds_term);
+}
+
+// `is_new` is false for what an op computes from its constant operands as it runs.
+static void review_constant_node(Review *review, const Node *node, bool is_new) {
+    for (int k = 0; k < node->output_count; k++) {
+        Fact *fact = own_fact(review, node->outputs[k]);
+        for (int i = 0; i < node->operand_count && is_linear(node); i++) {
+            const Fact *input = fact_of(review, node->inputs[i]);
+            fact->computed = fact->computed ? fact->computed : input->computed;
+            fact->harm_as_term = fact->harm_as_term ? fact->harm_as_term : input->harm_as_term;
+        }
+        if (is_new && !only_moves(node) && dtype_in(node->outputs[k]->type.dtype, DTYPES_FLOAT))
+            judge_arithmetic(review, node, k);
+    }
+}
+
+// ---- Data
+
+static bool may_add_operand(const Node *node, int operand) {
+    enum { CONV_BIAS = 2 };
+    bool convolves = node->op->id == OP_CONV || node->op->id == OP_CONV_TRANSPOSE;
+    return is_sum(node) || node->op->definition || (convolves && operand == CONV_BIAS);
+}
+
+static void review_data_node(Review *review, const Node *node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const Fact *input = fact_of(review, node->inputs[i]);
+        if (input->uncentred && scales_or_sums(node))
+            object(review, "a large offset would move behind a product or a sum, and cancel there");
+        for (int k = 0; k < node->output_count && (only_moves(node) || converts(node)); k++)
+            own_fact(review, node->outputs[k])->uncentred |= input->uncentred;
+        if (!input->computed || !may_add_operand(node, i))
+            continue;
+        object(review, input->harm_as_term);
+        if (largest_magnitude(input->computed) > largest_harmless_term(input->computed->dtype))
+            object(review, "a new term is so large that its rounding error would show");
+    }
+}
+
+static void note_offsets(Review *review, const Match *match) {
+    for (int n = 0; n < match->node_count; n++) {
+        const Node *node = match->nodes[n];
+        for (int i = 0; i < 2 && is_sum(node); i++) {
+            const Tensor *offset = node->inputs[i]->constant;
+            if (offset && largest_magnitude(offset) > LARGEST_MOVABLE_OFFSET)
+                own_fact(review, node->inputs[1 - i])->uncentred = true;
+        }
+    }
+}
+
+// ---- The walk
+
+static void review_value(Review *review, Value *value, bool is_new) {
+    Arena *arena = review->builder->arena;
+    const Node *node = value->producer;
+    if (!value_is_draft(value) || review->objection || own_fact(review, value)->visited)
+        return;
+    own_fact(review, value)->visited = true;
+    for (int64_t i = 0; is_new && value->written && i < value->constant->count; i++)
+        if (dtype_in(value->type.dtype, DTYPES_FLOAT))
+            object(review, number_lost_to_range(arena, value->type.dtype, value->written[i]));
+    if (!node)
+        return;
+    for (int i = 0; i < node->output_count; i++)
+        own_fact(review, node->outputs[i])->visited = true;
+    for (int i = 0; i < node->input_count; i++)
+        review_value(review, node->inputs[i], is_new);
+    bool is_constant = value_is_constant(value);
+    ValueList results;
+    if (node->op->definition && expand_node(review->builder, node, &results) == STATUS_OK) {
+        for (int i = 0; i < results.count; i++) {
+            own_fact(review, node->outputs[i])->same_as = results.items[i];
+            review_value(review, results.items[i], is_new && is_constant);
+        }
+    } else if (is_constant) {
+        review_constant_node(review, node, is_new);
+    } else {
+        review_data_node(review, node);
+    }
+}
+
+static bool decide(Builder *builder, const char *objection) {
+    if (objection)
+        fail(builder->error, STATUS_INVALID, "%s", objection);
+    return !objection;
+}
+
+bool constants_allow_firing(Builder *builder, const Match *match, ValueList replacement) {
+    Builder unlimited = *builder;
+    unlimited.opset_limit = 0;
+    Review review = {
+        &unlimited, {.arena = builder->arena}, is_sum(match->outs.items[0]->producer), NULL};
+    note_offsets(&review, match);
+    for (int i = 0; i < replacement.count; i++)
+        review_value(&review, replacement.items[i], true);
+    return decide(builder, review.objection);
+}
+
+bool constants_allow_fold(Builder *builder, const Node *node, const Tensor *const *results) {
+    if (only_moves(node) || node->input_count == 0)
+        return true;
+    const Tensor **inputs = NEW_ARRAY(builder->arena, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node->inputs[i]->constant;
+    const char *loss = NULL;
+    for (int i = 0; i < node->output_count && !loss; i++)
+        if (dtype_in(results[i]->dtype, DTYPES_FLOAT))
+            loss = lost_to_range(builder, node, inputs, i, results[i]);
+    // A wider sum has the bits that any runtime gives it. A narrow one may be kept in float32
+    // there.
+    if (!loss && is_sum(node) && dtype_in(results[0]->dtype, DTYPES(FLOAT16) | DTYPES(BFLOAT16)))
+        loss = lost_in_sum(builder, inputs, node->op->id == OP_SUB, results[0], true);
+    return decide(builder, loss);
+}

@@ -1,0 +1,81 @@
+// Decides which protections apply to a change, and asks each of them.
+#include "passes/protect/protect.h"
+
+#include "ir/order.h"
+#include "passes/protect/constants.h"
+#include "passes/protect/steps.h"
+
+struct Protector {
+    unsigned protections;
+    Arena *arena;
+    Model *model;
+    StepMap *steps; // Made when it is first needed, which for many models is never.
+};
+
+Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file) {
+    unsigned protections = PROTECT_ALL & ~unprotected & ~(for_file ? 0U : PROTECT_KERNELS);
+    Protector *protector = NEW(arena, Protector);
+    *protector = (Protector){protections, arena, model, NULL};
+    return protector;
+}
+
+static StepMap *steps_of(Protector *protector, Builder *builder) {
+    if (!protector->steps)
+        protector->steps = step_map_new(protector->arena, builder, protector->model);
+    return protector->steps;
+}
+
+// Integer arithmetic is the same over the reals, so there a `real` rule is exact.
+static bool may_change_rounding(const Match *match) {
+    for (int n = 0; n < match->node_count && match->rule->real; n++) {
+        const Node *node = match->nodes[n];
+        for (int i = 0; i < node->input_count; i++)
+            if (may_be_float(node->inputs[i]))
+                return true;
+        for (int i = 0; i < node->output_count; i++)
+            if (may_be_float(node->outputs[i]))
+                return true;
+    }
+    return false;
+}
+
+bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
+                             ValueList replacement) {
+    // What a mandatory rule matches cannot be left in the model.
+    if (match->rule->mandatory)
+        return true;
+    unsigned wanted = protector->protections;
+    if (!may_change_rounding(match))
+        wanted &= ~(unsigned)(PROTECT_STEPS | PROTECT_CONSTANTS);
+    if ((wanted & PROTECT_STEPS) &&
+        !steps_allow_firing(steps_of(protector, builder), builder, match, replacement))
+        return false;
+    return !(wanted & PROTECT_CONSTANTS) || constants_allow_firing(builder, match, replacement);
+}
+
+bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
+                           const Tensor *const *results) {
+    if ((protector->protections & PROTECT_STEPS) && rounding_depends_on_runtime(builder, node) &&
+        !steps_allow_fold(steps_of(protector, builder), builder, node))
+        return false;
+    return !(protector->protections & PROTECT_CONSTANTS) ||
+           constants_allow_fold(builder, node, results);
+}
+
+// Accelerators fuse an op with the pairs around it, and only if nothing else reads them.
+bool protector_allows_merge(const Protector *protector, const Node *node) {
+    return !(protector->protections & PROTECT_QUANTIZERS) ||
+           !(string_equal(node->op->name, "QuantizeLinear") ||
+             string_equal(node->op->name, "DequantizeLinear"));
+}
+
+void protector_node_added(Protector *protector, Builder *builder, const Node *node) {
+    if (protector->steps)
+        step_map_add_node(protector->steps, builder, node);
+}
+
+void protector_value_replaced(Protector *protector, Builder *builder, const Value *old,
+                              const Value *replacement) {
+    if (protector->steps)
+        step_map_replace(protector->steps, builder, old, replacement);
+}

@@ -1,0 +1,37 @@
+// The protections. A verdict says that a rule is right in the arithmetic that it claims. These
+// refuse the firings and folds that would still spoil a model in real floats, in its runtime, or
+// for the next tool. They live in the driver, so that every rule has them without a guard of its
+// own.
+#pragma once
+
+#include "matching/matcher.h"
+
+typedef enum Protection {
+    PROTECT_SHAPES = 1 << 0,       // Declared shapes are only hints.
+    PROTECT_OPEN_RESULTS = 1 << 1, // A node on whose result runtimes may disagree is left alone.
+    PROTECT_CONSTANTS = 1 << 2,    // A new constant loses no number.
+    PROTECT_STEPS = 1 << 3,        // Rounding does not change before a discontinuity.
+    PROTECT_KERNELS = 1 << 4,      // A new node has a good kernel in onnxruntime.
+    PROTECT_QUANTIZERS = 1 << 5,   // Each reader keeps its own quantise and dequantise pair.
+    PROTECT_ALL = (1 << 6) - 1,
+} Protection;
+
+// Applies a set of protections to one model, for as long as the model is being rewritten.
+typedef struct Protector Protector;
+
+// Applies all but the `unprotected`. Kernels matter only to a model that is for a file.
+Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file);
+
+// Each of these leaves the reason for a refusal in the builder's error.
+// `replacement` is as rewrite_prepare leaves it.
+bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
+                             ValueList replacement);
+// `results` are those of the node, all of whose inputs are constants.
+bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
+                           const Tensor *const *results);
+bool protector_allows_merge(const Protector *protector, const Node *node);
+
+// The driver reports each change of the graph.
+void protector_node_added(Protector *protector, Builder *builder, const Node *node);
+void protector_value_replaced(Protector *protector, Builder *builder, const Value *old,
+                              const Value *replacement);

@@ -1,0 +1,24 @@
+// Keeps rounding as it is on every value that flows into a step: an op such as Floor, which turns
+// the smallest difference into a large one.
+#pragma once
+
+#include "matching/matcher.h"
+
+// For each value of a model, a step that it flows into.
+typedef struct StepMap StepMap;
+
+StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model);
+void step_map_add_node(StepMap *map, Builder *builder, const Node *node);
+void step_map_replace(StepMap *map, Builder *builder, const Value *old, const Value *replacement);
+
+// For a rule that may change rounding. A refusal names the step in the builder's error.
+bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match,
+                        ValueList replacement);
+// For a node of which rounding_depends_on_runtime holds.
+bool steps_allow_fold(const StepMap *map, Builder *builder, const Node *node);
+// False if IEEE 754 fixes every bit of the node's results.
+bool rounding_depends_on_runtime(Builder *builder, const Node *node);
+
+static inline bool may_be_float(const Value *value) {
+    return value && (value->type.dtype == DTYPE_UNKNOWN || dtype_is_float(value->type.dtype));
+}
