@@ -231,7 +231,7 @@ uninstall:
 DEB_ROOT = $(BUILD)/deb
 VERSION = $(shell sed -n 's/.*REWRITE_VERSION "\(.*\)"/\1/p' engine/command/options.h)
 
-# The program opens Z3 and OpenBLAS on first use, so no tool would find that it depends on them.
+# The program opens Z3 on first use, so no tool would find that it depends on it.
 deb: $(PROGRAM)
 	rm -rf $(DEB_ROOT)
 	$(MAKE) --no-print-directory install DESTDIR=$(DEB_ROOT) PREFIX=/usr
@@ -242,7 +242,7 @@ deb: $(PROGRAM)
 	printf '%s\n' 'Package: rewrite' 'Version: $(VERSION)' 'Section: devel' 'Priority: optional' \
 	    "Architecture: $$(dpkg --print-architecture)" 'Maintainer: The rewrite project' \
 	    "Installed-Size: $$(du -sk $(DEB_ROOT)/usr | cut -f1)" \
-	    "Depends: libc6 (>= $$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)), libsqlite3-0 (>= 3.38), libz3-4, libopenblas0" \
+	    "Depends: libc6 (>= $$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)), libsqlite3-0 (>= 3.38), libz3-4" \
 	    'Recommends: sqlite3' 'Description: verified graph rewriting for ONNX models' \
 	    ' Checks rewrite rules, applies them to ONNX models, records what fired in SQLite,' \
 	    ' and runs the result on an IPU simulator.' >$(DEB_ROOT)/DEBIAN/control
@@ -250,7 +250,7 @@ deb: $(PROGRAM)
 
 # ---- A fresh machine
 
-PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libopenblas-dev \
+PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev \
     libcmocka-dev libonnx-testdata python3-venv
 
 # What linting and fuzzing need besides.

@@ -28,7 +28,6 @@ typedef struct Partials {
     const Target *target;
     Grid grid;
     DType dtype, partials;
-    Multiplier multiplier;
     bool accumulates;
 } Partials;
 
@@ -46,7 +45,7 @@ static Status run_partials_vertex(const Vertex *vertex) {
     const Partials *kernel = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&kernel->grid, vertex->index, start, size);
-    DType wide = kernel->multiplier.dtype;
+    DType wide = product_dtype(kernel->dtype);
     void *data[3];
     for (int i = 0; i < COUNT_OF(data); i++) {
         DType stored = i == 0 ? kernel->partials : kernel->dtype;
@@ -59,15 +58,14 @@ static Status run_partials_vertex(const Vertex *vertex) {
             cast_elements(vertex->counts[i], wide, data[i], stored, vertex->fields[i], 1);
     }
     for (int64_t group = 0; group < size[GROUPS]; group++)
-        multiply(kernel->multiplier,
-                 (Product){.m = size[M],
-                           .n = size[N],
-                           .k = size[K],
-                           .a = element_at(data[1], wide, group * size[M] * size[K]),
-                           .b = element_at(data[2], wide, group * size[K] * size[N]),
-                           .c = element_slot(data[0], wide, group * size[M] * size[N]),
-                           .a_stride = size[K],
-                           .accumulate = kernel->accumulates});
+        multiply(wide, (Product){.m = size[M],
+                                 .n = size[N],
+                                 .k = size[K],
+                                 .a = element_at(data[1], wide, group * size[M] * size[K]),
+                                 .b = element_at(data[2], wide, group * size[K] * size[N]),
+                                 .c = element_slot(data[0], wide, group * size[M] * size[N]),
+                                 .a_stride = size[K],
+                                 .accumulate = kernel->accumulates});
     if (kernel->partials != wide)
         cast_elements(vertex->counts[0], kernel->partials, vertex->fields[0], wide, data[0], 1);
     return STATUS_OK;
@@ -196,12 +194,9 @@ static void add_passes(Lowering *lowering, const Plan *plan, View *a, View *b, V
         place_for_passes(lowering, plan, a, left_axes);
         place_for_passes(lowering, plan, b, right_axes);
     }
-    double work = (double)a->count * (double)extent[N];
-    Multiplier multiplier = multiplier_for(a->dtype, lowering->options->estimate ? 0 : work);
     for (int64_t done = 0; done < extent[K]; done += pass) {
         Partials *kernel = NEW(lowering->arena, Partials);
-        *kernel = (Partials){lowering->target, plan->grid, a->dtype,
-                             partials->dtype,  multiplier, done > 0};
+        *kernel = (Partials){lowering->target, plan->grid, a->dtype, partials->dtype, done > 0};
         int64_t count = min_i64(pass, extent[K] - done);
         kernel->grid.extent[K] = count;
         View *left = view_columns(lowering->arena, a, extent[GROUPS] * extent[M], done, count);

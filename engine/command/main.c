@@ -1,6 +1,5 @@
 // The program: reads the command line and hands over to a mode.
 #include <signal.h>
-#include <stdlib.h>
 
 #include "base/heap.h"
 #include "command/modes/modes.h"
@@ -29,8 +28,6 @@ static Exit (*const MODES[MODE_COUNT])(Session *session) = {
 };
 
 int main(int argc, char **argv) {
-    // Keeps OpenBLAS from starting threads that would only spin: see ops/products/gemm.c.
-    setenv("OPENBLAS_NUM_THREADS", "1", 1);
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
     heap_prepare();

@@ -95,7 +95,7 @@ CASES(windows,
     {"AveragePool(counting([1, 1, 4]), kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1, count_include_pad=1)", "float32[1,1,3] {1, 3, 2}"},
     {"MaxPool(counting([1, 1, 2]), kernel_shape=[1], strides=[2], ceil_mode=1)", "float32[1,1,1] {1}"},
     {"LpPool(f32([3, 4, -2], [1, 1, 3]), kernel_shape=[2], strides=[2], ceil_mode=1)", "~float32[1,1,2] {5, 2}"},
-    // Large enough for OpenBLAS, and for the columns to be made in several parts.
+    // Large enough for the columns to be made in several parts.
     {"ReduceMin(Conv(Expand(x + 1, shape=[1, 64, 66, 66]), Expand(x + 2, shape=[4, 64, 3, 3])))", "float32[1,1,1,1] {1152}"},
     {"ReduceMax(ConvTranspose(Expand(x + 1, shape=[1, 4, 64, 64]), Expand(x + 2, shape=[4, 64, 3, 3])))", "float32[1,1,1,1] {72}"})
 

@@ -1,132 +1,125 @@
-// Matrix products, by plain loops or by OpenBLAS.
+// A register-blocked matrix product with a fixed order of summation.
 //
-// How OpenBLAS rounds depends on how many threads share a product, so it gets one. A large product
-// is cut in two here instead, in a way that depends on its sizes alone.
+// The k terms of a result are taken DEPTH at a time. Each such block is summed from zero, in order,
+// and its sum is then added to the result. Products are rounded before they are added. So a result
+// depends on its row of a and its column of b alone, and not on m, n or the processor. A BLAS
+// promises none of that, and constant folding must give the same bytes everywhere.
+//
+// The speed comes from working on many results at once: ROWS rows by two vectors of columns stay in
+// registers for a whole block. The columns of b that they read are first copied to a dense panel,
+// which fits the first-level cache. Vector lanes never meet, so their number changes no result.
 #include "ops/products/gemm.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <pthread.h>
+#include <math.h>
 #include <string.h>
 
-// Below this much work, loading the library takes longer than the loops do.
-#define MIN_BLAS_WORK 4e6
-// Below this much, starting a thread takes longer than it saves.
-#define MIN_SHARED_WORK 1.6e7
-// The library gains nothing on a product with fewer rows, such as that of a depthwise convolution.
-enum { MIN_BLAS_ROWS = 2 };
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_PLAIN = 111, CBLAS_TRANSPOSED = 112 };
+#include "base/checked.h"
 
-typedef void Function(void);
+enum { DEPTH = 256, ROWS = 4 };
 
-static Function *find_function(void *library, const char *name) {
-    void *symbol = library ? dlsym(library, name) : NULL;
-    Function *function;
-    memcpy(&function, &symbol, sizeof function);
-    return function;
+DType product_dtype(DType dtype) {
+    return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : dtype;
 }
 
-// The library is never closed, so every call but the first only finds it.
-static Function *find_blas(const char *name) {
-    void *library = dlopen("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
-    Function *set_threads = find_function(library, "openblas_set_num_threads");
-    if (!set_threads)
-        return NULL;
-    ((void (*)(int))set_threads)(1);
-    return find_function(library, name);
-}
+// Adds to c the block of terms from `first` on, for the columns from `column` on that two vectors
+// hold.
+typedef void PanelProduct(const Product *p, int64_t first, int64_t column);
 
-Multiplier multiplier_for(DType dtype, double work) {
-    Multiplier multiplier = {.dtype = dtype};
-    if (dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16)
-        multiplier.dtype = DTYPE_FLOAT32;
-    if (dtype_is_float(dtype) && work >= MIN_BLAS_WORK)
-        multiplier.blas = find_blas(dtype == DTYPE_FLOAT64 ? "cblas_dgemm" : "cblas_sgemm");
-    return multiplier;
-}
-
-// Each result adds its terms in the order of k.
-#define DEFINE_LOOPS(name, T)                                                                      \
-    static void name(Product p) {                                                                  \
-        for (int64_t row = 0; row < p.m; row++) {                                                  \
-            T *restrict c = (T *)p.c + row * p.n;                                                  \
-            for (int64_t i = 0; i < p.k; i++) {                                                    \
-                int64_t at = p.a_transposed ? i * p.a_stride + row : row * p.a_stride + i;         \
-                const T a = ((const T *)p.a)[at], *restrict b = (const T *)p.b + i * p.n;          \
-                for (int64_t column = 0; column < p.n; column++)                                   \
-                    c[column] += a * b[column];                                                    \
+// Which of two NaNs an instruction passes on depends on its operands' order, which is the
+// compiler's choice, so every NaN result becomes `nan`.
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression): T is a type; x != x finds NaN.
+#define DEFINE_PANEL_PRODUCT(name, T, nan, BYTES, attributes)                                      \
+    attributes __attribute__((always_inline)) static inline void name##_rows(                      \
+        const Product *p, const T *a, const T *b, int64_t b_step, T *restrict c, int rows,         \
+        int64_t depth, int64_t width) {                                                            \
+        typedef T Vector __attribute__((vector_size(BYTES), aligned(sizeof(T)), may_alias));       \
+        int64_t down = p->a_transposed ? 1 : p->a_stride;                                          \
+        int64_t across = p->a_transposed ? p->a_stride : 1;                                        \
+        Vector left[ROWS] = {0}, right[ROWS] = {0};                                                \
+        for (int64_t i = 0; i < depth; i++, a += across, b += b_step) {                            \
+            _Pragma("GCC unroll 4") for (int row = 0; row < rows; row++) {                         \
+                left[row] += a[row * down] * ((const Vector *)b)[0];                               \
+                right[row] += a[row * down] * ((const Vector *)b)[1];                              \
             }                                                                                      \
         }                                                                                          \
+        _Pragma("GCC unroll 4") for (int row = 0; row < rows; row++, c += p->n) {                  \
+            T sums[2 * (BYTES / sizeof(T))];                                                       \
+            ((Vector *)sums)[0] = left[row];                                                       \
+            ((Vector *)sums)[1] = right[row];                                                      \
+            for (int64_t i = 0; i < width; i++) {                                                  \
+                T sum = c[i] + sums[i];                                                            \
+                c[i] = sum != sum ? nan : sum;                                                     \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    attributes static void name(const Product *p, int64_t first, int64_t column) {                 \
+        enum { WIDTH = 2 * (BYTES / sizeof(T)) };                                                  \
+        int64_t depth = min_i64(DEPTH, p->k - first), width = min_i64(WIDTH, p->n - column);       \
+        const T *b = (const T *)p->b + first * p->n + column;                                      \
+        int64_t b_step = p->n;                                                                     \
+        _Alignas(BYTES) T panel[DEPTH][WIDTH];                                                     \
+        if (width < WIDTH || p->m > ROWS) {                                                        \
+            for (int64_t i = 0; i < depth; i++, b += b_step) {                                     \
+                if (width == WIDTH)                                                                \
+                    memcpy(panel[i], b, sizeof panel[i]);                                          \
+                else                                                                               \
+                    memcpy(memset(panel[i], 0, sizeof panel[i]), b, (size_t)width * sizeof(T));    \
+            }                                                                                      \
+            b = (const T *)panel;                                                                  \
+            b_step = WIDTH;                                                                        \
+        }                                                                                          \
+        for (int64_t row = 0; row < p->m; row += p->m - row >= ROWS ? ROWS : 1) {                  \
+            const T *a = (const T *)p->a + (p->a_transposed ? first * p->a_stride + row            \
+                                                            : row * p->a_stride + first);          \
+            T *c = (T *)p->c + row * p->n + column;                                                \
+            if (p->m - row >= ROWS)                                                                \
+                name##_rows(p, a, b, b_step, c, ROWS, depth, width);                               \
+            else                                                                                   \
+                name##_rows(p, a, b, b_step, c, 1, depth, width);                                  \
+        }                                                                                          \
     }
-DEFINE_LOOPS(multiply_floats, float)
-DEFINE_LOOPS(multiply_doubles, double)
-DEFINE_LOOPS(multiply_words, uint32_t)
-DEFINE_LOOPS(multiply_long_words, uint64_t)
+DEFINE_PANEL_PRODUCT(words_16, uint32_t, 0, 16, )
+DEFINE_PANEL_PRODUCT(long_words_16, uint64_t, 0, 16, )
+DEFINE_PANEL_PRODUCT(floats_16, float, NAN, 16, )
+DEFINE_PANEL_PRODUCT(doubles_16, double, NAN, 16, )
+#ifdef __x86_64__
+DEFINE_PANEL_PRODUCT(floats_32, float, NAN, 32, __attribute__((target("avx"))))
+DEFINE_PANEL_PRODUCT(doubles_32, double, NAN, 32, __attribute__((target("avx"))))
+DEFINE_PANEL_PRODUCT(floats_64, float, NAN, 64, __attribute__((target("avx512f"))))
+DEFINE_PANEL_PRODUCT(doubles_64, double, NAN, 64, __attribute__((target("avx512f"))))
+#endif
+// NOLINTEND(bugprone-macro-parentheses,misc-redundant-expression)
 
-// Some of the rows, or some of the columns, of a product.
-typedef struct Share {
-    Multiplier multiplier;
-    Product product;
-    int64_t row, rows, column, columns;
-} Share;
+typedef struct PanelKernel {
+    PanelProduct *run;
+    int bytes; // Of one row of its panel.
+} PanelKernel;
 
-#define CALL_BLAS(T, share, p)                                                                     \
-    ((void (*)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int))(     \
-        (share)->multiplier.blas))(                                                                \
-        CBLAS_ROW_MAJOR, (p).a_transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN, CBLAS_PLAIN,           \
-        (int)(share)->rows, (int)(share)->columns, (int)(p).k, 1,                                  \
-        (const T *)(p).a + (share)->row * ((p).a_transposed ? 1 : (p).a_stride),                   \
-        (int)(p).a_stride, (const T *)(p).b + (share)->column, (int)(p).n, (p).accumulate,         \
-        (T *)(p).c + (share)->row * (p).n + (share)->column, (int)(p).n)
-
-static void *multiply_share(void *argument) {
-    const Share *share = argument;
-    if (share->multiplier.dtype == DTYPE_FLOAT32)
-        CALL_BLAS(float, share, share->product);
-    else
-        CALL_BLAS(double, share, share->product);
-    return NULL;
+// The widest that the processor has, unless a narrower one covers what is left of a row.
+static PanelKernel panel_kernel(DType dtype, __attribute__((unused)) int64_t row_bytes) {
+    bool is_long = dtype_size(dtype) == sizeof(uint64_t);
+    if (!dtype_is_float(dtype))
+        return (PanelKernel){is_long ? long_words_16 : words_16, 32};
+#ifdef __x86_64__
+    if (row_bytes > 64 && __builtin_cpu_supports("avx512f"))
+        return (PanelKernel){is_long ? doubles_64 : floats_64, 128};
+    if (row_bytes > 32 && __builtin_cpu_supports("avx"))
+        return (PanelKernel){is_long ? doubles_32 : floats_32, 64};
+#endif
+    return (PanelKernel){is_long ? doubles_16 : floats_16, 32};
 }
 
-static void multiply_by_blas(Multiplier multiplier, Product p) {
-    Share first = {multiplier, p, .rows = p.m, .columns = p.n}, second = first;
-    if ((double)p.m * (double)p.n * (double)p.k < MIN_SHARED_WORK) {
-        multiply_share(&first);
-        return;
-    }
-    if (p.m >= p.n) {
-        second.row = first.rows = p.m / 2;
-        second.rows -= first.rows;
-    } else {
-        second.column = first.columns = p.n / 2;
-        second.columns -= first.columns;
-    }
-    pthread_t thread;
-    bool started = pthread_create(&thread, NULL, multiply_share, &second) == 0;
-    multiply_share(&first);
-    if (started)
-        pthread_join(thread, NULL);
-    else
-        multiply_share(&second);
-}
-
-static bool suits_blas(Product p) {
-    return p.m >= MIN_BLAS_ROWS && p.k > 0 && p.m <= INT_MAX && p.n <= INT_MAX && p.k <= INT_MAX &&
-           p.a_stride <= INT_MAX;
-}
-
-void multiply(Multiplier multiplier, Product product) {
+void multiply(DType dtype, Product product) {
     if (product.m == 0 || product.n == 0)
         return;
-    int size = dtype_size(multiplier.dtype);
-    if (multiplier.blas && suits_blas(product)) {
-        multiply_by_blas(multiplier, product);
-        return;
-    }
+    int size = dtype_size(dtype);
     if (!product.accumulate)
         memset(product.c, 0, (size_t)(product.m * product.n * size));
-    if (dtype_is_float(multiplier.dtype))
-        (size == sizeof(float) ? multiply_floats : multiply_doubles)(product);
-    else
-        (size == sizeof(uint32_t) ? multiply_words : multiply_long_words)(product);
+    for (int64_t first = 0; first < product.k; first += DEPTH) {
+        for (int64_t column = 0; column < product.n;) {
+            PanelKernel kernel = panel_kernel(dtype, (product.n - column) * size);
+            kernel.run(&product, first, column);
+            column += kernel.bytes / size;
+        }
+    }
 }

@@ -1,17 +1,11 @@
-// The matrix product under MatMul and the convolutions.
+// The matrix product under MatMul and the convolutions. Its results are the same, bit for bit, on
+// every processor.
 #pragma once
 
 #include "ir/dtype.h"
 
-// Computes products of one type. A large job goes to OpenBLAS, which is loaded only then; without
-// it, plain loops do.
-typedef struct Multiplier {
-    DType dtype;        // What the matrices hold: float32 for the narrow floats.
-    void (*blas)(void); // cblas_sgemm or cblas_dgemm; NULL for plain loops.
-} Multiplier;
-
-// For tensors of `dtype`, and a job of about `work` multiplications in all.
-Multiplier multiplier_for(DType dtype, double work);
+// What the matrices hold for tensors of `dtype`: float32 for the narrow floats.
+DType product_dtype(DType dtype);
 
 // c[m,n] = a[m,k] b[k,n], in row-major order. The rows of b and c are dense.
 typedef struct Product {
@@ -23,4 +17,5 @@ typedef struct Product {
     bool accumulate;   // Adds to c.
 } Product;
 
-void multiply(Multiplier multiplier, Product product);
+// `dtype` is a result of product_dtype.
+void multiply(DType dtype, Product product);

@@ -38,14 +38,13 @@ static Status infer_matmul(Builder *builder, Node *node) {
 }
 
 // `whole` has the sizes of one product, and the data of the first.
-static void multiply_batches(Multiplier multiplier, Product whole, const Tensor *a, const Tensor *b,
+static void multiply_batches(DType dtype, Product whole, const Tensor *a, const Tensor *b,
                              const Tensor *result) {
     Tensor a_batch = {.rank = batch_rank(a->rank), .dims = a->dims};
     Tensor b_batch = {.rank = batch_rank(b->rank), .dims = b->dims};
     Tensor batch = {.rank = result->rank - (a->rank > 1) - (b->rank > 1), .dims = result->dims};
     Walk walk;
     walk_start(&walk, &batch, 2, (const Tensor *[]){&a_batch, &b_batch});
-    DType dtype = multiplier.dtype;
     // Matrices that share their right operand are one taller matrix.
     int64_t stacked = walk.steps[1] == 0 ? walk.length : 1;
     do {
@@ -56,7 +55,7 @@ static void multiply_batches(Multiplier multiplier, Product whole, const Tensor 
                                (walk.offsets[0] + i * walk.steps[0]) * whole.m * whole.k);
             one.b = element_at(whole.b, dtype, (walk.offsets[1] + i) * whole.k * whole.n);
             one.c = element_slot(whole.c, dtype, (walk.position + i) * whole.m * whole.n);
-            multiply(multiplier, one);
+            multiply(dtype, one);
         }
     } while (walk_next(&walk));
 }
@@ -72,14 +71,14 @@ static Status eval_matmul(Kernel *kernel) {
                        .k = a->dims[a->rank - 1],
                        .a_stride = a->dims[a->rank - 1],
                        .c = result->data};
-    Multiplier multiplier = multiplier_for(a->dtype, (double)result->count * (double)product.k);
-    TRY(kernel_operand_as(kernel, 0, multiplier.dtype, &product.a));
-    TRY(kernel_operand_as(kernel, 1, multiplier.dtype, &product.b));
-    if (multiplier.dtype != result->dtype)
-        TRY(kernel_scratch(kernel, multiplier.dtype, 1, result->count, &product.c));
-    multiply_batches(multiplier, product, a, b, result);
-    if (multiplier.dtype != result->dtype)
-        cast_elements(result->count, result->dtype, result->data, multiplier.dtype, product.c, 1);
+    DType wide = product_dtype(a->dtype);
+    TRY(kernel_operand_as(kernel, 0, wide, &product.a));
+    TRY(kernel_operand_as(kernel, 1, wide, &product.b));
+    if (wide != result->dtype)
+        TRY(kernel_scratch(kernel, wide, 1, result->count, &product.c));
+    multiply_batches(wide, product, a, b, result);
+    if (wide != result->dtype)
+        cast_elements(result->count, result->dtype, result->data, wide, product.c, 1);
     return STATUS_OK;
 }
 

@@ -171,7 +171,7 @@ static Status infer_conv(Builder *builder, Node *node) {
 // ---- Evaluation
 
 typedef struct Convolution {
-    Multiplier multiplier;
+    DType dtype; // That it is computed in.
     Window window;
     int64_t inputs, outputs; // The channels of one group.
     int64_t batch;           // The channels whose columns are made at once.
@@ -207,7 +207,7 @@ DEFINE_SCATTER(scatter_floats, float)
 DEFINE_SCATTER(scatter_doubles, double)
 
 static void gather_columns(const Convolution *conv, const void *x, int64_t channels) {
-    DType dtype = conv->multiplier.dtype;
+    DType dtype = conv->dtype;
     const Window *window = &conv->window;
     for (int64_t c = 0; c < channels; c++) {
         const void *image = element_at(x, dtype, c * window->cells);
@@ -221,38 +221,38 @@ static void gather_columns(const Convolution *conv, const void *x, int64_t chann
 
 // One group of one image; `y` starts as zeros.
 static void convolve(const Convolution *conv, const void *x, const void *w, void *y) {
-    DType dtype = conv->multiplier.dtype;
+    DType dtype = conv->dtype;
     const Window *window = &conv->window;
     for (int64_t done = 0; done < conv->inputs; done += conv->batch) {
         int64_t channels = min_i64(conv->batch, conv->inputs - done);
         const void *image = element_at(x, dtype, done * window->cells);
         if (conv->columns)
             gather_columns(conv, image, channels);
-        multiply(conv->multiplier, (Product){.m = conv->outputs,
-                                             .n = window->positions,
-                                             .k = channels * window->taps,
-                                             .a = element_at(w, dtype, done * window->taps),
-                                             .a_stride = conv->inputs * window->taps,
-                                             .b = conv->columns ? conv->columns : image,
-                                             .c = y,
-                                             .accumulate = true});
+        multiply(dtype, (Product){.m = conv->outputs,
+                                  .n = window->positions,
+                                  .k = channels * window->taps,
+                                  .a = element_at(w, dtype, done * window->taps),
+                                  .a_stride = conv->inputs * window->taps,
+                                  .b = conv->columns ? conv->columns : image,
+                                  .c = y,
+                                  .accumulate = true});
     }
 }
 
 // The same for a transposed convolution, whose result is the image.
 static void convolve_transposed(const Convolution *conv, const void *x, const void *w, void *y) {
-    DType dtype = conv->multiplier.dtype;
+    DType dtype = conv->dtype;
     const Window *window = &conv->window;
     for (int64_t done = 0; done < conv->outputs; done += conv->batch) {
         int64_t channels = min_i64(conv->batch, conv->outputs - done);
-        multiply(conv->multiplier, (Product){.m = channels * window->taps,
-                                             .n = window->positions,
-                                             .k = conv->inputs,
-                                             .a = element_at(w, dtype, done * window->taps),
-                                             .a_stride = conv->outputs * window->taps,
-                                             .a_transposed = true,
-                                             .b = x,
-                                             .c = conv->columns});
+        multiply(dtype, (Product){.m = channels * window->taps,
+                                  .n = window->positions,
+                                  .k = conv->inputs,
+                                  .a = element_at(w, dtype, done * window->taps),
+                                  .a_stride = conv->outputs * window->taps,
+                                  .a_transposed = true,
+                                  .b = x,
+                                  .c = conv->columns});
         for (int64_t c = 0; c < channels; c++) {
             const void *columns =
                 element_at(conv->columns, dtype, c * window->taps * window->positions);
@@ -273,13 +273,12 @@ static bool is_pointwise(const Window *window, const Attr *params) {
 }
 
 static Status plan_convolution(Kernel *kernel, const Tensor *y, Convolution *conv) {
-    const Tensor *x = kernel->operands[0], *w = kernel->operands[1];
+    const Tensor *x = kernel->operands[0];
     const Attr *params = kernel->node->params;
     bool transposed = kernel->node->op->id == OP_CONV_TRANSPOSE;
     Window *window = &conv->window;
     TRY(window_new(kernel, transposed ? y : x, transposed ? x : y, window));
-    double work = (double)x->dims[0] * (double)w->count * (double)window->positions;
-    conv->multiplier = multiplier_for(x->dtype, work);
+    conv->dtype = product_dtype(x->dtype);
     conv->inputs = x->dims[1] / params[CONV_GROUP].integer;
     conv->outputs = y->dims[1] / params[CONV_GROUP].integer;
     conv->batch = max_i64(transposed ? conv->outputs : conv->inputs, 1);
@@ -287,7 +286,7 @@ static Status plan_convolution(Kernel *kernel, const Tensor *y, Convolution *con
     if (!transposed && is_pointwise(window, params))
         return STATUS_OK;
     conv->batch = min_i64(conv->batch, COLUMN_ELEMENTS / window->taps / window->positions + 1);
-    DType dtype = conv->multiplier.dtype;
+    DType dtype = conv->dtype;
     int64_t rows = conv->batch * window->taps;
     TRY(kernel_scratch(kernel, dtype, rows, window->positions, &conv->columns));
     memset(conv->columns, 0, (size_t)(rows * window->positions * dtype_size(dtype)));
@@ -315,7 +314,7 @@ static Status eval_conv(Kernel *kernel) {
         return STATUS_OK;
     Convolution conv;
     TRY(plan_convolution(kernel, result, &conv));
-    DType dtype = conv.multiplier.dtype;
+    DType dtype = conv.dtype;
     const void *x, *w;
     void *y = result->data;
     TRY(kernel_operand_as(kernel, 0, dtype, &x));
