@@ -54,6 +54,12 @@ static Syntax *binary(Parser *parser, ExprKind kind, Syntax *left, Syntax *right
     return add(parser, add(parser, node, left), right);
 }
 
+static Syntax *typed(Parser *parser, Token name, const Syntax *type, Syntax *value) {
+    Syntax *node = named(parser, prefix(parser, EXPR_KEYWORD, name.span, value), name);
+    node->type = type;
+    return node;
+}
+
 static Syntax *spanning(Syntax *node, Span first, Span last) {
     node->span = join(first, last);
     return node;
@@ -72,7 +78,19 @@ item ::= INPLACE NAME flags OPEN_BRACE pattern claim CLOSE_BRACE.
 item ::= OP NAME params flags OPEN_BRACE body CLOSE_BRACE.
 item ::= DEF NAME params OPEN_BRACE body CLOSE_BRACE.
 
-params ::= OPEN_PAREN arguments(A) CLOSE_PAREN. { parser->item->params = A; }
+params ::= OPEN_PAREN parameters(A) CLOSE_PAREN. { parser->item->params = A; }
+
+parameters(R) ::= . { R = leaf(parser, EXPR_LIST, parser->item->name_span); }
+parameters(R) ::= some_parameters(R).
+parameters(R) ::= some_parameters(R) COMMA.
+some_parameters(R) ::= parameter(A). { R = prefix(parser, EXPR_LIST, A->span, A); }
+some_parameters(R) ::= some_parameters(L) COMMA parameter(A). { R = add(parser, L, A); }
+
+parameter(R) ::= argument(R).
+parameter(R) ::= NAME(N) COLON primary(T). {
+    R = typed(parser, N, T, leaf(parser, EXPR_NONE, T->span));
+}
+parameter(R) ::= NAME(N) COLON primary(T) ASSIGN expr(E). { R = typed(parser, N, T, E); }
 
 flags ::= .
 flags ::= OPEN_BRACKET arguments(A) CLOSE_BRACKET. { parser->item->flags = A; }

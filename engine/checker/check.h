@@ -6,7 +6,7 @@
 #include "search/rule_set.h"
 
 // A stored verdict holds for one version. Raise it when a verdict may change.
-#define CHECKER_VERSION "2"
+#define CHECKER_VERSION "3"
 
 // From the strongest to the weakest.
 typedef enum Verdict {

@@ -36,17 +36,17 @@ typedef enum ParamKind {
     PARAM_ELEMENT, // One element of the first operand's type: an ATTR_FLOAT or an ATTR_INT.
 } ParamKind;
 
-// What a parameter ranges over. The checker draws candidates from it, and `infer` has the last
-// word.
+// What a parameter ranges over. The checker covers only these values, so building a node must
+// refuse all others. Databases hold these numbers: a new role goes at the end.
 typedef enum ParamRole {
     ROLE_ANY,
     ROLE_FLAG,         // 0 or 1.
     ROLE_CHOICE,       // One of `choices`.
-    ROLE_COUNT,        // A positive number, such as `group` or `k`.
-    ROLE_AXIS,         // An axis of the first operand.
-    ROLE_AXES,         // Distinct axes of the first operand.
+    ROLE_COUNT,        // A number that is not negative, such as `group` or `k`.
+    ROLE_AXIS,         // An axis of the operand.
+    ROLE_AXES,         // Distinct axes of the operand.
     ROLE_NEW_AXES,     // Distinct axes of the result.
-    ROLE_PERMUTATION,  // Of the first operand's axes.
+    ROLE_PERMUTATION,  // Of the operand's axes.
     ROLE_RESHAPE,      // A shape with as many elements, with 0 and -1.
     ROLE_SHAPE,        // Any shape.
     ROLE_BOUNDS,       // A position on each of `axes`.
@@ -57,6 +57,8 @@ typedef enum ParamRole {
     ROLE_WINDOW,       // A positive number for each spatial axis.
     ROLE_WINDOW_EXTRA, // A number that is not negative for each spatial axis.
     ROLE_WINDOW_PADS,  // Two such numbers for each spatial axis.
+    ROLE_NEW_AXIS,     // An axis of a tensor that has one more than the operand.
+    ROLE_AXIS_OR_INT,  // Any integer. One that is an axis of the operand is normalised as such.
 } ParamRole;
 
 typedef struct ParamSpec {
@@ -69,7 +71,17 @@ typedef struct ParamSpec {
     // and only they can be ATTR_INPUT.
     bool is_input;
     const char *const *choices; // Ended by NULL.
+    int operand;                // The position of the operand that the role speaks of.
+    // Of a defined op's ROLE_AXES: an empty list stands for every axis, unless a flag is set.
+    bool empty_means_all;
+    int unless; // One more than the position of that flag; 0 if there is none.
 } ParamSpec;
+
+// A defined op that slides a window over an operand, as Conv and the pools do.
+typedef struct WindowSpec {
+    int operand, weights; // Positions of operands. `weights` is -1 for a pool.
+    const int *params;    // The positions of its parameters, in the order of WINDOW_PARAMS.
+} WindowSpec;
 
 typedef enum OpFlag {
     OP_COMMUTATIVE = 1 << 0, // With two operands, their order does not matter.
@@ -83,6 +95,8 @@ typedef enum OpFlag {
     OP_SHIPPED = 1 << 8,        // Defined by the built-in library.
     OP_GRADIENT = 1 << 9,       // Its definition's result is a grad(...).
     OP_ANY_ALIGNMENT = 1 << 10, // Its kernel can read operands where they lie in a file.
+    OP_QUANTIZES = 1 << 11,     // Turns real numbers into quantised ones.
+    OP_DEQUANTIZES = 1 << 12,   // Turns quantised numbers into real ones.
 } OpFlag;
 
 typedef struct ValueList {
@@ -101,6 +115,7 @@ typedef struct Op {
     int operand_count;
     const ParamSpec *params;
     int param_count;
+    const WindowSpec *window; // NULL unless an `op` item declares one.
     // How many outputs a new node gets if its maker does not say; NULL means one.
     int (*count_outputs)(const Node *node);
 
@@ -116,6 +131,17 @@ typedef struct Op {
     Status (*expand)(Builder *builder, const Node *node, ValueList *results);
     const Rule *definition; // The `op` item of a defined op.
 } Op;
+
+// Whether a negative value counts back from the last axis.
+static inline bool param_is_axis(const ParamSpec *spec) {
+    return spec->role == ROLE_AXIS || spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES ||
+           spec->role == ROLE_NEW_AXIS || spec->role == ROLE_AXIS_OR_INT;
+}
+
+// Whether it can be checked only once the operand's rank is known.
+static inline bool param_counts_axes(const ParamSpec *spec) {
+    return param_is_axis(spec) || spec->role == ROLE_PERMUTATION;
+}
 
 // The index of a parameter, or -1.
 int op_param_index(const Op *op, const char *name);

@@ -19,7 +19,8 @@
 
 enum {
     // Databases hold this version, so it must stay readable: an enum whose numbers it holds (those
-    // of rule.h, DType and ParamKind) grows only at its end. tests/cli/databases/ has every member.
+    // of rule.h, DType, ParamKind and ParamRole) grows only at its end. tests/cli/databases/ has
+    // every member.
     CODE_VERSION = 2,
     CODE_CHECKSUM_BYTES = 8,
 };
@@ -36,8 +37,17 @@ enum {
 };
 
 enum { CODE_REAL = 1, CODE_MANDATORY = 2, CODE_LOWER = 4, CODE_OFF = 8, CODE_MODIFIES = 16 };
-enum { CODE_INTERNAL = 1, CODE_CONVENTIONS = 2, CODE_GRADIENT = 4, CODE_RANDOM = 8 }; // Of an op.
-enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2 }; // Of a parameter.
+// Of an op.
+enum {
+    CODE_INTERNAL = 1,
+    CODE_IMPLIED_TYPES = 2, // Only read, never written: see format2.h.
+    CODE_GRADIENT = 4,
+    CODE_RANDOM = 8,
+    CODE_WINDOW = 16,
+    CODE_QUANTIZES = 32,
+    CODE_DEQUANTIZES = 64,
+};
+enum { CODE_REQUIRED = 1, CODE_IS_INPUT = 2, CODE_DECLARED = 4 }; // Of a parameter.
 
 // An item's hash starts as its `text_hash` and takes in each op that it names, in the code's order.
 // It is worked out on loading, so a stored rule's hash follows the ops that it now stands on.

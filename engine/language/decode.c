@@ -8,8 +8,9 @@
 #include <assert.h>
 #include <pthread.h>
 
+#include "language/format2.h"
 #include "language/interpret.h"
-#include "ops/conventions.h"
+#include "ops/declared.h"
 
 struct BodyPool {
     const OpTable *table;
@@ -524,6 +525,25 @@ static bool get_operands(Decoder *decoder, Op *op) {
     return variadic;
 }
 
+static void get_type(Decoder *decoder, const Op *op, int param_count, ParamSpec *spec) {
+    spec->role = (ParamRole)get_bounded(decoder, INT8_MAX, "type");
+    spec->operand = get_bounded(decoder, op->operand_count - param_counts_axes(spec), "type");
+    spec->empty_means_all = get_bounded(decoder, 1, "type");
+    spec->unless = get_bounded(decoder, spec->empty_means_all ? param_count : 0, "type");
+    int count = get_count(decoder);
+    const char **choices = count ? NEW_ARRAY(decoder->arena, const char *, count + 1) : NULL;
+    for (int i = 0; i < count; i++)
+        choices[i] = get_string(decoder);
+    spec->choices = choices;
+    expect(decoder, param_is_declared(spec) && (spec->role == ROLE_CHOICE) == (count > 0), "type");
+}
+
+static void get_window(Decoder *decoder, Op *op, ParamSpec *params, int single_operands) {
+    int operand = get_bounded(decoder, single_operands - 1, "window");
+    int weights = get_bounded(decoder, single_operands, "window") - 1;
+    expect(decoder, !op_declare_window(decoder->arena, op, params, operand, weights), "window");
+}
+
 static ParamSpec *get_params(Decoder *decoder, Op *op, bool allow_inputs) {
     int count = get_bounded(decoder, MAX_PARAMS, "count");
     ParamSpec *params = NEW_ARRAY(decoder->arena, ParamSpec, count);
@@ -534,12 +554,18 @@ static ParamSpec *get_params(Decoder *decoder, Op *op, bool allow_inputs) {
         expect(decoder, op_param_index(op, spec->name) < 0, "parameter");
         spec->kind = (ParamKind)get_bounded(decoder, PARAM_FLOATS, "parameter");
         bool numeric = spec->kind != PARAM_STRING && spec->kind != PARAM_DTYPE;
-        int most = CODE_REQUIRED | (allow_inputs && numeric ? CODE_IS_INPUT : 0);
-        int flags = get_bounded(decoder, most, "parameter");
+        int flags = get_bounded(decoder, 2 * CODE_DECLARED - 1, "parameter");
         spec->required = flags & CODE_REQUIRED;
         spec->is_input = flags & CODE_IS_INPUT;
+        expect(decoder, !spec->is_input || (allow_inputs && numeric), "parameter");
         if (!spec->required)
             spec->fallback = get_default(decoder, spec->kind);
+        if (flags & CODE_DECLARED)
+            get_type(decoder, op, count, spec);
+    }
+    for (int i = 0; i < count; i++) {
+        const ParamSpec *flag = params[i].unless ? &params[params[i].unless - 1] : NULL;
+        expect(decoder, !flag || (flag->role == ROLE_FLAG && !flag->is_input), "type");
     }
     return params;
 }
@@ -552,15 +578,19 @@ static Op *get_signature(Decoder *decoder) {
     op->since = get_bounded(decoder, MAX_FLAG_NUMBER, "opset");
     op->expand = expand_definition;
     op->definition = decoder->rule;
-    int flags = get_bounded(decoder, 2 * CODE_RANDOM - 1, "flag");
+    int flags = get_bounded(decoder, 2 * CODE_DEQUANTIZES - 1, "flag");
     bool variadic = get_operands(decoder, op);
     ParamSpec *params = get_params(decoder, op, !variadic);
-    // An op from an edited file of the library is normalised as it will be once it is shipped.
-    op->flags = decoder->rule->shipped || flags & CODE_CONVENTIONS ? OP_SHIPPED : 0;
-    op_adopt_conventions(op, params);
+    if (flags & CODE_WINDOW)
+        get_window(decoder, op, params, op->operand_count - variadic);
+    if (flags & CODE_IMPLIED_TYPES)
+        format2_declare_types(decoder->arena, op, params);
+    op_enforce_types(op);
     op->flags = (decoder->rule->shipped ? OP_SHIPPED : 0) |
                 (flags & CODE_INTERNAL ? OP_INTERNAL : 0) |
-                (flags & CODE_GRADIENT ? OP_GRADIENT : 0) | (flags & CODE_RANDOM ? OP_RANDOM : 0);
+                (flags & CODE_GRADIENT ? OP_GRADIENT : 0) | (flags & CODE_RANDOM ? OP_RANDOM : 0) |
+                (flags & CODE_QUANTIZES ? OP_QUANTIZES : 0) |
+                (flags & CODE_DEQUANTIZES ? OP_DEQUANTIZES : 0);
     return op;
 }
 

@@ -1,6 +1,8 @@
 // Writes the compact code of an item. The layout is described in code.h.
 #include "language/code.h"
 
+#include "ops/declared.h"
+
 typedef struct Encoder {
     Text *bytes;
     VEC(const Op *) ops;
@@ -207,6 +209,17 @@ static void put_default(Encoder *encoder, Attr attr) {
         put_float(encoder, attr.floats[i]);
 }
 
+static void put_type(Encoder *encoder, const ParamSpec *spec) {
+    int choices = 0;
+    while (spec->choices && spec->choices[choices])
+        choices++;
+    put_number(encoder, spec->role);
+    put_number(encoder, spec->operand);
+    put_number(encoder, spec->empty_means_all);
+    put_number(encoder, spec->unless);
+    put_strings(encoder, spec->choices, choices);
+}
+
 static void put_signature(Encoder *encoder, const Op *op) {
     const Expr *body = rule_body(op->definition->cases);
     put_string(encoder, op->name);
@@ -214,7 +227,9 @@ static void put_signature(Encoder *encoder, const Op *op) {
     put_string(encoder, op->file_name);
     put_number(encoder, op->since);
     put_number(encoder, (op->flags & OP_INTERNAL ? CODE_INTERNAL : 0) |
-                            (op->flags & OP_SHIPPED || op->normalize ? CODE_CONVENTIONS : 0) |
+                            (op->window ? CODE_WINDOW : 0) |
+                            (op->flags & OP_QUANTIZES ? CODE_QUANTIZES : 0) |
+                            (op->flags & OP_DEQUANTIZES ? CODE_DEQUANTIZES : 0) |
                             (body_is_gradient(body) ? CODE_GRADIENT : 0) |
                             (expr_draws(body) ? CODE_RANDOM : 0));
     put_number(encoder, op->operand_count);
@@ -227,10 +242,17 @@ static void put_signature(Encoder *encoder, const Op *op) {
         const ParamSpec *spec = &op->params[i];
         put_string(encoder, spec->name);
         put_number(encoder, spec->kind);
-        put_number(encoder,
-                   (spec->required ? CODE_REQUIRED : 0) | (spec->is_input ? CODE_IS_INPUT : 0));
+        put_number(encoder, (spec->required ? CODE_REQUIRED : 0) |
+                                (spec->is_input ? CODE_IS_INPUT : 0) |
+                                (param_is_declared(spec) ? CODE_DECLARED : 0));
         if (!spec->required)
             put_default(encoder, spec->fallback);
+        if (param_is_declared(spec))
+            put_type(encoder, spec);
+    }
+    if (op->window) {
+        put_number(encoder, op->window->operand);
+        put_number(encoder, (uint64_t)op->window->weights + 1);
     }
 }
 

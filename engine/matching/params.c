@@ -1,7 +1,6 @@
 // Matching a call's parameters against a node's.
 #include "matching/attempt.h"
 
-#include "ops/conventions.h"
 #include "ops/param.h"
 
 static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int index,
@@ -15,9 +14,9 @@ static bool differs(Attempt *attempt, const Pattern *call, const Node *node, int
 }
 
 static int axis_rank(const Node *node, const ParamSpec *spec) {
-    if (node->op->definition && node->op->normalize)
-        return conventions_axis_rank(node);
-    return (spec->role == ROLE_NEW_AXES ? node->outputs[0] : node->inputs[0])->type.rank;
+    if (spec->role == ROLE_NEW_AXES)
+        return node->outputs[0]->type.rank;
+    return node->inputs[spec->operand]->type.rank + (spec->role == ROLE_NEW_AXIS);
 }
 
 // Whether the node's value is what a number in the pattern means for that parameter.
@@ -115,6 +114,9 @@ static bool bind_rest(Attempt *attempt, const Pattern *call, const Node *node) {
 
 bool params_match(Attempt *attempt, const Pattern *call, const Node *node) {
     const Op *op = node->op;
+    // A valid model vouches for a standard op's axes. Nothing has yet checked those of another.
+    if ((node->flags & NODE_UNSETTLED) && op->definition && !op->since)
+        return MISS(attempt, node, call->span, "its operand's rank is not known");
     for (int i = 0; i < op->param_count; i++) {
         ParamPatternKind kind = call->params[i].kind;
         if (kind == PARAM_PATTERN_BIND || kind == PARAM_PATTERN_EQUAL) {

@@ -22,9 +22,5 @@ struct Matcher {
     VEC(int) inner_heights; // By op id.
 };
 
-static inline bool param_is_axis(const ParamSpec *spec) {
-    return spec->role == ROLE_AXIS || spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES;
-}
-
 // The indices of the entries that may match at the node and are higher than `depth`, ascending.
 EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node, int depth);

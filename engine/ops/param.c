@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/declared.h"
 #include "ops/kernel.h"
 
 enum { LONGEST_LIST = 1 << 24 };
@@ -123,17 +124,21 @@ static Status check_choice(Builder *builder, const ParamSpec *spec, const char *
 }
 
 // Runtimes disagree about other values, and no verdict covers them.
-static Status check_flag(Builder *builder, const ParamSpec *spec, int64_t value) {
-    if (spec->role != ROLE_FLAG || value == 0 || value == 1)
-        return STATUS_OK;
-    return fail(builder->error, STATUS_UNSUPPORTED, "%s must be 0 or 1, not %" PRId64, spec->name,
-                value);
+static Status check_range(Builder *builder, const Op *op, const ParamSpec *spec, int64_t value) {
+    if (spec->role == ROLE_FLAG && value != 0 && value != 1)
+        return fail(builder->error, STATUS_UNSUPPORTED, "%s must be 0 or 1, not %" PRId64,
+                    spec->name, value);
+    // An op in C checks its counts against its operands.
+    if (spec->role == ROLE_COUNT && op->definition && (value < 0 || value > MAX_DECLARED_COUNT))
+        return fail(builder->error, STATUS_UNSUPPORTED, "%s must be from 0 to %d, not %" PRId64,
+                    spec->name, MAX_DECLARED_COUNT, value);
+    return STATUS_OK;
 }
 
 static Status settle_value(Builder *builder, const Node *node, const ParamSpec *spec, Attr *param) {
     switch (spec->kind) {
     case PARAM_INT:
-        return param->kind == ATTR_INT ? check_flag(builder, spec, param->integer)
+        return param->kind == ATTR_INT ? check_range(builder, node->op, spec, param->integer)
                                        : wrong_kind(builder, spec);
     case PARAM_FLOAT:
         if (param->kind != ATTR_INT && param->kind != ATTR_FLOAT)

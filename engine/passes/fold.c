@@ -234,7 +234,7 @@ bool fold_constants(Driver *driver, Node *node) {
     if (node->op->id == OP_IF)
         return take_branch(driver, node);
     // Folding would keep the numbers of quantised weights and lose the quantisation.
-    if (!node_is_foldable(node) || string_equal(node->op->name, "DequantizeLinear"))
+    if (!node_is_foldable(node) || (node->op->flags & OP_DEQUANTIZES))
         return false;
     const Tensor **results = NEW_ARRAY(&driver->scratch, const Tensor *, node->output_count);
     if (!evaluate(driver, node, results))

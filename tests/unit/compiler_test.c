@@ -171,9 +171,10 @@ TEST(metadata_is_kept) {
 
 TEST(ops_are_described) {
     const Op *op =
-        compile_item(*state, "op F(x, axes=[], alpha=1 / 3, scales=[1, 0.5], to=undefined,"
-                             "     mode=\"a\", size=[int]) [since=9, inputs=[\"axes\"]]"
-                             "{ => x }")
+        compile_item(*state,
+                     "op F(x, axes: axes = [], alpha=1 / 3, scales=[1, 0.5],"
+                     "     to=undefined, mode=\"a\", size=[int]) [since=9, inputs=[\"axes\"]]"
+                     "{ => x }")
             ->op;
     static const ParamKind kinds[] = {PARAM_INTS,  PARAM_FLOAT,  PARAM_FLOATS,
                                       PARAM_DTYPE, PARAM_STRING, PARAM_INTS};

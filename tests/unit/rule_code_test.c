@@ -8,9 +8,13 @@
 // Has every kind of expression, pattern and parameter.
 static const char sample[] =
     "def pick(v, *more) { where len(more) >= 0 => [v, *more][0] }\n"
-    "op Pair(x, axes=[1], a=0.5, s=\"s\", t=int8, f=[0.5], n=int) [since=3, inputs=[\"axes\"]] {\n"
+    "op Pair(x, axes: axes = [0], a=0.5, s=\"s\", t=int8, f=[0.5], n=int)\n"
+    "    [since=3, inputs=[\"axes\"]] {\n"
     "    where a < 1 and s != \"t\" or not t in floats => [x * a, pick(-x, 1)] }\n"
     "op Slope(g, *xs) [domain=\"d\", name=\"S\"] { => grad(Exp(xs[0]), xs[0], g) }\n"
+    "op Typed(w, x, k: count, m: one_of(\"a\", \"\"), r: axes_or_all(x, unless=f), f: flag = 0,\n"
+    "    auto_pad=\"VALID\", kernel_shape=[], strides=[], dilations=[], pads=[])\n"
+    "    [window=[\"x\", \"w\"], quantizes, dequantizes] { => x }\n"
     "## Doc.\n"
     "rule a [real, priority=2, tags=[\"t\"]] for F in [Neg, Abs] {\n"
     "    Concat(*xs, F(x as y) + sqrt(2), *Split(Reshape(x, s, **r), **_), axis=k)\n"

@@ -130,6 +130,15 @@ bool unit_use_def(Compiler *compiler, Entry *def, Span span);
 void unit_offer_ops(const Compiler *compiler, Suggestion *suggestion);
 void unit_offer_defs(const Compiler *compiler, Suggestion *suggestion);
 
+// ---- attributes.c
+
+// The position of an op's operand; -1, with an error, if it has none of that name.
+int compile_operand_name(Compiler *compiler, const Op *op, const char *name, Span span);
+// Fills in `params`, which are the op's and have only their names yet, from the item's signature.
+void compile_attributes(Compiler *compiler, const Op *op, ParamSpec *params);
+// Tells the author of an attribute that is named for a type, but has none, to declare one.
+void check_undeclared_attributes(Compiler *compiler, const Op *op);
+
 // ---- items.c and op_items.c
 
 typedef enum Flag {
@@ -143,6 +152,9 @@ typedef enum Flag {
     FLAG_NAME,
     FLAG_SINCE,
     FLAG_INPUTS,
+    FLAG_WINDOW,
+    FLAG_QUANTIZES,
+    FLAG_DEQUANTIZES,
     FLAG_COUNT
 } Flag;
 

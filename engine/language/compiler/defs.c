@@ -15,6 +15,8 @@ bool check_signature(Compiler *compiler, const Syntax *params) {
         else if (param->kind != EXPR_KEYWORD && only_defaults)
             compiler_error(compiler, param->span,
                            "the order of parameters is x, then one *xs, then name=default");
+        else if (param->type && compiler->entry->item->kind != ITEM_OP)
+            compiler_error(compiler, param->type->span, "only an op's attributes have types");
         else if (map_get(&seen, name->name))
             compiler_error(compiler, param->span, "'%s' names two parameters", name->name);
         else

@@ -19,6 +19,9 @@ static const struct {
     [FLAG_NAME] = {"name", KIND_STRING, true, "\"Gelu\""},
     [FLAG_SINCE] = {"since", KIND_INT, true, "13"},
     [FLAG_INPUTS] = {"inputs", KINDS_LIST(KIND_STRING), true, "[\"axes\"]"},
+    [FLAG_WINDOW] = {"window", KINDS_LIST(KIND_STRING), true, "[\"x\", \"w\"]"},
+    [FLAG_QUANTIZES] = {.name = "quantizes", .for_op = true},
+    [FLAG_DEQUANTIZES] = {.name = "dequantizes", .for_op = true},
 };
 
 static Flag find_flag(Compiler *compiler, const Syntax *syntax) {

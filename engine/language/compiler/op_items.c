@@ -1,88 +1,7 @@
 // Compiles `op` items: the signature, the body, and the op's place among those that exist.
 #include "language/compiler/compiler.h"
 
-// The type of an attribute that has no default, such as `size=int` or `shape=[int]`.
-static bool read_type(const Syntax *syntax, ParamKind *kind) {
-    static const struct {
-        const char *name;
-        bool is_list;
-        ParamKind kind;
-    } types[] = {
-        {"int", false, PARAM_INT},       {"float", false, PARAM_FLOAT},
-        {"string", false, PARAM_STRING}, {"dtype", false, PARAM_DTYPE},
-        {"int", true, PARAM_INTS},       {"float", true, PARAM_FLOATS},
-    };
-    bool is_list = syntax->kind == EXPR_LIST && syntax->args.count == 1;
-    const Syntax *name = is_list ? syntax->args.items[0] : syntax;
-    for (int i = 0; name->kind == EXPR_VARIABLE && i < COUNT_OF(types); i++) {
-        if (types[i].is_list == is_list && string_equal(name->name, types[i].name)) {
-            *kind = types[i].kind;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool is_whole(Datum value) {
-    return value.kind == DATUM_INT || value.kind == DATUM_BOOL;
-}
-
-static int64_t whole_of(Datum value) {
-    return value.kind == DATUM_BOOL ? value.boolean : value.integer.value;
-}
-
-static double float32_of(Datum value) {
-    return dtype_round(DTYPE_FLOAT32, is_whole(value) ? (double)whole_of(value) : value.real);
-}
-
-static bool read_list_default(Arena *arena, Datum list, ParamSpec *spec) {
-    int64_t *ints = NEW_ARRAY(arena, int64_t, list.count);
-    double *floats = NEW_ARRAY(arena, double, list.count);
-    spec->kind = PARAM_INTS;
-    for (int i = 0; i < list.count; i++) {
-        if (is_whole(list.items[i]))
-            ints[i] = whole_of(list.items[i]);
-        else if (list.items[i].kind == DATUM_FLOAT)
-            spec->kind = PARAM_FLOATS;
-        else
-            return false;
-        floats[i] = float32_of(list.items[i]);
-    }
-    spec->fallback = spec->kind == PARAM_INTS
-                         ? (Attr){.kind = ATTR_INTS, .count = list.count, .ints = ints}
-                         : (Attr){.kind = ATTR_FLOATS, .count = list.count, .floats = floats};
-    return true;
-}
-
-static bool read_default(Arena *arena, Datum value, ParamSpec *spec) {
-    if (is_whole(value))
-        *spec = (ParamSpec){.kind = PARAM_INT, .fallback = attr_int(whole_of(value))};
-    else if (value.kind == DATUM_FLOAT)
-        *spec = (ParamSpec){.kind = PARAM_FLOAT, .fallback = attr_float(float32_of(value))};
-    else if (value.kind == DATUM_STRING)
-        *spec = (ParamSpec){.kind = PARAM_STRING, .fallback = attr_string(value.string)};
-    else if (value.kind == DATUM_DTYPE)
-        *spec = (ParamSpec){.kind = PARAM_DTYPE, .fallback = attr_dtype(value.dtype)};
-    else
-        return value.kind == DATUM_LIST && read_list_default(arena, value, spec);
-    return true;
-}
-
-static ParamSpec compile_attribute(Compiler *compiler, const Syntax *keyword) {
-    const Syntax *syntax = keyword->args.items[0];
-    ParamSpec spec = {0};
-    spec.required = read_type(syntax, &spec.kind);
-    if (!spec.required) {
-        Typed typed = compile_constant(compiler, syntax, WANT_ANY, "a default");
-        Datum value;
-        if (compiler_evaluate(compiler, &typed.expr, syntax->span, &value) &&
-            !read_default(compiler->arena, value, &spec))
-            compiler_error(compiler, syntax->span,
-                           "an attribute is a number, a string, a dtype or a list of numbers");
-    }
-    spec.name = keyword->name;
-    return spec;
-}
+#include "ops/declared.h"
 
 static void mark_inputs(Compiler *compiler, const Flags *flags, const Op *op, ParamSpec *params) {
     Datum names = flags->values[FLAG_INPUTS];
@@ -103,6 +22,30 @@ static void mark_inputs(Compiler *compiler, const Flags *flags, const Op *op, Pa
             params[index].is_input = true;
         previous = index;
     }
+    for (int i = 0; i < op->param_count; i++)
+        if (params[i].unless && params[params[i].unless - 1].is_input)
+            compiler_error(compiler, span, "'%s' decides what '%s' means, so it cannot be an input",
+                           params[params[i].unless - 1].name, params[i].name);
+}
+
+static void set_window(Compiler *compiler, const Flags *flags, Op *op, ParamSpec *params) {
+    Datum names = flags->values[FLAG_WINDOW];
+    Span span = flags->spans[FLAG_WINDOW];
+    if (!names.kind)
+        return;
+    int operands[] = {-1, -1};
+    if (names.count < 1 || names.count > COUNT_OF(operands))
+        compiler_error(compiler, span, "'window' names an operand, and its weights if it has any");
+    for (int i = 0; i < names.count && !compiler->failed; i++) {
+        operands[i] = compile_operand_name(compiler, op, names.items[i].string, span);
+        if (operands[i] >= 0 && op->operands[operands[i]].arity != ARITY_ONE)
+            compiler_error(compiler, span, "a window's operands cannot be optional");
+    }
+    const char *lacking =
+        compiler->failed ? NULL
+                         : op_declare_window(compiler->arena, op, params, operands[0], operands[1]);
+    if (lacking)
+        compiler_error(compiler, span, "a window needs an attribute '%s' like Conv's", lacking);
 }
 
 static void set_spelling(Compiler *compiler, const Flags *flags, Op *op) {
@@ -129,7 +72,7 @@ static void compile_signature(Compiler *compiler, const Flags *flags, Op *op) {
     for (int i = 0; i < list->args.count; i++) {
         const Syntax *param = list->args.items[i];
         if (param->kind == EXPR_KEYWORD)
-            params[op->param_count++] = compile_attribute(compiler, param);
+            params[op->param_count++] = (ParamSpec){.name = param->name};
         else
             operands[op->operand_count++] =
                 (OperandSpec){.name = signature_name(param)->name,
@@ -138,8 +81,13 @@ static void compile_signature(Compiler *compiler, const Flags *flags, Op *op) {
     }
     op->operands = operands;
     op->params = params;
+    compile_attributes(compiler, op, params);
     mark_inputs(compiler, flags, op, params);
+    set_window(compiler, flags, op, params);
     set_spelling(compiler, flags, op);
+    op->flags |= (flags->values[FLAG_QUANTIZES].kind ? OP_QUANTIZES : 0) |
+                 (flags->values[FLAG_DEQUANTIZES].kind ? OP_DEQUANTIZES : 0);
+    check_undeclared_attributes(compiler, op);
 }
 
 // The operands and then the parameters fill the first slots.

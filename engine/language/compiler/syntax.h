@@ -27,6 +27,8 @@ typedef struct Syntax {
     const char *name; // What is bound, read or called; for a literal, its text.
     Span name_span;
     VEC(struct Syntax *) args;
+    // Of a parameter `name: type = default`, which is a keyword. An absent default is EXPR_NONE.
+    const struct Syntax *type;
 } Syntax;
 
 typedef enum ItemKind { ITEM_RULE, ITEM_INPLACE, ITEM_OP, ITEM_DEF } ItemKind;

@@ -28,7 +28,8 @@ static const Term *fits_64_bits(Terms *terms, const Term *integer) {
 }
 
 static bool is_wide(const ParamSpec *spec) {
-    return spec->role == ROLE_ANY || spec->role == ROLE_BOUNDS || spec->role == ROLE_STEPS;
+    return spec->role == ROLE_ANY || spec->role == ROLE_AXIS_OR_INT || spec->role == ROLE_BOUNDS ||
+           spec->role == ROLE_STEPS;
 }
 
 static Series unknown_list(Path *path, const ParamSpec *spec) {
@@ -43,9 +44,8 @@ static Series unknown_list(Path *path, const ParamSpec *spec) {
 
 // Whether the op has made its axes distinct and not negative before any rule sees them.
 static bool has_normal_axes(const Op *op, const ParamSpec *spec) {
-    return spec->role == ROLE_PERMUTATION
-               ? op->id == OP_TRANSPOSE
-               : op->normalize && (spec->role == ROLE_AXES || spec->role == ROLE_NEW_AXES);
+    return op->normalize && (spec->role == ROLE_PERMUTATION || spec->role == ROLE_AXES ||
+                             spec->role == ROLE_NEW_AXES);
 }
 
 static Sym open_list(Path *path, const ParamSpec *spec, bool is_normal) {

@@ -116,36 +116,38 @@ const Term *any_rank_is_listed(Path *path, const Series *axes) {
                     series_contains(path, axes, axes_mirror(terms, axes->bound, axes_axis(terms))));
 }
 
-// The exceptions that ops/conventions.c makes. An edited copy of an op has primes after its name.
-static bool has_own_axis_rules(const Op *op) {
-    return strstr(op->name, "OneHot") || strstr(op->name, "Compress") ||
-           strstr(op->name, "uantizeLinear");
+static Status normalize_param(Path *path, Application *application, int index) {
+    Terms *terms = path->terms;
+    const ParamSpec *spec = &application->op->params[index];
+    Sym *param = &application->params[index];
+    if (spec->operand >= application->operands.count)
+        return STATUS_INVALID;
+    const Term *rank = application->operands.items[spec->operand]->rank;
+    if (spec->role == ROLE_AXIS_OR_INT)
+        return path_unsupported(path, application->op->name);
+    if (spec->role == ROLE_NEW_AXIS)
+        rank = term_add(terms, rank, term_integer(terms, 1));
+    if (spec->kind == PARAM_INT)
+        return any_rank_axis(path, param, rank);
+    if (spec->role == ROLE_PERMUTATION)
+        TRY(path_require(path, term_same(terms, list_length(path, *param), rank)));
+    bool keeps_empty = !spec->empty_means_all;
+    if (spec->unless)
+        TRY(path_branch(
+            path, term_cast(terms, application->params[spec->unless - 1].term, SORT_BOOL, false),
+            &keeps_empty));
+    Series axes;
+    return any_rank_reduced_axes(path, param, rank, keeps_empty, &axes);
 }
 
-// As ops/conventions.c does for the ops that follow its conventions.
+// Holds a defined op's parameters to their declared types, as ops/declared.c does.
 static Status normalize(Path *path, Application *application) {
     const Op *op = application->op;
-    if (application->operands.count == 0 || op_param_index(op, "strides") >= 0 ||
-        op_param_index(op, "starts") >= 0 || has_own_axis_rules(op))
+    if (op->window)
         return path_unsupported(path, op->name);
-    const Term *rank = application->operands.items[0]->rank;
-    for (int i = 0; i < op->operand_count && i < application->operands.count; i++)
-        if (string_equal(op->operands[i].name, "x"))
-            rank = application->operands.items[i]->rank;
-    for (int i = 0; i < op->param_count; i++) {
-        int noop = op_param_index(op, "noop_with_empty_axes");
-        bool empty_means_none = !string_equal(op->params[i].name, "axes");
-        Series axes;
-        if (op->params[i].role == ROLE_AXIS)
-            TRY(any_rank_axis(path, &application->params[i], rank));
-        if (op->params[i].role != ROLE_AXES)
-            continue;
-        if (noop >= 0 && !empty_means_none)
-            TRY(path_branch(
-                path, term_cast(path->terms, application->params[noop].term, SORT_BOOL, false),
-                &empty_means_none));
-        TRY(any_rank_reduced_axes(path, &application->params[i], rank, empty_means_none, &axes));
-    }
+    for (int i = 0; i < op->param_count; i++)
+        if (param_counts_axes(&op->params[i]))
+            TRY(normalize_param(path, application, i));
     return STATUS_OK;
 }
 

@@ -6,8 +6,11 @@
 #include "prove/sized/sized.h"
 
 static bool takes_any_integer(const ParamSpec *spec) {
-    bool is_free = spec->role == ROLE_ANY || spec->role == ROLE_COUNT || spec->role == ROLE_STEPS ||
-                   spec->role == ROLE_PADS || spec->role >= ROLE_PER_AXIS;
+    const unsigned free_roles = 1U << ROLE_ANY | 1U << ROLE_COUNT | 1U << ROLE_STEPS |
+                                1U << ROLE_PADS | 1U << ROLE_PER_AXIS | 1U << ROLE_WINDOW |
+                                1U << ROLE_WINDOW_EXTRA | 1U << ROLE_WINDOW_PADS |
+                                1U << ROLE_AXIS_OR_INT;
+    bool is_free = free_roles >> spec->role & 1;
     return is_free && (spec->kind == PARAM_INT || spec->kind == PARAM_INTS);
 }
 

@@ -1,6 +1,7 @@
 // Applying ops to symbolic tensors: what both domains share. A defined op means its definition.
 #include <limits.h>
 
+#include "ops/declared.h"
 #include "prove/symbolic/path.h"
 
 enum { MAX_TIES = 8 };
@@ -95,6 +96,10 @@ static Status settle_value(Path *path, const Application *application, const Par
     switch (spec->kind) {
     case PARAM_INT:
         TRY(sym_as_integer(path, *param, &param->term));
+        if (spec->role == ROLE_COUNT && application->op->definition)
+            return path_require(
+                path, term_within(path->terms, param->term,
+                                  term_integer(path->terms, MAX_DECLARED_COUNT + INT64_C(1))));
         if (spec->role != ROLE_FLAG)
             return STATUS_OK;
         return path_require(path,

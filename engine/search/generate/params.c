@@ -19,19 +19,19 @@ Attr drawn_param(const Generator *generator, ParamRole role, const char *name) {
 
 static ParamContext context_of(Generator *generator) {
     const PlannedCall *call = current_call(generator);
-    const Op *op = call->pattern->op;
     ParamContext context = {.call = call, .dtype = DTYPE_FLOAT32};
     context.spec = &call->params[current_step(generator)->position].spec;
     context.length = (int)constraint_count(generator, PROPERTY_LENGTH, MAX_DRAWN_LIST);
-    int first = 0, found = 0;
-    for (int i = 0; i < op->operand_count; i++)
-        first = op->definition && string_equal(op->operands[i].name, "x") ? i : first;
-    for (int i = first; i < call->pattern->operand_count; i++) {
-        ValueList values = feed_values(generator, call->operands[i]);
-        for (int v = 0; v < values.count && found <= call->weights && i != call->gradient;
-             v++, found++) {
+    int position = 0, found = 0;
+    for (int i = 0; i < call->pattern->operand_count; i++) {
+        ValueList values =
+            i == call->gradient ? (ValueList){0} : feed_values(generator, call->operands[i]);
+        position += i == call->gradient;
+        for (int v = 0; v < values.count && found <= call->weights; v++) {
+            if (position++ < context.spec->operand)
+                continue;
             *(found == 0 ? &context.x : &context.w) = shape_of_value(values.items[v]);
-            context.dtype = found == 0 ? values.items[v]->type.dtype : context.dtype;
+            context.dtype = found++ == 0 ? values.items[v]->type.dtype : context.dtype;
         }
     }
     context.weighted = found > 1;
@@ -217,7 +217,13 @@ static Attr draw_int(Generator *generator, const ParamContext *context) {
             return attr_int(1);
         return attr_int(choose(&generator->chooser, 2));
     case ROLE_AXIS:
+    case ROLE_NEW_AXIS:
         return attr_int(draw_axis(generator, context));
+    case ROLE_AXIS_OR_INT:
+        return attr_int((generator->bounds ? choose_departure(&generator->chooser, 2)
+                                           : chance(&generator->chooser, 15))
+                            ? draw_integer(generator)
+                            : draw_axis(generator, context));
     case ROLE_COUNT:
         return attr_int(draw_count(generator, context));
     default:

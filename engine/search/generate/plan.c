@@ -108,6 +108,8 @@ static int param_order(const ParamSpec *spec) {
     case ROLE_FLAG:
     case ROLE_CHOICE:
     case ROLE_AXIS:
+    case ROLE_NEW_AXIS:
+    case ROLE_AXIS_OR_INT:
     case ROLE_AXES:
         return 0;
     case ROLE_COUNT:
@@ -211,6 +213,10 @@ static int gradient_operand(const Pattern *pattern) {
     if (!gradient || gradient->args[2].kind != EXPR_VARIABLE)
         return -1;
     int slot = gradient->args[2].slot;
+    // That operand is drawn last, to fit the rest, so no parameter can depend on it.
+    for (int i = 0; i < pattern->op->param_count; i++)
+        if (param_counts_axes(&pattern->op->params[i]) && pattern->op->params[i].operand == slot)
+            return -1;
     bool is_operand = slot < pattern->op->operand_count && slot < pattern->operand_count;
     return is_operand && pattern->op->operands[slot].arity == ARITY_ONE ? slot : -1;
 }
@@ -219,10 +225,8 @@ static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     const Op *op = pattern->op;
     PlannedCall call = {.pattern = pattern, .core_op = signature_core_op(op), .step = NO_STEP};
     call.gradient = gradient_operand(pattern);
-    call.weights = 1;
-    for (int i = 2; i < op->operand_count; i++)
-        if (string_equal(op->operands[i].name, "w"))
-            call.weights = i - (call.gradient >= 0 && call.gradient < i);
+    bool has_weights = op->window && op->window->weights > op->window->operand;
+    call.weights = has_weights ? op->window->weights - op->window->operand : 1;
     call.operands = NEW_ARRAY(arena, Feed, pattern->operand_count);
     call.expected = NEW_ARRAY(arena, DTypeSet, op->operand_count);
     for (int i = 0; i < op->operand_count; i++)

@@ -6,6 +6,7 @@ typedef struct Trace {
     Arena *arena;
     bool *holds; // For each slot of the definition, whether it holds what is traced.
     ParamSpec *spec;
+    int operand_count;
     bool inherited; // `spec` has got a role.
 } Trace;
 
@@ -22,9 +23,16 @@ static void inherit_role(Trace *trace, const Expr *expr) {
                 trace->inherited = true;
                 trace->spec->role = passed.role;
                 trace->spec->choices = passed.choices;
+                const Expr *operand = &expr->args[passed.operand];
+                if (passed.operand < i && operand->kind == EXPR_VARIABLE &&
+                    operand->slot < trace->operand_count)
+                    trace->spec->operand = operand->slot;
             }
         }
-        inherit_role(trace, arg);
+        // A call that may not be reached does not limit the parameter.
+        if (i == 0 || (expr->kind != EXPR_IF && expr->kind != EXPR_AND && expr->kind != EXPR_OR &&
+                       expr->kind != EXPR_COMPREHENSION))
+            inherit_role(trace, arg);
     }
     if (expr->kind == EXPR_LET && is_traced(trace, expr->args))
         trace->holds[expr->slot] = true;
@@ -32,11 +40,11 @@ static void inherit_role(Trace *trace, const Expr *expr) {
 
 ParamSpec signature_param(Arena *arena, const Op *op, int param) {
     ParamSpec spec = op->params[param];
-    // A role that comes from the parameter's name is only a guess, unless the op is the library's.
-    if (!op->definition || (spec.role != ROLE_ANY && (op->flags & OP_SHIPPED)))
+    if (!op->definition || spec.role != ROLE_ANY)
         return spec;
     const RuleCase *definition = op->definition->cases;
-    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), .spec = &spec};
+    Trace trace = {arena, NEW_ARRAY(arena, bool, definition->slot_count), .spec = &spec,
+                   .operand_count = op->operand_count};
     trace.holds[op->operand_count + param] = true;
     inherit_role(&trace, rule_body(definition));
     return spec;
