@@ -39,6 +39,9 @@ typedef struct RunReport {
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report);
 
+// Whether a primitive has a lowering of its own. If not, one tile runs its reference kernel.
+bool run_spreads_over_tiles(const Op *primitive);
+
 // Each of these adds whole lines.
 
 // Cycles, memory and the costliest nodes, for a terminal.

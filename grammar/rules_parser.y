@@ -181,12 +181,18 @@ primary(R) ::= NAME(N) OPEN_PAREN arguments(A) CLOSE_PAREN(T). {
 primary(R) ::= NAME(N) OPEN_PAREN comprehension(E) CLOSE_PAREN(T). {
     R = spanning(add(parser, word(parser, EXPR_CALL, N), E), N.span, T.span);
 }
-primary(R) ::= primary(A) OPEN_BRACKET expr(I) CLOSE_BRACKET(T). {
+primary(R) ::= primary(A) OPEN_BRACKET subscript(I) CLOSE_BRACKET(T). {
     R = spanning(binary(parser, EXPR_INDEX, A, I), A->span, T.span);
 }
 primary(R) ::= primary(A) OPEN_BRACKET bound(I) COLON bound(J) step(K) CLOSE_BRACKET(T). {
     R = add(parser, leaf(parser, EXPR_SLICE, join(A->span, T.span)), A);
     add(parser, add(parser, add(parser, R, I), J), K);
+}
+
+// The coordinates of an element need no brackets of their own.
+subscript(R) ::= comprehension(R).
+subscript(R) ::= some_arguments(L). {
+    R = L->args.count == 1 && L->args.items[0]->kind != EXPR_SPREAD ? L->args.items[0] : L;
 }
 
 bound(R) ::= . { R = leaf(parser, EXPR_NONE, parser->item->name_span); }
@@ -206,7 +212,9 @@ arguments(R) ::= . { R = leaf(parser, EXPR_LIST, parser->item->name_span); }
 arguments(R) ::= some_arguments(R).
 arguments(R) ::= some_arguments(R) COMMA.
 some_arguments(R) ::= argument(A). { R = prefix(parser, EXPR_LIST, A->span, A); }
-some_arguments(R) ::= some_arguments(L) COMMA argument(A). { R = add(parser, L, A); }
+some_arguments(R) ::= some_arguments(L) COMMA argument(A). {
+    R = spanning(add(parser, L, A), L->span, A->span);
+}
 
 argument(R) ::= expr(R).
 argument(R) ::= STAR(T) expr(E). { R = prefix(parser, EXPR_SPREAD, T.span, E); }

@@ -2,6 +2,7 @@
 // definition or handed to the function for its primitive.
 #include "backend/lower/lowering.h"
 
+#include "backend/run.h"
 #include "eval/eval.h"
 #include "ir/order.h"
 
@@ -200,6 +201,10 @@ static OpLowering *lowering_of_primitive(const Op *op) {
     default:
         return lower_on_one_tile;
     }
+}
+
+bool run_spreads_over_tiles(const Op *primitive) {
+    return lowering_of_primitive(primitive) != lower_on_one_tile;
 }
 
 // The usual function, unless the sizes leave no work for the tiles.

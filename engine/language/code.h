@@ -36,7 +36,15 @@ enum {
     MAX_FLAG_NUMBER = 1000000000,
 };
 
-enum { CODE_REAL = 1, CODE_MANDATORY = 2, CODE_LOWER = 4, CODE_OFF = 8, CODE_MODIFIES = 16 };
+// Of an item.
+enum {
+    CODE_REAL = 1,
+    CODE_MANDATORY = 2,
+    CODE_LOWER = 4,
+    CODE_OFF = 8,
+    CODE_MODIFIES = 16,
+    CODE_PRIMITIVE = 32, // It has no signature.
+};
 // Of an op.
 enum {
     CODE_INTERNAL = 1,

@@ -73,6 +73,8 @@ static Truth lists_equal(Datum a, Datum b) {
 Truth datum_equal(Datum a, Datum b) {
     if (datum_is_number(a) && datum_is_number(b))
         return numbers_equal(a, b);
+    if (a.kind == DATUM_STEP || b.kind == DATUM_STEP)
+        return TRUTH_MAYBE;
     if (a.kind != b.kind)
         return TRUTH_NO;
     switch (a.kind) {
@@ -110,6 +112,7 @@ const char *datum_kind_name(Datum datum) {
         [DATUM_TENSOR] = "a tensor",
         [DATUM_OP] = "an op",
         [DATUM_PARAMS] = "a set of parameters",
+        [DATUM_STEP] = "a value that depends on the index",
     };
     return names[datum.kind];
 }
@@ -131,6 +134,7 @@ void text_add_datum(Text *text, Datum datum) {
     enum { MOST_SHOWN = 16 };
     switch (datum.kind) {
     case DATUM_UNBOUND:
+    case DATUM_STEP:
         text_add(text, "absent");
         break;
     case DATUM_BOOL:

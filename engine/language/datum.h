@@ -14,6 +14,7 @@ typedef enum DatumKind {
     DATUM_TENSOR,
     DATUM_OP,
     DATUM_PARAMS, // What **attrs binds.
+    DATUM_STEP,   // An integer or a truth that depends on an index: see nest.h.
 } DatumKind;
 
 // Parameters by name, so that they can be passed on to another op.
@@ -35,6 +36,7 @@ typedef struct Datum {
         Value *tensor;
         const Op *op;
         ParamSet params;
+        int step;
     };
 } Datum;
 

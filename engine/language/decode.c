@@ -219,6 +219,8 @@ static bool takes_arguments(const Expr *expr) {
     case EXPR_PARAMS:
     case EXPR_LET:
     case EXPR_WHERE:
+    case EXPR_NDINDEX:
+    case EXPR_NEXT:
         return count == 1;
     default:
         return count == 2;
@@ -237,6 +239,8 @@ static bool may_stand(ExprKind kind, const Expr *parent, int position) {
         return false;
     if (parent->kind == EXPR_BUILTIN && parent->builtin == BUILTIN_OUTPUTS)
         return kind == EXPR_CALL;
+    if (parent->kind == EXPR_NDINDEX || parent->kind == EXPR_NEXT)
+        return kind == EXPR_COMPREHENSION;
     if (kind == EXPR_SPREAD)
         return parent->kind == EXPR_LIST || parent->kind == EXPR_CALL;
     if (kind == EXPR_NONE)
@@ -277,6 +281,11 @@ static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
     case EXPR_BUILTIN:
         expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
         expect(decoder, expr->builtin != BUILTIN_GRAD || decoder->rule->kind == RULE_OP, "grad");
+        break;
+    case EXPR_NDINDEX:
+        expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
+        expect(decoder, ndindex_reduction(expr) != OP_OPAQUE && decoder->rule->kind == RULE_OP,
+               "function");
         break;
     case EXPR_KEYWORD:
         expr->param = get_param(decoder, parent->op);
@@ -604,12 +613,13 @@ static void get_heading(Decoder *decoder, Rule *rule) {
     rule->source = get_string(decoder);
     decoder->source_length = strlen(rule->source);
     decoder->hash = rule->text_hash = get_word(decoder);
-    int flags = get_bounded(decoder, 2 * CODE_MODIFIES - 1, "flag");
+    int flags = get_bounded(decoder, 2 * CODE_PRIMITIVE - 1, "flag");
     rule->real = flags & CODE_REAL;
     rule->mandatory = flags & CODE_MANDATORY;
     rule->lower = flags & CODE_LOWER;
     rule->off = flags & CODE_OFF;
     rule->modifies = flags & CODE_MODIFIES;
+    rule->primitive = flags & CODE_PRIMITIVE;
     int64_t priority = get_signed(decoder);
     if (expect(decoder, priority >= -MAX_FLAG_NUMBER && priority <= MAX_FLAG_NUMBER, "priority"))
         rule->priority = (int)priority;
@@ -621,9 +631,10 @@ static void get_item(Decoder *decoder, Rule *rule) {
     decoder->pool_count = get_count(decoder);
     decoder->pool = NEW_ARRAY(decoder->arena, Expr, decoder->pool_count);
     get_heading(decoder, rule);
-    Op *op = rule->kind == RULE_OP ? get_signature(decoder) : NULL;
-    rule->op = op;
-    rule->case_count = get_bounded(decoder, op ? 1 : MAX_CASES, "count of cases");
+    Op *op = rule->kind == RULE_OP && !rule->primitive ? get_signature(decoder) : NULL;
+    rule->op = rule->primitive ? op_named(decoder->table, rule->name) : op;
+    expect(decoder, !rule->primitive || (rule->kind == RULE_OP && rule->op), "primitive");
+    rule->case_count = get_bounded(decoder, rule->op ? 1 : MAX_CASES, "count of cases");
     RuleCase *cases = NEW_ARRAY(decoder->arena, RuleCase, rule->case_count);
     rule->cases = cases;
     for (int i = 0; i < rule->case_count; i++)

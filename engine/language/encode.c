@@ -107,6 +107,7 @@ static void put_expr(Encoder *encoder, const Expr *expr, const Expr *parent) {
         put_number(encoder, expr->slot);
         break;
     case EXPR_BUILTIN:
+    case EXPR_NDINDEX:
         put_number(encoder, expr->builtin);
         break;
     case EXPR_KEYWORD:
@@ -268,10 +269,11 @@ static Encoder put_item(Text *bytes, const Rule *rule) {
     put_word(&encoder, rule->text_hash);
     put_number(&encoder, (rule->real ? CODE_REAL : 0) | (rule->mandatory ? CODE_MANDATORY : 0) |
                              (rule->lower ? CODE_LOWER : 0) | (rule->off ? CODE_OFF : 0) |
-                             (rule->modifies ? CODE_MODIFIES : 0));
+                             (rule->modifies ? CODE_MODIFIES : 0) |
+                             (rule->primitive ? CODE_PRIMITIVE : 0));
     put_signed(&encoder, rule->priority);
     put_strings(&encoder, rule->tags, rule->tag_count);
-    if (rule->kind == RULE_OP)
+    if (rule->kind == RULE_OP && !rule->primitive)
         put_signature(&encoder, rule->op);
     put_number(&encoder, rule->case_count);
     for (int i = 0; i < rule->case_count; i++)

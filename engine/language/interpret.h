@@ -12,6 +12,8 @@ typedef enum Outcome {
     OUTCOME_FAULT,     // A `let` or a result failed, which makes the rule wrong.
 } Outcome;
 
+typedef struct Nest Nest;
+
 typedef struct Interpreter {
     Builder *builder; // Its error says why, for all but a `where` that is plainly false.
     Datum *slots;
@@ -21,6 +23,8 @@ typedef struct Interpreter {
     // In an op's definition a `where` that is undecided is taken to hold, since the model is taken
     // to be valid.
     bool in_definition;
+    Nest *nest;       // Within an element: the loop nest that is being made.
+    Nest *unexpanded; // If set, it gets the nest of a tensor, and no drafts are built for that.
 } Interpreter;
 
 Outcome interpret(Interpreter *interpreter, const Expr *expr, Datum *result);
@@ -28,5 +32,5 @@ Outcome interpret(Interpreter *interpreter, const Expr *expr, Datum *result);
 // The tensors that a tensor or a list of tensors stands for; false for anything else.
 bool datum_tensors(Arena *arena, Datum datum, ValueList *tensors);
 
-// The `expand` hook of every defined op.
+// The `expand` hook of every defined op. It also expands a primitive that has a definition.
 Status expand_definition(Builder *builder, const Node *node, ValueList *results);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "language/compiler/compiler.h"
+#include "language/interpret.h"
 
 Library *library_new(Arena *arena) {
     Library *library = NEW(arena, Library);
@@ -80,12 +81,23 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
     return STATUS_OK;
 }
 
+// Proofs rest on these definitions, so only the program's own library can give them.
+static Status add_primitive(Library *library, const Rule *rule, Error *error) {
+    if (library->shipped_sources && !rule->shipped)
+        return fail(error, STATUS_INVALID, "only the built-in library defines primitives");
+    library->ops->primitive_definitions[rule->op->id] = rule;
+    library->ops->expand_primitive = expand_definition;
+    return STATUS_OK;
+}
+
 // The bytes, which end before the checksum, must live as long as the library.
 static Status add_code(Library *library, const unsigned char *bytes, size_t length,
                        const Table *renamed, BodyPool *pool, const Rule **added, Error *error) {
     Rule *rule = NULL;
     TRY(rule_decode(library->arena, library->ops, renamed, bytes, length, pool, &rule, error));
-    if (rule->kind == RULE_OP)
+    if (rule->primitive)
+        TRY(add_primitive(library, rule, error));
+    else if (rule->kind == RULE_OP)
         TRY(add_op(library, rule, error));
     else
         add_rule(library, rule);
@@ -132,8 +144,11 @@ static int count_exprs(const Expr *expr) {
 LibraryImage library_image(const Library *library, const Source *sources, int source_count) {
     Text image = {.arena = library->arena};
     int expr_count = 0;
-    for (int i = 0; i < library->rules.count; i++) {
-        const Rule *rule = library->rules.items[i];
+    for (int i = 0; i < OP_CODE_COUNT + library->rules.count; i++) {
+        const Rule *rule = i < OP_CODE_COUNT ? library->ops->primitive_definitions[i]
+                                             : library->rules.items[i - OP_CODE_COUNT];
+        if (!rule)
+            continue;
         for (int j = 0; j < rule->case_count; j++)
             expr_count += count_exprs(rule_body(&rule->cases[j]));
         Text code = {.arena = library->arena};

@@ -44,6 +44,15 @@ bool expr_draws(const Expr *expr) {
     return draws;
 }
 
+OpCode ndindex_reduction(const Expr *expr) {
+    static const OpCode reductions[BUILTIN_COUNT + 1] = {[BUILTIN_TENSOR] = OP_IDENTITY,
+                                                         [BUILTIN_SUM] = OP_REDUCE_SUM,
+                                                         [BUILTIN_PRODUCT] = OP_REDUCE_PROD,
+                                                         [BUILTIN_MIN] = OP_REDUCE_MIN,
+                                                         [BUILTIN_MAX] = OP_REDUCE_MAX};
+    return reductions[expr->builtin];
+}
+
 // ---- Slots
 
 static void count_slot(int *counts, int slot) {

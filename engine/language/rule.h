@@ -6,6 +6,7 @@
 
 #include "base/source.h"
 #include "ir/op.h"
+#include "ops/opcode.h"
 
 typedef enum Builtin {
     BUILTIN_SHAPE,
@@ -78,6 +79,11 @@ typedef enum ExprKind {
     EXPR_BLOCK,   // The clauses, then the result.
     EXPR_LET,     // In a block: `slot`; the value.
     EXPR_WHERE,   // In a block: the condition.
+    // A tensor or a total over a shape's indices: `builtin` is tensor, sum, product, min or max.
+    // Its argument is a comprehension, which has the shape in the place of a list.
+    EXPR_NDINDEX,
+    EXPR_ELEMENT, // The tensor and the list of its coordinates.
+    EXPR_NEXT,    // The first element that its argument, a comprehension, gives.
     EXPR_KIND_COUNT
 } ExprKind;
 
@@ -97,6 +103,9 @@ typedef struct Expr {
     };
     Span span; // Within the rule's `source`. What came from a `def` has the span of the call.
 } Expr;
+
+// The reduction that an EXPR_NDINDEX takes: OP_IDENTITY for a tensor, and OP_OPAQUE if it has none.
+OpCode ndindex_reduction(const Expr *expr);
 
 enum { NO_SLOT = -1 };
 
@@ -176,7 +185,8 @@ struct Rule {
     int tag_count;
     const RuleCase *cases;
     int case_count;
-    const Op *op; // What an `op` item defines.
+    const Op *op;   // What an `op` item defines.
+    bool primitive; // That op is in C, and the item says what it must compute.
 };
 
 typedef VEC(const Rule *) RuleVec;

@@ -54,7 +54,7 @@ bool value_may_describe_shape(const Value *value);
 bool results_can_be_shared(ValueList results);
 // Whether its outputs depend on constants alone.
 bool node_is_foldable(const Node *node);
-// The drafts that compute a derived or defined op's outputs: one step of expansion.
+// One step of expansion, for a derived or defined op, or for a primitive that has a definition.
 // STATUS_UNDECIDED if that needs a size or a parameter that is not known yet.
 Status expand_node(Builder *builder, const Node *node, ValueList *results);
 // The same, down to primitives. For a primitive it gives the node's own outputs.

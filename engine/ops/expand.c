@@ -6,7 +6,7 @@
 enum { DEEPEST_EXPANSION = 64 };
 
 Status expand_node(Builder *builder, const Node *node, ValueList *results) {
-    if (!node->op->expand)
+    if (!node->op->expand && !op_definition(builder->ops, node->op))
         return fail(builder->error, STATUS_UNSUPPORTED, "%s has no definition", node->op->name);
     if (builder->depth == DEEPEST_EXPANSION)
         return fail(builder->error, STATUS_UNSUPPORTED, "definitions nest more than %d deep",
@@ -14,7 +14,8 @@ Status expand_node(Builder *builder, const Node *node, ValueList *results) {
     Status outer = builder->status;
     builder->status = STATUS_OK;
     builder->depth++;
-    Status status = node->op->expand(builder, node, results);
+    Status status = (node->op->expand ? node->op->expand
+                                      : builder->ops->expand_primitive)(builder, node, results);
     builder->depth--;
     builder->status = outer;
     // A node may leave out optional outputs.

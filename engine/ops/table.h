@@ -10,6 +10,9 @@ typedef struct OpTable {
     VEC(const Op *) by_id;
     Table by_name;
     Table by_spelling;
+    // The `op` items that say what primitives compute, by OpCode, and the hook that runs them.
+    const Rule *primitive_definitions[OP_CODE_COUNT];
+    Status (*expand_primitive)(Builder *builder, const Node *node, ValueList *results);
 } OpTable;
 
 // The ops of one source file. table.c lists the families.
@@ -29,6 +32,11 @@ const Op *op_spelled(const OpTable *table, const char *domain, const char *name)
 
 static inline const Op *op_of(const OpTable *table, OpCode code) {
     return table->by_id.items[code];
+}
+
+// The `op` item of a defined op or of a primitive; NULL if it has none.
+static inline const Rule *op_definition(const OpTable *table, const Op *op) {
+    return op->definition ? op->definition : table->primitive_definitions[op->id];
 }
 
 // For the tables that describe ops.

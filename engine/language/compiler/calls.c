@@ -245,12 +245,15 @@ Typed compile_call(Compiler *compiler, const Syntax *syntax) {
         (compiler->entry->item->kind == ITEM_DEF || compiler->failed))
         return compile_arguments_only(compiler, syntax);
     const Op *op = NULL;
+    Typed element;
     if (call_names_op(compiler, syntax, &op))
         return op ? compile_op_call(compiler, op, syntax)
                   : compile_arguments_only(compiler, syntax);
     Entry *def = unit_find_def(compiler, syntax->name);
     if (def)
         return compile_def_call(compiler, def, syntax);
+    if (compile_element_call(compiler, syntax, &element))
+        return element;
     if (builtin != BUILTIN_COUNT)
         return compile_builtin(compiler, builtin, syntax);
     call_report_unknown(compiler, syntax);

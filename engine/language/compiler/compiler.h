@@ -74,6 +74,7 @@ typedef struct Compiler {
     const char *label;   // Of the case.
     const Binding *scope;
     const char *constant; // If set, what is being compiled, which may read no variable.
+    bool in_element;      // Within tensor(... for i in ndindex(...)).
     NameList slots;
     uint64_t hash;
     int depth, size;
@@ -155,6 +156,7 @@ typedef enum Flag {
     FLAG_WINDOW,
     FLAG_QUANTIZES,
     FLAG_DEQUANTIZES,
+    FLAG_PRIMITIVE,
     FLAG_COUNT
 } Flag;
 
@@ -185,9 +187,20 @@ Typed compile_constant(Compiler *compiler, const Syntax *syntax, Want want, cons
 Typed compile_list(Compiler *compiler, Span span, Syntax *const *items, int count, Want want);
 // An item of a list or an operand: a value, or a spread, whose kinds are its elements'.
 Typed compile_element(Compiler *compiler, const Syntax *syntax, Want want);
+// A comprehension over `source`, whose variable has these kinds.
+Typed compile_each(Compiler *compiler, const Syntax *syntax, Typed source, Kinds variable,
+                   Want item);
 typedef VEC(Expr) ExprVec;
 // A block whose clauses follow those given.
 Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Want want);
+
+// ---- elements.c
+
+// Whether subscripting this reads an element, which compile_read then compiles.
+bool is_read_of_element(const Compiler *compiler, Typed subject);
+Typed compile_read(Compiler *compiler, const Syntax *syntax, Typed tensor);
+// False unless the call is of `next`, or runs over `ndindex`.
+bool compile_element_call(Compiler *compiler, const Syntax *call, Typed *result);
 
 // ---- operators.c
 

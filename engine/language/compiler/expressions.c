@@ -80,15 +80,13 @@ Typed compile_list(Compiler *compiler, Span span, Syntax *const *items, int coun
     return compiler_node(compiler, EXPR_LIST, span, kinds_list(elements), count, args);
 }
 
-static Typed compile_comprehension(Compiler *compiler, const Syntax *syntax, Want want) {
+Typed compile_each(Compiler *compiler, const Syntax *syntax, Typed source, Kinds variable,
+                   Want item) {
     Syntax *const *parts = syntax->args.items;
     const Binding *outer = compiler->scope;
-    Typed list =
-        compile_expr(compiler, parts[0], (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'"});
-    int slot = compiler_bind(compiler, syntax->name, syntax->name_span,
-                             (Typed){.kinds = kinds_elements(list.kinds)});
-    Typed element = compile_expr(compiler, parts[1], want_elements(compiler, want));
-    Expr args[3] = {list.expr, element.expr};
+    int slot = compiler_bind(compiler, syntax->name, syntax->name_span, (Typed){.kinds = variable});
+    Typed element = compile_expr(compiler, parts[1], item);
+    Expr args[3] = {source.expr, element.expr};
     if (syntax->args.count == 3)
         args[2] = compile_condition(compiler, parts[2]).expr;
     compiler->scope = outer;
@@ -98,9 +96,23 @@ static Typed compile_comprehension(Compiler *compiler, const Syntax *syntax, Wan
     return result;
 }
 
-static Typed compile_subscript(Compiler *compiler, const Syntax *syntax) {
+static Typed compile_comprehension(Compiler *compiler, const Syntax *syntax, Want want) {
     Typed list = compile_expr(compiler, syntax->args.items[0],
-                              (Want){KINDS_LIST(KINDS_ANY), "what is indexed"});
+                              (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'"});
+    return compile_each(compiler, syntax, list, kinds_elements(list.kinds),
+                        want_elements(compiler, want));
+}
+
+static Typed compile_subscript(Compiler *compiler, const Syntax *syntax) {
+    const Syntax *subject = syntax->args.items[0];
+    Want want = {KINDS_LIST(KINDS_ANY), "what is indexed"};
+    // Only a name or an item can be the tensor of a read, so a call still gives all its outputs.
+    bool may_read = syntax->kind == EXPR_INDEX &&
+                    (subject->kind == EXPR_VARIABLE || subject->kind == EXPR_INDEX);
+    Typed list = compile_expr(compiler, subject, may_read ? WANT_ANY : want);
+    if (may_read && is_read_of_element(compiler, list))
+        return compile_read(compiler, syntax, list);
+    list = check(compiler, list, subject->span, want);
     Expr args[4] = {list.expr};
     for (int i = 1; i < syntax->args.count; i++)
         args[i] =
@@ -121,6 +133,12 @@ static Typed compile_conditional(Compiler *compiler, const Syntax *syntax, Want 
         return compile_expr(compiler, parts[condition.expr.integer ? 1 : 2], want);
     Typed yes = compile_expr(compiler, parts[1], want);
     Typed no = compile_expr(compiler, parts[2], want);
+    // A number has no dtype, and the other branch, which has one, may never be run.
+    if (compiler->in_element && (yes.kinds == KIND_TENSOR || no.kinds == KIND_TENSOR)) {
+        Want element = {KIND_TENSOR, "each branch of an element"};
+        yes = check(compiler, yes, parts[1]->span, element);
+        no = check(compiler, no, parts[2]->span, element);
+    }
     return compiler_node(compiler, EXPR_IF, syntax->span, yes.kinds | no.kinds, 3,
                          (Expr[]){condition.expr, yes.expr, no.expr});
 }

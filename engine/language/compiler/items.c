@@ -22,6 +22,7 @@ static const struct {
     [FLAG_WINDOW] = {"window", KINDS_LIST(KIND_STRING), true, "[\"x\", \"w\"]"},
     [FLAG_QUANTIZES] = {.name = "quantizes", .for_op = true},
     [FLAG_DEQUANTIZES] = {.name = "dequantizes", .for_op = true},
+    [FLAG_PRIMITIVE] = {.name = "primitive", .for_op = true},
 };
 
 static Flag find_flag(Compiler *compiler, const Syntax *syntax) {

@@ -100,14 +100,18 @@ static void bind_signature(Compiler *compiler, const Op *op) {
             list->args.items[i]->kind == EXPR_SPREAD ? KINDS_LIST(KIND_TENSOR) : KIND_TENSOR;
         if (i >= op->operand_count) {
             const ParamSpec *spec = &op->params[i - op->operand_count];
-            kinds = kinds_of_param(spec->kind) | (spec->is_input ? KIND_TENSOR : 0);
+            // A primitive's definition waits until its parameters are known.
+            kinds =
+                spec->kind == PARAM_ELEMENT
+                    ? KIND_TENSOR
+                    : kinds_of_param(spec->kind) | (spec->is_input && !op->infer ? KIND_TENSOR : 0);
         }
         compiler_bind(compiler, name->name, name->name_span,
                       (Typed){.kinds = compiler->failed ? KINDS_ANY : kinds});
     }
 }
 
-static RuleCase *compile_definition(Compiler *compiler, Op *op) {
+static RuleCase *compile_definition(Compiler *compiler, const Op *op) {
     bind_signature(compiler, op);
     Want want = {KIND_TENSOR | KINDS_LIST(KIND_TENSOR), "an op's result"};
     Typed body = compile_block(compiler, compiler->entry->item->body, (ExprVec){0}, want);
@@ -200,12 +204,68 @@ static const Op *place_op(Compiler *compiler, Op *op) {
     return NULL;
 }
 
+// ---- Primitives
+
+// The item only repeats the names of the op's operands and parameters, which C declares.
+static void check_primitive_signature(Compiler *compiler, const Op *op) {
+    const Syntax *list = compiler->entry->item->params;
+    Text names = {.arena = compiler->arena};
+    bool agrees = list->args.count == op->operand_count + op->param_count;
+    for (int i = 0; i < op->operand_count + op->param_count; i++) {
+        bool is_operand = i < op->operand_count;
+        bool is_list = is_operand && op->operands[i].arity != ARITY_ONE;
+        const char *name =
+            is_operand ? op->operands[i].name : op->params[i - op->operand_count].name;
+        text_format(&names, "%s%s%s", i ? ", " : "", is_list ? "*" : "", name);
+        const Syntax *given = agrees ? signature_name(list->args.items[i]) : NULL;
+        agrees = given && given->kind == EXPR_VARIABLE && string_equal(given->name, name) &&
+                 is_list == (given != list->args.items[i]);
+    }
+    if (!agrees)
+        compiler_error(compiler, compiler->entry->item->name_span, "the primitive is %s(%s)",
+                       op->name, text_string(&names));
+}
+
+static bool compile_primitive(Compiler *compiler, Rule *rule) {
+    Unit *unit = compiler->unit;
+    const Entry *entry = compiler->entry;
+    const Op *op = rule->op = op_named(unit->library->ops, rule->name);
+    bool is_built = unit->library->shipped_sources != NULL;
+    if (is_built && entry->file->origin != ORIGIN_EDITION)
+        compiler_error(compiler, entry->item->name_span,
+                       "only the built-in library defines primitives; leave out [primitive]");
+    else if (!op || !op->infer || op->expand || entry->namesake)
+        compiler_error(compiler, entry->item->name_span,
+                       entry->namesake ? "%s is defined twice"
+                                       : "the primitive %s has no kernel in C",
+                       rule->name);
+    else
+        check_primitive_signature(compiler, op);
+    if (compiler->failed || !op)
+        return false;
+    rule->primitive = true;
+    rule->cases = compile_definition(compiler, op);
+    rule->case_count = 1;
+    rule->text_hash = compiler->hash;
+    const Rule *built = op_definition(unit->library->ops, op);
+    if (!is_built)
+        PUSH(unit->arena, unit->compiled, rule);
+    else if (!built || built->text_hash != rule->text_hash)
+        report_warning_at(unit->diagnostics, entry->file->source, entry->item->name_span,
+                          "the definition of %s has changed; the prover reads it after 'make'",
+                          rule->name);
+    return !compiler->failed;
+}
+
 bool compile_op_item(Unit *unit, Entry *entry) {
     Compiler compiler = compiler_for(unit, entry);
-    if (!check_signature(&compiler, entry->item->params))
-        return false;
     Flags flags;
     Rule *rule = compile_heading(&compiler, &flags);
+    if (flags.values[FLAG_PRIMITIVE].kind)
+        return compile_primitive(&compiler, rule);
+    Compiler checker = compiler_for(unit, entry);
+    if (!check_signature(&checker, entry->item->params))
+        return false;
     Op *op = NEW(unit->arena, Op);
     *op = (Op){.id = -1,
                .name = rule->name,

@@ -45,6 +45,8 @@ Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **res
     Datum list = rank ? contents : datum_list(1, &contents);
     if (!dtype_in(dtype, DTYPES_ALL))
         return run_undecided(in, "a dtype");
+    if (contents.kind == DATUM_STEP)
+        return nest_convert(in, contents, dtype, result);
     if (any_symbolic(list)) {
         Dim *dims;
         if (list_dims(in, list, &dims) != STATUS_OK)
@@ -96,7 +98,7 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
         Datum operand = operands.items[i];
         if (operand.kind == DATUM_TENSOR)
             values[i] = operand.tensor;
-        else if (datum_is_number(operand))
+        else if (datum_is_number(operand) || operand.kind == DATUM_STEP)
             TRY(run_make_tensor(in, operand, number_dtype(op, operands, i), &values[i]));
         else
             return run_mismatch(in, "a tensor", operand);
@@ -114,6 +116,8 @@ static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *p
         call.output_count = 2;
     Node *node;
     Status status = build_node(builder, call, &node);
+    if (status == STATUS_OK && in->nest)
+        status = nest_note_node(in, node);
     if (status != STATUS_OK)
         return fail_within(builder->error, status, "%s", op->name);
     *result = is_list ? datum_of_values(builder->arena, node->output_count, node->outputs)

@@ -132,10 +132,21 @@ static Status run_block(Interpreter *in, const Expr *block, Datum *result) {
     return STATUS_OK;
 }
 
+static Status run_logic_of_step(Interpreter *in, const Expr *expr, Datum first, Datum *result) {
+    bool is_and = expr->kind == EXPR_AND;
+    *result = is_and ? first : nest_not(in, first);
+    if (expr->kind == EXPR_NOT)
+        return STATUS_OK;
+    TRY(nest_run_if(in, *result, &expr->args[1], result));
+    return nest_select(in, first, is_and ? *result : first, is_and ? first : *result, result);
+}
+
 // As in Python, `and` and `or` give one of their operands.
 static Status run_logic(Interpreter *in, const Expr *expr, Datum *result) {
     bool holds;
     TRY(run_expr(in, &expr->args[0], result));
+    if (result->kind == DATUM_STEP)
+        return run_logic_of_step(in, expr, *result, result);
     TRY(run_need_truth(in, *result, &holds));
     if (expr->kind == EXPR_NOT)
         *result = datum_bool(!holds);
@@ -145,9 +156,16 @@ static Status run_logic(Interpreter *in, const Expr *expr, Datum *result) {
 }
 
 static Status run_if(Interpreter *in, const Expr *expr, Datum *result) {
+    Datum condition, a, b;
     bool holds;
-    TRY(run_condition(in, &expr->args[0], &holds));
-    return run_expr(in, &expr->args[holds ? 1 : 2], result);
+    TRY(run_expr(in, &expr->args[0], &condition));
+    if (condition.kind != DATUM_STEP) {
+        TRY(run_need_truth(in, condition, &holds));
+        return run_expr(in, &expr->args[holds ? 1 : 2], result);
+    }
+    TRY(nest_run_if(in, condition, &expr->args[1], &a));
+    TRY(nest_run_if(in, nest_not(in, condition), &expr->args[2], &b));
+    return nest_select(in, condition, a, b, result);
 }
 
 // Those that are missing, as only corrupt code has them, are DATUM_UNBOUND.
@@ -165,7 +183,10 @@ static Status run_comparison(Interpreter *in, const Expr *expr, Datum *result) {
     Datum sides[2];
     TRY(run_operands(in, expr, 2, sides));
     *result = datum_bool(false);
-    return run_compare(in, expr->kind, sides[0], sides[1], &result->boolean);
+    Status status = run_compare(in, expr->kind, sides[0], sides[1], &result->boolean);
+    return status == STATUS_UNDECIDED && in->nest
+               ? nest_compare(in, expr->kind, sides[0], sides[1], result)
+               : status;
 }
 
 static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
@@ -186,6 +207,8 @@ static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
     Datum only = {0}, arguments = datum_list(1, &only);
     TRY(expr->arg_count == 1 ? run_expr(in, &expr->args[0], &only)
                              : run_list(in, expr->args, expr->arg_count, &arguments));
+    if (in->nest && nest_takes_builtin(expr->builtin, arguments.items[0]))
+        return nest_builtin(in, expr->builtin, arguments.items[0], result);
     return run_builtin(in, expr->builtin, arguments, result);
 }
 
@@ -251,6 +274,9 @@ Status run_compound(Interpreter *in, const Expr *expr, Datum *result) {
         [EXPR_BUILTIN] = run_function,
         [EXPR_CALL] = run_op,
         [EXPR_BLOCK] = run_block,
+        [EXPR_NDINDEX] = run_ndindex,
+        [EXPR_ELEMENT] = run_element,
+        [EXPR_NEXT] = run_next,
     };
     *result = (Datum){0};
     if (!runners[expr->kind])

@@ -113,7 +113,9 @@ Status run_arithmetic(Interpreter *in, ExprKind kind, Datum a, Datum b, Datum *r
         return run_operator_op(in, code, datum_list(2, (Datum[]){a, b}), result);
     }
     if (!datum_is_number(a) || !datum_is_number(b))
-        return run_mismatch(in, "a number", datum_is_number(a) ? b : a);
+        return a.kind == DATUM_STEP || b.kind == DATUM_STEP
+                   ? nest_arithmetic(in, kind, a, b, result)
+                   : run_mismatch(in, "a number", datum_is_number(a) ? b : a);
     if (a.kind == DATUM_FLOAT || b.kind == DATUM_FLOAT || kind == EXPR_DIVIDE)
         return float_arithmetic(in, kind, a, b, result);
     return integer_arithmetic(in, kind, datum_as_dim(a), datum_as_dim(b), result);
@@ -146,7 +148,7 @@ static bool narrow_to_difference(Datum *a, Datum *b) {
 
 Status run_less(Interpreter *in, Datum a, Datum b, Truth *less) {
     *less = TRUTH_MAYBE;
-    if (!narrow_to_difference(&a, &b))
+    if (!narrow_to_difference(&a, &b) || a.kind == DATUM_STEP || b.kind == DATUM_STEP)
         return STATUS_OK;
     if (a.kind == DATUM_STRING && b.kind == DATUM_STRING)
         *less = strcmp(a.string, b.string) < 0 ? TRUTH_YES : TRUTH_NO;

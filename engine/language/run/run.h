@@ -44,3 +44,21 @@ Status run_call(Interpreter *in, const Expr *call, bool all_outputs, Datum *resu
 Status run_operator_op(Interpreter *in, OpCode code, Datum operands, Datum *result);
 // A tensor of rank 0 from a number, or of rank 1 from a list.
 Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **result);
+
+// nest.c
+Status run_ndindex(Interpreter *in, const Expr *expr, Datum *result);
+Status run_element(Interpreter *in, const Expr *expr, Datum *result);
+Status run_next(Interpreter *in, const Expr *expr, Datum *result);
+// Records a node that has been built within an element.
+Status nest_note_node(Interpreter *in, const Node *node);
+// These do for a DATUM_STEP what the functions above do for numbers.
+Status nest_convert(Interpreter *in, Datum integer, DType dtype, Value **element);
+Status nest_arithmetic(Interpreter *in, ExprKind kind, Datum left, Datum right, Datum *result);
+Status nest_compare(Interpreter *in, ExprKind kind, Datum left, Datum right, Datum *result);
+Datum nest_not(Interpreter *in, Datum step);
+// Runs an expression that is reached only where the condition holds.
+Status nest_run_if(Interpreter *in, Datum condition, const Expr *expr, Datum *result);
+Status nest_select(Interpreter *in, Datum condition, Datum a, Datum b, Datum *result);
+// Whether nest_builtin is needed: the function is abs, all, any, min or max, of a DATUM_STEP.
+bool nest_takes_builtin(Builtin builtin, Datum argument);
+Status nest_builtin(Interpreter *in, Builtin builtin, Datum argument, Datum *result);
