@@ -3,19 +3,21 @@
 
 #include "ir/order.h"
 #include "passes/protect/constants.h"
+#include "passes/protect/kernels.h"
 #include "passes/protect/steps.h"
 
 struct Protector {
     unsigned protections;
     Arena *arena;
     Model *model;
+    KernelMap *kernels;
     StepMap *steps; // Made when it is first needed, which for many models is never.
 };
 
 Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file) {
     unsigned protections = PROTECT_ALL & ~unprotected & ~(for_file ? 0U : PROTECT_KERNELS);
     Protector *protector = NEW(arena, Protector);
-    *protector = (Protector){protections, arena, model, NULL};
+    *protector = (Protector){protections, arena, model, kernel_map_new(arena, model->opset), NULL};
     return protector;
 }
 
@@ -45,6 +47,9 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
     if (match->rule->mandatory)
         return true;
     unsigned wanted = protector->protections;
+    if ((wanted & PROTECT_KERNELS) &&
+        !kernels_allow_firing(protector->kernels, builder, match, replacement))
+        return false;
     if (!may_change_rounding(match))
         wanted &= ~(unsigned)(PROTECT_STEPS | PROTECT_CONSTANTS);
     if ((wanted & PROTECT_STEPS) &&
