@@ -32,13 +32,19 @@ bool regions_overlap(Region a, Region b);
 // Whether an element is in two of the boxes.
 bool region_repeats(Region region);
 
+typedef struct RegionMapper {
+    Builder *builder; // Its arena gets the regions.
+    Table reads;      // What has been read from the definitions of a graph's nodes, by node.
+} RegionMapper;
+
 // The maps are exact. They return false if the node is not made of view primitives with known sizes
-// and parameters, if it is a Pad that is not constant, or if the result needs too many boxes.
+// and parameters, if it is a Pad that is not constant or a Concat of more than 256 operands, or if
+// the result needs too many boxes.
 
 // The elements of an output that hold those of `region` in an operand.
-bool region_forward(Builder *builder, const Node *node, int operand, int output, Region region,
+bool region_forward(RegionMapper *mapper, const Node *node, int operand, int output, Region region,
                     Region *result);
 // The elements of an operand that those of `region` in an output hold. The volume shrinks where
 // Expand repeats an element and where Pad adds one.
-bool region_backward(Builder *builder, const Node *node, int operand, int output, Region region,
+bool region_backward(RegionMapper *mapper, const Node *node, int operand, int output, Region region,
                      Region *result);

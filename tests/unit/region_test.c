@@ -1,6 +1,7 @@
 // Region maps against brute force: the evaluator moves each element's own number.
 #include "tests/support/unit.h"
 
+#include "language/library.h"
 #include "ops/kernel.h"
 #include "regions/region.h"
 #include "tests/support/random_view.h"
@@ -12,6 +13,7 @@ typedef struct Bench {
     DimTable dims;
     Error error;
     Builder builder;
+    RegionMapper mapper;
     Random random;
 } Bench;
 
@@ -19,9 +21,10 @@ static void bench_start(Bench *bench) {
     *bench = (Bench){.random = {5}};
     bench->dims = dim_table(&bench->arena);
     bench->builder = (Builder){.arena = &bench->arena,
-                               .ops = op_table_new(&bench->arena),
+                               .ops = library_shipped(&bench->arena)->ops,
                                .dims = &bench->dims,
                                .error = &bench->error};
+    bench->mapper = (RegionMapper){&bench->builder, {.arena = &bench->arena}};
 }
 
 static Value *numbered(Bench *bench, int rank, const int64_t *dims, int64_t first) {
@@ -71,9 +74,9 @@ static int times_in(Region region, const Tensor *of, int64_t index) {
 static void check_maps(Bench *bench, const Value *view, int operand, const Tensor *x,
                        const Tensor *moved) {
     Region from = some_region(bench, x), to = some_region(bench, moved), forward, backward;
-    require(region_forward(&bench->builder, view->producer, operand, view->output_index, from,
+    require(region_forward(&bench->mapper, view->producer, operand, view->output_index, from,
                            &forward));
-    require(region_backward(&bench->builder, view->producer, operand, view->output_index, to,
+    require(region_backward(&bench->mapper, view->producer, operand, view->output_index, to,
                             &backward));
     require(forward.rank == moved->rank && backward.rank == x->rank);
     bool *held = NEW_ARRAY(&bench->arena, bool, x->count);
@@ -132,7 +135,7 @@ TEST(box_through_a_reshape_becomes_a_list) {
     Value *flat = build_reshape(&bench.builder, numbered(&bench, 2, (int64_t[]){2, 3}, 0), 1,
                                 (Dim[]){dim_of(6)});
     Region columns = region_whole(&bench.arena, 2, (int64_t[]){2, 2}), mapped;
-    require(region_forward(&bench.builder, flat->producer, 0, 0, columns, &mapped));
+    require(region_forward(&bench.mapper, flat->producer, 0, 0, columns, &mapped));
     require(mapped.boxes.count == 2);
     assert_memory_equal(mapped.boxes.items[0], (&(Stripe){0, 2, 1}), sizeof(Stripe));
     assert_memory_equal(mapped.boxes.items[1], (&(Stripe){3, 2, 1}), sizeof(Stripe));

@@ -1,5 +1,5 @@
-// The parts of these ops' meaning that the differentiator, the region maps and the simulator need
-// too, so that each is written once.
+// The parts of these ops' meaning that the differentiator and the simulator need too, so that each
+// is written once.
 #pragma once
 
 #include "ops/elementwise/loops.h"

@@ -1,7 +1,6 @@
 #include "passes/inplace/alias.h"
 
 #include "base/checked.h"
-#include "regions/region.h"
 
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
 enum { MOST_VISITS = 2048 };
@@ -36,6 +35,7 @@ typedef struct Check {
 Aliases aliases_new(Arena *arena, const Model *model, Builder *builder, Ordering *ordering) {
     return (Aliases){.builder = builder,
                      .ordering = ordering,
+                     .regions = {builder, {.arena = arena}},
                      .groups = NEW_ARRAY(arena, AliasGroup, model->value_limit)};
 }
 
@@ -110,8 +110,8 @@ static bool climb(Check *check, Part part, PartVec *pending) {
         if (!charge(check, 1 + i / 16 + cost_of_outputs(view)))
             return false;
         if (!spell_out(builder->arena, &part) ||
-            !region_backward(builder, view, i, part.value->output_index, part.region,
-                             &above.region))
+            !region_backward(&check->aliases->regions, view, i, part.value->output_index,
+                             part.region, &above.region))
             return refuse(check, HAZARD_LIMIT, "its target cannot be traced through '%s'",
                           node_label(view));
         volume += region_volume(above.region);
@@ -161,9 +161,9 @@ static void descend(Check *check, Part part, const Node *view, int operand, Part
     Builder *builder = check->aliases->builder;
     for (int i = 0; i < view->output_count; i++) {
         Part below = {.value = view->outputs[i]};
-        below.whole = (part.whole && keeps_every_element(view)) ||
-                      !spell_out(builder->arena, &part) ||
-                      !region_forward(builder, view, operand, i, part.region, &below.region);
+        below.whole =
+            (part.whole && keeps_every_element(view)) || !spell_out(builder->arena, &part) ||
+            !region_forward(&check->aliases->regions, view, operand, i, part.region, &below.region);
         if (below.whole || below.region.boxes.count)
             PUSH(builder->arena, *pending, below);
     }

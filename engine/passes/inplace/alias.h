@@ -8,11 +8,13 @@
 
 #include "passes/inplace.h"
 #include "passes/inplace/ordering.h"
+#include "regions/region.h"
 
 typedef struct AliasGroup AliasGroup;
 
 typedef struct Aliases {
     Builder *builder; // Its arena is scratch, and its error gets the reason for a refusal.
+    RegionMapper regions;
     Ordering *ordering;
     AliasGroup *groups; // By value id.
     unsigned overlooked;
