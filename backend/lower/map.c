@@ -96,9 +96,9 @@ static Expr *expr_apply(Lowering *lowering, Expr expr) {
 }
 
 Expr *expr_binary(Lowering *lowering, OpCode code, Expr *a, Expr *b) {
-    bool compares = code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL;
-    return expr_apply(lowering, (Expr){.dtype = compares ? DTYPE_BOOL : a->dtype,
-                                       .op = op_of(lowering->builder->ops, code),
+    const Op *op = op_of(lowering->builder->ops, code);
+    return expr_apply(lowering, (Expr){.dtype = op->flags & OP_COMPARES ? DTYPE_BOOL : a->dtype,
+                                       .op = op,
                                        .operand_count = 2,
                                        .operands = {a, b}});
 }

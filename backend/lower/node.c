@@ -151,7 +151,7 @@ static Status lower_unchanged(Lowering *lowering, const Application *op) {
 }
 
 static OpLowering *lowering_of_primitive(const Op *op) {
-    if (op->flags & OP_ELEMENTWISE && op->id < OP_IDENTITY)
+    if (op->flags & OP_ELEMENTWISE)
         return lower_elementwise;
     switch (op->id) {
     case OP_IDENTITY:
@@ -280,7 +280,7 @@ Status lower_node(Lowering *lowering, const Application *op) {
         return lower_loop(lowering, op);
     if (code == OP_SCAN)
         return lower_scan(lowering, op);
-    if (code >= OP_SEQUENCE_EMPTY && code <= OP_CONCAT_FROM_SEQUENCE)
+    if (op->node->op->flags & OP_ON_SEQUENCES)
         return lower_sequence(lowering, op);
     return op->node->op->expand ? lower_by_definition(lowering, op) : lower_primitive(lowering, op);
 }

@@ -203,9 +203,8 @@ static View *gather_axes(Lowering *lowering, Array x, AxisSet axes, Reduction *r
 }
 
 Status lower_reduce(Lowering *lowering, const Application *op) {
-    static const OpCode combiners[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN};
     const Binding *input = op->inputs[0];
-    Reduction reduction = {.combine = combiners[op->node->op->id - OP_REDUCE_SUM],
+    Reduction reduction = {.combine = (OpCode)op->node->op->combine,
                            .result = op->narrowed ? DTYPE_FLOAT16 : input->dtype};
     Attr axes = op->node->params[REDUCE_AXES];
     if (axes.count == 0) {

@@ -131,7 +131,11 @@ Status lower_sequence(Lowering *lowering, const Application *op) {
         return bindings_join(lowering, op->inputs[0]->item_count, op->inputs[0]->items,
                              node->params[SEQUENCE_AXIS].integer,
                              node->params[SEQUENCE_NEW_AXIS].integer != 0, op->outputs);
-    default:
+    case OP_SEQUENCE_AT:
+    case OP_SEQUENCE_INSERT:
+    case OP_SEQUENCE_ERASE:
         return lower_at_position(lowering, op);
+    default:
+        return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering", node->op->name);
     }
 }

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "base/arena.h"
+
 #include "base/checked.h"
 
 // Worker cycles for the simplest operation on float64, which the chip does not have. Assumed.
@@ -24,36 +26,51 @@ typedef struct Rate {
 enum { FLOAT32, FLOAT16, INT32, INT64, RATE_COLUMNS };
 
 typedef struct RateRow {
-    OpCode first, last;
+    OpCode codes[12];
+    bool has_second_operand;
     Rate rates[RATE_COLUMNS];
 } RateRow;
 
-// The first row that has an op counts. Ops with no published rate are priced like a relative.
+// Ops with no published rate are priced like a relative.
 static const RateRow rate_rows[] = {
-    {OP_ADD, OP_SUB, {{3, 2}, {3, 4}, {7, 1}, {11, 1}}},
-    {OP_MUL, OP_MUL, {{3, 2}, {3, 4}, {7, 1}, {30, 1}}},
-    {OP_DIV, OP_DIV, {{10, 2}, {21, 4}, {277, 1}, {130, 1}}},
-    {OP_MOD, OP_MOD, {{133, 2}, {300, 4}, {292, 1}, {166, 1}}},
-    {OP_MAX, OP_MIN, {{3, 2}, {4, 4}, {7, 1}, {15, 1}}},
-    {OP_POW, OP_POW, {{312, 1}, {325, 1}, {32, 1}, {120, 1}}},
-    {OP_EQUAL, OP_GREATER_OR_EQUAL, {{14, 4}, {9, 4}, {22, 4}, {48, 4}}},
-    {OP_IS_NAN, OP_IS_NAN, {{14, 4}, {9, 4}}},
-    {OP_AND, OP_XOR, {[INT32] = {7, 4}}},
-    {OP_NOT, OP_NOT, {[INT32] = {6, 4}}},
-    {OP_BITWISE_AND, OP_BIT_SHIFT, {[INT32] = {7, 1}, {9, 1}}},
-    {OP_NEG, OP_NEG, {{2, 2}, {2, 4}, {6, 1}, {9, 1}}},
-    {OP_ABS, OP_SIGN, {{5, 1}, {5, 1}, {6, 1}, {14, 1}}},
-    {OP_FLOOR, OP_ROUND, {{6, 2}, {6, 4}}},
-    {OP_EXP, OP_EXP, {{6, 2}, {4, 4}}},
-    {OP_LOG, OP_LOG, {{12, 2}, {4, 4}}},
-    {OP_TANH, OP_TANH, {{12, 2}, {4, 4}}},
-    {OP_SIGMOID, OP_SIGMOID, {{12, 2}, {6, 4}}},
-    {OP_SQRT, OP_SQRT, {{10, 2}, {23, 4}, {114, 1}}},
-    {OP_SIN, OP_TAN, {{2304, 1}, {25, 1}}},
-    {OP_EXPM1, OP_ERF, {{41, 1}, {13, 1}}},
-    {OP_ATAN2, OP_ATAN2, {{312, 1}, {325, 1}}},
-    {OP_WHERE, OP_WHERE, {{5, 1}, {5, 1}, {5, 1}, {9, 1}}},
+    {{OP_ADD, OP_SUB}, true, {{3, 2}, {3, 4}, {7, 1}, {11, 1}}},
+    {{OP_MUL}, true, {{3, 2}, {3, 4}, {7, 1}, {30, 1}}},
+    {{OP_DIV}, true, {{10, 2}, {21, 4}, {277, 1}, {130, 1}}},
+    {{OP_MOD}, true, {{133, 2}, {300, 4}, {292, 1}, {166, 1}}},
+    {{OP_MAX, OP_MIN}, true, {{3, 2}, {4, 4}, {7, 1}, {15, 1}}},
+    {{OP_POW}, true, {{312, 1}, {325, 1}, {32, 1}, {120, 1}}},
+    {{OP_EQUAL, OP_LESS, OP_LESS_OR_EQUAL, OP_GREATER, OP_GREATER_OR_EQUAL},
+     true,
+     {{14, 4}, {9, 4}, {22, 4}, {48, 4}}},
+    {{OP_IS_NAN}, false, {{14, 4}, {9, 4}}},
+    {{OP_AND, OP_OR, OP_XOR}, true, {[INT32] = {7, 4}}},
+    {{OP_NOT}, false, {[INT32] = {6, 4}}},
+    {{OP_BITWISE_AND, OP_BITWISE_OR, OP_BITWISE_XOR, OP_BIT_SHIFT},
+     true,
+     {[INT32] = {7, 1}, {9, 1}}},
+    {{OP_NEG}, false, {{2, 2}, {2, 4}, {6, 1}, {9, 1}}},
+    {{OP_ABS, OP_SIGN}, false, {{5, 1}, {5, 1}, {6, 1}, {14, 1}}},
+    {{OP_FLOOR, OP_CEIL, OP_ROUND}, false, {{6, 2}, {6, 4}}},
+    {{OP_EXP}, false, {{6, 2}, {4, 4}}},
+    {{OP_LOG}, false, {{12, 2}, {4, 4}}},
+    {{OP_TANH}, false, {{12, 2}, {4, 4}}},
+    {{OP_SIGMOID}, false, {{12, 2}, {6, 4}}},
+    {{OP_SQRT}, false, {{10, 2}, {23, 4}, {114, 1}}},
+    {{OP_SIN, OP_COS, OP_TAN}, false, {{2304, 1}, {25, 1}}},
+    {{OP_EXPM1, OP_LOG1P, OP_ASIN, OP_ACOS, OP_ATAN, OP_SINH, OP_COSH, OP_ASINH, OP_ACOSH, OP_ATANH,
+      OP_ERF},
+     false,
+     {{41, 1}, {13, 1}}},
+    {{OP_ATAN2}, true, {{312, 1}, {325, 1}}},
+    {{OP_WHERE}, true, {{5, 1}, {5, 1}, {5, 1}, {9, 1}}},
 };
+
+static bool has_code(const RateRow *row, OpCode code) {
+    for (int i = 0; i < COUNT_OF(row->codes); i++)
+        if (row->codes[i] == code)
+            return true;
+    return false;
+}
 
 static int rate_column(DType dtype) {
     if (dtype_is_float(dtype))
@@ -81,11 +98,11 @@ static Rate op_rate(MapOp op) {
     int column = rate_column(op.from);
     for (size_t i = 0; i < sizeof rate_rows / sizeof rate_rows[0]; i++) {
         const RateRow *row = &rate_rows[i];
-        if (op.code < row->first || op.code > row->last || row->rates[column].cycles == 0)
+        if (!has_code(row, op.code) || row->rates[column].cycles == 0)
             continue;
         // A second operand that is in a register saves its load.
         Rate rate = row->rates[column];
-        rate.cycles -= op.tensor_operands == 1 && op.code >= OP_ADD;
+        rate.cycles -= op.tensor_operands == 1 && row->has_second_operand;
         return rate;
     }
     return (Rate){column == INT64 ? 9 : 6, 1};

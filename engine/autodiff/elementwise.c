@@ -140,12 +140,18 @@ static Value *broadcast_gradient(const Partial *p) {
         return of_extreme(p);
     case OP_WHERE:
         return p->input == 1 ? WHERE(a, g, NUMBER(0)) : WHERE(a, NUMBER(0), g);
+    case OP_SIGN:
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+        return NULL; // Zeros.
     default:
         break;
     }
-    // Sign, Floor, Ceil and Round have neither, and so give zeros.
-    Value *factor = slope(p);
-    return factor ? BINARY(MUL, g, factor) : BINARY(DIV, g, inverse_slope(p));
+    Value *factor = slope(p), *divisor = factor ? NULL : inverse_slope(p);
+    if (!factor && !divisor && p->builder->status == STATUS_OK)
+        return derivative_missing(p, "");
+    return factor ? BINARY(MUL, g, factor) : BINARY(DIV, g, divisor);
 }
 
 Value *derivative_of_elementwise(const Partial *p) {

@@ -1,37 +1,58 @@
 // Which formula serves each primitive, and the pieces that the formulas share.
 #include "autodiff/formulas.h"
 
-static bool is_between(const Node *node, OpCode first, OpCode last) {
-    return node->op->id >= (int)first && node->op->id <= (int)last;
-}
-
 Value *derivative_of(const Partial *partial) {
-    const Node *node = partial->node;
-    if (is_between(node, OP_NEG, OP_CHANGE_PRECISION))
+    const Op *op = partial->node->op;
+    if (op->flags & OP_ELEMENTWISE)
         return derivative_of_elementwise(partial);
-    if (is_between(node, OP_IDENTITY, OP_CONCAT))
+    if (op->flags & OP_VIEW)
         return derivative_of_view(partial);
-    if (is_between(node, OP_GATHER, OP_SCATTER_ND))
+    if (op->flags & (OP_GATHERS | OP_SCATTERS))
         return derivative_of_indexing(partial);
-    if (is_between(node, OP_REDUCE_SUM, OP_CUM_SUM))
+    switch (op->id) {
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_PROD:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
+    case OP_TOP_K:
+    case OP_CUM_SUM:
         return derivative_along_axes(partial);
-    if (node->op->id == OP_MATMUL)
+    case OP_MATMUL:
         return derivative_of_matmul(partial);
-    if (is_between(node, OP_CONV, OP_AVERAGE_POOL))
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
         return derivative_of_window(partial);
-    return derivative_missing(partial, "");
+    default:
+        return derivative_missing(partial, "");
+    }
 }
 
 bool derivative_needs_gate(const Node *node) {
-    int code = node->op->id;
-    return !node->op->infer || code == OP_ABS || code == OP_REDUCE_PROD ||
-           is_between(node, OP_SQRT, OP_SIGMOID) || is_between(node, OP_MUL, OP_ATAN2);
+    switch (node->op->id) {
+    case OP_NEG: // The slopes of these are finite, whatever their operands.
+    case OP_SIGN:
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MAX:
+    case OP_MIN:
+    case OP_WHERE:
+    case OP_CAST:
+    case OP_CHANGE_PRECISION:
+        return false;
+    default:
+        return !node->op->infer || (node->op->flags & OP_ELEMENTWISE) ||
+               node->op->combine == OP_MUL;
+    }
 }
 
 bool derivative_is_gated(const Node *node, bool arrives_gated) {
     // A product mixes the elements that were dropped with the others.
-    return node->op->id == OP_WHERE ||
-           (arrives_gated && !is_between(node, OP_MATMUL, OP_CONV_TRANSPOSE));
+    return node->op->id == OP_WHERE || (arrives_gated && !(node->op->flags & OP_CONTRACTS));
 }
 
 Value *derivative_missing(const Partial *partial, const char *when) {

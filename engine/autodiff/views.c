@@ -150,8 +150,11 @@ Value *derivative_of_view(const Partial *p) {
         return of_pad(p);
     case OP_CONCAT:
         return of_concat(p);
-    default:
+    case OP_IDENTITY:
+    case OP_DETACH:
         return p->g;
+    default:
+        return derivative_missing(p, "");
     }
 }
 
@@ -236,7 +239,10 @@ Value *derivative_of_indexing(const Partial *p) {
         if (node->params[GATHER_ND_BATCH_DIMS].integer != 0)
             return by_positions(p, false);
         return scatter_add(p->builder, OP_SCATTER_ND, p->x->type, node->inputs[1], p->g, (Attr){0});
-    default:
+    case OP_SCATTER_ELEMENTS:
+    case OP_SCATTER_ND:
         return of_scatter(p);
+    default:
+        return derivative_missing(p, "");
     }
 }

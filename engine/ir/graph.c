@@ -5,7 +5,8 @@
 
 #include "ir/order.h"
 
-const Op results_op = {.id = 1, .name = "<results>", .flags = OP_INTERNAL | OP_HIDDEN};
+const Op results_op = {
+    .id = 1, .name = "<results>", .flags = OP_PLACEHOLDER | OP_INTERNAL | OP_HIDDEN};
 
 Model *model_new(const OpTable *ops, int opset) {
     Model *model = calloc(1, sizeof *model);

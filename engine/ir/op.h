@@ -97,6 +97,16 @@ typedef enum OpFlag {
     OP_ANY_ALIGNMENT = 1 << 10, // Its kernel can read operands where they lie in a file.
     OP_QUANTIZES = 1 << 11,     // Turns real numbers into quantised ones.
     OP_DEQUANTIZES = 1 << 12,   // Turns quantised numbers into real ones.
+
+    // Classes of ops in C, beside OP_ELEMENTWISE and OP_VIEW. The order of opcodes means nothing.
+    OP_COMPARES = 1 << 16,     // Elementwise, from two numbers to a bool.
+    OP_GATHERS = 1 << 17,      // Reads its first operand at the positions in its second.
+    OP_SCATTERS = 1 << 18,     // Writes its third operand into its first at those positions.
+    OP_CONTRACTS = 1 << 19,    // Sums products of its first two operands' elements.
+    OP_SLIDES = 1 << 20,       // Slides a window. Its parameters start with the WINDOW_PARAMS.
+    OP_ON_SEQUENCES = 1 << 21, // Makes or reads a sequence.
+    OP_RECURRENT = 1 << 22,    // Has the RECURRENT_ operands.
+    OP_PLACEHOLDER = 1 << 23,  // Has a place in a graph, but no meaning.
 } OpFlag;
 
 typedef struct ValueList {
@@ -111,6 +121,7 @@ typedef struct Op {
     const char *file_name; // As files spell it; NULL if that is `name`.
     int since;             // The first standard opset that has it; 0 if it is not standard.
     unsigned flags;
+    int combine; // Of a reduction, the OpCode that joins two of its elements; otherwise 0.
     const OperandSpec *operands;
     int operand_count;
     const ParamSpec *params;

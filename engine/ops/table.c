@@ -6,8 +6,8 @@
 #include "ops/families.h"
 
 static const Op placeholder_ops[] = {
-    {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_INTERNAL | OP_HIDDEN},
-    {.id = OP_SIZES, .name = "<sizes>", .flags = OP_INTERNAL | OP_HIDDEN},
+    {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_PLACEHOLDER | OP_INTERNAL | OP_HIDDEN},
+    {.id = OP_SIZES, .name = "<sizes>", .flags = OP_PLACEHOLDER | OP_INTERNAL | OP_HIDDEN},
 };
 static const OpFamily placeholder_family = {placeholder_ops, COUNT_OF(placeholder_ops)};
 

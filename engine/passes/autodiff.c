@@ -107,8 +107,7 @@ static void read_outputs(Autodiff *job) {
 
 static bool removes_sequences(const Rule *rule) {
     const Op *root = rule->cases[0].roots[0].op;
-    return rule->shipped && root && root->id >= OP_SEQUENCE_EMPTY &&
-           root->id <= OP_CONCAT_FROM_SEQUENCE;
+    return rule->shipped && root && (root->flags & OP_ON_SEQUENCES);
 }
 
 static Status fold_constants(Autodiff *job) {

@@ -58,7 +58,7 @@ TEST(every_op_can_be_generated) {
     int barren = 0, ops = library->ops->by_id.count;
     for (int id = 0; id < ops; id++) {
         const Op *op = library->ops->by_id.items[id];
-        if (!op || (op->flags & OP_HIDDEN) || id <= OP_SIZES || (id >= OP_IF && id <= OP_SCAN))
+        if (!op || (op->flags & OP_HIDDEN))
             continue;
         Subject *subject =
             subject_new(library->ops, compile_item(library, rule_over(&arena, op)), 0);

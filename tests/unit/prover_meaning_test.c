@@ -110,7 +110,7 @@ static bool draw_call(Draw *draw, DType dtype, int depth, Formula *result) {
                       : (OpCode)(OP_NEG + random_below(&bench->random, OP_CAST - OP_NEG));
     const Op *op = op_of(bench->library->ops, code);
     int count = code == OP_MAX || code == OP_MIN ? 2 : op->operand_count;
-    bool compares = code == OP_IS_NAN || (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL);
+    bool compares = code == OP_IS_NAN || (op->flags & OP_COMPARES);
     DTypeSet allowed =
         op->operands[op->operand_count - 1].dtypes & op->operands[code == OP_WHERE].dtypes;
     DType own = compares || code == OP_CAST ? draw_dtype_of(draw, allowed) : dtype;
@@ -326,7 +326,7 @@ typedef struct Trial {
 // Small whole numbers, which every dtype holds and real arithmetic follows.
 static const Tensor *small_numbers(Bench *bench, const Node *node, int position, const Leaf *leaf) {
     Tensor *data = tensor_copy(&bench->arena, leaf->data);
-    bool is_index = position == 1 && node->op->id >= OP_GATHER && node->op->id <= OP_SCATTER_ND;
+    bool is_index = position == 1 && (node->op->flags & (OP_GATHERS | OP_SCATTERS));
     for (int64_t i = 0; !is_index && i < data->count; i++)
         tensor_set_int(data, i,
                        random_below(&bench->random, node->op->id == OP_REDUCE_PROD ? 2 : 5));

@@ -116,7 +116,7 @@ static Status find_op(Reading *reading) {
             reading->op = variant_base(reading, name);
             reading->is_variant = true;
         }
-        if (!reading->op || reading->op->id <= OP_SIZES)
+        if (!reading->op || (reading->op->flags & OP_PLACEHOLDER))
             return fail(builder->error, STATUS_UNSUPPORTED,
                         "the op is not known; --rules can add an `op` item that defines it");
         if (!reading->is_variant || reading->op->since == 0)

@@ -288,7 +288,8 @@ static const char *const directions[] = {"forward", "reverse", "bidirectional", 
         {"direction", PARAM_STRING, ROLE_CHOICE, STRING_ATTR("forward"), .choices = directions},   \
         {"hidden_size", PARAM_INT, .role = ROLE_COUNT}, FLAG("layout")
 #define RECURRENT(code, text)                                                                      \
-    .id = (code), .name = (text), .since = 1, .infer = infer_recurrent, .expand = expand_recurrent
+    .id = (code), .name = (text), .since = 1, .flags = OP_RECURRENT, .infer = infer_recurrent,     \
+    .expand = expand_recurrent
 
 static const Op recurrent_ops[] = {
     {RECURRENT(OP_RNN, "RNN"), OPERANDS(SHARED_OPERANDS), PARAMS(SHARED_PARAMS)},

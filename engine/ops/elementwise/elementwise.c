@@ -147,7 +147,7 @@ static Status eval_variadic(Kernel *kernel) {
 #define BINARY(code, spelling, first_opset, more_flags, types)                                     \
     ELEMENTWISE(code, spelling, first_opset, more_flags, infer_same), PAIR(types)
 #define COMPARISON(code, spelling, first_opset, more_flags, types)                                 \
-    ELEMENTWISE(code, spelling, first_opset, more_flags, infer_bool), PAIR(types)
+    ELEMENTWISE(code, spelling, first_opset, OP_COMPARES | (more_flags), infer_bool), PAIR(types)
 #define VARIADIC(code, spelling)                                                                   \
     .id = (code), .name = (spelling), .since = 1, .flags = OP_ELEMENTWISE | OP_COMMUTATIVE,        \
     .infer = infer_same, .eval = eval_variadic,                                                    \

@@ -35,7 +35,7 @@ static double sigmoid(double x) {
 }
 
 // Rows of the table for the forms that a parameter selects.
-enum { OP_FMOD = OP_CHANGE_PRECISION + 1, OP_SHIFT_RIGHT, LOOP_ROWS };
+enum { OP_FMOD = OP_CODE_COUNT, OP_SHIFT_RIGHT, LOOP_ROWS };
 
 // X(op, shape of loop, types, expression), where the operands are a and b.
 #define EACH_LOOP(X)                                                                               \
@@ -223,7 +223,7 @@ ElementwiseLoop *elementwise_loop(const Op *op, const Attr *params, const DType 
     if (row == OP_CAST || row == OP_CHANGE_PRECISION)
         return cast_loop(dtypes[0], params[CAST_TO].dtype,
                          row == OP_CAST && params[CAST_SATURATE].integer);
-    if (row > OP_CHANGE_PRECISION || !dtype_in(dtypes[0], DTYPES_ALL))
+    if (!(op->flags & OP_ELEMENTWISE) || !dtype_in(dtypes[0], DTYPES_ALL))
         return NULL;
     if (row == OP_MOD && params[MOD_FMOD].integer)
         row = OP_FMOD;

@@ -86,6 +86,7 @@ static const Op OPS[] = {
     {.id = OP_MATMUL,
      .name = "MatMul",
      .since = 1,
+     .flags = OP_CONTRACTS,
      OPERANDS({"a", DTYPES_SUMMABLE, .tie = 1}, {"b", DTYPES_SUMMABLE, .tie = 1}),
      .infer = infer_matmul,
      .eval = eval_matmul},

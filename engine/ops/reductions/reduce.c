@@ -102,19 +102,22 @@ DEFINE_FOLD(min_floats, double, floats, FLOAT_MIN(a, b))
 DEFINE_FOLD(min_ints, int64_t, ints, a < b ? a : b)
 DEFINE_FOLD(min_naturals, uint64_t, naturals, a < b ? a : b)
 
-static Fold *fold_of(int code, DType wide) {
-    static Fold *const FOLDS[][3] = {{sum_floats, sum_integers, sum_integers},
-                                     {multiply_floats, multiply_integers, multiply_integers},
-                                     {max_floats, max_ints, max_naturals},
-                                     {min_floats, min_ints, min_naturals}};
-    return FOLDS[code - OP_REDUCE_SUM][wide == DTYPE_FLOAT64 ? 0 : wide == DTYPE_INT64 ? 1 : 2];
+static Fold *fold_of(int combine, DType wide) {
+    static Fold *const FOLDS[OP_CODE_COUNT][3] = {
+        [OP_ADD] = {sum_floats, sum_integers, sum_integers},
+        [OP_MUL] = {multiply_floats, multiply_integers, multiply_integers},
+        [OP_MAX] = {max_floats, max_ints, max_naturals},
+        [OP_MIN] = {min_floats, min_ints, min_naturals}};
+    return FOLDS[combine][wide == DTYPE_FLOAT64 ? 0 : wide == DTYPE_INT64 ? 1 : 2];
 }
 
 // Sets each total to the value that changes nothing. For a float sum that is -0, though a sum of
 // no elements is 0.
 static void start_totals(int code, const Tensor *x, int64_t count, void *totals) {
-    const double floats[] = {x->count > 0 ? -0.0 : 0.0, 1, -INFINITY, INFINITY};
-    const void *start = &floats[code - OP_REDUCE_SUM];
+    double real = code == OP_REDUCE_MAX ? -INFINITY : code == OP_REDUCE_MIN ? INFINITY : 1;
+    if (code == OP_REDUCE_SUM)
+        real = x->count > 0 ? -0.0 : 0.0;
+    const void *start = &real;
     uint64_t integer = code == OP_REDUCE_PROD;
     if (!dtype_is_float(x->dtype)) {
         if (code == OP_REDUCE_MAX || code == OP_REDUCE_MIN)
@@ -133,7 +136,7 @@ static void accumulate(const Node *node, const Tensor *x, void *totals) {
         dims[axis] = axis_in(axis, reduced) ? 1 : x->dims[axis];
     const Tensor *kept = &(Tensor){.rank = x->rank, .dims = dims};
     DType wide = dtype_widest(x->dtype);
-    Fold *fold = fold_of(node->op->id, wide);
+    Fold *fold = fold_of(node->op->combine, wide);
     WideChunk chunk;
     Walk walk;
     walk_start(&walk, x, 1, &kept);
@@ -164,8 +167,9 @@ static Status eval_reduce(Kernel *kernel) {
 
 // ---- The ops
 
-#define REDUCTION(code, spelling, types)                                                           \
-    .id = (code), .name = (spelling), .since = 1, OPERANDS({"x", .dtypes = (types)}),              \
+#define REDUCTION(code, spelling, step, types)                                                     \
+    .id = (code), .name = (spelling), .since = 1, .combine = (step),                               \
+    OPERANDS({"x", .dtypes = (types)}),                                                            \
     PARAMS({"axes", PARAM_INTS, ROLE_AXES, .is_input = true}, FLAG_PARAM("keepdims", 1),           \
            FLAG_PARAM("noop_with_empty_axes", 0)),                                                 \
     .normalize = normalize_reduce, .infer = infer_reduce, .eval = eval_reduce
@@ -173,10 +177,10 @@ static Status eval_reduce(Kernel *kernel) {
 enum { DTYPES_EXTREME = DTYPES_SUMMABLE | DTYPES(INT8) | DTYPES(UINT8) | DTYPES(BOOL) };
 
 static const Op OPS[] = {
-    {REDUCTION(OP_REDUCE_SUM, "ReduceSum", DTYPES_SUMMABLE)},
-    {REDUCTION(OP_REDUCE_PROD, "ReduceProd", DTYPES_SUMMABLE)},
-    {REDUCTION(OP_REDUCE_MAX, "ReduceMax", DTYPES_EXTREME)},
-    {REDUCTION(OP_REDUCE_MIN, "ReduceMin", DTYPES_EXTREME)},
+    {REDUCTION(OP_REDUCE_SUM, "ReduceSum", OP_ADD, DTYPES_SUMMABLE)},
+    {REDUCTION(OP_REDUCE_PROD, "ReduceProd", OP_MUL, DTYPES_SUMMABLE)},
+    {REDUCTION(OP_REDUCE_MAX, "ReduceMax", OP_MAX, DTYPES_EXTREME)},
+    {REDUCTION(OP_REDUCE_MIN, "ReduceMin", OP_MIN, DTYPES_EXTREME)},
 };
 
 const OpFamily reduce_family = {OPS, COUNT_OF(OPS)};

@@ -349,6 +349,7 @@ static const Op OPS[] = {
     {.id = OP_CONV,
      .name = "Conv",
      .since = 1,
+     .flags = OP_CONTRACTS | OP_SLIDES,
      CONV_OPERANDS(DTYPES_FLOAT | DTYPES(INT32)), // ConvInteger is defined through int32.
      PARAMS(CONV_PARAM_SPECS),
      .normalize = normalize_conv,
@@ -357,6 +358,7 @@ static const Op OPS[] = {
     {.id = OP_CONV_TRANSPOSE,
      .name = "ConvTranspose",
      .since = 1,
+     .flags = OP_CONTRACTS | OP_SLIDES,
      CONV_OPERANDS(DTYPES_FLOAT),
      PARAMS(CONV_PARAM_SPECS, {"output_padding", PARAM_INTS, .role = ROLE_WINDOW_EXTRA},
             {"output_shape", PARAM_INTS, .role = ROLE_WINDOW}),

@@ -184,7 +184,9 @@ Status any_rank_reshape(Path *path, Application *application, SymTensor **result
         return squeeze(path, x, &application->params[SQUEEZE_AXES], result);
     case OP_UNSQUEEZE:
         return unsqueeze(path, x, &application->params[SQUEEZE_AXES], result);
-    default:
+    case OP_FLATTEN:
         return flatten(path, x, &application->params[FLATTEN_AXIS], result);
+    default:
+        return path_unsupported(path, application->op->name);
     }
 }

@@ -349,8 +349,14 @@ static Status compute(Path *path, Application *application, const Node *node, Sy
         return apply_shape(path, node, result);
     case OP_CONSTANT_OF_SHAPE:
         return apply_constant_of_shape(path, application, result);
-    default:
+    case OP_MATMUL:
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
         return sized_window_op(path, node, application->operands, result);
+    default:
+        return path_unsupported(path, node->op->name);
     }
 }
 
@@ -378,12 +384,25 @@ static Status apply_range(Path *path, Application *application) {
 }
 
 static bool takes_indices(const Op *op) {
-    return (op->id >= OP_GATHER && op->id <= OP_SCATTER_ND) || op->id == OP_SEQUENCE_AT;
+    return (op->flags & (OP_GATHERS | OP_SCATTERS)) || op->id == OP_SEQUENCE_AT;
 }
 
 static bool is_understood(const Op *op) {
-    return (op->id >= OP_GATHER && op->id <= OP_SHAPE && op->id != OP_TOP_K) ||
-           (op->expand && op->id != OP_RESIZE);
+    switch (op->id) {
+    case OP_GATHER:
+    case OP_GATHER_ELEMENTS:
+    case OP_GATHER_ND:
+    case OP_SCATTER_ELEMENTS:
+    case OP_SCATTER_ND:
+    case OP_ARG_MAX:
+    case OP_ARG_MIN:
+    case OP_CUM_SUM:
+    case OP_SHAPE:
+        return true;
+    default:
+        return op->combine || (op->flags & (OP_CONTRACTS | OP_SLIDES)) ||
+               (op->expand && op->id != OP_RESIZE);
+    }
 }
 
 Status sized_apply(Path *path, Application *application) {
@@ -393,7 +412,7 @@ Status sized_apply(Path *path, Application *application) {
         return path_unsupported(path, "indexing within a `where`");
     if (op->flags & OP_VIEW)
         return apply_view(path, application);
-    if (op->id >= OP_SEQUENCE_EMPTY && op->id <= OP_CONCAT_FROM_SEQUENCE)
+    if (op->flags & OP_ON_SEQUENCES)
         return sized_sequence_op(path, application);
     if (op->id == OP_RANGE)
         return apply_range(path, application);
@@ -402,7 +421,7 @@ Status sized_apply(Path *path, Application *application) {
     Node *node;
     TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
     if (takes_indices(op))
-        return (op->id <= OP_GATHER_ND ? apply_gather : apply_scatter)(path, application, node);
+        return (op->flags & OP_GATHERS ? apply_gather : apply_scatter)(path, application, node);
     if (op->expand && op->id != OP_CONSTANT_OF_SHAPE)
         return apply_expansion(path, application, node);
     if (node->output_count != 1)

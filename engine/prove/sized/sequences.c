@@ -7,14 +7,14 @@ static Status give_sequence(Path *path, Application *application, DType dtype, T
     return application_result(path, application, sequence);
 }
 
-// Applies an op with one parameter set, and an `axis` if it has one besides.
+// Applies an op with its first parameter set, and Split with its axis too.
 static Status apply_along(Path *path, OpCode code, TensorList operands, Sym first, Sym axis,
                           TensorList *results) {
     const Op *op = op_of(path->terms->ops, code);
     Application step = {op, operands, NEW_ARRAY(path_arena(path), Sym, op->param_count), 0, {0}};
     step.params[0] = first;
-    if (op_param_index(op, "axis") >= 0)
-        step.params[op_param_index(op, "axis")] = axis;
+    if (code == OP_SPLIT)
+        step.params[SPLIT_AXIS] = axis;
     Status status = sym_apply(path, &step);
     *results = step.results;
     return status;
@@ -51,15 +51,13 @@ static Status unstack(Path *path, Application *application) {
     const SymTensor *x = application->operands.items[0];
     Node *node;
     TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
-    Sym axis = application->params[op_param_index(node->op, "axis")], one = sym_integer(path, 1),
-        sizes;
+    Sym axis = application->params[SEQUENCE_AXIS], one = sym_integer(path, 1), sizes;
     int64_t size = x->type.dims[axis.term->value].value;
     TensorList items = {0}, squeezed;
     TRY(list_repeat(path, sym_list(1, &one), term_integer(path->terms, size), &sizes));
     if (size > 0)
         TRY(apply_along(path, OP_SPLIT, application->operands, sizes, axis, &items));
-    for (int i = 0; i < items.count && !node->params[op_param_index(node->op, "keepdims")].integer;
-         i++) {
+    for (int i = 0; i < items.count && !node->params[SEQUENCE_KEEPDIMS].integer; i++) {
         TRY(apply_along(path, OP_SQUEEZE, (TensorList){&items.items[i], 1}, sym_list(1, &axis),
                         axis, &squeezed));
         items.items[i] = squeezed.items[0];
@@ -81,8 +79,7 @@ Status sized_sequence_op(Path *path, Application *application) {
         return append(path, application);
     if (op->id == OP_SPLIT_TO_SEQUENCE && operands.count == 1)
         return unstack(path, application);
-    if (op->id == OP_CONCAT_FROM_SEQUENCE &&
-        term_is_whole(params[op_param_index(op, "new_axis")].term, 0))
+    if (op->id == OP_CONCAT_FROM_SEQUENCE && term_is_whole(params[SEQUENCE_NEW_AXIS].term, 0))
         return apply_along(path, OP_CONCAT, *operands.items[0]->sequence, params[0], params[0],
                            &application->results);
     return path_unsupported(path, op->name);

@@ -181,7 +181,7 @@ static DType elementwise_dtype(const Application *application) {
     int code = application->op->id;
     if (code == OP_CAST || code == OP_CHANGE_PRECISION)
         return application->params[CAST_TO].dtype;
-    if (code == OP_IS_NAN || (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL))
+    if (code == OP_IS_NAN || (application->op->flags & OP_COMPARES))
         return DTYPE_BOOL;
     return application->operands.items[code == OP_WHERE]->dtype;
 }
@@ -306,7 +306,7 @@ Status sym_apply(Path *path, Application *application) {
     if (op->id == OP_CLIP)
         return apply_clip(path, application);
     bool keeps_all = op->id == OP_DROPOUT && application->output_count == 1 &&
-                     !is_set(application->params[op_param_index(op, "training_mode")]);
+                     !is_set(application->params[DROPOUT_TRAINING_MODE]);
     if (op->id == OP_IDENTITY || op->id == OP_DETACH || keeps_all) {
         int first_tag = op->id == OP_DETACH ? 1 : path->tags + 1;
         return application_result(

@@ -51,7 +51,7 @@ static const Term *divide(Terms *terms, const Term *a, const Term *b) {
 
 static Motion extremum_motion(Approach *approach, int kind, Motion a, Motion b) {
     Terms *terms = approach->terms;
-    int tie = approach->from_above ? kind : OP_MAX + OP_MIN - kind;
+    int tie = approach->from_above == (kind == OP_MAX) ? OP_MAX : OP_MIN;
     Motion high = kind == OP_MAX ? b : a, low = kind == OP_MAX ? a : b;
     const Term *slope = term_where(terms, term_less(terms, b.limit, a.limit), low.slope,
                                    term_binary(terms, tie, a.slope, b.slope));

@@ -146,8 +146,29 @@ static Element real_function(Terms *terms, OpCode code, const Term *a, const Ter
         return (Element){term_subtract(terms, a, term_multiply(terms, times, b)),
                          nonzero(terms, b)};
     }
-    default:
-        return (Element){b ? term_binary(terms, code, a, b) : term_unary(terms, code, a), yes};
+    case OP_NEG:
+    case OP_ABS:
+    case OP_FLOOR:
+    case OP_ROUND:
+    case OP_EXP:
+    case OP_SIN:
+    case OP_COS:
+    case OP_ATAN:
+    case OP_ERF:
+    case OP_IS_NAN:
+        return (Element){term_unary(terms, code, a), yes};
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_ATAN2:
+    case OP_EQUAL:
+    case OP_LESS:
+    case OP_LESS_OR_EQUAL:
+    case OP_GREATER:
+    case OP_GREATER_OR_EQUAL:
+        return (Element){term_binary(terms, code, a, b), yes};
+    default: // Nothing says where another op is defined.
+        return (Element){0};
     }
 }
 
@@ -176,6 +197,8 @@ static Element beyond_reals(Terms *terms, OpCode code, const Term *a, const Term
         !(a->traits & b->traits & HAS_INFINITY))
         return (Element){term_infinity(a) ? a : b, terms->yes};
     Element result = real_function(terms, code, a, b);
+    if (!result.value)
+        return result;
     const Term *finite = term_and(terms, is_finite(terms, a), is_finite(terms, b ? b : a));
     const Term *args[] = {term_integer(terms, code), a, b ? b : a};
     if (b && (code == OP_ADD || code == OP_MUL))
@@ -184,9 +207,9 @@ static Element beyond_reals(Terms *terms, OpCode code, const Term *a, const Term
     return (Element){result.value, term_where(terms, finite, result.defined, unknown)};
 }
 
-static bool takes_infinities(OpCode code) {
+static bool takes_infinities(const Terms *terms, OpCode code) {
     return code == OP_NEG || code == OP_ABS || code == OP_MAX || code == OP_MIN ||
-           code == OP_IS_NAN || (code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL);
+           code == OP_IS_NAN || (op_of(terms->ops, code)->flags & OP_COMPARES);
 }
 
 // ---- Either arithmetic
@@ -216,8 +239,8 @@ static Element function_of(Terms *terms, OpCode code, int64_t extra, const Term 
     if (a->sort == SORT_REAL) {
         b = b ? term_cast(terms, b, SORT_REAL, false) : NULL;
         bool infinite = (a->traits | (b ? b->traits : 0)) & HAS_INFINITY;
-        return (infinite && !takes_infinities(code) ? beyond_reals : real_function)(terms, code, a,
-                                                                                    b);
+        return (infinite && !takes_infinities(terms, code) ? beyond_reals
+                                                           : real_function)(terms, code, a, b);
     }
 
     return (Element){term_op(terms, code, extra, b ? 2 : 1, (const Term *[]){a, b}),
@@ -240,7 +263,7 @@ Element element_apply(Arithmetic arithmetic, OpCode code, int64_t extra, int cou
                              term_and(terms, best.defined, operands[i].defined)};
         return best;
     }
-    bool chooses = count == 3; // Only Where has so many operands.
+    bool chooses = code == OP_WHERE;
     Element result = chooses
                          ? element_where(arithmetic, operands[0].value, operands[1], operands[2])
                          : function_of(terms, code, extra, operands[0].value,
@@ -310,15 +333,16 @@ static Element empty_total(Arithmetic arithmetic, OpCode code, DType dtype) {
 
 Element element_total(Arithmetic arithmetic, OpCode code, DType dtype, int count,
                       const Element *elements) {
-    static const OpCode steps[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN};
     if (count == 0)
         return empty_total(arithmetic, code, dtype);
     Terms *terms = arithmetic.terms;
-    bool rounds = sort_is_float(elements[0].value->sort) && code <= OP_REDUCE_PROD;
+    OpCode combine = (OpCode)op_of(terms->ops, code)->combine;
+    bool rounds =
+        sort_is_float(elements[0].value->sort) && (combine == OP_ADD || combine == OP_MUL);
     Element total = elements[0];
     for (int i = 1; i < count; i++) {
         if (!rounds) {
-            total = element_binary(arithmetic, steps[code - OP_REDUCE_SUM], total, elements[i]);
+            total = element_binary(arithmetic, combine, total, elements[i]);
             continue;
         }
         // A running total is wider than its type, so only the last step gives an element.

@@ -162,8 +162,8 @@ typedef struct IntList {
     int64_t items[MAX_DRAWN_LIST];
 } IntList;
 
-// The call's parameter with this role or, for ROLE_ANY, this name, if it has been drawn.
-Attr drawn_param(const Generator *generator, ParamRole role, const char *name);
+// The call's parameter with this role, if it has been drawn.
+Attr drawn_param(const Generator *generator, ParamRole role);
 int64_t draw_axis(Generator *generator, const ParamContext *context);
 int64_t draw_integer(Generator *generator);
 void draw_list(Generator *generator, const ParamContext *context, IntList *list);

@@ -161,7 +161,7 @@ static void draw_permutation(Generator *generator, int rank, IntList *list) {
 
 // The axes that a list has an entry for. Without `axes`, a Slice's are the first few.
 static IntList listed_axes(Generator *generator, const ParamContext *context) {
-    Attr axes = drawn_param(generator, ROLE_AXES, NULL);
+    Attr axes = drawn_param(generator, ROLE_AXES);
     IntList list = {0};
     if (axes.kind == ATTR_INTS) {
         for (int i = 0; i < axes.count; i++)
@@ -170,8 +170,8 @@ static IntList listed_axes(Generator *generator, const ParamContext *context) {
     }
     if (context->spec->role == ROLE_PADS)
         return all_axes(context->x.rank);
-    Attr other = drawn_param(generator, ROLE_BOUNDS, NULL);
-    other = other.kind == ATTR_INTS ? other : drawn_param(generator, ROLE_STEPS, NULL);
+    Attr other = drawn_param(generator, ROLE_BOUNDS);
+    other = other.kind == ATTR_INTS ? other : drawn_param(generator, ROLE_STEPS);
     return all_axes(other.kind == ATTR_INTS ? other.count
                                             : draw_length(generator, context, context->x.rank));
 }
@@ -204,8 +204,8 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
 
 static void draw_bounds(Generator *generator, const ParamContext *context, IntList *list) {
     IntList axes = listed_axes(generator, context);
-    Attr steps = drawn_param(generator, ROLE_STEPS, NULL);
-    bool is_end = drawn_param(generator, ROLE_BOUNDS, NULL).kind != ATTR_NONE;
+    Attr steps = drawn_param(generator, ROLE_STEPS);
+    bool is_end = drawn_param(generator, ROLE_BOUNDS).kind != ATTR_NONE;
     for (int i = 0; i < axes.count; i++) {
         bool backwards = steps.kind == ATTR_INTS && i < steps.count && steps.ints[i] < 0;
         add(list, draw_bound(generator, size_on(&context->x, axes.items[i]), is_end != backwards));
@@ -246,7 +246,7 @@ static void draw_pads(Generator *generator, const ParamContext *context, IntList
 static void draw_split(Generator *generator, const ParamContext *context, IntList *list) {
     static const int weights[] = {14, 46, 24, 8, 5, 3};
     Chooser *chooser = &generator->chooser;
-    Attr given = drawn_param(generator, ROLE_AXIS, NULL);
+    Attr given = drawn_param(generator, ROLE_AXIS);
     int64_t axis = given.kind == ATTR_INT ? given.integer : 0;
     int64_t left = size_on(&context->x, axis < 0 ? axis + context->x.rank : axis);
     int parts =

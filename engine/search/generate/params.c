@@ -4,15 +4,21 @@
 #include "base/checked.h"
 #include "language/interpret.h"
 
-Attr drawn_param(const Generator *generator, ParamRole role, const char *name) {
+static Attr drawn_at(const Generator *generator, int index) {
+    const PlannedParam *param = &current_call(generator)->params[index];
+    if (param->step == NO_STEP)
+        return param->spec.fallback;
+    return param->step < generator->step ? generator->drawn[param->step].attr : (Attr){0};
+}
+
+Attr drawn_param(const Generator *generator, ParamRole role) {
     const PlannedCall *call = current_call(generator);
     for (int i = 0; i < call->pattern->op->param_count; i++) {
         const PlannedParam *param = &call->params[i];
-        bool meant = name ? string_equal(param->spec.name, name) : param->spec.role == role;
-        if (meant && param->step != NO_STEP && param->step < generator->step)
-            return generator->drawn[param->step].attr;
-        if (meant && param->step == NO_STEP && param->spec.fallback.kind != ATTR_NONE)
-            return param->spec.fallback;
+        bool is_drawn = param->step == NO_STEP ? param->spec.fallback.kind != ATTR_NONE
+                                               : param->step < generator->step;
+        if (param->spec.role == role && is_drawn)
+            return drawn_at(generator, i);
     }
     return (Attr){0};
 }
@@ -127,39 +133,47 @@ static bool dictated(Generator *generator, const ParamContext *context, Attr *at
     return attr->kind != ATTR_NONE;
 }
 
-// Another way to say what other parameters say, which normalising turns into them.
-static bool is_shorthand(const ParamContext *context) {
-    const char *name = context->spec->name;
-    return string_equal(name, "auto_pad") || string_equal(name, "num_outputs") ||
-           (string_equal(name, "kernel_shape") && context->weighted) ||
-           (string_equal(name, "axes") && context->call->pattern->op->id == OP_PAD);
+// The position among an op's parameters of one of the WINDOW_PARAMS; -1 if it has no window.
+static int window_param(const Op *op, int which) {
+    return op->window ? op->window->params[which] : op->flags & OP_SLIDES ? which : -1;
 }
 
-static bool is_spelled_out(const Generator *generator, const ParamContext *context) {
-    if (context->call->pattern->op->id == OP_RESIZE && string_equal(context->spec->name, "sizes"))
-        return drawn_param(generator, ROLE_ANY, "scales").kind != ATTR_NONE;
-    if (context->spec->role == ROLE_SPLIT)
-        return drawn_param(generator, ROLE_ANY, "num_outputs").kind != ATTR_NONE;
-    Attr auto_pad = drawn_param(generator, ROLE_ANY, "auto_pad");
-    return context->spec->role == ROLE_WINDOW_PADS && auto_pad.kind == ATTR_STRING &&
-           !string_equal(auto_pad.string, "NOTSET");
+// Another way to say what other parameters say, which normalising turns into them.
+static bool is_shorthand(const ParamContext *context, int index) {
+    const Op *op = context->call->pattern->op;
+    return index == window_param(op, WINDOW_AUTO_PAD) ||
+           (index == window_param(op, WINDOW_KERNEL_SHAPE) && context->weighted) ||
+           (op->id == OP_SPLIT && index == SPLIT_NUM_OUTPUTS) ||
+           (op->id == OP_PAD && index == PAD_AXES);
+}
+
+static bool is_spelled_out(const Generator *generator, const Op *op, int index) {
+    if (op->id == OP_RESIZE && index == RESIZE_SIZES)
+        return drawn_at(generator, RESIZE_SCALES).kind != ATTR_NONE;
+    if (op->id == OP_SPLIT && index == SPLIT_SPLIT)
+        return drawn_at(generator, SPLIT_NUM_OUTPUTS).kind != ATTR_NONE;
+    if (index != window_param(op, WINDOW_PADS))
+        return false;
+    Attr auto_pad = drawn_at(generator, window_param(op, WINDOW_AUTO_PAD));
+    return auto_pad.kind == ATTR_STRING && !string_equal(auto_pad.string, "NOTSET");
 }
 
 static bool leave_out(Generator *generator, const ParamContext *context) {
     const ParamSpec *spec = context->spec;
     const PlanStep *step = current_step(generator);
+    const Op *op = context->call->pattern->op;
     Chooser *chooser = &generator->chooser;
     if (spec->required || step->pattern)
         return false;
     bool named = context->call->pattern->params[step->position].kind == PARAM_PATTERN_BIND;
-    if (is_spelled_out(generator, context))
+    if (is_spelled_out(generator, op, step->position))
         return true;
-    if (is_shorthand(context))
+    if (is_shorthand(context, step->position))
         return !chance(chooser, spec->role == ROLE_WINDOW ? 0 : 12);
-    bool stays_absent =
-        spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
-        (spec->role == ROLE_ANY || spec->role == ROLE_AXIS || spec->role == ROLE_SHAPE ||
-         spec->role == ROLE_COUNT || string_equal(spec->name, "output_shape"));
+    bool stays_absent = spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
+                        (spec->role == ROLE_ANY || spec->role == ROLE_AXIS ||
+                         spec->role == ROLE_SHAPE || spec->role == ROLE_COUNT ||
+                         (op->id == OP_CONV_TRANSPOSE && step->position == CONV_OUTPUT_SHAPE));
     bool has_no_dtype = spec->fallback.kind == ATTR_DTYPE && spec->fallback.dtype == DTYPE_UNKNOWN;
     if (generator->bounds)
         return (stays_absent || has_no_dtype) && choose(chooser, 2) == 0;
@@ -212,7 +226,7 @@ static Attr draw_int(Generator *generator, const ParamContext *context) {
     switch (context->spec->role) {
     case ROLE_FLAG:
         // Without it an empty tensor can seldom be reshaped.
-        if (string_equal(context->spec->name, "allowzero") && shape_elements(&context->x) == 0 &&
+        if (context->call->pattern->op->id == OP_RESHAPE && shape_elements(&context->x) == 0 &&
             chance(&generator->chooser, 50))
             return attr_int(1);
         return attr_int(choose(&generator->chooser, 2));
@@ -298,7 +312,7 @@ static Attr draw_floats(Generator *generator, const ParamContext *context) {
     static const int weights[COUNT_OF(factors)] = {12, 4, 2, 3, 1, 1, 1};
     Chooser *chooser = &generator->chooser;
     bool per_axis = context->spec->role == ROLE_PER_AXIS;
-    Attr axes = drawn_param(generator, ROLE_AXES, NULL);
+    Attr axes = drawn_param(generator, ROLE_AXES);
     int count = (axes.kind == ATTR_INTS ? axes.count : context->x.rank) *
                 (per_axis || chance(chooser, 30) ? 1 : 2);
     count = context->length >= 0 ? context->length : count;

@@ -244,8 +244,7 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
     describes &= !(pattern->op->flags & OP_READS_SHAPE);
     int index = planner->plan->calls.count;
     PUSH(planner->arena, planner->plan->calls, call);
-    planner->plan->windowed |=
-        call.core_op && call.core_op->id >= OP_CONV && call.core_op->id <= OP_AVERAGE_POOL;
+    planner->plan->windowed |= call.core_op && (call.core_op->flags & OP_SLIDES);
     for (int leaves = 0; leaves < 2; leaves++) {
         for (int i = 0; i < pattern->operand_count; i++) {
             const Pattern *operand = &pattern->operands[i];

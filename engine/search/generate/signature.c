@@ -101,10 +101,8 @@ static const Op *first_core_op(const Expr *expr) {
 const Op *signature_core_op(const Op *op) {
     if (op->definition)
         return first_core_op(rule_body(op->definition->cases));
-    bool indexes = op->id >= OP_GATHER && op->id <= OP_SCATTER_ND;
-    bool multiplies = op->id >= OP_MATMUL && op->id <= OP_AVERAGE_POOL;
-    bool recurs = op->id >= OP_RNN && op->id <= OP_LSTM;
-    return indexes || multiplies || recurs || op->id == OP_CONCAT ? op : NULL;
+    unsigned classes = OP_GATHERS | OP_SCATTERS | OP_CONTRACTS | OP_SLIDES | OP_RECURRENT;
+    return (op->flags & classes) || op->id == OP_CONCAT ? op : NULL;
 }
 
 const Expr *signature_gradient(const Op *op) {

@@ -241,8 +241,27 @@ Ball ball_apply(const Node *node, Ball a, Ball b) {
     case OP_MAX:
     case OP_MIN:
         return extreme(node, a, b);
-    default:
-        return code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL ? compare(code, a, b)
-                                                               : function(node, a);
+    case OP_SQRT:
+    case OP_EXP:
+    case OP_LOG:
+    case OP_EXPM1:
+    case OP_LOG1P:
+    case OP_SIN:
+    case OP_COS:
+    case OP_TAN:
+    case OP_ASIN:
+    case OP_ACOS:
+    case OP_ATAN:
+    case OP_SINH:
+    case OP_COSH:
+    case OP_TANH:
+    case OP_ASINH:
+    case OP_ACOSH:
+    case OP_ATANH:
+    case OP_ERF:
+    case OP_SIGMOID:
+        return function(node, a);
+    default: // Nothing says how far another op moves with its operands.
+        return node->op->flags & OP_COMPARES ? compare(code, a, b) : unsure;
     }
 }

@@ -253,8 +253,8 @@ static bool finds_winner(const Node *node, Ball a, Ball b) {
 }
 
 // How far the operands are from a kink or a jump. For one operand, `b` is 0.
-static double distance_to_kink(OpCode code, double a, double b) {
-    switch (code) {
+static double distance_to_kink(const Op *op, double a, double b) {
+    switch (op->id) {
     case OP_ABS:
     case OP_SIGN:
     case OP_MAX:
@@ -268,14 +268,14 @@ static double distance_to_kink(OpCode code, double a, double b) {
     case OP_MOD:
         return remainder(a, b);
     default:
-        return code >= OP_EQUAL && code <= OP_GREATER_OR_EQUAL ? a - b : INFINITY;
+        return op->flags & OP_COMPARES ? a - b : INFINITY;
     }
 }
 
 static Ball apply(const Sweep *sweep, Ball a, Ball b) {
     if (finds_winner(sweep->node, a, b))
         return (Ball){.mid = 1};
-    double distance = distance_to_kink((OpCode)sweep->node->op->id, a.mid, b.mid);
+    double distance = distance_to_kink(sweep->node->op, a.mid, b.mid);
     sweep->application->tracer->tied |= isfinite(distance) && fabs(distance) <= a.radius + b.radius;
     return ball_apply(sweep->node, a, b);
 }

@@ -48,13 +48,13 @@ static Family family_of(const Node *node) {
     case OP_SHAPE:
         return FAMILY_SHAPE;
     default:
-        return node->op->id >= OP_IDENTITY && node->op->id <= OP_GATHER_ND ? FAMILY_MOVE
-                                                                           : FAMILY_OTHER;
+        return node->op->eval && (node->op->flags & (OP_VIEW | OP_GATHERS)) ? FAMILY_MOVE
+                                                                            : FAMILY_OTHER;
     }
 }
 
 static bool holds_positions(const Node *node, int operand) {
-    return operand == 1 && node->op->id >= OP_GATHER && node->op->id <= OP_SCATTER_ND;
+    return operand == 1 && (node->op->flags & (OP_GATHERS | OP_SCATTERS));
 }
 
 Status run_on(const Application *application, const Attr *params, const Tensor *const *operands,
@@ -70,7 +70,7 @@ Status run_on(const Application *application, const Attr *params, const Tensor *
     for (int i = 0; i < node.operand_count; i++)
         elements += operands[i]->count;
     tracer->work += 1 + elements / 64;
-    if (node.op->id >= OP_MATMUL && node.op->id <= OP_AVERAGE_POOL)
+    if (node.op->flags & (OP_CONTRACTS | OP_SLIDES))
         tracer->work += 1 + results[0]->count / 16;
     return STATUS_OK;
 }
@@ -455,8 +455,7 @@ Status shadow_primitive(const Application *application) {
     TRY(compute_values(application, worst > worst_position ? worst : worst_position));
     if (family == FAMILY_SHAPE)
         return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
-    bool reduces = node->op->id >= OP_REDUCE_SUM && node->op->id <= OP_REDUCE_MIN;
-    if (tracer->mode == SHADOW_MARKS && reduces &&
+    if (tracer->mode == SHADOW_MARKS && node->op->combine &&
         application->results->value->count != application->operands[0].value->count)
         return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
     if (worst > UNCERTAINTY_NONE)
@@ -465,7 +464,7 @@ Status shadow_primitive(const Application *application) {
         TRY(spread_doubted_positions(application));
     if (tracer->mode == SHADOW_MARKS)
         return STATUS_OK;
-    if (family == FAMILY_MOVE && node->op->id >= OP_SCATTER_ELEMENTS)
+    if (family == FAMILY_MOVE && (node->op->flags & OP_SCATTERS))
         TRY(uncertainty_repeated_updates(application));
     if (node->op->id == OP_TOP_K)
         uncertainty_unsorted(application);
