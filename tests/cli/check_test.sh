@@ -12,9 +12,11 @@ refutes() {
 }
 
 test_the_corpus_is_judged_rightly() {
+    local pairs
+    pairs=$(find "$ROOT/tests/verdicts/corpus" -name '*.rules' | wc -l)
     expect 1 --check "$ROOT/tests/verdicts/corpus"
-    same "$(grep -ciE '^refuted +\w+wrong\b' out)" 71
-    same "$(grep -ciE '^(proved|bounded|tested) +\w+right\b' out)" 71
+    same "$(grep -ciE '^refuted +\w+wrong\b' out)" "$pairs"
+    same "$(grep -ciE '^(proved|bounded|tested) +\w+right\b' out)" "$pairs"
 }
 
 test_a_counterexample_is_shrunk() {
