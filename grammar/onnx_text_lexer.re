@@ -27,7 +27,7 @@ Token onnx_text_scan(const char *text, size_t length, uint32_t offset) {
         element_start = "float" | "bfloat" | "int" | "uint" | "complex";
 
         $                                   { YIELD(TOKEN_END); }
-        [ \t\r\n\v\f]+ | "#" [^\n]*         { continue; }
+        [ \t\r\n\v\f]+ | "#" [^\r\n]*       { continue; }
 
         "-"? digits                         { YIELD(TEXT_INTEGER); }
         "-"? digits ("." [0-9]*)? exponent? { YIELD(TEXT_FLOAT); }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,14 +11,51 @@
 
 #include "base/text.h"
 
-enum { BUFFER_SIZE = 64 << 10, DEEPEST_FOLDER = 32 };
+enum { DEEPEST_FOLDER = 32, MOST_LINKS = 40 };
 
 static Status cannot_read(Error *error, int cause) {
     return fail(error, STATUS_INVALID, "cannot read the file: %s", strerror(cause));
 }
 
-static Status cannot_write(Error *error, const char *path, int cause) {
-    return fail(error, STATUS_INVALID, "cannot write %s: %s", path, strerror(cause));
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(Arena *arena, const char *path) {
+    size_t length = (size_t)(path_name(path) - path);
+    return length ? arena_string(arena, path, length) : "./";
+}
+
+int path_descriptor(const char *path) {
+    Arena arena = {0};
+    long descriptor = -1;
+    for (int links = 0; links < MOST_LINKS; links++) {
+        const char *folder = path_folder(&arena, path), *name = path_name(path);
+        if (string_equal(folder, "/dev/fd/") || string_equal(folder, "/proc/self/fd/")) {
+            if (*name && !name[strspn(name, "0123456789")])
+                descriptor = strtol(name, NULL, 10);
+            break;
+        }
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof target);
+        if (length <= 0)
+            break;
+        path = arena_format(&arena, "%s%.*s", *target == '/' ? "" : folder, (int)length, target);
+    }
+    arena_free(&arena);
+    return descriptor <= INT_MAX ? (int)descriptor : -1;
+}
+
+bool file_is_stream(const char *path) {
+    struct stat facts;
+    return path_descriptor(path) >= 0 ||
+           (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode));
+}
+
+int file_open(const char *path, int flags) {
+    int descriptor = path_descriptor(path);
+    return descriptor >= 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : open(path, flags | O_CLOEXEC);
 }
 
 Status file_map(const char *path, MappedFile *file, Error *error) {
@@ -41,10 +77,18 @@ Status file_map(const char *path, MappedFile *file, Error *error) {
     if (bytes == MAP_FAILED)
         status = cannot_read(error, errno);
     if (status == STATUS_OK)
-        *file = (MappedFile){bytes, (size_t)facts.st_size, descriptor};
+        *file = (MappedFile){bytes, (size_t)facts.st_size, descriptor, facts.st_mtim};
     else
         close(descriptor);
     return status;
+}
+
+bool file_has_changed(const MappedFile *file) {
+    struct stat facts;
+    return file->descriptor >= 0 && fstat(file->descriptor, &facts) == 0 &&
+           ((size_t)facts.st_size != file->length ||
+            facts.st_mtim.tv_sec != file->modified.tv_sec ||
+            facts.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
 void file_unmap(MappedFile *file) {
@@ -57,7 +101,7 @@ void file_unmap(MappedFile *file) {
 }
 
 Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, Error *error) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    int descriptor = file_open(path, O_RDONLY);
     if (descriptor < 0)
         return cannot_read(error, errno);
     struct stat facts;
@@ -81,145 +125,9 @@ Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, E
     return STATUS_OK;
 }
 
-// Beside the target, since a rename cannot cross file systems.
-static void open_temporary(Arena *arena, Output *output) {
-    for (int attempt = 0; attempt < 100; attempt++) {
-        output->temporary =
-            arena_format(arena, "%s.%d-%d.partial", output->path, getpid(), attempt);
-        output->descriptor = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (output->descriptor >= 0 || errno != EEXIST)
-            return;
-    }
-}
-
-Status output_open(Arena *arena, const char *path, Output *output, Error *error) {
-    *output = (Output){.path = path, .buffer = arena_alloc(arena, BUFFER_SIZE, 1)};
-    struct stat old;
-    bool exists = stat(path, &old) == 0;
-    char resolved[PATH_MAX];
-    if (exists && !S_ISREG(old.st_mode)) {
-        output->descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    } else {
-        if (exists && realpath(path, resolved)) // A link stays a link.
-            output->path = arena_string(arena, resolved, strlen(resolved));
-        open_temporary(arena, output);
-        if (exists && output->descriptor >= 0)
-            fchmod(output->descriptor, old.st_mode & 0777);
-    }
-    return output->descriptor < 0 ? cannot_write(error, path, errno) : STATUS_OK;
-}
-
-static void write_through(Output *output, const char *bytes, size_t length) {
-    while (length && !output->failure) {
-        ssize_t written = write(output->descriptor, bytes, length);
-        if (written >= 0) {
-            bytes += written;
-            length -= (size_t)written;
-        } else if (errno != EINTR) {
-            output->failure = errno;
-        }
-    }
-}
-
-static void drain(Output *output) {
-    write_through(output, output->buffer, output->buffered);
-    output->buffered = 0;
-}
-
-void output_write(Output *output, const void *bytes, size_t length) {
-    if (output->buffered + length > BUFFER_SIZE)
-        drain(output);
-    if (length > BUFFER_SIZE) {
-        write_through(output, bytes, length);
-    } else if (length) {
-        memcpy(output->buffer + output->buffered, bytes, length);
-        output->buffered += length;
-    }
-}
-
-void output_copy(Output *output, const MappedFile *file, size_t offset, size_t length) {
-    drain(output);
-    off_t position = (off_t)offset;
-    ssize_t moved = 0;
-    while (length && !output->failure &&
-           (moved = copy_file_range(file->descriptor, &position, output->descriptor, NULL, length,
-                                    0)) > 0)
-        length -= (size_t)moved;
-    // The kernel does not copy between all kinds of file.
-    while (length && !output->failure) {
-        moved = pread(file->descriptor, output->buffer, length < BUFFER_SIZE ? length : BUFFER_SIZE,
-                      position);
-        if (moved <= 0) {
-            output->failure = moved < 0 ? errno : EIO;
-            return;
-        }
-        write_through(output, output->buffer, (size_t)moved);
-        position += moved;
-        length -= (size_t)moved;
-    }
-}
-
-Status output_flush(Output *output, Error *error) {
-    drain(output);
-    return output->failure ? cannot_write(error, output->path, output->failure) : STATUS_OK;
-}
-
-Status output_commit(Output *output, Error *error) {
-    drain(output);
-    if (close(output->descriptor) != 0 && !output->failure)
-        output->failure = errno;
-    output->descriptor = -1;
-    if (!output->failure && output->temporary && rename(output->temporary, output->path) != 0)
-        output->failure = errno;
-    if (output->failure) {
-        output_discard(output);
-        return cannot_write(error, output->path, output->failure);
-    }
-    output->temporary = NULL;
-    return STATUS_OK;
-}
-
-void output_discard(Output *output) {
-    if (output->descriptor >= 0)
-        close(output->descriptor);
-    if (output->temporary)
-        unlink(output->temporary);
-    output->descriptor = -1;
-    output->temporary = NULL;
-}
-
-Status file_write(const char *path, const void *bytes, size_t length, Error *error) {
-    Arena arena = {0};
-    Output output;
-    Status status = output_open(&arena, path, &output, error);
-    if (status == STATUS_OK) {
-        output_write(&output, bytes, length);
-        status = output_commit(&output, error);
-    }
-    arena_free(&arena);
-    return status;
-}
-
 bool folder_exists(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-Status folder_make(const char *path, Error *error) {
-    char prefix[PATH_MAX];
-    size_t length = strlen(path);
-    int cause = length == 0 ? ENOENT : length >= sizeof prefix ? ENAMETOOLONG : 0;
-    for (size_t end = 1; end <= length && !cause; end++) {
-        if (path[end] != '/' && path[end] != '\0')
-            continue;
-        memcpy(prefix, path, end);
-        prefix[end] = '\0';
-        int failure = mkdir(prefix, 0777) == 0 ? 0 : errno;
-        cause = folder_exists(prefix) ? 0 : failure;
-    }
-    if (cause)
-        return fail(error, STATUS_INVALID, "cannot make the folder %s: %s", path, strerror(cause));
-    return STATUS_OK;
 }
 
 static int compare_paths(const void *a, const void *b) {

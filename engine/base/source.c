@@ -16,7 +16,7 @@ static bool looks_like_utf16(const unsigned char *bytes, size_t length) {
 }
 
 bool source_from_bytes(Arena *arena, const char *path, const void *bytes, size_t length,
-                       Diagnostics *diagnostics, Source *source) {
+                       bool strings_hold_returns, Diagnostics *diagnostics, Source *source) {
     const char *next = bytes;
     if (looks_like_utf16(bytes, length)) {
         report_error(diagnostics, path, "the file is UTF-16 text; save it as UTF-8");
@@ -27,12 +27,13 @@ bool source_from_bytes(Arena *arena, const char *path, const void *bytes, size_t
         report_error(diagnostics, path, "the file is too large to read as text");
         return false;
     }
+    char lone_return = strings_hold_returns && length && memchr(bytes, '\n', length) ? '\r' : '\n';
     size_t kept = 0;
     for (size_t i = length >= 3 && memcmp(next, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; i < length; i++) {
         if (next[i] != '\r')
             text[kept++] = next[i];
         else if (i + 1 == length || next[i + 1] != '\n')
-            text[kept++] = '\n';
+            text[kept++] = lone_return;
     }
     text[kept] = '\0';
     *source = (Source){path, text, kept};
@@ -47,7 +48,7 @@ bool source_read(Arena *arena, const char *path, Diagnostics *diagnostics, Sourc
     bool read = file_read(&raw, path, &bytes, &length, &error) == STATUS_OK;
     if (!read)
         report_error(diagnostics, path, "%s", error.message);
-    read = read && source_from_bytes(arena, path, bytes, length, diagnostics, source);
+    read = read && source_from_bytes(arena, path, bytes, length, false, diagnostics, source);
     arena_free(&raw);
     return read;
 }
@@ -77,9 +78,16 @@ static void print_excerpt(const Diagnostics *diagnostics, const char *line, cons
         end++;
     while (start < at && continues_character(*start))
         start++;
-    for (const char *c = start; c < end; c++)
-        fputc((unsigned char)*c < ' ' && *c != '\t' ? '?' : *c, stream);
-    fputc('\n', stream);
+    Arena arena = {0};
+    Text shown = {.arena = &arena}; // A character for a character, so that the caret lines up.
+    for (const char *c = start; c < end;) {
+        if (*c == '\t')
+            text_add_bytes(&shown, c++, 1);
+        else
+            c = text_add_character(&shown, c);
+    }
+    fprintf(stream, "%s\n", text_string(&shown));
+    arena_free(&arena);
     for (const char *c = start; c < at; c++)
         if (!continues_character(*c))
             fputc(*c == '\t' ? '\t' : ' ', stream);
@@ -102,12 +110,16 @@ static const char *line_start(const Source *source, const char *at) {
 
 static void print_message(const Diagnostics *diagnostics, const Diagnostic *message) {
     FILE *stream = diagnostics->stream;
-    fprintf(stream, "%s%s:", style(diagnostics, "\033[1m"), message->place);
+    Arena arena = {0};
+    fprintf(stream, "%s%s:", style(diagnostics, "\033[1m"),
+            string_printable(&arena, message->place));
     if (message->source)
         fprintf(stream, "%d:%d:", message->line, message->column);
     fprintf(stream, " %s%s:%s %s\n",
             style(diagnostics, message->is_error ? "\033[1;31m" : "\033[1;35m"),
-            message->is_error ? "error" : "warning", style(diagnostics, "\033[0m"), message->text);
+            message->is_error ? "error" : "warning", style(diagnostics, "\033[0m"),
+            string_printable(&arena, message->text));
+    arena_free(&arena);
     if (!message->source)
         return;
     const char *at = position(message->source, message->span);

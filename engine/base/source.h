@@ -41,9 +41,10 @@ typedef struct Diagnostics {
 // Reads a file without its byte-order mark and with CRLF as LF. Reports one that cannot be read,
 // is UTF-16 or is too large for a Span.
 bool source_read(Arena *arena, const char *path, Diagnostics *diagnostics, Source *source);
-// The same, for bytes already in memory.
+// The same, for bytes already in memory. A CR alone ends a line too, unless `strings_hold_returns`
+// and the file ends its lines with LF.
 bool source_from_bytes(Arena *arena, const char *path, const void *bytes, size_t length,
-                       Diagnostics *diagnostics, Source *source);
+                       bool strings_hold_returns, Diagnostics *diagnostics, Source *source);
 int source_line(const Source *source, uint32_t offset);
 
 // "file:line:column: error: ...", then the line with a caret under the span.

@@ -8,6 +8,8 @@
 
 #include "base/checked.h"
 
+static const char REPLACEMENT[] = "\xEF\xBF\xBD";
+
 void text_grow(Text *text, size_t extra) {
     size_t needed = text->length + extra + 1;
     size_t capacity = 2 * text->capacity > needed ? 2 * text->capacity : needed + 48;
@@ -73,41 +75,76 @@ int utf8_length(const char *string) {
     return length;
 }
 
-// Adds one character, or U+FFFD for a byte that starts none, and returns what follows.
-static const char *add_character(Text *text, const char *string) {
+// The code of the control character that starts a string, or -1. Those from U+0080 take two bytes.
+static int control_code(const char *string) {
+    const unsigned char *bytes = (const unsigned char *)string;
+    if (bytes[0] < ' ' || bytes[0] == 0x7F)
+        return bytes[0];
+    return bytes[0] == 0xC2 && bytes[1] >= 0x80 && bytes[1] < 0xA0 ? bytes[1] : -1;
+}
+
+const char *text_add_character(Text *text, const char *string) {
     int length = utf8_length(string);
-    if (length == 0) {
-        text_add(text, "\xEF\xBF\xBD");
-        return string + 1;
+    if (length == 0)
+        text_add(text, REPLACEMENT);
+    else if (control_code(string) >= 0)
+        text_add(text, " ");
+    else
+        text_add_bytes(text, string, (size_t)length);
+    return string + (length ? length : 1);
+}
+
+void text_add_printable(Text *text, const char *bytes, size_t length) {
+    const char *end = bytes + length, *plain = bytes;
+    while (bytes < end) {
+        int size = utf8_length(bytes);
+        if (size && size <= end - bytes &&
+            (control_code(bytes) < 0 || *bytes == '\n' || *bytes == '\t')) {
+            bytes += size;
+            continue;
+        }
+        text_add_bytes(text, plain, (size_t)(bytes - plain));
+        text_format(text, "\\x%02x", (unsigned char)*bytes);
+        plain = ++bytes;
     }
-    text_add_bytes(text, string, (size_t)length);
-    return string + length;
+    text_add_bytes(text, plain, (size_t)(end - plain));
+}
+
+const char *string_printable(Arena *arena, const char *string) {
+    Text text = {.arena = arena};
+    text_add_printable(&text, string, strlen(string));
+    return text_string(&text);
 }
 
 // How many ASCII characters at the start of a string need no escape in JSON.
 static size_t plain_length(const char *string) {
     const unsigned char *next = (const unsigned char *)string;
-    while (*next >= ' ' && *next < 0x80 && *next != '"' && *next != '\\')
+    while (*next >= ' ' && *next < 0x7F && *next != '"' && *next != '\\')
         next++;
     return (size_t)(next - (const unsigned char *)string);
 }
 
-void text_add_json(Text *text, const char *string) {
+void text_add_json_bytes(Text *text, const char *bytes, size_t length) {
     text_add(text, "\"");
-    while (*string) {
-        size_t plain = plain_length(string);
-        text_add_bytes(text, string, plain);
-        string += plain;
-        if (!*string)
-            break;
-        if (*string == '"' || *string == '\\')
-            text_format(text, "\\%c", *string++);
-        else if ((unsigned char)*string < ' ')
-            text_format(text, "\\u%04x", (unsigned)*string++);
-        else
-            string = add_character(text, string);
+    for (const char *end = bytes + length; bytes < end;) {
+        size_t plain = plain_length(bytes);
+        if (plain) {
+            text_add_bytes(text, bytes, plain);
+            bytes += plain;
+        } else if (*bytes == '"' || *bytes == '\\') {
+            text_format(text, "\\%c", *bytes++);
+        } else if (control_code(bytes) >= 0) {
+            text_format(text, "\\u%04x", (unsigned)control_code(bytes));
+            bytes += utf8_length(bytes);
+        } else {
+            bytes = text_add_character(text, bytes);
+        }
     }
     text_add(text, "\"");
+}
+
+void text_add_json(Text *text, const char *string) {
+    text_add_json_bytes(text, string, strlen(string));
 }
 
 void text_add_markup(Text *text, const char *string) {
@@ -118,11 +155,14 @@ void text_add_markup(Text *text, const char *string) {
         if (found) {
             text_add(text, entities[found - reserved]);
             string++;
-        } else if ((unsigned char)*string < ' ' && *string != '\n' && *string != '\t') {
-            text_add(text, " "); // XML has no way to spell these.
-            string++;
+        } else if (*string == '\n' || *string == '\t') {
+            text_add_bytes(text, string++, 1);
+        } else if (string_starts_with(string, "\xEF\xBF\xBE") ||
+                   string_starts_with(string, "\xEF\xBF\xBF")) { // XML has no U+FFFE or U+FFFF.
+            text_add(text, REPLACEMENT);
+            string += utf8_length(string);
         } else {
-            string = add_character(text, string);
+            string = text_add_character(text, string);
         }
     }
 }

@@ -40,10 +40,36 @@ void text_add_count(Text *text, uint64_t count);
 void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // The shortest digits that read back as the same double, or as the same float if `single`.
 void text_add_float(Text *text, double value, bool single);
+// What a terminal would obey, and bytes that are not UTF-8, are spelt as \x1b is. Tabs and line
+// feeds stay. A NUL must come somewhere after the bytes.
+void text_add_printable(Text *text, const char *bytes, size_t length);
+const char *string_printable(Arena *arena, const char *string);
 // A quoted JSON string. Bytes that are not UTF-8 become U+FFFD.
 void text_add_json(Text *text, const char *string);
+// The same, for bytes that may hold a NUL and are followed by one.
+void text_add_json_bytes(Text *text, const char *bytes, size_t length);
+// Adds the first character of a string, and returns the rest. A control character becomes a space,
+// and a byte that is not UTF-8 becomes U+FFFD.
+const char *text_add_character(Text *text, const char *string);
 // With the characters that XML and HTML reserve escaped.
 void text_add_markup(Text *text, const char *string);
+
+typedef enum Style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_FAINT,
+    STYLE_RED,
+    STYLE_YELLOW,
+    STYLE_GREEN,
+    STYLE_COUNT
+} Style;
+
+// Marks a change of style as a NUL and a number, which no name can imitate. Whoever prints the text
+// turns the marks into escape codes.
+static inline void text_add_style(Text *text, Style style) {
+    text_add_bytes(text, (char[]){'\0', (char)style}, 2);
+}
+
 // The contents, ended by a NUL.
 const char *text_string(const Text *text);
 

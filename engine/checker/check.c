@@ -46,7 +46,8 @@ static void refute(Job *job, Subject *subject) {
         suggest_repair(subject, HINT_BUDGET, &explanation);
     if (options->counterexamples)
         job->status = counterexample_write(
-            subject, arena_format(&job->arena, "%s/%s", options->counterexamples, job->rule->name),
+            subject, options->files,
+            arena_format(&job->arena, "%s/%s", options->counterexamples, job->rule->name),
             &job->error);
     job->result.verdict = VERDICT_REFUTED;
     job->result.detail = text_string(&detail);

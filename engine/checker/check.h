@@ -2,6 +2,7 @@
 // Budgets are counted in work and not in time, so a verdict is the same on every run.
 #pragma once
 
+#include "base/run_files.h"
 #include "language/library.h"
 #include "search/rule_set.h"
 
@@ -37,6 +38,7 @@ typedef struct CheckOptions {
     bool no_proof;  // The best verdict is then `tested`.
     bool terse;     // A counterexample is not shrunk, and gets no hint.
     const char *counterexamples; // A folder for the files of refuted rules; may be NULL.
+    const RunFiles *files;       // What those may not overwrite; may be NULL.
     // Called after each rule, never by two threads at once; may be NULL.
     void (*progress)(void *context, const CheckResult *result, int done, int total);
     void *context;

@@ -48,11 +48,14 @@ static void add_failure(Text *text, const CheckResult *result, Verdict required)
 
 void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour) {
     bool passes = verdict_passes(result->verdict, required);
-    const char *shade = !passes                             ? "\033[1;31m"
-                        : result->verdict == VERDICT_TESTED ? "\033[33m"
-                                                            : "\033[32m";
-    text_format(text, "%s%-7s%s  %s", colour ? shade : "", verdict_name(result->verdict),
-                colour ? "\033[0m" : "", result->rule->name);
+    if (colour)
+        text_add_style(text, !passes                             ? STYLE_RED
+                             : result->verdict == VERDICT_TESTED ? STYLE_YELLOW
+                                                                 : STYLE_GREEN);
+    text_format(text, "%-7s", verdict_name(result->verdict));
+    if (colour)
+        text_add_style(text, STYLE_PLAIN);
+    text_format(text, "  %s", result->rule->name);
     text_add(text, result->rule->real ? " [real]" : "");
     if (passes) {
         text_format(text, "%s%s\n", *result->detail ? ": " : "", result->detail);

@@ -482,14 +482,26 @@ static Status parse_words(Parser *parser) {
     return mode == MODE_HELP || mode == MODE_VERSION ? STATUS_OK : check_combination(parser);
 }
 
+// "-" in place of a model is standard input, and in place of a file to write, standard output.
+static void spell_out_dashes(Options *options) {
+    for (int i = 0; i < options->operands.count && LOADING >> options->mode & 1; i++)
+        if (string_equal(options->operands.items[i], "-"))
+            options->operands.items[i] = "/dev/stdin";
+    const char **written = options->output ? &options->output : &options->report;
+    if (*written && string_equal(*written, "-"))
+        *written = "/dev/stdout";
+}
+
 bool options_parse(Arena *arena, int count, char *const *words, Options *options,
                    Diagnostics *diagnostics) {
     *options = (Options){
         .level = LEVEL_UNSTATED, .tolerance = -1, .shard.count = 1, .required = VERDICT_TESTED};
     Error error;
     Parser parser = {.arena = arena, words, words + count, options, .error = &error};
-    if (parse_words(&parser) == STATUS_OK)
+    if (parse_words(&parser) == STATUS_OK) {
+        spell_out_dashes(options);
         return true;
+    }
     report_error(diagnostics, PROGRAM_NAME, "%s", error.message);
     return false;
 }

@@ -47,7 +47,8 @@ Exit pipeline_start(Session *session, Pipeline *pipeline) {
                     .detailed = session->database && !session->store_failed},
     };
     // Standard output may be taken by the graph or by JSON.
-    bool taken = options->format != FORMAT_TEXT || (pipeline->for_file && !options->output);
+    bool taken = session->stdout_taken || options->format != FORMAT_TEXT ||
+                 (pipeline->for_file && !options->output);
     if (options->trace)
         pipeline->trace = taken ? stderr : stdout;
     return EXIT_OK;
@@ -66,6 +67,7 @@ LoadOptions pipeline_load_options(const Session *session, bool executed) {
     return (LoadOptions){.shapes = options->shapes.items,
                          .shape_count = options->shapes.count,
                          .opset = options->opset,
+                         .files = session->files,
                          .inline_functions = executed || options->loss,
                          .weights = options->weights.items,
                          .weight_count = options->weights.count,

@@ -2,6 +2,7 @@
 #include "command/session.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "command/signals.h"
 
 static const double FIRST_PROGRESS_SECONDS = 0.5, NEXT_PROGRESS_SECONDS = 0.1;
 static const char ERASE_LINE[] = "\r\033[K";
@@ -50,17 +52,43 @@ static const char *database_path(const Options *options) {
     return path ? path : "rules.db";
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return string_equal(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
-                                  first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+static void note_database(Session *session) {
+    static const char *const companions[] = {"", "-journal", "-wal", "-shm"};
+    char resolved[PATH_MAX];
+    run_files_add(session->files, session->database, INPUT_DATABASE);
+    const char *path = realpath(session->database, resolved) ? resolved : session->database;
+    for (int i = 0; i < COUNT_OF(companions); i++)
+        run_files_add(session->files, arena_format(session->arena, "%s%s", path, companions[i]),
+                      INPUT_DATABASE);
 }
 
-static Exit protect_database(Session *session, const char *written) {
-    if (!written || !session->database || !is_same_file(written, session->database))
+static bool is_standard_output(const char *path) {
+    struct stat file, out;
+    return path_descriptor(path) == STDOUT_FILENO ||
+           (stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && !S_ISCHR(file.st_mode) &&
+            file.st_dev == out.st_dev && file.st_ino == out.st_ino);
+}
+
+static Exit prepare_files(Session *session) {
+    const Options *options = &session->options;
+    Arena *arena = session->arena;
+    const char *message = arena_format(
+        arena, "%s: error: the model or its external data was cut short while it was being read\n",
+        options->operands.count == 1 ? options->operands.items[0] : PROGRAM_NAME);
+    session->files->interrupts = signals_handle(string_printable(arena, message));
+    session->options.check.files = session->files;
+    if (session->database)
+        note_database(session);
+    const char *written = options->output ? options->output : options->report;
+    if (!written)
         return EXIT_OK;
-    report_error(&session->diagnostics, written, "this is the database, and is not overwritten");
-    return EXIT_BAD_INPUT;
+    session->stdout_taken = is_standard_output(written);
+    if (session->stdout_taken)
+        session->colour = session->diagnostics.colour;
+    Error error; // Writing would refuse the database too, but only after all the work.
+    return run_files_check_output(session->files, written, 0, &error) == STATUS_OK
+               ? EXIT_OK
+               : session_refuse(session, PROGRAM_NAME, &error);
 }
 
 Exit session_start(Session *session, Arena *arena, int count, char *const *words) {
@@ -76,13 +104,13 @@ Exit session_start(Session *session, Arena *arena, int count, char *const *words
         .started_at = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec,
         .started_clock = clock,
         .progress_due = watched ? clock + FIRST_PROGRESS_SECONDS : INFINITY,
+        .files = COPY_ARRAY(arena, RunFiles, &(RunFiles){.arena = arena}, 1),
     };
     session->diagnostics.log = &session->log;
     if (!options_parse(arena, count - 1, words + 1, &session->options, &session->diagnostics))
         return EXIT_BAD_INPUT;
     session->database = database_path(&session->options);
-    PROCEED(protect_database(session, session->options.output));
-    return protect_database(session, session->options.report);
+    return prepare_files(session);
 }
 
 // Stands in for the report of a mode that did not get as far.
@@ -126,10 +154,36 @@ Exit session_refuse(Session *session, const char *place, const Error *error) {
 }
 
 void session_print(Session *session, FILE *stream, const Text *text) {
+    static const char *const codes[STYLE_COUNT] = {
+        [STYLE_PLAIN] = "\033[0m",  [STYLE_BOLD] = "\033[1m",    [STYLE_FAINT] = "\033[2m",
+        [STYLE_RED] = "\033[1;31m", [STYLE_YELLOW] = "\033[33m", [STYLE_GREEN] = "\033[32m",
+    };
     session_end_progress(session);
-    fwrite(text_string(text), 1, text->length, stream);
-    fflush(stream);
     session->reported |= stream == stdout;
+    stream = session->stdout_taken ? stderr : stream;
+    Arena arena = {0};
+    Text shown = {.arena = &arena};
+    for (const char *next = text_string(text), *end = next + text->length; next < end; next += 2) {
+        text_add_printable(&shown, next, strlen(next));
+        next += strlen(next);
+        if (end - next < 2)
+            break;
+        text_add(&shown, codes[(unsigned char)next[1] % STYLE_COUNT]);
+    }
+    fputs(text_string(&shown), stream);
+    fflush(stream);
+    arena_free(&arena);
+}
+
+void session_print_model(Session *session, const Text *text) {
+    session_end_progress(session);
+    Text shown = session_text(session);
+    if (isatty(STDOUT_FILENO)) {
+        text_add_printable(&shown, text_string(text), text->length);
+        text = &shown;
+    }
+    fwrite(text_string(text), 1, text->length, stdout);
+    fflush(stdout);
 }
 
 void session_progress(Session *session, const char *format, ...) {

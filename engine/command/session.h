@@ -30,6 +30,9 @@ typedef struct Session {
     double progress_due; // When to draw the next progress line; infinite off a terminal.
     bool progress_shown;
 
+    RunFiles *files;
+    bool stdout_taken; // A file is written there, so reports go to standard error.
+
     Library *library;
     RuleVec shipped; // Also those whose place a user's rule has taken.
 
@@ -51,7 +54,10 @@ static inline Text session_text(const Session *session) {
     return (Text){.arena = session->arena};
 }
 
+// Spells out any control characters, so that no name can command the terminal.
 void session_print(Session *session, FILE *stream, const Text *text);
+// On standard output, and byte for byte unless that is a terminal.
+void session_print_model(Session *session, const Text *text);
 // One line on a terminal's standard error, redrawn now and then once the work has taken a while.
 void session_progress(Session *session, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -1,6 +1,4 @@
 // Opening and closing model files, and telling the user what is wrong with one.
-#include <sys/stat.h>
-
 #include "onnx/import/import.h"
 #include "onnx/text/parse.h"
 
@@ -134,10 +132,11 @@ static Status open_all_data(Importer *importer, const BytesVec *external) {
 
 static Status validate_and_import(Loading *loading) {
     Importer *importer = &loading->importer;
-    Bytes proto = importer->model->origin->proto;
+    Model *model = importer->model;
     BytesVec external = {0};
-    Status status =
-        schema_validate(proto, MESSAGE_MODEL, importer->arena, &external, importer->error);
+    Status status = schema_validate(&model->origin->proto, MESSAGE_MODEL, &model->arena, &external,
+                                    importer->error);
+    Bytes proto = model->origin->proto;
     if (!loading->text && (status != STATUS_OK || !wire_has(proto, MODEL_GRAPH))) {
         const char *verdict = identify(proto);
         if (verdict)
@@ -175,11 +174,11 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
     return loaded ? model : NULL;
 }
 
-static Model *model_for(const char *path, const OpTable *ops) {
+static Model *model_for(const char *path, const OpTable *ops, const LoadOptions *options) {
     Model *model = model_new(ops, NEWEST_OPSET);
     model->origin = NEW(&model->arena, ModelOrigin);
     model->origin->file.descriptor = -1;
-    model->origin->data = data_files_beside(&model->arena, path);
+    model->origin->data = data_files_beside(&model->arena, path, options ? options->files : NULL);
     return model;
 }
 
@@ -190,7 +189,7 @@ Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOption
         report_error(diagnostics, source->path, "%s", verdict);
         return NULL;
     }
-    Model *model = model_for(source->path, ops);
+    Model *model = model_for(source->path, ops, options);
     ParsedText text;
     if (!text_parse(source, &model->arena, diagnostics, &text)) {
         onnx_close(model);
@@ -204,48 +203,52 @@ Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOption
 
 Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const OpTable *ops,
                        const LoadOptions *options, Diagnostics *diagnostics) {
-    Model *model = model_for(path, ops);
+    Model *model = model_for(path, ops, options);
     model->origin->proto = (Bytes){bytes, length};
     model->origin->length = length;
     return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);
 }
 
-static Status read_binary(Model *model, const char *path, Error *error) {
-    ModelOrigin *origin = model->origin;
-    struct stat status;
-    if (stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) {
-        char *bytes = NULL;
-        TRY(file_read(&model->arena, path, &bytes, &origin->length, error));
-        origin->proto = (Bytes){(const uint8_t *)bytes, origin->length};
-        return STATUS_OK;
-    }
-    MappedFile file;
-    TRY(file_map(path, &file, error));
-    origin->file = file;
-    origin->length = file.length;
-    origin->proto = (Bytes){file.bytes, file.length};
+// Whatever is not mapped is in `arena`, or with the run's files.
+static Status read_model(Arena *arena, const char *path, RunFiles *files, MappedFile *file,
+                         Error *error) {
+    if (!file_is_stream(path))
+        return file_map(path, file, error);
+    char *bytes = NULL;
+    TRY(run_files_read_stream(files, arena, path, &bytes, &file->length, error));
+    file->bytes = (const unsigned char *)bytes;
     return STATUS_OK;
 }
 
 Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
                  Diagnostics *diagnostics) {
-    if (path_has_ending(path, ".onnxtxt")) {
-        Arena arena = {0};
-        Source source;
-        Model *model = source_read(&arena, path, diagnostics, &source)
-                           ? onnx_load_text(&source, ops, options, diagnostics)
-                           : NULL;
-        arena_free(&arena);
-        return model;
-    }
-    Model *model = model_for(path, ops);
+    enum { TELLING_BYTES = 32 };
+    RunFiles *files = options ? options->files : NULL;
+    run_files_add(files, path, INPUT_MODEL);
+    Model *model = model_for(path, ops, options);
+    ModelOrigin *origin = model->origin;
     Error error;
-    if (read_binary(model, path, &error) != STATUS_OK) {
+    if (read_model(&model->arena, path, files, &origin->file, &error) != STATUS_OK) {
         report_error(diagnostics, path, "%s", error.message);
         onnx_close(model);
         return NULL;
     }
-    return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);
+    size_t length = origin->length = origin->file.length;
+    origin->proto = (Bytes){origin->file.bytes, length};
+    bool piped_text = false;
+    if (origin->file.descriptor < 0) {
+        origin->file = (MappedFile){.descriptor = -1};
+        piped_text = length >= TELLING_BYTES && is_text((Bytes){origin->proto.data, TELLING_BYTES});
+    }
+    if (!piped_text && !path_has_ending(path, ".onnxtxt"))
+        return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);
+    Source source;
+    Model *parsed = source_from_bytes(&model->arena, path, origin->proto.data, length, true,
+                                      diagnostics, &source)
+                        ? onnx_load_text(&source, ops, options, diagnostics)
+                        : NULL;
+    onnx_close(model);
+    return parsed;
 }
 
 void onnx_close(Model *model) {

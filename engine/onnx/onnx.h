@@ -1,6 +1,7 @@
 // ONNX files, binary and text, to and from the IR.
 #pragma once
 
+#include "base/output.h"
 #include "base/source.h"
 #include "ops/build.h"
 
@@ -21,10 +22,11 @@ typedef struct LoadOptions {
     const char *const *weights;
     int weight_count;
     bool all_weights;
+    RunFiles *files; // Learns of the model's files, and must outlive it. May be NULL.
 } LoadOptions;
 
-// Reads .onnxtxt as text and anything else as binary. Returns NULL after reporting why. The model
-// is sorted and typed. `options` may be NULL.
+// Reads .onnxtxt as text, any other file as binary, and a pipe as what it holds. Returns NULL after
+// reporting why. The model is sorted and typed. `options` may be NULL.
 Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
                  Diagnostics *diagnostics);
 Model *onnx_load_text(const Source *source, const OpTable *ops, const LoadOptions *options,
@@ -38,14 +40,20 @@ ValueVec onnx_weights(const Model *model, Arena *arena);
 void onnx_close(Model *model);
 
 typedef struct SaveOptions {
-    bool verbatim; // Keeps unused initializers, and Constant nodes as nodes.
+    bool verbatim;         // Keeps unused initializers, and Constant nodes as nodes.
+    const RunFiles *files; // Of these, only the model itself may be replaced. May be NULL.
 } SaveOptions;
 
+typedef struct SavedModel {
+    Arena *arena;          // The caller's, for the path.
+    int64_t bytes;         // Of the graph and its data.
+    const char *data_path; // NULL without external data.
+} SavedModel;
+
 // Writes a sorted model as .onnxtxt, .dot or binary, by the path's ending. A node whose op the
-// opset lacks is written as its expansion. `bytes`, which may be NULL, gets the size of all that
-// was written.
-Status onnx_save(const Model *model, const char *path, const SaveOptions *options, int64_t *bytes,
-                 Error *error);
+// opset lacks is written as its expansion. `saved` may be NULL.
+Status onnx_save(const Model *model, const char *path, const SaveOptions *options,
+                 SavedModel *saved, Error *error);
 // These two append the text form and the binary form. External tensors keep their old locations.
 Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Error *error);
 Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error);
@@ -68,4 +76,5 @@ Attr onnx_node_hint(Arena *arena, const Node *node, const char *name);
 // One tensor as .pb or .npy, by the path's ending. `name` gets "" if the file holds none.
 Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, const char **name,
                         Error *error);
-Status tensor_file_write(const char *path, const Tensor *tensor, const char *name, Error *error);
+Status tensor_file_write(OutputSet *set, const char *file_name, const Tensor *tensor,
+                         const char *name, Error *error);

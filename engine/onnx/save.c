@@ -1,5 +1,5 @@
 // Writing model files. Weights go from their old file to the new one without entering memory, and
-// nothing takes its name until everything has been written.
+// are in place before the graph that names them: see base/output.c.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -64,68 +64,107 @@ static void write_data(Output *output, const Exporter *exporter) {
     }
 }
 
-// Never a file that the model was read from: until the new model has its name, the old one must
-// still find its weights.
-static const char *data_path_for(Arena *arena, const Model *model, const char *path) {
-    const char *data_path = arena_format(arena, "%s.data", path);
-    for (int i = 1; model->origin && data_files_include(&model->origin->data, data_path); i++)
-        data_path = arena_format(arena, "%s.%d.data", path, i);
-    return data_path;
+typedef struct Saving {
+    Exporter settings, exporter;
+    const RunFiles *files;
+    const char *path, *data_path;
+    Text text; // Empty for a binary model.
+} Saving;
+
+// Makes the graph's bytes, in which external tensors refer to `data_path`.
+static Status encode_graph(Saving *saving) {
+    Exporter *exporter = &saving->exporter;
+    saving->settings.location = path_name(saving->data_path);
+    *exporter = saving->settings;
+    TRY(export_model(exporter));
+    if (wire_length(&exporter->writer) > MAX_PROTO_BYTES) {
+        if (exporter->all_external)
+            return fail(exporter->error, STATUS_UNSUPPORTED,
+                        "the model is over 2 GB even without its initializers");
+        saving->settings.all_external = true;
+        return encode_graph(saving);
+    }
+    saving->text.length = 0;
+    if (!path_has_ending(saving->path, ".onnxtxt"))
+        return STATUS_OK;
+    return text_print_model(wire_flatten(&exporter->writer), &saving->text, exporter->error);
 }
 
-static Status commit_with_data(Output *output, const Exporter *exporter, const char *data_path) {
-    Error *error = exporter->error;
-    if (!output->temporary)
+// What was copied from a file that changed meanwhile may be part old and part new.
+static Status check_sources(const Exporter *exporter) {
+    const ModelOrigin *origin = exporter->model->origin;
+    for (int i = 0; origin && i <= origin->data.files.count; i++) {
+        const DataFile *data = i > 0 ? origin->data.files.items[i - 1] : NULL;
+        if (file_has_changed(data ? &data->mapped : &origin->file))
+            return fail(exporter->error, STATUS_INVALID, "%s changed while it was being read",
+                        data ? data->path : origin->data.model);
+    }
+    return STATUS_OK;
+}
+
+static Status commit_graph(const Saving *saving, Output *graph) {
+    if (saving->text.length)
+        output_write(graph, saving->text.data, saving->text.length);
+    else
+        write_spliced(graph, &saving->exporter);
+    TRY(check_sources(&saving->exporter));
+    return output_commit(graph, saving->exporter.error);
+}
+
+static Status commit_data(Saving *saving, Output *data) {
+    write_data(data, &saving->exporter);
+    TRY(check_sources(&saving->exporter));
+    TRY(output_commit_beside(data, "data", saving->exporter.error));
+    if (string_equal(data->path, saving->data_path))
+        return STATUS_OK;
+    saving->data_path = data->path;
+    size_t length = saving->exporter.data_length;
+    TRY(encode_graph(saving));
+    // The longer name may take the graph past its limit, which moves more tensors out of it.
+    return saving->exporter.data_length == length
+               ? STATUS_OK
+               : fail(saving->exporter.error, STATUS_UNSUPPORTED,
+                      "the model is over 2 GB with its data in %s: choose another output",
+                      data->path);
+}
+
+static Status commit_model(Saving *saving, Output *graph) {
+    Error *error = saving->exporter.error;
+    if (graph->is_stream && isatty(graph->descriptor))
+        return fail(error, STATUS_INVALID, "%s is a terminal: leave out -o to see the model",
+                    graph->path);
+    if (saving->exporter.chunks.count == 0)
+        return commit_graph(saving, graph);
+    if (graph->is_stream)
         return fail(error, STATUS_UNSUPPORTED,
                     "a model with external data cannot be written to '%s', which is not a file",
-                    output->path);
-    Output data;
-    TRY(output_flush(output, error));
-    TRY(output_open(exporter->arena, data_path, &data, error));
-    write_data(&data, exporter);
-    return output_commit(&data, error);
-}
-
-// `text` is NULL for a binary model.
-static Status write_files(const Exporter *exporter, const Text *text, const char *path,
-                          const char *data_path) {
-    Output output;
-    TRY(output_open(exporter->arena, path, &output, exporter->error));
-    if (text)
-        output_write(&output, text->data, text->length);
-    else
-        write_spliced(&output, exporter);
-    Status status =
-        exporter->chunks.count > 0 ? commit_with_data(&output, exporter, data_path) : STATUS_OK;
+                    graph->path);
+    Output data; // Opened at the graph's path, it gets the graph's owner and mode.
+    TRY(output_open(graph->arena, saving->files, saving->path, INPUT_MODEL, &data, error));
+    Status status = commit_data(saving, &data);
     if (status == STATUS_OK)
-        return output_commit(&output, exporter->error);
-    output_discard(&output);
+        status = commit_graph(saving, graph);
+    if (graph->committed)
+        output_keep(&data);
+    output_close(&data);
     return status;
 }
 
-static Status save_model(Exporter settings, const char *path, size_t *size) {
-    const char *data_path = data_path_for(settings.arena, settings.model, path);
-    const char *slash = strrchr(data_path, '/');
-    settings.location = slash ? slash + 1 : data_path;
-    Exporter exporter = settings;
-    TRY(export_model(&exporter));
-    if (wire_length(&exporter.writer) > MAX_PROTO_BYTES) {
-        exporter = settings;
-        exporter.all_external = true;
-        TRY(export_model(&exporter));
+static Status save_model(Saving *saving) {
+    Arena *arena = saving->settings.arena;
+    Error *error = saving->settings.error;
+    if (path_has_ending(saving->path, ".dot")) {
+        text_print_dot(saving->settings.model, &saving->text);
+        return file_write(saving->files, saving->path, saving->text.data, saving->text.length,
+                          error);
     }
-    *size = wire_length(&exporter.writer);
-    if (*size > MAX_PROTO_BYTES)
-        return fail(exporter.error, STATUS_UNSUPPORTED,
-                    "the model is over 2 GB even without its initializers");
-    Text text = {.arena = exporter.arena};
-    bool as_text = path_has_ending(path, ".onnxtxt");
-    if (as_text) {
-        TRY(text_print_model(wire_flatten(&exporter.writer), &text, exporter.error));
-        *size = text.length;
-    }
-    *size += exporter.data_length;
-    return write_files(&exporter, as_text ? &text : NULL, path, data_path);
+    saving->data_path = arena_format(arena, "%s.data", saving->path);
+    TRY(encode_graph(saving));
+    Output graph;
+    TRY(output_open(arena, saving->files, saving->path, INPUT_MODEL, &graph, error));
+    Status status = commit_model(saving, &graph);
+    output_close(&graph);
+    return status;
 }
 
 static Exporter settings_for(const Model *model, const SaveOptions *options, Arena *arena,
@@ -134,21 +173,21 @@ static Exporter settings_for(const Model *model, const SaveOptions *options, Are
         .model = model, .verbatim = options && options->verbatim, .arena = arena, .error = error};
 }
 
-Status onnx_save(const Model *model, const char *path, const SaveOptions *options, int64_t *bytes,
-                 Error *error) {
+Status onnx_save(const Model *model, const char *path, const SaveOptions *options,
+                 SavedModel *saved, Error *error) {
     Arena arena = {0};
-    size_t size = 0;
-    Status status = STATUS_OK;
-    if (path_has_ending(path, ".dot")) {
-        Text text = {.arena = &arena};
-        text_print_dot(model, &text);
-        size = text.length;
-        status = file_write(path, text.data, size, error);
-    } else {
-        status = save_model(settings_for(model, options, &arena, error), path, &size);
+    Saving saving = {.settings = settings_for(model, options, &arena, error),
+                     .files = options ? options->files : NULL,
+                     .path = path,
+                     .text.arena = &arena};
+    Status status = save_model(&saving);
+    if (status == STATUS_OK && saved) {
+        const Exporter *exporter = &saving.exporter;
+        size_t graph = saving.text.length ? saving.text.length : wire_length(&exporter->writer);
+        saved->bytes = (int64_t)(graph + exporter->data_length);
+        saved->data_path =
+            exporter->chunks.count ? arena_format(saved->arena, "%s", saving.data_path) : NULL;
     }
-    if (bytes)
-        *bytes = (int64_t)size;
     arena_free(&arena);
     return status;
 }

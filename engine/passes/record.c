@@ -55,13 +55,15 @@ void driver_record_node(Driver *driver, const Node *node, bool made) {
         return;
     Text line = {.arena = &driver->scratch};
     add_node(&line, node);
-    fprintf(driver->options->trace, "  %c %s\n", made ? '+' : '-', text_string(&line));
+    fprintf(driver->options->trace, "  %c %s\n", made ? '+' : '-',
+            string_printable(line.arena, text_string(&line)));
 }
 
 void driver_record_value(Driver *driver, const Value *old, const Value *replacement) {
     if (!driver->options->trace)
         return;
     Text line = {.arena = &driver->scratch};
+    text_format(&line, "  + %s = ", name_of(old));
     add_value(&line, replacement);
-    fprintf(driver->options->trace, "  + %s = %s\n", name_of(old), text_string(&line));
+    fprintf(driver->options->trace, "%s\n", string_printable(line.arena, text_string(&line)));
 }

@@ -1,8 +1,6 @@
 // Showing a counterexample to people, and writing it for other tools.
 #include "search/subject.h"
 
-#include <unistd.h>
-
 #include "base/file.h"
 #include "onnx/onnx.h"
 
@@ -195,33 +193,29 @@ void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
     replay_free(&replay);
 }
 
-// Files of an earlier counterexample would be taken for this one's.
-static void remove_earlier_files(Arena *arena, const char *folder) {
-    unlink(arena_format(arena, "%s/after.onnx", folder));
-    for (int i = 0; unlink(arena_format(arena, "%s/input_%d.pb", folder, i)) == 0; i++)
-        continue;
+static Status add_model(OutputSet *set, const char *name, const Model *model, Error *error) {
+    Text bytes = {.arena = &set->arena};
+    TRY(onnx_encode(model, NULL, &bytes, error));
+    return output_set_add(set, name, bytes.data, bytes.length, error);
 }
 
-static Status write_files(Arena *arena, const Replay *replay, const char *folder, Error *error) {
-    const SaveOptions options = {0};
+static Status add_files(OutputSet *set, const Replay *replay, Error *error) {
     const Graph *graph = replay->before->model->graph;
-    TRY(folder_make(folder, error));
-    remove_earlier_files(arena, folder);
-    TRY(onnx_save(replay->before->model, arena_format(arena, "%s/before.onnx", folder), &options,
-                  NULL, error));
+    TRY(add_model(set, "before.onnx", replay->before->model, error));
     for (int i = 0; i < graph->inputs.count; i++)
-        TRY(tensor_file_write(arena_format(arena, "%s/input_%d.pb", folder, i), replay->inputs[i],
+        TRY(tensor_file_write(set, arena_format(&set->arena, "input_%d.pb", i), replay->inputs[i],
                               graph->inputs.items[i]->name, error));
-    if (!replay->after)
-        return STATUS_OK;
-    return onnx_save(replay->after->model, arena_format(arena, "%s/after.onnx", folder), &options,
-                     NULL, error);
+    return replay->after ? add_model(set, "after.onnx", replay->after->model, error) : STATUS_OK;
 }
 
-Status counterexample_write(Subject *subject, const char *folder, Error *error) {
+Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
+                            Error *error) {
+    OutputSet set;
+    TRY(output_set_start(files, folder, "@(before.onnx|after.onnx|input_+([0-9]).pb)", &set,
+                         error));
     Replay replay;
     replay_run(subject, subject->counterexample, &replay);
-    Status status = write_files(&subject->scratch, &replay, folder, error);
+    Status status = output_set_finish(&set, add_files(&set, &replay, error), error);
     replay_free(&replay);
     return status;
 }

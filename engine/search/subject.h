@@ -1,6 +1,7 @@
 // What the search keeps for one case of one rule, and the parts that work on it.
 #pragma once
 
+#include "base/run_files.h"
 #include "search/generate/generator.h"
 
 typedef enum Flaw {
@@ -102,7 +103,8 @@ void explain_counterexample(Subject *subject, Text *detail, Text *explanation);
 // An element's place, as "[1,2]"; nothing for rank 0.
 void text_add_position(Text *text, const Tensor *tensor, int64_t element);
 // Writes before.onnx, after.onnx and input_N.pb into `folder`.
-Status counterexample_write(Subject *subject, const char *folder, Error *error);
+Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
+                            Error *error);
 
 // hints.c
 // Tries the usual repairs, and suggests the first that the search cannot refute.

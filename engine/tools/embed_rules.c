@@ -1,5 +1,6 @@
 // embed_rules FOLDER OUT.c: compiles the library while the program is built, and writes C that
 // defines library_shipped from the items' code and the files' text.
+#include "base/output.h"
 #include "language/code.h"
 
 // As a string literal, which C compilers read much faster than a list of numbers.
@@ -55,7 +56,7 @@ static bool embed(Arena *arena, const char *folder, const char *path, Diagnostic
     if (!library_compile(library, sources, files.count, diagnostics, NULL))
         return false;
     Text out = write_program(library, sources, files.count);
-    if (file_write(path, out.data, out.length, &error) != STATUS_OK) {
+    if (file_write(NULL, path, out.data, out.length, &error) != STATUS_OK) {
         report_error(diagnostics, path, "%s", error.message);
         return false;
     }

@@ -231,7 +231,11 @@ static const Tensor *through_file(Arena *arena, const Tensor *tensor, const char
     const char *path = scratch_path(arena, ending), *name = NULL;
     const Tensor *read = NULL;
     Error error;
-    assert_ok(tensor_file_write(path, tensor, "x", &error), &error);
+    RunFiles files = {.transient = true};
+    OutputSet set;
+    assert_ok(output_set_start(&files, P_tmpdir, "", &set, &error), &error);
+    Status status = tensor_file_write(&set, path_name(path), tensor, "x", &error);
+    assert_ok(output_set_finish(&set, status, &error), &error);
     assert_ok(tensor_file_read(arena, path, &read, &name, &error), &error);
     unlink(path);
     assert_string_equal(name, string_equal(ending, ".pb") ? "x" : "");
@@ -266,11 +270,11 @@ TEST(arrays_are_read_in_any_order_of_axes_and_bytes) {
     const char *path = scratch_path(&arena, ".npy");
     const Tensor *tensor = NULL;
     Error error;
-    assert_ok(file_write(path, file, sizeof file - 1, &error), &error);
+    assert_ok(file_write(NULL, path, file, sizeof file - 1, &error), &error);
     assert_ok(tensor_file_read(&arena, path, &tensor, NULL, &error), &error);
     for (int i = 0; i < 6; i++)
         assert_int_equal(tensor_int(tensor, i), i + 1);
-    assert_ok(file_write(path, file, sizeof file - 2, &error), &error);
+    assert_ok(file_write(NULL, path, file, sizeof file - 2, &error), &error);
     require(tensor_file_read(&arena, path, &tensor, NULL, &error) == STATUS_INVALID);
     assert_contains(error.message, "11 bytes of data, but its shape needs 12");
     unlink(path);

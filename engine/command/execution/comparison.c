@@ -19,7 +19,8 @@ static Status run_trial(Session *session, Model *model, const Model *other, int 
     Arena *arena = session->arena;
     *trial = (Trial){0};
     if (session->options.inputs)
-        TRY(feeds_read(arena, session->options.inputs, model->graph, &trial->feeds, error));
+        TRY(feeds_read(arena, session->files, session->options.inputs, model->graph, &trial->feeds,
+                       error));
     else
         TRY(feeds_draw(arena, model->graph, other ? other->graph : NULL, number, &trial->feeds,
                        error));

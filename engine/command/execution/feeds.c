@@ -6,8 +6,8 @@
 #include "base/file.h"
 
 // Reads STEM.pb or STEM.npy if there is one. `name` stands in for a name in the file.
-static Status read_feed(Arena *arena, const char *stem, const char *name, FeedVec *feeds,
-                        Error *error) {
+static Status read_feed(Arena *arena, RunFiles *files, const char *stem, const char *name,
+                        FeedVec *feeds, Error *error) {
     const char *pb = arena_format(arena, "%s.pb", stem), *npy = arena_format(arena, "%s.npy", stem);
     bool has_pb = access(pb, F_OK) == 0, has_npy = access(npy, F_OK) == 0;
     if (has_pb && has_npy)
@@ -15,6 +15,7 @@ static Status read_feed(Arena *arena, const char *stem, const char *name, FeedVe
     if (!has_pb && !has_npy)
         return STATUS_OK;
     const char *path = has_pb ? pb : npy;
+    run_files_add(files, path, INPUT_TENSOR);
     Feed feed;
     Status status = tensor_file_read(arena, path, &feed.tensor, &feed.name, error);
     if (status != STATUS_OK)
@@ -30,28 +31,32 @@ static bool is_numbered(const char *name) {
     return *number && !number[strspn(number, "0123456789")];
 }
 
-Status feeds_read(Arena *arena, const char *folder, const Graph *graph, FeedVec *feeds,
-                  Error *error) {
+Status feeds_read(Arena *arena, RunFiles *files, const char *folder, const Graph *graph,
+                  FeedVec *feeds, Error *error) {
     if (!folder_exists(folder))
         return fail(error, STATUS_INVALID, "--inputs: there is no folder '%s'", folder);
     // One number too many, so that a file too many is noticed.
     for (int i = 0; i <= graph->inputs.count; i++)
-        TRY(read_feed(arena, arena_format(arena, "%s/input_%d", folder, i), "", feeds, error));
+        TRY(read_feed(arena, files, arena_format(arena, "%s/input_%d", folder, i), "", feeds,
+                      error));
     for (int i = 0; i < graph->inputs.count; i++) {
         const char *name = graph->inputs.items[i]->name;
         if (!strchr(name, '/') && !is_numbered(name))
-            TRY(read_feed(arena, arena_format(arena, "%s/%s", folder, name), name, feeds, error));
+            TRY(read_feed(arena, files, arena_format(arena, "%s/%s", folder, name), name, feeds,
+                          error));
     }
     return STATUS_OK;
 }
 
-Status feeds_write_outputs(Arena *arena, const char *folder, const Graph *graph,
+Status feeds_write_outputs(const RunFiles *files, const char *folder, const Graph *graph,
                            const Tensor *const *outputs, Error *error) {
-    TRY(folder_make(folder, error));
-    for (int i = 0; i < graph->results->input_count; i++)
-        TRY(tensor_file_write(arena_format(arena, "%s/output_%d.pb", folder, i), outputs[i],
-                              graph->ports[i].name, error));
-    return STATUS_OK;
+    OutputSet set;
+    TRY(output_set_start(files, folder, "output_+([0-9]).pb", &set, error));
+    Status status = STATUS_OK;
+    for (int i = 0; i < graph->results->input_count && status == STATUS_OK; i++)
+        status = tensor_file_write(&set, arena_format(&set.arena, "output_%d.pb", i), outputs[i],
+                                   graph->ports[i].name, error);
+    return output_set_finish(&set, status, error);
 }
 
 // ---- Binding

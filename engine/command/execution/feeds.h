@@ -11,8 +11,8 @@ typedef struct Feed {
 typedef VEC(Feed) FeedVec;
 
 // input_0.pb, input_1.npy and so on, and files named after the graph's inputs.
-Status feeds_read(Arena *arena, const char *folder, const Graph *graph, FeedVec *feeds,
-                  Error *error);
+Status feeds_read(Arena *arena, RunFiles *files, const char *folder, const Graph *graph,
+                  FeedVec *feeds, Error *error);
 
 // Trials differ in their seeds, their scalar flags and the sizes that they give symbolic
 // dimensions. In trial 0 those are all 1.
@@ -28,7 +28,7 @@ Status feeds_bind(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor
                   Error *error);
 
 // Writes output_0.pb and so on, making the folder.
-Status feeds_write_outputs(Arena *arena, const char *folder, const Graph *graph,
+Status feeds_write_outputs(const RunFiles *files, const char *folder, const Graph *graph,
                            const Tensor *const *outputs, Error *error);
 
 // The sizes that some symbolic dimensions have turned out to be.

@@ -43,7 +43,9 @@ static Exit save_and_reload(Session *session, const Model *model, const SaveOpti
         return session_refuse(session, folder, &error);
     }
     const char *path = arena_format(session->arena, "%s/rewritten.onnx", folder);
-    if (onnx_save(model, path, saving, NULL, &error) == STATUS_OK)
+    SaveOptions transient = *saving;
+    transient.files = &(RunFiles){.interrupts = session->files->interrupts, .transient = true};
+    if (onnx_save(model, path, &transient, NULL, &error) == STATUS_OK)
         *reloaded = onnx_load(path, session->library->ops, &(LoadOptions){.inline_functions = true},
                               &session->diagnostics);
     else
@@ -61,8 +63,11 @@ Exit verify_rewritten(Pipeline *pipeline, const char *path, const Model *rewritt
     Session *session = pipeline->session;
     Model *original = NULL, *result = NULL;
     Exit status = pipeline_load_original(pipeline, path, &original);
-    if (status == EXIT_OK)
+    if (status == EXIT_OK) {
+        session->files->interrupts->defer();
         status = save_and_reload(session, rewritten, saving, &result);
+        session->files->interrupts->allow();
+    }
     if (status == EXIT_OK)
         status = compare(session, path, original, result);
     onnx_close(result);

@@ -12,11 +12,12 @@ static Status write_outputs(Session *session, const Reference *reference, int tr
     Arena *arena = session->arena;
     const Trial *trial = &reference->trials[trial_index];
     const char *folder = session->options.outputs;
-    TRY(feeds_write_outputs(arena, folder, reference->model->graph, trial->outputs, error));
+    TRY(feeds_write_outputs(session->files, folder, reference->model->graph, trial->outputs,
+                            error));
     const Tensor **outputs;
     TRY(comparison_evaluate(arena, second, &trial->feeds, NULL, &outputs, error));
-    return feeds_write_outputs(arena, arena_format(arena, "%s/second", folder), second->graph,
-                               outputs, error);
+    return feeds_write_outputs(session->files, arena_format(arena, "%s/second", folder),
+                               second->graph, outputs, error);
 }
 
 static void report(Session *session, const Reference *reference, const Comparison *comparison) {

@@ -15,7 +15,8 @@ typedef struct Job {
     const char *path;
     Model *model;
     Census census;
-    int64_t bytes_before, bytes_after;
+    int64_t bytes_before;
+    SavedModel saved;
     Text graph; // Without -o.
     int64_t run;
 } Job;
@@ -31,12 +32,12 @@ static void warn_of_ending(Session *session, const char *output) {
 static Exit write_model(Job *job) {
     Session *session = job->session;
     const char *output = session->options.output;
-    SaveOptions saving = {.verbatim = !job->pipeline.selection.built_in};
+    SaveOptions saving = {.verbatim = !job->pipeline.selection.built_in, .files = session->files};
     if (session->options.verify)
         PROCEED(verify_rewritten(&job->pipeline, job->path, job->model, &saving));
     warn_of_ending(session, output);
     Error error;
-    Status status = output ? onnx_save(job->model, output, &saving, &job->bytes_after, &error)
+    Status status = output ? onnx_save(job->model, output, &saving, &job->saved, &error)
                            : onnx_print(job->model, &saving, &job->graph, &error);
     return status == STATUS_OK ? EXIT_OK
                                : session_refuse(session, output ? PROGRAM_NAME : job->path, &error);
@@ -49,10 +50,15 @@ static void report_json(Job *job) {
     text_format(&text, ", \"nodes_before\": %d, \"nodes_after\": %d, \"bytes_before\": %" PRId64,
                 job->census.before, job->census.after, job->bytes_before);
     if (job->session->options.output) {
-        text_format(&text, ", \"bytes_after\": %" PRId64, job->bytes_after);
+        text_format(&text, ", \"bytes_after\": %" PRId64, job->saved.bytes);
+        text_add(&text, ", \"data_file\": ");
+        if (job->saved.data_path)
+            text_add_json(&text, job->saved.data_path);
+        else
+            text_add(&text, "null");
     } else {
         text_add(&text, ", \"graph\": ");
-        text_add_json(&text, text_string(&job->graph));
+        text_add_json_bytes(&text, text_string(&job->graph), job->graph.length);
     }
     text_add(&text, ", \"fired\": ");
     summary_add_fired_json(&text, &job->pipeline.journal);
@@ -72,13 +78,15 @@ static void report_text(Job *job) {
         census_add_text(&text, &job->census, colour);
         text_add(&text, "\n");
     } else {
-        session_print(session, stdout, &job->graph);
+        session_print_model(session, &job->graph);
     }
     summary_add_fired_text(&text, &job->pipeline.journal, colour);
     text_format(&text, "\n%d -> %d nodes", job->census.before, job->census.after);
     if (output)
         text_format(&text, ", %s -> %s, written to %s", summary_size(text.arena, job->bytes_before),
-                    summary_size(text.arena, job->bytes_after), output);
+                    summary_size(text.arena, job->saved.bytes), output);
+    if (job->saved.data_path)
+        text_format(&text, " and %s", job->saved.data_path);
     if (session->options.verify)
         text_add(&text, "; the outputs agree with the original's");
     if (job->run)
@@ -118,6 +126,7 @@ Exit mode_rewrite(Session *session) {
     Job job = {.session = session,
                .path = session->options.operands.items[0],
                .census.by_op.arena = session->arena,
+               .saved.arena = session->arena,
                .graph = session_text(session)};
     PROCEED(pipeline_start(session, &job.pipeline));
     Exit status = rewrite_and_report(&job);

@@ -58,7 +58,7 @@ static Status gather_feeds(Job *job, Error *error) {
     Arena *arena = job->session->arena;
     const Graph *graph = job->main.model->graph;
     const char *folder = job->session->options.inputs;
-    TRY(folder ? feeds_read(arena, folder, graph, &job->feeds, error)
+    TRY(folder ? feeds_read(arena, job->session->files, folder, graph, &job->feeds, error)
                : feeds_draw(arena, graph, NULL, 0, &job->feeds, error));
     const Tensor **inputs;
     TRY(feeds_bind(arena, &job->feeds, graph, &inputs, error));
@@ -207,7 +207,7 @@ static Exit write_files(Job *job) {
     const Options *options = &session->options;
     Error error;
     if (options->outputs && has_outputs(job) &&
-        feeds_write_outputs(session->arena, options->outputs, job->main.model->graph,
+        feeds_write_outputs(session->files, options->outputs, job->main.model->graph,
                             job->main.outputs, &error) != STATUS_OK)
         return session_refuse(session, PROGRAM_NAME, &error);
     if (!options->report)
@@ -215,7 +215,7 @@ static Exit write_files(Job *job) {
     Text page = session_text(session);
     text_add_run_page(&page, job->path, &job->main.report,
                       estimate_baseline(job) ? &job->baseline.report : NULL);
-    if (file_write(options->report, page.data, page.length, &error) != STATUS_OK)
+    if (file_write(session->files, options->report, page.data, page.length, &error) != STATUS_OK)
         return session_refuse(session, PROGRAM_NAME, &error);
     return EXIT_OK;
 }

@@ -8,7 +8,6 @@
 #include "onnx/export/naming.h"
 #include "onnx/onnx.h"
 
-static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", PLAIN[] = "\033[0m";
 enum { NARROWEST_COLUMN = 12 };
 
 static int *count_for(Census *census, const char *op, bool after) {
@@ -56,11 +55,16 @@ static void sort_census(Census *census) {
         qsort(census->ops.items, (size_t)census->ops.count, sizeof(OpCount *), compare_op_counts);
 }
 
-static void add_styled_line(Text *text, const char *line, const char *style) {
-    text_format(text, "%s%s%s\n", style ? style : "", line, style ? PLAIN : "");
+static void add_styled_line(Text *text, const char *line, Style style) {
+    if (style != STYLE_PLAIN)
+        text_add_style(text, style);
+    text_add(text, line);
+    if (style != STYLE_PLAIN)
+        text_add_style(text, STYLE_PLAIN);
+    text_add(text, "\n");
 }
 
-static void add_census_row(Text *text, int width, OpCount row, const char *style) {
+static void add_census_row(Text *text, int width, OpCount row, Style style) {
     const char *change =
         row.after == row.before ? "" : arena_format(text->arena, " %+7d", row.after - row.before);
     add_styled_line(
@@ -75,13 +79,14 @@ void census_add_text(Text *text, Census *census, bool colour) {
     for (int i = 0; i < census->ops.count; i++)
         width = (int)max_i64(width, (int64_t)strlen(census->ops.items[i]->op));
     add_styled_line(text, arena_format(text->arena, "%-*s  before   after", width, "op"),
-                    colour ? BOLD : NULL);
+                    colour ? STYLE_BOLD : STYLE_PLAIN);
     for (int i = 0; i < census->ops.count; i++) {
         const OpCount *row = census->ops.items[i];
-        add_census_row(text, width, *row, colour && row->before == row->after ? FAINT : NULL);
+        add_census_row(text, width, *row,
+                       colour && row->before == row->after ? STYLE_FAINT : STYLE_PLAIN);
     }
     add_census_row(text, width, (OpCount){"all nodes", census->before, census->after},
-                   colour ? BOLD : NULL);
+                   colour ? STYLE_BOLD : STYLE_PLAIN);
 }
 
 void census_add_json(Text *text, Census *census) {
@@ -117,7 +122,7 @@ void summary_add_fired_text(Text *text, const Journal *journal, bool colour) {
     for (int i = 0; i < journal->tallies.count; i++)
         width = (int)max_i64(width, (int64_t)strlen(tallies[i].name));
     add_styled_line(text, arena_format(text->arena, "%-*s   fired", width, "rule"),
-                    colour ? BOLD : NULL);
+                    colour ? STYLE_BOLD : STYLE_PLAIN);
     for (int i = 0; i < journal->tallies.count; i++)
         text_format(text, "%-*s %7" PRId64 "\n", width, tallies[i].name, tallies[i].count);
 }

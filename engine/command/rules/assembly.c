@@ -37,6 +37,7 @@ Exit assembly_find_files(Session *session, const Words *paths, Words *files, Wor
             if (map_get(&seen, resolved))
                 continue;
             *map_slot(&seen, resolved) = files;
+            run_files_add(session->files, found.items[k], INPUT_RULES);
             PUSH(session->arena, *files, found.items[k]);
             PUSH(session->arena, *superseded, resolved); // It may be a link out of its folder.
         }

@@ -284,6 +284,7 @@ Status export_model(Exporter *exporter) {
     Arena *arena = exporter->arena;
     exporter->writer = (Writer){.buffer.arena = arena};
     exporter->shared_by_content = (Table){.arena = arena};
+    exporter->parameters = (Table){.arena = arena};
     exporter->naming = naming_new(arena, exporter->model);
     exporter->needed = NEW_ARRAY(arena, bool, exporter->model->value_limit);
     Status status = write_model(exporter);

@@ -37,6 +37,7 @@ typedef struct Exporter {
     Naming naming;
     bool *needed; // By id: the constants that a node has read.
     Table shared_by_content;
+    Table parameters; // The names of the constants that nodes read as parameters.
     VEC(SharedConstant *) shared;
     VEC(const char *) domains; // Of the nodes that may need an import; "" is the standard one.
 } Exporter;

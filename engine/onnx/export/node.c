@@ -31,6 +31,11 @@ static void write_outputs(Exporter *exporter, const Node *node) {
                         exporter->verbatim ? node->name : naming_node(&exporter->naming, node));
 }
 
+static const char *as_parameter(Exporter *exporter, const char *name) {
+    *map_slot(&exporter->parameters, name) = exporter;
+    return name;
+}
+
 // The name of a constant that became a parameter, if the node can still see it.
 static const char *absorbed_name(Exporter *exporter, const Node *node, const Value *constant) {
     if (constant->constant && graph_encloses(constant->graph, node->graph) &&
@@ -60,7 +65,7 @@ static void copy_inputs(Exporter *exporter, const Node *node) {
         FileInput input = inputs ? inputs[i] : (FileInput){.index = i};
         const char *name = "";
         if (input.constant)
-            name = absorbed_name(exporter, node, input.constant);
+            name = as_parameter(exporter, absorbed_name(exporter, node, input.constant));
         else if (input.index >= 0 && node->inputs[input.index])
             name = export_read(exporter, node->inputs[input.index]);
         wire_put_string(&exporter->writer, NODE_INPUT, name);
@@ -196,9 +201,10 @@ static Status write_spelling(Exporter *exporter, const Spelling *spelling) {
     for (int i = 0; i < spelling->inputs.count; i++) {
         SpelledInput input = spelling->inputs.items[i];
         wire_put_string(writer, NODE_INPUT,
-                        input.value    ? input_name(exporter, input.value)
-                        : input.tensor ? parameter_name(exporter, node, input)
-                                       : "");
+                        input.value ? input_name(exporter, input.value)
+                        : input.tensor
+                            ? as_parameter(exporter, parameter_name(exporter, node, input))
+                            : "");
     }
     write_outputs(exporter, node);
     wire_put_string(writer, NODE_OP_TYPE, node->variant ? node->variant->name : spelling->op_type);

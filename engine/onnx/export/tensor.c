@@ -1,9 +1,12 @@
 // Tensors that were external stay so. In a model that has such tensors, or is too large for one
-// protobuf, new tensors join them unless they are small: shape inference reads those.
+// protobuf, new tensors join them unless they are small. ONNX's shape inference cannot read
+// external data, so the parameters of nodes stay in the graph, as do lists of integers, which may
+// be sizes.
 #include "onnx/export/export.h"
 #include "onnx/proto/tensor_proto.h"
 
 enum { SMALLEST_EXTERNAL = 1024, PAGE = 4096, PAGE_ALIGNED_FROM = 65536, ALIGNMENT = 64 };
+enum { LONGEST_SIZES = 1 << 20 }; // In bytes.
 
 static void write_entry(Writer *writer, const char *key, const char *value) {
     Nested nested = wire_begin(writer, TENSOR_EXTERNAL);
@@ -28,6 +31,16 @@ static bool has_external_data(const Exporter *exporter) {
     return exporter->model->origin && exporter->model->origin->data.files.count > 0;
 }
 
+static bool is_parameter(const Exporter *exporter, const char *name) {
+    return name && map_get(&exporter->parameters, name);
+}
+
+static bool is_worth_moving(const Exporter *exporter, int64_t dtype, int64_t rank, Bytes data,
+                            const char *name) {
+    bool may_be_sizes = dtype == DTYPE_INT64 && rank <= 1 && data.length <= LONGEST_SIZES;
+    return data.length >= SMALLEST_EXTERNAL && !may_be_sizes && !is_parameter(exporter, name);
+}
+
 static bool is_data_field(uint32_t number) {
     return (number >= TENSOR_FLOATS && number <= TENSOR_UINT64S && number != TENSOR_NAME) ||
            number == TENSOR_EXTERNAL || number == TENSOR_LOCATION;
@@ -40,7 +53,10 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
     if (!data.data)
         data = wire_bytes(proto, TENSOR_RAW);
     bool moves = exporter->location &&
-                 (external || (exporter->all_external && data.length >= SMALLEST_EXTERNAL));
+                 (external || (exporter->all_external &&
+                               is_worth_moving(exporter, wire_int(proto, TENSOR_DTYPE),
+                                               wire_count_numbers(proto, TENSOR_DIMS, WIRE_VARINT),
+                                               data, name)));
     if (moves && external)
         TRY(data_files_find(&exporter->model->origin->data, proto, &data, exporter->error));
     FOR_FIELDS (field, proto) {
@@ -51,7 +67,9 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
     }
     if (name && !wire_has(proto, TENSOR_NAME))
         wire_put_string(writer, TENSOR_NAME, name);
-    if (moves && data.length > 0)
+    if (moves && is_parameter(exporter, name))
+        wire_put_bytes(writer, TENSOR_RAW, data);
+    else if (moves && data.length > 0)
         write_external(exporter, data);
     return STATUS_OK;
 }
@@ -75,8 +93,8 @@ static Status write_tensor(Exporter *exporter, const Tensor *tensor, const char 
         return fail(exporter->error, STATUS_UNSUPPORTED, "the constant '%s' is not a plain tensor",
                     name ? name : "");
     tensor_proto_write_head(&exporter->writer, tensor, name);
-    if (exporter->location && data.length >= SMALLEST_EXTERNAL &&
-        (exporter->all_external || has_external_data(exporter)))
+    if (exporter->location && (exporter->all_external || has_external_data(exporter)) &&
+        is_worth_moving(exporter, tensor->dtype, tensor->rank, data, name))
         write_external(exporter, data);
     else
         wire_put_bytes(&exporter->writer, TENSOR_RAW, data);

@@ -17,11 +17,11 @@ bool path_has_ending(const char *path, const char *ending) {
     return length >= count && strcasecmp(path + length - count, ending) == 0;
 }
 
-DataFiles data_files_beside(Arena *arena, const char *path) {
-    const char *slash = strrchr(path, '/');
+DataFiles data_files_beside(Arena *arena, const char *path, RunFiles *run_files) {
     return (DataFiles){
         .arena = arena,
-        .folder = slash ? arena_string(arena, path, (size_t)(slash - path) + 1) : "./",
+        .model = arena_string(arena, path, strlen(path)),
+        .run_files = run_files,
         .by_location = {.arena = arena},
         .by_path = {.arena = arena},
     };
@@ -65,24 +65,39 @@ static bool goes_up(const char *location) {
            string_ends_with(location, "/..") || strstr(location, "/../");
 }
 
+// `path` has no links in it.
+static bool lies_below(const char *path, const char *folder) {
+    char resolved[PATH_MAX];
+    if (!realpath(folder, resolved))
+        return false;
+    size_t length = string_equal(resolved, "/") ? 0 : strlen(resolved);
+    return strncmp(path, resolved, length) == 0 && path[length] == '/';
+}
+
 static Status resolve(const DataFiles *files, const char *location, char path[PATH_MAX],
                       Error *error) {
     if (location[0] == '/' || goes_up(location))
         return fail(error, STATUS_INVALID,
                     "its external data '%s' is outside the model's folder: a location may not %s",
                     location, location[0] == '/' ? "be an absolute path" : "contain '..'");
-    char folder[PATH_MAX];
+    if (path_descriptor(files->model) >= 0)
+        return fail(error, STATUS_INVALID,
+                    "its external data '%s' cannot be found, since the model came with no folder: "
+                    "give the model's path",
+                    location);
+    const char *folder = path_folder(files->arena, files->model);
     struct stat status;
-    if (!realpath(files->folder, folder) ||
-        !realpath(arena_format(files->arena, "%s%s", files->folder, location), path) ||
+    if (!realpath(arena_format(files->arena, "%s%s", folder, location), path) ||
         stat(path, &status) != 0)
         return fail(error, STATUS_INVALID, "its external data '%s' %s: %s", location,
                     errno == ENOENT ? "is missing from the model's folder" : "cannot be read",
                     strerror(errno));
     if (!S_ISREG(status.st_mode))
         return fail(error, STATUS_INVALID, "its external data '%s' is not a file", location);
-    size_t length = string_equal(folder, "/") ? 0 : strlen(folder);
-    if (strncmp(path, folder, length) != 0 || path[length] != '/')
+    // In a download cache, the model and its data are both links into one folder of blobs.
+    char target[PATH_MAX];
+    if (!lies_below(path, folder) &&
+        !(realpath(files->model, target) && lies_below(path, path_folder(files->arena, target))))
         return fail(error, STATUS_INVALID,
                     "its external data '%s' is a link to a place outside the model's folder; "
                     "copy the file there",
@@ -106,6 +121,7 @@ Status data_files_open(DataFiles *files, Bytes tensor, Error *error) {
             close(file->mapped.descriptor);
             file->mapped.descriptor = -1;
         }
+        run_files_add(files->run_files, path, INPUT_DATA);
         PUSH(files->arena, files->files, file);
         *map_slot(&files->by_path, file->path) = file;
     }
@@ -138,11 +154,6 @@ Status data_files_find(const DataFiles *files, Bytes tensor, Bytes *data, Error 
                       : (Bytes){file->mapped.bytes + offset,
                                 (size_t)(length < 0 ? size - offset : length)};
     return STATUS_OK;
-}
-
-bool data_files_include(const DataFiles *files, const char *path) {
-    char resolved[PATH_MAX];
-    return realpath(path, resolved) && map_get(&files->by_path, resolved);
 }
 
 void data_files_close(DataFiles *files) {

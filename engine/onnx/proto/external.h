@@ -1,8 +1,9 @@
-// Tensor data in files beside the model. Nothing outside the model's folder is ever opened.
+// Tensor data in files beside the model. Nothing outside the model's folder is ever opened. A
+// model that is a link has two: the link's, and its target's.
 #pragma once
 
 #include "base/file.h"
-#include "base/hash.h"
+#include "base/run_files.h"
 #include "onnx/proto/schema.h"
 
 typedef struct DataFile {
@@ -12,7 +13,8 @@ typedef struct DataFile {
 
 typedef struct DataFiles {
     Arena *arena;
-    const char *folder;
+    const char *model;   // Its path.
+    RunFiles *run_files; // Learns of each file; may be NULL.
     Table by_location, by_path;
     VEC(DataFile *) files;
 } DataFiles;
@@ -20,13 +22,11 @@ typedef struct DataFiles {
 // In either case, as some systems save names in capitals.
 bool path_has_ending(const char *path, const char *ending);
 
-DataFiles data_files_beside(Arena *arena, const char *path);
+DataFiles data_files_beside(Arena *arena, const char *path, RunFiles *run_files);
 // Maps the file that an external tensor names, if it has not been.
 Status data_files_open(DataFiles *files, Bytes tensor, Error *error);
 // The data of a tensor whose file is open.
 Status data_files_find(const DataFiles *files, Bytes tensor, Bytes *data, Error *error);
-// Whether the file at a path is one of them.
-bool data_files_include(const DataFiles *files, const char *path);
 void data_files_close(DataFiles *files);
 
 static inline bool tensor_is_external(Bytes tensor) {

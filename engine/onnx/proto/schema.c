@@ -2,7 +2,10 @@
 
 // What a field may hold: one of these or a Message. 0 is a field that is unknown, and may hold
 // anything.
-enum { NUMBER = MESSAGE_LIMIT, STRING, SINGLE, NUMBERS, SINGLES, DOUBLES, ONCE = 64 };
+enum { NUMBER = MESSAGE_LIMIT, STRING, SINGLE, NUMBERS, SINGLES, DOUBLES };
+// A message that is not repeated, whose parts are merged; and a member of a oneof, which cancels
+// the other members before it.
+enum { ONCE = 64, CHOICE = 128, CONTENT = ONCE - 1 };
 enum { FIELD_LIMIT = 27 };
 // A subgraph is three messages down from its graph, and some levels are left for its types.
 enum { MAX_DEPTH = 3 * MAX_NESTING + 32 };
@@ -27,25 +30,27 @@ static const Layout layouts[MESSAGE_LIMIT] = {
         MESSAGE_SPARSE, MESSAGE_ENTRY}},
     [MESSAGE_ANNOTATION] = {"an annotation", {[ANNOTATION_TENSOR] = STRING, MESSAGE_ENTRY}},
     [MESSAGE_TRAINING] = {"the training information", {
-        [TRAINING_INITIALIZATION] = MESSAGE_GRAPH, MESSAGE_GRAPH}},
+        [TRAINING_INITIALIZATION] = MESSAGE_GRAPH | ONCE, MESSAGE_GRAPH | ONCE}},
     [MESSAGE_NODE] = {"a node", {
         [NODE_INPUT] = STRING, STRING, STRING, STRING, [NODE_ATTRIBUTE] = MESSAGE_ATTRIBUTE,
         [NODE_DOC] = STRING, STRING, STRING, MESSAGE_ENTRY}},
     [MESSAGE_ATTRIBUTE] = {"an attribute", {
         [ATTRIBUTE_NAME] = STRING, SINGLE, NUMBER, STRING, MESSAGE_TENSOR | ONCE,
         MESSAGE_GRAPH | ONCE, [ATTRIBUTE_FLOATS] = SINGLES, NUMBERS, STRING, MESSAGE_TENSOR,
-        MESSAGE_GRAPH, [ATTRIBUTE_TYPE] = MESSAGE_TYPE, MESSAGE_TYPE,
-        [ATTRIBUTE_KIND] = NUMBER, STRING, MESSAGE_SPARSE, MESSAGE_SPARSE}},
+        MESSAGE_GRAPH, [ATTRIBUTE_TYPE] = MESSAGE_TYPE | ONCE, MESSAGE_TYPE,
+        [ATTRIBUTE_KIND] = NUMBER, STRING, MESSAGE_SPARSE | ONCE, MESSAGE_SPARSE}},
     [MESSAGE_INFO] = {"a value's declaration", {[INFO_NAME] = STRING, MESSAGE_TYPE | ONCE}},
     [MESSAGE_TYPE] = {"a type", {
-        [TYPE_TENSOR] = MESSAGE_TENSOR_TYPE | ONCE, [TYPE_SEQUENCE] = MESSAGE_CONTAINER,
-        [TYPE_MAP] = MESSAGE_MAP, [TYPE_OPAQUE] = MESSAGE_ENTRY,
-        [TYPE_SPARSE] = MESSAGE_TENSOR_TYPE, [TYPE_OPTIONAL] = MESSAGE_CONTAINER}},
+        [TYPE_TENSOR] = MESSAGE_TENSOR_TYPE | ONCE | CHOICE,
+        [TYPE_SEQUENCE] = MESSAGE_CONTAINER | ONCE | CHOICE,
+        [TYPE_MAP] = MESSAGE_MAP | ONCE | CHOICE, [TYPE_OPAQUE] = MESSAGE_ENTRY | ONCE | CHOICE,
+        [TYPE_SPARSE] = MESSAGE_TENSOR_TYPE | ONCE | CHOICE,
+        [TYPE_OPTIONAL] = MESSAGE_CONTAINER | ONCE | CHOICE}},
     [MESSAGE_TENSOR_TYPE] = {"a type", {[TENSOR_TYPE_ELEMENT] = NUMBER, MESSAGE_SHAPE | ONCE}},
-    [MESSAGE_CONTAINER] = {"a type", {[CONTAINER_ELEMENT] = MESSAGE_TYPE}},
-    [MESSAGE_MAP] = {"a type", {[MAP_KEY] = NUMBER, MESSAGE_TYPE}},
+    [MESSAGE_CONTAINER] = {"a type", {[CONTAINER_ELEMENT] = MESSAGE_TYPE | ONCE}},
+    [MESSAGE_MAP] = {"a type", {[MAP_KEY] = NUMBER, MESSAGE_TYPE | ONCE}},
     [MESSAGE_SHAPE] = {"a shape", {[SHAPE_DIMENSION] = MESSAGE_DIMENSION}},
-    [MESSAGE_DIMENSION] = {"a dimension", {[DIMENSION_VALUE] = NUMBER, STRING}},
+    [MESSAGE_DIMENSION] = {"a dimension", {[DIMENSION_VALUE] = NUMBER | CHOICE, STRING | CHOICE}},
     [MESSAGE_TENSOR] = {"a tensor", {
         [TENSOR_DIMS] = NUMBERS, NUMBER, STRING, [TENSOR_FLOATS] = SINGLES, NUMBERS, STRING,
         NUMBERS, [TENSOR_NAME] = STRING, STRING, DOUBLES, NUMBERS, STRING,
@@ -100,6 +105,7 @@ typedef struct Validation {
     Arena *arena;
     BytesVec *external;
     Error *error;
+    bool needs_merging;
 } Validation;
 
 static int field_content(Message message, uint32_t number) {
@@ -107,7 +113,7 @@ static int field_content(Message message, uint32_t number) {
 }
 
 Message schema_child(Message message, uint32_t number) {
-    int content = field_content(message, number) & ~ONCE;
+    int content = field_content(message, number) & CONTENT;
     return content < MESSAGE_LIMIT ? (Message)content : MESSAGE_NONE;
 }
 
@@ -155,7 +161,7 @@ static Status malformed(const Validation *validation, Message message, Bytes res
     return corrupt(validation, message, rest, "a field that cannot be read");
 }
 
-static Status validate(const Validation *validation, Bytes bytes, Message message, int depth) {
+static Status validate(Validation *validation, Bytes bytes, Message message, int depth) {
     if (depth > MAX_DEPTH)
         return fail(validation->error, STATUS_UNSUPPORTED,
                     "graphs or types are nested too deeply: the limit is %d levels", MAX_NESTING);
@@ -163,14 +169,14 @@ static Status validate(const Validation *validation, Bytes bytes, Message messag
     Field field = {.rest = bytes};
     while (wire_next(&field)) {
         int content = field_content(message, field.number);
-        if (!fits(content & ~ONCE, &field))
+        if (!fits(content & CONTENT, &field))
             return corrupt(validation, message, field.whole, "a field of the wrong type");
-        if (content & ONCE) {
-            if (seen >> field.number & 1)
-                return corrupt(validation, message, field.whole, "one field twice");
-            seen |= 1U << field.number;
+        if (content & (ONCE | CHOICE)) {
+            uint32_t bit = content & CHOICE ? 1 : 1U << field.number; // No field has the number 0.
+            validation->needs_merging |= (seen & bit) != 0;
+            seen |= bit;
         }
-        content &= ~ONCE;
+        content &= CONTENT;
         if (content != MESSAGE_NONE && content < MESSAGE_LIMIT)
             TRY(validate(validation, field.bytes, (Message)content, depth + 1));
     }
@@ -182,9 +188,53 @@ static Status validate(const Validation *validation, Bytes bytes, Message messag
     return STATUS_OK;
 }
 
-Status schema_validate(Bytes bytes, Message message, Arena *arena, BytesVec *external,
+// Writes the one message that valid parts amount to, as a protobuf library would read them.
+static void merge(Writer *writer, BytesVec parts, Message message) {
+    Arena *arena = writer->buffer.arena;
+    BytesVec gathered[FIELD_LIMIT] = {0};
+    uint32_t chosen = 0;
+    for (int i = 0; i < parts.count; i++) {
+        FOR_FIELDS (field, parts.items[i]) {
+            int content = field_content(message, field.number);
+            Message child = schema_child(message, field.number);
+            if (content & CHOICE && (chosen != field.number || !child)) {
+                gathered[chosen].count = 0;
+                chosen = field.number;
+            }
+            if (content & (ONCE | CHOICE)) {
+                PUSH(arena, gathered[field.number], child ? field.bytes : field.whole);
+            } else if (child) {
+                Nested nested = wire_begin(writer, field.number);
+                merge(writer, (BytesVec){&field.bytes, 1, 1}, child);
+                wire_end(writer, nested);
+            } else {
+                wire_put_raw(writer, field.whole);
+            }
+        }
+    }
+    for (uint32_t number = 1; number < FIELD_LIMIT; number++) {
+        if (gathered[number].count && schema_child(message, number)) {
+            Nested nested = wire_begin(writer, number);
+            merge(writer, gathered[number], schema_child(message, number));
+            wire_end(writer, nested);
+        } else if (gathered[number].count) {
+            wire_put_raw(writer, gathered[number].items[0]);
+        }
+    }
+}
+
+Status schema_validate(Bytes *bytes, Message message, Arena *arena, BytesVec *external,
                        Error *error) {
-    return validate(&(Validation){bytes, arena, external, error}, bytes, message, 0);
+    Validation validation = {*bytes, arena, external, error, false};
+    TRY(validate(&validation, *bytes, message, 0));
+    if (!validation.needs_merging)
+        return STATUS_OK;
+    Writer writer = {.buffer.arena = arena};
+    merge(&writer, (BytesVec){bytes, 1, 1}, message);
+    *bytes = validation.file = wire_flatten(&writer);
+    if (external)
+        external->count = 0;
+    return validate(&validation, *bytes, message, 0);
 }
 
 const ElementType *element_type(int64_t dtype) {

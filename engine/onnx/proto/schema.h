@@ -75,8 +75,9 @@ enum { MAX_NESTING = 128 };
 typedef VEC(Bytes) BytesVec;
 
 // Checks that the bytes are such a message, all the way down. Appends each tensor whose data is
-// external to `external`, unless that is NULL.
-Status schema_validate(Bytes bytes, Message message, Arena *arena, BytesVec *external,
+// external to `external`, unless that is NULL. Protobuf lets a field come in several parts; if one
+// does, the bytes become a copy in the arena in which each is in one piece.
+Status schema_validate(Bytes *bytes, Message message, Arena *arena, BytesVec *external,
                        Error *error);
 // The message that a field holds, or MESSAGE_NONE.
 Message schema_child(Message message, uint32_t number);

@@ -50,7 +50,7 @@ static Status read_sequence(Arena *arena, Bytes file, const Tensor **tensor, Err
 
 static Status read_pb(Arena *arena, Bytes file, const Tensor **tensor, Bytes *name, Error *error) {
     bool sequence = is_sequence(file);
-    TRY(schema_validate(file, sequence ? MESSAGE_SEQUENCE : MESSAGE_TENSOR, arena, NULL, error));
+    TRY(schema_validate(&file, sequence ? MESSAGE_SEQUENCE : MESSAGE_TENSOR, arena, NULL, error));
     *name = wire_bytes(file, sequence ? SEQUENCE_NAME : TENSOR_NAME);
     return (sequence ? read_sequence : read_proto)(arena, file, tensor, error);
 }
@@ -207,19 +207,21 @@ Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, c
     return status == STATUS_OK ? status : fail_within(error, status, "%s", path);
 }
 
-Status tensor_file_write(const char *path, const Tensor *tensor, const char *name, Error *error) {
+Status tensor_file_write(OutputSet *set, const char *file_name, const Tensor *tensor,
+                         const char *name, Error *error) {
     if (!tensor->sequence && dtype_size(tensor->dtype) == 0)
-        return fail(error, STATUS_UNSUPPORTED, "%s: the tensor's type only passes through", path);
+        return fail(error, STATUS_UNSUPPORTED, "%s: the tensor's type only passes through",
+                    file_name);
     Arena arena = {0};
     Writer writer = {.buffer.arena = &arena};
     Status status = STATUS_OK;
-    if (path_has_ending(path, ".npy"))
+    if (path_has_ending(file_name, ".npy"))
         status = write_npy(&writer, tensor, error);
     else
         write_pb(&writer, tensor, name && *name ? name : NULL);
     if (status == STATUS_OK) {
         Bytes flat = wire_flatten(&writer);
-        status = file_write(path, flat.data, flat.length, error);
+        status = output_set_add(set, file_name, flat.data, flat.length, error);
     }
     arena_free(&arena);
     return status;

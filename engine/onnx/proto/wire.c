@@ -1,6 +1,6 @@
 #include "onnx/proto/wire.h"
 
-enum { MAX_VARINT_BYTES = 10, SPLICED_FROM = 4096 };
+enum { MAX_VARINT_BYTES = 10, SPLICED_FROM = 4096, DEEPEST_GROUP = 100 };
 
 static inline void skip(Bytes *bytes, size_t count) {
     bytes->data += count;
@@ -36,11 +36,31 @@ bool wire_take(Bytes *bytes, WireType type, uint64_t *value) {
     return take(bytes, type, value);
 }
 
-Field wire_any_field(Bytes rest) {
+static Field field_within(Bytes rest, int groups);
+
+// Takes the fields of a group, and the tag that ends it.
+static bool take_group(Bytes *bytes, uint64_t start_tag, int groups) {
+    while (groups < DEEPEST_GROUP) {
+        Bytes after = *bytes;
+        uint64_t tag = 0;
+        if (take_varint(&after, &tag) && tag == start_tag - WIRE_GROUP + WIRE_GROUP_END) {
+            *bytes = after;
+            return true;
+        }
+        Field field = field_within(*bytes, groups + 1);
+        if (field.number == 0)
+            break;
+        *bytes = field.rest;
+    }
+    return false;
+}
+
+static Field field_within(Bytes rest, int groups) {
     Bytes after = rest;
     uint64_t tag = 0, value = 0;
     if (!take_varint(&after, &tag) || tag > UINT32_MAX ||
-        !take(&after, (WireType)(tag & 7), &value))
+        !((tag & 7) == WIRE_GROUP ? take_group(&after, tag, groups)
+                                  : take(&after, (WireType)(tag & 7), &value)))
         return (Field){0};
     uint64_t length = (tag & 7) == WIRE_BYTES ? value : 0;
     if (length > after.length)
@@ -53,6 +73,10 @@ Field wire_any_field(Bytes rest) {
                    payload,
                    {rest.data, rest.length - after.length},
                    after};
+}
+
+Field wire_any_field(Bytes rest) {
+    return field_within(rest, 0);
 }
 
 Bytes wire_from(Bytes message, uint32_t number) {

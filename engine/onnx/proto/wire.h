@@ -44,7 +44,15 @@ static inline const char *bytes_string(Arena *arena, Bytes bytes) {
 
 // ---- Reading
 
-typedef enum WireType { WIRE_VARINT, WIRE_FIXED64, WIRE_BYTES, WIRE_FIXED32 = 5 } WireType;
+// A group is an old way to nest fields. ONNX has none, but a field that is unknown may be one.
+typedef enum WireType {
+    WIRE_VARINT,
+    WIRE_FIXED64,
+    WIRE_BYTES,
+    WIRE_GROUP,
+    WIRE_GROUP_END,
+    WIRE_FIXED32
+} WireType;
 
 typedef struct Field {
     uint32_t number;

@@ -13,12 +13,14 @@ typedef struct Drawing {
 // Takes the label, leaving it empty.
 static void add_label(Text *text, Text *label) {
     text_add(text, "label=\"");
-    for (size_t i = 0; i < label->length; i++) {
-        char c = label->data[i];
-        if (c == '"' || c == '\\' || c == '\n')
-            text_add(text, c == '\n' ? "\\n" : c == '"' ? "\\\"" : "\\\\");
-        else
-            text_add_bytes(text, (unsigned char)c < ' ' ? " " : &c, 1);
+    // Graphviz reads both backslash escapes and HTML's entities in a label.
+    static const char reserved[] = "\"\\\n&";
+    static const char *const escapes[] = {"\\\"", "\\\\", "\\n", "&amp;"};
+    for (const char *next = text_string(label); *next;) {
+        const char *found = strchr(reserved, *next);
+        if (found)
+            text_add(text, escapes[found - reserved]);
+        next = found ? next + 1 : text_add_character(text, next);
     }
     text_add(text, "\"");
     *label = (Text){.arena = label->arena};

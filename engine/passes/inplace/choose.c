@@ -99,7 +99,7 @@ static void record(const Chooser *chooser, Journal *journal, const Candidate *ca
     journal_note(journal, node_label(candidate->node), name, true);
     if (chooser->options->trace)
         fprintf(chooser->options->trace, "step %" PRId64 ": %s\n  at %s\n", journal->steps, name,
-                node_label(candidate->node));
+                string_printable(journal->arena, node_label(candidate->node)));
 }
 
 static void choose(Chooser *chooser, const Model *model, Journal *journal) {
