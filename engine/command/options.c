@@ -482,14 +482,11 @@ static Status parse_words(Parser *parser) {
     return mode == MODE_HELP || mode == MODE_VERSION ? STATUS_OK : check_combination(parser);
 }
 
-// "-" in place of a model is standard input, and in place of a file to write, standard output.
+// "-" in place of a model is standard input.
 static void spell_out_dashes(Options *options) {
     for (int i = 0; i < options->operands.count && LOADING >> options->mode & 1; i++)
         if (string_equal(options->operands.items[i], "-"))
             options->operands.items[i] = "/dev/stdin";
-    const char **written = options->output ? &options->output : &options->report;
-    if (*written && string_equal(*written, "-"))
-        *written = "/dev/stdout";
 }
 
 bool options_parse(Arena *arena, int count, char *const *words, Options *options,

@@ -89,7 +89,7 @@ static const char *random_model(Arena *arena, uint64_t seed) {
 static Bytes encoded(Arena *arena, const Model *model, bool verbatim) {
     Text bytes = {.arena = arena};
     Error error;
-    assert_ok(onnx_encode(model, &(SaveOptions){verbatim}, &bytes, &error), &error);
+    assert_ok(onnx_encode(model, &(SaveOptions){.verbatim = verbatim}, &bytes, &error), &error);
     return (Bytes){(const uint8_t *)bytes.data, bytes.length};
 }
 
