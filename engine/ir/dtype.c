@@ -1,5 +1,6 @@
 #include "ir/dtype.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/text.h"
@@ -84,6 +85,13 @@ double narrow_float_decode(DType dtype, uint16_t bits) {
         value = mantissa ? NAN : INFINITY;
     }
     return bits & sign_bit(dtype) ? -value : value;
+}
+
+double dtype_largest(DType dtype) {
+    if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64)
+        return dtype == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX;
+    unsigned bits = dtype_in(dtype, DTYPES_FLOAT8) ? FLOAT8_LARGEST : infinity_bits(dtype) - 1;
+    return narrow_float_decode(dtype, (uint16_t)bits);
 }
 
 // The code of a finite magnitude, as if the exponent had no upper limit.

@@ -56,6 +56,8 @@ DType dtype_named(const char *name);
 // The range of an integer type or bool.
 int64_t dtype_min(DType dtype);
 uint64_t dtype_max(DType dtype);
+// The largest finite number of a float type.
+double dtype_largest(DType dtype);
 
 // The bits of a float type narrower than float32, to and from a number. Encoding rounds once, to
 // nearest even. Overflow gives infinity; in float8 it gives NaN, or the largest value if

@@ -29,9 +29,11 @@ static bool has_zero(Attr list) {
     return list.kind != ATTR_INTS;
 }
 
-static bool is_open_bound(DType dtype, int index, Attr bound) {
+// A runtime may clip a narrow float in float32, with that type's limits, so its own are spelt out.
+static bool is_default_bound(DType dtype, int index, Attr bound) {
     if (bound.kind == ATTR_FLOAT)
-        return bound.real == (index == CLIP_MIN ? -INFINITY : INFINITY);
+        return dtype_in(dtype, DTYPES(FLOAT32) | DTYPES(FLOAT64)) &&
+               bound.real == (index == CLIP_MIN ? -1 : 1) * dtype_largest(dtype);
     return bound.kind == ATTR_INT && dtype_in(dtype, DTYPES_INTEGER) &&
            bound.integer == (index == CLIP_MIN ? dtype_min(dtype) : (int64_t)dtype_max(dtype));
 }
@@ -47,7 +49,7 @@ static bool goes_without_saying(const Node *node, int index) {
     if (spec->required || value.kind == ATTR_INPUT)
         return false;
     if (op->id == OP_CLIP)
-        return is_open_bound(node->inputs[0]->type.dtype, index, value);
+        return is_default_bound(node->inputs[0]->type.dtype, index, value);
     if (op->id == OP_PAD && index == PAD_CONSTANT_VALUE)
         return is_zero(value);
     if (op->id == OP_RESHAPE && index == RESHAPE_ALLOWZERO &&

@@ -1,6 +1,5 @@
 // Clip, which is Min(Max(x, min), max). It is in C because its bounds have its operand's type.
-#include <math.h>
-
+// An absent bound is the type's finite limit, so a Clip without bounds still removes infinities.
 #include "ops/build.h"
 #include "ops/families.h"
 
@@ -11,9 +10,9 @@ static Status normalize_clip(Builder *builder, Node *node) {
         return fail(builder->error, STATUS_UNDECIDED, "the operand's type is not known");
     bool is_float = dtype_is_float(dtype);
     if (least->kind == ATTR_NONE)
-        *least = is_float ? attr_float(-INFINITY) : attr_int(dtype_min(dtype));
+        *least = is_float ? attr_float(-dtype_largest(dtype)) : attr_int(dtype_min(dtype));
     if (most->kind == ATTR_NONE)
-        *most = is_float ? attr_float(INFINITY) : attr_int((int64_t)dtype_max(dtype));
+        *most = is_float ? attr_float(dtype_largest(dtype)) : attr_int((int64_t)dtype_max(dtype));
     return STATUS_OK;
 }
 

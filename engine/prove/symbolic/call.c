@@ -199,6 +199,12 @@ static Status apply_elementwise(Path *path, Application *application) {
     return STATUS_OK;
 }
 
+static Element finite_limit(Arithmetic arithmetic, DType dtype, bool upper) {
+    if (dtype_is_float(dtype))
+        return element_number(arithmetic, dtype, (upper ? 1 : -1) * dtype_largest(dtype), false);
+    return element_whole(arithmetic, dtype, upper ? (int64_t)dtype_max(dtype) : dtype_min(dtype));
+}
+
 static Status apply_clip(Path *path, Application *application) {
     DType dtype = application->operands.items[0]->dtype;
     SymTensor *x = tensor_duplicate(path, application->operands.items[0]);
@@ -206,8 +212,7 @@ static Status apply_clip(Path *path, Application *application) {
     x->contents = NULL;
     for (int side = CLIP_MIN; side <= CLIP_MAX; side++) {
         Sym *bound = &application->params[side];
-        Element limit = element_total(
-            path->arithmetic, side == CLIP_MIN ? OP_REDUCE_MAX : OP_REDUCE_MIN, dtype, 0, NULL);
+        Element limit = finite_limit(path->arithmetic, dtype, side == CLIP_MAX);
         if (bound->kind == SYM_ABSENT)
             *bound = sym_of_element(path, limit.value);
         else
