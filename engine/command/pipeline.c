@@ -64,7 +64,9 @@ Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena) {
 
 LoadOptions pipeline_load_options(const Session *session, bool executed) {
     const Options *options = &session->options;
-    return (LoadOptions){.shapes = options->shapes.items,
+    unsigned unprotected = selection_unprotected(options);
+    return (LoadOptions){.trust_declared_shapes = unprotected & PROTECT_SHAPES,
+                         .shapes = options->shapes.items,
                          .shape_count = options->shapes.count,
                          .opset = options->opset,
                          .files = session->files,

@@ -279,11 +279,14 @@ static void release(Node *node) {
     node->flags |= NODE_REMOVED;
     for (int i = 0; i < node->input_count; i++)
         unlink_use(node, i);
-    for (int i = 0; i < node->subgraph_count; i++) {
-        release(node->subgraphs[i]->results);
-        for (Node *inner = node->subgraphs[i]->first; inner; inner = inner->next)
-            release(inner);
-    }
+    for (int i = 0; i < node->subgraph_count; i++)
+        graph_discard(node->subgraphs[i]);
+}
+
+void graph_discard(Graph *graph) {
+    release(graph->results);
+    for (Node *node = graph->first; node; node = node->next)
+        release(node);
 }
 
 void node_remove(Node *node) {

@@ -57,7 +57,8 @@ struct Value {
 typedef enum NodeFlag {
     NODE_UNSETTLED = 1 << 0, // Its parameters could not be normalised, so no pattern reads them.
     NODE_REMOVED = 1 << 1,
-    NODE_REWRITTEN = 1 << 2, // Made by this run.
+    NODE_REWRITTEN = 1 << 2,  // Made by this run.
+    NODE_LEFT_ALONE = 1 << 3, // It is not folded, and no rule matches it.
 } NodeFlag;
 
 // The inplace form that was chosen for a node.
@@ -168,6 +169,8 @@ void value_take_type(Value *value, const Value *draft);
 void value_replace(Value *old, Value *replacement);
 // Its outputs must have no uses. Removes the nodes of its subgraphs too.
 void node_remove(Node *node);
+// Gives up a subgraph that no node owns, so that it no longer uses outer values.
+void graph_discard(Graph *graph);
 // Moves a node, from any graph of the model, to before `before` (NULL: to the end).
 void node_move(Node *node, Graph *graph, Node *before);
 void graph_move_constants(Graph *from, Graph *to);

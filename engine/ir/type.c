@@ -78,6 +78,15 @@ bool type_same(Type a, Type b) {
     return true;
 }
 
+bool type_shapes_conflict(Type a, Type b) {
+    if (a.rank != b.rank)
+        return a.rank != RANK_UNKNOWN && b.rank != RANK_UNKNOWN;
+    for (int i = 0; i < a.rank; i++)
+        if (dim_known(a.dims[i]) && dim_known(b.dims[i]) && !dim_same(a.dims[i], b.dims[i]))
+            return true;
+    return false;
+}
+
 void text_add_type(Text *text, Type type) {
     if (type.sequence) {
         text_format(text, "sequence of %s", dtype_name(type.dtype));

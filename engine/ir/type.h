@@ -36,6 +36,8 @@ bool type_static_shape(Type type, int64_t *dims);
 int64_t type_static_count(Type type);
 // Whether the two say exactly the same.
 bool type_same(Type a, Type b);
+// Whether they give different numbers for the rank or for a size.
+bool type_shapes_conflict(Type a, Type b);
 
 // "float32[batch,3]"
 void text_add_type(Text *text, Type type);

@@ -23,6 +23,8 @@ typedef struct LoadOptions {
     int weight_count;
     bool all_weights;
     RunFiles *files; // Learns of the model's files, and must outlive it. May be NULL.
+    // These switch protections off, to show that they are needed.
+    bool trust_declared_shapes;
 } LoadOptions;
 
 // Reads .onnxtxt as text, any other file as binary, and a pipe as what it holds. Returns NULL after

@@ -180,12 +180,28 @@ static Status prepare_forward(Autodiff *job) {
 
 // ---- The backward graph
 
+// Names the node at which the rank was lost.
+static Status unknown_rank(Builder *builder, const char *name, const Value *value) {
+    const Node *node = value->producer;
+    for (int i = 0; node && i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        if (input && input->producer && input->type.rank == RANK_UNKNOWN) {
+            node = input->producer;
+            i = -1;
+        }
+    }
+    if (!node)
+        return fail(builder->error, STATUS_UNDECIDED, "the rank of '%s' is not known", name);
+    return fail(builder->error, STATUS_UNDECIDED,
+                "the rank of '%s' is not known, since it cannot be inferred for node '%s' (%s)",
+                name, node_label(node), node_op_name(node));
+}
+
 static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     Builder *builder = &job->builder;
     Type type = job->loss->type;
     if (type.rank == RANK_UNKNOWN)
-        return fail(builder->error, STATUS_UNDECIDED, "the rank of '%s' is not known",
-                    job->training->loss);
+        return unknown_rank(builder, job->training->loss, job->loss);
     NodeVec nodes = {0};
     for (Node *node = job->model->graph->first; node; node = node->next)
         PUSH(builder->arena, nodes, node);
@@ -201,8 +217,7 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     for (int i = 0; i < job->weights.count; i++) {
         const Value *weight = job->weights.items[i];
         if (weight->type.rank == RANK_UNKNOWN)
-            return fail(builder->error, STATUS_UNDECIDED, "the rank of '%s' is not known",
-                        weight->name);
+            return unknown_rank(builder, weight->name, weight);
         PUSH(builder->arena, *gradients,
              adjoints[i].gradient ? adjoints[i].gradient : build_zeros_like(builder, weight));
     }

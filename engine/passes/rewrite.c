@@ -255,7 +255,7 @@ static Status visit(Run *run, Node *node) {
             return STATUS_OK;
         }
         unsigned skipped = driver->options->skipped;
-        if (driver->options->for_file && naming_needs_node(node))
+        if ((driver->options->for_file && naming_needs_node(node)) || node->flags & NODE_LEFT_ALONE)
             skipped |= SKIP_FOLDING | SKIP_MERGING | SKIP_SHAPES;
         if ((!(skipped & SKIP_FOLDING) && fold_constants(driver, node)) ||
             (!(skipped & SKIP_SHAPES) && fold_shapes(driver, node)) ||

@@ -68,10 +68,12 @@ test_bad_requests_are_refused() {
 test_an_op_without_a_gradient_is_named() {
     model '(float[2] x, float[2] w) => (float[2] y)' '' '[odd] h = gc.Mystery(x) y = Mul(h, w)'
     sed -i 's/ {$/ <float[2] h> {/' m.onnxtxt
-    expect 2 m.onnxtxt --no-db --grad y --wrt x
+    expect 2 m.onnxtxt --no-db --grad y --wrt w
+    has err "cannot be inferred for node 'odd' ("
+    expect 2 m.onnxtxt --no-db --grad y --wrt x --disable protect_shapes
     has err "node 'odd' ("
     has err 'Mystery): it has no gradient'
-    expect 0 m.onnxtxt --no-db --grad y --wrt w
+    expect 0 m.onnxtxt --no-db --grad y --wrt w --disable protect_shapes
 }
 
 test_a_gradient_is_added_by_a_rule_file() {

@@ -248,7 +248,7 @@ TEST(shapes_are_fixed_on_request) {
     assert_contains(text, "no input 'z'");
 }
 
-TEST(declarations_count_only_where_inference_knows_nothing) {
+TEST(declarations_give_only_a_dtype_that_inference_does_not_know) {
     Model *model = model_from_text(OPS,
                                    OPSET(18) "g (float[N,\"?\",\"?\",-1] x) => (float[] y) "
                                              "<float[1,2,3,4] stale, int8[N,3] told> "
@@ -258,7 +258,7 @@ TEST(declarations_count_only_where_inference_knows_nothing) {
     assert_string_equal(dim_name(dims[0]), "N");
     require(!dim_same(dims[1], dims[2]) && !dim_known(dims[3]));
     assert_string_equal(type_string(ARENA, model->graph->first->next->outputs[0]->type),
-                        "int8[N,3]");
+                        "int8[...]");
     const char *text = model_to_text(ARENA, model);
     assert_contains(text, "(float[N,\"?\",\"?\",-1] x) => (float[] y)\n<\n  int8[N,3] told\n>");
     onnx_close(model);

@@ -91,16 +91,34 @@ static Bytes info_of(const ValueOrigin *origin) {
     return origin ? origin->info : (Bytes){0};
 }
 
-// As the file had it, if it did; or else of this type.
-static void write_info(Writer *writer, uint32_t number, const char *name, Bytes info, Type type) {
+// As the file had it, if it did. The type is written if it did not, or if `corrects`.
+static void write_info(Writer *writer, uint32_t number, const char *name, Bytes info, Type type,
+                       bool corrects) {
     Nested nested = wire_begin(writer, number);
     wire_put_string(writer, INFO_NAME, name);
-    if (!info.data)
+    corrects &= dtype_in(type.dtype, DTYPES_ALL);
+    if (!info.data || corrects)
         info_write_type(writer, type);
     FOR_FIELDS (field, info)
-        if (field.number != INFO_NAME)
+        if (field.number != INFO_NAME && !(corrects && field.number == INFO_TYPE))
             wire_put_raw(writer, field.whole);
     wire_end(writer, nested);
+}
+
+// Whether a subgraph's declaration of an input or an output is to be replaced.
+static bool is_stale(const Graph *graph, Bytes info, Type type) {
+    return graph->owner && !(graph->owner->flags & NODE_LEFT_ALONE) && !info_agrees(info, type);
+}
+
+static bool corrects_output(const Graph *graph, int index) {
+    const Port *port = &graph->ports[index];
+    Type type = graph->results->inputs[index]->type;
+    bool conflicts = type_shapes_conflict(port->declared, type);
+    if (!graph->owner)
+        return conflicts && port->origin && !port->origin->wrong;
+    // After no trip, onnxruntime takes the shape of a Loop's stack from the declaration.
+    bool is_stacked = graph->owner->op->id == OP_LOOP && index >= graph->owner->operand_count - 1;
+    return is_stale(graph, info_of(port->origin), type) && (conflicts || !is_stacked);
 }
 
 static Bytes current_info(const Value *value) {
@@ -117,8 +135,9 @@ static void write_inputs(Exporter *exporter, const Graph *graph) {
     Writer *writer = &exporter->writer;
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
-        write_info(writer, GRAPH_INPUT, naming_value(&exporter->naming, input), current_info(input),
-                   input->type);
+        Bytes info = info_of(input->origin);
+        write_info(writer, GRAPH_INPUT, naming_value(&exporter->naming, input), info, input->type,
+                   is_stale(graph, info, input->type));
     }
     if (graph->parent || ir_version(exporter->model) >= 4)
         return;
@@ -128,11 +147,11 @@ static void write_inputs(Exporter *exporter, const Graph *graph) {
             write_info(writer, GRAPH_INPUT, naming_value(&exporter->naming, value),
                        value->origin && !value->origin->node.data ? current_info(value)
                                                                   : (Bytes){0},
-                       value->type);
+                       value->type, false);
     }
     for (int i = 0; i < exporter->shared.count; i++)
         write_info(writer, GRAPH_INPUT, exporter->shared.items[i]->name, (Bytes){0},
-                   type_of_tensor(exporter->arena, exporter->shared.items[i]->tensor));
+                   type_of_tensor(exporter->arena, exporter->shared.items[i]->tensor), false);
 }
 
 static void write_outputs(Exporter *exporter, const Graph *graph, const PortName *names) {
@@ -140,8 +159,10 @@ static void write_outputs(Exporter *exporter, const Graph *graph, const PortName
         const Port *port = &graph->ports[i];
         bool declared =
             port->declared.dtype != DTYPE_UNKNOWN && port->declared.rank != RANK_UNKNOWN;
+        bool corrects = corrects_output(graph, i);
         write_info(&exporter->writer, GRAPH_OUTPUT, names[i].name, info_of(port->origin),
-                   declared ? port->declared : graph->results->inputs[i]->type);
+                   declared && !corrects ? port->declared : graph->results->inputs[i]->type,
+                   corrects);
     }
 }
 
@@ -149,7 +170,7 @@ static void write_value_info(Exporter *exporter, const Value *value) {
     Bytes info = current_info(value);
     if (info.data && !value_is_graph_output(value))
         write_info(&exporter->writer, GRAPH_VALUE_INFO, naming_value(&exporter->naming, value),
-                   info, value->type);
+                   info, value->type, false);
 }
 
 static void write_value_infos(Exporter *exporter, const Graph *graph) {

@@ -42,10 +42,22 @@ static Dim subgraph_dim(void *context, __attribute__((unused)) Bytes name) {
     return dim_fresh(&((Importer *)context)->model->dims);
 }
 
-static Status declared_type(Importer *importer, const Scope *scope, Bytes info, Type *type) {
+Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Type *type) {
     return info_read_type(&importer->model->arena, info,
-                          scope->graph->parent ? subgraph_dim : main_graph_dim, importer, type,
+                          in_subgraph ? subgraph_dim : main_graph_dim, importer, type,
                           importer->error);
+}
+
+// What inference found, with the dtype from the declaration if it found none.
+static Type completed_type(Importer *importer, const Scope *scope, Type inferred, Bytes info) {
+    Type declared = info_read_unranked(info);
+    if (importer->options.trust_declared_shapes)
+        import_declared_type(importer, scope->graph->parent, info, &declared);
+    if (inferred.sequence || (inferred.rank != RANK_UNKNOWN && declared.sequence))
+        return inferred;
+    Type type = inferred.rank == RANK_UNKNOWN ? declared : inferred;
+    type.dtype = inferred.dtype == DTYPE_UNKNOWN ? declared.dtype : inferred.dtype;
+    return type;
 }
 
 static ValueOrigin *origin_of(Importer *importer, Bytes info) {
@@ -54,22 +66,10 @@ static ValueOrigin *origin_of(Importer *importer, Bytes info) {
     return origin;
 }
 
-Status import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info) {
-    Type *known = &value->type, declared;
+void import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info) {
     value->origin = origin_of(importer, info);
-    if (known->sequence || (known->dtype != DTYPE_UNKNOWN && known->rank != RANK_UNKNOWN) ||
-        !info_agrees(info, *known))
-        return STATUS_OK;
-    Status status = declared_type(importer, scope, info, &declared);
-    if (status != STATUS_OK)
-        return fail_within(importer->error, status, "its output '%s'", value->name);
-    if (known->dtype != DTYPE_UNKNOWN)
-        declared.dtype = known->dtype;
-    if (known->rank == RANK_UNKNOWN)
-        *known = declared;
-    else if (!declared.sequence)
-        known->dtype = declared.dtype;
-    return STATUS_OK;
+    if (value->type.dtype == DTYPE_UNKNOWN || value->type.rank == RANK_UNKNOWN)
+        value->type = completed_type(importer, scope, value->type, info);
 }
 
 // ---- Shapes that the user fixes
@@ -222,26 +222,15 @@ static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, T
     return STATUS_OK;
 }
 
-// What a Loop or a Scan tells of the type of its body's input.
-static Type passed_type(const NodeProto *owner, Value *const *operands, int position) {
-    bool standard = owner && domain_is_standard(owner->domain);
-    bool loop = standard && bytes_are(owner->op_type, "Loop");
-    if (loop && position < 2)
-        return type_unranked(position == 0 ? DTYPE_INT64 : DTYPE_BOOL);
-    if (!(loop || (standard && bytes_are(owner->op_type, "Scan"))) ||
-        position >= owner->inputs.count || !operands[position] || operands[position]->type.sequence)
-        return type_unranked(DTYPE_UNKNOWN);
-    return type_unranked(operands[position]->type.dtype);
-}
-
 static Status add_input(Importer *importer, Scope *scope, Binding *binding, Type passed,
                         const Table *defaults) {
     Arena *arena = &importer->model->arena;
     Bytes name = wire_bytes(binding->info, INFO_NAME);
     Type type;
-    TRY(declared_type(importer, scope, binding->info, &type));
-    if (type.dtype == DTYPE_UNKNOWN && !type.sequence)
-        type.dtype = passed.dtype;
+    if (scope->graph->parent)
+        type = completed_type(importer, scope, passed, binding->info);
+    else
+        TRY(import_declared_type(importer, false, binding->info, &type));
     if (has_fixed_sizes(importer, scope)) {
         type = fixed_type(importer, name, type);
         binding->info = info_with_sizes(arena, binding->info, type);
@@ -295,6 +284,40 @@ static void pin_trained(Importer *importer, const Scope *scope) {
     }
 }
 
+// ---- Outputs that are declared wrongly
+
+// An output's declaration is part of the model's interface, and stays even if it is wrong. ONNX's
+// checker accepts that only while its own inference cannot tell, which is behind a subgraph or a
+// computed shape. So every such node that the output depends on has to stay too.
+static void keep_wrong_shapes_hidden(Arena *arena, const Graph *graph) {
+    Table seen = {.arena = arena};
+    ValueVec pending = {0};
+    for (int i = 0; i < graph->results->input_count; i++)
+        if (graph->ports[i].origin->wrong)
+            PUSH(arena, pending, graph->results->inputs[i]);
+    while (pending.count > 0) {
+        const Value *value = pending.items[--pending.count];
+        Node *node = value ? value->producer : NULL;
+        if (!node || !pointer_set_add(&seen, node))
+            continue;
+        for (int i = 0; i < node->input_count; i++) {
+            Value *input = node->inputs[i];
+            PUSH(arena, pending, input);
+            if (i < node->operand_count && node->op->id != OP_RANGE)
+                continue;
+            node->flags |= NODE_LEFT_ALONE;
+            if (input->producer)
+                input->producer->flags |= NODE_LEFT_ALONE;
+        }
+        for (int i = 0; i < node->subgraph_count; i++) {
+            const Node *results = node->subgraphs[i]->results;
+            node->flags |= NODE_LEFT_ALONE;
+            for (int k = 0; k < results->input_count; k++)
+                PUSH(arena, pending, results->inputs[k]);
+        }
+    }
+}
+
 // ---- Graphs
 
 static Status read_port(Importer *importer, const Scope *scope, Bytes info, Value **value,
@@ -309,8 +332,13 @@ static Status read_port(Importer *importer, const Scope *scope, Bytes info, Valu
         PUSH(importer->arena, importer->doubtful_outputs, info);
     if (has_fixed_sizes(importer, scope))
         info = info_with_sizes(arena, info, (*value)->type);
-    *port = (Port){.name = bytes_string(arena, name), .origin = origin_of(importer, info)};
-    return declared_type(importer, scope, info, &port->declared);
+    ValueOrigin *origin = origin_of(importer, info);
+    *port = (Port){.name = bytes_string(arena, name), .origin = origin};
+    TRY(import_declared_type(importer, scope->graph->parent, info, &port->declared));
+    // Fixing sizes changes the interface anyway, so then the writer corrects the declaration.
+    origin->wrong =
+        !has_fixed_sizes(importer, scope) && type_shapes_conflict(port->declared, (*value)->type);
+    return STATUS_OK;
 }
 
 static Status read_outputs(Importer *importer, const Scope *scope, Bytes graph) {
@@ -330,8 +358,8 @@ static Status read_outputs(Importer *importer, const Scope *scope, Bytes graph) 
     return STATUS_OK;
 }
 
-static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const NodeProto *owner,
-                         Value *const *operands) {
+static Status read_graph(Importer *importer, Scope *scope, Bytes proto, int passed_count,
+                         const Type *passed) {
     Arena *arena = &importer->model->arena;
     GraphOrigin *origin = NEW(arena, GraphOrigin);
     origin->proto = wire_from(proto, GRAPH_NAME);
@@ -345,15 +373,15 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const No
     TRY(read_initializers(importer, scope, proto, &defaults));
     for (int i = 0; i < input_count; i++) {
         Binding *binding = scope->bindings.items[i];
-        Status status = binding->value ? STATUS_OK
-                                       : add_input(importer, scope, binding,
-                                                   passed_type(owner, operands, i), &defaults);
+        Type type = i < passed_count ? passed[i] : type_unranked(DTYPE_UNKNOWN);
+        Status status =
+            binding->value ? STATUS_OK : add_input(importer, scope, binding, type, &defaults);
         if (status != STATUS_OK)
             return blame(importer, status, "input", wire_bytes(binding->info, INFO_NAME),
                          binding->info);
     }
     pin_annotated(importer, scope, ports);
-    if (!owner) {
+    if (!scope->graph->parent) {
         pin_trained(importer, scope);
         import_mark_weights(importer, scope, proto);
     }
@@ -361,8 +389,8 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, const No
     return read_outputs(importer, scope, ports);
 }
 
-Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
-                       Value *const *operands, Graph **graph) {
+Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, int count,
+                       const Type *passed, Graph **graph) {
     if (outer->depth >= MAX_NESTING)
         return fail(importer->error, STATUS_UNSUPPORTED,
                     "graphs are nested too deeply: the limit is %d levels", MAX_NESTING);
@@ -372,7 +400,7 @@ Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, cons
                    .site = outer->site,
                    .opset = outer->opset,
                    .depth = outer->depth + 1};
-    TRY(read_graph(importer, &scope, proto, owner, operands));
+    TRY(read_graph(importer, &scope, proto, count, passed));
     scope_close(&scope);
     return STATUS_OK;
 }
@@ -420,5 +448,8 @@ Status import_model(Importer *importer) {
     TRY(function_index(importer));
     TRY(fix_sizes(importer, graph));
     Scope scope = {.names = &importer->names, .graph = model->graph, .opset = model->origin->opset};
-    return read_graph(importer, &scope, graph, NULL, NULL);
+    TRY(read_graph(importer, &scope, graph, 0, NULL));
+    if (!importer->options.trust_declared_shapes)
+        keep_wrong_shapes_hidden(importer->arena, model->graph);
+    return STATUS_OK;
 }

@@ -1,5 +1,8 @@
 // From a ModelProto to the IR: import.c reads graphs, order.c and node.c their nodes,
-// and function.c the calls of local functions.
+// body.c the bodies of loops, and function.c the calls of local functions.
+//
+// Of the shapes that a file declares, only those of the main graph's inputs are believed, since a
+// runtime enforces no others. The rest are often stale, and are kept only to be written back.
 #pragma once
 
 #include "onnx/import/scope.h"
@@ -15,6 +18,7 @@ typedef struct Importer {
     Table functions;           // See function_find.
     Table precedents;          // See precedent.h.
     int inlined;               // Nodes so far.
+    size_t reread;             // Bytes of bodies so far: see body.c.
     BytesVec doubtful_outputs; // Of the main graph: declared as one type, and computed as another.
     Error *error;
     const uint8_t *culprit; // The innermost message that the error is about, if any.
@@ -30,18 +34,26 @@ static inline Status import_blame(Importer *importer, Status status, Bytes messa
     return status;
 }
 
-// `owner` and its `operands` supply the types that the graph's inputs do not declare.
-Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
-                       Value *const *operands, Graph **graph);
+// `passed` has what is known of the types of the first `count` inputs.
+Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, int count,
+                       const Type *passed, Graph **graph);
+// One of a node's subgraphs. That of a Loop or a Scan gets its inputs' types from the `operands`.
+Status import_body(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
+                   Value *const *operands, Graph **graph);
+// With the shape, which is no more than a hint unless it is an input's of the main graph.
+Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Type *type);
 // Binds a name that must be new in the scope.
 Status import_bind(Importer *importer, Scope *scope, Bytes name, Binding **binding);
 // Reads the nodes of a graph or a function, in an order that can run.
 Status import_nodes(Importer *importer, Scope *scope, Bytes message);
-// Gives a value its declaration, and takes from that what inference did not find.
-Status import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info);
+// Gives a value its declaration, and takes from that a dtype that inference did not find.
+void import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info);
 // `inputs` and `outputs` have an entry for each name in the file, NULL for "".
 Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
                    Value *const *inputs, Binding *const *outputs);
+
+// Gives the outputs of a node that passes through their shapes, if its op is a well-known one.
+void import_foreign_shapes(Builder *builder, const NodeProto *proto, Node *node);
 
 // Turns the constants that the options name into weights.
 void import_mark_weights(Importer *importer, const Scope *scope, Bytes graph);

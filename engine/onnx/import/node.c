@@ -217,8 +217,8 @@ static Status check_passing_through(Importer *importer, const Scope *scope, cons
 
 // ---- Any node
 
-static Status bind_outputs(Importer *importer, const Scope *scope, const NodeProto *proto,
-                           const Node *node, Binding *const *outputs) {
+static void bind_outputs(Importer *importer, const Scope *scope, const NodeProto *proto,
+                         const Node *node, Binding *const *outputs) {
     static const ValueOrigin left_out = {.left_out = true};
     for (int i = 0; i < node->output_count; i++) {
         Value *value = node->outputs[i];
@@ -229,18 +229,17 @@ static Status bind_outputs(Importer *importer, const Scope *scope, const NodePro
         value->name = bytes_string(&importer->model->arena, proto->outputs.items[i]);
         outputs[i]->value = value;
         if (outputs[i]->info.data)
-            TRY(import_declaration(importer, scope, value, outputs[i]->info));
+            import_declaration(importer, scope, value, outputs[i]->info);
     }
-    return STATUS_OK;
 }
 
 static Status read_afresh(Importer *importer, const Scope *scope, Reading *reading,
                           Graph **subgraphs, NodeOrigin *origin, Node **node) {
     Node *draft = NULL;
     int content_reads = importer->builder.content_reads;
-    Status status = function_find(importer, reading->proto).data
-                        ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
-                        : build_draft(reading, subgraphs, &draft);
+    bool is_call = function_find(importer, reading->proto).data;
+    Status status = is_call ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
+                            : build_draft(reading, subgraphs, &draft);
     if (status == STATUS_OK && draft) {
         *node = add_understood(reading, scope->graph, draft, origin);
         if (importer->builder.content_reads == content_reads)
@@ -252,6 +251,8 @@ static Status read_afresh(Importer *importer, const Scope *scope, Reading *readi
         return status;
     TRY(check_passing_through(importer, scope, reading, subgraphs));
     *node = add_opaque(reading, scope->graph, subgraphs, origin);
+    if (!is_call)
+        import_foreign_shapes(&importer->builder, reading->proto, *node);
     return STATUS_OK;
 }
 
@@ -273,7 +274,8 @@ static Status add_node(Importer *importer, const Scope *scope, const NodeProto *
         TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
     node->origin = origin;
     node->name = proto->name.length > 0 ? bytes_string(&model->arena, proto->name) : NULL;
-    return bind_outputs(importer, scope, proto, node, outputs);
+    bind_outputs(importer, scope, proto, node, outputs);
+    return STATUS_OK;
 }
 
 // Only the innermost node is named, or deep nesting would leave no room for the cause.
@@ -305,7 +307,7 @@ static Status import_any(Importer *importer, const Scope *scope, const NodeProto
     }
     Graph **subgraphs = NEW_ARRAY(importer->builder.arena, Graph *, proto->graphs.count);
     for (int i = 0; i < proto->graphs.count; i++)
-        TRY(import_subgraph(importer, scope, proto->graphs.items[i], proto, inputs, &subgraphs[i]));
+        TRY(import_body(importer, scope, proto->graphs.items[i], proto, inputs, &subgraphs[i]));
     return add_node(importer, scope, proto, inputs, outputs, subgraphs);
 }
 

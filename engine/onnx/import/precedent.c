@@ -134,7 +134,7 @@ Node *precedent_follow(const Table *precedents, const Reading *reading, Graph *g
     const Precedent *precedent =
         is_plain(reading) ? table_find(precedents, hash_reading(reading), is_followed_by, reading)
                           : NULL;
-    if (!precedent)
+    if (!precedent || precedent->node->flags & NODE_REMOVED)
         return NULL;
     Node *node = graph_repeat(graph, precedent->node, reading->inputs);
     origin->node = node;

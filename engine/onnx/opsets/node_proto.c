@@ -86,6 +86,11 @@ Attr attribute_value(Arena *arena, const Attribute *attribute) {
     }
 }
 
+Attr node_proto_value(Arena *arena, const NodeProto *node, const char *name) {
+    const Attribute *attribute = node_proto_attribute(node, name);
+    return attribute ? attribute_value(arena, attribute) : (Attr){0};
+}
+
 // ---- The op
 
 // The op that an inplace variant is a form of: by the hint that is written with it, or else by its

@@ -24,6 +24,8 @@ const Attribute *node_proto_attribute(const NodeProto *node, const char *name);
 const char *node_proto_label(Arena *arena, Bytes proto);
 // Numbers, a string, or a list of numbers; ATTR_NONE for anything else.
 Attr attribute_value(Arena *arena, const Attribute *attribute);
+// The same for the attribute of this name; ATTR_NONE if there is none.
+Attr node_proto_value(Arena *arena, const NodeProto *node, const char *name);
 
 static inline bool attribute_is_hint(Bytes name) {
     return bytes_start_with(name, "__");

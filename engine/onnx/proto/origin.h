@@ -39,6 +39,7 @@ struct ValueOrigin {
     Bytes node;    // The Constant node that it came from, if any.
     bool left_out; // An output that the file names "".
     bool pinned;   // An initializer that something other than a node refers to.
+    bool wrong;    // An output whose declared shape was seen to be wrong when the file was read.
 };
 
 struct TensorOrigin {

@@ -146,11 +146,16 @@ static Type other_type(Bytes type) {
     return type_unranked(type.length > 0 ? DTYPE_NOT_A_TENSOR : DTYPE_UNKNOWN);
 }
 
+Type info_read_unranked(Bytes info) {
+    Bytes tensor = declared_tensor(info);
+    return tensor.data ? type_unranked(declared_dtype(tensor))
+                       : other_type(wire_bytes(info, INFO_TYPE));
+}
+
 Status info_read_type(Arena *arena, Bytes info, DimNamer *namer, void *context, Type *type,
                       Error *error) {
-    Bytes tensor = declared_tensor(info), shape = wire_bytes(tensor, TENSOR_TYPE_SHAPE);
-    *type = tensor.data ? type_unranked(declared_dtype(tensor))
-                        : other_type(wire_bytes(info, INFO_TYPE));
+    Bytes shape = wire_bytes(declared_tensor(info), TENSOR_TYPE_SHAPE);
+    *type = info_read_unranked(info);
     if (!shape.data)
         return STATUS_OK;
     Dim dims[MAX_RANK];

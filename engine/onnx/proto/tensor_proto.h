@@ -21,6 +21,8 @@ typedef Dim DimNamer(void *context, Bytes name);
 // The type that a ValueInfoProto declares. A size that is absent or negative has an empty name.
 Status info_read_type(Arena *arena, Bytes info, DimNamer *namer, void *context, Type *type,
                       Error *error);
+// The same without its shape.
+Type info_read_unranked(Bytes info);
 // Whether the declaration can be true of a value of this type.
 bool info_agrees(Bytes info, Type type);
 // The declaration with a number for each open size that `type` knows.
