@@ -1,4 +1,6 @@
 // Opening and closing model files, and telling the user what is wrong with one.
+#include <sys/stat.h>
+
 #include "onnx/import/import.h"
 #include "onnx/text/parse.h"
 
@@ -212,7 +214,8 @@ Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const
 // Whatever is not mapped is in `arena`, or with the run's files.
 static Status read_model(Arena *arena, const char *path, RunFiles *files, MappedFile *file,
                          Error *error) {
-    if (!file_is_stream(path))
+    struct stat facts; // A device such as /dev/zero may never end, and file_map refuses it.
+    if (path_descriptor(path) < 0 && (stat(path, &facts) != 0 || !S_ISFIFO(facts.st_mode)))
         return file_map(path, file, error);
     char *bytes = NULL;
     TRY(run_files_read_stream(files, arena, path, &bytes, &file->length, error));

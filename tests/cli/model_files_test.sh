@@ -117,6 +117,7 @@ test_other_files_are_told_apart() {
     refused a.onnxtxt "name it .onnx"
     head -c 5000 "$ROOT/examples/tiny_bert.onnx" >a.onnx
     refused a.onnx "truncated"
+    refused /dev/zero "not a regular file"
     refused absent.onnx "No such file"
 }
 
