@@ -21,7 +21,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFER_SIZE = 64 << 10, MOST_AT_ONCE = 64 << 20, NAMES_TRIED = 100 };
+enum { BUFFER_SIZE = 64 << 10, MAX_AT_ONCE = 64 << 20, NAMES_TRIED = 100 };
 
 // Takes the result of a system call, and keeps the first failure.
 static bool succeeded(Output *output, ssize_t result) {
@@ -169,7 +169,7 @@ static size_t at_most(size_t length, size_t limit) {
 
 static void write_through(Output *output, const char *bytes, size_t length) {
     while (length && is_sound(output)) {
-        ssize_t written = write(output->descriptor, bytes, at_most(length, MOST_AT_ONCE));
+        ssize_t written = write(output->descriptor, bytes, at_most(length, MAX_AT_ONCE));
         if ((written >= 0 || errno != EINTR) && succeeded(output, written)) {
             bytes += written;
             length -= (size_t)written;
@@ -217,7 +217,7 @@ void output_copy(Output *output, const MappedFile *file, size_t offset, size_t l
     off_t at = (off_t)offset, end = (off_t)(offset + length);
     while (at < end && is_sound(output) &&
            copy_file_range(file->descriptor, &at, output->descriptor, NULL,
-                           at_most((size_t)(end - at), MOST_AT_ONCE), 0) > 0)
+                           at_most((size_t)(end - at), MAX_AT_ONCE), 0) > 0)
         continue;
     // The kernel does not copy between all kinds of file.
     for (; at < end && !output->failure; at += BUFFER_SIZE) {

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-enum { LONGEST_EXCERPT = 160 };
+enum { MAX_EXCERPT_LENGTH = 160 };
 
 static bool looks_like_utf16(const unsigned char *bytes, size_t length) {
     if (length >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0))
@@ -72,9 +72,9 @@ static const char *style(const Diagnostics *diagnostics, const char *escape) {
 static void print_excerpt(const Diagnostics *diagnostics, const char *line, const char *at,
                           uint32_t length) {
     FILE *stream = diagnostics->stream;
-    const char *start = at - line > LONGEST_EXCERPT ? at - LONGEST_EXCERPT / 2 : line;
+    const char *start = at - line > MAX_EXCERPT_LENGTH ? at - MAX_EXCERPT_LENGTH / 2 : line;
     const char *end = at;
-    while (*end && *end != '\n' && (end - at < LONGEST_EXCERPT || continues_character(*end)))
+    while (*end && *end != '\n' && (end - at < MAX_EXCERPT_LENGTH || continues_character(*end)))
         end++;
     while (start < at && continues_character(*start))
         start++;

@@ -183,7 +183,7 @@ bool string_ends_with(const char *string, const char *suffix) {
     return length >= suffix_length && string_equal(string + length - suffix_length, suffix);
 }
 
-enum { LONGEST_WORD = 63 };
+enum { MAX_WORD_LENGTH = 63 };
 
 static bool same_letter(char a, char b) {
     return tolower((unsigned char)a) == tolower((unsigned char)b);
@@ -191,7 +191,7 @@ static bool same_letter(char a, char b) {
 
 // Insertions, deletions, changes and swaps of neighbours, ignoring case.
 static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
-    int64_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    int64_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1];
     for (int i = 0; i <= a_length; i++) {
         for (int j = 0; j <= b_length; j++) {
             if (i == 0 || j == 0) {
@@ -211,7 +211,7 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
 
 void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     size_t length = strlen(suggestion->word), candidate_length = strlen(candidate);
-    if (length > LONGEST_WORD || candidate_length > LONGEST_WORD)
+    if (length > MAX_WORD_LENGTH || candidate_length > MAX_WORD_LENGTH)
         return;
     int distance = edit_distance(suggestion->word, (int)length, candidate, (int)candidate_length);
     int allowed = (int)max_i64(1, ((int64_t)length + 1) / 3);

@@ -79,7 +79,6 @@ Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
 bool body_is_gradient(const Expr *body);
 // Whether it calls an op that draws random numbers.
 bool expr_draws(const Expr *expr);
-bool builtin_takes(Builtin builtin, int argument_count);
 // Whether each root can be reached from the first through tensors that they both name.
 bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count);
 

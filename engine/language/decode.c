@@ -1,16 +1,11 @@
 // Reads the compact code of an item, trusting none of it. What passes has the form that rule.h
 // describes: the right arguments for each kind, slots and spans in range, and bounded depth.
-//
-// The first fault is kept and empties the input. Every later read then gives 0 or "", so counts
-// become 0 and the recursion unwinds without tests at each step.
-#include "language/code.h"
+#include "language/decoder.h"
 
 #include <assert.h>
 #include <pthread.h>
 
-#include "language/format2.h"
-#include "language/interpret.h"
-#include "ops/declared.h"
+#include "language/builtins.h"
 
 struct BodyPool {
     const OpTable *table;
@@ -25,110 +20,7 @@ typedef struct DeferredBody {
     int length, expr_count;
 } DeferredBody;
 
-typedef VEC(const Op *) OpVec;
-
-typedef struct Decoder {
-    Arena *arena;
-    const OpTable *table;
-    const Table *renamed;
-    const unsigned char *next, *end;
-    Error *error;
-    Status status;
-    Rule *rule;
-    size_t source_length;
-    BodyPool *shipped;
-    OpVec ops;
-    uint64_t hash;
-    Expr *pool; // The expressions of a body, or of all the patterns, are one allocation.
-    int pool_count;
-    int slot_count; // Of the case.
-    bool *bound;    // Which of its slots have been given a value so far.
-} Decoder;
-
-static void stop(Decoder *decoder, Status status) {
-    decoder->status = status;
-    decoder->next = decoder->end;
-}
-
-static bool expect(Decoder *decoder, bool condition, const char *what) {
-    if (!condition && decoder->status == STATUS_OK)
-        stop(decoder, fail(decoder->error, STATUS_INVALID, "its code is corrupt: bad %s", what));
-    return decoder->status == STATUS_OK;
-}
-
-// ---- Scalars
-
-static uint64_t get_long_number(Decoder *decoder) {
-    uint64_t number = 0;
-    for (int shift = 0; shift < 64 && decoder->next < decoder->end; shift += 7) {
-        unsigned char byte = *decoder->next++;
-        number |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    expect(decoder, false, "number");
-    return 0;
-}
-
-static inline uint64_t get_number(Decoder *decoder) {
-    if (decoder->next < decoder->end && *decoder->next < 0x80)
-        return *decoder->next++;
-    return get_long_number(decoder);
-}
-
-// In [0, most].
-static inline int get_bounded(Decoder *decoder, int64_t most, const char *what) {
-    uint64_t number = get_number(decoder);
-    if (most >= 0 && number <= (uint64_t)most)
-        return (int)number;
-    expect(decoder, false, what);
-    return 0;
-}
-
-// Of things that each take at least a byte.
-static int get_count(Decoder *decoder) {
-    return get_bounded(decoder, decoder->end - decoder->next - 1, "count");
-}
-
-static int64_t get_signed(Decoder *decoder) {
-    uint64_t number = get_number(decoder);
-    return (int64_t)(number >> 1 ^ (0 - (number & 1)));
-}
-
-static uint64_t get_word(Decoder *decoder) {
-    uint64_t word = 0;
-    if (expect(decoder, decoder->end - decoder->next >= 8, "length"))
-        for (int i = 0; i < 8; i++)
-            word |= (uint64_t)*decoder->next++ << 8 * i;
-    return word;
-}
-
-static double get_float(Decoder *decoder) {
-    uint64_t bits = get_word(decoder);
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static const char *get_string(Decoder *decoder) {
-    int length = get_count(decoder);
-    const char *string = (const char *)decoder->next;
-    if (!expect(decoder, decoder->end - decoder->next > length && !string[length], "string"))
-        return "";
-    decoder->next += length + 1;
-    return string;
-}
-
-static const char *get_name(Decoder *decoder) {
-    const char *name = get_string(decoder);
-    expect(decoder, *name, "name");
-    return name;
-}
-
-static const char *get_optional_string(Decoder *decoder) {
-    const char *string = get_string(decoder);
-    return *string ? string : NULL;
-}
+// ---- Names and places
 
 static const char *const *get_names(Decoder *decoder, int *count) {
     *count = get_count(decoder);
@@ -136,12 +28,6 @@ static const char *const *get_names(Decoder *decoder, int *count) {
     for (int i = 0; i < *count; i++)
         names[i] = get_name(decoder);
     return names;
-}
-
-static DType get_dtype(Decoder *decoder) {
-    DType dtype = (DType)get_bounded(decoder, DTYPE_LIMIT, "dtype");
-    expect(decoder, dtype == DTYPE_UNKNOWN || dtype_in(dtype, DTYPES_ALL), "dtype");
-    return dtype;
 }
 
 static inline Span get_span(Decoder *decoder) {
@@ -418,23 +304,6 @@ static const Expr *get_block(Decoder *decoder, Expr *exprs, int count) {
     return body;
 }
 
-static void get_body(Decoder *decoder, RuleCase *rule_case) {
-    int length = get_count(decoder), count = get_bounded(decoder, length, "count");
-    if (!expect(decoder, length <= decoder->end - decoder->next, "length"))
-        return;
-    Decoder inner = *decoder;
-    inner.end = decoder->next += length;
-    if (decoder->shipped) {
-        DeferredBody body = {decoder->shipped, decoder->rule, inner.next, length, count};
-        rule_case->deferred_body = COPY_ARRAY(decoder->arena, DeferredBody, &body, 1);
-        return;
-    }
-    rule_case->decoded_body = get_block(&inner, NEW_ARRAY(decoder->arena, Expr, count), count);
-    decoder->hash = inner.hash;
-    if (inner.status != STATUS_OK)
-        stop(decoder, inner.status);
-}
-
 BodyPool *body_pool_new(Arena *arena, const OpTable *ops, int expr_count) {
     BodyPool *pool = NEW(arena, BodyPool);
     // Not zeroed, so that its pages stay untouched.
@@ -467,16 +336,33 @@ static const Expr *get_deferred_body(const RuleCase *rule_case) {
     return body;
 }
 
-const Expr *rule_body(const RuleCase *rule_case) {
+// Another thread may have decoded it first.
+static const Expr *decode_body(const RuleCase *rule_case) {
     const Expr **place = &((RuleCase *)rule_case)->decoded_body;
-    if (!__atomic_load_n(place, __ATOMIC_ACQUIRE)) {
-        pthread_mutex_t *lock = &rule_case->deferred_body->pool->lock;
-        pthread_mutex_lock(lock);
-        if (!*place)
-            __atomic_store_n(place, get_deferred_body(rule_case), __ATOMIC_RELEASE);
-        pthread_mutex_unlock(lock);
-    }
+    pthread_mutex_t *lock = &rule_case->deferred_body->pool->lock;
+    pthread_mutex_lock(lock);
+    if (!*place)
+        __atomic_store_n(place, get_deferred_body(rule_case), __ATOMIC_RELEASE);
+    pthread_mutex_unlock(lock);
     return *place;
+}
+
+static void get_body(Decoder *decoder, RuleCase *rule_case) {
+    int length = get_count(decoder), count = get_bounded(decoder, length, "count");
+    if (!expect(decoder, length <= decoder->end - decoder->next, "length"))
+        return;
+    Decoder inner = *decoder;
+    inner.end = decoder->next += length;
+    if (decoder->shipped) {
+        DeferredBody body = {decoder->shipped, decoder->rule, inner.next, length, count};
+        rule_case->deferred_body = COPY_ARRAY(decoder->arena, DeferredBody, &body, 1);
+        rule_case->decode_body = decode_body;
+        return;
+    }
+    rule_case->decoded_body = get_block(&inner, NEW_ARRAY(decoder->arena, Expr, count), count);
+    decoder->hash = inner.hash;
+    if (inner.status != STATUS_OK)
+        stop(decoder, inner.status);
 }
 
 // ---- Items
@@ -495,112 +381,6 @@ static void get_case(Decoder *decoder, RuleCase *rule_case) {
     rule_case->out_slot = get_binding(decoder);
     expect(decoder, (rule_case->out_slot == NO_SLOT) == (op != NULL), "slot");
     get_body(decoder, rule_case);
-}
-
-static Attr get_default(Decoder *decoder, ParamKind kind) {
-    if (kind == PARAM_INT)
-        return attr_int(get_signed(decoder));
-    if (kind == PARAM_FLOAT)
-        return attr_float(get_float(decoder));
-    if (kind == PARAM_STRING)
-        return attr_string(get_string(decoder));
-    if (kind == PARAM_DTYPE)
-        return attr_dtype(get_dtype(decoder));
-    int count = get_count(decoder);
-    if (kind == PARAM_INTS) {
-        int64_t *ints = NEW_ARRAY(decoder->arena, int64_t, count);
-        for (int i = 0; i < count; i++)
-            ints[i] = get_signed(decoder);
-        return (Attr){.kind = ATTR_INTS, .count = count, .ints = ints};
-    }
-    double *floats = NEW_ARRAY(decoder->arena, double, count);
-    for (int i = 0; i < count; i++)
-        floats[i] = get_float(decoder);
-    return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
-}
-
-// Returns whether the last is *xs.
-static bool get_operands(Decoder *decoder, Op *op) {
-    op->operand_count = get_bounded(decoder, MAX_PARAMS, "count");
-    OperandSpec *operands = NEW_ARRAY(decoder->arena, OperandSpec, op->operand_count);
-    op->operands = operands;
-    bool variadic = false;
-    for (int i = 0; i < op->operand_count; i++) {
-        operands[i].name = get_name(decoder);
-        variadic = get_bounded(decoder, i == op->operand_count - 1, "operand");
-        operands[i].arity = variadic ? ARITY_ANY : ARITY_ONE;
-        operands[i].dtypes = DTYPES_ALL;
-    }
-    return variadic;
-}
-
-static void get_type(Decoder *decoder, const Op *op, int param_count, ParamSpec *spec) {
-    spec->role = (ParamRole)get_bounded(decoder, INT8_MAX, "type");
-    spec->operand = get_bounded(decoder, op->operand_count - param_counts_axes(spec), "type");
-    spec->empty_means_all = get_bounded(decoder, 1, "type");
-    spec->unless = get_bounded(decoder, spec->empty_means_all ? param_count : 0, "type");
-    int count = get_count(decoder);
-    const char **choices = count ? NEW_ARRAY(decoder->arena, const char *, count + 1) : NULL;
-    for (int i = 0; i < count; i++)
-        choices[i] = get_string(decoder);
-    spec->choices = choices;
-    expect(decoder, param_is_declared(spec) && (spec->role == ROLE_CHOICE) == (count > 0), "type");
-}
-
-static void get_window(Decoder *decoder, Op *op, ParamSpec *params, int single_operands) {
-    int operand = get_bounded(decoder, single_operands - 1, "window");
-    int weights = get_bounded(decoder, single_operands, "window") - 1;
-    expect(decoder, !op_declare_window(decoder->arena, op, params, operand, weights), "window");
-}
-
-static ParamSpec *get_params(Decoder *decoder, Op *op, bool allow_inputs) {
-    int count = get_bounded(decoder, MAX_PARAMS, "count");
-    ParamSpec *params = NEW_ARRAY(decoder->arena, ParamSpec, count);
-    op->params = params;
-    for (; op->param_count < count; op->param_count++) {
-        ParamSpec *spec = &params[op->param_count];
-        spec->name = get_name(decoder);
-        expect(decoder, op_param_index(op, spec->name) < 0, "parameter");
-        spec->kind = (ParamKind)get_bounded(decoder, PARAM_FLOATS, "parameter");
-        bool numeric = spec->kind != PARAM_STRING && spec->kind != PARAM_DTYPE;
-        int flags = get_bounded(decoder, 2 * CODE_DECLARED - 1, "parameter");
-        spec->required = flags & CODE_REQUIRED;
-        spec->is_input = flags & CODE_IS_INPUT;
-        expect(decoder, !spec->is_input || (allow_inputs && numeric), "parameter");
-        if (!spec->required)
-            spec->fallback = get_default(decoder, spec->kind);
-        if (flags & CODE_DECLARED)
-            get_type(decoder, op, count, spec);
-    }
-    for (int i = 0; i < count; i++) {
-        const ParamSpec *flag = params[i].unless ? &params[params[i].unless - 1] : NULL;
-        expect(decoder, !flag || (flag->role == ROLE_FLAG && !flag->is_input), "type");
-    }
-    return params;
-}
-
-static Op *get_signature(Decoder *decoder) {
-    Op *op = NEW(decoder->arena, Op);
-    op->name = get_name(decoder);
-    op->domain = get_optional_string(decoder);
-    op->file_name = get_optional_string(decoder);
-    op->since = get_bounded(decoder, MAX_FLAG_NUMBER, "opset");
-    op->expand = expand_definition;
-    op->definition = decoder->rule;
-    int flags = get_bounded(decoder, 2 * CODE_DEQUANTIZES - 1, "flag");
-    bool variadic = get_operands(decoder, op);
-    ParamSpec *params = get_params(decoder, op, !variadic);
-    if (flags & CODE_WINDOW)
-        get_window(decoder, op, params, op->operand_count - variadic);
-    if (flags & CODE_IMPLIED_TYPES)
-        format2_declare_types(decoder->arena, op, params);
-    op_enforce_types(op);
-    op->flags = (decoder->rule->shipped ? OP_SHIPPED : 0) |
-                (flags & CODE_INTERNAL ? OP_INTERNAL : 0) |
-                (flags & CODE_GRADIENT ? OP_GRADIENT : 0) | (flags & CODE_RANDOM ? OP_RANDOM : 0) |
-                (flags & CODE_QUANTIZES ? OP_QUANTIZES : 0) |
-                (flags & CODE_DEQUANTIZES ? OP_DEQUANTIZES : 0);
-    return op;
 }
 
 static void get_heading(Decoder *decoder, Rule *rule) {
@@ -631,7 +411,7 @@ static void get_item(Decoder *decoder, Rule *rule) {
     decoder->pool_count = get_count(decoder);
     decoder->pool = NEW_ARRAY(decoder->arena, Expr, decoder->pool_count);
     get_heading(decoder, rule);
-    Op *op = rule->kind == RULE_OP && !rule->primitive ? get_signature(decoder) : NULL;
+    Op *op = rule->kind == RULE_OP && !rule->primitive ? decode_signature(decoder) : NULL;
     rule->op = rule->primitive ? op_named(decoder->table, rule->name) : op;
     expect(decoder, !rule->primitive || (rule->kind == RULE_OP && rule->op), "primitive");
     rule->case_count = get_bounded(decoder, rule->op ? 1 : MAX_CASES, "count of cases");

@@ -159,12 +159,16 @@ typedef struct RuleCase {
     // Read the body with rule_body(rule_case): a shipped one is decoded when it is first needed.
     const Expr *decoded_body;
     const struct DeferredBody *deferred_body;
+    const Expr *(*decode_body)(const struct RuleCase *rule_case);
     int slot_count;
     const char *const *slot_names;
 } RuleCase;
 
 // An EXPR_BLOCK. In an `inplace` item its result is the variable that is aliased or modified.
-const Expr *rule_body(const RuleCase *rule_case);
+static inline const Expr *rule_body(const RuleCase *rule_case) {
+    const Expr *body = __atomic_load_n(&rule_case->decoded_body, __ATOMIC_ACQUIRE);
+    return body ? body : rule_case->decode_body(rule_case);
+}
 
 typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP } RuleKind;
 

@@ -5,7 +5,7 @@
 
 #include "base/checked.h"
 
-enum { ANY_OPERAND = -1, MOST_TESTS = 32 };
+enum { ANY_OPERAND = -1, MAX_TESTS = 32 };
 
 typedef enum Test {
     TEST_SOURCE,  // What makes an operand: an op or a literal.
@@ -184,7 +184,7 @@ static void add_operand_tests(Path *path, const Pattern *call) {
             add_value_test(path, (Place){node, i, TEST_PARAM}, &call->op->params[i],
                            call->params[i].value);
     bool either_order = (call->op->flags & OP_COMMUTATIVE) != 0, after_run = false;
-    for (int i = 0; i < call->operand_count && path->test_count < MOST_TESTS; i++) {
+    for (int i = 0; i < call->operand_count && path->test_count < MAX_TESTS; i++) {
         const Pattern *operand = &call->operands[i];
         Place place = {node, either_order || after_run ? ANY_OPERAND : i, TEST_SOURCE};
         if (operand->kind == PATTERN_LITERAL) {
@@ -297,7 +297,7 @@ typedef struct Search {
     const Matcher *matcher;
     Arena *arena;
     int depth;
-    const Node **nodes; // Room for MOST_TESTS + 1.
+    const Node **nodes; // Room for MAX_TESTS + 1.
     EntryIndices found;
 } Search;
 
@@ -365,7 +365,7 @@ EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *n
     const Edge *edge = find_edge(matcher, NULL, (Key)node->op->id);
     if (!edge)
         return (EntryIndices){0};
-    const Node *nodes[MOST_TESTS + 1];
+    const Node *nodes[MAX_TESTS + 1];
     nodes[0] = node;
     Search search = {.matcher = matcher, .arena = arena, .depth = depth, .nodes = nodes};
     visit(&search, &edge->target, 1);

@@ -99,11 +99,11 @@ static Status infer_in_c(Builder *builder, Node *node, int output_count) {
 }
 
 bool value_may_describe_shape(const Value *value) {
-    enum { MOST_FLOATS = 8 }; // Scales, or the bounds of a range.
+    enum { MAX_FLOATS = 8 }; // Scales, or the bounds of a range.
     return value->elements ||
            (value_is_constant(value) &&
             type_static_count(value->type) <=
-                (dtype_is_float(value->type.dtype) ? MOST_FLOATS : MAX_TRACKED_ELEMENTS));
+                (dtype_is_float(value->type.dtype) ? MAX_FLOATS : MAX_TRACKED_ELEMENTS));
 }
 
 bool results_can_be_shared(ValueList results) {

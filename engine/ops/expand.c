@@ -3,14 +3,14 @@
 
 #include "ir/order.h"
 
-enum { DEEPEST_EXPANSION = 64 };
+enum { MAX_EXPANSION_DEPTH = 64 };
 
 Status expand_node(Builder *builder, const Node *node, ValueList *results) {
     if (!node->op->expand && !op_definition(builder->ops, node->op))
         return fail(builder->error, STATUS_UNSUPPORTED, "%s has no definition", node->op->name);
-    if (builder->depth == DEEPEST_EXPANSION)
+    if (builder->depth == MAX_EXPANSION_DEPTH)
         return fail(builder->error, STATUS_UNSUPPORTED, "definitions nest more than %d deep",
-                    DEEPEST_EXPANSION);
+                    MAX_EXPANSION_DEPTH);
     Status outer = builder->status;
     builder->status = STATUS_OK;
     builder->depth++;

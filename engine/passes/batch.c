@@ -52,10 +52,10 @@ static Status cut_inputs(Builder *builder, const Graph *graph, int slices) {
 }
 
 Status batch_cut_inputs(Model *model, int slices, Error *error) {
-    enum { MOST_SLICES = 4096 };
-    if (slices > MOST_SLICES)
+    enum { MAX_SLICES = 4096 };
+    if (slices > MAX_SLICES)
         return fail(error, STATUS_UNSUPPORTED, "a batch can be cut into at most %d slices",
-                    MOST_SLICES);
+                    MAX_SLICES);
     Arena scratch = {0};
     Builder builder = builder_for(model, &scratch, error);
     Status status = cut_inputs(&builder, model->graph, slices);

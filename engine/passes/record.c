@@ -11,9 +11,9 @@ static const char *name_of(const Value *value) {
 }
 
 static void add_value(Text *text, const Value *value) {
-    enum { MOST_SHOWN = 4 };
-    if (value && value->constant && (value->constant->count <= MOST_SHOWN || !value->name))
-        text_add_tensor(text, value->constant, MOST_SHOWN);
+    enum { MAX_SHOWN = 4 };
+    if (value && value->constant && (value->constant->count <= MAX_SHOWN || !value->name))
+        text_add_tensor(text, value->constant, MAX_SHOWN);
     else
         text_add(text, name_of(value));
 }

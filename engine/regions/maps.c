@@ -105,7 +105,7 @@ typedef struct Walk {
     int steps_left; // A definition may reach a draft along many paths.
 } Walk;
 
-enum { MOST_STEPS = 1024 };
+enum { MAX_STEPS = 1024 };
 
 static bool is_outside(const Walk *walk, const Value *value) {
     for (int i = 0; i < walk->node->input_count; i++)
@@ -142,7 +142,7 @@ static bool map(RegionMapper *mapper, const Node *node, int operand, int output,
     if (!node->op->expand)
         return map_primitive(mapper, node, operand, forward, region, result);
     ValueList expansion;
-    Walk walk = {mapper, node, node->inputs[operand], forward, MOST_STEPS};
+    Walk walk = {mapper, node, node->inputs[operand], forward, MAX_STEPS};
     return expand_fully(mapper->builder, node, &expansion) == STATUS_OK &&
            walk_drafts(&walk, expansion.items[output], region, result);
 }

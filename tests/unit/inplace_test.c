@@ -10,7 +10,7 @@
 #include "tests/support/model_text.h"
 #include "tests/support/random_view.h"
 
-enum { GRAPHS = 3000, NODES = 12, OUTPUTS = 3, MOST_ELEMENTS = 400 };
+enum { GRAPHS = 3000, NODES = 12, OUTPUTS = 3, MAX_ELEMENTS = 400 };
 
 typedef struct Suite {
     Arena arena;
@@ -53,7 +53,7 @@ static Model *random_model(Suite *suite, int seed) {
     pool.items[1]->initial = some_tensor(arena, &random);
     while (pool.count < 3 + NODES) {
         Value *value = some_node(&builder, &random, pool);
-        if (!value || value->type.rank > 4 || type_static_count(value->type) > MOST_ELEMENTS ||
+        if (!value || value->type.rank > 4 || type_static_count(value->type) > MAX_ELEMENTS ||
             type_static_count(value->type) == 0)
             continue;
         graph_adopt(model->graph, arena, (ValueList){&value, 1}, NULL, NULL);

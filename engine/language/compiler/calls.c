@@ -190,7 +190,7 @@ static Typed compile_op_call(Compiler *compiler, const Op *op, const Syntax *syn
 // ---- What a call names
 
 bool call_names_op(Compiler *compiler, const Syntax *call, const Op **op) {
-    const Binding *binding = compiler_lookup(compiler, call->name);
+    const ScopedName *binding = compiler_lookup(compiler, call->name);
     if (binding && binding->value.expr.kind == EXPR_OP_NAME) {
         *op = binding->value.expr.op;
         return true;
@@ -238,7 +238,7 @@ void call_report_unknown(Compiler *compiler, const Syntax *call) {
 Typed compile_call(Compiler *compiler, const Syntax *syntax) {
     if (!call_check_order(compiler, syntax))
         return compiler_give_up(compiler);
-    const Binding *binding = compiler_lookup(compiler, syntax->name);
+    const ScopedName *binding = compiler_lookup(compiler, syntax->name);
     Builtin builtin = builtin_named(syntax->name);
     // A parameter of a `def` that is checked alone may turn out to be an op.
     if (binding && binding->value.kinds == KINDS_ANY && builtin == BUILTIN_COUNT &&

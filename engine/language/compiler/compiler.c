@@ -96,8 +96,8 @@ void compiler_alias(Compiler *compiler, const char *name, Span span, Typed value
         return;
     if (is_constant_name(name))
         compiler_error(compiler, span, "'%s' is a constant, so it cannot name a variable", name);
-    Binding *binding = NEW(compiler->arena, Binding);
-    *binding = (Binding){name, value, compiler->scope};
+    ScopedName *binding = NEW(compiler->arena, ScopedName);
+    *binding = (ScopedName){name, value, compiler->scope};
     compiler->scope = binding;
 }
 
@@ -112,8 +112,8 @@ int compiler_bind(Compiler *compiler, const char *name, Span span, Typed value) 
     return slot;
 }
 
-const Binding *compiler_lookup(const Compiler *compiler, const char *name) {
-    const Binding *binding = compiler->scope;
+const ScopedName *compiler_lookup(const Compiler *compiler, const char *name) {
+    const ScopedName *binding = compiler->scope;
     while (binding && !string_equal(binding->name, name))
         binding = binding->outer;
     return binding;

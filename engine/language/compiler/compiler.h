@@ -5,8 +5,8 @@
 // item is checked and nothing is reported twice.
 #pragma once
 
+#include "language/builtins.h"
 #include "language/code.h"
-#include "language/compiler/kinds.h"
 #include "language/compiler/syntax.h"
 #include "language/datum.h"
 
@@ -58,11 +58,11 @@ typedef struct Typed {
     const Pattern *rest_of; // For what **attrs binds, the pattern that it came from.
 } Typed;
 
-typedef struct Binding {
+typedef struct ScopedName {
     const char *name;
     Typed value; // A variable or a constant.
-    const struct Binding *outer;
-} Binding;
+    const struct ScopedName *outer;
+} ScopedName;
 
 // The state of one case of one item.
 typedef struct Compiler {
@@ -72,7 +72,7 @@ typedef struct Compiler {
     const Entry *inside; // The `def` that is being expanded, or else `entry`.
     Span call;           // The outermost call of that `def`.
     const char *label;   // Of the case.
-    const Binding *scope;
+    const ScopedName *scope;
     const char *constant; // If set, what is being compiled, which may read no variable.
     bool in_element;      // Within tensor(... for i in ndindex(...)).
     NameList slots;
@@ -112,7 +112,7 @@ Typed compiler_node(Compiler *compiler, ExprKind kind, Span span, Kinds kinds, i
 void compiler_alias(Compiler *compiler, const char *name, Span span, Typed value);
 // Gives a name a new slot, and returns that.
 int compiler_bind(Compiler *compiler, const char *name, Span span, Typed value);
-const Binding *compiler_lookup(const Compiler *compiler, const char *name);
+const ScopedName *compiler_lookup(const Compiler *compiler, const char *name);
 // Runs a compiled expression that reads no variable.
 bool compiler_evaluate(Compiler *compiler, const Expr *expr, Span span, Datum *value);
 
@@ -239,8 +239,6 @@ bool call_may_have_several_outputs(const Op *op);
 
 // ---- builtins.c
 
-// BUILTIN_COUNT if there is none.
-Builtin builtin_named(const char *name);
 void builtin_offer(Suggestion *suggestion);
 Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call);
 

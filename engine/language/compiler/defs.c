@@ -126,7 +126,7 @@ Typed compile_def_call(Compiler *compiler, Entry *def, const Syntax *call) {
         return compiler_give_up(compiler);
     const Argument *arguments = take_arguments(compiler, def->item, call);
     const Entry *caller = compiler->inside;
-    const Binding *scope = compiler->scope;
+    const ScopedName *scope = compiler->scope;
     if (caller == compiler->entry)
         compiler->call = call->span;
     compiler->inside = def;

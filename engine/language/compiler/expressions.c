@@ -83,7 +83,7 @@ Typed compile_list(Compiler *compiler, Span span, Syntax *const *items, int coun
 Typed compile_each(Compiler *compiler, const Syntax *syntax, Typed source, Kinds variable,
                    Want item) {
     Syntax *const *parts = syntax->args.items;
-    const Binding *outer = compiler->scope;
+    const ScopedName *outer = compiler->scope;
     int slot = compiler_bind(compiler, syntax->name, syntax->name_span, (Typed){.kinds = variable});
     Typed element = compile_expr(compiler, parts[1], item);
     Expr args[3] = {source.expr, element.expr};

@@ -126,7 +126,7 @@ static const char *hint_for_name(Compiler *compiler, const char *name) {
     if (string_equal(name, "None"))
         return "; leave out what is absent";
     Suggestion suggestion = {.word = name};
-    for (const Binding *binding = compiler->scope; binding; binding = binding->outer)
+    for (const ScopedName *binding = compiler->scope; binding; binding = binding->outer)
         suggestion_offer(&suggestion, binding->name);
     for (int i = 0; i < COUNT_OF(constants); i++)
         suggestion_offer(&suggestion, constants[i].name);
@@ -141,7 +141,7 @@ static const char *hint_for_name(Compiler *compiler, const char *name) {
 }
 
 static Typed resolve_name(Compiler *compiler, const char *name, Span span) {
-    const Binding *binding = compiler_lookup(compiler, name);
+    const ScopedName *binding = compiler_lookup(compiler, name);
     if (binding)
         return binding->value;
     if (is_constant_name(name))

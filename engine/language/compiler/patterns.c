@@ -3,7 +3,7 @@
 
 typedef struct PatternCompiler {
     Compiler *compiler;
-    const Binding *outside; // The scope before the pattern, which is all that its constants see.
+    const ScopedName *outside; // The scope before the pattern, which is all that its constants see.
 } PatternCompiler;
 
 static Pattern compile_operand(PatternCompiler *patterns, const Syntax *syntax);
@@ -21,7 +21,7 @@ static int bind(Compiler *compiler, const Syntax *syntax, Typed value) {
     const char *name = syntax->name;
     if (string_equal(name, "_"))
         return NO_SLOT;
-    const Binding *met = compiler_lookup(compiler, name);
+    const ScopedName *met = compiler_lookup(compiler, name);
     if (string_equal(name, "out"))
         compiler_error(compiler, syntax->name_span, "'out' names the result of the whole pattern");
     else if (met ? met->value.expr.kind == EXPR_OP_NAME : unit_has_op(compiler, name))
@@ -68,9 +68,9 @@ static Pattern reject(Compiler *compiler, const Syntax *syntax, const char *reas
 // ---- Constants
 
 // Whether the syntax names no variable and no op. `bound` holds those of its comprehensions.
-static bool is_constant(const Compiler *compiler, const Syntax *syntax, const Binding *bound) {
+static bool is_constant(const Compiler *compiler, const Syntax *syntax, const ScopedName *bound) {
     if (syntax->kind == EXPR_VARIABLE) {
-        for (const Binding *binding = bound; binding; binding = binding->outer)
+        for (const ScopedName *binding = bound; binding; binding = binding->outer)
             if (string_equal(binding->name, syntax->name))
                 return true;
         return is_constant_name(syntax->name);
@@ -79,7 +79,7 @@ static bool is_constant(const Compiler *compiler, const Syntax *syntax, const Bi
         (syntax->kind == EXPR_CALL && builtin_named(syntax->name) == BUILTIN_COUNT &&
          !unit_find_def(compiler, syntax->name)))
         return false;
-    Binding inner = {.name = syntax->name, .outer = bound};
+    ScopedName inner = {.name = syntax->name, .outer = bound};
     for (int i = 0; i < syntax->args.count; i++)
         if (!is_constant(compiler, syntax->args.items[i],
                          syntax->kind == EXPR_COMPREHENSION && i > 0 ? &inner : bound))
@@ -89,7 +89,7 @@ static bool is_constant(const Compiler *compiler, const Syntax *syntax, const Bi
 
 static const Expr *compile_value(PatternCompiler *patterns, const Syntax *syntax, Want want) {
     Compiler *compiler = patterns->compiler;
-    const Binding *scope = compiler->scope;
+    const ScopedName *scope = compiler->scope;
     compiler->scope = patterns->outside;
     Expr expr = compile_constant(compiler, syntax, want, "a value in a pattern").expr;
     compiler->scope = scope;

@@ -11,10 +11,10 @@ typedef struct Stop {
 } Stop;
 
 static const char *spelling(const Stop *stop, int index) {
-    enum { LONGEST_SHOWN = 40 };
+    enum { MAX_SHOWN_LENGTH = 40 };
     Span span = stop->tokens[index].span;
     return arena_string(stop->arena, stop->source->text + span.offset,
-                        span.length < LONGEST_SHOWN ? span.length : LONGEST_SHOWN);
+                        span.length < MAX_SHOWN_LENGTH ? span.length : MAX_SHOWN_LENGTH);
 }
 
 // Asks the grammar itself, by parsing again with another token in the place of the bad one.

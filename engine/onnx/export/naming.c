@@ -88,14 +88,14 @@ static bool needs_copy(const Graph *graph, int index, const char **owners) {
 }
 
 bool naming_needs_node(const Node *node) {
-    enum { MOST_USES = 64 }; // Keeps the search short. Beyond it the node goes and comes back.
+    enum { MAX_USES = 64 }; // Keeps the search short. Beyond it the node goes and comes back.
     const Graph *graph = node->graph;
     if (node->op->id != OP_IDENTITY || node->outputs[0]->use_count != 1 ||
         node->outputs[0]->uses->node != graph->results)
         return false;
     const char *name = graph->ports[node->outputs[0]->uses - graph->results->uses].name;
     const Use *use = node->inputs[0]->uses;
-    for (int i = 0; use && i < MOST_USES; use = use->next, i++)
+    for (int i = 0; use && i < MAX_USES; use = use->next, i++)
         if (use->node == graph->results)
             return true;
     return !can_be_port(graph, node->inputs[0], name);

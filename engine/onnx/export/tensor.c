@@ -6,7 +6,7 @@
 #include "onnx/proto/tensor_proto.h"
 
 enum { SMALLEST_EXTERNAL = 1024, PAGE = 4096, PAGE_ALIGNED_FROM = 65536, ALIGNMENT = 64 };
-enum { LONGEST_SIZES = 1 << 20 }; // In bytes.
+enum { MAX_SIZES = 1 << 20 }; // In bytes.
 
 static void write_entry(Writer *writer, const char *key, const char *value) {
     Nested nested = wire_begin(writer, TENSOR_EXTERNAL);
@@ -37,7 +37,7 @@ static bool is_parameter(const Exporter *exporter, const char *name) {
 
 static bool is_worth_moving(const Exporter *exporter, int64_t dtype, int64_t rank, Bytes data,
                             const char *name) {
-    bool may_be_sizes = dtype == DTYPE_INT64 && rank <= 1 && data.length <= LONGEST_SIZES;
+    bool may_be_sizes = dtype == DTYPE_INT64 && rank <= 1 && data.length <= MAX_SIZES;
     return data.length >= SMALLEST_EXTERNAL && !may_be_sizes && !is_parameter(exporter, name);
 }
 

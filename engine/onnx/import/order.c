@@ -102,12 +102,12 @@ static void mark_read(const Order *order, Bytes message, bool is_function) {
 }
 
 static Status report_cycle(Order *order, int reader, int producer) {
-    enum { MOST_NAMED = 6 };
+    enum { MAX_NAMED = 6 };
     Importer *importer = order->importer;
     Text names = {.arena = importer->arena};
     int length = 0;
     for (int i = reader;; i = order->entries[i].wanted_by) {
-        if (++length <= MOST_NAMED)
+        if (++length <= MAX_NAMED)
             text_format(&names, "%s%s", length > 1 ? " -> " : "",
                         node_proto_label(importer->arena, order->entries[i].proto));
         if (i == producer)
@@ -118,7 +118,7 @@ static Status report_cycle(Order *order, int reader, int producer) {
         return fail(importer->error, STATUS_INVALID, "%s reads its own output, which is a cycle",
                     text_string(&names));
     return fail(importer->error, STATUS_INVALID, "%d nodes form a cycle: %s%s", length,
-                text_string(&names), length > MOST_NAMED ? " -> ..." : "");
+                text_string(&names), length > MAX_NAMED ? " -> ..." : "");
 }
 
 // Reads a node, or else leaves it waiting below the nodes that it needs.

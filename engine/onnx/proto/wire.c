@@ -1,6 +1,6 @@
 #include "onnx/proto/wire.h"
 
-enum { MAX_VARINT_BYTES = 10, SPLICED_FROM = 4096, DEEPEST_GROUP = 100 };
+enum { MAX_VARINT_BYTES = 10, SPLICED_FROM = 4096, MAX_GROUP = 100 };
 
 static inline void skip(Bytes *bytes, size_t count) {
     bytes->data += count;
@@ -40,7 +40,7 @@ static Field field_within(Bytes rest, int groups);
 
 // Takes the fields of a group, and the tag that ends it.
 static bool take_group(Bytes *bytes, uint64_t start_tag, int groups) {
-    while (groups < DEEPEST_GROUP) {
+    while (groups < MAX_GROUP) {
         Bytes after = *bytes;
         uint64_t tag = 0;
         if (take_varint(&after, &tag) && tag == start_tag - WIRE_GROUP + WIRE_GROUP_END) {

@@ -46,11 +46,11 @@ static void draw_edge(Drawing *drawing, const Value *value, const char *target) 
 }
 
 static void describe_constant(Text *label, const Value *value) {
-    enum { MOST_SHOWN = 4 };
+    enum { MAX_SHOWN = 4 };
     const Tensor *tensor = value->constant;
     text_add(label, "\n");
-    if (tensor && tensor->data && tensor->count <= MOST_SHOWN) {
-        text_add_tensor(label, tensor, MOST_SHOWN);
+    if (tensor && tensor->data && tensor->count <= MAX_SHOWN) {
+        text_add_tensor(label, tensor, MAX_SHOWN);
     } else {
         text_add_type(label, value->type);
         text_format(label, " %s", value->name ? value->name : "");

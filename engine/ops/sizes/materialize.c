@@ -141,7 +141,7 @@ static Value *operand_with_sizes(const Value *tensor, int count, const Dim *size
 
 // Only ancestors are tried, since none of them can depend on the sizes that are being replaced.
 Value *sizes_read_earlier(Builder *builder, const Node *node) {
-    enum { MOST_STEPS = 1024 };
+    enum { MAX_STEPS = 1024 };
     const Value *wanted = node->outputs[0];
     const Node *shape = node->op->id == OP_GATHER ? node->inputs[0]->producer : node;
     if (!shape || shape->op->id != OP_SHAPE || wanted->type.rank > 1)
@@ -149,7 +149,7 @@ Value *sizes_read_earlier(Builder *builder, const Node *node) {
     int count = (int)type_static_count(wanted->type), steps = 0;
     Value *best = NULL;
     for (Value *at = shape->inputs[0]; (at = operand_with_sizes(at, count, wanted->elements));) {
-        if (++steps > MOST_STEPS)
+        if (++steps > MAX_STEPS)
             return NULL;
         // A Shape moves only where it needs no Gather.
         Type whole = {.dtype = at->type.dtype, .rank = count, .dims = wanted->elements};

@@ -3,7 +3,7 @@
 #include "base/checked.h"
 
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
-enum { MOST_VISITS = 2048 };
+enum { MAX_VISITS = 2048 };
 
 typedef struct Writer {
     const Node *node;
@@ -71,7 +71,7 @@ static bool refuse(Check *check, Hazard hazard, const char *format, const char *
 
 static bool charge(Check *check, int visits) {
     check->visits += visits;
-    return check->visits <= MOST_VISITS ||
+    return check->visits <= MAX_VISITS ||
            refuse(check, HAZARD_LIMIT, "%sit has too many aliases or readers to follow", "");
 }
 
@@ -91,7 +91,7 @@ static bool keeps_every_element(const Node *node) {
 static int cost_of_outputs(const Node *view) {
     enum { OUTPUTS_PER_VISIT = 16 };
     return (int)min_i64((int64_t)view->output_count * view->output_count / OUTPUTS_PER_VISIT,
-                        MOST_VISITS);
+                        MAX_VISITS);
 }
 
 // Appends the parts of a view's operands that a part of its result is.
@@ -186,7 +186,7 @@ static bool order_reader(Check *check, const Node *reader) {
 }
 
 static bool protect_readers(Check *check, Part part, PartVec *pending) {
-    if (part.value->use_count > MOST_VISITS && !charge(check, part.value->use_count))
+    if (part.value->use_count > MAX_VISITS && !charge(check, part.value->use_count))
         return false;
     for (const Use *use = part.value->uses; use; use = use->next) {
         const Node *reader = use->node;

@@ -7,12 +7,12 @@
 #include "ir/order.h"
 
 // Moving more steps than this would make the pass quadratic, and keep many tensors alive.
-enum { MOST_EDGES_SEARCHED = 1024 };
+enum { MAX_EDGES_SEARCHED = 1024 };
 
-typedef VEC(Step *) StepVec;
+typedef VEC(OrderedNode *) StepVec;
 
 static void add_edge(Ordering *ordering, int before, int after) {
-    Step *from = &ordering->steps.items[before], *to = &ordering->steps.items[after];
+    OrderedNode *from = &ordering->steps.items[before], *to = &ordering->steps.items[after];
     PUSH(ordering->arena, ordering->edges, (Edge){before, after, from->first_out, to->first_in});
     from->first_out = to->first_in = ordering->edges.count - 1;
 }
@@ -23,7 +23,7 @@ Ordering ordering_new(Arena *arena, const Graph *graph) {
     for (Node *node = graph->first; node; node = node->next) {
         int index = ordering.index_of[node->id] = ordering.steps.count;
         PUSH(arena, ordering.steps,
-             (Step){.node = node, .position = index, .first_out = -1, .first_in = -1});
+             (OrderedNode){.node = node, .position = index, .first_out = -1, .first_in = -1});
         ValueList needs = node_dependencies(node, arena);
         for (int i = 0; i < needs.count; i++)
             if (needs.items[i] && needs.items[i]->producer)
@@ -47,7 +47,7 @@ void ordering_retract(Ordering *ordering, int count) {
 }
 
 // The steps that must follow `start`, or precede it, up to the position of `end`.
-static Ordered reach(Ordering *ordering, Arena *scratch, Step *start, const Step *end,
+static Ordered reach(Ordering *ordering, Arena *scratch, OrderedNode *start, const OrderedNode *end,
                      StepVec *found) {
     bool forward = start->position < end->position;
     int searched = 0;
@@ -56,11 +56,11 @@ static Ordered reach(Ordering *ordering, Arena *scratch, Step *start, const Step
     for (int i = 0; i < found->count; i++) {
         for (int e = forward ? found->items[i]->first_out : found->items[i]->first_in; e >= 0;) {
             const Edge *edge = &ordering->edges.items[e];
-            Step *step = &ordering->steps.items[forward ? edge->after : edge->before];
+            OrderedNode *step = &ordering->steps.items[forward ? edge->after : edge->before];
             e = forward ? edge->next_out : edge->next_in;
             if (step == end)
                 return ORDER_CYCLE;
-            if (++searched > MOST_EDGES_SEARCHED)
+            if (++searched > MAX_EDGES_SEARCHED)
                 return ORDER_TOO_FAR;
             if (step->mark != ordering->mark && (step->position < end->position) == forward) {
                 step->mark = ordering->mark;
@@ -72,13 +72,13 @@ static Ordered reach(Ordering *ordering, Arena *scratch, Step *start, const Step
 }
 
 static int by_position(const void *a, const void *b) {
-    return (*(Step *const *)a)->position - (*(Step *const *)b)->position;
+    return (*(OrderedNode *const *)a)->position - (*(OrderedNode *const *)b)->position;
 }
 
 // Deals the positions of both sets out again, with all of `earlier` first.
 static void exchange(Arena *scratch, StepVec earlier, StepVec later) {
-    qsort(earlier.items, (size_t)earlier.count, sizeof(Step *), by_position);
-    qsort(later.items, (size_t)later.count, sizeof(Step *), by_position);
+    qsort(earlier.items, (size_t)earlier.count, sizeof(OrderedNode *), by_position);
+    qsort(later.items, (size_t)later.count, sizeof(OrderedNode *), by_position);
     int total = earlier.count + later.count, *positions = NEW_ARRAY(scratch, int, total);
     for (int e = 0, l = 0, i = 0; i < total; i++) {
         bool takes_earlier =
@@ -92,7 +92,7 @@ static void exchange(Arena *scratch, StepVec earlier, StepVec later) {
 }
 
 Ordered ordering_require(Ordering *ordering, Arena *scratch, int before, int after) {
-    Step *first = &ordering->steps.items[before], *second = &ordering->steps.items[after];
+    OrderedNode *first = &ordering->steps.items[before], *second = &ordering->steps.items[after];
     if (first->position > second->position) {
         StepVec later = {0}, earlier = {0};
         Ordered ordered = reach(ordering, scratch, second, first, &later);

@@ -9,18 +9,18 @@ typedef struct Edge {
     int next_out, next_in; // Older edges of the same two nodes; -1 ends the lists.
 } Edge;
 
-typedef struct Step {
+typedef struct OrderedNode {
     Node *node;
     int position;
     int first_out, first_in;
     int mark;
-} Step;
+} OrderedNode;
 
 typedef struct Ordering {
     Arena *arena;
-    VEC(Step) steps; // In the graph's first order.
-    int *index_of;   // By node id.
-    VEC(Edge) edges; // The data's, then the constraints.
+    VEC(OrderedNode) steps; // In the graph's first order.
+    int *index_of;          // By node id.
+    VEC(Edge) edges;        // The data's, then the constraints.
     int mark;
 } Ordering;
 

@@ -35,10 +35,10 @@ static bool shares_storage(const Node *node, int input) {
 }
 
 static int64_t own_bytes(const Value *value) {
-    enum { MOST_ELEMENTS = INT32_MAX }; // So that sums cannot overflow.
+    enum { MAX_ELEMENTS = INT32_MAX }; // So that sums cannot overflow.
     if (value->constant || value->initial || (value->producer && value->producer->variant))
         return 0;
-    return min_i64(max_i64(type_static_count(value->type), 1), MOST_ELEMENTS) *
+    return min_i64(max_i64(type_static_count(value->type), 1), MAX_ELEMENTS) *
            dtype_size(value->type.dtype);
 }
 
@@ -86,7 +86,7 @@ static bool frees_what_it_takes(const Scheduler *scheduler, const Node *node) {
 }
 
 static void push(Scheduler *scheduler, int step) {
-    const Step *facts = &scheduler->ordering->steps.items[step];
+    const OrderedNode *facts = &scheduler->ordering->steps.items[step];
     Ready ready = {facts->position, step};
     if (scheduler->random)
         ready.rank = (int64_t)(random_bits(scheduler->random) >> 1);
@@ -129,7 +129,7 @@ static int64_t schedule(Scheduler scheduler, const Graph *graph, int *order) {
         if (scheduler.waits_for[step] == 0)
             push(&scheduler, step);
     while (scheduler.heap.count) {
-        const Step *step = &ordering->steps.items[ *order++ = pop(&scheduler)];
+        const OrderedNode *step = &ordering->steps.items[ *order++ = pop(&scheduler)];
         account(&scheduler, step->node);
         for (int e = step->first_out; e >= 0; e = ordering->edges.items[e].next_out)
             if (--scheduler.waits_for[ordering->edges.items[e].after] == 0)

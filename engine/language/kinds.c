@@ -1,5 +1,5 @@
 // Sets of kinds, nested seven lists deep. The top bit says that anything may lie deeper.
-#include "language/compiler/kinds.h"
+#include "language/kinds.h"
 
 #define OWN_KINDS ((Kinds)KIND_LIST * 2 - 1)
 #define DEEPER (UINT64_C(1) << 63)
