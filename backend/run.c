@@ -78,8 +78,8 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
         !options->estimate && (report->fits || memory_host_holds(host_bytes(profile, &lowered)));
     if (report->executed)
         TRY(allocate_outputs(builder, &lowered));
-    TRY(program_execute(program, &profile->liveness, !report->executed, executions,
-                        builder->error));
+    TRY(program_execute(program, &profile->liveness, !report->executed, options->loop_limit,
+                        executions, builder->error));
     for (int i = 0; i < graph->results->input_count && report->executed; i++)
         outputs[i] = lowered.outputs[i];
     summarize_cycles(profile, report);

@@ -10,6 +10,8 @@ typedef struct RunOptions {
     const Target *target;
     bool estimate;      // Gives the same report, and no outputs.
     bool half_partials; // Products of float16 add up in float16, which is faster than float32.
+    int step;           // From 0. Random ops draw other numbers in each step.
+    double loop_limit;  // Of a LoopBudget, for unrolling and again for executing.
 } RunOptions;
 
 typedef struct RunReport {

@@ -63,6 +63,7 @@ static Status follow_recipe(Lowering *lowering, Binding *binding) {
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = binding->ingredients[i]->known;
     TRY(eval_node(lowering->builder, node, inputs, outputs));
+    loop_budget_spend_on(&lowering->budget, node, inputs, outputs);
     binding->known = outputs[binding->output_index];
     return STATUS_OK;
 }

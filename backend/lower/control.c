@@ -10,8 +10,6 @@
 
 #include "ops/views/shared.h"
 
-enum { MAX_UNROLLED_TRIPS = 100000 };
-
 // Storage that the tiles fill in more than one place, so that its contents are not known here.
 static Status new_register(Lowering *lowering, const Binding *like, Binding **binding) {
     if (!like->elements)
@@ -169,7 +167,17 @@ typedef struct Unrolling {
     int trips;
 } Unrolling;
 
+// All that a trip is lowered to stays in memory, so that is what it costs.
+static void pay_for_memory(Lowering *lowering) {
+    size_t bytes = arena_bytes(lowering->arena);
+    loop_budget_spend(&lowering->budget,
+                      KEPT_BYTE_WORK * ((double)bytes - (double)lowering->paid_bytes));
+    lowering->paid_bytes = bytes;
+}
+
 static Unrolling start_unrolling(Lowering *lowering, const Application *op, int carried) {
+    pay_for_memory(lowering);
+    lowering->budget.depth++;
     const Node *node = op->node;
     bool loop = node->op->id == OP_LOOP;
     Unrolling unrolling = {.op = op,
@@ -186,9 +194,9 @@ static Unrolling start_unrolling(Lowering *lowering, const Application *op, int 
 }
 
 static Status unroll_trip(Lowering *lowering, Unrolling *unrolling) {
-    if (unrolling->trips++ == MAX_UNROLLED_TRIPS)
-        return fail(lowering->error, STATUS_UNSUPPORTED,
-                    "it has to be unrolled, and has over %d trips", MAX_UNROLLED_TRIPS);
+    pay_for_memory(lowering);
+    TRY(loop_budget_check(&lowering->budget, lowering->error));
+    unrolling->trips++;
     int first_step = lowering->program->steps.count, count = unrolling->op->node->output_count;
     TRY(lower_subgraph(lowering, unrolling->body, unrolling->inputs, unrolling->outputs));
     Binding **results = unrolling->outputs + unrolling->first_output;
@@ -219,6 +227,8 @@ static Status empty_stack(Lowering *lowering, Type item, int64_t axis, Binding *
 static Status finish_unrolling(Lowering *lowering, const Unrolling *unrolling) {
     const Node *node = unrolling->op->node;
     Binding **outputs = unrolling->op->outputs;
+    pay_for_memory(lowering);
+    lowering->budget.depth--;
     for (int i = 0; i < unrolling->carried; i++)
         outputs[i] = unrolling->inputs[unrolling->first_carried + i];
     for (int i = unrolling->carried; i < node->output_count; i++) {

@@ -125,7 +125,8 @@ Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *in
     for (int i = 0; i < graph->inputs.count; i++)
         lowering->values[graph->inputs.items[i]->id] = inputs[i];
     const Node *owner = lowering->node;
-    uint64_t stream = owner ? stream_next_seed(&lowering->stream) : 0;
+    uint64_t stream =
+        owner ? stream_next_seed(&lowering->stream) : (uint64_t)lowering->options->step;
     for (const Node *node = graph->first; node; node = node->next) {
         lowering->node = node;
         lowering->stream = stream_of_node(node, stream);
@@ -203,12 +204,13 @@ Status lower_graph(Builder *builder, const Graph *graph, const Tensor *const *in
                       .error = builder->error,
                       .options = options,
                       .target = options->target,
+                      .budget = {.limit = options->loop_limit},
                       .plans = {.arena = builder->arena}};
     Lowering lowering = start;
     Status status = lower_main_graph(&lowering, graph, inputs, lowered);
     // Branches and loops on the tiles need shapes that are the same whichever way they go. Where
     // they are not, the program is compiled for the way that these inputs take.
-    if (status != STATUS_OK && lowering.branches) {
+    if (status != STATUS_OK && lowering.branches && !loop_budget_is_spent(&lowering.budget)) {
         lowering = start;
         lowering.unrolls = true;
         builder->status = STATUS_OK;

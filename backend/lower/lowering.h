@@ -6,6 +6,7 @@
 #include "backend/machine/program.h"
 #include "backend/run.h"
 #include "base/checked.h"
+#include "ops/work.h"
 
 // No tensor, and no view that lowering makes of one, has more elements.
 #define MAX_LOWERED_ELEMENTS (INT64_C(1) << 40)
@@ -31,9 +32,11 @@ typedef struct Lowering {
     int next_tile;                                     // For the next small constant.
     int64_t constant_bytes, first_tile_constant_bytes; // Placed so far.
     int64_t copies;
-    bool unrolls;  // Control flow is decided now, from the inputs, and not on the tiles.
-    bool branches; // Some has been left to the tiles.
-    int loops;     // How many loops on the tiles enclose the node.
+    bool unrolls;      // Control flow is decided now, from the inputs, and not on the tiles.
+    bool branches;     // Some has been left to the tiles.
+    int loops;         // How many loops on the tiles enclose the node.
+    LoopBudget budget; // For unrolling,
+    size_t paid_bytes; // which has paid for this much of the arena.
     bool specialized;
     uint64_t stream; // Seeds random draws as the reference evaluator does.
 } Lowering;

@@ -2,9 +2,8 @@
 // own tile's memory and nothing else.
 #include "backend/machine/memory.h"
 #include "backend/machine/route.h"
+#include "ops/work.h"
 
-// A loop that has not ended after this many steps is taken not to end.
-enum { MAX_EXECUTED_STEPS = 200000000 };
 enum { PREFETCH_TILES = 2, PREFETCH_BYTES = 2048 };
 
 // The host would not guess that it is about to go to the next tile's memory, far from this one's.
@@ -188,19 +187,38 @@ static Status run_step(const Memory *memory, const Step *step, Arena *stack, int
     return STATUS_OK;
 }
 
+enum { STEP_WORK = 30, IDLE_STEP_WORK = 4 };
+
+static double regions_work(const Mapping *regions) {
+    return (double)regions->count * (double)(STEP_WORK + regions->widest);
+}
+
+// What it takes this computer to run a step, in the units of a LoopBudget.
+static double step_work(const Step *step) {
+    double work = STEP_WORK;
+    for (int i = 0; i < step->transfers.count; i++)
+        work += regions_work(step->transfers.items[i].regions);
+    for (int i = 0; i < step->set.field_count; i++)
+        work += regions_work(step->set.fields[i].regions);
+    return work;
+}
+
 static Status run_steps(const Program *program, const Memory *memory, const bool *idle,
-                        Arena *stack, int64_t *executions, Error *error) {
+                        double loop_limit, Arena *stack, int64_t *executions, Error *error) {
     for (int i = 0; i < program->inputs.count; i++)
         run_stream(memory, program->inputs.items[i], scatter_run);
-    int64_t executed = 0;
+    LoopBudget budget = {.limit = loop_limit};
+    double *work = NEW_ARRAY(stack, double, program->steps.count);
     for (int next = 0; next < program->steps.count;) {
         int index = next++;
         const Step *step = program->steps.items[index];
-        executions[index]++;
+        // A step that runs a second time is in a loop.
+        if (++executions[index] == 2)
+            work[index] = idle[index] ? IDLE_STEP_WORK : step_work(step);
+        budget.spent += work[index];
         Status status = idle[index] ? STATUS_OK : run_step(memory, step, stack, &next, error);
-        if (++executed > MAX_EXECUTED_STEPS && next <= index)
-            status = fail(error, STATUS_UNSUPPORTED, "the loop has not ended after %d steps",
-                          MAX_EXECUTED_STEPS);
+        if (status == STATUS_OK && next <= index)
+            status = loop_budget_check(&budget, error);
         if (status != STATUS_OK)
             return fail_at_node(error, status, step->node);
     }
@@ -210,7 +228,7 @@ static Status run_steps(const Program *program, const Memory *memory, const bool
 }
 
 Status program_execute(Program *program, const Liveness *liveness, bool only_control,
-                       int64_t *executions, Error *error) {
+                       double loop_limit, int64_t *executions, Error *error) {
     bool *idle = NEW_ARRAY(program->arena, bool, program->steps.count);
     if (only_control && !mark_idle_steps(program, program->arena, idle)) {
         for (int i = 0; i < program->steps.count; i++)
@@ -222,7 +240,7 @@ Status program_execute(Program *program, const Liveness *liveness, bool only_con
     const bool *unused = find_unused(program, idle, &scratch);
     Status status = memory_open(&memory, program, liveness, unused, &scratch, error);
     if (status == STATUS_OK) {
-        status = run_steps(program, &memory, idle, &scratch, executions, error);
+        status = run_steps(program, &memory, idle, loop_limit, &scratch, executions, error);
         memory_close(&memory);
     }
     arena_free(&scratch);

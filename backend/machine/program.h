@@ -117,6 +117,6 @@ Liveness program_liveness(Program *program);
 int64_t variable_bytes(const Variable *variable, int64_t count);
 
 // Runs the program, and counts how often each step ran. With `only_control` it computes nothing but
-// what decides its branches, which gives the same counts.
+// what decides its branches, which gives the same counts. `loop_limit` is that of a LoopBudget.
 Status program_execute(Program *program, const Liveness *liveness, bool only_control,
-                       int64_t *executions, Error *error);
+                       double loop_limit, int64_t *executions, Error *error);

@@ -91,6 +91,15 @@ void *arena_try(Arena *arena, size_t bytes) {
     return memory;
 }
 
+size_t arena_bytes(const Arena *arena) {
+    size_t bytes = 0;
+    for (const ArenaBlock *block = arena->blocks; block; block = block->older)
+        bytes += block->size;
+    for (const ArenaBlock *block = arena->large; block; block = block->older)
+        bytes += block->size;
+    return bytes;
+}
+
 void *arena_take_more(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_try(arena, bytes);

@@ -56,6 +56,9 @@ static inline void *arena_copy(Arena *arena, const void *data, size_t count, siz
 char *arena_string(Arena *arena, const char *text, size_t length);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+// What the arena has taken from the system for what it holds.
+size_t arena_bytes(const Arena *arena);
+
 static inline ArenaMark arena_mark(const Arena *arena) {
     return (ArenaMark){arena->blocks, arena->large, arena->next};
 }

@@ -246,6 +246,8 @@ static const OptionSpec OPTIONS[] = {
     {"--inputs", "DIR", parse_string, FIELD(inputs), COMPARING | IN(RUN)},
     {"--outputs", "DIR", parse_string, FIELD(outputs), IN(RUN) | IN(DIFF),
      ".pb or .npy; else random inputs"},
+    {"--loop-limit", "WORK", parse_rate, FIELD(loop_limit), COMPARING | IN(RUN),
+     "the work that loops may do; 4e9"},
     {"--target", "gc2|gc200|bow|c600|reference", parse_keyword, FIELD(target), IN(RUN),
      "the chip, or the plain evaluator"},
     {"--estimate", NULL, parse_flag, FIELD(estimate), IN(RUN),

@@ -62,7 +62,8 @@ typedef struct Options {
     Words carries;
 
     const char *inputs, *outputs;
-    double tolerance; // Negative if it was not stated.
+    double tolerance;  // Negative if it was not stated.
+    double loop_limit; // 0 if it was not stated.
 
     const char *target, *report, *dump;
     bool estimate;

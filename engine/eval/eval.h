@@ -14,7 +14,14 @@ typedef struct EvalObserver {
     void *context;
 } EvalObserver;
 
+// All zeros is the default.
+typedef struct EvalOptions {
+    int step;           // From 0. Random ops draw other numbers in each step.
+    LoopBudget *budget; // NULL for a new one with the default limit.
+    const EvalObserver *observer;
+} EvalOptions;
+
 // Runs a sorted graph, given a tensor for each of its inputs (NULL takes the input's default). A
-// failure names the node and its op. `observer` may be NULL.
+// failure names the node and its op. `options` may be NULL.
 Status eval_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
-                  const Tensor **outputs, const EvalObserver *observer);
+                  const Tensor **outputs, const EvalOptions *options);

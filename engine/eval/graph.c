@@ -132,8 +132,8 @@ Status eval_node(Builder *builder, const Node *node, const Tensor *const *inputs
     int count = node->input_count;
     // A lone kernel's results go straight to the arena, where they have to end.
     bool lone = node->op->eval && node->subgraph_count == 0;
-    Frame frame = {
-        .runtime = {lone ? NULL : frame_allocate, run_subgraph, stream_of_node(node, 0)}};
+    Frame frame = {.runtime = {lone ? NULL : frame_allocate, run_subgraph, &(LoopBudget){0},
+                               stream_of_node(node, 0)}};
     Slot *slots = NEW_ARRAY(builder->arena, Slot, count + node->output_count);
     for (int i = 0; i < count; i++)
         slots[i].tensor = inputs[i];
@@ -176,11 +176,13 @@ static Status check_input(Builder *builder, const Value *input, const Tensor *gi
 }
 
 Status eval_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
-                  const Tensor **outputs, const EvalObserver *observer) {
+                  const Tensor **outputs, const EvalOptions *options) {
     for (int i = 0; i < graph->inputs.count; i++)
         TRY(check_input(builder, graph->inputs.items[i], inputs ? inputs[i] : NULL));
-    Frame frame = {.runtime = {frame_allocate, run_subgraph}};
-    Status status = run_graph(&frame, builder, graph, inputs, outputs, observer);
+    EvalOptions given = options ? *options : (EvalOptions){0};
+    LoopBudget *budget = given.budget ? given.budget : &(LoopBudget){0};
+    Frame frame = {.runtime = {frame_allocate, run_subgraph, budget, (uint64_t)given.step}};
+    Status status = run_graph(&frame, builder, graph, inputs, outputs, given.observer);
     buffer_pool_free(&frame.pool);
     return status;
 }

@@ -104,6 +104,7 @@ static Status run_expansion(Frame *frame, Builder *builder, const Node *node, co
 Status frame_run_node(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
                       Slot *outputs) {
     TRY(node_check_runs(builder, node));
+    loop_budget_spend(frame->runtime.budget, OP_WORK);
     const Tensor **tensors = // The inputs', and room for the results.
         NEW_ARRAY(builder->arena, const Tensor *, node->input_count + node->output_count);
     for (int i = 0; i < node->input_count; i++) {

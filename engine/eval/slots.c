@@ -54,8 +54,9 @@ static bool is_inherited(const Tensor *item, int64_t index, const Slot *inputs, 
 
 const Tensor *tensor_detach(Arena *arena, const Tensor *tensor, const Slot *inputs, int count) {
     if (!tensor->sequence) {
+        enum { MAX_SEARCHED = 8 }; // Searching all the inputs for each output would be quadratic.
         bool shared = tensor->data == NULL;
-        for (int i = 0; i < count && !shared; i++)
+        for (int i = 0; i < count && i < MAX_SEARCHED && !shared; i++)
             shared = !inputs[i].buffer && shares_data(tensor, inputs[i].tensor);
         return shared ? tensor_copy_header(arena, tensor) : tensor_copy(arena, tensor);
     }

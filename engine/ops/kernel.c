@@ -121,6 +121,8 @@ Status kernel_call(Builder *builder, Runtime *runtime, const Node *node,
     for (int i = 0; i < node->output_count; i++)
         if (!results[i])
             return too_many_outputs(builder);
+    if (runtime)
+        loop_budget_spend_on(runtime->budget, node, operands, results);
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/build.h"
+#include "ops/work.h"
 
 // The most bytes that one evaluated tensor may take.
 #define MAX_EVALUATED_BYTES (INT64_C(1) << 33)
@@ -14,6 +15,7 @@ struct Runtime {
     // Runs a subgraph of the kernel's node. Its outputs live in the builder's arena.
     Status (*run_subgraph)(Kernel *kernel, const Graph *graph, const Tensor *const *inputs,
                            const Tensor **outputs);
+    LoopBudget *budget;
     uint64_t stream; // Seeds the next random draw.
 };
 

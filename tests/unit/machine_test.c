@@ -225,8 +225,9 @@ TEST(exchange_moves_the_bytes_and_is_priced) {
     assert_ok(program_validate(sample.program, &sample.error), &sample.error);
     Profile profile = {.program = sample.program, .liveness = program_liveness(sample.program)};
     int64_t executions[2] = {0};
-    assert_ok(program_execute(sample.program, &profile.liveness, false, executions, &sample.error),
-              &sample.error);
+    assert_ok(
+        program_execute(sample.program, &profile.liveness, false, 0, executions, &sample.error),
+        &sample.error);
     for (int i = 0; i < COUNT; i++)
         assert_int_equal(sample.out[i], 2 * (COUNT - 1 - i));
     // Each tile puts 32 elements in order, and hears 128 bytes from one other.

@@ -11,7 +11,8 @@ Status comparison_evaluate(Arena *arena, Model *model, const FeedVec *feeds,
     TRY(feeds_bind(arena, &renamed, model->graph, &inputs, error));
     *outputs = NEW_ARRAY(arena, const Tensor *, model->graph->results->input_count);
     Builder builder = builder_for(model, arena, error);
-    return eval_graph(&builder, model->graph, inputs, *outputs, observer);
+    return eval_graph(&builder, model->graph, inputs, *outputs,
+                      &(EvalOptions){.observer = observer});
 }
 
 static Status run_trial(Session *session, Model *model, const Model *other, int number,

@@ -116,16 +116,20 @@ static Exit load_with_inputs(Job *job) {
 
 // ---- Executing
 
-static Status execute(Job *job, Arena *arena, Execution *execution, bool estimate, Error *error) {
+static Status execute(Job *job, Arena *arena, Execution *execution, bool estimate, int step,
+                      Error *error) {
     const Graph *graph = execution->model->graph;
     const Tensor **inputs;
     TRY(feeds_bind(arena, &job->feeds, graph, &inputs, error));
     execution->outputs = NEW_ARRAY(arena, const Tensor *, graph->results->input_count);
     Builder builder = builder_for(execution->model, arena, error);
     session_progress(job->session, "running on %s", job->target ? job->target->name : REFERENCE);
+    LoopBudget budget = {.limit = job->session->options.loop_limit};
     if (!job->target)
-        return eval_graph(&builder, graph, inputs, execution->outputs, NULL);
-    RunOptions options = {.target = job->target, .estimate = estimate};
+        return eval_graph(&builder, graph, inputs, execution->outputs,
+                          &(EvalOptions){.step = step, .budget = &budget});
+    RunOptions options = {
+        .target = job->target, .estimate = estimate, .step = step, .loop_limit = budget.limit};
     const char *partials = job->session->options.partials;
     options.half_partials = partials && string_equal(partials, "float16");
     Status status =
@@ -142,7 +146,7 @@ static bool has_outputs(const Job *job) {
 static Status execute_step(Job *job, Arena *arena, CarryVec carries, int step, Error *error) {
     Session *session = job->session;
     Execution *main = &job->main;
-    TRY(execute(job, arena, main, session->options.estimate, error));
+    TRY(execute(job, arena, main, session->options.estimate, step - 1, error));
     if (session->options.steps && has_outputs(job)) {
         Text line = {.arena = arena};
         text_add_step(&line, main->model->graph, carries, step, main->outputs);
@@ -195,7 +199,7 @@ static bool estimate_baseline(Job *job) {
         pipeline_rewrite(&baseline->pipeline, job->path, baseline->model) != EXIT_OK)
         return false;
     Error error;
-    if (execute(job, session->arena, baseline, true, &error) == STATUS_OK)
+    if (execute(job, session->arena, baseline, true, 0, &error) == STATUS_OK)
         return true;
     report_warning(&session->diagnostics, job->path, "the report has no baseline: %s",
                    error.message);

@@ -172,10 +172,14 @@ typedef struct Iteration {
     int64_t trips;
 } Iteration;
 
-static Status keep_copy(Builder *builder, Arena *arena, const Tensor *tensor, const Tensor **copy) {
+static Status keep_copy(Iteration *iteration, Arena *arena, const Tensor *tensor,
+                        const Tensor **copy) {
+    double work = (double)tensor->count;
+    if (arena == &iteration->history)
+        work = KEPT_BYTE_WORK * (double)(sizeof(Tensor) + tensor_bytes(tensor));
+    loop_budget_spend(iteration->kernel->runtime->budget, work);
     *copy = tensor_copy(arena, tensor);
-    return *copy ? STATUS_OK
-                 : fail(builder->error, STATUS_UNSUPPORTED, "no memory for a loop's value");
+    return *copy ? STATUS_OK : no_memory_for_tensor(iteration->kernel->builder);
 }
 
 // Replaces a carried value. A sequence keeps the items that it had, or appending would be
@@ -186,13 +190,18 @@ static Status carry(Iteration *iteration, Arena *arena, const Tensor *output,
     const Tensor *before = *carried;
     if (!output->sequence != !before->sequence)
         return fail(builder->error, STATUS_INVALID, "one result is both a tensor and a sequence");
-    if (!output->sequence)
-        return keep_copy(builder, arena, output, carried);
+    if (!output->sequence) {
+        if (output->count > before->count)
+            loop_budget_spend(iteration->kernel->runtime->budget,
+                              KEPT_BYTE_WORK * (double)(output->count - before->count) *
+                                  dtype_size(output->dtype));
+        return keep_copy(iteration, arena, output, carried);
+    }
     const Tensor **items = NEW_ARRAY(arena, const Tensor *, output->count + 1);
     for (int64_t i = 0; i < output->count; i++) {
         items[i] = output->sequence[i];
         if (i >= before->count || items[i] != before->sequence[i])
-            TRY(keep_copy(builder, &iteration->history, items[i], &items[i]));
+            TRY(keep_copy(iteration, &iteration->history, items[i], &items[i]));
     }
     Tensor sequence = {.dtype = output->dtype, .count = output->count, .sequence = items};
     *carried = COPY_ARRAY(arena, Tensor, &sequence, 1);
@@ -205,6 +214,8 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
     Builder *builder = iteration->kernel->builder;
     const Node *node = iteration->kernel->node;
     Layout layout = iteration->layout;
+    TRY(loop_budget_check(iteration->kernel->runtime->budget, builder->error));
+    loop_budget_spend(iteration->kernel->runtime->budget, OP_WORK);
     TRY(iteration->kernel->runtime->run_subgraph(iteration->kernel, node->subgraphs[0],
                                                  iteration->inputs, iteration->outputs));
     if (condition)
@@ -220,7 +231,7 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
             TRY(carry(iteration, next, output, &iteration->inputs[layout.first_carried + i]));
             continue;
         }
-        TRY(keep_copy(builder, &iteration->history, output, &output));
+        TRY(keep_copy(iteration, &iteration->history, output, &output));
         PUSH(&iteration->history, iteration->stacks[i], output);
     }
     arena_rewind(builder->arena, start);
@@ -251,7 +262,7 @@ static Status collect_result(Iteration *iteration, int index, const Tensor **res
     Layout layout = iteration->layout;
     TensorVec stack = iteration->stacks[index];
     if (index < layout.carried)
-        return keep_copy(builder, builder->arena, iteration->inputs[layout.first_carried + index],
+        return keep_copy(iteration, builder->arena, iteration->inputs[layout.first_carried + index],
                          result);
     if (stack.count == 0)
         return empty_stack(builder, node, index, result);
@@ -272,7 +283,9 @@ static Status iterate(Kernel *kernel, Status (*run_trips)(Iteration *)) {
         .inputs = COPY_ARRAY(arena, const Tensor *, kernel->operands, node->operand_count),
         .outputs = NEW_ARRAY(arena, const Tensor *, node->output_count + 1),
         .stacks = NEW_ARRAY(arena, TensorVec, node->output_count)};
+    kernel->runtime->budget->depth++;
     Status status = run_trips(&iteration);
+    kernel->runtime->budget->depth--;
     for (int i = 0; i < node->output_count && status == STATUS_OK; i++)
         status = collect_result(&iteration, i, &kernel->results[i]);
     arena_free(&iteration.history);
