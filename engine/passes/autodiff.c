@@ -3,10 +3,10 @@
 
 #include "autodiff/differentiate.h"
 #include "ir/order.h"
-#include "onnx/onnx.h"
 #include "ops/sizes/materialize.h"
 #include "passes/gradient_ops.h"
 #include "passes/rewrite.h"
+#include "passes/trainable.h"
 
 enum { ADDING_SCATTER_OPSET = 16 };
 
@@ -70,7 +70,7 @@ static Status find_tensors(Autodiff *job) {
             *map_slot(&names, values.items[i]->name) = values.items[i];
     TRY(find_float(job, &names, values, training->loss, &job->loss));
     if (training->weight_count == 0)
-        job->weights = onnx_weights(job->model, arena);
+        job->weights = trainable_weights(&job->builder, job->model);
     for (int i = 0; i < training->weight_count; i++) {
         Value *weight;
         TRY(find_float(job, &names, values, training->weights[i], &weight));
@@ -81,7 +81,7 @@ static Status find_tensors(Autodiff *job) {
     }
     if (job->weights.count == 0)
         return fail(error, STATUS_INVALID,
-                    "the model has no float initializer; name its inputs with --wrt");
+                    "the model has no float initializer to train; name its inputs with --wrt");
     return STATUS_OK;
 }
 

@@ -11,8 +11,7 @@
 
 typedef struct Training {
     const char *loss; // Any float tensor of the main graph; the sum of its elements is meant.
-    // Inputs, and initializers that were loaded as weights. With none, all the float ones that have
-    // an initial value.
+    // Inputs, and initializers that were loaded as weights. With none, see trainable.h.
     const char *const *weights;
     int weight_count;
     double learning_rate; // If above 0, each weight after one step of SGD is an output too.

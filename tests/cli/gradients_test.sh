@@ -34,7 +34,7 @@ test_outputs_follow_the_models_own_in_the_order_of_wrt() {
     expect 0 --run m.onnxtxt --no-db --grad y --wrt b,a
     same "$(grep ' = ' out | xargs)" \
         'y = float32[2] {3, 6} Gradient___b = float32[] {3} Gradient___a = float32[2] {3, 3}'
-    gives 'Gradient___unused = float32[] {0}' --grad y
+    gives 'Gradient___unused = float32[] {0}' --grad y --wrt unused
 }
 
 test_the_loss_may_be_any_tensor() {
@@ -44,7 +44,7 @@ test_the_loss_may_be_any_tensor() {
 
 test_a_weight_that_is_a_parameter_has_a_gradient() {
     model '() => (float[3] y)' 'float[3] x = {1, 5, 6}, float top = {4}' 'y = Clip(x, , top)'
-    gives 'Gradient___top = float32[] {2}' --grad y
+    gives 'Gradient___top = float32[] {2}' --grad y --wrt top
 }
 
 test_bad_requests_are_refused() {
@@ -176,7 +176,7 @@ test_case_7_pow_broadcasts() {
             'float[2,1,2] a = {1, 2, 1, 1}, float[3,1] b = {1, 2, 3}' \
             "p = Cast<to = $([[ $type == float16* ]] && echo 10 || echo 1)>(a)
              q = CastLike(b, p) y = Pow(p, q)"
-        gives 'Gradient___a = float32[2,1,2] {6, 17, 6, 6}' --grad y
+        gives 'Gradient___a = float32[2,1,2] {6, 17, 6, 6}' --grad y --wrt a,b
         # ln 2 times 2, 4 and 8.
         grep -qE 'Gradient___b = float32\[3,1\] \{1\.38[0-9]*, 2\.77[0-9]*, 5\.54[0-9]*\}' out
     done
@@ -186,7 +186,7 @@ test_case_8_pow_corners() {
     local a b for_a for_b
     while read -r a b for_a for_b; do
         model '() => (float y)' "float a = {$a}, float b = {$b}" 'y = Pow(a, b)'
-        gives "Gradient___a = " --grad y
+        gives "Gradient___a = " --grad y --wrt a,b
         grep -qE "^Gradient___a = float32\[\] \{$for_a\}" out || fail "$a, $b: $(cat out)"
         grep -qE "^Gradient___b = float32\[\] \{$for_b\}" out || fail "$a, $b: $(cat out)"
     done <<'EOF'

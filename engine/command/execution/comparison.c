@@ -1,63 +1,9 @@
 // Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
 #include "command/execution/comparison.h"
 
+#include <math.h>
+
 #include "command/execution/tolerance.h"
-
-Status comparison_evaluate(Arena *arena, Model *model, const FeedVec *feeds,
-                           const EvalObserver *observer, const Tensor ***outputs, Error *error) {
-    FeedVec renamed = {COPY_ARRAY(arena, Feed, feeds->items, feeds->count), feeds->count,
-                       feeds->count};
-    const Tensor **inputs;
-    TRY(feeds_bind(arena, &renamed, model->graph, &inputs, error));
-    *outputs = NEW_ARRAY(arena, const Tensor *, model->graph->results->input_count);
-    Builder builder = builder_for(model, arena, error);
-    return eval_graph(&builder, model->graph, inputs, *outputs,
-                      &(EvalOptions){.observer = observer});
-}
-
-static Status run_trial(Session *session, Model *model, const Model *other, int number,
-                        Trial *trial, Error *error) {
-    Arena *arena = session->arena;
-    *trial = (Trial){0};
-    if (session->options.inputs)
-        TRY(feeds_read(arena, session->files, session->options.inputs, model->graph, &trial->feeds,
-                       error));
-    else
-        TRY(feeds_draw(arena, model->graph, other ? other->graph : NULL, number, &trial->feeds,
-                       error));
-    const Tensor **inputs;
-    TRY(feeds_bind(arena, &trial->feeds, model->graph, &inputs, error));
-    return comparison_evaluate(arena, model, &trial->feeds, NULL, &trial->outputs, error);
-}
-
-// Without symbolic sizes or small inputs, such as flags, a further trial would be more of the same.
-static bool trials_differ(const Graph *graph) {
-    for (int i = 0; i < graph->inputs.count; i++) {
-        Type type = graph->inputs.items[i]->type;
-        if (!type_static_shape(type, NULL) || type_static_count(type) < MAX_TRACKED_ELEMENTS)
-            return true;
-    }
-    return false;
-}
-
-Exit reference_make(Session *session, const char *path, Model *model, const Model *other,
-                    Reference *reference) {
-    *reference = (Reference){.model = model};
-    int trials = session->options.inputs || !trials_differ(model->graph) ? 1 : FEED_TRIALS;
-    Error error;
-    Status status = STATUS_OK;
-    for (int i = 0; i < trials; i++) {
-        session_progress(session, "evaluating %s", path);
-        status =
-            run_trial(session, model, other, i, &reference->trials[reference->trial_count], &error);
-        reference->trial_count += status == STATUS_OK;
-    }
-    if (reference->trial_count)
-        return EXIT_OK;
-    if (status == STATUS_INVALID && !session->options.inputs)
-        fail_within(&error, status, "on random inputs (--inputs or --shape may help)");
-    return session_refuse(session, path, &error);
-}
 
 // ---- Outputs
 
@@ -104,11 +50,14 @@ Status comparison_run(Session *session, const Reference *reference, Model *model
                       Comparison *comparison, Error *error) {
     *comparison = (Comparison){0};
     Status status = STATUS_OK;
-    for (int i = 0; i < reference->trial_count && status == STATUS_OK; i++) {
-        const Trial *trial = &reference->trials[i];
+    for (int i = 0; i < reference->trials.count && status == STATUS_OK; i++) {
+        const Trial *trial = &reference->trials.items[i];
         Arena scratch = {0};
         const Tensor **outputs;
-        status = comparison_evaluate(&scratch, model, &trial->feeds, NULL, &outputs, error);
+        LoopBudget budget = {.limit = session->options.loop_limit};
+        status = evaluate_on_feeds(&scratch, model, &trial->feeds,
+                                   &(EvalOptions){.budget = &budget}, &outputs, error);
+        comparison->endless = status != STATUS_OK && loop_budget_is_spent(&budget);
         if (status == STATUS_OK)
             compare_outputs(session, reference->model->graph, trial->outputs, model->graph, outputs,
                             comparison);
@@ -156,14 +105,17 @@ void comparison_locate(Session *session, const Reference *reference, Model *mode
                        Comparison *comparison) {
     Arena scratch = {0}, copies = {0};
     Locator locator = {session, {.arena = &copies}, comparison};
-    const FeedVec *feeds = &reference->trials[comparison->trial].feeds;
+    const FeedVec *feeds = &reference->trials.items[comparison->trial].feeds;
     const Tensor **outputs;
     Error error;
     // Both have run on these inputs before; if memory runs out now, the outputs have to do.
-    if (comparison_evaluate(&scratch, reference->model, feeds, &(EvalObserver){remember, &locator},
-                            &outputs, &error) == STATUS_OK)
-        comparison_evaluate(&scratch, model, feeds, &(EvalObserver){hold_against, &locator},
-                            &outputs, &error);
+    EvalObserver observer = {remember, &locator};
+    EvalOptions options = {.budget = &(LoopBudget){.limit = INFINITY}, .observer = &observer};
+    if (evaluate_on_feeds(&scratch, reference->model, feeds, &options, &outputs, &error) ==
+        STATUS_OK) {
+        observer.computed = hold_against;
+        evaluate_on_feeds(&scratch, model, feeds, &options, &outputs, &error);
+    }
     if (!comparison->first.tensor)
         comparison->first = comparison->outputs.items[0];
     arena_free(&scratch);

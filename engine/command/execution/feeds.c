@@ -61,14 +61,23 @@ Status feeds_write_outputs(const RunFiles *files, const char *folder, const Grap
 
 // ---- Binding
 
-int64_t feeds_settle_size(Arena *arena, KnownSizes *known, Dim dim, int64_t size) {
+typedef struct KnownSize {
+    Dim dim;
+    int64_t size;
+} KnownSize;
+
+static bool is_size_of(const void *known, const void *dim) {
+    return dim_same(((const KnownSize *)known)->dim, *(const Dim *)dim);
+}
+
+int64_t feeds_settle_size(KnownSizes *known, Dim dim, int64_t size) {
     if (dim_known(dim))
         return dim.value;
-    for (int i = 0; i < known->count; i++)
-        if (dim_same(known->items[i].dim, dim))
-            return known->items[i].size;
-    PUSH(arena, *known, (KnownSize){dim, size});
-    return size;
+    uint64_t hash = dim_hash(0, dim);
+    const KnownSize *earlier = table_find(known, hash, is_size_of, &dim);
+    if (!earlier)
+        table_add(known, hash, COPY_ARRAY(known->arena, KnownSize, (&(KnownSize){dim, size}), 1));
+    return earlier ? earlier->size : size;
 }
 
 static Status check_type(Arena *arena, KnownSizes *known, const Value *input, const Tensor *tensor,
@@ -79,7 +88,7 @@ static Status check_type(Arena *arena, KnownSizes *known, const Value *input, co
                 (type.sequence || type.dtype == DTYPE_UNKNOWN || type.dtype == tensor->dtype) &&
                 (type.rank == RANK_UNKNOWN || type.rank == tensor->rank);
     for (int axis = 0; fits && axis < type.rank; axis++) {
-        int64_t size = feeds_settle_size(arena, known, type.dims[axis], tensor->dims[axis]);
+        int64_t size = feeds_settle_size(known, type.dims[axis], tensor->dims[axis]);
         fits = size == tensor->dims[axis];
         if (!fits && dim_name(type.dims[axis]))
             aside = arena_format(arena, ", and %s is %lld elsewhere", dim_name(type.dims[axis]),
@@ -136,7 +145,7 @@ Status feeds_bind(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor
     int rest_count = 0;
     TRY(bind_by_name(arena, feeds, graph, bound, rest, &rest_count, error));
     TRY(bind_in_order(rest, rest_count, graph, bound, error));
-    KnownSizes known = {0};
+    KnownSizes known = {.arena = arena};
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         if (bound[i])

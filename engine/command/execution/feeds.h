@@ -22,6 +22,12 @@ enum { FEED_TRIALS = 3 };
 Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
                   Error *error);
 
+// For a model that makes NaN or infinities of `drawn`, which feeds_draw gave: tensors of the same
+// shapes, whose floats are from another range in each attempt, and whose integers avoid 0.
+enum { FEED_REDRAWS = 12 };
+Status feeds_redraw(Arena *arena, const Graph *graph, FeedVec drawn, int attempt, FeedVec *feeds,
+                    Error *error);
+
 // One tensor for each of the graph's inputs, or NULL for one that takes its default. Feeds are
 // bound by name, else in order, and take their input's name. Each must have its input's type.
 Status feeds_bind(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor ***inputs,
@@ -32,12 +38,7 @@ Status feeds_write_outputs(const RunFiles *files, const char *folder, const Grap
                            const Tensor *const *outputs, Error *error);
 
 // The sizes that some symbolic dimensions have turned out to be.
-typedef struct KnownSize {
-    Dim dim;
-    int64_t size;
-} KnownSize;
-
-typedef VEC(KnownSize) KnownSizes;
+typedef Table KnownSizes;
 
 // The size of a dimension: its own, the one that it was given before, or from now on `size`.
-int64_t feeds_settle_size(Arena *arena, KnownSizes *known, Dim dim, int64_t size);
+int64_t feeds_settle_size(KnownSizes *known, Dim dim, int64_t size);

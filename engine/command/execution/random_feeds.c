@@ -79,14 +79,24 @@ static void fill_mask(Tensor *tensor) {
         tensor_set_int(tensor, i, i % width < width - width / 4);
 }
 
-static void fill(Tensor *tensor, const Value *input, Random *random) {
+typedef struct Interval {
+    double low, high;
+} Interval;
+
+// Floats are uniform in `interval`, or standard normal if it is NULL.
+static void fill(Tensor *tensor, const Value *input, const Interval *interval, Random *random) {
     if (tensor->rank && strcasestr(input->name, "mask")) {
         fill_mask(tensor);
     } else if (dtype_is_float(tensor->dtype)) {
         for (int64_t i = 0; i < tensor->count; i++)
-            tensor_set_float(tensor, i, random_normal(random));
+            tensor_set_float(tensor, i,
+                             interval ? interval->low + (interval->high - interval->low) *
+                                                            random_uniform(random)
+                                      : random_normal(random));
     } else {
         Range range = tensor->dtype == DTYPE_BOOL ? (Range){0, 2} : integer_range(input);
+        if (interval && range.limit > 1)
+            range.least = 1;
         uint64_t width = (uint64_t)(range.limit - range.least);
         for (int64_t i = 0; i < tensor->count; i++)
             tensor_set_int(tensor, i, range.least + (int64_t)(random_bits(random) % width));
@@ -94,7 +104,7 @@ static void fill(Tensor *tensor, const Value *input, Random *random) {
 }
 
 static KnownSizes sizes_fixed_by(Arena *arena, const Graph *graph, const Graph *other) {
-    KnownSizes known = {0};
+    KnownSizes known = {.arena = arena};
     Table twins = {.arena = arena};
     for (int i = 0; other && i < other->inputs.count; i++)
         *map_slot(&twins, other->inputs.items[i]->name) = other->inputs.items[i];
@@ -103,7 +113,7 @@ static KnownSizes sizes_fixed_by(Arena *arena, const Graph *graph, const Graph *
         const Value *twin = map_get(&twins, graph->inputs.items[i]->name);
         for (int axis = 0; twin && twin->type.rank == type.rank && axis < type.rank; axis++)
             if (dim_known(twin->type.dims[axis]))
-                feeds_settle_size(arena, &known, type.dims[axis], twin->type.dims[axis].value);
+                feeds_settle_size(&known, type.dims[axis], twin->type.dims[axis].value);
     }
     return known;
 }
@@ -119,8 +129,7 @@ static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *
         return fail(error, STATUS_UNSUPPORTED, "its shape is unknown; give --shape or --inputs");
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < type.rank; axis++)
-        dims[axis] =
-            feeds_settle_size(arena, known, type.dims[axis], sizes[trial][known->count % 3]);
+        dims[axis] = feeds_settle_size(known, type.dims[axis], sizes[trial][known->count % 3]);
     return tensor_new(arena, type.dtype, type.rank, dims, tensor, error);
 }
 
@@ -141,8 +150,33 @@ Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int tria
         if (tensor->dtype == DTYPE_BOOL && tensor->count == 1)
             tensor_set_int(tensor, 0, trial < 2 ? !trial : flags++ % 2 == 0);
         else
-            fill(tensor, input, &random);
+            fill(tensor, input, NULL, &random);
         PUSH(arena, *feeds, (Feed){input->name, tensor});
+    }
+    return STATUS_OK;
+}
+
+Status feeds_redraw(Arena *arena, const Graph *graph, FeedVec drawn, int attempt, FeedVec *feeds,
+                    Error *error) {
+    // Between them they suit Log, Sqrt, Asin, Acosh, and an Exp that would overflow.
+    static const Interval INTERVALS[] = {
+        {0.1, 0.9}, {1.1, 2}, {-0.01, 0.01}, {-0.9, -0.1}, {10, 100}};
+    Random random = {(uint64_t)(FEED_TRIALS + attempt)};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (input->initial)
+            continue;
+        const Tensor *kept = drawn.items[feeds->count].tensor;
+        if (kept->dtype != DTYPE_BOOL) { // Flags stay, so that the same branches are taken.
+            Tensor *tensor;
+            TRY(tensor_new(arena, kept->dtype, kept->rank, kept->dims, &tensor, error));
+            // First all inputs share an interval, and then each has its own.
+            int count = COUNT_OF(INTERVALS);
+            fill(tensor, input,
+                 &INTERVALS[attempt < count ? attempt : random_below(&random, count)], &random);
+            kept = tensor;
+        }
+        PUSH(arena, *feeds, (Feed){input->name, kept});
     }
     return STATUS_OK;
 }

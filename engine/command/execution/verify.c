@@ -19,7 +19,7 @@ static Exit compare(Session *session, const char *path, Model *original, Model *
         return status == STATUS_INVALID ? EXIT_FINDING : EXIT_BAD_INPUT;
     }
     if (!comparison.outputs.count)
-        return EXIT_OK;
+        return reference_check_coverage(session, path, &reference);
     comparison_locate(session, &reference, result, &comparison);
     session_end_progress(session);
     report_error(&session->diagnostics, path,

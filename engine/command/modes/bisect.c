@@ -29,7 +29,7 @@ static Exit judge(Bisection *bisection, Model *model, int64_t step) {
     Error error;
     Status status =
         comparison_run(bisection->session, &bisection->reference, model, &comparison, &error);
-    if (status == STATUS_UNSUPPORTED)
+    if (status == STATUS_UNSUPPORTED && !comparison.endless)
         return session_refuse(bisection->session, bisection->path, &error);
     if (status == STATUS_OK && !comparison.outputs.count) {
         bisection->good = step;
@@ -122,6 +122,8 @@ static Exit bisect(Bisection *bisection, Model **original, Model **rewritten) {
     PROCEED(load_and_rewrite(pipeline, bisection->path, rewritten));
     PROCEED(judge(bisection, *rewritten, pipeline->journal.steps));
     PROCEED(narrow(bisection));
+    if (!bisection->bad)
+        PROCEED(reference_check_coverage(session, bisection->path, &bisection->reference));
 
     Text text = session_text(session);
     bool json = session->options.format == FORMAT_JSON;

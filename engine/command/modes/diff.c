@@ -10,12 +10,13 @@
 static Status write_outputs(Session *session, const Reference *reference, int trial_index,
                             Model *second, Error *error) {
     Arena *arena = session->arena;
-    const Trial *trial = &reference->trials[trial_index];
+    const Trial *trial = &reference->trials.items[trial_index];
     const char *folder = session->options.outputs;
     TRY(feeds_write_outputs(session->files, folder, reference->model->graph, trial->outputs,
                             error));
     const Tensor **outputs;
-    TRY(comparison_evaluate(arena, second, &trial->feeds, NULL, &outputs, error));
+    EvalOptions options = {.budget = &(LoopBudget){.limit = session->options.loop_limit}};
+    TRY(evaluate_on_feeds(arena, second, &trial->feeds, &options, &outputs, error));
     return feeds_write_outputs(session->files, arena_format(arena, "%s/second", folder),
                                second->graph, outputs, error);
 }
@@ -26,7 +27,7 @@ static void report(Session *session, const Reference *reference, const Compariso
     bool differ = comparison->outputs.count;
     if (session->options.format == FORMAT_JSON) {
         text_format(&text, "{\"same\": %s, \"trials\": %d, ", differ ? "false" : "true",
-                    reference->trial_count);
+                    reference->trials.count);
         comparison_add_json(&text, comparison);
         text_add(&text, "}\n");
     } else if (differ) {
@@ -37,7 +38,7 @@ static void report(Session *session, const Reference *reference, const Compariso
                     session->options.inputs);
     } else {
         text_format(&text, "%s and %s agree on %d set%s of random inputs.\n", paths[0], paths[1],
-                    reference->trial_count, reference->trial_count == 1 ? "" : "s");
+                    reference->trials.count, reference->trials.count == 1 ? "" : "s");
     }
     session_print(session, stdout, &text);
 }
@@ -54,6 +55,8 @@ static Exit compare(Session *session, Model *first, Model *second) {
     }
     if (comparison.outputs.count)
         comparison_locate(session, &reference, second, &comparison);
+    else
+        PROCEED(reference_check_coverage(session, options->operands.items[0], &reference));
     if (options->outputs &&
         write_outputs(session, &reference, comparison.trial, second, &error) != STATUS_OK)
         return session_refuse(session, PROGRAM_NAME, &error);

@@ -1,0 +1,181 @@
+#!/usr/bin/env bash
+# What it takes for running and comparing models to mean something: outputs that are numbers, loops
+# that end, fresh draws in each step, and weights that can be trained.
+. "$(dirname "$0")/harness.sh"
+
+# model TEXT [FILE]
+model() {
+    printf '<ir_version: 10, opset_import: ["" : 18]>\ng %s\n' "$1" >"${2:-m.onnxtxt}"
+}
+
+# ---- NaN and infinities
+
+test_a_difference_behind_nan_is_found() {
+    local x='(float[100] x, float[100] z) => (float[100] y) <float k = {1000}, float five = {5}>' body
+    echo 'rule wrong { Cos(x) => Sin(x) }' >wrong.rules
+    for body in 'l = Log(x) s = ReduceSum(l) c = Add(x, s)' \
+        'l = Acosh(x) s = ReduceSum(l) c = Add(x, s)' \
+        'b = Mul(x, k) e = Exp(b) s = ReduceSum(e) c = Mul(x, s)' \
+        'd = Sub(x, five) l = Sqrt(d) s = ReduceSum(l) c = Add(x, s)' \
+        'd = Sub(x, z) l = Sqrt(d) s = ReduceSum(l) c = Add(x, s)'; do
+        model "$x { $body y = Cos(c) }"
+        model "$x { $body y = Sin(c) }" other.onnxtxt
+        expect 0 --diff m.onnxtxt m.onnxtxt --no-db
+        expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+        expect 1 m.onnxtxt -o out.onnx --verify --rules wrong.rules --unchecked --no-db
+        expect 1 --bisect m.onnxtxt --rules wrong.rules --no-db
+    done
+}
+
+# not_compared ARGUMENT...
+not_compared() {
+    expect 2 "$@" --no-db
+    has err "output 'y' was not compared"
+    lacks out 'same'
+    lacks out 'agree'
+}
+
+test_an_output_without_numbers_is_not_compared() {
+    local body
+    for body in 'y = Div(zero, zero)' 'a = Abs(x) y = Div(a, zero)' 'y = Log(zero)' \
+        'n = Div(zero, zero) y = Where(first, x, n)'; do
+        model "(float[4] x) => (float[4] fine, float[4] y) <bool[4] first = {1, 0, 0, 0}>
+            { fine = Neg(x) zero = Sub(x, x) $body }"
+        not_compared --diff m.onnxtxt m.onnxtxt --format json
+        not_compared --bisect m.onnxtxt
+        not_compared m.onnxtxt -o out.onnx --verify
+        [[ ! -e out.onnx ]] || fail "it was written"
+    done
+}
+
+test_given_inputs_are_not_replaced() {
+    model '() => (float[2] x) { x = Constant<value = float[2] {-1, -2}>() }' inputs.onnxtxt
+    expect 0 --run inputs.onnxtxt --target reference --outputs given --no-db
+    mv given/output_0.pb given/input_0.pb
+    model '(float[2] x) => (float[2] y) { y = Log(x) }'
+    not_compared --diff m.onnxtxt m.onnxtxt --inputs given
+    has err 'on the inputs in given'
+}
+
+test_masked_scores_are_compared() {
+    model '(float[4] x) => (float[4] y) <bool[4] first = {1, 0, 0, 0}, float low = {-inf}>
+        { y = Where(first, x, low) }'
+    expect 0 --diff m.onnxtxt m.onnxtxt --no-db
+}
+
+# ---- Loops
+
+# loop TRIPS BODY [MORE_RESULTS MORE_OUTPUTS]: the body makes t from s, and its condition stays true.
+loop() {
+    model "(float[2] x) => (float[] y) <int64 n = {$1}, bool go = {1}>
+        { y $3 = Loop(n, go, x) <body = b (int64 i, bool c, float[] s) => (bool d, float[] t $4)
+            { d = Identity(c) $2 }> }"
+}
+
+refused_everywhere() {
+    local how
+    for how in '--run' '--run --target reference' '--run --estimate' '--bisect' \
+        '--diff m.onnxtxt' '--verify -o out.onnx'; do
+        expect 2 $how m.onnxtxt --no-db --loop-limit 1e7
+        has err '(Loop): the loop has not ended within the limit of 10000000 units of work'
+    done
+}
+
+test_endless_loops_are_refused() {
+    local forever=9223372036854775807
+    loop $forever 't = Cos(s)'
+    refused_everywhere
+    loop $forever 't = Identity(s)'
+    refused_everywhere
+    loop $forever 't = Cos(s) u = Neg(t)' ', stack' ', float[2] u'
+    refused_everywhere
+}
+
+test_nested_loops_share_the_limit() {
+    local inner='t = Loop(n, c, s) <body = e (int64 j, bool f, float[2] p) => (bool h, float[2] q)
+        { h = Identity(f) q = Cos(p) }>'
+    loop 2000 't = Cos(s)'
+    expect 0 --run m.onnxtxt --no-db --loop-limit 1e7
+    expect 0 --diff m.onnxtxt m.onnxtxt --no-db --loop-limit 1e7
+    loop 2000 "$inner"
+    refused_everywhere
+}
+
+test_a_trip_costs_what_it_computes() {
+    loop 100 'size = Constant<value_ints = [200000, 2]>() e = Expand(s, size) q = Cos(e)
+        first = Constant<value_ints = [0]>() t = ReduceMax<keepdims = 0>(q, first)'
+    expect 2 --run m.onnxtxt --no-db --loop-limit 1e7
+    expect 2 --run m.onnxtxt --no-db --loop-limit 1e7 --target reference
+    has err 'has not ended'
+}
+
+test_there_is_a_limit_by_default() {
+    loop 9223372036854775807 't = Cos(s)'
+    expect 2 --run m.onnxtxt --no-db --estimate
+    has err 'limit of 4000000000 units'
+}
+
+test_folding_leaves_an_endless_loop_alone() {
+    model '() => (float y) <int64 n = {9223372036854775807}, bool go = {1}, float x = {1}>
+        { y = Loop(n, go, x) <body = b (int64 i, bool c, float s) => (bool d, float t)
+            { d = Identity(c) t = Cos(s) }> }'
+    expect 0 m.onnxtxt --no-db
+    has out 'Loop'
+}
+
+test_bisect_finds_the_firing_that_makes_a_loop_endless() {
+    model '(float x) => (float y) <int64 n = {9223372036854775807}, bool go = {1}, float top = {9}>
+        { y = Loop(n, go, x) <body = b (int64 i, bool c, float s) => (bool d, float t)
+            { t = Exp(s) d = Less(t, top) }> }'
+    echo 'rule wrong { Exp(x) => Sin(x) }' >wrong.rules
+    expect 1 --bisect m.onnxtxt --rules wrong.rules --no-db --loop-limit 1e6
+    has out 'wrong (wrong.rules:1)'
+    has out 'has not ended'
+}
+
+# ---- Steps and weights
+
+test_each_step_draws_anew_and_alike_on_every_target() {
+    model '() => (float kept, float noise)
+        <float[16] x = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768},
+         float ratio = {0.5}, bool training = {1}>
+        { d = Dropout(x, ratio, training) kept = ReduceSum<keepdims = 0>(d)
+          n = RandomNormal<shape = [1], seed = 3.0>() noise = ReduceSum<keepdims = 0>(n) }'
+    expect 0 --run m.onnxtxt --no-db --steps 4
+    grep '^step ' out >steps
+    same "$(awk '{ print $5 }' steps | sort -u | wc -l) $(awk '{ print $8 }' steps | sort -u | wc -l)" '4 4'
+    expect 0 --run m.onnxtxt --no-db --steps 4 --target reference
+    same "$(grep '^step ' out)" "$(cat steps)"
+}
+
+test_statistics_exponents_and_scalars_are_not_trained() {
+    model '(float[4,1] x) => (float loss) <float[1] scale = {1}, float[1] shift = {0},
+        float[1] mean = {0}, float[1] var = {1}, int64[1] one = {1}, float[1,1] two = {2},
+        float half = {0.5}, float top = {3}>
+        { v = Identity(var) y = BatchNormalization(x, scale, shift, mean, v) c = Clip(y, , top)
+          e = Reshape(two, one) s = Pow(c, e) t = ReduceMean<keepdims = 0>(s) loss = Mul(t, half) }'
+    expect 0 --run m.onnxtxt --no-db --grad loss
+    same "$(grep -o '^Gradient___[a-z]*' out | xargs)" 'Gradient___scale Gradient___shift'
+    expect 0 m.onnxtxt --no-db --grad loss -o default.onnxtxt
+    expect 0 m.onnxtxt --no-db --grad loss --wrt scale,shift -o named.onnxtxt
+    diff default.onnxtxt named.onnxtxt
+    expect 0 --run m.onnxtxt --no-db --grad loss --wrt half,mean
+    has out 'Gradient___half'
+}
+
+test_the_example_learns_with_the_default_weights() {
+    expect 0 --run "$ROOT/examples/train.onnxtxt" --no-db --grad loss --sgd 0.2 --steps 100 --target reference
+    has out 'step 100  loss = 0.0001'
+    same "$(grep -o '^Updated___[a-z0-9]*' out | cut -c11- | xargs)" 'w1 b1 w2 b2'
+}
+
+# ---- Products
+
+test_a_large_product_needs_little_address_space() {
+    if grep -q __asan_init "$REWRITE"; then return; fi # The sanitizer reserves terabytes.
+    model '(float[300,300] x) => (float[300,300] y) { y = MatMul(x, x) }'
+    ulimit -v 150000 -t 20
+    expect 0 --run m.onnxtxt --no-db --target reference
+}
+
+run_tests
