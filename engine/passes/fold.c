@@ -130,32 +130,17 @@ static int64_t result_bytes(const Node *node) {
     return total;
 }
 
-// Roughly the multiplications or elements that a primitive works through.
-static double steps_of(const Node *node) {
-    double results = (double)max_i64(type_static_count(node->outputs[0]->type), 0);
-    OpCode code = (OpCode)node->op->id;
-    if (code == OP_MATMUL && node->inputs[0]->type.rank > 0)
-        return results * (double)node->inputs[0]->type.dims[node->inputs[0]->type.rank - 1].value;
-    if (code == OP_CONV || code == OP_CONV_TRANSPOSE)
-        return results * (double)type_static_count(node->inputs[1]->type) /
-               (double)max_i64(node->inputs[1]->type.dims[0].value, 1);
-    if (code == OP_MAX_POOL || code == OP_AVERAGE_POOL)
-        for (int i = 0; i < node->params[WINDOW_KERNEL_SHAPE].count; i++)
-            results *= (double)node->params[WINDOW_KERNEL_SHAPE].ints[i];
-    return results;
-}
-
 static bool is_quick(Driver *driver, const Node *node) {
     ValueList results;
     NodeVec primitives = {0};
     if (!node->op->expand)
-        return steps_of(node) <= (double)MOST_FOLD_STEPS;
+        return primitive_steps(node) <= (double)MOST_FOLD_STEPS;
     if (expand_fully(&driver->builder, node, &results) != STATUS_OK)
         return false;
     draft_collect_nodes(results, &driver->scratch, &primitives);
     double steps = 0;
     for (int i = 0; i < primitives.count; i++)
-        steps += steps_of(primitives.items[i]);
+        steps += primitive_steps(primitives.items[i]);
     return steps <= (double)MOST_FOLD_STEPS;
 }
 

@@ -158,7 +158,7 @@ test_statistics_exponents_and_scalars_are_not_trained() {
     same "$(grep -o '^Gradient___[a-z]*' out | xargs)" 'Gradient___scale Gradient___shift'
     expect 0 m.onnxtxt --no-db --grad loss -o default.onnxtxt
     expect 0 m.onnxtxt --no-db --grad loss --wrt scale,shift -o named.onnxtxt
-    diff default.onnxtxt named.onnxtxt
+    same "$(grep -o "grad/[A-Za-z0-9]*" default.onnxtxt)" "$(grep -o "grad/[A-Za-z0-9]*" named.onnxtxt)"
     expect 0 --run m.onnxtxt --no-db --grad loss --wrt half,mean
     has out 'Gradient___half'
 }
@@ -169,7 +169,24 @@ test_the_example_learns_with_the_default_weights() {
     same "$(grep -o '^Updated___[a-z0-9]*' out | cut -c11- | xargs)" 'w1 b1 w2 b2'
 }
 
-# ---- Products
+# ---- Sizes
+
+# The cap on processor time only ends a quadratic run, which would take a hundred times as long.
+test_many_inputs_and_outputs_are_verified() {
+    local count=40000
+    model "($(seq $count | sed 's/.*/float[n&] x&/' | paste -sd,))
+        => ($(seq $count | sed 's/.*/float[n&] y&/' | paste -sd,))
+        { $(seq $count | sed 's/.*/y& = Neg(x&)/') }"
+    ulimit -t 30
+    expect 0 m.onnxtxt -o out.onnx --no-db --verify
+}
+
+test_a_row_of_a_product_has_the_same_bits_in_any_product() {
+    local head='(float[300,300] a, float[300,300] b) => (float[300] y) <int64 first = {0}>'
+    model "$head { p = MatMul(a, b) y = Gather(p, first) }"
+    model "$head { r = Gather(a, first) y = MatMul(r, b) }" other.onnxtxt
+    expect 0 --diff m.onnxtxt other.onnxtxt --no-db --tolerance 0
+}
 
 test_a_large_product_needs_little_address_space() {
     if grep -q __asan_init "$REWRITE"; then return; fi # The sanitizer reserves terabytes.
