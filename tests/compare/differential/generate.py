@@ -128,6 +128,9 @@ class Generator:
             feed[x] = np.array(change(feed[x].astype(float)), self.limits.dtype)
 
     def plain(self, x: str) -> str:
+        if self.chance(0.2):
+            special = self.random.choice([0, np.inf, -np.inf, np.nan])
+            self.refill(x, lambda data: np.where(self.rng.random(data.shape) < 0.2, special, data))
         return x
 
     def scaled(self, x: str) -> str:
@@ -138,7 +141,7 @@ class Generator:
         return self.op(op, x, self.constant(factor)) if self.chance(0.6) else x
 
     def centred(self, x: str) -> str:
-        offset = self.random.choice([-1, 1]) * self.random.uniform(50, 1000)
+        offset = self.random.choice([-1, 1]) * 10 ** self.random.uniform(1.3, 3.3)
         spread = abs(offset) * float(self.limits.eps) * self.random.choice([4, 16, 100])
         self.refill(x, lambda data: offset + data * spread)
         op, term = self.random.choice([("Sub", offset), ("Add", -offset)])
@@ -170,13 +173,15 @@ class Generator:
             sizes = [*shape[axis:axis + 1], *[1] * (len(shape) - axis - 1)] if axis > 0 else []
             op = self.random.choice(["Add", "Sub", "Mul", "Mul", "Div"])
             x = self.op(op, x, self.constant(self.numbers(sizes) * self.magnitude()))
+            if self.chance(0.1):
+                x = self.op(self.random.choice(["Abs", "Neg", "Relu", "Sigmoid"]), x)
         return x
 
     def splice(self, motif: onnx.GraphProto, x: str) -> str:
         """Adds the motif, with x for its first input, and returns its first output."""
         for tensor in motif.initializer:
             data = to_array(tensor)
-            if tensor.data_type == self.dtype and data.size > 1 and self.chance(0.7):
+            if tensor.data_type == self.dtype and self.chance(0.7 if data.size > 1 else 0.15):
                 data = data * self.rng.uniform(0.5, 1.5, data.shape) * self.magnitude()
                 tensor.CopyFrom(from_array(data.astype(self.limits.dtype), tensor.name))
         self.graph.initializer.extend(motif.initializer)

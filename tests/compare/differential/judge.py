@@ -30,7 +30,7 @@ ROUNDING_OPS = set("""Add Attention AveragePool BatchNormalization Cast Conv Con
     Softplus Sqrt Sub Sum Tanh""".split())
 # onnxruntime approximates these to within a unit in the last place of 1, and not of their result.
 APPROXIMATED_OPS = {"Cos", "Erf", "Log", "Sigmoid", "Sin", "Softplus", "Tanh"}
-TRIALS, SIGNS = 16, 1 << 14
+TRIALS, SIGNS = 16, 4096
 # Both models round, and a kernel may be two units off where the jitter is one.
 MARGIN = 4
 
@@ -41,8 +41,8 @@ def jitter(model: onnx.ModelProto) -> onnx.ModelProto:
     bare.CopyFrom(model)
     for graph in graphs_in(bare.graph):  # Stale shapes would mislead onnxruntime's planner.
         for value in [*graph.input, *graph.value_info]:
-            if value.type.tensor_type.elem_type in FLOATS:
-                value.type.tensor_type.ClearField("shape")
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
     model, numbers = onnx.shape_inference.infer_shapes(bare), count()
     graphs = list(graphs_in(model.graph))
     dtypes = {tensor.name: tensor.data_type for graph in graphs for tensor in graph.initializer}
@@ -54,17 +54,20 @@ def jitter(model: onnx.ModelProto) -> onnx.ModelProto:
         nodes.append(helper.make_node(op, inputs, [f"jitter{next(numbers)}"], **attributes))
         return nodes[-1].output[0]
 
+    def number(value: float, dtype: object = np.int64) -> str:
+        return add("Constant", value=from_array(np.array(value, dtype)))
+
     def disturb(name: str, dtype: int, error: str | None = None) -> str:
         """`error` names the field of np.finfo that gives an absolute error besides."""
         limits = np.finfo(helper.tensor_dtype_to_np_dtype(dtype))
-        start = add("Constant", value=from_array(np.array([next(numbers)])))
-        part = add("Slice", "signs", start, add("Add", start, add("Size", name)))
-        signs = add("Cast", add("Reshape", part, add("Shape", name)), to=dtype)
-        one, unit = (add("Constant", value=from_array(np.array(n, limits.dtype)))
-                     for n in (1, limits.eps))
+        start, one, unit = (number(next(numbers)), number(1, limits.dtype),
+                            number(limits.eps, limits.dtype))
+        places = add("Range", start, add("Add", start, add("Size", name)), number(1))
+        places = add("Reshape", add("Mod", places, number(SIGNS)), add("Shape", name))
+        signs = add("Cast", add("Gather", "signs", places), to=dtype)
         moved = add("Mul", name, add("Add", one, add("Mul", signs, unit)))
         if error:
-            size = add("Constant", value=from_array(np.array(getattr(limits, error))))
+            size = number(getattr(limits, error), limits.dtype)
             moved = add("Add", moved, add("Mul", signs, size))
         return moved
 
@@ -148,7 +151,9 @@ def find_fault(model: onnx.ModelProto, feeds: list[Feed], wanted: list[Outputs],
         return f"refused: {refusal}"
     if (fault := refusal_when_optimised(result)) and not refusal_when_optimised(model):
         return fault
-    if lost := quantisers(model) - quantisers(result):
+    # Where no QuantizeLinear is left, they were folded and not merged.
+    lost, left = quantisers(model) - quantisers(result), quantisers(result)
+    if lost["DequantizeLinear"] or (lost["QuantizeLinear"] and left["QuantizeLinear"]):
         return f"quantisers: it has lost {dict(lost)}"
     rounding = None
     for i, output in enumerate(model.graph.output):
