@@ -27,6 +27,8 @@ static void inherit_role(Trace *trace, const Expr *expr) {
                 if (passed.operand < i && operand->kind == EXPR_VARIABLE &&
                     operand->slot < trace->operand_count)
                     trace->spec->operand = operand->slot;
+                else if (passed.role == ROLE_AXIS) // Of a tensor that may have any rank.
+                    trace->spec->role = ROLE_AXIS_OR_INT;
             }
         }
         // A call that may not be reached does not limit the parameter.
