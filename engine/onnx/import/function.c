@@ -124,7 +124,7 @@ Bytes function_resolve_attributes(Arena *arena, const CallSite *site, Bytes node
 static Status bind_arguments(Importer *importer, Scope *body, Value *const *inputs) {
     int position = 0, given = body->site->call->inputs.count;
     FOR_REPEATED (input, body->site->function, FUNCTION_INPUT) {
-        Binding *binding = NULL;
+        NameEntry *binding = NULL;
         TRY(import_bind(importer, body, input.bytes, &binding));
         binding->value = position < given ? inputs[position] : NULL;
         position++;
@@ -135,7 +135,7 @@ static Status bind_arguments(Importer *importer, Scope *body, Value *const *inpu
     return STATUS_OK;
 }
 
-static Status take_results(Importer *importer, const Scope *body, Binding *const *outputs) {
+static Status take_results(Importer *importer, const Scope *body, NameEntry *const *outputs) {
     const BytesVec *names = &body->site->call->outputs;
     Field output = {.rest = body->site->function};
     for (int i = 0; i < names->count; i++) {
@@ -143,7 +143,7 @@ static Status take_results(Importer *importer, const Scope *body, Binding *const
             return fail(importer->error, STATUS_INVALID, "it has more outputs than its function");
         if (!outputs[i])
             continue;
-        const Binding *result = scope_find(body, output.bytes);
+        const NameEntry *result = scope_find(body, output.bytes);
         if (!result || !result->value)
             return fail(importer->error, STATUS_INVALID, "its function does not compute '%.*s'",
                         SHOWN(output.bytes));
@@ -155,7 +155,7 @@ static Status take_results(Importer *importer, const Scope *body, Binding *const
 }
 
 Status function_inline(Importer *importer, const Scope *scope, const CallSite *site,
-                       Value *const *inputs, Binding *const *outputs) {
+                       Value *const *inputs, NameEntry *const *outputs) {
     if (scope->depth >= MAX_NESTING)
         return fail(importer->error, STATUS_UNSUPPORTED,
                     "a function calls itself, or calls are nested beyond the limit of %d levels",

@@ -9,7 +9,7 @@ static Status blame(Importer *importer, Status status, const char *what, Bytes n
                        SHOWN(name));
 }
 
-Status import_bind(Importer *importer, Scope *scope, Bytes name, Binding **binding) {
+Status import_bind(Importer *importer, Scope *scope, Bytes name, NameEntry **binding) {
     *binding = name.length > 0 && !bytes_hold_nul(name) ? scope_bind(scope, name) : NULL;
     if (*binding)
         return STATUS_OK;
@@ -150,7 +150,7 @@ static bool inputs_may_be_constants(const Importer *importer, const Scope *scope
 
 static Status bind_inputs(Importer *importer, Scope *scope, Bytes graph) {
     FOR_REPEATED (input, graph, GRAPH_INPUT) {
-        Binding *binding = NULL;
+        NameEntry *binding = NULL;
         Bytes name = wire_bytes(input.bytes, INFO_NAME);
         if (import_bind(importer, scope, name, &binding) != STATUS_OK)
             return blame(importer, STATUS_INVALID, "input", name, input.bytes);
@@ -187,7 +187,7 @@ static Status blame_initializer(Importer *importer, Status status, Bytes graph, 
 static Status add_initializer(Importer *importer, Scope *scope, Bytes name, const Tensor *tensor,
                               bool inputs_are_constants, Table *defaults) {
     const char *string = bytes_string(&importer->model->arena, name);
-    Binding *binding = scope_find(scope, name);
+    NameEntry *binding = scope_find(scope, name);
     bool is_input =
         binding && binding->scope == scope && !binding->value && !map_get(defaults, string);
     if (is_input && !inputs_are_constants) {
@@ -222,7 +222,7 @@ static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, T
     return STATUS_OK;
 }
 
-static Status add_input(Importer *importer, Scope *scope, Binding *binding, Type passed,
+static Status add_input(Importer *importer, Scope *scope, NameEntry *binding, Type passed,
                         const Table *defaults) {
     Arena *arena = &importer->model->arena;
     Bytes name = wire_bytes(binding->info, INFO_NAME);
@@ -251,7 +251,7 @@ static void pin(Importer *importer, Value *value) {
 }
 
 static Value *constant_named(const Scope *scope, Bytes name) {
-    const Binding *binding = scope_find(scope, name);
+    const NameEntry *binding = scope_find(scope, name);
     return binding && binding->value && binding->value->constant ? binding->value : NULL;
 }
 
@@ -324,7 +324,7 @@ static Status read_port(Importer *importer, const Scope *scope, Bytes info, Valu
                         Port *port) {
     Arena *arena = &importer->model->arena;
     Bytes name = wire_bytes(info, INFO_NAME);
-    const Binding *binding = scope_find(scope, name);
+    const NameEntry *binding = scope_find(scope, name);
     if (!binding || !binding->value)
         return fail(importer->error, STATUS_INVALID, "nothing defines it");
     *value = binding->value;
@@ -372,7 +372,7 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, int pass
     int input_count = scope->bindings.count;
     TRY(read_initializers(importer, scope, proto, &defaults));
     for (int i = 0; i < input_count; i++) {
-        Binding *binding = scope->bindings.items[i];
+        NameEntry *binding = scope->bindings.items[i];
         Type type = i < passed_count ? passed[i] : type_unranked(DTYPE_UNKNOWN);
         Status status =
             binding->value ? STATUS_OK : add_input(importer, scope, binding, type, &defaults);

@@ -43,14 +43,14 @@ Status import_body(Importer *importer, const Scope *outer, Bytes proto, const No
 // With the shape, which is no more than a hint unless it is an input's of the main graph.
 Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Type *type);
 // Binds a name that must be new in the scope.
-Status import_bind(Importer *importer, Scope *scope, Bytes name, Binding **binding);
+Status import_bind(Importer *importer, Scope *scope, Bytes name, NameEntry **binding);
 // Reads the nodes of a graph or a function, in an order that can run.
 Status import_nodes(Importer *importer, Scope *scope, Bytes message);
 // Gives a value its declaration, and takes from that a dtype that inference did not find.
 void import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info);
 // `inputs` and `outputs` have an entry for each name in the file, NULL for "".
 Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
-                   Value *const *inputs, Binding *const *outputs);
+                   Value *const *inputs, NameEntry *const *outputs);
 
 // Gives the outputs of a node that passes through their shapes, if its op is a well-known one.
 void import_foreign_shapes(Builder *builder, const NodeProto *proto, Node *node);
@@ -62,7 +62,7 @@ Status function_index(Importer *importer);
 // The FunctionProto that a node calls; its `data` is NULL if there is none.
 Bytes function_find(Importer *importer, const NodeProto *node);
 Status function_inline(Importer *importer, const Scope *scope, const CallSite *site,
-                       Value *const *inputs, Binding *const *outputs);
+                       Value *const *inputs, NameEntry *const *outputs);
 // A node of a function's body, with the call's attributes in place of references to them.
 Bytes function_resolve_attributes(Arena *arena, const CallSite *site, Bytes node);
 // Fails if a node that is not understood would mean something else in the later opset.

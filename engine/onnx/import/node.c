@@ -58,7 +58,7 @@ static Status constant_tensor(Importer *importer, const NodeProto *proto, const 
 }
 
 static void add_constant(Importer *importer, const Scope *scope, const NodeProto *proto,
-                         const Tensor *tensor, Binding *output) {
+                         const Tensor *tensor, NameEntry *output) {
     Arena *arena = &importer->model->arena;
     ValueOrigin *origin = NEW(arena, ValueOrigin);
     *origin = (ValueOrigin){.info = output->info, .node = proto->proto};
@@ -218,7 +218,7 @@ static Status check_passing_through(Importer *importer, const Scope *scope, cons
 // ---- Any node
 
 static void bind_outputs(Importer *importer, const Scope *scope, const NodeProto *proto,
-                         const Node *node, Binding *const *outputs) {
+                         const Node *node, NameEntry *const *outputs) {
     static const ValueOrigin left_out = {.left_out = true};
     for (int i = 0; i < node->output_count; i++) {
         Value *value = node->outputs[i];
@@ -257,7 +257,7 @@ static Status read_afresh(Importer *importer, const Scope *scope, Reading *readi
 }
 
 static Status add_node(Importer *importer, const Scope *scope, const NodeProto *proto,
-                       Value *const *inputs, Binding *const *outputs, Graph **subgraphs) {
+                       Value *const *inputs, NameEntry *const *outputs, Graph **subgraphs) {
     Model *model = importer->model;
     Reading reading = {.builder = &importer->builder,
                        .model = model,
@@ -287,7 +287,7 @@ static Status blame_node(Importer *importer, Status status, const NodeProto *pro
 }
 
 static Status import_any(Importer *importer, const Scope *scope, const NodeProto *proto,
-                         Value *const *inputs, Binding *const *outputs) {
+                         Value *const *inputs, NameEntry *const *outputs) {
     if (proto->op_type.length == 0)
         return fail(importer->error, STATUS_INVALID, "it has no op");
     if (scope->opset == 0 && domain_is_standard(proto->domain))
@@ -312,6 +312,6 @@ static Status import_any(Importer *importer, const Scope *scope, const NodeProto
 }
 
 Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
-                   Value *const *inputs, Binding *const *outputs) {
+                   Value *const *inputs, NameEntry *const *outputs) {
     return blame_node(importer, import_any(importer, scope, proto, inputs, outputs), proto);
 }

@@ -40,7 +40,7 @@ static Status bind_outputs(Order *order, int index) {
     Entry *entry = &order->entries[index];
     entry->first_output = order->outputs.count;
     FOR_REPEATED (output, entry->proto, NODE_OUTPUT) {
-        Binding *binding = NULL;
+        NameEntry *binding = NULL;
         if (output.bytes.length > 0) {
             if (import_bind(importer, order->scope, output.bytes, &binding) != STATUS_OK)
                 return blame(order, STATUS_INVALID, entry->proto);
@@ -53,23 +53,23 @@ static Status bind_outputs(Order *order, int index) {
 
 static void attach_declarations(const Scope *scope, Bytes message, uint32_t number) {
     FOR_REPEATED (info, message, number) {
-        Binding *binding = scope_find(scope, wire_bytes(info.bytes, INFO_NAME));
+        NameEntry *binding = scope_find(scope, wire_bytes(info.bytes, INFO_NAME));
         if (binding && binding->scope == scope && !binding->info.data)
             binding->info = info.bytes;
     }
 }
 
 // Most inputs are the output of the node before, which saves a search.
-static Binding *find_input(const Order *order, int index, Bytes name) {
+static NameEntry *find_input(const Order *order, int index, Bytes name) {
     int next = order->entries[index].first_output;
-    Binding *previous = next > 0 ? order->outputs.items[next - 1] : NULL;
+    NameEntry *previous = next > 0 ? order->outputs.items[next - 1] : NULL;
     return previous && bytes_equal(previous->name, name) ? previous
                                                          : scope_find(order->scope, name);
 }
 
 // The bindings of this scope that a node reads, its subgraphs included.
 static BindingVec dependencies(const Order *order, int index, const NodeProto *node,
-                               Binding **inputs) {
+                               NameEntry **inputs) {
     Arena *scratch = order->importer->builder.arena;
     BindingVec found = {0};
     for (int i = 0; i < node->inputs.count; i++) {
@@ -88,13 +88,13 @@ static void mark_read(const Order *order, Bytes message, bool is_function) {
         ArenaMark mark = arena_mark(scratch);
         NodeProto node = node_proto_parse(scratch, order->entries[i].proto);
         BindingVec read =
-            dependencies(order, i, &node, NEW_ARRAY(scratch, Binding *, node.inputs.count));
+            dependencies(order, i, &node, NEW_ARRAY(scratch, NameEntry *, node.inputs.count));
         for (int k = 0; k < read.count; k++)
             read.items[k]->read = true;
         arena_rewind(scratch, mark);
     }
     FOR_REPEATED (output, message, is_function ? FUNCTION_OUTPUT : GRAPH_OUTPUT) {
-        Binding *binding = scope_find(
+        NameEntry *binding = scope_find(
             order->scope, is_function ? output.bytes : wire_bytes(output.bytes, INFO_NAME));
         if (binding)
             binding->read = true;
@@ -127,7 +127,7 @@ static Status visit(Order *order, int index) {
     Arena *scratch = importer->builder.arena;
     Entry *entry = &order->entries[index];
     NodeProto node = node_proto_parse(scratch, entry->proto);
-    Binding **inputs = NEW_ARRAY(scratch, Binding *, node.inputs.count);
+    NameEntry **inputs = NEW_ARRAY(scratch, NameEntry *, node.inputs.count);
     BindingVec needed = dependencies(order, index, &node, inputs);
     int height = order->stack.count;
     entry->progress = WAITING;

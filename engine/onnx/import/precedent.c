@@ -1,7 +1,7 @@
 #include "onnx/import/precedent.h"
 
 // A model that repeats nothing should not pay for a table that misses the cache.
-enum { MOST_PRECEDENTS = 4096, MOST_INPUTS = 8 };
+enum { MAX_PRECEDENTS = 4096, MAX_INPUTS = 8 };
 
 typedef struct Precedent {
     const Node *node;
@@ -15,7 +15,7 @@ typedef struct Precedent {
 
 static bool is_plain(const Reading *reading) {
     const NodeProto *proto = reading->proto;
-    if (proto->outputs.count != 1 || proto->inputs.count > MOST_INPUTS || proto->graphs.count > 0 ||
+    if (proto->outputs.count != 1 || proto->inputs.count > MAX_INPUTS || proto->graphs.count > 0 ||
         proto->overload.length > 0)
         return false;
     for (int i = 0; i < proto->inputs.count; i++)
@@ -88,7 +88,7 @@ static bool matches_any(const void *item, const void *key) {
 void precedent_add(Table *precedents, const Reading *reading, const Node *node,
                    const NodeOrigin *origin) {
     const NodeProto *proto = reading->proto;
-    if (precedents->count == MOST_PRECEDENTS || !is_plain(reading) || origin->node != node ||
+    if (precedents->count == MAX_PRECEDENTS || !is_plain(reading) || origin->node != node ||
         node->input_count != node->operand_count || node->operand_count > proto->inputs.count ||
         !results_can_be_shared((ValueList){node->outputs, node->output_count}))
         return;

@@ -1,7 +1,7 @@
 #include "onnx/import/scope.h"
 
 static bool has_name(const void *binding, const void *name) {
-    return bytes_equal(((const Binding *)binding)->name, *(const Bytes *)name);
+    return bytes_equal(((const NameEntry *)binding)->name, *(const Bytes *)name);
 }
 
 static uint64_t name_hash(Bytes name) {
@@ -12,30 +12,30 @@ void scope_expect(const Scope *scope, Bytes name) {
     table_prefetch(scope->names, name_hash(name));
 }
 
-Binding *scope_bind(Scope *scope, Bytes name) {
+NameEntry *scope_bind(Scope *scope, Bytes name) {
     Arena *arena = scope->names->arena;
     uint64_t hash = name_hash(name);
-    Binding *hidden = table_find(scope->names, hash, has_name, &name);
+    NameEntry *hidden = table_find(scope->names, hash, has_name, &name);
     if (hidden && hidden->scope == scope)
         return NULL;
     if (hidden)
         table_remove(scope->names, hash, hidden);
-    Binding *binding = NEW(arena, Binding);
-    *binding = (Binding){.name = name, .scope = scope, .hidden = hidden, .producer = -1};
+    NameEntry *binding = NEW(arena, NameEntry);
+    *binding = (NameEntry){.name = name, .scope = scope, .hidden = hidden, .producer = -1};
     table_add(scope->names, hash, binding);
     PUSH(arena, scope->bindings, binding);
     return binding;
 }
 
-Binding *scope_find(const Scope *scope, Bytes name) {
-    Binding *binding =
+NameEntry *scope_find(const Scope *scope, Bytes name) {
+    NameEntry *binding =
         name.length > 0 ? table_find(scope->names, name_hash(name), has_name, &name) : NULL;
     return binding && binding->scope->site == scope->site ? binding : NULL;
 }
 
 void scope_close(Scope *scope) {
     for (int i = 0; i < scope->bindings.count; i++) {
-        const Binding *binding = scope->bindings.items[i];
+        const NameEntry *binding = scope->bindings.items[i];
         uint64_t hash = name_hash(binding->name);
         table_remove(scope->names, hash, binding);
         if (binding->hidden)
@@ -57,7 +57,7 @@ static void bind_locals(Scope *inner, Bytes graph) {
 }
 
 static void capture(const Scope *scope, Bytes name, Arena *arena, BindingVec *captures) {
-    Binding *binding = scope_find(scope, name);
+    NameEntry *binding = scope_find(scope, name);
     if (binding && binding->scope == scope)
         PUSH(arena, *captures, binding);
 }

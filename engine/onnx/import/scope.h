@@ -11,17 +11,17 @@ typedef struct CallSite {
     const NodeProto *call;
 } CallSite;
 
-typedef struct Binding {
+typedef struct NameEntry {
     Bytes name;
     const Scope *scope;
-    struct Binding *hidden; // What the name meant before.
-    Value *value;           // NULL until its node has been read, or if a call left it out.
-    Bytes info;             // Its declaration, if it has one.
-    int producer;           // Its node's position in the scope, or -1.
-    bool read;              // Worked out only for the old opsets that need it.
-} Binding;
+    struct NameEntry *hidden; // What the name meant before.
+    Value *value;             // NULL until its node has been read, or if a call left it out.
+    Bytes info;               // Its declaration, if it has one.
+    int producer;             // Its node's position in the scope, or -1.
+    bool read;                // Worked out only for the old opsets that need it.
+} NameEntry;
 
-typedef VEC(Binding *) BindingVec;
+typedef VEC(NameEntry *) BindingVec;
 
 struct Scope {
     Table *names; // Shared by all scopes, and lives in their arena.
@@ -34,9 +34,9 @@ struct Scope {
 // Announces a name that will soon be bound.
 void scope_expect(const Scope *scope, Bytes name);
 // NULL if this scope has bound the name already.
-Binding *scope_bind(Scope *scope, Bytes name);
+NameEntry *scope_bind(Scope *scope, Bytes name);
 // NULL if the name is not visible.
-Binding *scope_find(const Scope *scope, Bytes name);
+NameEntry *scope_find(const Scope *scope, Bytes name);
 void scope_close(Scope *scope);
 // Appends the bindings of `scope` that a GraphProto nested in it reads, with repeats.
 void scope_captures(const Scope *scope, Bytes graph, Arena *arena, BindingVec *captures);

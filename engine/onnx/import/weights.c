@@ -11,7 +11,7 @@ static void make_weight(Value *value) {
 }
 
 static Value *value_named(const Scope *scope, Bytes name) {
-    const Binding *binding = scope_find(scope, name);
+    const NameEntry *binding = scope_find(scope, name);
     return binding ? binding->value : NULL;
 }
 
