@@ -66,6 +66,8 @@ LoadOptions pipeline_load_options(const Session *session, bool executed) {
     const Options *options = &session->options;
     unsigned unprotected = selection_unprotected(options);
     return (LoadOptions){.trust_declared_shapes = unprotected & PROTECT_SHAPES,
+                         .settle_open_results =
+                             options->mode == MODE_RUN || (unprotected & PROTECT_OPEN_RESULTS),
                          .shapes = options->shapes.items,
                          .shape_count = options->shapes.count,
                          .opset = options->opset,

@@ -3,6 +3,7 @@
 #include "eval/frame.h"
 
 #include "ir/order.h"
+#include "ops/open_results.h"
 
 static Status take_result(Frame *frame, Builder *builder, const Tensor *result, const Slot *inputs,
                           int input_count, Slot *output) {
@@ -112,6 +113,10 @@ Status frame_run_node(Frame *frame, Builder *builder, const Node *node, const Sl
         if (!tensors[i])
             return fail(builder->error, STATUS_UNDECIDED, "the value of input %d is not known", i);
     }
-    return node->op->eval ? run_kernel(frame, builder, node, inputs, tensors, outputs)
-                          : run_expansion(frame, builder, node, inputs, tensors, outputs);
+    TRY(node->op->eval ? run_kernel(frame, builder, node, inputs, tensors, outputs)
+                       : run_expansion(frame, builder, node, inputs, tensors, outputs));
+    const Tensor **results = tensors + node->input_count;
+    for (int i = 0; i < node->output_count; i++)
+        results[i] = outputs[i].tensor;
+    return check_not_open(builder, node, tensors, results);
 }

@@ -160,7 +160,7 @@ static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const 
         return MISS(attempt, node, call->span, "it is %s, not %s", node_op_name(node),
                     call->op->name);
     attempt->progress++;
-    if (node->flags & NODE_LEFT_ALONE)
+    if ((node->flags & NODE_LEFT_ALONE) && !attempt->entry.rule->mandatory)
         return MISS(attempt, node, call->span,
                     "it is left alone: runtimes may disagree about its result, or it leads to an "
                     "output whose declared shape is wrong");

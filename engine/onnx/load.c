@@ -162,6 +162,7 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
                                    .functions.arena = arena,
                                    .precedents.arena = arena,
                                    .error = &error};
+    loading->importer.builder.avoids_open_results = !loading->importer.options.settle_open_results;
     loading->importer.builder.types = type_cache_new(arena);
     bool loaded = validate_and_import(loading) == STATUS_OK;
     if (loaded)

@@ -22,9 +22,9 @@ typedef struct LoadOptions {
     const char *const *weights;
     int weight_count;
     bool all_weights;
-    RunFiles *files; // Learns of the model's files, and must outlive it. May be NULL.
-    // These switch protections off, to show that they are needed.
-    bool trust_declared_shapes;
+    RunFiles *files;            // Learns of the model's files, and must outlive it. May be NULL.
+    bool trust_declared_shapes; // Only to show the harm that it does.
+    bool settle_open_results;   // Gives them the evaluator's shapes, as is right for running.
 } LoadOptions;
 
 // Reads .onnxtxt as text, any other file as binary, and a pipe as what it holds. Returns NULL after

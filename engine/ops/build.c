@@ -1,6 +1,7 @@
 // Checking, normalising and typing a draft node.
 #include "ops/build.h"
 
+#include "ops/open_results.h"
 #include "ops/param.h"
 #include "ops/type_cache.h"
 
@@ -66,6 +67,11 @@ static Status settle_params(Builder *builder, Node *node) {
     for (int i = 0; i < op->param_count; i++)
         TRY(param_settle(builder, node, &op->params[i], &node->params[i]));
     list_param_inputs(node);
+    return STATUS_OK;
+}
+
+static Status normalize_params(Builder *builder, Node *node) {
+    const Op *op = node->op;
     Status status = op->normalize ? op->normalize(builder, node) : STATUS_OK;
     list_param_inputs(node);
     if (status != STATUS_UNDECIDED)
@@ -208,6 +214,33 @@ static Status check_outputs(Builder *builder, Node *node) {
     return STATUS_OK;
 }
 
+static Status normalize_and_infer(Builder *builder, Node *node, int output_count) {
+    TRY(normalize_params(builder, node));
+    bool is_defined = node->op->expand && !node->op->infer;
+    return (is_defined ? infer_by_definition : infer_in_c)(builder, node, output_count);
+}
+
+// Normalising would write our reading into the parameters, so a copy is inferred. That we find it
+// invalid does not mean that a runtime will.
+static Status infer_open(Builder *builder, Node *node, int output_count, AxisSet open) {
+    Node copy = *node;
+    copy.params = COPY_ARRAY(builder->arena, Attr, node->params, node->op->param_count);
+    copy.inputs = COPY_ARRAY(builder->arena, Value *, node->inputs,
+                             node->operand_count + node->op->param_count);
+    bool inferred = normalize_and_infer(builder, &copy, output_count) == STATUS_OK;
+    TRY(add_outputs(builder, node, inferred ? copy.output_count : output_count ? output_count : 1));
+    for (int i = 0; inferred && i < node->output_count; i++) {
+        Type type = copy.outputs[i]->type;
+        Dim dims[MAX_RANK];
+        for (int axis = 0; axis < type.rank; axis++)
+            dims[axis] = axis_in(axis, open) ? dim_fresh(builder->dims) : type.dims[axis];
+        node->outputs[i]->type = type_new(builder->arena, type.dtype, type.rank, dims);
+    }
+    node->flags |= NODE_UNSETTLED;
+    builder->open_nodes++;
+    return STATUS_OK;
+}
+
 Status build_node(Builder *builder, Call call, Node **result) {
     Arena *arena = builder->arena;
     const Op *op = call.op;
@@ -228,10 +261,14 @@ Status build_node(Builder *builder, Call call, Node **result) {
     node->output_count = call.output_count; // Split's sizes may follow from it.
     TRY(check_operands(builder, node));
     TRY(settle_params(builder, node));
-    if (op->expand && !op->infer)
-        TRY(infer_by_definition(builder, node, call.output_count));
-    else
-        TRY(infer_in_c(builder, node, call.output_count));
+    int open_nodes = builder->open_nodes;
+    AxisSet open = open_axes(builder, node);
+    TRY(open ? infer_open(builder, node, call.output_count, open)
+             : normalize_and_infer(builder, node, call.output_count));
+    if (builder->open_nodes != open_nodes) { // This one, or one of its expansion.
+        node->flags |= NODE_LEFT_ALONE;
+        builder->content_reads++; // So that no cache repeats the types without the flag.
+    }
     return check_outputs(builder, node);
 }
 

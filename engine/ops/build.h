@@ -20,6 +20,9 @@ struct Builder {
     // If not 0, a rule does not match once it builds, other than over constants, an op that came
     // after this opset. That spares the inference of a node that no file could hold.
     int opset_limit;
+    // Whether what is built or evaluated may end up in a model: see open_results.h.
+    bool avoids_open_results;
+    int open_nodes;          // Counts those that were built.
     int64_t largest_result;  // If not 0, a lower limit than MAX_EVALUATED_BYTES.
     struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
 };

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/open_results.h"
 
 // A smaller result is not worth the runtime's keeping track of it.
 enum { MIN_ALLOCATED_BYTES = 512 };
@@ -85,7 +86,7 @@ static bool is_settled(const Node *node, const Tensor *const *inputs) {
     return true;
 }
 
-// A model's node may have a type that its file declared, on which no kernel may rely.
+// A model's node may have a dtype that its file declared, on which no kernel may rely.
 static bool has_inferred_static_types(const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (node->graph || !type_static_shape(node->outputs[i]->type, NULL))
@@ -160,6 +161,7 @@ static Status fold_draft(Builder *builder, const Node *draft) {
         for (int i = 0; i < results.count; i++)
             TRY(eval_constant(builder, results.items[i], &outputs[i]));
     }
+    TRY(check_not_open(builder, draft, inputs, outputs));
     for (int i = 0; i < draft->output_count; i++)
         draft->outputs[i]->constant = outputs[i];
     return STATUS_OK;

@@ -4,6 +4,7 @@
 
 #include "ir/graph.h"
 #include "ops/families.h"
+#include "ops/open_results.h"
 
 static const Op placeholder_ops[] = {
     {.id = OP_OPAQUE, .name = "<opaque>", .flags = OP_PLACEHOLDER | OP_INTERNAL | OP_HIDDEN},
@@ -40,6 +41,9 @@ static bool is_named(const void *op, const void *name) {
 }
 
 static void enter(OpTable *table, const Op *op) {
+    while (table->open_cases.count <= op->id)
+        PUSH(table->arena, table->open_cases, NULL);
+    table->open_cases.items[op->id] = open_cases_of(op);
     if (!(op->flags & OP_HIDDEN))
         table_add(&table->by_name, hash_string(op->name), (void *)op);
     if (!(op->flags & OP_INTERNAL))

@@ -5,9 +5,12 @@
 #include "ir/op.h"
 #include "ops/opcode.h"
 
+typedef struct OpenCases OpenCases;
+
 typedef struct OpTable {
     Arena *arena;
     VEC(const Op *) by_id;
+    VEC(const OpenCases *) open_cases; // By id: see open_results.h.
     Table by_name;
     Table by_spelling;
     // The `op` items that say what primitives compute, by OpCode, and the hook that runs them.

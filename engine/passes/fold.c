@@ -158,7 +158,7 @@ static bool is_affordable(const Driver *driver, const Node *node, int64_t bytes)
     return growth <= allowed && bytes <= min_i64(LARGEST_FOLD_BYTES, driver->work_budget);
 }
 
-static bool evaluate(Driver *driver, const Node *node, const Tensor **results) {
+static bool evaluate(Driver *driver, Node *node, const Tensor **results) {
     int64_t bytes = result_bytes(node), read = 0;
     const Tensor **inputs = NEW_ARRAY(&driver->scratch, const Tensor *, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
@@ -174,7 +174,10 @@ static bool evaluate(Driver *driver, const Node *node, const Tensor **results) {
     Builder builder = driver->builder;
     bool in_place = bytes > LARGE_BYTES;
     builder.arena = in_place ? &driver->model->arena : &driver->scratch;
-    if (eval_node(&builder, node, inputs, results) != STATUS_OK)
+    Status status = eval_node(&builder, node, inputs, results);
+    if (status == STATUS_UNDECIDED)
+        node->flags |= NODE_LEFT_ALONE;
+    if (status != STATUS_OK)
         return false;
     bytes = 0;
     for (int i = 0; i < node->output_count; i++) {

@@ -204,6 +204,13 @@ Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int6
         fail(builder->error, STATUS_INVALID, "the replacement would depend on its own result");
         return REFUSAL_CYCLE;
     }
+    for (int n = 0; !match->rule->mandatory && n < drafts.count; n++) {
+        if (drafts.items[n]->flags & NODE_LEFT_ALONE) {
+            fail(builder->error, STATUS_UNDECIDED, "runtimes may disagree about the new %s",
+                 drafts.items[n]->op->name);
+            return REFUSAL_UNDECIDED;
+        }
+    }
     for (int n = 0; for_file && n < drafts.count; n++)
         if (!node_is_foldable(drafts.items[n]) &&
             !onnx_can_express(arena, model, drafts.items[n], builder->error))

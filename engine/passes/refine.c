@@ -1,5 +1,5 @@
 // Inferring a node's types again once its inputs say more. What was known before is never lost,
-// since it may have come from the file or from a node that has been replaced.
+// since it may have come from a node that has been replaced.
 #include "passes/driver.h"
 
 static int precision(Dim dim) {
@@ -55,6 +55,7 @@ Status refine_types(Driver *driver, Node *node) {
                            node->op->name);
     if (status != STATUS_OK)
         return STATUS_OK;
+    node->flags |= rebuilt->flags & NODE_LEFT_ALONE;
     if (!same_params(node, rebuilt)) {
         ValueList before = {node->inputs, node->input_count};
         node_take_params(node, rebuilt);

@@ -349,6 +349,7 @@ RewriteResult rewrite_model(Model *model, const RewriteOptions *options, Journal
     Run run = {.driver = {.model = model, .options = options, .journal = journal}};
     Driver *driver = &run.driver;
     driver->builder = builder_for(model, &driver->scratch, error);
+    driver->builder.avoids_open_results = !(options->unprotected & PROTECT_OPEN_RESULTS);
     driver->builder.types = type_cache_new(&driver->arena);
     driver->protector =
         protector_new(&driver->arena, model, options->unprotected, options->for_file);

@@ -135,6 +135,22 @@ static Status stacked_type(Builder *builder, Type item, Dim trips, int64_t posit
     return STATUS_OK;
 }
 
+// After no trip, onnxruntime has only the body's declaration to give the shape of a Loop's stack.
+static Type stacked_item(Builder *builder, const Node *node, int index, Dim trips) {
+    const Graph *body = node->subgraphs[0];
+    Type item = graph_output(body, index)->type, declared = body->ports[index].declared;
+    if (!builder->avoids_open_results || node->op->id != OP_LOOP || item.rank == RANK_UNKNOWN ||
+        dim_equal(trips, dim_of(0)) == TRUTH_NO)
+        return item;
+    if (declared.rank != item.rank)
+        return type_unranked(item.dtype);
+    Dim dims[MAX_RANK];
+    for (int axis = 0; axis < item.rank; axis++)
+        dims[axis] = dim_same(item.dims[axis], declared.dims[axis]) ? item.dims[axis]
+                                                                    : dim_fresh(builder->dims);
+    return type_new(builder->arena, item.dtype, item.rank, dims);
+}
+
 static Status infer_iterated(Builder *builder, Node *node, Dim trips) {
     Layout layout = layout_of(node);
     if (node->output_count < layout.carried)
@@ -146,8 +162,8 @@ static Status infer_iterated(Builder *builder, Node *node, Dim trips) {
         if (i < layout.carried)
             TRY(join_types(builder, node->inputs[layout.first_carried + i]->type, last, type));
         else
-            TRY(stacked_type(builder, last, trips,
-                             scan_entry(node, SCAN_OUTPUT_AXES, i - layout.carried), type));
+            TRY(stacked_type(builder, stacked_item(builder, node, layout.first_output + i, trips),
+                             trips, scan_entry(node, SCAN_OUTPUT_AXES, i - layout.carried), type));
     }
     return STATUS_OK;
 }
