@@ -376,7 +376,7 @@ int main(void) {
         CASE(raising_refuses_what_it_cannot_respell),
         CASE(functions_are_inlined_for_running),
         CASE(shapes_are_fixed_on_request),
-        CASE(declarations_count_only_where_inference_knows_nothing),
+        CASE(declarations_give_only_a_dtype_that_inference_does_not_know),
         CASE(initializers_that_are_inputs_are_constants_only_in_old_files),
         CASE(outputs_keep_their_names_whatever_replaces_them),
         CASE(a_node_that_leaves_its_branch_gets_a_name_of_its_own),
