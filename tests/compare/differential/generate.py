@@ -7,6 +7,7 @@ values lie on, a reader of a stale shape, a node whose result ONNX leaves open, 
 """
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -195,9 +196,14 @@ class Generator:
         return motif.output[0].name
 
     def pick(self, fits: Callable[[Motif], bool]) -> onnx.GraphProto | None:
-        fitting = list(filter(fits, motifs_of_floats(self.chance(0.6))))
-        return instance(self.random.choice(fitting), self.dtype, self.opset,
-                        self.name("m") + "_") if fitting else None
+        """A layer with weights, or else any motif, where each file of cases is as likely."""
+        only_layers = self.chance(0.5)
+        if not (fitting := list(filter(fits, motifs_of_floats(only_layers)))):
+            return None
+        files = Counter(motif.file for motif in fitting)
+        weights = [1 if only_layers else 1 / files[motif.file] for motif in fitting]
+        [motif] = self.random.choices(fitting, weights)
+        return instance(motif, self.dtype, self.opset, self.name("m") + "_")
 
     def in_if(self, stage: Callable[[str], str], x: str) -> str:
         flag = self.constant(True, bool) if self.chance(0.5) else self.input(

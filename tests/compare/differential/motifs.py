@@ -17,6 +17,7 @@ UNFIT = r"--inplace|^(rule|op) |\w\.[A-Z]\w+ *[<(]|Random|Bernoulli|branch =|bod
 
 @dataclass(frozen=True)
 class Motif:
+    file: str
     name: str
     opset: int
     text: str
@@ -33,7 +34,7 @@ def read_motifs() -> list[Motif]:
                 continue
             opset = re.search(r"^opset (\d+)", body, re.MULTILINE)
             text = re.sub(r"^(opset |=>|has |warns |#).*", "", body, flags=re.MULTILINE)
-            motifs.append(Motif(title.split()[0], int(opset[1]) if opset else 18, text))
+            motifs.append(Motif(file.stem, title.split()[0], int(opset[1]) if opset else 18, text))
     return motifs
 
 
