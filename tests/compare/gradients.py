@@ -122,7 +122,7 @@ def main() -> int:
         folder = Path(name)
         paths = [Path(word) for word in sys.argv[1:]]
         if not paths:
-            skeletons = [f"tests/graphs/models/{model}.skeleton.xz" for model in ("mlp", "resnet18")]
+            skeletons = [f"tests/graphs/models/{stem}.skeleton.xz" for stem in ("mlp", "resnet18")]
             subprocess.run([sys.executable, "tests/support/fill_models.py", name, *skeletons],
                            check=True, stdout=subprocess.DEVNULL)
             paths = [folder / "mlp.onnx", Path("examples/tiny_bert.onnx"), folder / "resnet18.onnx"]

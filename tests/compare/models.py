@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold rewritten and simulated models against onnxruntime, through tests/support/check_rewrite.py."""
+"""Hold rewritten and simulated models against onnxruntime, through check_rewrite.py."""
 
 import os
 import subprocess
