@@ -29,6 +29,8 @@ static void inherit_role(Trace *trace, const Expr *expr) {
                     trace->spec->operand = operand->slot;
                 else if (passed.role == ROLE_AXIS) // Of a tensor that may have any rank.
                     trace->spec->role = ROLE_AXIS_OR_INT;
+                else if (passed.role == ROLE_AXES || passed.role == ROLE_NEW_AXES)
+                    trace->spec->role = ROLE_ANY;
             }
         }
         // A call that may not be reached does not limit the parameter.
