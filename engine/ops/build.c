@@ -2,6 +2,8 @@
 #include "ops/build.h"
 
 #include "ops/open_results.h"
+#include <math.h>
+
 #include "ops/param.h"
 #include "ops/type_cache.h"
 
@@ -64,8 +66,13 @@ static void list_param_inputs(Node *node) {
 
 static Status settle_params(Builder *builder, Node *node) {
     const Op *op = node->op;
-    for (int i = 0; i < op->param_count; i++)
+    for (int i = 0; i < op->param_count; i++) {
+        Attr given = node->params[i];
         TRY(param_settle(builder, node, &op->params[i], &node->params[i]));
+        if (given.kind == ATTR_FLOAT && op->params[i].kind == PARAM_FLOAT && isfinite(given.real) &&
+            given.real != 0 && !isnormal((float)given.real))
+            node->flags |= NODE_PARAM_LOST;
+    }
     list_param_inputs(node);
     return STATUS_OK;
 }

@@ -12,11 +12,14 @@
 // drafts. It carries with each constant the harm that it would do if it were a term.
 #include "passes/protect/constants.h"
 
+#include <math.h>
+
 #include "eval/eval.h"
 #include "passes/protect/floats.h"
 
-// Data from which more than this is taken off may vary by far less than its size.
-enum { LARGEST_MOVABLE_OFFSET = 4 };
+// Data from which an offset is taken may vary by far less than 1, so an offset that moves must be
+// this many times smaller than a harmless term: at most 4 in float32.
+enum { OFFSET_MARGIN = 64 };
 
 // What is known of one value of the replacement.
 typedef struct Fact {
@@ -24,7 +27,7 @@ typedef struct Fact {
     const Tensor *contents; // Of a constant, once they are computed.
     const Tensor *computed; // The nearest new numbers that a constant is made of.
     const char *harm_as_term;
-    bool uncentred; // Data from which the match takes a large offset.
+    double offset; // Of data: the largest number that the match adds to it or takes off it.
     bool visited;
 } Fact;
 
@@ -34,6 +37,7 @@ typedef struct Review {
     // Whether the rule's own last step adds a term. Otherwise the terms are such as a
     // normalisation's, among thousands of which some are tiny by chance.
     bool adds_term;
+    double smallest_term; // Of the nonzero numbers that the match adds or subtracts.
     const char *objection;
 } Review;
 
@@ -61,7 +65,7 @@ static bool is_sum(const Node *node) {
 }
 
 static bool only_moves(const Node *node) {
-    return (node->op->flags & OP_VIEW) || node->op->id == OP_GATHER;
+    return node->op->flags & (OP_VIEW | OP_GATHERS);
 }
 
 static bool converts(const Node *node) {
@@ -69,20 +73,9 @@ static bool converts(const Node *node) {
 }
 
 static bool scales_or_sums(const Node *node) {
-    switch (node->op->id) {
-    case OP_MUL:
-    case OP_DIV:
-    case OP_MATMUL:
-    case OP_EINSUM:
-    case OP_CONV:
-    case OP_CONV_TRANSPOSE:
-    case OP_REDUCE_SUM:
-    case OP_CUM_SUM:
-    case OP_AVERAGE_POOL:
-        return true;
-    default:
-        return false;
-    }
+    int id = node->op->id;
+    return (node->op->flags & OP_CONTRACTS) || node->op->combine == OP_ADD || id == OP_MUL ||
+           id == OP_DIV || id == OP_EINSUM || id == OP_CUM_SUM || id == OP_AVERAGE_POOL;
 }
 
 static bool is_linear(const Node *node) {
@@ -134,6 +127,19 @@ static void judge_arithmetic(Review *review, const Node *node, int output) {
                                          !review->adds_term);
 }
 
+// A constant that the rule has made from numbers, which it may have computed from the match's own.
+static void judge_numbers(Review *review, const Value *value) {
+    DType dtype = value->type.dtype;
+    Fact *fact = own_fact(review, value);
+    for (int64_t i = 0; i < value->constant->count; i++) {
+        object(review, number_lost_to_range(review->builder->arena, dtype, value->written[i]));
+        double error = fabs(value->written[i] - tensor_float(value->constant, i));
+        fact->computed = error > 0 ? value->constant : fact->computed;
+        if (!fact->harm_as_term && error > 0)
+            fact->harm_as_term = term_lost_to_error(dtype, review->smallest_term, error);
+    }
+}
+
 // `is_new` is false for what an op computes from its constant operands as it runs.
 static void review_constant_node(Review *review, const Node *node, bool is_new) {
     for (int k = 0; k < node->output_count; k++) {
@@ -151,18 +157,23 @@ static void review_constant_node(Review *review, const Node *node, bool is_new) 
 // ---- Data
 
 static bool may_add_operand(const Node *node, int operand) {
-    enum { CONV_BIAS = 2 };
-    bool convolves = node->op->id == OP_CONV || node->op->id == OP_CONV_TRANSPOSE;
-    return is_sum(node) || node->op->definition || (convolves && operand == CONV_BIAS);
+    enum { BIAS = 2 };
+    bool is_bias = (node->op->flags & OP_CONTRACTS) && operand == BIAS;
+    return is_sum(node) || is_bias || node->op->definition;
+}
+
+static void note_offset(Fact *data, double offset) {
+    data->offset = fmax(data->offset, offset);
 }
 
 static void review_data_node(Review *review, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         const Fact *input = fact_of(review, node->inputs[i]);
-        if (input->uncentred && scales_or_sums(node))
+        if (scales_or_sums(node) && dtype_in(node->inputs[i]->type.dtype, DTYPES_FLOAT) &&
+            input->offset * OFFSET_MARGIN > largest_harmless_term(node->inputs[i]->type.dtype))
             object(review, "a large offset would move behind a product or a sum, and cancel there");
         for (int k = 0; k < node->output_count && (only_moves(node) || converts(node)); k++)
-            own_fact(review, node->outputs[k])->uncentred |= input->uncentred;
+            note_offset(own_fact(review, node->outputs[k]), input->offset);
         if (!input->computed || !may_add_operand(node, i))
             continue;
         object(review, input->harm_as_term);
@@ -176,8 +187,12 @@ static void note_offsets(Review *review, const Match *match) {
         const Node *node = match->nodes[n];
         for (int i = 0; i < 2 && is_sum(node); i++) {
             const Tensor *offset = node->inputs[i]->constant;
-            if (offset && largest_magnitude(offset) > LARGEST_MOVABLE_OFFSET)
-                own_fact(review, node->inputs[1 - i])->uncentred = true;
+            Fact *data = own_fact(review, node->inputs[1 - i]);
+            for (int64_t k = 0; offset && k < offset->count; k++) {
+                double term = fabs(tensor_float(offset, k));
+                note_offset(data, term);
+                review->smallest_term = fmin(review->smallest_term, term > 0 ? term : INFINITY);
+            }
         }
     }
 }
@@ -185,16 +200,16 @@ static void note_offsets(Review *review, const Match *match) {
 // ---- The walk
 
 static void review_value(Review *review, Value *value, bool is_new) {
-    Arena *arena = review->builder->arena;
     const Node *node = value->producer;
     if (!value_is_draft(value) || review->objection || own_fact(review, value)->visited)
         return;
     own_fact(review, value)->visited = true;
-    for (int64_t i = 0; is_new && value->written && i < value->constant->count; i++)
-        if (dtype_in(value->type.dtype, DTYPES_FLOAT))
-            object(review, number_lost_to_range(arena, value->type.dtype, value->written[i]));
+    if (is_new && value->written && dtype_in(value->type.dtype, DTYPES_FLOAT))
+        judge_numbers(review, value);
     if (!node)
         return;
+    if (is_new && (node->flags & NODE_PARAM_LOST))
+        object(review, "an attribute becomes infinite, 0 or subnormal in float32");
     for (int i = 0; i < node->output_count; i++)
         own_fact(review, node->outputs[i])->visited = true;
     for (int i = 0; i < node->input_count; i++)
@@ -222,8 +237,10 @@ static bool decide(Builder *builder, const char *objection) {
 bool constants_allow_firing(Builder *builder, const Match *match, ValueList replacement) {
     Builder unlimited = *builder;
     unlimited.opset_limit = 0;
-    Review review = {
-        &unlimited, {.arena = builder->arena}, is_sum(match->outs.items[0]->producer), NULL};
+    Review review = {.builder = &unlimited,
+                     .facts = {.arena = builder->arena},
+                     .adds_term = is_sum(match->outs.items[0]->producer),
+                     .smallest_term = INFINITY};
     note_offsets(&review, match);
     for (int i = 0; i < replacement.count; i++)
         review_value(&review, replacement.items[i], true);

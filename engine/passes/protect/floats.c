@@ -127,6 +127,12 @@ const char *lost_to_range(Builder *builder, const Node *node, const Tensor *cons
 
 // ---- Sums
 
+static const char *const ABSORBED = "a small term is lost in its sum with a larger one";
+
+const char *term_lost_to_error(DType dtype, double term, double error) {
+    return error > format_of(dtype).negligible * term ? ABSORBED : NULL;
+}
+
 static const Tensor *broadcast_like(Builder *builder, const Tensor *tensor, const Tensor *like) {
     Type type = type_of_tensor(builder->arena, like);
     Value *expanded = build_expand(builder, build_constant(builder, tensor), type.rank, type.dims);
@@ -151,7 +157,7 @@ const char *lost_in_sum(Builder *builder, const Tensor *const *terms, bool subtr
         int smaller = fabs(pair[1]) < fabs(pair[0]);
         double small = pair[smaller], large = pair[!smaller], total = tensor_float(sum, i);
         if (fabs(total - large - small) > allowed[smaller] * fabs(small))
-            return "a small term is lost in its sum with a larger one";
+            return ABSORBED;
         if (fabs(small) > harmless && fabs(total) < fabs(small) / 2)
             return "two large terms cancel, which the model may rely on to round";
     }

@@ -67,11 +67,11 @@ bool protector_allows_fold(Protector *protector, Builder *builder, const Node *n
            constants_allow_fold(builder, node, results);
 }
 
-// Accelerators fuse an op with the pairs around it, and only if nothing else reads them.
+// Accelerators fuse an op with the pairs around it, and only if nothing else reads them. A
+// quantiser that also gives its own scale is in no such pair.
 bool protector_allows_merge(const Protector *protector, const Node *node) {
     return !(protector->protections & PROTECT_QUANTIZERS) ||
-           !(string_equal(node->op->name, "QuantizeLinear") ||
-             string_equal(node->op->name, "DequantizeLinear"));
+           !(node->op->flags & (OP_QUANTIZES | OP_DEQUANTIZES)) || node->output_count > 1;
 }
 
 void protector_node_added(Protector *protector, Builder *builder, const Node *node) {

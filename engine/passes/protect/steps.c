@@ -271,7 +271,7 @@ typedef enum Rounding { ROUNDS_NEVER, ROUNDS_CORRECTLY, ROUNDS_FREELY } Rounding
 
 static Rounding rounding_of(const Node *primitive) {
     DType dtype = primitive->outputs[0]->type.dtype;
-    if (!dtype_is_float(dtype) || (primitive->op->flags & OP_VIEW))
+    if (!dtype_is_float(dtype) || (primitive->op->flags & (OP_VIEW | OP_GATHERS)))
         return ROUNDS_NEVER;
     switch (primitive->op->id) {
     case OP_NEG:
@@ -284,9 +284,6 @@ static Rounding rounding_of(const Node *primitive) {
     case OP_MAX:
     case OP_MIN:
     case OP_WHERE:
-    case OP_GATHER:
-    case OP_GATHER_ELEMENTS:
-    case OP_GATHER_ND:
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN:
     case OP_TOP_K:
