@@ -19,7 +19,7 @@ left() {
 test_siblings_on_a_wide_fan_out_are_merged() {
     model "(float[1,2] x) => ($(each 600 'float[1,2] r&' ,))
         <$(each 600 'float[2,2] w& = {1, 2, 3, &}' ,)> { $(each 600 'r& = MatMul(x, w&)' ' ') }"
-    expect 0 m.onnxtxt -o out.onnx --no-db --verify
+    expect 0 m.onnxtxt -o out.onnx --no-db --verify --enable compact
     (($(left MatMul) <= 200)) || fail "$(cat out)"
 }
 
