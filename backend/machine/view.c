@@ -207,8 +207,8 @@ View *view_unblocked(Arena *arena, View *source, int rank, const int64_t *dims,
 
 View *view_joined(Arena *arena, int64_t rows, int count, View *const *pieces) {
     View *view = view_empty(arena, pieces[0]->dtype);
-    int64_t *columns = NEW_ARRAY(arena, int64_t, (size_t)count + 1);
     view->pieces = NEW_ARRAY(arena, View *, count);
+    int64_t *columns = NEW_ARRAY(arena, int64_t, count + 1);
     view->columns = columns;
     for (int i = 0; i < count; i++) {
         if (pieces[i]->count == 0)
