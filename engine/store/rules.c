@@ -80,13 +80,16 @@ Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, 
     if (!*changed)
         return STATUS_OK;
 
-    sql_begin(store, seen ? SQL_WRITE : SQL_APPEND);
+    sql_begin(store, SQL_WRITE);
     sql_script(store, "update stored_rule set current = 0 where origin = 'shipped' and current");
     sqlite3_stmt *statement = sql_prepare(store, WRITE_RULE);
     for (int i = 0; i < shipped->count; i++)
         write_rule(store, statement, shipped->items[i], (Standing){.current = true});
     write_setting(store, "library", stamp);
-    store_set_checker(store, checker);
+    SQL_RUN(store,
+            sql_prepare(store, "replace into stored_setting select 'checker', (select checker"
+                               " from stored_check where instr(checker, ?) = 1 order by id desc)"),
+            sql_text(checker));
     return sql_end(store, error);
 }
 

@@ -71,7 +71,7 @@ static int write_batches(Store *store, int64_t run, const Journal *journal, int 
 }
 
 Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *error) {
-    sql_begin(store, SQL_APPEND);
+    sql_begin(store, SQL_WRITE);
     sqlite3_stmt *insert = sql_prepare(
         store, "insert into stored_run values (1 + coalesce((select max(id) from stored_run),"
                " (select value from stored_setting where name = 'last run'), 0),"
@@ -107,7 +107,7 @@ Status store_prune(Store *store, int64_t keep, int64_t *dropped, Error *error) {
                " (select name, hash from stored_rule) or id not in"
                " (select max(id) from stored_check group by rule, hash, verdict = 'refuted')");
     TRY(sql_end(store, error));
-    sql_script(store, "vacuum"); // It cannot be within a transaction.
+    sql_lock(store, "vacuum"); // It cannot be within a transaction.
     if (store->status != STATUS_OK)
         return fail(error, store->status, "the runs were dropped, but the file was not shrunk: %s",
                     store->failure.message);

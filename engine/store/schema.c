@@ -2,6 +2,8 @@
 // released is never edited, and tests/cli/databases/ keeps a file of each format.
 #include "store/schema.h"
 
+#include <sys/stat.h>
+
 #include "store/sql.h"
 
 enum { APPLICATION_ID = 0x52575254 }; // "RWRT"
@@ -10,10 +12,12 @@ static const char *const MIGRATIONS[] = {
     "create table stored_setting (name text primary key, value) without rowid;"
 
     // Every version of every item. The user's current ones have a `position`, their loading order.
+    // `nearby` is the path from the database's folder, for a file that lies below it.
     "create table stored_rule (id integer primary key, name text not null, hash text not null,"
     " kind text not null, origin text not null, current int not null, position int, path text,"
     " file text, line int, doc text, source text, arithmetic text, mandatory int, enabled int,"
-    " priority int, tags text, code blob, unique (name, hash, kind, origin));"
+    " priority int, tags text, code blob, nearby text,"
+    " unique (name, hash, kind, origin));"
     "create index stored_rule_order on stored_rule (position) where position is not null;"
 
     "create table stored_check (id integer primary key, rule text not null, hash text not null,"
@@ -30,9 +34,6 @@ static const char *const MIGRATIONS[] = {
     // - if it was matched. A row for each of them would cost several times as much to record.
     "create table stored_firing (run int, step int, tally int, op text, node text, nodes text,"
     " primary key (run, step)) without rowid;",
-
-    // The path from the database's folder, for a file that lies below it.
-    "alter table stored_rule add column nearby text;",
 };
 
 #define VIEW(name, query) "drop view if exists " name "; create view " name " as " query ";"
@@ -68,7 +69,16 @@ static const char VIEWS[] =
 // clang-format on
 
 Schema schema_current(void) {
-    return (Schema){MIGRATIONS, COUNT_OF(MIGRATIONS), VIEWS};
+    return (Schema){MIGRATIONS, OLDEST_FORMAT - 1 + COUNT_OF(MIGRATIONS), VIEWS};
+}
+
+// SQLite notices a missing page, but reads the missing end of the last one as zeros.
+static void check_length(Store *store) {
+    int64_t page_size = sql_query_int(store, "pragma page_size");
+    struct stat facts;
+    if (page_size && stat(sqlite3_db_filename(store->db, "main"), &facts) == 0 &&
+        facts.st_size % page_size != 0)
+        sql_refuse(store, STATUS_INVALID, "the database is corrupt (its last page is cut short)");
 }
 
 static int64_t read_format(Store *store, Schema schema) {
@@ -83,26 +93,56 @@ static int64_t read_format(Store *store, Schema schema) {
                                 "the database is from a newer version of rewrite (its format is "
                                 "%lld, and this version knows up to %d)",
                                 (long long)format, schema.format));
+    if (ours && format < OLDEST_FORMAT)
+        sql_refuse(store, STATUS_UNSUPPORTED,
+                   "the database has format 1, which no release of rewrite reads; move it away, "
+                   "and --compile your rules again");
+    check_length(store);
     return store->status == STATUS_OK ? format : schema.format;
 }
 
-Status schema_upgrade(Store *store, Schema schema, Error *error) {
-    sql_begin(store, SQL_READ);
-    int64_t format = read_format(store, schema);
-    TRY(sql_end(store, error));
-    if (format == schema.format)
-        return STATUS_OK;
-
-    // An empty file has nothing to lose to a power cut.
-    sql_begin(store, format == 0 ? SQL_APPEND : SQL_WRITE);
-    format = read_format(store, schema); // Another process may have been quicker.
+static Status migrate(Store *store, Schema schema, Error *error) {
+    sql_begin(store, SQL_WRITE);
+    int64_t format = read_format(store, schema); // Another process may have been quicker.
     if (format < schema.format) {
-        for (int64_t next = format; next < schema.format; next++)
-            sql_script(store, schema.migrations[next]);
+        store->created = format == 0;
+        for (int64_t next = format ? format + 1 : OLDEST_FORMAT; next <= schema.format; next++)
+            sql_script(store, schema.migrations[next - OLDEST_FORMAT]);
         sql_script(store, schema.views);
         sql_script(store, arena_format(store->arena,
                                        "pragma application_id = %d; pragma user_version = %d",
                                        APPLICATION_ID, schema.format));
     }
     return sql_end(store, error);
+}
+
+// On success the store reads the copy from then on, and records nothing.
+static bool migrate_in_memory(Store *store, Schema schema) {
+    Store copy = *store;
+    copy.writable = true;
+    sqlite3_backup *backup = sqlite3_open(":memory:", &copy.db) == SQLITE_OK
+                                 ? sqlite3_backup_init(copy.db, "main", store->db, "main")
+                                 : NULL;
+    bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    sqlite3_backup_finish(backup);
+    Error error;
+    if (!copied || migrate(&copy, schema, &error) != STATUS_OK) {
+        sqlite3_close(copy.db);
+        return false;
+    }
+    sqlite3_close(store->db);
+    store->db = copy.db;
+    store->writable = false;
+    return true;
+}
+
+Status schema_upgrade(Store *store, Schema schema, Error *error) {
+    sql_begin(store, SQL_READ);
+    int64_t format = read_format(store, schema);
+    TRY(sql_end(store, error));
+    Status status = format == schema.format ? STATUS_OK : migrate(store, schema, error);
+    // A file that is read-only, that has an open reader or whose disk is full still gives its
+    // rules.
+    return status != STATUS_OK && format > 0 && migrate_in_memory(store, schema) ? STATUS_OK
+                                                                                 : status;
 }

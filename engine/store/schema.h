@@ -7,8 +7,10 @@
 // found is not undone by a shorter search that misses it.
 #define VERDICT_ORDER "verdict = 'refuted' desc, id desc"
 
-// A file's format is the number of migrations that it has been through, which SQLite keeps as
-// `user_version`. An empty file has format 0.
+// The first migration takes an empty file, which has format 0, to this one.
+enum { OLDEST_FORMAT = 2 };
+
+// SQLite keeps a file's format as `user_version`. Each further migration raises it by one.
 typedef struct Schema {
     const char *const *migrations;
     int format;
@@ -16,6 +18,6 @@ typedef struct Schema {
 } Schema;
 
 Schema schema_current(void);
-// Runs the migrations that the file lacks, all or none. Refuses a newer file, and another
-// program's.
+// Runs the migrations that the file lacks, all or none. Refuses a file that is too new, too old,
+// cut short or another program's.
 Status schema_upgrade(Store *store, Schema schema, Error *error);

@@ -1,4 +1,8 @@
 // Opening the file, transactions, and SQLite's failures in plain words.
+//
+// The file uses SQLite's rollback journal, with every commit synced, which a power cut cannot
+// corrupt. A write-ahead log would let a run be recorded beside an open reader, but such a database
+// cannot be read in a read-only folder, and a copy of the one file may lack the latest commits.
 #include "store/sql.h"
 
 #include <errno.h>
@@ -6,9 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "store/schema.h"
 
-enum { SMALLEST_DATABASE = 512 };
+enum { SMALLEST_DATABASE = 512, LONGEST_PAUSE_MILLISECONDS = 64 };
 
 static const char NOT_A_DATABASE[] = "the file is not a database";
 static const char READ_ONLY[] = "the database is read-only";
@@ -27,7 +32,9 @@ static const char *describe_failure(Store *store, int code) {
         return arena_format(store->arena, "the database is locked by another process (waited %g s)",
                             store->timeout);
     case SQLITE_READONLY:
-        return READ_ONLY;
+        return sqlite3_extended_errcode(store->db) == SQLITE_READONLY_ROLLBACK
+                   ? "the database is read-only, and an interrupted write has yet to be undone"
+                   : READ_ONLY;
     case SQLITE_NOTADB:
         return NOT_A_DATABASE;
     case SQLITE_CORRUPT:
@@ -53,17 +60,33 @@ void sql_script(Store *store, const char *script) {
         note_result(store, sqlite3_exec(store->db, script, NULL, NULL, NULL));
 }
 
-void sql_begin(Store *store, SqlAccess access) {
-    // A writer takes its lock at once: one that had read first could not wait for it.
-    static const char *const openings[] = {
-        [SQL_READ] = "begin",
-        [SQL_WRITE] = "pragma synchronous = full; begin immediate",
-        [SQL_APPEND] = "pragma synchronous = off; begin immediate",
-    };
-    store->status = STATUS_OK;
-    if (access != SQL_READ && !store->writable)
+// SQLite's own wait holds a PENDING lock, which turns new readers away until the old ones have
+// left. One open `sqlite3 | less` would then keep every run from its rules. A failed try holds no
+// lock.
+void sql_lock(Store *store, const char *statement) {
+    if (!store->writable)
         sql_refuse(store, STATUS_INVALID, READ_ONLY);
-    sql_script(store, openings[access]);
+    sql_script(store, "pragma synchronous = extra");
+    if (store->status != STATUS_OK)
+        return;
+    double deadline = clock_seconds() + store->timeout;
+    sqlite3_busy_timeout(store->db, 0);
+    int code, pause = 1;
+    while ((code = sqlite3_exec(store->db, statement, NULL, NULL, NULL)) == SQLITE_BUSY &&
+           clock_seconds() < deadline) {
+        sqlite3_sleep(pause);
+        pause *= pause < LONGEST_PAUSE_MILLISECONDS ? 2 : 1;
+    }
+    note_result(store, code);
+    sqlite3_busy_timeout(store->db, (int)(store->timeout * 1000));
+}
+
+void sql_begin(Store *store, SqlAccess access) {
+    store->status = STATUS_OK;
+    if (access == SQL_READ)
+        sql_script(store, "begin");
+    else
+        sql_lock(store, "begin exclusive");
 }
 
 Status sql_end(Store *store, Error *error) {
@@ -128,24 +151,6 @@ int64_t sql_query_int(Store *store, const char *query) {
     return value;
 }
 
-// An older format that cannot be migrated where it is, is migrated in a copy in memory.
-static Status upgrade_a_copy(Store *store, Error *error) {
-    sqlite3 *copy = NULL;
-    sqlite3_backup *backup = sqlite3_open(":memory:", &copy) == SQLITE_OK
-                                 ? sqlite3_backup_init(copy, "main", store->db, "main")
-                                 : NULL;
-    bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
-    sqlite3_backup_finish(backup);
-    sqlite3_close(copied ? store->db : copy);
-    if (!copied)
-        return fail(error, STATUS_INVALID, READ_ONLY);
-    store->db = copy;
-    store->writable = true;
-    Status status = schema_upgrade(store, schema_current(), error);
-    store->writable = false;
-    return status;
-}
-
 static Status connect_to(Store *store, const char *path, bool create, Error *error) {
     // Without the "./", SQLite would give ":memory:" and "file:..." meanings of its own.
     const char *name = path[0] == '/' ? path : arena_format(store->arena, "./%s", path);
@@ -164,9 +169,7 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
     const char *absolute = sqlite3_db_filename(store->db, "main");
     store->folder =
         arena_string(store->arena, absolute, (size_t)(strrchr(absolute, '/') + 1 - absolute));
-    Status status = schema_upgrade(store, schema_current(), error);
-    bool is_stuck = status != STATUS_OK && string_equal(error->message, READ_ONLY);
-    return is_stuck ? upgrade_a_copy(store, error) : status;
+    return schema_upgrade(store, schema_current(), error);
 }
 
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
@@ -176,6 +179,8 @@ Status store_open(Arena *arena, const char *path, StoreOptions options, Store **
     bool exists = stat(path, &facts) == 0;
     if (!exists && errno != ENOENT)
         return fail(error, STATUS_INVALID, "cannot open the database: %s", strerror(errno));
+    if (!exists && lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode))
+        return fail(error, STATUS_INVALID, "the database is a link to a file that does not exist");
     if (exists &&
         (!S_ISREG(facts.st_mode) || (facts.st_size > 0 && facts.st_size < SMALLEST_DATABASE)))
         return fail(error, STATUS_INVALID, NOT_A_DATABASE);
@@ -203,4 +208,8 @@ void store_close(Store *store) {
 
 bool store_is_writable(const Store *store) {
     return store->writable;
+}
+
+bool store_was_created(const Store *store) {
+    return store->created;
 }

@@ -12,17 +12,13 @@ struct Store {
     Arena *arena;
     sqlite3 *db;
     const char *folder; // Absolute, and ends in a slash.
-    bool writable;
+    bool writable, created;
     double timeout;
     Status status; // Of the transaction under way.
     Error failure;
 };
 
-typedef enum SqlAccess {
-    SQL_READ,
-    SQL_WRITE,  // Waits for the disk, and so survives a power cut.
-    SQL_APPEND, // Survives the death of the process, but does not wait for the disk.
-} SqlAccess;
+typedef enum SqlAccess { SQL_READ, SQL_WRITE } SqlAccess;
 
 typedef struct SqlValue {
     int type; // SQLITE_TEXT and so on.
@@ -57,6 +53,8 @@ void sql_refuse(Store *store, Status status, const char *reason);
 
 // Any number of statements that take no values.
 void sql_script(Store *store, const char *script);
+// A statement that takes the write lock, for which it waits without keeping readers out.
+void sql_lock(Store *store, const char *statement);
 // Lives until sql_end. NULL after a failure, which the functions below accept.
 sqlite3_stmt *sql_prepare(Store *store, const char *statement);
 // Rewinds the statement, binds its values and returns it.

@@ -14,17 +14,20 @@ typedef struct StoreOptions {
     double timeout; // Seconds to wait for another process's lock.
 } StoreOptions;
 
-// Brings an older format up to date; that of a read-only file, only in memory.
+// Brings an older format up to date; if the file cannot be written, only in memory.
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
                   Error *error);
 // Takes NULL too.
 void store_close(Store *store);
 bool store_is_writable(const Store *store);
+// Whether store_open found no database, and made this one.
+bool store_was_created(const Store *store);
 
 // ---- Rules
 
-// Makes the `shipped` rows those of `shipped`, and shows the verdicts of `checker` beside them.
-// Reads one row, and writes none, if that is so already; `changed` says that it was not.
+// Makes the `shipped` rows those of `shipped`, and shows beside them the verdicts of the latest
+// checker whose name starts with `checker`. Reads one row, and writes none, if that is so already;
+// `changed` says that it was not.
 Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, bool *changed,
                      Error *error);
 

@@ -51,10 +51,11 @@ static int64_t query(Fixture *fixture, const char *text) {
 // Today's schema, and two more migrations.
 static Schema later_schema(Arena *arena, const char *last) {
     Schema now = schema_current();
-    const char **migrations = NEW_ARRAY(arena, const char *, now.format + 2);
-    memcpy(migrations, now.migrations, (size_t)now.format * sizeof *migrations);
-    migrations[now.format] = "alter table stored_run add column later int default 20";
-    migrations[now.format + 1] = last;
+    int count = now.format - OLDEST_FORMAT + 1;
+    const char **migrations = NEW_ARRAY(arena, const char *, count + 2);
+    memcpy(migrations, now.migrations, (size_t)count * sizeof *migrations);
+    migrations[count] = "alter table stored_run add column later int default 20";
+    migrations[count + 1] = last;
     return (Schema){migrations, now.format + 2, now.views};
 }
 
@@ -78,10 +79,24 @@ TEST(a_failed_migration_is_undone_whole) {
     record_run(fixture); // It would not fit a table with one more column.
 }
 
+TEST(a_file_with_an_open_reader_is_migrated_in_memory) {
+    Fixture *fixture = *state;
+    sqlite3 *reader;
+    require(sqlite3_open(fixture->path, &reader) == SQLITE_OK);
+    require(sqlite3_exec(reader, "begin; select * from runs", NULL, NULL, NULL) == SQLITE_OK);
+    Schema later = later_schema(&fixture->arena, "update stored_run set later = later + 1");
+    assert_ok(schema_upgrade(fixture->store, later, &fixture->error), &fixture->error);
+    assert_int_equal(query(fixture, "select later from stored_run"), 21);
+    assert_false(store_is_writable(fixture->store));
+    assert_int_equal(sqlite3_exec(reader, "commit; select later from stored_run", NULL, NULL, NULL),
+                     SQLITE_ERROR);
+    sqlite3_close(reader);
+}
+
 TEST(every_earlier_format_reaches_the_current_one) {
     Fixture *fixture = *state;
     Schema now = schema_current();
-    for (int format = 0; format <= now.format; format++) {
+    for (int format = OLDEST_FORMAT; format <= now.format; format++) {
         require(truncate(fixture->path, 0) == 0);
         assert_ok(
             schema_upgrade(fixture->store, (Schema){now.migrations, format, ""}, &fixture->error),
@@ -105,6 +120,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_STORE(migrations_run_once_each_and_keep_the_history),
         WITH_STORE(a_failed_migration_is_undone_whole),
+        WITH_STORE(a_file_with_an_open_reader_is_migrated_in_memory),
         WITH_STORE(every_earlier_format_reaches_the_current_one),
         WITH_STORE(an_edit_of_stale_items_is_refused),
     };
