@@ -46,7 +46,7 @@ MAINS := engine/command/main.c engine/tools/embed_rules.c
 SOURCES := $(filter-out $(MAINS),$(sort $(shell find engine backend -name '*.c')))
 PARSERS := $(patsubst %.y,$(BUILD)/%.c,$(wildcard grammar/*.y))
 LEXERS := $(patsubst %.re,$(BUILD)/%.c,$(wildcard grammar/*.re))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PARSERS:.c=.o) $(LEXERS:.c=.o)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PARSERS:.c=.o) $(LEXERS:.c=.o) $(BUILD)/checker_hash.o
 RULE_FILES := $(sort $(shell find rules -name '*.rules'))
 ENGINE := $(BUILD)/librewrite.a
 SHIPPED := $(BUILD)/shipped_rules.o
@@ -72,6 +72,16 @@ $(BUILD)/%.o: %.c | $(PARSERS)
 
 $(BUILD)/%.o: $(BUILD)/%.c | $(PARSERS)
 	$(call show,CC) $(COMPILE) -c -o $@ $<
+
+# A stored verdict holds for one text of the checker. That takes in the whole engine, new folders
+# too, but for the parts that cannot affect a verdict. The folders are listed to notice a deletion.
+CHECKER_PATHS := $(sort $(shell find engine grammar -path engine/command -prune -o -path engine/store \
+    -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
+
+$(BUILD)/checker_hash.c: $(CHECKER_PATHS)
+	@mkdir -p $(@D)
+	$(call show,HASH) printf 'const char CHECKER_SOURCE_HASH[] = "%.16s";\n' \
+	    "$$(sha256sum $(filter %.c %.h %.y %.re,$^) | sha256sum)" >$@
 
 $(ENGINE): $(OBJECTS)
 	@rm -f $@

@@ -64,6 +64,7 @@ static bool add_block(Arena *arena, size_t bytes) {
     }
     block->older = arena->blocks;
     arena->blocks = block;
+    arena->bytes += block->size;
     arena->next = (char *)(block + 1);
     arena->end = (char *)block + block->size;
     ASAN_POISON_MEMORY_REGION(arena->next, (size_t)(arena->end - arena->next));
@@ -76,6 +77,7 @@ static void *allocate_large(Arena *arena, size_t bytes) {
         return NULL;
     block->older = arena->large;
     arena->large = block;
+    arena->bytes += block->size;
     return block + 1;
 }
 
@@ -142,22 +144,27 @@ void *arena_reserve(Arena *arena, void *items, int *capacity, size_t wanted, siz
     return old ? memcpy(larger, items, old * size) : larger;
 }
 
-static void free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {
+// Returns their size.
+static size_t free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {
+    size_t bytes = 0;
     while (*newest != kept) {
         ArenaBlock *block = *newest;
         *newest = block->older;
+        bytes += block->size;
         free(block);
     }
+    return bytes;
 }
 
 void arena_rewind_blocks(Arena *arena, ArenaMark mark) {
-    free_blocks(&arena->large, mark.large);
+    arena->bytes -= free_blocks(&arena->large, mark.large);
     // An arena that was marked while empty keeps its first block, or each use would fetch it again.
     while (arena->blocks != mark.blocks && arena->blocks->older) {
         ArenaBlock *block = arena->blocks;
         arena->blocks = block->older;
         block->older = arena->spare;
         arena->spare = block;
+        arena->bytes -= block->size;
         ASAN_POISON_MEMORY_REGION(block + 1, block->size - sizeof *block);
     }
     if (!arena->blocks)

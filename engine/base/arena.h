@@ -12,6 +12,7 @@ typedef struct Arena {
     ArenaBlock *large;  // Allocations with a block to themselves, newest first.
     ArenaBlock *spare;  // Kept by arena_rewind for the next allocations.
     char *next, *end;
+    size_t bytes; // Of the blocks in use, for those who keep to a budget.
 } Arena;
 
 typedef struct ArenaMark {

@@ -134,6 +134,11 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool has_suffix(const char *path, const char *suffix) {
+    size_t length = strlen(path), wanted = strlen(suffix);
+    return length >= wanted && strcasecmp(path + length - wanted, suffix) == 0;
+}
+
 static Status find_below(Arena *arena, const char *path, const char *suffix, int depth,
                          PathList *found, Error *error) {
     DIR *folder = depth < DEEPEST_FOLDER ? opendir(path) : NULL;
@@ -151,7 +156,7 @@ static Status find_below(Arena *arena, const char *path, const char *suffix, int
     for (int i = 0; i < entries.count; i++) {
         if (folder_exists(entries.items[i]))
             TRY(find_below(arena, entries.items[i], suffix, depth + 1, found, error));
-        else if (string_ends_with(entries.items[i], suffix))
+        else if (has_suffix(entries.items[i], suffix))
             PUSH(arena, *found, entries.items[i]);
     }
     return STATUS_OK;

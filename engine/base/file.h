@@ -36,5 +36,6 @@ Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, E
 bool folder_exists(const char *path);
 
 typedef VEC(const char *) PathList;
-// Appends `path` if it is a file, or else the files below it that end in `suffix`, sorted.
+// Appends `path` if it is a file, or else the files below it that end in `suffix`, in
+// either case, sorted.
 Status file_find(Arena *arena, const char *path, const char *suffix, PathList *found, Error *error);

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "prove/solve/z3_api.h"
 #include "search/subject.h"
 
 // A unit of work is about a microsecond.
@@ -54,12 +55,20 @@ static void refute(Job *job, Subject *subject) {
     job->result.explanation = text_string(&explanation);
 }
 
+// The verdict stays `vacuous`, which does not pass.
+static void abandon(Job *job, const char *why) {
+    job->result.detail = why;
+    job->status = fail(&job->error, STATUS_UNSUPPORTED, "rule %s (%s:%d) cannot be checked: %s",
+                       job->rule->name, job->rule->file, job->rule->line, why);
+}
+
 static int64_t case_budget(const Job *job) {
     return max_i64(SEARCH_BUDGET / job->rule->case_count, MIN_CASE_BUDGET) *
            max_i64(job->queue->options->effort, 1);
 }
 
-// One round of the search, over the cases that are not proved. False if one is refuted.
+// One round of the search, over the cases that are not proved. False if one is refuted, or is
+// too costly to check, which leaves the rule `vacuous`.
 static bool search_cases(Job *job, bool first_round) {
     job->result.instances = 0;
     for (int i = 0; i < job->rule->case_count && !job->queue->options->no_search; i++) {
@@ -71,6 +80,10 @@ static bool search_cases(Job *job, bool first_round) {
         job->result.instances += subject->effort.compared;
         if (subject->counterexample) {
             refute(job, subject);
+            return false;
+        }
+        if (subject->over_budget) {
+            job->result.detail = clause_limit_text(CLAUSE_LIMIT_BUDGET);
             return false;
         }
     }
@@ -90,7 +103,7 @@ static const char *why_vacuous(const Subject *subject) {
                                "every input that was tried";
 }
 
-// Stops at the first case that gets no proof. False if one is refuted.
+// Stops at the first case that gets no proof. False if one is refuted, or the prover fails.
 static bool prove_cases(Job *job) {
     const CheckOptions *options = job->queue->options;
     Prover *prover = prover_new(job->queue->ops, job->rule->case_count);
@@ -105,11 +118,13 @@ static bool prove_cases(Job *job) {
         proof->detail = proof->detail ? proof->detail : "";
         if (subject->counterexample)
             refute(job, subject);
-        if (subject->counterexample || proof->kind == PROOF_NONE)
+        else if (proof->kind == PROOF_FAILED)
+            abandon(job, proof->detail);
+        if (subject->counterexample || proof->kind <= PROOF_FAILED)
             break;
     }
     prover_free(prover);
-    return job->result.verdict != VERDICT_REFUTED;
+    return job->result.verdict != VERDICT_REFUTED && job->status == STATUS_OK;
 }
 
 static void conclude_unproved(Job *job, const char *why) {
@@ -167,6 +182,9 @@ static void judge_cases(Job *job) {
 // A rule may match, or fail, only at a size that it names.
 static void mention_size_limit(Job *job) {
     CheckResult *result = &job->result;
+    for (int i = 0; i < job->rule->case_count; i++)
+        if (job->subjects[i]->over_budget)
+            return;
     if (job->subjects[0]->plan->names_large_sizes && result->verdict != VERDICT_PROVED &&
         result->verdict != VERDICT_REFUTED)
         result->detail = arena_format(&job->arena,
@@ -234,6 +252,8 @@ Status check_rules(Arena *arena, const Library *library, const Rule *const *rule
                    const CheckOptions *options, CheckReport *report, Error *error) {
     double start = clock_seconds();
     *report = (CheckReport){.results = NEW_ARRAY(arena, CheckResult, count + 1)};
+    if (count > 0 && !options->no_proof)
+        TRY(z3_load(&(Z3Api){0}, error));
     for (int i = 0; i < count; i++)
         if (rules[i]->kind != RULE_OP)
             report->results[report->count++].rule = rules[i];

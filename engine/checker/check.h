@@ -6,9 +6,6 @@
 #include "language/library.h"
 #include "search/rule_set.h"
 
-// A stored verdict holds for one version. Raise it when a verdict may change.
-#define CHECKER_VERSION "3"
-
 // From the strongest to the weakest.
 typedef enum Verdict {
     VERDICT_PROVED,
@@ -50,8 +47,9 @@ typedef struct CheckReport {
     double seconds;
 } CheckReport;
 
-// Checks the `rule` and `inplace` items among `rules`, which belong to the library. Fails only if
-// a counterexample's files cannot be written; the report is complete even then.
+// Checks the `rule` and `inplace` items among `rules`, which belong to the library. Fails with an
+// empty report if Z3 cannot be loaded. Fails with a complete one, which must not be stored, if Z3
+// runs out of memory or a counterexample's files cannot be written.
 Status check_rules(Arena *arena, const Library *library, const Rule *const *rules, int count,
                    const CheckOptions *options, CheckReport *report, Error *error);
 
@@ -72,3 +70,5 @@ void check_add_result(Text *text, const CheckResult *result, Verdict required, b
 void check_add_text(Text *text, const CheckReport *report, Verdict required, bool colour);
 void check_add_json(Text *text, const CheckReport *report, Verdict required);
 void check_add_junit(Text *text, const CheckReport *report, Verdict required);
+// In place of that, for a check that could not be made: each error is a test case.
+void check_add_junit_errors(Text *text, const DiagnosticLog *log);

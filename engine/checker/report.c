@@ -146,14 +146,48 @@ static void add_test_case(Text *text, const CheckResult *result, Verdict require
     text_add(text, "\n    </testcase>\n");
 }
 
-void check_add_junit(Text *text, const CheckReport *report, Verdict required) {
-    const char *totals =
-        arena_format(text->arena, "tests=\"%d\" failures=\"%d\" errors=\"0\" time=\"%.3f\"",
-                     report->count, check_count_failures(report, required), report->seconds);
+static void add_suite(Text *text, const char *totals, const Text *cases) {
     text_add(text, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
     text_format(text, "<testsuites %s>\n  <testsuite name=\"rewrite --check\" %s>\n", totals,
                 totals);
-    for (int i = 0; i < report->count; i++)
-        add_test_case(text, &report->results[i], required);
+    text_add(text, text_string(cases));
     text_add(text, "  </testsuite>\n</testsuites>\n");
+}
+
+void check_add_junit(Text *text, const CheckReport *report, Verdict required) {
+    Text cases = {.arena = text->arena};
+    for (int i = 0; i < report->count; i++)
+        add_test_case(&cases, &report->results[i], required);
+    add_suite(text,
+              arena_format(text->arena, "tests=\"%d\" failures=\"%d\" errors=\"0\" time=\"%.3f\"",
+                           report->count, check_count_failures(report, required), report->seconds),
+              &cases);
+}
+
+void check_add_junit_errors(Text *text, const DiagnosticLog *log) {
+    Text cases = {.arena = text->arena};
+    int errors = 0;
+    for (int i = 0; i < log->messages.count; i++) {
+        const Diagnostic *message = &log->messages.items[i];
+        if (!message->is_error)
+            continue;
+        errors++;
+        text_add(&cases, "    <testcase");
+        add_attribute(&cases, "name",
+                      message->line ? arena_format(text->arena, "%s:%d:%d", message->place,
+                                                   message->line, message->column)
+                                    : message->place);
+        add_attribute(&cases, "classname", message->place);
+        if (message->line) {
+            add_attribute(&cases, "file", message->place);
+            text_format(&cases, " line=\"%d\"", message->line);
+        }
+        text_add(&cases, ">\n      <error");
+        add_attribute(&cases, "message", message->text);
+        text_add(&cases, "/>\n    </testcase>\n");
+    }
+    add_suite(
+        text,
+        arena_format(text->arena, "tests=\"%d\" failures=\"0\" errors=\"%d\"", errors, errors),
+        &cases);
 }

@@ -178,7 +178,6 @@ static RewriteResult order_slices(Pipeline *pipeline, Model *model, Error *error
 }
 
 static RewriteResult choose_variants(Pipeline *pipeline, Model *model, Error *error) {
-    (void)error;
     const RuleVec *rules = &pipeline->selection.inplace;
     Arena arena = {0};
     InplaceOptions options = {.matcher = matcher_new(&arena, rules->items, rules->count),
@@ -186,10 +185,13 @@ static RewriteResult choose_variants(Pipeline *pipeline, Model *model, Error *er
                               .trace = pipeline->trace,
                               .refused = pipeline->variant_refused,
                               .context = pipeline->context};
-    if (rules->count)
-        inplace_model(model, &options, &pipeline->journal);
+    const Rule *costly = rules->count ? inplace_model(model, &options, &pipeline->journal) : NULL;
     arena_free(&arena);
-    return REWRITE_DONE;
+    if (!costly)
+        return REWRITE_DONE;
+    fail(error, STATUS_INVALID, "inplace variant %s (%s:%d): %s", costly->name, costly->file,
+         costly->line, clause_limit_text(CLAUSE_LIMIT_BUDGET));
+    return REWRITE_INVALID;
 }
 
 static Stage *const STAGES[] = {simplify, serialize_batch, lower, order_slices, choose_variants};

@@ -137,6 +137,11 @@ Exit session_finish(Session *session, Exit status) {
     session_end_progress(session);
     if (session->options.format == FORMAT_JSON && !session->reported)
         report_failure_json(session, status);
+    if (session->options.format == FORMAT_JUNIT && !session->reported) {
+        Text text = session_text(session);
+        check_add_junit_errors(&text, &session->log);
+        session_print(session, stdout, &text);
+    }
     session->diagnostics.log = NULL;
     arena_free(&session->log.arena);
     store_close(session->store);

@@ -38,9 +38,10 @@ typedef struct Session {
 
     const char *database; // NULL under --no-db.
     Store *store;         // NULL if there is no file yet, or if it has failed.
-    bool store_failed;
-    const char *checker; // What a stored verdict holds for.
+    bool store_failed, store_created;
+    const char *checker; // This build's identity, to which a stored verdict adds Z3's.
     StoredItemVec stored;
+    RuleVec supplied; // The stored items that are in the library.
 } Session;
 
 // Parses the command line, which starts with the program's name.

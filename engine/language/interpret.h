@@ -9,7 +9,7 @@ typedef enum Outcome {
     OUTCOME_VALUE,
     OUTCOME_REJECTED,  // A `where` was false or could not be evaluated: no match.
     OUTCOME_UNDECIDED, // Something is not known before the model runs: no match.
-    OUTCOME_FAULT,     // A `let` or a result failed, which makes the rule wrong.
+    OUTCOME_FAULT, // A `let` or a result failed, which makes the rule wrong; or the budget ran out.
 } Outcome;
 
 typedef struct Nest Nest;
@@ -26,6 +26,9 @@ typedef struct Interpreter {
     Nest *nest;       // Within an element: the loop nest that is being made.
     Nest *unexpanded; // If set, it gets the nest of a tensor, and no drafts are built for that.
 } Interpreter;
+
+// What CLAUSE_LIMIT_LIST and CLAUSE_LIMIT_BUDGET mean, for messages.
+const char *clause_limit_text(ClauseLimit limit);
 
 Outcome interpret(Interpreter *interpreter, const Expr *expr, Datum *result);
 

@@ -5,6 +5,16 @@
 #include "ir/graph.h"
 #include "ops/table.h"
 
+// The limits of the rule language, from the mildest.
+typedef enum ClauseLimit { CLAUSE_LIMIT_NONE, CLAUSE_LIMIT_LIST, CLAUSE_LIMIT_BUDGET } ClauseLimit;
+
+// What a rule's clauses or an op's definition have used, with the definitions that they call.
+typedef struct ClauseCost {
+    const Arena *arena; // NULL unless some are running.
+    size_t bytes_before;
+    int64_t steps;
+} ClauseCost;
+
 struct Builder {
     Arena *arena; // Where drafts go.
     const OpTable *ops;
@@ -25,6 +35,10 @@ struct Builder {
     int open_nodes;          // Counts those that were built.
     int64_t largest_result;  // If not 0, a lower limit than MAX_EVALUATED_BYTES.
     struct TypeCache *types; // Remembers what defined ops infer; may be NULL.
+    ClauseCost cost;
+    // The worst limit that any have met. It stays until the builder's owner clears it, so no caller
+    // that takes a failure for "no match" can hide it.
+    ClauseLimit exceeded;
 };
 
 Builder builder_for(Model *model, Arena *scratch, Error *error);

@@ -31,5 +31,6 @@ typedef struct InplaceOptions {
     uint64_t shuffle;
 } InplaceOptions;
 
-// The graph must be sorted. Afterwards only the order of its list is safe.
-void inplace_model(Model *model, const InplaceOptions *options, Journal *journal);
+// The graph must be sorted. Afterwards only the order of its list is safe. Returns NULL, or a
+// user's item whose clauses have used up their budget.
+const Rule *inplace_model(Model *model, const InplaceOptions *options, Journal *journal);

@@ -11,6 +11,11 @@
 // Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
 // Those that fire in the last WATCHED_FIRINGS are taken to be the loop.
 enum { FREE_FIRINGS = 5000, FIRINGS_PER_NODE = 20, WATCHED_FIRINGS = 500 };
+// A loop that makes many nodes or large constants would fill memory long before that. So memory may
+// grow only so far while none of the model's own nodes is removed: by FREE_GROWTH, and more for
+// each node and each byte of constants. After that, the user's rules have LAST_FIRINGS to come to
+// an end.
+enum { FREE_GROWTH = 128 << 20, GROWTH_PER_NODE = 4096, GROWTH_PER_BYTE = 2, LAST_FIRINGS = 3 };
 // A rule that changes one operand of a wide node builds the whole node again. So that this is not
 // quadratic, rules may handle each edge of the model WIDE_WORK_PER_EDGE times in wide nodes, and
 // FREE_WIDE_WORK more. After that they leave wide nodes alone.
@@ -22,7 +27,11 @@ enum { PROGRESS_INTERVAL = 1 << 14 };
 typedef struct Run {
     Driver driver;
     int64_t budget, firings, wide_budget, search_budget;
+    int first_new_node;
+    size_t growth_budget, bytes_at_progress;
+    int last_firings;
     RuleVec looping;
+    const Rule *tried, *over_budget;
     const char *last_place;
     Table warned;
     // A rule whose priority is below the floor waits until nothing else can fire anywhere.
@@ -32,19 +41,50 @@ typedef struct Run {
     bool resumed; // Of the visited node.
 } Run;
 
-static void warn_once(Run *run, const Match *match, const char *complaint) {
+static void warn_at(Run *run, const Rule *rule, const Node *node, const char *complaint,
+                    const char *reason) {
     Diagnostics *diagnostics = run->driver.options->diagnostics;
-    const Rule *rule = match->rule;
     if (diagnostics && pointer_set_add(&run->warned, rule))
         report_warning(
             diagnostics,
             arena_format(&run->driver.scratch, "%s:%d:%d", rule->file, rule->line, rule->column),
             "rule %s %s at node '%s', and was not applied there: %s", rule->name, complaint,
-            node_label(match->nodes[0]), run->driver.builder.error->message);
+            node_label(node), reason);
+}
+
+static void warn_once(Run *run, const Match *match, const char *complaint) {
+    warn_at(run, match->rule, match->nodes[0], complaint, run->driver.builder.error->message);
+}
+
+// Answers for the limits that the last rule's clauses have met. The library's rules are meant to
+// pass over what is too large for them.
+static void note_limits(Run *run) {
+    ClauseLimit limit = run->driver.builder.exceeded;
+    run->driver.builder.exceeded = CLAUSE_LIMIT_NONE;
+    if (limit == CLAUSE_LIMIT_NONE || !run->tried || run->tried->shipped)
+        return;
+    if (limit == CLAUSE_LIMIT_BUDGET)
+        run->over_budget = run->tried;
+    else
+        warn_at(run, run->tried, run->visited, "meets a limit", clause_limit_text(limit));
+}
+
+static size_t bytes_in_use(const Run *run) {
+    const Driver *driver = &run->driver;
+    return driver->model->arena.bytes + driver->arena.bytes + driver->journal->arena->bytes;
+}
+
+static void note_progress(Run *run, const Node *node) {
+    if (node->id >= run->first_new_node || !(node->flags & NODE_REMOVED))
+        return;
+    run->bytes_at_progress = bytes_in_use(run);
+    run->last_firings = 0;
 }
 
 static void count_firing(Run *run, const Match *match) {
-    if (++run->firings <= run->budget - WATCHED_FIRINGS)
+    bool overgrown = bytes_in_use(run) > run->bytes_at_progress + run->growth_budget;
+    run->last_firings += overgrown && !match->rule->shipped;
+    if (++run->firings <= run->budget - WATCHED_FIRINGS && !overgrown)
         return;
     run->last_place = node_label(match->nodes[0]);
     for (int i = 0; i < run->looping.count; i++)
@@ -160,6 +200,10 @@ static bool changes_a_use(const Match *match, ValueList replacement) {
 
 static bool wants(void *context, const Rule *rule) {
     Run *run = context;
+    note_limits(run);
+    if (run->over_budget)
+        return false;
+    run->tried = rule;
     // A user's rule goes on to get its warning.
     bool is_limited = rule->shipped && run->driver.options->for_file;
     run->driver.builder.opset_limit = is_limited ? run->driver.model->opset : 0;
@@ -202,6 +246,8 @@ static bool on_match(void *context, const Match *match) {
     Run *run = context;
     if (match->rule->kind != RULE_REWRITE)
         return false;
+    if (run->driver.builder.exceeded == CLAUSE_LIMIT_BUDGET)
+        return !match->rule->shipped;
     for (int i = 0; i < match->node_count; i++)
         if (!affords(run, match->nodes[i]))
             return true;
@@ -218,6 +264,8 @@ static bool on_match(void *context, const Match *match) {
         return false;
     count_firing(run, match);
     fire(&run->driver, match, replacement);
+    for (int i = 0; i < match->node_count; i++)
+        note_progress(run, match->nodes[i]);
     return true;
 }
 
@@ -232,12 +280,14 @@ static void try_rules(Run *run, Node *node) {
                             .context = run,
                             .depth = changed && state->tried ? depth : 0};
     run->visited = node;
+    run->tried = NULL;
     run->resumed = state->resumed;
     state->changed = false;
     state->tried = true;
     // If it survives a firing, the rules after that one have not had their turn.
     if (affords(run, node) && matcher_run(matcher, &driver->builder, node, &visitor))
         driver_state(driver, node)->tried = false;
+    note_limits(run);
     if (changed && !(node->flags & NODE_REMOVED) && depth < matcher_inner_height(matcher, node->op))
         for (int i = 0; i < node->output_count; i++)
             driver_enqueue_users(driver, node->outputs[i], depth + 1, false);
@@ -265,7 +315,11 @@ static Status visit(Run *run, Node *node) {
     if (driver->options->matcher)
         try_rules(run, node);
     merge_remember(driver);
-    return STATUS_OK;
+    const Rule *rule = run->over_budget;
+    return rule ? fail(driver->builder.error, STATUS_INVALID, "rule %s (%s:%d) at node '%s': %s",
+                       rule->name, rule->file, rule->line, node_label(node),
+                       clause_limit_text(CLAUSE_LIMIT_BUDGET))
+                : STATUS_OK;
 }
 
 static void merge_constants_of(Driver *driver, const Graph *graph) {
@@ -278,6 +332,14 @@ static void merge_constants_of(Driver *driver, const Graph *graph) {
         journal_note(driver->journal, constant->name ? constant->name : "", "Constant", false);
         driver_record_value(driver, constant, survivor);
     }
+}
+
+static size_t constant_bytes(const Graph *graph) {
+    size_t bytes = 0;
+    for (int i = 0; i < graph->constants.count; i++)
+        if (graph->constants.items[i]->constant) // Autodiff hides the contents of a weight.
+            bytes += tensor_bytes(graph->constants.items[i]->constant);
+    return bytes;
 }
 
 static void start(Run *run) {
@@ -294,8 +356,14 @@ static void start(Run *run) {
     run->budget = FREE_FIRINGS + (int64_t)FIRINGS_PER_NODE * count;
     run->search_budget = FREE_SEARCH_STEPS + (int64_t)SEARCH_STEPS_PER_NODE * count;
     run->wide_budget = FREE_WIDE_WORK;
+    run->first_new_node = driver->model->node_limit;
+    run->bytes_at_progress = bytes_in_use(run);
+    run->growth_budget = FREE_GROWTH + (size_t)GROWTH_PER_NODE * (size_t)count +
+                         GROWTH_PER_BYTE * constant_bytes(driver->model->graph);
     for (int n = 0; n < count; n++) {
         Node *node = driver->queue.items[n];
+        for (int i = 0; i < node->subgraph_count; i++)
+            run->growth_budget += GROWTH_PER_BYTE * constant_bytes(node->subgraphs[i]);
         driver_state(driver, node)->queued = true;
         run->wide_budget += (int64_t)WIDE_WORK_PER_EDGE * (node->input_count + node->output_count);
         if (driver->options->simplify && !node_is_used(node))
@@ -336,7 +404,8 @@ static RewriteResult run_to_fixed_point(Run *run, Error *error) {
             return REWRITE_INVALID;
         driver_sweep(driver);
         arena_rewind(&driver->scratch, mark);
-        if (run->firings >= run->budget)
+        note_progress(run, node);
+        if (run->firings >= run->budget || run->last_firings >= LAST_FIRINGS)
             return report_loop(run, error);
         if (options->progress && ++visits % PROGRESS_INTERVAL == 0)
             options->progress(options->context, driver->journal->steps);

@@ -139,7 +139,8 @@ bool instance_refutes(Subject *subject, const Instance *instance, const Witness 
 
 // ---- The prover, which is called once for each case that the search has not refuted
 
-typedef enum ProofKind { PROOF_NONE, PROOF_BOUNDED, PROOF_COMPLETE } ProofKind;
+// PROOF_FAILED: Z3 could not do its work, so there can be no verdict.
+typedef enum ProofKind { PROOF_NONE, PROOF_FAILED, PROOF_BOUNDED, PROOF_COMPLETE } ProofKind;
 
 typedef struct Proof {
     ProofKind kind;

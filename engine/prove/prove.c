@@ -63,9 +63,7 @@ static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *aren
     Reach reach;
     obstacle = sized_prove_within_bounds(base, subject, budget, &reach);
     if (obstacle)
-        return (Proof){PROOF_NONE, prover->decider.solver.missing
-                                       ? "no proof, as Z3 is not installed"
-                                       : arena_format(arena, "no proof: %s", obstacle)};
+        return (Proof){PROOF_NONE, arena_format(arena, "no proof: %s", obstacle)};
     if (prover->is_bounded)
         reach_narrow(&reach, &prover->reach);
     prover->is_bounded = true;
@@ -85,5 +83,6 @@ Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {
     Path base = path_new(&prover->decider, &builder, rule, subject_case(subject));
     Proof proof = prove_with(prover, base, subject, arena);
     arena_free(&drafts);
-    return proof;
+    const char *failure = prover->decider.solver.failure;
+    return failure ? (Proof){PROOF_FAILED, arena_format(arena, "%s", failure)} : proof;
 }

@@ -360,6 +360,8 @@ static bool judge_match(void *context, const Match *match) {
     Judge *judge = context;
     Subject *subject = judge->subject;
     Builder *builder = judge->builder;
+    if (builder->exceeded == CLAUSE_LIMIT_BUDGET)
+        return true;
     if (subject->rule.real && displaces_literal(judge->instance, match))
         return ++judge->way == MAX_WAYS;
     judge->match = match;
@@ -398,6 +400,7 @@ Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples
         judge.data = NEW_ARRAY(&subject->scratch, const Tensor *, sketch->leaf_count + 1);
         matcher_run(subject->matcher, instance->builder, instance->root,
                     &(MatchVisitor){.matched = judge_match, .context = &judge});
+        subject->over_budget |= instance->builder->exceeded == CLAUSE_LIMIT_BUDGET;
     }
     instance_free(instance);
     arena_rewind(&subject->scratch, mark);

@@ -153,6 +153,7 @@ static void survey_graph(Interference *survey, const Sketch *sketch) {
         if (!survey->undoer && survey->fired <= UNDO_GRAPHS && instance->model->graph->inputs.count)
             look_for_undoer(survey);
     }
+    subject->over_budget |= instance && instance->builder->exceeded == CLAUSE_LIMIT_BUDGET;
     instance_free(instance);
     arena_rewind(&subject->scratch, mark);
 }
@@ -165,7 +166,7 @@ static void survey_case(Interference *survey, const OpTable *ops, int index) {
     Generator *generator = generator_new(&subject->arena, ops, subject->plan, subject->seed);
     int total = survey->fired;
     survey->fired = 0;
-    while (survey->fired < (survey->free ? UNDO_GRAPHS : SHADOW_GRAPHS) &&
+    while (!subject->over_budget && survey->fired < (survey->free ? UNDO_GRAPHS : SHADOW_GRAPHS) &&
            generator_work(generator) <
                (survey->free || survey->fired == 0 ? BUDGET : SHADOW_BUDGET)) {
         generator_load(generator, NULL);

@@ -47,6 +47,7 @@ static bool generate(Searcher *searcher, bool *fresh) {
     int64_t work = generator_work(generator) - before;
     *(*fresh ? &searcher->fresh_work : &searcher->varied_work) += work;
     searcher->subject->effort.work += work + 1;
+    searcher->subject->over_budget |= generator_is_over_budget(generator);
     return solved;
 }
 
@@ -174,7 +175,7 @@ void search_run(Subject *subject, int64_t budget, bool persistent) {
     searcher_start(&searcher, subject, subject->seed);
     const Effort *effort = &subject->effort;
     int64_t start = effort->work;
-    while (!subject->counterexample) {
+    while (!subject->counterexample && !subject->over_budget) {
         bool hard_to_match = 2 * generator_work(searcher.generator) > effort->work;
         bool scarce =
             persistent && effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES);
@@ -208,7 +209,7 @@ void search_widen(Subject *subject, int64_t budget) {
     searcher.novelty = NEW(&searcher.arena, Novelty);
     for (; searcher.pooled < subject->matched.count; searcher.pooled++)
         searcher.pool[searcher.pooled] = subject->matched.items[searcher.pooled];
-    while (!subject->counterexample && effort->work < limit)
+    while (!subject->counterexample && !subject->over_budget && effort->work < limit)
         try_once(&searcher);
     searcher_free(&searcher);
 }

@@ -52,6 +52,7 @@ struct Subject {
     int64_t fewest_elements;     // In any graph that has been generated.
     const char *obstacle;        // Why the last graph that got to the matcher was not compared.
     Counterexample *counterexample;
+    bool over_budget; // The clauses were too costly on some graph, so there can be no verdict.
 };
 
 // NULL if the pattern is too large to plan.

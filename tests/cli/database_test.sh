@@ -195,13 +195,32 @@ test_damaged_code_is_not_run() {
     fixtures
     expect 0 --compile my.rules
     sql "update stored_rule set code = substr(code, 1, length(code) - 1) where name = 'my_neg'"
-    expect 0 m.onnxtxt --unchecked --only mine
+    expect 2 m.onnxtxt -o out.onnx --unchecked --only mine
     has err "'my_neg' is left out: its code is corrupt"
-    has out Neg
+    absent out.onnx
     expect 2 --check
     expect 0 --compile my.rules
     expect 0 m.onnxtxt --unchecked --only mine
     lacks out Neg
+}
+
+test_the_summary_says_what_the_database_gave() {
+    fixtures
+    expect 0 m.onnxtxt -o out.onnx
+    has out 'Created rules.db'
+    expect 0 m.onnxtxt -o out.onnx
+    lacks out Created
+    lacks out supplied
+    expect 0 m.onnxtxt -o out.onnx --db typo.db --format json
+    same "$(json database)" '{"path":"typo.db","created":true,"rules":[]}'
+    expect 0 --compile my.rules wrong.rules
+    local how
+    for how in '-o out.onnx' --run; do
+        expect 0 m.onnxtxt $how --unchecked --disable abs_goes
+        has out 'rules.db supplied 2 rules of yours: my_neg, my_abs.'
+        expect 0 m.onnxtxt $how --unchecked --rules my.rules --format json
+        same "$(json database)" '{"path":"rules.db","created":false,"rules":["abs_goes"]}'
+    done
 }
 
 test_prune() {
@@ -226,7 +245,7 @@ test_prune() {
 # ---- Files of every released format
 #
 # Those in tests/cli/databases/ are never made again. Their rules have every kind of expression, function,
-# pattern and parameter, and fire on model.onnxtxt only if each still means what it did. The program
+# pattern and parameter and a `def` (`first`), and fire on model.onnxtxt only if each still means what it did. The program
 # that wrote them had no Shrink and another text of Softsign, as an earlier release would; the rows
 # of shipped rules that did not fire were deleted, to keep them small.
 
@@ -284,7 +303,7 @@ test_each_format_has_a_file() {
     fixtures
     expect 0 m.onnxtxt
     local format
-    for format in $(seq "$(sql 'pragma user_version')"); do
+    for format in $(seq 2 "$(sql 'pragma user_version')"); do
         test -s "$ROOT/tests/cli/databases/format$format.db"
     done
 }
@@ -329,26 +348,45 @@ test_a_killed_run_leaves_it_sound() {
                  is not (select count(*) from firings where run = id)")" 0
 }
 
-# survives MESSAGE: the model is written, and the file is as it was.
-survives() {
+# cannot_be_edited MESSAGE
+cannot_be_edited() {
     cp rules.db before
-    rm -f out.onnx
-    expect 0 m.onnxtxt -o out.onnx --unchecked
-    has err "rules.db: warning: "
-    has err "$1"
-    test -s out.onnx
     expect 2 --compile wrong.rules
     has err "$1"
     expect 2 --prune 0
     cmp rules.db before
-    rm -f before
+}
+
+# cannot_be_read MESSAGE: no model is written without its rules, and the file is as it was.
+cannot_be_read() {
+    cannot_be_edited "$1"
+    local how
+    for how in 'm.onnxtxt -o out.onnx' '--run m.onnxtxt' --list --check; do
+        expect 2 $how
+        has err 'rules.db: error: '
+        has err "$1"
+    done
+    absent out.onnx
+    expect 0 --diff m.onnxtxt m.onnxtxt
+    has err 'rules.db: warning: '
+    expect 0 m.onnxtxt --no-db
+    cmp rules.db before
+}
+
+# records_nothing MESSAGE: the stored rules fire all the same.
+records_nothing() {
+    cannot_be_edited "$1"
+    expect 0 m.onnxtxt -o out.onnx --unchecked --only mine --format json
+    same "$(json fired.my_neg)/$(json run)" 1/
+    has err "rules.db: warning: the database is $1"
+    cmp rules.db before
 }
 
 test_read_only() {
     fixtures
     expect 0 --compile my.rules
     chmod a-w rules.db
-    survives read-only
+    records_nothing read-only
     expect 0 --list
     has out my_neg
 }
@@ -360,40 +398,87 @@ test_a_folder_that_cannot_hold_it() {
     test -s out.onnx
 }
 
+# hold SQL: runs it in an sqlite3 that stays open until `release`.
+hold() {
+    coproc sqlite3 rules.db
+    echo "$1; select count(*) from runs;" >&"${COPROC[1]}"
+    read -r <&"${COPROC[0]}"
+}
+
+release() {
+    echo .quit >&"${COPROC[1]}"
+    wait
+}
+
 test_locked() {
     fixtures
     expect 0 m.onnxtxt
-    coproc sqlite3 rules.db
-    echo 'begin exclusive; select 1;' >&"${COPROC[1]}"
-    read -r <&"${COPROC[0]}"
-    REWRITE_DB_TIMEOUT=0.05 survives locked
-    echo .quit >&"${COPROC[1]}"
-    wait
+    hold 'begin exclusive'
+    REWRITE_DB_TIMEOUT=0.05 cannot_be_read locked
+    release
+}
+
+test_an_open_reader() {
+    fixtures
+    expect 0 --compile my.rules
+    hold begin
+    REWRITE_DB_TIMEOUT=0.05 records_nothing locked
+    release
+    sql "update stored_setting set value = 'old' where name = 'library'" # As after an upgrade.
+    hold begin
+    REWRITE_DB_TIMEOUT=0.05 records_nothing locked
+    release
+}
+
+test_a_run_that_waits_for_a_reader_keeps_no_other_from_its_rules() {
+    fixtures
+    expect 0 --compile my.rules
+    hold begin
+    REWRITE_DB_TIMEOUT=600 "$REWRITE" m.onnxtxt -o first.onnx --unchecked >/dev/null &
+    while [[ ! -e first.onnx ]] && kill -0 $!; do sleep 0.01; done
+    local i
+    for i in 1 2 3; do
+        REWRITE_DB_TIMEOUT=5 expect 0 --list --only mine
+        has out my_neg
+    done
+    release
+    same "$(sql 'select count(*) from runs')" 1
+    same "$(echo rules.db*)" rules.db
 }
 
 test_corrupt() {
     fixtures
     expect 0 m.onnxtxt
-    truncate -s 10000 rules.db
-    survives corrupt
-    expect 2 --check
+    truncate -s -100 rules.db
+    cannot_be_read corrupt
+    truncate -s 8192 rules.db
+    cannot_be_read corrupt
     seq 1000 >rules.db
-    survives 'not a database'
+    cannot_be_read 'not a database'
     echo >rules.db
-    survives 'not a database'
+    cannot_be_read 'not a database'
 }
 
-test_newer() {
+test_a_link_that_leads_nowhere() {
+    fixtures
+    ln -s unmounted/team.db rules.db
+    expect 2 m.onnxtxt -o out.onnx
+    has err 'a link to a file that does not exist'
+}
+
+test_another_format() {
     fixtures
     expect 0 m.onnxtxt
     sql 'pragma user_version = 1000'
-    survives 'newer version'
+    cannot_be_read 'newer version'
+    sql 'pragma user_version = 1'
+    cannot_be_read 'has format 1'
 }
 
 test_another_programs() {
     fixtures
     sql 'create table rules (name)'
-    survives 'other program'
+    cannot_be_read 'other program'
 }
 
 test_a_full_disk() {

@@ -29,6 +29,45 @@ test_a_verdict_is_kept_for_one_hash_and_one_checker() {
     expect 1 m.onnxtxt --rules my.rules --only my_neg
 }
 
+# The release recorded this rule as `tested` on a machine without Z3, and trusted that from then on.
+test_a_verdict_of_the_release_is_not_trusted() {
+    model m.onnxtxt '(int32[2] x) => (bool[2] y) <int32 c = {7}>' 'y = Equal(x, c)'
+    cp "$ROOT/tests/cli/databases/tested_without_z3.sqlite" rules.db
+    chmod u+w rules.db
+    same "$(sql "select verdict from rules where name = 'needle'")" tested
+    expect 1 m.onnxtxt -o out.onnx
+    has err 'refuted  needle'
+    same "$(sql "select verdict from checks order by id" | xargs)" 'tested refuted'
+}
+
+test_a_verdict_is_kept_for_one_version_of_z3() {
+    fixtures
+    expect 0 m.onnxtxt --rules my.rules --only my_neg
+    local checker version
+    checker=$(sql 'select checker from checks')
+    has "$BUILD/checker_hash.c" "\"${checker%%-*}\""
+    version=${checker#*-z3-}
+    LC_ALL=C sed "s/\b${version//./\\.}\x00/0${version:1}\x00/g" "$(cc -print-file-name=libz3.so)" >libz3.so.4
+    LD_LIBRARY_PATH=$PWD expect 0 m.onnxtxt --rules my.rules --only my_neg
+    same "$(sql 'select checker from checks where id = 2')" "${checker%"$version"}0${version:1}"
+}
+
+test_a_missing_prover_is_an_error() {
+    fixtures
+    expect 0 --compile my.rules
+    echo | tee libz3.so.4 >libz3.so
+    export LD_LIBRARY_PATH=$PWD
+    local how
+    for how in 'm.onnxtxt -o out.onnx' --check '--check my.rules'; do
+        expect 2 $how
+        has err "cannot load Z3, which checks the rules: $PWD/libz3.so.4: file too short"
+        same "$(cat out)" ''
+    done
+    absent out.onnx
+    same "$(sql 'select count(*) from checks')" 0
+    expect 0 m.onnxtxt --disable mine # The shipped rules need no prover.
+}
+
 test_a_refutation_outlasts_a_search_that_misses_it() {
     fixtures
     expect 0 --compile my.rules
@@ -85,6 +124,24 @@ test_files_may_share_ops_or_names() {
     lacks err b.rules
     mkdir empty
     expect 2 --check empty
+}
+
+test_a_folder_gives_rule_files_of_either_case() {
+    fixtures
+    mkdir team
+    mv my.rules team/a.rules
+    mv wrong.rules team/B.RULES
+    expect 1 --check team
+    has out 'team/B.RULES:1'
+}
+
+test_junit_reports_an_error() {
+    echo 'rule broken { Neg(x) => <' >'a&b.rules'
+    expect 2 --check 'a&b.rules' --format junit
+    has out 'tests="1" failures="0" errors="1"'
+    has out 'file="a&amp;b.rules" line="1"'
+    has out '<error message="'
+    python3 -c 'import xml.dom.minidom as dom; dom.parse("out")'
 }
 
 run_tests

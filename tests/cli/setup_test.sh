@@ -94,4 +94,23 @@ test_it_uses_every_core_unless_told_otherwise() {
     has flags -j3
 }
 
+test_the_checkers_hash_follows_its_sources() {
+    mkdir -p engine/{command,store,any/folder} grammar backend rules
+    touch engine/{command,store,any/folder}/a.c
+    checker_hash() {
+        find engine -exec touch -h {} +
+        touch -d yesterday build/checker_hash.c 2>/dev/null || true
+        env -u MAKEFLAGS make -s -f "$ROOT/Makefile" BUILD=build build/checker_hash.c
+        cat build/checker_hash.c
+    }
+    checker_hash >hashes
+    echo edit | tee engine/command/a.c >engine/store/a.c
+    same "$(checker_hash)" "$(cat hashes)"
+    echo edit >engine/any/folder/a.c
+    checker_hash >>hashes
+    echo edit >engine/any/new.h
+    checker_hash >>hashes
+    same "$(sort -u hashes | wc -l)" 3
+}
+
 run_tests

@@ -230,7 +230,7 @@ TEST(expressions_mean_to_the_prover_what_they_do_to_the_interpreter) {
         DimTable dims = dim_table(&scratch);
         Builder builder = {.arena = &scratch, .ops = library->ops, .dims = &dims, .error = &error};
         // Z3 only serves to simplify here, and is slow, so it mostly takes no part.
-        decider.solver.missing = i % 100 >= 4;
+        decider.solver.failure = i % 100 >= 4 ? "switched off" : NULL;
         for (int j = 0; j < VALUES; j++) {
             draw_values(&trial, &scratch, &random);
             Interpreter interpreter = {

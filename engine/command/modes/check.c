@@ -82,11 +82,6 @@ static Exit load_database(Session *session, GroupVec *groups) {
                        "there is no such database, so only the shipped rules are checked");
     Assembly assembly;
     PROCEED(assembly_load(session, &(Words){0}, &assembly));
-    if (assembly.left_out) {
-        report_error(&session->diagnostics, session->database,
-                     "not all of its rules can be checked");
-        return EXIT_BAD_INPUT;
-    }
     PUSH(session->arena, *groups,
          (Group){assembly.library, selection_candidates(session->arena, assembly.library)});
     return EXIT_OK;
@@ -121,7 +116,7 @@ Exit mode_check(Session *session) {
         PUSH(session->arena, paths, options->operands.items[i]);
     for (int i = 0; i < options->rule_paths.count; i++)
         PUSH(session->arena, paths, options->rule_paths.items[i]);
-    PROCEED(database_open(session, paths.count ? DATABASE_OPTIONAL : DATABASE_NEEDED));
+    PROCEED(database_open(session, paths.count ? DATABASE_INCIDENTAL : DATABASE_NEEDED));
     GroupVec groups = {0};
     PROCEED(paths.count ? compile_paths(session, &paths, &groups)
                         : load_database(session, &groups));
@@ -135,8 +130,11 @@ Exit mode_check(Session *session) {
                        &session->diagnostics);
         if (gate_check(session, group->library, &group->rules, &report) != EXIT_OK)
             status = EXIT_BAD_INPUT;
+        if (status != EXIT_OK && !report.count) // The checker could not start.
+            return status;
     }
-    database_record_verdicts(session, &report, false);
+    if (status == EXIT_OK)
+        database_record_verdicts(session, &report, false);
 
     Text text = session_text(session);
     if (options->format == FORMAT_TEXT)

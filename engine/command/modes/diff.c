@@ -65,7 +65,7 @@ static Exit compare(Session *session, Model *first, Model *second) {
 }
 
 Exit mode_diff(Session *session) {
-    PROCEED(database_open(session, DATABASE_OPTIONAL));
+    PROCEED(database_open(session, DATABASE_INCIDENTAL));
     Assembly assembly; // For the user's ops.
     PROCEED(assembly_load(session, &session->options.rule_paths, &assembly));
     LoadOptions loading = pipeline_load_options(session, true);

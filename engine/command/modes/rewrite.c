@@ -47,6 +47,8 @@ static void report_json(Job *job) {
     Text text = session_text(job->session);
     text_add(&text, "{\"run\": ");
     summary_add_run_json(&text, job->run);
+    text_add(&text, ", \"database\": ");
+    database_add_json(&text, job->session, &job->pipeline.selection.all);
     text_format(&text, ", \"nodes_before\": %d, \"nodes_after\": %d, \"bytes_before\": %" PRId64,
                 job->census.before, job->census.after, job->bytes_before);
     if (job->session->options.output) {
@@ -81,7 +83,9 @@ static void report_text(Job *job) {
         session_print_model(session, &job->graph);
     }
     summary_add_fired_text(&text, &job->pipeline.journal, colour);
-    text_format(&text, "\n%d -> %d nodes", job->census.before, job->census.after);
+    text_add(&text, "\n");
+    database_add_text(&text, session, &job->pipeline.selection.all);
+    text_format(&text, "%d -> %d nodes", job->census.before, job->census.after);
     if (output)
         text_format(&text, ", %s -> %s, written to %s", summary_size(text.arena, job->bytes_before),
                     summary_size(text.arena, job->saved.bytes), output);

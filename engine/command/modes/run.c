@@ -256,6 +256,8 @@ static void add_json(Text *text, const Job *job) {
     add_costs_json(text, &job->main.report);
     text_add(text, ", \"run\": ");
     summary_add_run_json(text, job->run);
+    text_add(text, ", \"database\": ");
+    database_add_json(text, job->session, &job->main.pipeline.selection.all);
     text_format(text, ", \"nodes_before\": %d, \"nodes_after\": %d, \"fired\": ", job->nodes_before,
                 job->nodes_after);
     summary_add_fired_json(text, &job->main.pipeline.journal);
@@ -278,6 +280,7 @@ static void add_text(Text *text, const Job *job) {
     }
     summary_add_fired_text(text, &job->main.pipeline.journal, session->colour);
     text_add(text, "\n");
+    database_add_text(text, session, &job->main.pipeline.selection.all);
     for (int i = 0; i < graph->results->input_count && has_outputs(job); i++) {
         text_format(text, "%s = ", graph->ports[i].name);
         text_add_tensor(text, job->main.outputs[i], SHOWN_ELEMENTS);

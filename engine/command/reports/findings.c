@@ -169,6 +169,8 @@ Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for
         if (collector.standing != STANDING_NONE)
             PUSH(arena, *lists[collector.standing], collector.best);
         arena_rewind(&scratch, mark);
+        if (builder.exceeded == CLAUSE_LIMIT_BUDGET && !rule->shipped) // So would a run stop.
+            break;
     }
     arena_free(&scratch);
     findings.misses = nearest_first(arena, &findings.misses);

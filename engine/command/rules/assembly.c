@@ -83,6 +83,7 @@ static void load_first_round(Assembler *assembler, const Words *superseded) {
         } else if (library_load(assembler->assembly->library, item->code, item->length, &rule,
                                 &error) == STATUS_OK) {
             PUSH(session->arena, assembler->loaded, (ItemUpdate){rule, *item});
+            PUSH(session->arena, assembler->assembly->supplied, rule);
             if (item->is_op)
                 *map_slot(&assembler->kept_ops, item->name) = item;
         } else {
@@ -130,13 +131,14 @@ static void load_second_round(Assembler *assembler) {
         Error error;
         if (library_load(assembly->library, item->code, item->length, &rule, &error) == STATUS_OK) {
             PUSH(assembler->session->arena, assembly->items, (ItemUpdate){rule, *item});
+            PUSH(assembler->session->arena, assembly->supplied, rule);
             continue;
         }
         keep(assembler, item, NULL);
         report_warning(assembler->diagnostics, assembler->session->database,
                        "'%s' is left out: %s; compile %s again, or --forget it", item->name,
                        error.message, item->path);
-        assembly->left_out++;
+        assembly->left_out += !item->is_op || assembler->session->options.mode == MODE_CHECK;
         assembly->stranded |= has_changed_op(assembler);
     }
 }
@@ -185,7 +187,14 @@ bool assembly_build(Session *session, Library *library, const Words *superseded,
 Exit assembly_load(Session *session, const Words *paths, Assembly *assembly) {
     Words files = {0}, superseded = {0};
     PROCEED(assembly_find_files(session, paths, &files, &superseded));
-    bool built = assembly_build(session, session->library, &superseded, &files,
-                                &session->diagnostics, assembly);
-    return built ? EXIT_OK : EXIT_BAD_INPUT;
+    if (!assembly_build(session, session->library, &superseded, &files, &session->diagnostics,
+                        assembly))
+        return EXIT_BAD_INPUT;
+    session->supplied = assembly->supplied;
+    if (!assembly->left_out || session->options.mode == MODE_COMPILE)
+        return EXIT_OK;
+    report_error(&session->diagnostics, session->database,
+                 "%d of its rules cannot be read; --no-db goes without the database",
+                 assembly->left_out);
+    return EXIT_BAD_INPUT;
 }

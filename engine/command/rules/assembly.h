@@ -11,9 +11,10 @@ typedef struct Assembly {
     RuleVec compiled; // The items of the files.
     // What the database would hold if the files were compiled into it.
     VEC(ItemUpdate) items;
-    int left_out;  // Stored items that could not be loaded, each with a warning.
-    bool stranded; // Whether that is because an op has changed or gone.
-    bool outdated; // Whether a stored item was compiled against other built-in ops.
+    RuleVec supplied; // The stored items that were loaded.
+    int left_out;     // Stored rules that could not be, each with a warning. An op gets only that.
+    bool stranded;    // Whether that is because an op has changed or gone.
+    bool outdated;    // Whether a stored item was compiled against other built-in ops.
 } Assembly;
 
 // The .rules files at or below some paths, each once. A path with none is an error. `superseded`
@@ -28,7 +29,8 @@ bool assembly_covers(const char *word, const StoredItem *item);
 // covers, and the items of `files`. Returns false if the files have errors.
 bool assembly_build(Session *session, Library *library, const Words *superseded, const Words *files,
                     Diagnostics *diagnostics, Assembly *assembly);
-// The same for the session's own library, and for paths that supersede themselves.
+// The same for the session's own library, and for paths that supersede themselves. Unless the
+// database is being edited, a stored rule that is left out is an error.
 Exit assembly_load(Session *session, const Words *paths, Assembly *assembly);
 
 // Whether an item is shipped, or is a shipped one compiled again.

@@ -1,13 +1,13 @@
 // Opening, reading and writing the database on behalf of a mode.
 #include "command/rules/database.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "checker/identity.h"
 #include "command/rules/assembly.h"
 
-enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 86400 };
+enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 86400, MOST_NAMES_SHOWN = 20 };
 
 static double lock_timeout(void) {
     const char *stated = getenv("REWRITE_DB_TIMEOUT");
@@ -19,16 +19,6 @@ static double lock_timeout(void) {
     return valid ? seconds : DEFAULT_TIMEOUT_SECONDS;
 }
 
-// The checker trusts the shipped ops, also those that a rule reaches only through C. So their
-// definitions count as part of it.
-static const char *checker_identity(Arena *arena, const RuleVec *shipped) {
-    uint64_t hash = 0;
-    for (int i = 0; i < shipped->count; i++)
-        if (shipped->items[i]->kind == RULE_OP)
-            hash = hash_mix(hash, hash_string(shipped->items[i]->hash));
-    return arena_format(arena, CHECKER_VERSION "-%016" PRIx64, hash);
-}
-
 static void give_up(Session *session, const Error *error, const char *consequence) {
     report_warning(&session->diagnostics, session->database, "%s; %s", error->message, consequence);
     store_close(session->store);
@@ -38,7 +28,9 @@ static void give_up(Session *session, const Error *error, const char *consequenc
 
 static Status open_store(Session *session, bool create, Error *error) {
     StoreOptions options = {.create = create, .timeout = lock_timeout()};
-    return store_open(session->arena, session->database, options, &session->store, error);
+    TRY(store_open(session->arena, session->database, options, &session->store, error));
+    session->store_created |= session->store && store_was_created(session->store);
+    return STATUS_OK;
 }
 
 // After an upgrade of the program. Where another process gets in first, it has done the same.
@@ -72,14 +64,18 @@ static Status open_and_read(Session *session, DatabaseUse use, Error *error) {
     if (!session->store)
         return STATUS_OK;
     TRY(store_read_items(session->store, &session->stored, error));
-    return refresh(session, error);
+    Status status = refresh(session, error);
+    if (status == STATUS_OK || use >= DATABASE_NEEDED)
+        return status;
+    give_up(session, error, "nothing is recorded");
+    return STATUS_OK;
 }
 
 // In a mode that makes no database, a --db that names none is a slip.
 static void warn_if_absent(Session *session) {
     Mode mode = session->options.mode;
     bool reads = mode == MODE_LIST || mode == MODE_EXPLAIN || mode == MODE_BISECT;
-    if (reads && session->options.database && !session->store)
+    if (reads && session->options.database && !session->store && !session->store_failed)
         report_warning(&session->diagnostics, session->database,
                        "there is no such database, so it adds no rule");
 }
@@ -92,17 +88,20 @@ Exit database_open(Session *session, DatabaseUse use) {
                   shipped->count, shipped->count};
     if (!session->database)
         return EXIT_OK;
-    session->checker = checker_identity(session->arena, shipped);
+    session->checker = checker_build_identity(session->arena, shipped);
     Error error;
     if (open_and_read(session, use, &error) == STATUS_OK) {
         warn_if_absent(session);
         return EXIT_OK;
     }
-    if (use != DATABASE_OPTIONAL)
+    if (use >= DATABASE_NEEDED)
         return session_refuse(session, session->database, &error);
-    give_up(session, &error,
-            session->stored.count ? "nothing is recorded"
-                                  : "its rules are not used, and nothing is recorded");
+    if (use == DATABASE_OPTIONAL) {
+        report_error(&session->diagnostics, session->database,
+                     "%s, so its rules cannot be read; --no-db goes without them", error.message);
+        return EXIT_BAD_INPUT;
+    }
+    give_up(session, &error, "its ops are not used, and nothing is recorded");
     return EXIT_OK;
 }
 
@@ -121,9 +120,10 @@ StoredVerdict *database_read_verdicts(Session *session, const RuleVec *rules) {
     for (int i = 0; i < rules->count; i++)
         verdicts[i].rule = rules->items[i];
     Error error;
+    const char *checker;
     if (session->store && rules->count &&
-        store_read_verdicts(session->store, session->checker, verdicts, rules->count, &error) !=
-            STATUS_OK)
+        checker_identity(session->arena, session->checker, &checker, &error) == STATUS_OK &&
+        store_read_verdicts(session->store, checker, verdicts, rules->count, &error) != STATUS_OK)
         give_up(session, &error, "its verdicts are not used, and nothing is recorded");
     return verdicts;
 }
@@ -140,8 +140,10 @@ void database_record_verdicts(Session *session, const CheckReport *report, bool 
                                       result->seconds};
     }
     Error error;
-    if (store_record_verdicts(session->store, session->checker, verdicts, report->count, &error) !=
-        STATUS_OK)
+    const char *checker;
+    if (checker_identity(session->arena, session->checker, &checker, &error) != STATUS_OK ||
+        store_record_verdicts(session->store, checker, verdicts, report->count, &error) !=
+            STATUS_OK)
         give_up(session, &error, "nothing is recorded");
 }
 
@@ -154,4 +156,46 @@ int64_t database_record_run(Session *session, RunRecord run) {
     if (ensure_store(session) && store_record_run(session->store, &run, &id, &error) != STATUS_OK)
         give_up(session, &error, "the run is not recorded");
     return id;
+}
+
+static Words supplied_names(const Session *session, const RuleVec *selected) {
+    Table supplied = {.arena = session->arena};
+    for (int i = 0; i < session->supplied.count; i++)
+        pointer_set_add(&supplied, session->supplied.items[i]);
+    Words names = {0};
+    for (int i = 0; i < selected->count; i++)
+        if (pointer_set_has(&supplied, selected->items[i]))
+            PUSH(session->arena, names, selected->items[i]->name);
+    return names;
+}
+
+void database_add_text(Text *text, const Session *session, const RuleVec *selected) {
+    if (session->store_created)
+        text_format(text, "Created %s, which holds no rules of yours yet.\n", session->database);
+    Words names = supplied_names(session, selected);
+    if (!names.count)
+        return;
+    text_format(text, "%s supplied %d rule%s of yours", session->database, names.count,
+                names.count == 1 ? "" : "s");
+    for (int i = 0; i < names.count && i < MOST_NAMES_SHOWN; i++)
+        text_format(text, "%s%s", i ? ", " : ": ", names.items[i]);
+    if (names.count > MOST_NAMES_SHOWN)
+        text_format(text, " and %d more", names.count - MOST_NAMES_SHOWN);
+    text_add(text, ".\n");
+}
+
+void database_add_json(Text *text, const Session *session, const RuleVec *selected) {
+    if (!session->database) {
+        text_add(text, "null");
+        return;
+    }
+    text_add(text, "{\"path\": ");
+    text_add_json(text, session->database);
+    text_format(text, ", \"created\": %s, \"rules\": [", session->store_created ? "true" : "false");
+    Words names = supplied_names(session, selected);
+    for (int i = 0; i < names.count; i++) {
+        text_add(text, i ? ", " : "");
+        text_add_json(text, names.items[i]);
+    }
+    text_add(text, "]}");
 }

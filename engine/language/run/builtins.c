@@ -13,6 +13,7 @@ static Status tensor_values(Interpreter *in, Value *value, Datum *result) {
     const Tensor *tensor;
     if (type_static_count(value->type) > LONGEST_LIST) // Refuse before computing it.
         return run_new_list(in, type_static_count(value->type), &items, result);
+    TRY(run_charge_folding(in, value));
     TRY(eval_constant(in->builder, value, &tensor));
     if (!dtype_in(tensor->dtype, DTYPES_ALL))
         return run_undecided(in, "the contents of a tensor");
@@ -189,6 +190,7 @@ static Status broadcast(Interpreter *in, Datum a, Datum b, Datum *result) {
 static Status list_function(Interpreter *in, Builtin builtin, Datum list, Datum second,
                             Datum *result) {
     TRY(run_need_list(in, list));
+    TRY(run_charge(in, builtin == BUILTIN_LEN ? 0 : list.count));
     switch (builtin) {
     case BUILTIN_ALL:
     case BUILTIN_ANY:

@@ -47,6 +47,7 @@ Status run_make_tensor(Interpreter *in, Datum contents, DType dtype, Value **res
         return run_undecided(in, "a dtype");
     if (contents.kind == DATUM_STEP)
         return nest_convert(in, contents, dtype, result);
+    TRY(run_charge(in, list.count));
     if (any_symbolic(list)) {
         Dim *dims;
         if (list_dims(in, list, &dims) != STATUS_OK)
@@ -90,9 +91,12 @@ static DType number_dtype(const Op *op, Datum operands, int position) {
     return allowed == DTYPES(BOOL) ? DTYPE_BOOL : DTYPE_FLOAT32;
 }
 
+enum { STEPS_PER_NODE = 32 };
+
 static Status apply(Interpreter *in, const Op *op, Datum operands, const Attr *params, bool is_list,
                     Datum *result) {
     Builder *builder = in->builder;
+    TRY(run_charge(in, STEPS_PER_NODE + operands.count));
     Value **values = NEW_ARRAY(builder->arena, Value *, operands.count);
     for (int i = 0; i < operands.count; i++) {
         Datum operand = operands.items[i];

@@ -65,7 +65,7 @@ static Status run_definition(Builder *builder, const Node *node, Nest *unexpande
                       .unexpanded = unexpanded};
     builder->status = STATUS_OK;
     TRY(bind_arguments(builder, node, in.slots));
-    Status status = run_expr(&in, rule_body(item->cases), result);
+    Status status = run_on_budget(&in, rule_body(item->cases), result);
     return in.rejected ? reject(builder, node, item, in.stopped_at) : status;
 }
 

@@ -48,9 +48,11 @@ Status run_new_list(Interpreter *in, int64_t count, Datum **items, Datum *list) 
     bool fits = count <= LONGEST_LIST;
     *items = arena_take(in->builder->arena, fits ? (size_t)count : 0, sizeof(Datum));
     *list = datum_list(fits ? (int)count : 0, *items);
-    return fits ? STATUS_OK
-                : fail(in->builder->error, STATUS_UNDECIDED, "a list would have more than %d items",
-                       LONGEST_LIST);
+    if (fits)
+        return run_charge(in, count);
+    if (in->builder->exceeded == CLAUSE_LIMIT_NONE)
+        in->builder->exceeded = CLAUSE_LIMIT_LIST;
+    return fail(in->builder->error, STATUS_UNDECIDED, "%s", clause_limit_text(CLAUSE_LIMIT_LIST));
 }
 
 Status run_list(Interpreter *in, const Expr *exprs, int count, Datum *list) {
@@ -96,13 +98,14 @@ static Status run_comprehension(Interpreter *in, const Expr *expr, Datum *result
     for (int i = 0; i < source.count; i++) {
         in->slots[expr->slot] = source.items[i];
         bool wanted = true;
+        TRY(run_charge(in, 0));
         if (expr->arg_count > 2)
             TRY(run_condition(in, &expr->args[2], &wanted));
         if (wanted)
             TRY(run_expr(in, &expr->args[1], &items[kept++]));
     }
     result->count = kept;
-    return STATUS_OK;
+    return run_charge_items(in, *result);
 }
 
 static Status run_where(Interpreter *in, const Expr *clause) {
@@ -198,7 +201,8 @@ static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
         return run_slice(in, operands[0], &operands[1], result);
     if (expr->kind == EXPR_NEGATE)
         return run_negate(in, operands[0], result);
-    return run_arithmetic(in, expr->kind, operands[0], operands[1], result);
+    TRY(run_arithmetic(in, expr->kind, operands[0], operands[1], result));
+    return result->kind == DATUM_LIST ? run_charge_items(in, *result) : STATUS_OK;
 }
 
 static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
@@ -217,7 +221,8 @@ static Status run_op(Interpreter *in, const Expr *expr, Datum *result) {
 }
 
 static Status run_items(Interpreter *in, const Expr *expr, Datum *result) {
-    return run_list(in, expr->args, expr->arg_count, result);
+    TRY(run_list(in, expr->args, expr->arg_count, result));
+    return run_charge_items(in, *result);
 }
 
 static Status run_literal(Interpreter *in, const Expr *expr, Datum *result) {
@@ -279,6 +284,7 @@ Status run_compound(Interpreter *in, const Expr *expr, Datum *result) {
         [EXPR_NEXT] = run_next,
     };
     *result = (Datum){0};
+    in->builder->cost.steps++;
     if (!runners[expr->kind])
         return fail(in->builder->error, STATUS_INVALID, "the compiled rule is malformed");
     return runners[expr->kind](in, expr, result);
@@ -287,7 +293,7 @@ Status run_compound(Interpreter *in, const Expr *expr, Datum *result) {
 Outcome interpret(Interpreter *in, const Expr *expr, Datum *result) {
     in->stopped_at = NULL;
     in->rejected = in->was_false = false;
-    Status status = run_expr(in, expr, result);
+    Status status = run_on_budget(in, expr, result);
     if (status == STATUS_OK)
         return OUTCOME_VALUE;
     return in->rejected                 ? OUTCOME_REJECTED

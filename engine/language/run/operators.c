@@ -148,6 +148,7 @@ static bool narrow_to_difference(Datum *a, Datum *b) {
 
 Status run_less(Interpreter *in, Datum a, Datum b, Truth *less) {
     *less = TRUTH_MAYBE;
+    TRY(a.kind == DATUM_LIST ? run_charge_items(in, a) : run_charge(in, 1));
     if (!narrow_to_difference(&a, &b) || a.kind == DATUM_STEP || b.kind == DATUM_STEP)
         return STATUS_OK;
     if (a.kind == DATUM_STRING && b.kind == DATUM_STRING)
@@ -213,6 +214,8 @@ static Status compare(Interpreter *in, ExprKind kind, Datum a, Datum b, Truth *t
 
 Status run_compare(Interpreter *in, ExprKind kind, Datum a, Datum b, bool *result) {
     Truth truth = TRUTH_MAYBE;
+    if (b.kind == DATUM_LIST)
+        TRY(run_charge_items(in, b));
     TRY(compare(in, kind, a, b, &truth));
     *result = (truth == TRUTH_YES) != (kind == EXPR_NOT_EQUAL || kind == EXPR_NOT_IN);
     return truth == TRUTH_MAYBE ? run_undecided(in, "a comparison of sizes") : STATUS_OK;

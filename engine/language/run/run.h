@@ -7,6 +7,16 @@
 // A longer list is no match, which keeps a rule from filling memory with a weight's elements.
 enum { LONGEST_LIST = 1 << 20 };
 
+// budget.c
+// Runs an expression on a new budget, or on that of the clauses that are running already.
+Status run_on_budget(Interpreter *in, const Expr *expr, Datum *result);
+// Fails once the budget of steps or of memory is used up, and from then on.
+Status run_charge(Interpreter *in, int64_t steps);
+// A step for each item of a list, and of the lists within it.
+Status run_charge_items(Interpreter *in, Datum datum);
+// For what has yet to be computed of a constant.
+Status run_charge_folding(Interpreter *in, Value *constant);
+
 // interpret.c
 // Any expression but a variable.
 Status run_compound(Interpreter *in, const Expr *expr, Datum *result);

@@ -21,6 +21,7 @@ typedef struct Chooser {
     Builder builder;
     Ordering ordering;
     VEC(Candidate) candidates;
+    const Rule *over_budget;
 } Chooser;
 
 // A node may list variants by name, each with a priority that replaces the item's.
@@ -55,6 +56,11 @@ static int claimed_operand(const Match *match) {
 static bool add_candidate(void *context, const Match *match) {
     Chooser *chooser = context;
     Node *node = match->nodes[0];
+    if (match->fault && chooser->builder.exceeded == CLAUSE_LIMIT_BUDGET && !match->rule->shipped) {
+        chooser->over_budget = match->rule;
+        return true;
+    }
+    chooser->builder.exceeded = CLAUSE_LIMIT_NONE;
     int operand = match->rule->kind == RULE_INPLACE && !match->fault ? claimed_operand(match) : -2;
     // Whatever the verdict said, a result is only written over a tensor of its own type.
     if (operand < -1 ||
@@ -119,12 +125,12 @@ static void choose(Chooser *chooser, const Model *model, Journal *journal) {
     }
 }
 
-void inplace_model(Model *model, const InplaceOptions *options, Journal *journal) {
+const Rule *inplace_model(Model *model, const InplaceOptions *options, Journal *journal) {
     Chooser chooser = {.options = options};
     chooser.builder = builder_for(model, &chooser.scratch, &chooser.error);
     chooser.ordering = ordering_new(&chooser.arena, model->graph);
     ArenaMark mark = arena_mark(&chooser.scratch);
-    for (Node *node = model->graph->first; node; node = node->next) {
+    for (Node *node = model->graph->first; node && !chooser.over_budget; node = node->next) {
         matcher_run(options->matcher, &chooser.builder, node,
                     &(MatchVisitor){.matched = add_candidate, .context = &chooser});
         arena_rewind(&chooser.scratch, mark);
@@ -136,4 +142,5 @@ void inplace_model(Model *model, const InplaceOptions *options, Journal *journal
     schedule_apply(model->graph, &chooser.ordering, &chooser.arena, options->shuffle);
     arena_free(&chooser.scratch);
     arena_free(&chooser.arena);
+    return chooser.over_budget;
 }

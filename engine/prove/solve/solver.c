@@ -23,16 +23,26 @@ static void charge(Solver *solver, int64_t work) {
     solver->terms->work += work;
 }
 
+static const char OUT_OF_MEMORY[] = "Z3 ran out of memory";
+
 static bool open_context(Solver *solver) {
-    if (solver->context || solver->missing)
-        return !solver->missing;
+    if (solver->context || solver->failure)
+        return !solver->failure;
     Z3Api *z3 = &solver->z3;
-    solver->missing = !z3_load(z3);
-    if (solver->missing)
+    Error error;
+    if (z3_load(z3, &error) != STATUS_OK) {
+        solver->failure = arena_format(&solver->terms->arena, "%s", error.message);
         return false;
+    }
     Z3_config config = z3->mk_config();
-    solver->context = z3->mk_context(config);
-    z3->del_config(config);
+    if (config) {
+        solver->context = z3->mk_context(config);
+        z3->del_config(config);
+    }
+    if (!solver->context) {
+        solver->failure = OUT_OF_MEMORY;
+        return false;
+    }
     Z3(set_error_handler, NULL);
     charge(solver, CONTEXT_COST);
     return true;
@@ -72,6 +82,28 @@ static Z3_solver new_solver(Solver *solver, const char *tactic_name, int64_t lim
     Z3(solver_set_params, made, params);
     Z3(params_dec_ref, params);
     return made;
+}
+
+// Reads the error of the latest call, which the next one clears.
+static bool call_failed(Solver *solver) {
+    Z3_error_code code = Z3(get_error_code);
+    if (code == Z3_MEMOUT_FAIL)
+        solver->failure = OUT_OF_MEMORY;
+    return code != Z3_OK;
+}
+
+static Z3_lbool check(Solver *solver, Z3_solver used, Z3_ast formula) {
+    Z3(solver_assert, used, formula);
+    if (call_failed(solver))
+        return Z3_L_UNDEF;
+    Z3_lbool answer = Z3(solver_check, used);
+    if (call_failed(solver))
+        answer = Z3_L_UNDEF;
+    // Some procedures catch the exception themselves.
+    if (answer == Z3_L_UNDEF && !solver->failure &&
+        strstr(Z3(solver_get_reason_unknown, used), "memory"))
+        solver->failure = OUT_OF_MEMORY;
+    return answer;
 }
 
 static void count_work(Solver *solver, Z3_solver used) {
@@ -146,13 +178,11 @@ Truth solver_satisfiable(Solver *solver, const Query *query) {
                        .encoded = {.arena = &terms->scratch}};
     Z3_ast encoded = encode_term(&encoder, formula);
     Z3_lbool answer = Z3_L_UNDEF;
-    if (encoded) {
+    if (!call_failed(solver) && encoded) {
         Z3_solver used = new_solver(solver, tactic_for(&encoder), query->limit);
-        Z3(solver_assert, used, encoded);
-        answer = Z3(solver_check, used);
-        if (Z3(get_error_code) != Z3_OK)
-            answer = Z3_L_UNDEF;
-        count_work(solver, used);
+        answer = check(solver, used, encoded);
+        if (!solver->failure)
+            count_work(solver, used);
         charge(solver, (int64_t)TERM_COST * encoder.encoded.count);
         if (answer == Z3_L_TRUE && query->wanted_count > 0)
             read_model(solver, used, &encoder, query);

@@ -12,9 +12,11 @@ typedef struct Solver {
     Terms *terms;
     Z3Api z3;
     Z3_context context; // Made for the first query.
-    bool missing;       // Z3 is not installed.
-    int64_t work;       // Its share of the terms' work.
-    int64_t spent;      // Z3's own count of its work.
+    // Why Z3 could not be loaded or ran out of memory; else NULL. Unlike giving up, that depends on
+    // the machine, so no verdict may rest on it.
+    const char *failure;
+    int64_t work;  // Its share of the terms' work.
+    int64_t spent; // Z3's own count of its work.
 } Solver;
 
 // What one of Z3's units of work is in those of the terms.
@@ -30,7 +32,7 @@ typedef struct Query {
     const Term **values;
 } Query;
 
-// TRUTH_MAYBE if Z3 gave up or is missing. Its work is added to that of the terms.
+// TRUTH_MAYBE if Z3 gave up or has failed. Its work is added to that of the terms.
 Truth solver_satisfiable(Solver *solver, const Query *query);
 void solver_close(Solver *solver);
 

@@ -14,17 +14,24 @@ typedef struct Entry {
 
 #define Z3_ENTRY(name) {"Z3_" #name, offsetof(Z3Api, name)},
 static const Entry entries[] = {Z3_FUNCTIONS(Z3_ENTRY)};
-static const char *const file_names[] = {"libz3.so.4", "libz3.so"};
 
-bool z3_load(Z3Api *api) {
-    void *library = NULL;
-    for (int i = 0; i < COUNT_OF(file_names) && !library; i++)
-        library = dlopen(file_names[i], RTLD_LAZY | RTLD_LOCAL);
+static Status explain_failure(Error *error) {
+    return fail(error, STATUS_UNSUPPORTED, "cannot load Z3, which checks the rules: %s", dlerror());
+}
+
+Status z3_load(Z3Api *api, Error *error) {
+    void *library = dlopen("libz3.so.4", RTLD_LAZY | RTLD_LOCAL); // Debian's name.
+    if (!library) {
+        Status status = explain_failure(error);
+        library = dlopen("libz3.so", RTLD_LAZY | RTLD_LOCAL);
+        if (!library)
+            return status;
+    }
     for (int i = 0; i < COUNT_OF(entries); i++) {
-        void *function = library ? dlsym(library, entries[i].name) : NULL;
+        void *function = dlsym(library, entries[i].name);
         if (!function)
-            return false;
+            return explain_failure(error);
         memcpy((char *)api + entries[i].offset, &function, sizeof function);
     }
-    return true;
+    return STATUS_OK;
 }

@@ -1,8 +1,10 @@
-// Z3, loaded when the first query needs it, so that a run without proofs never pays for it.
+// Z3, loaded on first use, so that a run with only the shipped rules never pays for it.
 #pragma once
 
 #include <stdbool.h>
 #include <z3.h>
+
+#include "base/status.h"
 
 // clang-format off
 #define Z3_FUNCTIONS(X)                                                                            \
@@ -25,7 +27,7 @@
     X(mk_fpa_mul) X(mk_fpa_div) X(mk_fpa_sqrt) X(mk_fpa_round_to_integral) X(mk_fpa_eq)            \
     X(mk_fpa_lt) X(mk_fpa_leq) X(mk_fpa_is_nan) X(mk_fpa_to_fp_bv) X(mk_fpa_to_fp_float)           \
     X(mk_fpa_to_fp_signed) X(mk_fpa_to_fp_unsigned) X(mk_fpa_to_sbv) X(mk_fpa_to_ubv)              \
-    X(mk_fpa_to_ieee_bv)
+    X(mk_fpa_to_ieee_bv) X(get_full_version) X(solver_get_reason_unknown)
 // clang-format on
 
 typedef struct Z3Api {
@@ -34,5 +36,5 @@ typedef struct Z3Api {
 #undef Z3_MEMBER
 } Z3Api;
 
-// False if the library is not installed. Once loaded, it stays until the process ends.
-bool z3_load(Z3Api *api);
+// A failure gives the loader's reason. Once loaded, the library stays until the process ends.
+Status z3_load(Z3Api *api, Error *error);

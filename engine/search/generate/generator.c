@@ -37,6 +37,10 @@ int64_t generator_work(const Generator *generator) {
     return generator->work;
 }
 
+bool generator_is_over_budget(const Generator *generator) {
+    return generator->builder.exceeded == CLAUSE_LIMIT_BUDGET;
+}
+
 const Obstacle *generator_obstacle(const Generator *generator) {
     return &generator->obstacle;
 }

@@ -47,4 +47,6 @@ Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchV
 
 // About one for each step that has been run.
 int64_t generator_work(const Generator *generator);
+// Whether a clause or a definition has used up its budget. Every step fails from then on.
+bool generator_is_over_budget(const Generator *generator);
 const Obstacle *generator_obstacle(const Generator *generator);

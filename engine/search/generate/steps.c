@@ -286,6 +286,8 @@ bool step_run(Generator *generator, int index) {
     generator->error.message[0] = '\0';
     generator->builder.status = STATUS_OK;
     generator->work++;
+    if (generator_is_over_budget(generator))
+        return false;
     drawn->values = (ValueList){0};
     generator->chooser.departures = drawn->departures;
     chooser_start(&generator->chooser, &generator->tapes[index]);
