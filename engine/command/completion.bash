@@ -6,6 +6,11 @@ _rewrite_names() {
         /^rules\// { split($0, part, "/"); print part[2] }' | sort -u
 }
 
+# The left column of --help, such as "--opset N".
+_rewrite_usages() {
+    "$1" --help | awk -F '  +' '/^  / { print " " $2 }'
+}
+
 _rewrite() {
     local program=$1 word=$2 previous=$3 words
     case $previous in
@@ -15,11 +20,12 @@ _rewrite() {
         return
         ;;
     --*)
-        words=$("$program" --help | grep -oE -- " $previous [a-z][a-z0-9|]*" | cut -d' ' -f3 | tr '|' ' ')
+        words=$(_rewrite_usages "$program" |
+            awk -v option="$previous" '$1 == option && $2 ~ /^[a-z]/ { print $2 }' | tr '|' ' ')
         ;;
     esac
     if [[ -z ${words-} && $word == -* ]]; then
-        words=$("$program" --help | grep -oE -- ' --?[a-z][a-z-]*')
+        words=$(_rewrite_usages "$program" | grep -oE -- ' --?[a-z][a-z-]*')
     fi
     # With no reply, bash completes file names.
     mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$word")

@@ -23,8 +23,9 @@ struct OptionSpec {
     Status (*parse)(const Argument *argument);
     size_t field;
     unsigned modes;
-    const char *help; // NULL joins it to the next option's line.
+    const char *help;
     const char *alias;
+    const char *heading; // The first option of each group in the help has one.
 };
 
 // ---- Values
@@ -180,26 +181,30 @@ static Status parse_shape(const Argument *argument) {
 typedef struct ModeSpec {
     const char *name, *operands;
     int least, most;
-    const char *help; // NULL leaves it out of the usage lines.
+    const char *help;
     const char *alias;
 } ModeSpec;
 
+// clang-format off
 static const ModeSpec MODES[MODE_COUNT] = {
-    [MODE_REWRITE] = {.name = "", "MODEL", 1, 1, "apply the rules; print or write it"},
-    [MODE_RUN] = {.name = "--run", "MODEL", 1, 1, "rewrite and run on the IPU simulator"},
-    [MODE_CHECK] =
-        {.name = "--check", "[PATH...]", 0, INT_MAX, "verify rules: prove or refute each"},
+    [MODE_REWRITE] = {.name = "", "MODEL", 1, 1, "apply the rules, and print or write the result"},
+    [MODE_RUN] = {.name = "--run", "MODEL", 1, 1, "rewrite, then execute on the IPU simulator"},
+    [MODE_CHECK] = {.name = "--check", "[PATH...]", 0, INT_MAX, "prove or refute each rule"},
     [MODE_COMPILE] = {.name = "--compile", "PATH...", 1, INT_MAX, "store rules in the database"},
-    [MODE_DIFF] = {.name = "--diff", "A B", 2, 2, "run two models and compare them"},
-    [MODE_EXPLAIN] = {.name = "--explain", "RULE MODEL", 2, 2, "where a rule matches, and why not"},
-    [MODE_BISECT] = {.name = "--bisect", "MODEL", 1, 1, "find the firing that changes outputs"},
-    [MODE_LIST] = {.name = "--list", "", 0, 0, "show the rules and their verdicts"},
-    [MODE_FORGET] =
-        {.name = "--forget", "NAME|PATH...", 1, INT_MAX, "take rules out of the database"},
-    [MODE_PRUNE] = {.name = "--prune", "N", 1, 1, "drop all but the latest N runs"},
-    [MODE_HELP] = {.name = "--help", "", 0, INT_MAX, NULL, "-h"},
-    [MODE_VERSION] = {.name = "--version", "", 0, INT_MAX, NULL},
+    [MODE_DIFF] = {.name = "--diff", "A B", 2, 2, "run two models and compare their outputs"},
+    [MODE_EXPLAIN] = {.name = "--explain", "RULE MODEL", 2, 2,
+                      "show where a rule matches, and why it fails elsewhere"},
+    [MODE_BISECT] = {.name = "--bisect", "MODEL", 1, 1,
+                     "find the first firing that changes the outputs"},
+    [MODE_LIST] = {.name = "--list", "", 0, 0, "list the rules and their verdicts"},
+    [MODE_FORGET] = {.name = "--forget", "NAME|PATH...", 1, INT_MAX,
+                     "remove your rules from the database"},
+    [MODE_PRUNE] = {.name = "--prune", "N", 1, 1,
+                    "remove all but the latest N runs from the database"},
+    [MODE_HELP] = {.name = "--help", "", 0, INT_MAX, "print this help", "-h"},
+    [MODE_VERSION] = {.name = "--version", "", 0, INT_MAX, "print the version"},
 };
+// clang-format on
 
 #define IN(mode) (1U << MODE_##mode)
 enum {
@@ -215,59 +220,83 @@ enum {
 // clang-format off
 static const OptionSpec OPTIONS[] = {
     {"-o", "OUT", parse_output, FIELD(output), IN(REWRITE),
-     "write as .onnx, .onnxtxt or .dot", "--output"},
-    {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF),
-     "more rules for this run; repeatable"},
-    {"--level", "none|minimal|default|all", parse_enum, FIELD(level), SELECTING,
-     "no rule; mandatory; not off; all"},
-    {"--only", "NAMES", parse_names, FIELD(only), SELECTING},
-    {"--enable", "NAMES", parse_names, FIELD(enable), SELECTING},
-    {"--disable", "NAMES", parse_names, FIELD(disable), SELECTING, "rules, tags or folders"},
-    {"--exact", NULL, parse_flag, FIELD(exact), SELECTING, "leave out rules that change rounding"},
-    {"--unchecked", NULL, parse_flag, FIELD(unchecked), REWRITING,
-     "apply rules without a passing verdict"},
+     "write the result as .onnx, .onnxtxt or .dot", "--output", .heading = "Rewriting"},
+    {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE),
+     "write it only if its outputs agree with the original's"},
     {"--shape", "NAME=1,3,224,224", parse_shape, FIELD(shapes), LOADING,
-     "fix an input's dimensions"},
-    {"--opset", "N", parse_positive, FIELD(opset), LOADING, "raise the model's opset"},
-    {"--grad", "LOSS", parse_string, FIELD(loss), REWRITING},
-    {"--wrt", "NAMES", parse_names, FIELD(weights), REWRITING, "add gradients as outputs"},
-    {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING, "add the updated weights too"},
-    {"--steps", "N", parse_positive, FIELD(steps), IN(RUN)},
-    {"--carry", "OUTPUT=INPUT", parse_names, FIELD(carries), IN(RUN),
-     "run N times, feeding outputs back"},
-    {"--inplace", NULL, parse_flag, FIELD(inplace), IN(REWRITE) | IN(RUN)},
+     "fix the dimensions of an input"},
+    {"--opset", "N", parse_positive, FIELD(opset), LOADING,
+     "raise the opset, so that rules can use newer ops"},
+    {"--inplace", NULL, parse_flag, FIELD(inplace), IN(REWRITE) | IN(RUN),
+     "write inplace variants of ops where that is safe"},
     {"--serialize-batch", "N", parse_positive, FIELD(batch_slices), REWRITING,
-     "write inplace ops; slice the batch"},
+     "compute the batch in N slices, to need less memory"},
     {"--trace", NULL, parse_flag, FIELD(trace), IN(REWRITE) | IN(RUN),
-     "print each firing as before and after"},
-    {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE)},
-    {"--tolerance", "X", parse_tolerance, FIELD(tolerance), COMPARING,
-     "compare with the original first"},
-    {"--inputs", "DIR", parse_string, FIELD(inputs), COMPARING | IN(RUN)},
-    {"--outputs", "DIR", parse_string, FIELD(outputs), IN(RUN) | IN(DIFF),
-     ".pb or .npy; else random inputs"},
-    {"--loop-limit", "WORK", parse_rate, FIELD(loop_limit), COMPARING | IN(RUN),
-     "the work that loops may do; 4e9"},
+     "print the nodes that each firing removes and adds"},
+
+    {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF),
+     "add a file or a folder of rules",
+     .heading = "Choosing rules (NAMES lists rules, tags, files or folders, with commas)"},
+    {"--level", "none|minimal|default|all", parse_enum, FIELD(level), SELECTING,
+     "start from this set of rules"},
+    {"--only", "NAMES", parse_names, FIELD(only), SELECTING,
+     "use only these rules and the mandatory ones"},
+    {"--enable", "NAMES", parse_names, FIELD(enable), SELECTING, "turn these rules on"},
+    {"--disable", "NAMES", parse_names, FIELD(disable), SELECTING, "turn these rules off"},
+    {"--exact", NULL, parse_flag, FIELD(exact), SELECTING,
+     "leave out the rules that may change rounding"},
+    {"--unchecked", NULL, parse_flag, FIELD(unchecked), REWRITING,
+     "apply your rules without checking them first"},
+
+    {"--grad", "LOSS", parse_string, FIELD(loss), REWRITING,
+     "add the gradients of the tensor LOSS as outputs", .heading = "Training"},
+    {"--wrt", "NAMES", parse_names, FIELD(weights), REWRITING,
+     "differentiate for these inputs and initializers"},
+    {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING,
+     "also output the weights after a step of gradient descent"},
+
     {"--target", "gc2|gc200|bow|c600|reference", parse_keyword, FIELD(target), IN(RUN),
-     "the chip, or the plain evaluator"},
+     "use this chip (default: gc200) or the reference evaluator", .heading = "Running (--run)"},
     {"--estimate", NULL, parse_flag, FIELD(estimate), IN(RUN),
-     "cycles and memory without executing"},
+     "report cycles and memory without executing"},
     {"--partials", "float32|float16", parse_keyword, FIELD(partials), IN(RUN),
-     "the type of the chip's float16 sums"},
-    {"--report", "FILE.html", parse_string, FIELD(report), IN(RUN)},
-    {"--dump", "program", parse_keyword, FIELD(dump), IN(RUN), "a page of costs; the lowered steps"},
+     "accumulate float16 products in this type (default: float32)"},
+    {"--report", "FILE.html", parse_string, FIELD(report), IN(RUN),
+     "write a page that charts cycles and memory"},
+    {"--dump", "program", parse_keyword, FIELD(dump), IN(RUN), "print the lowered program"},
+    {"--steps", "N", parse_positive, FIELD(steps), IN(RUN),
+     "run N times, feeding updated weights back"},
+    {"--carry", "OUTPUT=INPUT", parse_names, FIELD(carries), IN(RUN),
+     "feed an output of each step to an input of the next"},
+
+    {"--inputs", "DIR", parse_string, FIELD(inputs), COMPARING | IN(RUN),
+     "read inputs from .pb or .npy files (default: random)",
+     .heading = "Running and comparing (--run, --diff, --verify, --bisect)"},
+    {"--outputs", "DIR", parse_string, FIELD(outputs), IN(RUN) | IN(DIFF),
+     "write the outputs of --run or --diff as .pb files"},
+    {"--tolerance", "X", parse_tolerance, FIELD(tolerance), COMPARING,
+     "compare floats with this relative tolerance"},
+    {"--loop-limit", "WORK", parse_rate, FIELD(loop_limit), COMPARING | IN(RUN),
+     "stop a model's loops after this much work (default: 4e9)"},
+
     {"--require", "proved|bounded|tested", parse_enum, FIELD(required), IN(CHECK) | REWRITING,
-     "the weakest verdict that passes"},
+     "fail any weaker verdict (default: tested)", .heading = "Checking (--check)"},
     {"--counterexamples", "DIR", parse_string, FIELD(check.counterexamples), IN(CHECK),
-     "write models that replay refutations"},
-    {"-j", "N", parse_positive, FIELD(check.jobs), IN(CHECK) | REWRITING, NULL, "--jobs"},
-    {"--shard", "I/N", parse_shard, FIELD(shard), IN(CHECK)},
+     "write the models and inputs that refute each wrong rule"},
     {"--effort", "N", parse_positive, FIELD(check.effort), IN(CHECK),
-     "threads; a part; a longer search"},
-    {"--db", "PATH", parse_string, FIELD(database), ANY_MODE},
+     "search N times as long for a counterexample"},
+    {"-j", "N", parse_positive, FIELD(check.jobs), IN(CHECK) | REWRITING,
+     "use N threads (default: one for each processor)", "--jobs"},
+    {"--shard", "I/N", parse_shard, FIELD(shard), IN(CHECK),
+     "divide the rules into N parts, and check part I"},
+
+    {"--db", "PATH", parse_string, FIELD(database), ANY_MODE,
+     "use this database (default: $REWRITE_DB, else ./rules.db)",
+     .heading = "The database and the report"},
     {"--no-db", NULL, parse_flag, FIELD(no_database), LOADING | SELECTING,
-     "default: $REWRITE_DB, else ./rules.db"},
-    {"--format", "text|json|junit", parse_enum, FIELD(format), ANY_MODE, "the report's form"},
+     "use no stored rules, and record nothing"},
+    {"--format", "text|json|junit", parse_enum, FIELD(format), ANY_MODE,
+     "print the report in this format; junit needs --check"},
 };
 // clang-format on
 
@@ -275,35 +304,31 @@ static const OptionSpec OPTIONS[] = {
 
 enum { HELP_COLUMN = 41 };
 
+// The completion script takes whatever comes before the first double space for the usage.
 static void add_help_line(Text *text, const char *usage, const char *help) {
-    text_format(text, "%-*s  %s\n", HELP_COLUMN - 2, usage, help);
+    text_format(text, "  %-*s  %s\n", HELP_COLUMN - 4, usage, help);
 }
 
 void options_add_help(Text *text) {
     text_add(text, "Rewrites ONNX models by verified rules.\n\n");
     for (int i = 0; i < MODE_COUNT; i++) {
         const ModeSpec *mode = &MODES[i];
-        if (mode->help)
-            add_help_line(text,
-                          arena_format(text->arena, "  " PROGRAM_NAME "%s%s %s",
-                                       *mode->name ? " " : "", mode->name, mode->operands),
-                          mode->help);
+        const char *usage = arena_format(text->arena, PROGRAM_NAME "%s%s %s",
+                                         *mode->name ? " " : "", mode->name, mode->operands);
+        add_help_line(text, usage, mode->help);
     }
-    text_add(text, "\n");
-    const char *usage = NULL;
     for (int i = 0; i < COUNT_OF(OPTIONS); i++) {
         const OptionSpec *spec = &OPTIONS[i];
-        const char *next = spec->help ? NULL : spec[1].value;
-        bool own_value = spec->value && !(next && string_equal(next, spec->value));
-        usage = arena_format(text->arena, "%s%s%s%s%s", usage ? usage : "", usage ? ", " : "  ",
-                             spec->name, own_value ? " " : "", own_value ? spec->value : "");
-        if (spec->help) {
-            add_help_line(text, usage, spec->help);
-            usage = NULL;
-        }
+        if (spec->heading)
+            text_format(text, "\n%s:\n", spec->heading);
+        const char *usage =
+            arena_format(text->arena, "%s%s%s %s", spec->name, spec->alias ? ", " : "",
+                         spec->alias ? spec->alias : "", spec->value ? spec->value : "");
+        add_help_line(text, usage, spec->help);
     }
-    add_help_line(text, "  --help, --version", "see also: man " PROGRAM_NAME);
-    text_add(text, "\nExit status: 0 success, 1 a finding, 2 bad usage or bad input.\n");
+    text_add(text,
+             "\nThe exit status is 0 for success, 1 for a finding such as a wrong rule, and 2 "
+             "for bad usage or\nbad input. See `man " PROGRAM_NAME "` for more.\n");
 }
 
 // ---- Parsing

@@ -3,20 +3,27 @@
 . "$(dirname "$0")/harness.sh"
 . "$ROOT/tests/cli/fixtures.sh"
 
-test_help_fits_a_screen() {
+test_help_has_one_option_a_line() {
     expect 0 --help
-    (($(wc -l <out) <= 48 && $(wc -L <out) <= 100)) || fail "$(wc -lL out)"
+    (($(wc -L <out) <= 100)) || fail "a line has $(wc -L <out) columns"
+    same "$(awk -F '  +' '/^  / && (NF != 3 || gsub(/--/, "", $2) > 1)' out)" ''
     expect 0 --version
     has out 'rewrite 0.'
 }
 
-test_every_option_is_in_the_manual() {
+options_in() {
+    grep -oE -- '(^|[ `])--?[a-z][a-z-]*' | tr -d ' `' | sort -u
+}
+
+test_the_help_the_manual_and_the_completion_have_the_same_options() {
     expect 0 --help
-    sed 's/\\-/-/g' "$ROOT/docs/rewrite.1" >page
-    for option in $(grep -oE -- ' --?[a-z][a-z-]*' out); do
-        has "$ROOT/docs/command.md" "$option"
-        has page "$option"
-    done
+    local options
+    options=$({ cat out; echo -h; } | options_in)
+    same "$(grep -A1 '^\.TP' "$ROOT/docs/rewrite.1" | sed 's/\\-/-/g' | options_in)" "$options"
+    same "$(grep '^|' "$ROOT/docs/command.md" | cut -d'|' -f2 | options_in)" "$options"
+    . "$ROOT/engine/command/completion.bash"
+    _rewrite "$REWRITE" - ''
+    same "$(printf '%s\n' "${COMPREPLY[@]}" -h | options_in)" "$options"
 }
 
 test_bad_usage() {
