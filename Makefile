@@ -202,7 +202,7 @@ compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 
 # The peers get an environment of their own, unless VENV is given.
 BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
-BENCHMARKS ?= peers speed
+BENCHMARKS ?= peers speed trained
 
 $(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
 	rm -rf $(BUILD)/bench/venv
