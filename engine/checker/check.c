@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "checker/witness.h"
 #include "prove/solve/z3_api.h"
 #include "search/subject.h"
 
@@ -106,7 +107,7 @@ static const char *why_vacuous(const Subject *subject) {
 // Stops at the first case that gets no proof. False if one is refuted, or the prover fails.
 static bool prove_cases(Job *job) {
     const CheckOptions *options = job->queue->options;
-    Prover *prover = prover_new(job->queue->ops, job->rule->case_count);
+    Prover *prover = prover_new(job->queue->ops, job->rule);
     for (int i = 0; i < job->rule->case_count; i++) {
         Subject *subject = job->subjects[i];
         Proof *proof = &job->proofs[i];
@@ -114,7 +115,8 @@ static bool prove_cases(Job *job) {
         if (subject->effort.compared == 0 && !options->no_search)
             proof->detail = arena_format(&job->arena, "nothing matched: %s", why_vacuous(subject));
         else if (!options->no_proof)
-            *proof = prove_case(prover, subject, &job->arena);
+            *proof = prove_case(prover, subject->rule.cases, (Refuter){witness_refutes, subject},
+                                &job->arena);
         proof->detail = proof->detail ? proof->detail : "";
         if (subject->counterexample)
             refute(job, subject);

@@ -18,6 +18,40 @@ Datum datum_of_dims(Arena *arena, int count, const Dim *dims) {
     return datum_list(count, items);
 }
 
+static Attr attr_of_number(Datum number) {
+    if (number.kind == DATUM_FLOAT)
+        return attr_float(number.real);
+    if (number.kind == DATUM_BOOL)
+        return attr_int(number.boolean);
+    return number.kind == DATUM_INT ? attr_int(number.integer.value) : (Attr){0};
+}
+
+static Attr attr_of_list(Arena *arena, const ParamSpec *spec, Datum list) {
+    int64_t *ints = NEW_ARRAY(arena, int64_t, list.count);
+    double *floats = NEW_ARRAY(arena, double, list.count);
+    for (int i = 0; i < list.count; i++) {
+        Attr item = attr_of_number(list.items[i]);
+        ints[i] = item.kind == ATTR_INT ? item.integer : 0;
+        floats[i] = item.kind == ATTR_FLOAT ? item.real : (double)ints[i];
+    }
+    if (spec->kind == PARAM_FLOATS)
+        return (Attr){.kind = ATTR_FLOATS, .count = list.count, .floats = floats};
+    return (Attr){.kind = ATTR_INTS, .count = list.count, .ints = ints};
+}
+
+Attr datum_to_attr(Arena *arena, const ParamSpec *spec, Datum datum) {
+    bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
+    if (datum.kind == DATUM_LIST && is_list)
+        return attr_of_list(arena, spec, datum);
+    if (datum.kind == DATUM_LIST)
+        return datum.count == 1 ? attr_of_number(datum.items[0]) : (Attr){0};
+    if (datum.kind == DATUM_TENSOR && datum.tensor->constant)
+        return (Attr){.kind = ATTR_TENSOR, .tensor = datum.tensor->constant};
+    if (datum.kind == DATUM_STRING)
+        return attr_string(datum.string);
+    return datum.kind == DATUM_DTYPE ? attr_dtype(datum.dtype) : attr_of_number(datum);
+}
+
 Datum datum_of_attr(Builder *builder, Attr attr) {
     switch (attr.kind) {
     case ATTR_NONE:

@@ -88,6 +88,8 @@ Datum datum_of_dims(Arena *arena, int count, const Dim *dims);
 Datum datum_of_values(Arena *arena, int count, Value *const *values);
 // DATUM_UNBOUND for ATTR_NONE; a tensor for ATTR_INPUT and ATTR_TENSOR.
 Datum datum_of_attr(Builder *builder, Attr attr);
+// The reverse, for what is known; ATTR_NONE if the datum is nothing that a parameter could be.
+Attr datum_to_attr(Arena *arena, const ParamSpec *spec, Datum datum);
 // The language's ==.
 Truth datum_equal(Datum a, Datum b);
 // "a list", "an integer" and so on, for messages.

@@ -139,3 +139,31 @@ NameList rule_unused_variables(Arena *arena, const Rule *rule) {
     }
     return unused;
 }
+
+Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args) {
+    expr.arg_count = count;
+    expr.args = COPY_ARRAY(arena, Expr, args, count);
+    return expr;
+}
+
+void name_list_add(Arena *arena, NameList *list, const char *name) {
+    for (int i = 0; i < list->count; i++)
+        if (string_equal(list->items[i], name))
+            return;
+    PUSH(arena, *list, name);
+}
+
+bool pattern_param_is_sampled(const Pattern *call, int index) {
+    const ParamPattern *param = &call->params[index];
+    ParamKind kind = call->op->params[index].kind;
+    return (kind == PARAM_FLOAT || kind == PARAM_FLOATS || kind == PARAM_ELEMENT) &&
+           param->kind != PARAM_PATTERN_DEFAULT && param->kind != PARAM_PATTERN_EQUAL &&
+           (param->kind != PARAM_PATTERN_TENSOR || param->tensor->kind != PATTERN_LITERAL);
+}
+
+bool pattern_has_samples(const Pattern *call) {
+    for (int i = 0; i < call->op->param_count; i++)
+        if (pattern_param_is_sampled(call, i))
+            return true;
+    return false;
+}

@@ -106,6 +106,8 @@ typedef struct Expr {
 
 // The reduction that an EXPR_NDINDEX takes: OP_IDENTITY for a tensor, and OP_OPAQUE if it has none.
 OpCode ndindex_reduction(const Expr *expr);
+// A copy of `expr` with these arguments.
+Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args);
 
 enum { NO_SLOT = -1 };
 
@@ -148,6 +150,11 @@ struct Pattern {
     int rest_slot;              // The name after **.
     Span span;
 };
+
+// Whether a call leaves a parameter open that is a float or an element. The checker has only a
+// sample of its value.
+bool pattern_param_is_sampled(const Pattern *call, int index);
+bool pattern_has_samples(const Pattern *call);
 
 // One rule of those that a `for` stands for; the only one, without a `for`.
 typedef struct RuleCase {
@@ -201,5 +208,7 @@ const char *rule_excerpt(Arena *arena, const Rule *rule, Span span);
 int rule_line(const Rule *rule, Span span);
 
 typedef VEC(const char *) NameList;
+// Unless the list has it already.
+void name_list_add(Arena *arena, NameList *list, const char *name);
 // The names that the item's pattern, parameters or clauses bind and that nothing reads.
 NameList rule_unused_variables(Arena *arena, const Rule *rule);

@@ -5,29 +5,32 @@
 //   symbolic/  running a rule's clauses on unknowns
 //   any_rank/  tensors of any rank, for `proved`
 //   sized/     tensors of known sizes, for `bounded`
-#include "base/checked.h"
+//   enumerate/ listing the instances within bounds
+#include "prove/prove.h"
 
+#include "base/checked.h"
 #include "prove/any_rank/any_rank.h"
 #include "prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2000000, MIN_BOUNDED_BUDGET = 400000 };
+enum { ANY_RANK_BUDGET = 11000000, BOUNDED_BUDGET = 2400000, MIN_BOUNDED_BUDGET = 480000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
     Terms terms;
     Decider decider;
-    int case_count;
+    const Rule *rule;
     bool is_bounded; // A case has no proof for any rank, so the others need none.
-    Reach reach;     // Then, what has been covered of every case so far.
+    Covered covered; // Then, what has been covered of every case so far.
+    BoundsLegend legend;
 };
 
-Prover *prover_new(const OpTable *ops, int case_count) {
+Prover *prover_new(const OpTable *ops, const Rule *rule) {
     Arena arena = {0};
     Prover *prover = NEW(&arena, Prover);
     terms_init(&prover->terms, ops, arena);
     prover->decider = decider_new(&prover->terms);
-    prover->case_count = case_count;
+    prover->rule = rule;
     return prover;
 }
 
@@ -54,34 +57,36 @@ static bool is_view_of_operands(const Rule *rule, const RuleCase *rule_case) {
            root->operands[0].slot == target->slot;
 }
 
-static Proof prove_with(Prover *prover, Path base, Subject *subject, Arena *arena) {
+static Proof prove_with(Prover *prover, Path base, Refuter refuter, Arena *arena) {
     const char *obstacle = NULL;
     prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
     if (!prover->is_bounded && any_rank_prove(base, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
-    int64_t budget = max_i64(BOUNDED_BUDGET / prover->case_count, MIN_BOUNDED_BUDGET);
-    Reach reach;
-    obstacle = sized_prove_within_bounds(base, subject, budget, &reach);
+    int64_t budget = max_i64(BOUNDED_BUDGET / prover->rule->case_count, MIN_BOUNDED_BUDGET);
+    const Schedule *schedule = schedule_new(&prover->terms.arena, base.rule_case);
+    Covered covered;
+    obstacle = sized_prove_within_bounds(base, schedule, refuter, budget, &covered);
     if (obstacle)
         return (Proof){PROOF_NONE, arena_format(arena, "no proof: %s", obstacle)};
     if (prover->is_bounded)
-        reach_narrow(&reach, &prover->reach);
+        covered_narrow(&covered, &prover->covered);
     prover->is_bounded = true;
-    prover->reach = reach;
-    return (Proof){PROOF_BOUNDED, reach_describe(&reach, arena)};
+    prover->covered = covered;
+    schedule_describe(schedule, &prover->terms.arena, &prover->legend);
+    return (Proof){PROOF_BOUNDED, covered_describe(&covered, &prover->legend, arena)};
 }
 
-Proof prove_case(Prover *prover, Subject *subject, Arena *arena) {
-    const Rule *rule = subject_rule(subject);
-    if (is_view_of_operands(rule, subject_case(subject)))
+Proof prove_case(Prover *prover, const RuleCase *rule_case, Refuter refuter, Arena *arena) {
+    const Rule *rule = prover->rule;
+    if (is_view_of_operands(rule, rule_case))
         return (Proof){PROOF_COMPLETE, "the op is a view, whatever its parameters"};
     Terms *terms = &prover->terms;
     Arena drafts = {0};
     DimTable dims = dim_table(&terms->arena);
     Error error;
     Builder builder = {.arena = &drafts, .ops = terms->ops, .dims = &dims, .error = &error};
-    Path base = path_new(&prover->decider, &builder, rule, subject_case(subject));
-    Proof proof = prove_with(prover, base, subject, arena);
+    Path base = path_new(&prover->decider, &builder, rule, rule_case);
+    Proof proof = prove_with(prover, base, refuter, arena);
     arena_free(&drafts);
     const char *failure = prover->decider.solver.failure;
     return failure ? (Proof){PROOF_FAILED, arena_format(arena, "%s", failure)} : proof;

@@ -104,8 +104,8 @@ static void add_unnamed(Explainer *explainer) {
         text_add(text, "\n");
     }
     for (int i = 0; i < instance->site_count; i++) {
-        const Site *site = &instance->sites[i];
-        const Op *op = site->node->op;
+        const SketchSite *site = &instance->sketch->sites[i];
+        const Op *op = site->pattern->op;
         for (int p = 0; p < op->param_count; p++) {
             const ParamPattern *pattern = &site->pattern->params[p];
             bool open = pattern->kind == PARAM_PATTERN_REST ||

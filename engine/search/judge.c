@@ -108,12 +108,12 @@ static void collect_numbers(Judge *judge) {
         }
     }
     for (int i = 0; i < sketch->site_count; i++) {
-        const Node *node = judge->instance->sites[i].node;
+        const Node *node = judge->instance->nodes[i];
         for (int p = 0; p < node->op->param_count; p++) {
             Attr attr = node->params[p];
             if (attr.kind == ATTR_INT && node->op->params[p].role == ROLE_ANY)
                 PUSH(arena, judge->codes, (double)attr.integer);
-            if (!(sketch->sites[i].sampled >> p & 1) ||
+            if (!pattern_param_is_sampled(sketch->sites[i].pattern, p) ||
                 (attr.kind != ATTR_FLOAT && attr.kind != ATTR_INT))
                 continue;
             PUSH(arena, given, attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);
@@ -241,7 +241,7 @@ static Status compare_draws(Judge *judge, Finding *finding) {
 
 static bool has_gradient(const Instance *instance) {
     for (int i = 0; i < instance->site_count; i++)
-        if (instance->sites[i].node->op->flags & OP_GRADIENT)
+        if (instance->nodes[i]->op->flags & OP_GRADIENT)
             return true;
     return false;
 }

@@ -243,7 +243,7 @@ static void shrink_numbers(Shrinker *shrinker) {
         for (int p = 0; p < (*best)->sketch->sites[i].pattern->op->param_count; p++) {
             const SketchSite *site = &(*best)->sketch->sites[i];
             Attr attr = site->params[p];
-            if (site->sampled >> p & 1 && site->inputs[p].leaf < 0 &&
+            if (pattern_param_is_sampled(site->pattern, p) && site->inputs[p].leaf < 0 &&
                 (attr.kind == ATTR_FLOAT || attr.kind == ATTR_INT))
                 simplify_number(shrinker, (NumberPlace){.leaf = -1, .site = i, .param = p},
                                 attr.kind == ATTR_FLOAT ? attr.real : (double)attr.integer);

@@ -39,7 +39,7 @@ typedef struct Effort {
     int64_t blind;       // Samples that gave elements, but none that could be compared.
 } Effort;
 
-struct Subject {
+typedef struct Subject {
     Arena arena;   // Lives as long as the subject.
     Arena scratch; // For one instance at a time.
     const OpTable *ops;
@@ -53,11 +53,15 @@ struct Subject {
     const char *obstacle;        // Why the last graph that got to the matcher was not compared.
     Counterexample *counterexample;
     bool over_budget; // The clauses were too costly on some graph, so there can be no verdict.
-};
+} Subject;
 
 // NULL if the pattern is too large to plan.
 Subject *subject_new(const OpTable *ops, const Rule *rule, int case_index);
 void subject_free(Subject *subject);
+// Returns false to stop. The instance is gone afterwards.
+typedef bool InstanceVisitor(void *context, const Instance *instance);
+// Visits up to `count` random instances, the same on every run, that pass the clauses.
+void instances_sample(Subject *subject, int count, InstanceVisitor *visit, void *context);
 
 // judge.c
 // Compares both sides of every match in the sketch's graph, on its own data and then on `samples`

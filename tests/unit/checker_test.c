@@ -1,4 +1,4 @@
-// The search, apart from the prover: pairs of wrong and right rules, enumeration, and real numbers.
+// The search, apart from the prover: pairs of wrong and right rules, and real numbers.
 #include "tests/support/unit.h"
 
 #include <math.h>
@@ -78,73 +78,6 @@ TEST(every_op_can_be_generated) {
     arena_free(&arena);
 }
 
-static bool count_instance(void *context, const Instance *instance) {
-    ++*(int64_t *)context;
-    return instance->root != NULL;
-}
-
-// Each count is worked out by hand. With sizes 1 and 2, there are 3 shapes to rank 1 and 7 to
-// rank 2.
-TEST(enumeration_covers_its_bounds_once) {
-    static const struct {
-        const char *pattern;
-        int max_rank, count;
-    } cases[] = {
-        {"Neg(x) => x", 2, 7},
-        {"Neg(x) where const(x) or true => x", 1, 6},
-        {"Neg(x) where dtype(x) in [int8, int16] => x", 1, 6},
-        {"Neg(x) where shape(x) == [5, 6, 7] => x", 1, 1},
-        {"Not(x) => x", 1, 3},
-        {"x + y => x", 1, 9},
-        {"x + y where shape(x) == shape(y) => x", 2, 7},
-        {"x + y where shape(out) == shape(x) => x", 1, 6},
-        {"x + y where x == y => x", 1, 3},
-        {"Transpose(x, perm=p) => x", 3, 1 + 2 + 4 * 2 + 8 * 6},
-        {"ReduceSum(x, axes=a) where len(a) == 1 => x", 2, 2 + 4 * 2},
-        {"MatMul(a, b) => a", 2, 2 * 3 * 3},
-        {"Concat(*xs, axis=k) => xs[0]", 1, 2 + 4},
-        {"Split(x, split=s) => [x]", 1, (1 + 2) + (1 + 3)},
-        // A guard on a sample must not leave out what other values would let through.
-        {"LeakyRelu(x, alpha=a) where a > 100 => x", 1, 3},
-        {"x * c where const(c) and rank(c) == 0 and values(c)[0] == 7.5 => x", 1, 3},
-        // Nor may a guard hide the graphs on which an earlier `let` fails.
-        {"Neg(x) let n = shape(x)[0] where rank(x) == 1 => x", 1, 3},
-
-    };
-    Arena arena = {0};
-    Library *library = library_shipped(&arena);
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        const Rule *rule =
-            compile_item(library, arena_format(&arena, "rule r%d { %s }", i, cases[i].pattern));
-        Subject *subject = subject_new(library->ops, rule, 0);
-        Bounds bounds = {.dtypes = DTYPES(FLOAT32),
-                         .max_rank = cases[i].max_rank,
-                         .min_size = 1,
-                         .max_size = 2,
-                         .max_run = 2,
-                         .max_integer = 1,
-                         .max_steps = 100000};
-        int64_t visited = 0;
-        Census census;
-        Coverage coverage =
-            instances_enumerate(subject, &bounds, count_instance, &visited, &census);
-        int64_t count = census.instances;
-        if (coverage != COVERAGE_COMPLETE || count != cases[i].count || visited != count)
-            fail_msg("%s: coverage %d, %d instances", cases[i].pattern, coverage, (int)count);
-        bounds.max_steps = 1;
-        assert_true(count == 1 || instances_enumerate(subject, &bounds, NULL, NULL, &census) ==
-                                      COVERAGE_TOO_LARGE);
-        subject_free(subject);
-    }
-    Subject *subject =
-        subject_new(library->ops, compile_item(library, "rule s { SequenceLength(s) => s }"), 0);
-    Bounds bounds = {.dtypes = DTYPES(FLOAT32), .max_steps = 1000};
-    assert_int_equal(instances_enumerate(subject, &bounds, NULL, NULL, &(Census){0}),
-                     COVERAGE_PARTIAL);
-    subject_free(subject);
-    arena_free(&arena);
-}
-
 typedef struct Operation {
     OpCode code;
     long double (*exact)(long double, long double);
@@ -220,7 +153,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_search_alone_tells_wrong_rules_from_their_repairs),
         cmocka_unit_test(every_op_can_be_generated),
-        cmocka_unit_test(enumeration_covers_its_bounds_once),
         cmocka_unit_test(a_ball_holds_the_real_number),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

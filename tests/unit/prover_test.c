@@ -102,10 +102,10 @@ TEST(verdicts_say_what_they_cover) {
     } cases[] = {
         {"rule r { Neg(Neg(x)) => x }", VERDICT_PROVED, "every dtype, rank, size and value"},
         {"rule r { Concat(Concat(*xs, axis=k), axis=k) => Concat(*xs, axis=k) }", VERDICT_BOUNDED,
-         ", lists to "},
+         ", list lengths 0.."},
         {"rule r [real] { -Conv(x, w, **attrs) => Conv(x, -w, **attrs) }", VERDICT_BOUNDED,
-         "integer parameters to 2"},
-        // All four sizes must differ from the plainest graph's at once.
+         "Conv(strides=1..2, dilations=1..2, pads=0..2, "},
+        // All four sizes must be varied at once.
         {"rule r { CumSum(x, axis=0) => CumSum(x, axis=0) if shape(x) != [2, 2, 2, 2] else x }",
          VERDICT_REFUTED, ""},
         // The operands of a defined op take another dtype together.
@@ -118,7 +118,7 @@ TEST(verdicts_say_what_they_cover) {
          VERDICT_VACUOUS, "too few"},
         // The bounds hold for every case.
         {"rule r for F in [Neg, Sqrt] { F(CumSum(x, axis=0)) => F(CumSum(x, axis=0)) }",
-         VERDICT_BOUNDED, "any dtype, ranks to"},
+         VERDICT_BOUNDED, "any dtypes, ranks 0.."},
         // Z3 finds the one value, and the evaluator confirms it.
         {"rule r { Equal(x * 7, 5) where dtype(x) == int64 and shape(x) == shape(out) => Less(x, "
          "x) }",

@@ -1,175 +1,193 @@
-// Proving a rule for one instance of its pattern: the instance gives the sizes, the dtypes and the
-// integer parameters, and every other value is an unknown.
+// Proving a rule for one instance of its pattern. The instance gives the sizes, the dtypes and the
+// integer parameters, and every other value is an unknown. The pattern's ops are applied to those
+// unknowns, and then the rule's claim is proved on each path through its clauses.
 #include "prove/sized/sized.h"
 
 enum { FEW_INSTANCES = 200, MAX_MODEL_WORK = 6000000 };
 
 typedef struct SymInstance {
     Path *path;
-    const Instance *instance;
+    const SizedInstance *instance;
     SymTensor **leaves;
-    Application *sites; // Applied so far.
-    int site_count;
+    Application *applied; // For each node so far.
+    int applied_count;
 } SymInstance;
 
-static SymTensor *tensor_for(const SymInstance *binding, const Value *value) {
-    const Instance *instance = binding->instance;
-    for (int i = 0; i < binding->site_count; i++)
-        if (instance->sites[i].node == value->producer)
-            return binding->sites[i].results.items[value->output_index];
+static SymTensor *tensor_for(const SymInstance *symbolic, const Value *value) {
+    const SizedInstance *instance = symbolic->instance;
+    for (int i = 0; i < symbolic->applied_count; i++)
+        if (instance->nodes[i].node == value->producer)
+            return symbolic->applied[i].results.items[value->output_index];
     for (int i = 0; i < instance->leaf_count; i++)
         if (instance->leaves[i].value == value)
-            return binding->leaves[i];
+            return symbolic->leaves[i];
     return NULL;
 }
 
-static Status make_leaf(Path *path, const Leaf *leaf, SymTensor **made) {
-    if (leaf->data->sequence)
-        return path_unsupported(path, "a variable that is a sequence");
-    bool is_literal = leaf->pattern && leaf->pattern->kind == PATTERN_LITERAL;
-    if (leaf->fixed && !is_literal && !dtype_is_float(leaf->data->dtype)) {
-        TRY(sized_constant(path, leaf->data, made));
-    } else {
-        TRY(sized_tensor(path, type_of_tensor(path_arena(path), leaf->data), made));
-        (*made)->name = ++path->names;
-    }
+// Whether a variable is constant stays unknown, even if its elements are known.
+static Status make_leaf(Path *path, const InstanceLeaf *leaf, SymTensor **made) {
+    bool is_literal = leaf->pattern->kind == PATTERN_LITERAL;
+    if (leaf->value->constant && !is_literal)
+        return sized_constant(path, leaf->value->constant, made);
+    TRY(sized_tensor(path, leaf->value->type, made));
     SymTensor *tensor = *made;
-    tensor->is_constant = term_bool(path->terms, leaf->value->constant != NULL);
+    tensor->name = ++path->names;
     if (is_literal) {
         Sym *literal = NEW(path_arena(path), Sym);
         TRY(sym_evaluate(path, leaf->pattern->literal, literal));
         tensor->literal = literal;
+        tensor->is_constant = path->terms->yes;
     }
-    for (int i = 0; tensor->name && i < tensor->count; i++)
+    for (int i = 0; i < tensor->count; i++)
         TRY(leaf_element(path, tensor, term_integer(path->terms, i), &tensor->elements[i]));
     return STATUS_OK;
 }
 
 static Status given_param(void *context, const Pattern *call, int index, Sym *value) {
-    const SymInstance *binding = context;
-    if (call->op->params[index].kind == PARAM_TENSOR) // It is only a sample.
-        return path_unsupported(binding->path, "a parameter that is a tensor");
-    return sym_of_attr(binding->path, binding->instance->sites[binding->site_count].params[index],
-                       false, value);
+    (void)call;
+    const SymInstance *symbolic = context;
+    const Node *node = symbolic->instance->nodes[symbolic->applied_count].node;
+    return sym_of_attr(symbolic->path, node->params[index], false, value);
 }
 
 static Status given_tensor(void *context, const Pattern *call, int index, SymTensor **tensor) {
-    const SymInstance *binding = context;
-    const Instance *instance = binding->instance;
-    const Pattern *input = call->params[index].tensor;
-    *tensor = NULL;
-    if (input->slot != NO_SLOT && instance->slots[input->slot].kind == DATUM_TENSOR)
-        *tensor = tensor_for(binding, instance->slots[input->slot].tensor);
-    for (int i = 0; i < instance->leaf_count && !*tensor; i++)
-        if (instance->leaves[i].pattern == input)
-            *tensor = binding->leaves[i];
-    for (int i = 0; i < binding->site_count && !*tensor; i++)
-        if (instance->sites[i].pattern == input)
-            *tensor = binding->sites[i].results.items[input->output];
-    return *tensor ? STATUS_OK : path_unsupported(binding->path, "a parameter input");
-}
-
-static Status apply_site(SymInstance *binding) {
-    Path *path = binding->path;
-    const Site *site = &binding->instance->sites[binding->site_count];
-    Application *application = &binding->sites[binding->site_count];
-    int count = site->node->operand_count;
-    application->operands = (TensorList){NEW_ARRAY(path_arena(path), SymTensor *, count), count};
-    application->output_count = site->node->output_count;
-    for (int i = 0; i < count; i++)
-        if (!(application->operands.items[i] = tensor_for(binding, site->node->inputs[i])))
-            return path_unsupported(path, "an operand of this kind");
-    TRY(pattern_apply(path, site->pattern, &(Opening){given_param, given_tensor, binding},
-                      application));
-    binding->site_count++;
+    (void)call;
+    const SymInstance *symbolic = context;
+    *tensor =
+        tensor_for(symbolic, symbolic->instance->nodes[symbolic->applied_count].inputs[index]);
     return STATUS_OK;
 }
 
-// The variables that stand for tensors. Parameters have been bound already.
-static Status bind_datum(const SymInstance *binding, Datum datum, Sym *sym) {
-    Path *path = binding->path;
-    if (datum.kind == DATUM_LIST) {
-        Sym *items = NEW_ARRAY(path_arena(path), Sym, datum.count);
-        *sym = sym_list(datum.count, items);
-        for (int i = 0; i < datum.count; i++)
-            TRY(bind_datum(binding, datum.items[i], &items[i]));
-        return STATUS_OK;
+// The enumerator went on from the builder's types, so the prover's must be the same.
+static bool agrees_with_builder(const InstanceNode *call, TensorList results) {
+    bool agrees = !call->is_refused && results.count >= call->node->output_count;
+    for (int i = 0; agrees && i < call->node->output_count; i++) {
+        Type type = call->node->outputs[i]->type;
+        agrees = !type_static_shape(type, NULL) || type_same(type, results.items[i]->type);
     }
-    *sym = sym_tensor(datum.kind == DATUM_TENSOR ? tensor_for(binding, datum.tensor) : NULL);
-    return sym->tensor ? STATUS_OK : path_unsupported(path, "a variable of this kind");
+    return agrees;
 }
 
-static Status prove_path(SymInstance *binding) {
-    Path *path = binding->path;
-    const Instance *instance = binding->instance;
-    const RuleCase *rule_case = instance->rule_case;
-    path->slots = NEW_ARRAY(path_arena(path), Sym, rule_case->slot_count);
-    binding->leaves = NEW_ARRAY(path_arena(path), SymTensor *, instance->leaf_count);
-    binding->sites = NEW_ARRAY(path_arena(path), Application, instance->site_count);
+static Status apply_node(SymInstance *symbolic) {
+    Path *path = symbolic->path;
+    const InstanceNode *call = &symbolic->instance->nodes[symbolic->applied_count];
+    Application *application = &symbolic->applied[symbolic->applied_count];
+    int count = call->node->operand_count;
+    application->operands = (TensorList){NEW_ARRAY(path_arena(path), SymTensor *, count), count};
+    application->output_count = call->node->output_count;
+    for (int i = 0; i < count; i++)
+        application->operands.items[i] = tensor_for(symbolic, call->node->inputs[i]);
+    TRY(pattern_apply(path, call->pattern, &(Opening){given_param, given_tensor, symbolic},
+                      application));
+    if (!agrees_with_builder(call, application->results))
+        return path_unsupported(path, "an op whose validity or type depends on an unknown");
+    symbolic->applied_count++;
+    return STATUS_OK;
+}
+
+static Sym sym_of_tensors(const SymInstance *symbolic, Datum datum) {
+    if (datum.kind == DATUM_TENSOR)
+        return sym_tensor(tensor_for(symbolic, datum.tensor));
+    Sym *items = NEW_ARRAY(path_arena(symbolic->path), Sym, datum.count);
+    for (int i = 0; i < datum.count; i++)
+        items[i] = sym_of_tensors(symbolic, datum.items[i]);
+    return sym_list(datum.count, items);
+}
+
+static Status prove_path(SymInstance *symbolic) {
+    Path *path = symbolic->path;
+    Arena *arena = path_arena(path);
+    const SizedInstance *instance = symbolic->instance;
+    path->slots = NEW_ARRAY(arena, Sym, path->rule_case->slot_count);
+    symbolic->leaves = NEW_ARRAY(arena, SymTensor *, instance->leaf_count);
+    symbolic->applied = NEW_ARRAY(arena, Application, instance->node_count);
     for (int i = 0; i < instance->leaf_count; i++)
-        TRY(make_leaf(path, &instance->leaves[i], &binding->leaves[i]));
-    while (binding->site_count < instance->site_count)
-        TRY(apply_site(binding));
-    for (int i = 0; i < rule_case->slot_count; i++)
-        if (path->slots[i].kind == SYM_ABSENT && instance->slots[i].kind != DATUM_UNBOUND)
-            TRY(bind_datum(binding, instance->slots[i], &path->slots[i]));
-    VEC(SymTensor *) outs = {0};
-    for (const Pattern *root = rule_case->roots; root < rule_case->roots + rule_case->root_count;
-         root++)
-        for (int i = 0; i < instance->site_count; i++)
-            for (int j = 0;
-                 instance->sites[i].pattern == root && j < instance->sites[i].node->output_count;
-                 j++)
-                if (root->kind == PATTERN_OUTPUTS || j == root->output)
-                    PUSH(path_arena(path), outs, binding->sites[i].results.items[j]);
+        TRY(make_leaf(path, &instance->leaves[i], &symbolic->leaves[i]));
+    while (symbolic->applied_count < instance->node_count)
+        TRY(apply_node(symbolic));
+    if (instance->is_probe)
+        return STATUS_INVALID; // Nothing is left to prove.
+    for (int i = 0; i < path->rule_case->slot_count; i++)
+        if (instance->variables[i].kind != DATUM_UNBOUND)
+            path->slots[i] = sym_of_tensors(symbolic, instance->variables[i]);
+    TensorList outs = {NEW_ARRAY(arena, SymTensor *, instance->outs.count), instance->outs.count};
+    for (int i = 0; i < outs.count; i++)
+        outs.items[i] = tensor_for(symbolic, instance->outs.items[i]);
     if (outs.count == 0)
         return path_unsupported(path, "a pattern without results");
-    return claim_prove(path, rule_case, (TensorList){outs.items, outs.count});
+    return claim_prove(path, path->rule_case, outs);
 }
 
-// ---- Handing a doubt to the search
+// ---- Asking Z3 for values that break a goal which was not proved
 
 static const Term *value_under(Path *path, const Term *term, const TermMap *model) {
-    term = term_substitute(path->terms, term, model);
-    return term->kind == TERM_CONSTANT || term->kind == TERM_NUMERAL ? term : NULL;
+    term = term ? term_substitute(path->terms, term, model) : NULL;
+    return term && (term->kind == TERM_CONSTANT || term->kind == TERM_NUMERAL) ? term : NULL;
 }
 
-static const Tensor *witness_leaf(Path *path, const Leaf *leaf, const SymTensor *tensor,
-                                  const TermMap *model) {
-    Tensor *data = tensor_copy(path_arena(path), leaf->data);
-    for (int i = 0; data && tensor && tensor->name && i < tensor->count; i++) {
+// The elements that the model leaves free count from 1, so that they can be told apart.
+static const Tensor *contents_under(Path *path, const SymTensor *tensor, const TermMap *model) {
+    int64_t sizes[MAX_RANK];
+    Tensor *data;
+    if (!tensor || !type_static_shape(tensor->type, sizes) ||
+        type_static_count(tensor->type) != tensor->count ||
+        tensor_new(path_arena(path), tensor->dtype, tensor->type.rank, sizes, &data,
+                   path->builder->error) != STATUS_OK)
+        return NULL;
+    for (int i = 0; i < tensor->count; i++) {
         const Term *value = value_under(path, tensor->elements[i].value, model);
-        if (value && dtype_is_float(data->dtype))
-            tensor_set_float(data, i, term_double(value));
-        else if (value)
-            tensor_set_int(data, i, value->value);
+        if (dtype_is_float(data->dtype))
+            tensor_set_float(data, i, value ? term_double(value) : i + 1);
+        else
+            tensor_set_int(data, i, value ? value->value : i + 1);
     }
     return data;
 }
 
-static void replay(const SymInstance *binding, Subject *subject, const TermMap *model) {
-    Path *path = binding->path;
-    const Instance *instance = binding->instance;
-    const Tensor **leaves = NEW_ARRAY(path_arena(path), const Tensor *, instance->leaf_count);
-    VEC(SampledParam) params = {0};
-    for (int i = 0; i < instance->leaf_count; i++)
-        leaves[i] = witness_leaf(path, &instance->leaves[i], binding->leaves[i], model);
-    for (int i = 0; i < binding->site_count; i++)
-        for (int j = 0; j < instance->sites[i].node->op->param_count; j++) {
-            Sym param = binding->sites[i].params[j];
-            const Term *value =
-                param.kind == SYM_NUMBER ? value_under(path, param.term, model) : NULL;
-            if (value && (instance->sites[i].sampled >> j & 1U))
-                PUSH(path_arena(path), params,
-                     (SampledParam){i, j,
-                                    value->sort == SORT_INTEGER ? attr_int(value->value)
-                                                                : attr_float(term_double(value))});
-        }
-    instance_refutes(subject, instance, &(Witness){leaves, params.items, params.count});
+static Attr *params_under(const SymInstance *symbolic, int index, const TermMap *model) {
+    const InstanceNode *call = &symbolic->instance->nodes[index];
+    int count = call->node->op->param_count;
+    Attr *params = COPY_ARRAY(path_arena(symbolic->path), Attr, call->node->params, count);
+    for (int i = 0; i < count; i++) {
+        Sym param = index < symbolic->applied_count ? symbolic->applied[index].params[i] : (Sym){0};
+        const Term *value = param.kind == SYM_NUMBER && pattern_param_is_sampled(call->pattern, i)
+                                ? value_under(symbolic->path, param.term, model)
+                                : NULL;
+        if (value)
+            params[i] = value->sort == SORT_INTEGER ? attr_int(value->value)
+                                                    : attr_float(term_double(value));
+        else if (params[i].kind == ATTR_INPUT)
+            params[i] = (Attr){0};
+    }
+    return params;
 }
 
-static void report_unproved(const SymInstance *binding, Subject *subject) {
-    Path *path = binding->path;
+// The variables that the rule has not asked const() of are inputs, and then constants.
+static void offer_witness(const SymInstance *symbolic, Refuter refuter, const TermMap *model) {
+    Path *path = symbolic->path;
+    Arena *arena = path_arena(path);
+    const SizedInstance *instance = symbolic->instance;
+    Witness witness = {instance, NEW_ARRAY(arena, const Tensor *, instance->leaf_count),
+                       NEW_ARRAY(arena, bool, instance->leaf_count),
+                       NEW_ARRAY(arena, Attr *, instance->node_count)};
+    for (int i = 0; i < instance->node_count; i++)
+        witness.params[i] = params_under(symbolic, i, model);
+    for (int i = 0; i < instance->leaf_count; i++)
+        if (!(witness.contents[i] = contents_under(path, symbolic->leaves[i], model)))
+            return;
+    for (int constants = 0; constants < 2; constants++) {
+        for (int i = 0; i < instance->leaf_count; i++) {
+            const Term *asked = value_under(path, symbolic->leaves[i]->is_constant, model);
+            witness.is_constant[i] =
+                asked ? asked->value != 0 : constants || instance->leaves[i].value->constant;
+        }
+        if (refuter.refutes(refuter.context, &witness))
+            return;
+    }
+}
+
+static void look_for_witness(const SymInstance *symbolic, Refuter refuter) {
+    Path *path = symbolic->path;
     Terms *terms = path->terms;
     const Term *formula = term_and(terms, path->assumed,
                                    term_not(terms, path->unproved ? path->unproved : terms->no));
@@ -190,10 +208,10 @@ static void report_unproved(const SymInstance *binding, Subject *subject) {
     for (int i = 0; i < variables.count; i++)
         if (values[i])
             term_map_put(&model, variables.items[i], 0, values[i]);
-    replay(binding, subject, &model);
+    offer_witness(symbolic, refuter, &model);
 }
 
-bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempted *attempted) {
+bool sized_prove(Path base, const SizedInstance *instance, Refuter refuter, Attempted *attempted) {
     Arena choices = {0};
     Trail trail = {.arena = &choices};
     bool settled, matched = false;
@@ -202,8 +220,8 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
     do {
         ArenaMark mark = arena_mark(base.builder->arena);
         Path path = base;
-        SymInstance binding = {.path = &path, .instance = instance};
-        Status status = prove_path(&binding);
+        SymInstance symbolic = {.path = &path, .instance = instance};
+        Status status = prove_path(&symbolic);
         matched |= attempted->instances > 0 ? status == STATUS_OK : claim_has_match(&path, status);
         settled = claim_is_settled(&path, status);
         if (!settled) {
@@ -214,8 +232,8 @@ bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempte
             // instance.
             if (attempted->instances < FEW_INSTANCES)
                 path.decider->limit = path.terms->work + (int64_t)Z3_UNIT * MAX_MODEL_WORK;
-            if (!path.wants_contents)
-                report_unproved(&binding, subject);
+            if (!path.wants_contents && instance->outs.count > 0)
+                look_for_witness(&symbolic, refuter);
         }
         arena_rewind(base.builder->arena, mark);
     } while (settled && trail_advance(&trail));

@@ -2,7 +2,7 @@
 // come from the real builder.
 #pragma once
 
-#include "prove/instance.h"
+#include "prove/prove.h"
 #include "prove/symbolic/path.h"
 
 extern const Domain sized_domain;
@@ -41,43 +41,39 @@ typedef struct Attempted {
     bool ran_out; // It was for want of budget.
 } Attempted;
 
-// Proves the claim for one instance, for all values. A doubt is given to the search to replay.
-bool sized_prove(Path base, Subject *subject, const Instance *instance, Attempted *attempted);
+// Proves the claim for one instance, for all values. If that fails, the refuter may get a witness.
+bool sized_prove(Path base, const SizedInstance *instance, Refuter refuter, Attempted *attempted);
 
-// ---- reach.c
+// ---- coverage.c
 
 // The ways in which bounds are widened.
 typedef enum Direction {
-
-    DIRECTION_DEPARTURES,
+    DIRECTION_VARIATIONS,
     DIRECTION_RANK,
     DIRECTION_SIZES,
     DIRECTION_DTYPES,
     DIRECTION_NAMED_SIZE, // These three go beyond a number that the rule names.
     DIRECTION_NAMED_RANK,
     DIRECTION_NAMED_LENGTH,
-    DIRECTION_CORE_RANK, // These two are the least that a bounded proof must cover.
+    DIRECTION_CORE_RANK, // These three are the least that a bounded proof must cover.
+    DIRECTION_CORE_EMPTY,
     DIRECTION_CORE_DTYPES,
     DIRECTION_COUNT
 } Direction;
 
-// What a bounded proof has covered.
-typedef struct Reach {
-    Bounds boxes[DIRECTION_COUNT]; // One without dtypes is empty.
-    // What else the pattern leaves open that is only covered in part.
-    bool has_runs, has_integers, has_strings, has_unknown_axes;
-} Reach;
+typedef struct Covered {
+    Bounds bounds[DIRECTION_COUNT]; // Zeroed where nothing has been covered.
+    DTypeSet default_dtypes;
+} Covered;
 
-// Nothing yet.
-Reach reach_new(const RuleCase *rule_case);
 bool bounds_include(Bounds a, Bounds b);
-bool reach_includes(const Reach *reach, Bounds bounds);
 // Keeps what both have covered.
-void reach_narrow(Reach *reach, const Reach *other);
-const char *reach_describe(const Reach *reach, Arena *arena);
+void covered_narrow(Covered *covered, const Covered *other);
+const char *covered_describe(const Covered *covered, const BoundsLegend *legend, Arena *arena);
 
 // ---- bounds.c
 
 // Proves every instance within the widest bounds that the budget allows. Returns NULL, or why there
 // is no proof.
-const char *sized_prove_within_bounds(Path base, Subject *subject, int64_t budget, Reach *reach);
+const char *sized_prove_within_bounds(Path base, const Schedule *schedule, Refuter refuter,
+                                      int64_t budget, Covered *covered);

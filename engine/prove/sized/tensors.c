@@ -2,11 +2,9 @@
 #include "ops/normalize.h"
 #include "prove/sized/sized.h"
 
-enum { MAX_ELEMENTS = 4096 };
-
 Status sized_tensor(Path *path, Type type, SymTensor **tensor) {
     int64_t count = type_static_count(type);
-    bool fits = count >= 0 && count <= MAX_ELEMENTS && dtype_in(type.dtype, DTYPES_ALL);
+    bool fits = count >= 0 && count <= MAX_INSTANCE_ELEMENTS && dtype_in(type.dtype, DTYPES_ALL);
     *tensor = tensor_symbolic(path, type.dtype, fits ? (int)count : 0);
     (*tensor)->type = type;
     return fits ? STATUS_OK

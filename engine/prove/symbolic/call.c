@@ -40,7 +40,7 @@ static Status read_param_tensor(Path *path, const Application *application, cons
                                 Sym *param) {
     SymTensor *tensor = param->tensor;
     bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
-    if (path->in_guard && tensor->is_constant != path->terms->yes)
+    if (path->in_guard && !(tensor->is_constant && path_knows(path, tensor->is_constant)))
         return path_unsupported(path, "a parameter input in a `where`");
     TRY(tensor_settle(path, tensor,
                       spec->kind == PARAM_ELEMENT ? 1U << application->operands.items[0]->dtype

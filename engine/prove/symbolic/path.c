@@ -28,11 +28,14 @@ bool trail_advance(Trail *trail) {
     return false;
 }
 
-int path_choose(Path *path, int count) {
-    Trail *trail = path->trail;
+int trail_choose(Trail *trail, int count) {
     if (trail->next == trail->forks.count)
         PUSH(trail->arena, trail->forks, (Fork){0, count});
     return trail->forks.items[trail->next++].taken;
+}
+
+int path_choose(Path *path, int count) {
+    return trail_choose(path->trail, count);
 }
 
 DType path_choose_dtype(Path *path, DTypeSet dtypes) {

@@ -165,6 +165,8 @@ struct Path {
 Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCase *rule_case);
 // Moves on to the next combination of forks; false after the last.
 bool trail_advance(Trail *trail);
+// Below `count`: the next fork of the current combination.
+int trail_choose(Trail *trail, int count);
 int path_choose(Path *path, int count);
 DType path_choose_dtype(Path *path, DTypeSet dtypes);
 Status path_unsupported(Path *path, const char *what);

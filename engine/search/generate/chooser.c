@@ -15,7 +15,7 @@ static int replay(const Chooser *chooser, int limit) {
     Choice recorded = {0, 0};
     if (chooser->position < chooser->tape->count)
         recorded = chooser->tape->items[chooser->position];
-    if (chooser->mode == CHOOSER_RANDOM)
+    if (!chooser->simplest)
         return recorded.limit == limit ? recorded.value : -1;
     return recorded.value < limit ? recorded.value : limit - 1;
 }
@@ -39,23 +39,9 @@ int64_t choose_between(Chooser *chooser, int64_t low, int64_t high) {
     return low + choose(chooser, high < low ? 1 : (int)(high - low + 1));
 }
 
-static int64_t alternating(int index) {
-    return index % 2 ? (index + 1) / 2 : -(index / 2);
-}
-
 int64_t choose_signed(Chooser *chooser, int magnitude) {
-    return alternating(choose(chooser, 2 * magnitude + 1));
-}
-
-int choose_departure(Chooser *chooser, int limit) {
-    bool counts = chooser->mode == CHOOSER_EXHAUSTIVE;
-    int value = choose(chooser, counts && chooser->departures == 0 ? 1 : limit);
-    chooser->departures -= counts && value > 0;
-    return value;
-}
-
-int64_t choose_signed_departure(Chooser *chooser, int magnitude) {
-    return alternating(choose_departure(chooser, 2 * magnitude + 1));
+    int index = choose(chooser, 2 * magnitude + 1);
+    return index % 2 ? (index + 1) / 2 : -(index / 2);
 }
 
 static int draw_weighted(Random *random, int count, const int *weights) {
@@ -79,18 +65,7 @@ int choose_weighted(Chooser *chooser, int count, const int *weights) {
 }
 
 bool chance(Chooser *chooser, int percent) {
-    if (chooser->mode == CHOOSER_EXHAUSTIVE)
-        return false;
     return choose_weighted(chooser, 2, (const int[]){100 - percent, percent});
-}
-
-bool tape_advance(ChoiceTape *tape) {
-    for (; tape->count > 0; tape->count--) {
-        Choice *last = &tape->items[tape->count - 1];
-        if (++last->value < last->limit)
-            return true;
-    }
-    return false;
 }
 
 void tape_assign(Arena *arena, ChoiceTape *tape, const ChoiceTape *from) {

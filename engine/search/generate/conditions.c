@@ -7,7 +7,7 @@ typedef struct Reads {
     StepSet steps;
     bool tensor;  // The value may be or hold a tensor.
     bool rounded; // Its elements may have been rounded on the way.
-    bool sampled, floats, deferred;
+    bool deferred;
 } Reads;
 
 typedef struct Variable {
@@ -21,8 +21,6 @@ typedef struct Splitter {
     Plan *plan;
     int frame;
     Variable *variables;
-    int settled;
-    bool advising;             // The conditions are those of a `def` within an expression.
     int next_slot, slot_limit; // The frame's spare slots.
 } Splitter;
 
@@ -30,8 +28,6 @@ static void join(Reads *reads, Reads other) {
     step_set_join(&reads->steps, &other.steps);
     reads->tensor |= other.tensor;
     reads->rounded |= other.rounded;
-    reads->sampled |= other.sampled;
-    reads->floats |= other.floats;
     reads->deferred |= other.deferred;
 }
 
@@ -54,7 +50,6 @@ static void note_question(Splitter *splitter, const Reads *about, Builtin questi
 
 static void note_comparison(Splitter *splitter, Reads *reads) {
     splitter->plan->compares_tensors |= reads->tensor;
-    reads->sampled |= reads->tensor;
     reads->tensor = false;
 }
 
@@ -63,7 +58,6 @@ static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
         note_question(splitter, reads, builtin);
     if (builtin == BUILTIN_INDEX)
         note_comparison(splitter, reads);
-    reads->sampled |= builtin == BUILTIN_VALUES;
     reads->deferred |= builtin == BUILTIN_USES || builtin == BUILTIN_GRAD;
     splitter->plan->counts_uses |= builtin == BUILTIN_USES;
     if (builtin <= BUILTIN_ANY)
@@ -75,19 +69,6 @@ static int param_step(const Plan *plan, const SlotSource *binding) {
     if (binding->call < 0 || binding->param < 0)
         return NO_STEP;
     return plan->calls.items[binding->call].params[binding->param].step;
-}
-
-static void note_seen(Splitter *splitter, const SlotSource *binding) {
-    Plan *plan = splitter->plan;
-    for (int i = 0; i < plan->steps.count; i++) {
-        PlanStep *step = &plan->steps.items[i];
-        if (step->kind != STEP_PARAM)
-            continue;
-        if (binding->call < 0)
-            step->seen |= binding->feed.step == i;
-        else if (binding->call == step->call)
-            step->seen |= binding->param < 0 || binding->param == step->position;
-    }
 }
 
 static const Expr *see_through(const Splitter *splitter, const Expr *expr) {
@@ -105,12 +86,8 @@ static void note_attribute(Splitter *splitter, const Op *op, const Expr *arg) {
 }
 
 static Reads analyse(Splitter *splitter, const Expr *expr) {
-    if (expr->kind == EXPR_VARIABLE) {
-        const Variable *variable = &splitter->variables[expr->slot];
-        if (variable->binding)
-            note_seen(splitter, variable->binding);
-        return variable->reads;
-    }
+    if (expr->kind == EXPR_VARIABLE)
+        return splitter->variables[expr->slot].reads;
     Reads reads = {0}, last = {0};
     for (int i = 0; i < expr->arg_count; i++) {
         last = analyse(splitter, &expr->args[i]);
@@ -120,9 +97,6 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
             reads.tensor = false;
         if (expr->kind == EXPR_CALL)
             note_attribute(splitter, expr->op, &expr->args[i]);
-        // A tensor that is passed as a parameter has its elements read.
-        if (expr->kind == EXPR_CALL && last.tensor)
-            last.sampled |= expr->args[i].kind == EXPR_KEYWORD || !op_operand_spec(expr->op, i);
         join(&reads, last);
     }
     if (expr->kind == EXPR_BUILTIN)
@@ -159,7 +133,6 @@ static int place_in_node(const Plan *plan, const PlanStep *node, Constraint *con
         if (shapes || (spec->kind == PARAM_DTYPE && constraint->property == PROPERTY_DTYPE)) {
             constraint->property =
                 constraint->property == PROPERTY_RANK ? PROPERTY_LENGTH : PROPERTY_PARAM;
-            constraint->advisory = true;
             return call->params[i].step;
         }
     }
@@ -211,10 +184,6 @@ static void add_constraint(Splitter *splitter, const Expr *subject, Constraint c
         join(&needs, analyse(splitter, &constraint.part->args[i]));
     if (needs.deferred || last_step(&needs.steps) >= step)
         return;
-    // A definition's sizes and dtypes do not depend on samples, or else no node could be typed.
-    constraint.advisory |= splitter->frame == RULE_FRAME && (needs.sampled || needs.floats);
-    constraint.advisory |= constraint.condition->settled >= step ||
-                           constraint.condition->advisory || constraint.optional;
     PUSH(splitter->arena, splitter->plan->steps.items[step].constraints, constraint);
 }
 
@@ -257,18 +226,11 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
                              .order = splitter->frame == RULE_FRAME ? plan->condition_count++ : -1,
                              .reads = reads.steps,
                              .due = last_step(&reads.steps),
-                             .settled = splitter->settled,
-                             .sampled = reads.sampled,
-                             .floats = reads.floats,
-                             .deferred = reads.deferred,
-                             .advisory = splitter->advising};
+                             .deferred = reads.deferred};
     if (slot != NO_SLOT)
         splitter->variables[slot] = (Variable){.reads = reads, .value = expr};
-    if (reads.deferred)
-        return condition;
-    PUSH(splitter->arena, plan->steps.items[condition->due].conditions, condition);
-    if (slot == NO_SLOT && condition->settled > condition->due)
-        PUSH(splitter->arena, plan->steps.items[condition->settled].conditions, condition);
+    if (!reads.deferred)
+        PUSH(splitter->arena, plan->steps.items[condition->due].conditions, condition);
     return condition;
 }
 
@@ -288,11 +250,8 @@ static void add_let(Splitter *splitter, int slot, const Expr *value, bool faults
     value = split_block(splitter, value, faults);
     Condition *condition = add_condition(splitter, value, slot);
     condition->faults = faults;
-    if (!faults || cannot_fail(value))
-        return;
-    PUSH(splitter->arena, splitter->plan->lets, condition->order);
-    int known_at = condition->deferred ? splitter->plan->steps.count - 1 : condition->due;
-    splitter->settled = known_at > splitter->settled ? known_at : splitter->settled;
+    if (faults && !cannot_fail(value))
+        PUSH(splitter->arena, splitter->plan->lets, condition->order);
 }
 
 typedef struct Substitution {
@@ -445,7 +404,6 @@ static void split_replacement(Splitter *splitter, const Expr *replacement) {
         return;
     // Any part of it may fail before such a `def` is reached.
     PUSH(splitter->arena, splitter->plan->lets, splitter->plan->condition_count);
-    splitter->advising = true;
     split_inner_blocks(splitter, replacement);
 }
 
@@ -465,9 +423,7 @@ static void add_gradient_tests(Splitter *splitter, const Expr *gradient, int spa
         Expr sides[] = {expr_with_args(arena, fact, 1, &gradient->args[2]),
                         expr_with_args(arena, fact, 1, &y)};
         Expr test = expr_with_args(arena, (Expr){.kind = EXPR_EQUAL}, 2, sides);
-        Condition *condition = add_condition(splitter, COPY_ARRAY(arena, Expr, &test, 1), NO_SLOT);
-        condition->floats = condition->sampled = false;
-        find_constraints(splitter, condition, condition->expr, false);
+        add_test(splitter, COPY_ARRAY(arena, Expr, &test, 1));
     }
 }
 
@@ -475,21 +431,8 @@ static Reads reads_of_binding(const Plan *plan, const SlotSource *binding) {
     Reads reads = {.tensor = binding->call < 0};
     if (binding->step > 0)
         reads.steps = plan->steps.items[binding->step].made_from;
-    if (binding->call < 0) {
-        const PlanStep *step = &plan->steps.items[binding->step];
-        reads.rounded = step->pattern && step->pattern->kind == PATTERN_LITERAL;
-        if (step->kind == STEP_PARAM)
-            reads.floats =
-                param_is_sampled(&plan->calls.items[step->call].params[step->position].spec);
-        return reads;
-    }
-    const PlannedCall *call = &plan->calls.items[binding->call];
-    for (int i = 0; i < call->pattern->op->param_count; i++) {
-        const ParamPatternKind kind = call->pattern->params[i].kind;
-        bool open = kind != PARAM_PATTERN_DEFAULT && kind != PARAM_PATTERN_EQUAL;
-        if (open && (binding->param < 0 || binding->param == i))
-            reads.floats |= param_is_sampled(&call->params[i].spec);
-    }
+    const Pattern *pattern = plan->steps.items[binding->step].pattern;
+    reads.rounded = reads.tensor && pattern && pattern->kind == PATTERN_LITERAL;
     return reads;
 }
 

@@ -76,8 +76,7 @@ static bool solve_constraint(Generator *generator, const Constraint *constraint,
 }
 
 static bool in_force(const Generator *generator, const Constraint *constraint) {
-    return constraint->condition->order < generator->cutoff &&
-           !(constraint->advisory && generator->bounds);
+    return constraint->condition->order < generator->cutoff;
 }
 
 bool constraint_next(Generator *generator, Property property, int *cursor,

@@ -42,7 +42,6 @@ typedef struct Drawn {
     int cutoff; // After the step, the rule's conditions from this `order` on are not enforced.
     ArenaMark mark;
     int leaf_count, site_count;
-    int departures;
 } Drawn;
 
 typedef struct DraftLeaf {
@@ -64,8 +63,6 @@ struct Generator {
     Error error;
     Builder builder;
     Chooser chooser;
-    const Bounds *bounds; // NULL unless enumerating.
-    bool partial;         // The enumeration has left something out.
     ChoiceTape *tapes;
     ChoiceTape *best; // The tapes of the attempt that has got furthest.
     Drawn *drawn;

@@ -1,8 +1,6 @@
 // The three ways to run a plan: repairing at random, replaying, and enumerating.
 #include "search/generate/draw.h"
 
-#include <limits.h>
-
 #include "base/checked.h"
 
 Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uint64_t seed) {
@@ -168,7 +166,7 @@ static void copy_tapes(Generator *generator, ChoiceTape *to, const ChoiceTape *f
 bool generator_solve(Generator *generator, int64_t budget) {
     int steps = generator->plan->steps.count, changed = 0, best_step = 0, grace = 0;
     int64_t limit = generator->work + budget, best = -1;
-    generator->chooser.mode = CHOOSER_RANDOM;
+    generator->chooser.simplest = false;
     memset(generator->stalls, 0, (size_t)steps * sizeof(int));
     for (int failed = run_from(generator, 0); failed < steps;) {
         note_obstacle(generator, failed);
@@ -198,7 +196,7 @@ bool generator_solve(Generator *generator, int64_t budget) {
 }
 
 bool generator_replay(Generator *generator) {
-    generator->chooser.mode = CHOOSER_SIMPLEST;
+    generator->chooser.simplest = true;
     return run_from(generator, 0) == generator->plan->steps.count;
 }
 
@@ -267,8 +265,7 @@ Sketch *generator_sketch(Generator *generator) {
                        .site_count = generator->sites.count,
                        .symbolic = generator->profile.symbolic,
                        .keeps_twins = generator->profile.shared,
-                       .hides_read_roots =
-                           plan->counts_uses && !generator->profile.shared && !generator->bounds};
+                       .hides_read_roots = plan->counts_uses && !generator->profile.shared};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);
@@ -285,36 +282,4 @@ Sketch *generator_sketch(Generator *generator) {
     sketch_variables(generator, sketch);
     sketch_outputs(generator, sketch);
     return sketch;
-}
-
-// ---- Enumerating
-
-Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchVisitor *visit,
-                             void *context, Census *census) {
-    int last = generator->plan->steps.count - 1;
-    int64_t start = generator->work, limit = start + bounds->max_steps;
-    Coverage coverage = COVERAGE_COMPLETE;
-    generator->bounds = bounds;
-    generator->partial = false;
-    generator->chooser.mode = CHOOSER_EXHAUSTIVE;
-    generator->drawn[0].departures = bounds->max_departures > 0 ? bounds->max_departures : INT_MAX;
-    generator_load(generator, NULL);
-    *census = (Census){0};
-    for (int step = 0; step >= 0 && coverage == COVERAGE_COMPLETE;) {
-        bool passed = step_run(generator, step);
-        if (passed && step < last) {
-            step++;
-            continue;
-        }
-        census->instances += passed;
-        if (passed && visit && !visit(context, generator_sketch(generator)))
-            coverage = COVERAGE_STOPPED;
-        while (step >= 0 && !tape_advance(&generator->tapes[step]))
-            step--;
-        if (coverage == COVERAGE_COMPLETE && step >= 0 && generator->work > limit)
-            coverage = COVERAGE_TOO_LARGE;
-    }
-    generator->bounds = NULL;
-    census->steps = generator->work - start;
-    return coverage == COVERAGE_COMPLETE && generator->partial ? COVERAGE_PARTIAL : coverage;
 }

@@ -40,11 +40,6 @@ bool generator_enforced_all(const Generator *generator);
 // The graph of the last successful run. It is valid until the next.
 Sketch *generator_sketch(Generator *generator);
 
-typedef bool SketchVisitor(void *context, const Sketch *sketch);
-// See instances_enumerate.
-Coverage generator_enumerate(Generator *generator, const Bounds *bounds, SketchVisitor *visit,
-                             void *context, Census *census);
-
 // About one for each step that has been run.
 int64_t generator_work(const Generator *generator);
 // Whether a clause or a definition has used up its budget. Every step fails from then on.

@@ -25,27 +25,7 @@ static DType draw_any_dtype(Generator *generator, DTypeSet allowed) {
     return candidates[count > 1 ? choose_weighted(&generator->chooser, count, weights) : 0];
 }
 
-// The simplest of the `usual` is plain. There are so many others that each counts twice.
-static DType enumerate_dtype(Generator *generator, DTypeSet allowed, DTypeSet usual) {
-    if (allowed & generator->bounds->dtypes)
-        allowed &= generator->bounds->dtypes;
-    DType candidates[COUNT_OF(dtype_order)] = {DTYPE_UNKNOWN};
-    int count = 1;
-    for (int i = 0; i < COUNT_OF(dtype_order); i++) {
-        if (candidates[0] == DTYPE_UNKNOWN && dtype_in(dtype_order[i], usual))
-            candidates[0] = dtype_order[i];
-        else if (dtype_in(dtype_order[i], allowed))
-            candidates[count++] = dtype_order[i];
-    }
-    int index =
-        choose_departure(&generator->chooser, generator->chooser.departures > 1 ? count : 1);
-    generator->chooser.departures -= index > 0;
-    return candidates[index];
-}
-
 DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
-    if (generator->bounds)
-        return enumerate_dtype(generator, allowed, allowed);
     if (dtype_in(likely, allowed) && !chance(&generator->chooser, 12))
         return likely;
     return draw_any_dtype(generator, allowed);
@@ -58,8 +38,6 @@ void draw_profile(Generator *generator) {
     const Plan *plan = generator->plan;
     Profile *profile = &generator->profile;
     *profile = (Profile){0};
-    if (generator->bounds)
-        return;
     profile->dtype = draw_any_dtype(generator, DTYPES_ALL);
     profile->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, MAX_DRAWN_RANK);
     if (profile->rank < 0)
@@ -109,8 +87,6 @@ Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int
         [DATA_NOTABLE] = 9,    [DATA_PALETTE] = 6, [DATA_SCALED] = 3,     [DATA_CANCELLING] = 1,
         [DATA_THRESHOLDS] = 3, [DATA_BANDED] = 4,  [DATA_BITS] = 2};
     Tensor *tensor = new_tensor(generator, dtype, shape);
-    if (generator->bounds)
-        return fill(generator, tensor, DATA_COUNTING, 0, index_size > 0);
     Distribution distribution =
         (Distribution)choose_weighted(&generator->chooser, DATA_COUNT, weights);
     uint64_t seed = (uint64_t)choose(&generator->chooser, 1 << 30);
@@ -170,22 +146,11 @@ static bool draw_literal(Generator *generator, DType dtype, const Shape *shape, 
     return dtype_is_float(dtype) || tensor_float(tensor, 0) == leaf->written;
 }
 
-static void enumerate_integers(Generator *generator, Tensor *tensor) {
-    int magnitude = tensor->dtype == DTYPE_BOOL ? 1 : generator->bounds->max_integer;
-    bool is_signed = dtype_min(tensor->dtype) < 0;
-    for (int64_t i = 0; i < tensor->count; i++)
-        tensor_set_int(tensor, i,
-                       is_signed ? choose_signed(&generator->chooser, magnitude)
-                                 : choose(&generator->chooser, magnitude + 1));
-}
-
 bool draw_constness(Generator *generator, int percent) {
     const PlanStep *step = current_step(generator);
     Datum required;
     if (constraint_whole(generator, PROPERTY_CONST, &required) && required.kind == DATUM_BOOL)
         return required.boolean;
-    if (generator->bounds)
-        return step->asked_const ? choose(&generator->chooser, 2) : step->kind == STEP_PARAM;
     int asked = step->asked_values ? 85 : step->asked_const ? 60 : 0;
     return chance(&generator->chooser, asked > percent ? asked : percent);
 }
@@ -203,13 +168,6 @@ static bool draw_variable(Generator *generator, DType dtype, const Shape *shape,
     leaf->data = tensor;
     // Equal floats may still differ, in the sign of zero.
     leaf->fixed = store_required_values(generator, tensor) && !dtype_is_float(dtype);
-    const Bounds *bounds = generator->bounds;
-    if (bounds && bounds->integer_contents && !leaf->fixed && !dtype_is_float(dtype) &&
-        (step->asked_values || step->describes)) {
-        enumerate_integers(generator, tensor);
-        leaf->fixed = true;
-    }
-    generator->partial |= step->describes && !leaf->fixed;
     leaf->fixed |= step->describes;
     return true;
 }
@@ -227,20 +185,15 @@ static bool draw_sequence(Generator *generator, DType dtype, const Shape *shape,
     }
     *sequence = (Tensor){.dtype = dtype, .count = count, .sequence = items};
     leaf->data = sequence;
-    leaf->fixed = generator->partial = true;
+    leaf->fixed = true;
     return true;
 }
 
 Value *add_leaf(Generator *generator, SketchLeaf leaf, Type type, int item) {
     Arena *arena = &generator->drafts;
-    int slot = leaf.pattern->slot;
     leaf.read = current_step(generator)->asked_values;
-    if (slot == NO_SLOT)
-        leaf.name = arena_format(arena, "_%d", generator->leaves.count);
-    else
-        leaf.name = generator->plan->rule_case->slot_names[slot];
-    if (slot != NO_SLOT && item >= 0)
-        leaf.name = arena_format(arena, "%s[%d]", leaf.name, item);
+    leaf.name =
+        leaf_name(arena, generator->plan->rule_case, leaf.pattern, generator->leaves.count, item);
     Value *value = leaf.constant ? build_constant(&generator->builder, leaf.data)
                                  : build_placeholder(&generator->builder, type);
     PUSH(generator->arena, generator->leaves, (DraftLeaf){leaf, value, generator->step});
@@ -312,12 +265,6 @@ static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
     if (siblings->tied != DTYPE_UNKNOWN)
         return dtype_in(siblings->tied, allowed) ? siblings->tied : DTYPE_UNKNOWN;
     DTypeSet expected = allowed & call->expected[spec - call->pattern->op->operands];
-    if (generator->bounds) {
-        expected = expected ? expected : allowed;
-        DType before = prevailing_dtype(generator, siblings, expected);
-        return enumerate_dtype(generator, allowed,
-                               before != DTYPE_UNKNOWN ? 1U << before : expected);
-    }
     if (expected != 0 && expected != allowed && chance(&generator->chooser, 90))
         allowed = expected;
     // A definition's operands are not tied, and it may treat one specially if it is a bool.
@@ -362,13 +309,13 @@ static Value *draw_shared(Generator *generator) {
     if (count == 0 || current_step(generator)->pattern->kind == PATTERN_LITERAL ||
         generator->plan->rule->kind == RULE_INPLACE)
         return NULL;
-    if (generator->bounds ? !compared || !choose(chooser, 2) : !chance(chooser, compared ? 35 : 3))
+    if (!chance(chooser, compared ? 35 : 3))
         return NULL;
     int index = choose(chooser, count);
     if (index < leaves)
         return generator->leaves.items[index].value;
     // The judge could not tell a draw that a variable brings along from one that the rule repeats.
-    for (int i = 0; i <= index - leaves && !generator->bounds; i++)
+    for (int i = 0; i <= index - leaves; i++)
         if (generator->sites.items[i].node->op->flags & OP_RANDOM)
             return NULL;
     const Node *node = generator->sites.items[index - leaves].node;
@@ -385,8 +332,7 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     bool literal = leaf.pattern->kind == PATTERN_LITERAL;
     ValueList others = {siblings->values.items, siblings->values.count};
     // One misfit spoils a run, so a long one goes on with the type that it began with.
-    const Value *like =
-        item >= FREE_RUN && !generator->bounds ? others.items[others.count - item] : NULL;
+    const Value *like = item >= FREE_RUN ? others.items[others.count - item] : NULL;
     DType dtype = like ? like->type.dtype : draw_leaf_dtype(generator, spec, siblings);
     Shape shape = like ? shape_of_value(like) : (Shape){0};
     if (dtype == DTYPE_UNKNOWN ||
@@ -413,8 +359,6 @@ static int draw_run_length(Generator *generator, const Siblings *siblings) {
     int room = 0;
     while (room < MAX_DRAWN_LIST && op_operand_spec(pattern->op, siblings->position + room))
         room++;
-    if (generator->bounds)
-        return choose(&generator->chooser, (int)min_i64(room, generator->bounds->max_run) + 1);
     if (room < COUNT_OF(weights))
         return choose(&generator->chooser, room + 1);
     int length = draw_literal_count(generator, 0, room);

@@ -15,12 +15,9 @@ static void add_shape(IntList *list, const Shape *shape) {
         add(list, shape->dims[axis]);
 }
 
-// From `low` to the enumeration's limit; at random, mostly `low` and seldom far from it.
+// Mostly `low`, and seldom far from it.
 static int64_t draw_small(Generator *generator, int low) {
     static const int weights[] = {54, 30, 12, 4};
-    if (generator->bounds)
-        return low +
-               choose_departure(&generator->chooser, generator->bounds->max_integer - low + 1);
     int64_t near;
     if (draw_near_large_literal(generator, 15, &near))
         return near;
@@ -41,28 +38,24 @@ int64_t draw_integer(Generator *generator) {
         if (fabs(literal) < 0x1p62)
             return (int64_t)literal + choose_signed(chooser, 1);
     }
-    return choose_signed_departure(chooser, generator->bounds ? generator->bounds->max_integer : 3);
+    return choose_signed(chooser, 3);
 }
 
-// An axis as it is or counted from the end, which matters only where nothing normalises it.
-static int64_t spell_axis(Generator *generator, const ParamContext *context, int64_t axis,
-                          int rank) {
-    bool either = generator->bounds && !context->call->pattern->op->normalize;
-    bool negative =
-        either ? choose_departure(&generator->chooser, 2) : chance(&generator->chooser, 20);
-    return negative ? axis - rank : axis;
+// An axis as it is, or counted from the end.
+static int64_t spell_axis(Generator *generator, int64_t axis, int rank) {
+    return chance(&generator->chooser, 20) ? axis - rank : axis;
 }
 
 int64_t draw_axis(Generator *generator, const ParamContext *context) {
     Chooser *chooser = &generator->chooser;
     int rank = context->x.rank;
     if (rank > 0 && chance(chooser, context->call->core_op ? 80 : 40))
-        return spell_axis(generator, context, generator->profile.axis % rank, rank);
+        return spell_axis(generator, generator->profile.axis % rank, rank);
     if (rank > 0 && chance(chooser, 25))
-        return spell_axis(generator, context, rank - 1, rank);
+        return spell_axis(generator, rank - 1, rank);
     // Some ops also take the rank itself, or count in a result that has one more axis.
     int64_t axis = choose(chooser, rank + 1);
-    return spell_axis(generator, context, axis, axis == rank ? 2 * rank + 1 : rank);
+    return spell_axis(generator, axis, axis == rank ? 2 * rank + 1 : rank);
 }
 
 static int64_t take(IntList *list, int index) {
@@ -98,24 +91,10 @@ static int draw_length(Generator *generator, const ParamContext *context, int mo
     return choose(&generator->chooser, most + 1);
 }
 
-// Any `count` of the candidates. Each that is listed before a lower one is a departure.
-static void enumerate_axes(Generator *generator, IntList candidates, int count, IntList *list) {
-    IntList chosen = {0};
-    count = (int)min_i64(count, candidates.count);
-    for (int next = 0; chosen.count < count; next++) {
-        next += choose(&generator->chooser, candidates.count - next - (count - chosen.count) + 1);
-        add(&chosen, candidates.items[next]);
-    }
-    while (chosen.count > 0)
-        add(list, take(&chosen, choose_departure(&generator->chooser, chosen.count)));
-}
-
-static void draw_axes_among(Generator *generator, const ParamContext *context, IntList candidates,
-                            int count, int rank, IntList *list) {
+static void draw_axes_among(Generator *generator, IntList candidates, int count, int rank,
+                            IntList *list) {
     Chooser *chooser = &generator->chooser;
-    if (generator->bounds) {
-        enumerate_axes(generator, candidates, count, list);
-    } else if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
+    if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
         add(list, candidates.items[generator->profile.axis % candidates.count]);
     } else if (count <= candidates.count && chance(chooser, 30)) {
         for (int i = candidates.count - count; i < candidates.count; i++)
@@ -126,7 +105,7 @@ static void draw_axes_among(Generator *generator, const ParamContext *context, I
             qsort(list->items, (size_t)list->count, sizeof(int64_t), compare_integers);
     }
     for (int i = 0; i < list->count; i++)
-        list->items[i] = spell_axis(generator, context, list->items[i], rank);
+        list->items[i] = spell_axis(generator, list->items[i], rank);
 }
 
 static void draw_axes(Generator *generator, const ParamContext *context, IntList *list) {
@@ -135,14 +114,13 @@ static void draw_axes(Generator *generator, const ParamContext *context, IntList
         if (context->call->pattern->op->id != OP_SQUEEZE || context->x.dims[axis] == 1)
             add(&candidates, axis);
     int count = draw_length(generator, context, candidates.count);
-    draw_axes_among(generator, context, candidates, count, context->x.rank, list);
+    draw_axes_among(generator, candidates, count, context->x.rank, list);
 }
 
 static void draw_new_axes(Generator *generator, const ParamContext *context, IntList *list) {
-    int count =
-        draw_length(generator, context, generator->bounds ? generator->bounds->max_rank : 3);
+    int count = draw_length(generator, context, 3);
     int rank = context->x.rank + count;
-    draw_axes_among(generator, context, all_axes(rank), count, rank, list);
+    draw_axes_among(generator, all_axes(rank), count, rank, list);
 }
 
 static void draw_permutation(Generator *generator, int rank, IntList *list) {
@@ -193,13 +171,7 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
         return choose_between(chooser, 0, size);
     if (chance(chooser, 25))
         return draw_integer(generator);
-    if (!generator->bounds)
-        return choose_signed(chooser, (int)size + 1);
-    // The plain bound changes places with the first.
-    int plain = at_the_back ? 1 : (int)size + 3,
-        index = choose_departure(chooser, 2 * (int)size + 5);
-    index = index == 0 ? plain : index == plain ? 0 : index;
-    return index == 0 ? INT64_MIN : index == 1 ? INT64_MAX : index - size - 3;
+    return choose_signed(chooser, (int)size + 1);
 }
 
 static void draw_bounds(Generator *generator, const ParamContext *context, IntList *list) {
@@ -221,9 +193,7 @@ static void draw_steps(Generator *generator, const ParamContext *context, IntLis
             continue;
         }
         int64_t step = draw_small(generator, 1);
-        bool backwards = generator->bounds
-                             ? choose_departure(&generator->chooser, 2)
-                             : choose_weighted(&generator->chooser, 2, (const int[]){7, 3});
+        bool backwards = choose_weighted(&generator->chooser, 2, (const int[]){7, 3});
         add(list, backwards ? -step : step);
     }
 }
@@ -236,8 +206,6 @@ static void draw_pads(Generator *generator, const ParamContext *context, IntList
     for (int i = 0; i < 2 * axes.count; i++) {
         if ((spatial && axes.items[i % axes.count] < 2) || (sparse && !chance(chooser, 25)))
             add(list, 0);
-        else if (generator->bounds)
-            add(list, choose_signed_departure(chooser, generator->bounds->max_integer));
         else
             add(list, draw_small(generator, 0) * (!growing && chance(chooser, 40) ? -1 : 1));
     }
@@ -252,8 +220,7 @@ static void draw_split(Generator *generator, const ParamContext *context, IntLis
     int parts =
         context->length >= 0 ? context->length : draw_literal_count(generator, 1, MAX_DRAWN_LIST);
     if (parts < 0)
-        parts = 1 + (generator->bounds ? choose(chooser, generator->bounds->max_run)
-                                       : choose_weighted(chooser, COUNT_OF(weights), weights));
+        parts = 1 + choose_weighted(chooser, COUNT_OF(weights), weights);
     // Chunks of one size, and what is left over.
     if (context->length < 0 && left > 0 && chance(chooser, 20)) {
         for (int64_t chunk = choose_between(chooser, 1 + left / MAX_DRAWN_LIST, left); left > 0;
@@ -324,8 +291,7 @@ static Shape draw_reshaped(Generator *generator, const ParamContext *context) {
         rank =
             (int)max_i64(min_i64(context->x.rank + choose_signed(chooser, 1), MAX_DRAWN_RANK), 0);
     if (rank < 0)
-        rank = generator->bounds ? choose(chooser, generator->bounds->max_rank + 1)
-                                 : choose_weighted(chooser, COUNT_OF(weights), weights);
+        rank = choose_weighted(chooser, COUNT_OF(weights), weights);
     if (chance(chooser, elements == 0 ? 30 : 60))
         return regrouped(generator, context->x, rank);
     return draw_factors(generator, elements, rank);
@@ -335,15 +301,14 @@ static void draw_reshape(Generator *generator, const ParamContext *context, IntL
     Chooser *chooser = &generator->chooser;
     Shape shape = draw_reshaped(generator, context);
     add_shape(list, &shape);
-    bool spelled = current_step(generator)->seen || shape_elements(&shape) == 0;
-    if (generator->bounds ? !spelled : !chance(chooser, 55))
+    if (!chance(chooser, 55))
         return;
-    int inferred = choose_departure(chooser, list->count + 1) - 1;
+    int inferred = choose(chooser, list->count + 1) - 1;
     for (int i = 0; i < list->count; i++) {
         if (i == inferred)
             list->items[i] = -1;
         else if (i < context->x.rank && context->x.dims[i] == list->items[i] && list->items[i] != 0)
-            list->items[i] = choose_departure(chooser, 2) ? 0 : list->items[i];
+            list->items[i] = choose(chooser, 2) ? 0 : list->items[i];
     }
 }
 
@@ -361,10 +326,9 @@ static void draw_any_list(Generator *generator, const ParamContext *context, Int
         add_shape(list, &shape);
         return;
     }
-    int most = generator->bounds ? generator->bounds->max_rank : 4;
     int count = context->length < 0 && chance(&generator->chooser, 40)
                     ? context->x.rank
-                    : draw_length(generator, context, most);
+                    : draw_length(generator, context, 4);
     bool natural = chance(&generator->chooser, 60);
     for (int i = 0; i < count; i++)
         add(list, natural ? draw_size(generator) : draw_integer(generator));

@@ -13,13 +13,6 @@ static bool add_number(Arena *arena, Plan *plan, double value) {
     return true;
 }
 
-static void add_string(Arena *arena, Plan *plan, const char *string) {
-    for (int i = 0; i < plan->strings.count; i++)
-        if (string_equal(plan->strings.items[i], string))
-            return;
-    PUSH(arena, plan->strings, string);
-}
-
 // A negative number counts from the end of an axis.
 static void add_large_literal(Arena *arena, Plan *plan, double number) {
     enum { UNUSUAL = 10 };
@@ -70,7 +63,7 @@ static void add_conversion(Arena *arena, Plan *plan, const Expr *target) {
 // text. Its strings are its parameters' choices.
 static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
     if (expr->kind == EXPR_STRING)
-        add_string(arena, plan, expr->string);
+        name_list_add(arena, &plan->strings, expr->string);
     // A string that is passed on is compared further down.
     for (int i = 0; expr->kind == EXPR_CALL && expr->op->definition && i < expr->arg_count; i++)
         if (expr->args[i].kind == EXPR_KEYWORD &&

@@ -44,41 +44,6 @@ static ParamContext context_of(Generator *generator) {
     return context;
 }
 
-static Attr attr_of_number(Datum number) {
-    if (number.kind == DATUM_FLOAT)
-        return attr_float(number.real);
-    if (number.kind == DATUM_BOOL)
-        return attr_int(number.boolean);
-    return number.kind == DATUM_INT ? attr_int(number.integer.value) : (Attr){0};
-}
-
-static Attr attr_of_list(Arena *arena, const ParamSpec *spec, Datum list) {
-    int64_t *ints = NEW_ARRAY(arena, int64_t, list.count);
-    double *floats = NEW_ARRAY(arena, double, list.count);
-    for (int i = 0; i < list.count; i++) {
-        Attr item = attr_of_number(list.items[i]);
-        ints[i] = item.kind == ATTR_INT ? item.integer : 0;
-        floats[i] = item.kind == ATTR_FLOAT ? item.real : (double)ints[i];
-    }
-    if (spec->kind == PARAM_FLOATS)
-        return (Attr){.kind = ATTR_FLOATS, .count = list.count, .floats = floats};
-    return (Attr){.kind = ATTR_INTS, .count = list.count, .ints = ints};
-}
-
-// ATTR_NONE if the datum is nothing that a parameter could be.
-static Attr dictated_attr(Arena *arena, const ParamSpec *spec, Datum datum) {
-    bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
-    if (datum.kind == DATUM_LIST && is_list)
-        return attr_of_list(arena, spec, datum);
-    if (datum.kind == DATUM_LIST)
-        return datum.count == 1 ? attr_of_number(datum.items[0]) : (Attr){0};
-    if (datum.kind == DATUM_TENSOR && datum.tensor->constant)
-        return (Attr){.kind = ATTR_TENSOR, .tensor = datum.tensor->constant};
-    if (datum.kind == DATUM_STRING)
-        return attr_string(datum.string);
-    return datum.kind == DATUM_DTYPE ? attr_dtype(datum.dtype) : attr_of_number(datum);
-}
-
 // As its node has normalised it, if that has been built.
 static Attr earlier_param(const Generator *generator, int step) {
     const PlanStep *planned = &generator->plan->steps.items[step];
@@ -129,7 +94,7 @@ static bool dictated(Generator *generator, const ParamContext *context, Attr *at
                                  &datum)) {
         return false;
     }
-    *attr = dictated_attr(&generator->drafts, context->spec, datum);
+    *attr = datum_to_attr(&generator->drafts, context->spec, datum);
     return attr->kind != ATTR_NONE;
 }
 
@@ -174,9 +139,6 @@ static bool leave_out(Generator *generator, const ParamContext *context) {
                         (spec->role == ROLE_ANY || spec->role == ROLE_AXIS ||
                          spec->role == ROLE_SHAPE || spec->role == ROLE_COUNT ||
                          (op->id == OP_CONV_TRANSPOSE && step->position == CONV_OUTPUT_SHAPE));
-    bool has_no_dtype = spec->fallback.kind == ATTR_DTYPE && spec->fallback.dtype == DTYPE_UNKNOWN;
-    if (generator->bounds)
-        return (stays_absent || has_no_dtype) && choose(chooser, 2) == 0;
     return !chance(chooser, stays_absent && !named ? 30 : spec->role == ROLE_SPLIT ? 100 : 80);
 }
 
@@ -215,9 +177,6 @@ static int64_t draw_count(Generator *generator, const ParamContext *context) {
         return x->dims[1] / w->dims[1];
     if (x->rank > 0 && chance(chooser, 25))
         return x->dims[choose(chooser, x->rank)];
-    if (generator->bounds)
-        return choose(
-            chooser, (int)max_i64(generator->bounds->max_integer, generator->bounds->max_size) + 1);
     return chance(chooser, 10) ? draw_integer(generator)
                                : 1 + choose_weighted(chooser, 4, (const int[]){5, 4, 2, 1});
 }
@@ -234,10 +193,8 @@ static Attr draw_int(Generator *generator, const ParamContext *context) {
     case ROLE_NEW_AXIS:
         return attr_int(draw_axis(generator, context));
     case ROLE_AXIS_OR_INT:
-        return attr_int((generator->bounds ? choose_departure(&generator->chooser, 2)
-                                           : chance(&generator->chooser, 15))
-                            ? draw_integer(generator)
-                            : draw_axis(generator, context));
+        return attr_int(chance(&generator->chooser, 15) ? draw_integer(generator)
+                                                        : draw_axis(generator, context));
     case ROLE_COUNT:
         return attr_int(draw_count(generator, context));
     default:
@@ -249,11 +206,6 @@ static Attr draw_int(Generator *generator, const ParamContext *context) {
 static Attr draw_number(Generator *generator, DType dtype) {
     static const double plain[] = {1, 2, 0, 0.5, -1, 3, -2, 0.25, 6};
     bool is_float = dtype_is_float(dtype);
-    // Samples rise from one parameter to the next, as bounds must.
-    if (generator->bounds) {
-        int place = current_step(generator)->position + 1;
-        return is_float ? attr_float(0.125 * place) : attr_int(dtype == DTYPE_BOOL ? 1 : place);
-    }
     const Tensor *number =
         chance(&generator->chooser, 70) ? draw_contents(generator, dtype, &(Shape){0}, 0) : NULL;
     if (!number)
@@ -320,7 +272,6 @@ static Attr draw_floats(Generator *generator, const ParamContext *context) {
     for (int i = 0; i < count; i++)
         floats[i] = per_axis ? factors[choose_weighted(chooser, COUNT_OF(factors), weights)]
                              : fractions[choose(chooser, COUNT_OF(fractions))];
-    generator->partial = true;
     return (Attr){.kind = ATTR_FLOATS, .count = count, .floats = floats};
 }
 
@@ -329,9 +280,7 @@ static Attr draw_ints(Generator *generator, const ParamContext *context) {
     IntList list;
     Datum literal;
     draw_list(generator, context, &list);
-    if (!generator->bounds)
-        constraint_parts(generator, leaf ? PROPERTY_VALUES : PROPERTY_PARAM, list.count,
-                         list.items);
+    constraint_parts(generator, leaf ? PROPERTY_VALUES : PROPERTY_PARAM, list.count, list.items);
     if (leaf && leaf->kind == PATTERN_LITERAL &&
         evaluate_closed(generator, leaf->literal, &literal))
         for (int i = 0; i < list.count; i++)
@@ -361,7 +310,6 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     default: {
         DType dtype = draw_dtype(generator, DTYPES_ALL, generator->profile.dtype);
         const Tensor *tensor = draw_contents(generator, dtype, &(Shape){1, {1}}, 0);
-        generator->partial = true;
         return (Attr){.kind = tensor ? ATTR_TENSOR : ATTR_NONE, .tensor = tensor};
     }
     }
@@ -402,7 +350,8 @@ static bool add_param_leaf(Generator *generator, const ParamContext *context, Dr
     if (!leaf.data)
         return false;
     leaf.constant = literal || draw_constness(generator, 50);
-    leaf.fixed = literal || !param_is_sampled(context->spec);
+    leaf.fixed =
+        !pattern_param_is_sampled(context->call->pattern, current_step(generator)->position);
     if (literal && leaf.data->count > 0)
         leaf.written =
             drawn->attr.kind == ATTR_FLOAT ? drawn->attr.real : tensor_float(leaf.data, 0);
@@ -416,7 +365,7 @@ bool draw_param(Generator *generator, Drawn *drawn) {
     if (!dictated(generator, &context, &drawn->attr)) {
         if (leave_out(generator, &context))
             drawn->attr = (Attr){0};
-        else if (generator->bounds || !draw_echo(generator, &context, &drawn->attr))
+        else if (!draw_echo(generator, &context, &drawn->attr))
             drawn->attr = draw_by_kind(generator, &context);
     }
     return !current_step(generator)->pattern || add_param_leaf(generator, &context, drawn);

@@ -208,23 +208,10 @@ static int plan_node(Planner *planner, int call) {
     return planned->step;
 }
 
-static int gradient_operand(const Pattern *pattern) {
-    const Expr *gradient = signature_gradient(pattern->op);
-    if (!gradient || gradient->args[2].kind != EXPR_VARIABLE)
-        return -1;
-    int slot = gradient->args[2].slot;
-    // That operand is drawn last, to fit the rest, so no parameter can depend on it.
-    for (int i = 0; i < pattern->op->param_count; i++)
-        if (param_counts_axes(&pattern->op->params[i]) && pattern->op->params[i].operand == slot)
-            return -1;
-    bool is_operand = slot < pattern->op->operand_count && slot < pattern->operand_count;
-    return is_operand && pattern->op->operands[slot].arity == ARITY_ONE ? slot : -1;
-}
-
 static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     const Op *op = pattern->op;
     PlannedCall call = {.pattern = pattern, .core_op = signature_core_op(op), .step = NO_STEP};
-    call.gradient = gradient_operand(pattern);
+    call.gradient = signature_gradient_operand(pattern);
     bool has_weights = op->window && op->window->weights > op->window->operand;
     call.weights = has_weights ? op->window->weights - op->window->operand : 1;
     call.operands = NEW_ARRAY(arena, Feed, pattern->operand_count);
@@ -289,18 +276,4 @@ const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) 
     plan_literals(arena, plan);
     plan_conditions(arena, plan);
     return plan;
-}
-
-Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args) {
-    expr.arg_count = count;
-    expr.args = COPY_ARRAY(arena, Expr, args, count);
-    return expr;
-}
-
-Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node) {
-    Attr *params = NEW_ARRAY(arena, Attr, node->op->param_count);
-    for (int i = 0; i < node->op->param_count; i++)
-        if (pattern->params[i].kind == PARAM_PATTERN_REST)
-            params[i] = node->params[i];
-    return (Datum){.kind = DATUM_PARAMS, .params = {node->op, params}};
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "language/datum.h"
-#include "language/rule.h"
+#include "language/signature.h"
 #include "search/generate/numbers.h"
 
 // Each frame has these beyond its case's slots, for the `let`s that splitting copies.
@@ -54,7 +54,6 @@ typedef struct Constraint {
     const Expr *part;   // An EXPR_INDEX or EXPR_SLICE, if only that part of the property is meant.
     const Expr *wanted; // Reads only earlier steps.
     bool among;         // `wanted` is a list to pick from.
-    bool advisory;      // Only one way to meet the condition, so an enumeration ignores it.
     bool optional;      // It is applied only now and then, to leave room for the other ways.
     int side;           // 1 or -1 if `wanted` is a lower or an upper bound.
     bool strict;        // The bound itself will not do.
@@ -68,11 +67,7 @@ typedef struct Condition {
     int order; // Among the rule's conditions; -1 for a definition's.
     StepSet reads;
     int due;       // The last of `reads`.
-    int settled;   // The step after which no earlier `let` is left that could fail.
     bool faults;   // A `let` whose failure makes the rule wrong, and does not just end the match.
-    bool sampled;  // Reads the elements of a tensor.
-    bool floats;   // Reads a parameter that an enumeration only samples.
-    bool advisory; // An enumeration ignores it.
     bool deferred; // Only the matcher can decide it.
 } Condition;
 
@@ -94,7 +89,6 @@ typedef struct PlanStep {
     bool describes;         // It goes into a parameter input.
     bool asked_const;       // The rule asks whether it is constant.
     bool asked_values;      // The rule reads its elements.
-    bool seen;              // For a parameter: the rule reads its variable.
     StepSet made_from;      // Itself included.
     VEC(Constraint) constraints;
     VEC(const Condition *) conditions; // Those that are due, in order.
@@ -140,7 +134,7 @@ typedef struct Plan {
     NumberVec literals;
     VEC(int64_t) sizes;          // The literals that could be sizes, and their neighbours.
     VEC(int64_t) large_literals; // Those that the usual sizes seldom reach.
-    VEC(const char *) strings;
+    NameList strings;
     DTypeSet named_dtypes;  // By the rule or by a definition.
     bool windowed;          // It has a convolution or a pool.
     bool compares_tensors;  // The rule may ask whether two tensors are the same.
@@ -157,22 +151,3 @@ const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case);
 void plan_conditions(Arena *arena, Plan *plan);
 // Gathers the numbers, strings and dtypes that the rule and its ops name; part of plan_new.
 void plan_literals(Arena *arena, Plan *plan);
-
-// A copy of `expr` with these arguments.
-Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args);
-// What the pattern's **attrs stands for at a node.
-Datum plan_rest_params(Arena *arena, const Pattern *pattern, const Node *node);
-
-// A parameter's description. One of a defined op gets the role that it has where it is passed on.
-ParamSpec signature_param(Arena *arena, const Op *op, int param);
-// The dtypes that an operand is likely to need: a defined op's is checked where it is passed on.
-DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand);
-// The primitive, if any, that decides how an op's operands must fit together.
-const Op *signature_core_op(const Op *op);
-// The grad(y, x, g) that a gradient op's definition ends in; NULL for any other op.
-const Expr *signature_gradient(const Op *op);
-
-// Whether a parameter holds what an enumeration only samples.
-static inline bool param_is_sampled(const ParamSpec *spec) {
-    return spec->kind == PARAM_FLOAT || spec->kind == PARAM_FLOATS || spec->kind == PARAM_ELEMENT;
-}

@@ -30,16 +30,6 @@ static void append(Shape *shape, int64_t size) {
         shape->dims[shape->rank++] = size;
 }
 
-// Every number in a range, of which `plain`, or else the nearest to it, is no departure. A plain
-// number beyond the range is taken as well.
-static int64_t enumerate_between(Generator *generator, int low, int high, int64_t plain) {
-    plain = max_i64(plain, low);
-    bool is_extra = plain > high && generator->bounds->max_departures > 0;
-    plain = is_extra ? plain : min_i64(plain, high);
-    int index = choose_departure(&generator->chooser, high - low + 1 + is_extra);
-    return index == 0 ? plain : low + index - (low + index <= plain);
-}
-
 bool draw_near_large_literal(Generator *generator, int percent, int64_t *number) {
     int64_t large_literal = generator->profile.large_literal;
     const int64_t offsets[] = {0, 1, 2, -1, large_literal / 2};
@@ -71,9 +61,6 @@ int64_t draw_size(Generator *generator) {
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    if (generator->bounds)
-        return enumerate_between(generator, generator->bounds->min_size,
-                                 generator->bounds->max_size, 1);
     if (plan->sizes.count > 0 && chance(chooser, generator->profile.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
     return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->profile.sizes])];
@@ -81,8 +68,6 @@ int64_t draw_size(Generator *generator) {
 
 static int draw_rank(Generator *generator) {
     static const int weights[] = {14, 24, 26, 18, 11, 5, 2};
-    if (generator->bounds)
-        return choose(&generator->chooser, generator->bounds->max_rank + 1);
     if (!chance(&generator->chooser, 30))
         return generator->profile.rank;
     return choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
@@ -104,7 +89,7 @@ static void complete(Generator *generator, Shape *shape) {
         if (*size == UNDRAWN) {
             if (i > 0 || !draw_near_large_literal(generator, 85, size))
                 *size = draw_size(generator);
-            if (!generator->bounds && elements > 1 && elements * *size > room)
+            if (elements > 1 && elements * *size > room)
                 *size = elements * 2 > room ? 1 : 2;
         }
         // One long axis must not leave all the others at 1.
@@ -121,12 +106,12 @@ Shape draw_fresh_shape(Generator *generator) {
     return shape;
 }
 
-// Zeros are common in it, whatever the profile. An enumeration may draw none.
+// Zeros are common in it, whatever the profile.
 static Shape draw_empty_shape(Generator *generator, int rank) {
     Shape shape = {0};
     for (int axis = 0; axis < rank; axis++)
         append(&shape, chance(&generator->chooser, 30) ? 0 : draw_size(generator));
-    if (!generator->bounds && rank > 0 && shape_elements(&shape) > 0)
+    if (rank > 0 && shape_elements(&shape) > 0)
         shape.dims[choose(&generator->chooser, rank)] = 0;
     return shape;
 }
@@ -460,64 +445,21 @@ static int64_t required_elements(Generator *generator) {
     return constraint_count(generator, PROPERTY_NUMEL, MAX_SEARCH_ELEMENTS);
 }
 
-// An operand is plain if it has the shape of the one before it. A vector after an image is plain
-// if it has an entry for each channel.
-static Shape plain_shape(Generator *generator, ValueList siblings, int rank) {
-    Shape before = shape_of_value(siblings.items[siblings.count - 1]);
-    const PlannedCall *call = current_call(generator);
-    if (rank == 1 && before.rank > 1 && !(call->pattern->op->flags & OP_ELEMENTWISE))
-        return (Shape){1, {before.dims[call->core_op && call->core_op->id == OP_CONV ? 0 : 1]}};
-    Shape shape = with_rank(&before, rank);
-    for (int axis = 0; axis < rank; axis++)
-        shape.dims[axis] = shape.dims[axis] == UNDRAWN ? 1 : shape.dims[axis];
-    return shape;
-}
-
-static int enumerate_rank(Generator *generator, ValueList siblings, int position) {
-    const PlannedCall *call = current_call(generator);
-    int id = call->pattern->op->id,
-        before = siblings.count > 0 ? siblings.items[siblings.count - 1]->type.rank : 0;
-    if (siblings.count == 0 || before == RANK_UNKNOWN)
-        return draw_rank(generator);
-    bool is_bias = (id == OP_CONV || id == OP_CONV_TRANSPOSE) && position == 2;
-    return (int)enumerate_between(generator, 0, generator->bounds->max_rank, is_bias ? 1 : before);
-}
-
-static void enumerate_sizes(Generator *generator, ValueList siblings, Shape *shape) {
-    Shape plain =
-        siblings.count > 0 ? plain_shape(generator, siblings, shape->rank) : ones(shape->rank);
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] == UNDRAWN)
-            shape->dims[axis] = enumerate_between(generator, generator->bounds->min_size,
-                                                  generator->bounds->max_size, plain.dims[axis]);
-}
-
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
     Datum required;
-    if (constraint_whole(generator, PROPERTY_SHAPE, &required) && required.kind == DATUM_LIST) {
-        bool fits = shape_from_datum(required, shape) && shape_is_small(shape);
-        generator->partial |=
-            !fits && (required.count > MAX_DRAWN_RANK || shape_elements(shape) < INT64_MAX);
-        return fits;
-    }
+    if (constraint_whole(generator, PROPERTY_SHAPE, &required) && required.kind == DATUM_LIST)
+        return shape_from_datum(required, shape) && shape_is_small(shape);
     int rank = (int)constraint_count(generator, PROPERTY_RANK, MAX_DRAWN_RANK);
-    if (!generator->bounds)
-        *shape = outline(generator, siblings, position);
-    else if (rank < 0)
-        *shape = undrawn_shape(enumerate_rank(generator, siblings, position));
+    *shape = outline(generator, siblings, position);
     if (rank >= 0)
-        *shape = generator->bounds ? undrawn_shape(rank) : with_rank(shape, rank);
+        *shape = with_rank(shape, rank);
     int64_t elements = required_elements(generator);
     if (elements == 1)
         *shape = ones(shape->rank);
     constraint_parts(generator, PROPERTY_SHAPE, shape->rank, shape->dims);
-    if (generator->bounds)
-        enumerate_sizes(generator, siblings, shape);
     complete(generator, shape);
     if (elements >= 0 && shape_elements(shape) != elements && chance(&generator->chooser, 50))
         *shape = draw_factors(generator, elements,
                               rank >= 0 ? rank : 1 + choose(&generator->chooser, 3));
-    bool fits = shape_is_small(shape);
-    generator->partial |= !fits && shape_elements(shape) < INT64_MAX;
-    return fits;
+    return shape_is_small(shape);
 }

@@ -3,6 +3,14 @@
 
 #include "onnx/onnx.h"
 
+const char *leaf_name(Arena *arena, const RuleCase *rule_case, const Pattern *pattern, int index,
+                      int item) {
+    if (pattern->slot == NO_SLOT)
+        return arena_format(arena, "_%d", index);
+    const char *name = rule_case->slot_names[pattern->slot];
+    return item < 0 ? name : arena_format(arena, "%s[%d]", name, item);
+}
+
 Sketch *sketch_copy(Arena *arena, const Sketch *sketch) {
     Sketch *copy = COPY_ARRAY(arena, Sketch, sketch, 1);
     copy->leaves = COPY_ARRAY(arena, SketchLeaf, sketch->leaves, sketch->leaf_count);
@@ -53,7 +61,7 @@ void sketch_set_param(Sketch *sketch, int site, int param, Attr value) {
 static Value *value_of(const Instance *instance, Ref ref) {
     if (ref.leaf >= 0)
         return instance->leaves[ref.leaf].value;
-    const Node *node = instance->sites[ref.site].node;
+    const Node *node = instance->nodes[ref.site];
     return ref.output < node->output_count ? node->outputs[ref.output] : NULL;
 }
 
@@ -90,12 +98,7 @@ static void add_leaves(Instance *instance) {
         Value *value = leaf->constant ? graph_add_constant(model->graph, leaf->name, leaf->data)
                                       : graph_add_input(model->graph, leaf->name,
                                                         input_type(model, leaf, sketch->symbolic));
-        instance->leaves[i] = (Leaf){.name = leaf->name,
-                                     .pattern = leaf->pattern,
-                                     .written = leaf->written,
-                                     .value = value,
-                                     .data = leaf->data,
-                                     .fixed = leaf->fixed};
+        instance->leaves[i] = (Leaf){leaf->name, leaf->pattern, leaf->written, leaf->data, value};
     }
 }
 
@@ -118,12 +121,14 @@ static bool same_call(const Node *a, const Node *b) {
 // An earlier node that the draft repeats. Roots are distinct, and samples are equal only by chance.
 static Node *find_twin(const Instance *instance, int site, const Node *draft) {
     const Sketch *sketch = instance->sketch;
-    if (sketch->keeps_twins || sketch->sites[site].sampled || (draft->op->flags & OP_RANDOM))
+    if (sketch->keeps_twins || pattern_has_samples(sketch->sites[site].pattern) ||
+        (draft->op->flags & OP_RANDOM))
         return NULL;
     for (int i = 0; i < site; i++)
-        if (same_call(instance->sites[i].node, draft) && !sketch->sites[i].sampled &&
+        if (same_call(instance->nodes[i], draft) &&
+            !pattern_has_samples(sketch->sites[i].pattern) &&
             !(is_root(sketch, i) && is_root(sketch, site)))
-            return instance->sites[i].node;
+            return instance->nodes[i];
     return NULL;
 }
 
@@ -147,8 +152,7 @@ static bool add_site(Instance *instance, int index) {
     if (!call.operands || build_node(instance->builder, call, &draft) != STATUS_OK)
         return false;
     Node *node = find_twin(instance, index, draft);
-    node = node ? node : graph_insert(instance->model->graph, draft, NULL);
-    instance->sites[index] = (Site){site->pattern, node, site->params, site->sampled};
+    instance->nodes[index] = node ? node : graph_insert(instance->model->graph, draft, NULL);
     return true;
 }
 
@@ -178,33 +182,6 @@ static bool add_outputs(Instance *instance) {
     return outs.items && instance_set_outputs(instance, outs);
 }
 
-static bool bind_slots(Instance *instance) {
-    const Sketch *sketch = instance->sketch;
-    Builder *builder = instance->builder;
-    Datum *slots = NEW_ARRAY(builder->arena, Datum, instance->rule_case->slot_count);
-    for (int i = 0; i < sketch->variable_count; i++) {
-        const SketchVariable *variable = &sketch->variables[i];
-        Value **values = values_of(instance, variable->refs, variable->count);
-        if (!values)
-            return false;
-        slots[variable->slot] = variable->list
-                                    ? datum_of_values(builder->arena, variable->count, values)
-                                    : datum_tensor(values[0]);
-    }
-    for (int i = 0; i < instance->site_count; i++) {
-        const Site *site = &instance->sites[i];
-        for (int p = 0; p < site->node->op->param_count; p++)
-            if (bound_slot(&sketch->sites[i], p) != NO_SLOT)
-                slots[site->pattern->params[p].slot] =
-                    datum_of_attr(builder, site->node->params[p]);
-        if (site->pattern->rest_slot != NO_SLOT)
-            slots[site->pattern->rest_slot] =
-                plan_rest_params(builder->arena, site->pattern, site->node);
-    }
-    instance->slots = slots;
-    return true;
-}
-
 Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch) {
     Instance *instance = NEW(arena, Instance);
     *instance = (Instance){.rule = sketch->plan->rule,
@@ -213,7 +190,7 @@ Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch) {
                            .builder = NEW(arena, Builder),
                            .leaves = NEW_ARRAY(arena, Leaf, sketch->leaf_count),
                            .leaf_count = sketch->leaf_count,
-                           .sites = NEW_ARRAY(arena, Site, sketch->site_count),
+                           .nodes = NEW_ARRAY(arena, Node *, sketch->site_count),
                            .site_count = sketch->site_count,
                            .sketch = sketch};
     *instance->builder = builder_for(instance->model, arena, NEW(arena, Error));
@@ -221,11 +198,11 @@ Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch) {
     bool valid = true;
     for (int i = 0; valid && i < sketch->site_count; i++)
         valid = add_site(instance, i);
-    if (!valid || !add_outputs(instance) || !bind_slots(instance)) {
+    if (!valid || !add_outputs(instance)) {
         instance_free(instance);
         return NULL;
     }
-    instance->root = instance->sites[sketch->root].node;
+    instance->root = instance->nodes[sketch->root];
     return instance;
 }
 

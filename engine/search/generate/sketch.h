@@ -2,7 +2,7 @@
 // times, with other contents if need be.
 #pragma once
 
-#include "prove/instance.h"
+#include "matching/matcher.h"
 #include "search/generate/plan.h"
 
 // A leaf, or an output of a site.
@@ -12,16 +12,20 @@ typedef struct Ref {
     int output;
 } Ref;
 
+// A tensor that the pattern leaves open: a variable, an item of a run, a literal, or a parameter
+// input.
 typedef struct SketchLeaf {
-    const char *name;
-    const Pattern *pattern;
+    const char *name;       // As the rule spells it: "x", "xs[1]".
+    const Pattern *pattern; // For a PATTERN_LITERAL, `written` is the number as written.
     double written;
-    const Tensor *data;
-    bool constant, fixed;
+    const Tensor *data; // Always there, also for an input.
+    bool constant;
+    bool fixed;         // The contents are part of the graph's structure, and not only a sample.
     bool read;          // The rule reads its elements as numbers.
     int64_t index_size; // If above 0, its elements are positions on an axis of about this size.
 } SketchLeaf;
 
+// A call of the pattern.
 typedef struct SketchSite {
     const Pattern *pattern;
     const Ref *operands;
@@ -29,7 +33,6 @@ typedef struct SketchSite {
     int output_count;  // As in a Call.
     Attr *params;      // All known.
     const Ref *inputs; // For each parameter, the tensor that gives it, if any.
-    uint64_t sampled;
 } SketchSite;
 
 typedef struct SketchVariable {
@@ -64,6 +67,31 @@ typedef struct Sketch {
     bool keeps_twins;      // Otherwise a node that repeats another is that other, as after merging.
 } Sketch;
 
+typedef struct Leaf {
+    const char *name;
+    const Pattern *pattern;
+    double written;
+    const Tensor *data;
+    Value *value; // An input or a constant of the model.
+} Leaf;
+
+// A model that has the form of a rule's pattern.
+typedef struct Instance {
+    const Rule *rule;
+    const RuleCase *rule_case;
+    Model *model;     // Its graph's first outputs are the pattern's.
+    Builder *builder; // For drafts over the model. Its arena is released with the instance.
+    Leaf *leaves;     // As in the sketch.
+    int leaf_count;
+    Node **nodes; // For each site. Calls that are alike may have the same one.
+    int site_count;
+    Node *root;           // Where to run the matcher.
+    const Sketch *sketch; // What it was built from.
+} Instance;
+
+// The name of the `index`th leaf. `item` is its place in a run, or -1.
+const char *leaf_name(Arena *arena, const RuleCase *rule_case, const Pattern *pattern, int index,
+                      int item);
 // A deep copy.
 Sketch *sketch_copy(Arena *arena, const Sketch *sketch);
 // Also sets the other parameters that have the same variable.

@@ -109,26 +109,11 @@ static bool settle_params(Generator *generator, Drawn *drawn) {
     return !op->normalize || op->normalize(&generator->builder, node) == STATUS_OK;
 }
 
-static uint64_t sampled_params(const PlannedCall *call) {
-    uint64_t sampled = 0;
-    for (int i = 0; i < call->pattern->op->param_count; i++) {
-        const ParamPattern *pattern = &call->pattern->params[i];
-        bool open =
-            pattern->kind == PARAM_PATTERN_BIND || pattern->kind == PARAM_PATTERN_REST ||
-            (pattern->kind == PARAM_PATTERN_TENSOR && pattern->tensor->kind != PATTERN_LITERAL);
-        if (open && param_is_sampled(&call->params[i].spec))
-            sampled |= UINT64_C(1) << i;
-    }
-    return sampled;
-}
-
-static bool has_wanted_outputs(Generator *generator, const Pattern *pattern, const Node *node) {
+static bool has_wanted_outputs(const Pattern *pattern, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         Shape shape = shape_of_value(node->outputs[i]);
-        if (node->outputs[i]->type.rank > MAX_DRAWN_RANK || !shape_is_small(&shape)) {
-            generator->partial = true;
+        if (node->outputs[i]->type.rank > MAX_DRAWN_RANK || !shape_is_small(&shape))
             return false;
-        }
     }
     return pattern->kind == PATTERN_OUTPUTS || pattern->output < node->output_count;
 }
@@ -142,7 +127,7 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     generator->work += op->definition ? 3 : 0;
     if (!gather_call(generator, &call, inputs) ||
         build_node(&generator->builder, call, &node) != STATUS_OK ||
-        !has_wanted_outputs(generator, planned->pattern, node))
+        !has_wanted_outputs(planned->pattern, node))
         return false;
     if (call.operand_count > 0 &&
         dtype_in(call.operands[0]->type.dtype, op->operands->inner_dtypes))
@@ -153,12 +138,21 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     // A model's values are never folded in advance, so a clause must not take these for constants.
     for (int i = 0; i < node->output_count; i++)
         node->outputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
-    SketchSite site = {planned->pattern, operands, call.operand_count,     call.output_count,
-                       node->params,     inputs,   sampled_params(planned)};
+    SketchSite site = {planned->pattern,  operands,     call.operand_count,
+                       call.output_count, node->params, inputs};
     PUSH(generator->arena, generator->sites, (DraftSite){site, node});
     drawn->node = node;
     drawn->values = (ValueList){node->outputs, node->output_count};
     return true;
+}
+
+// What the pattern's **attrs stands for at a node.
+static Datum rest_params(Arena *arena, const Pattern *pattern, const Node *node) {
+    Attr *params = NEW_ARRAY(arena, Attr, node->op->param_count);
+    for (int i = 0; i < node->op->param_count; i++)
+        if (pattern->params[i].kind == PARAM_PATTERN_REST)
+            params[i] = node->params[i];
+    return (Datum){.kind = DATUM_PARAMS, .params = {node->op, params}};
 }
 
 static Datum bound_datum(Generator *generator, const SlotSource *binding) {
@@ -166,8 +160,8 @@ static Datum bound_datum(Generator *generator, const SlotSource *binding) {
     if (binding->call >= 0 && binding->param >= 0)
         return datum_of_attr(&generator->builder, drawn->node->params[binding->param]);
     if (binding->call >= 0)
-        return plan_rest_params(&generator->drafts,
-                                generator->plan->calls.items[binding->call].pattern, drawn->node);
+        return rest_params(&generator->drafts, generator->plan->calls.items[binding->call].pattern,
+                           drawn->node);
     ValueList values = select_outputs(drawn, binding->feed.output);
     if (binding->list)
         return datum_of_values(&generator->drafts, values.count, values.items);
@@ -206,23 +200,6 @@ static bool bind_variables(Generator *generator) {
     return true;
 }
 
-// Whether, in an enumeration, a condition's outcome may be an accident of the samples.
-static bool reads_samples(const Generator *generator, const Condition *condition) {
-    for (int i = 0; condition->sampled && i < generator->leaves.count; i++) {
-        const DraftLeaf *leaf = &generator->leaves.items[i];
-        if (leaf->leaf.constant && !leaf->leaf.fixed && step_set_has(&condition->reads, leaf->step))
-            return true;
-    }
-    return condition->floats;
-}
-
-static bool is_due(const Generator *generator, const Condition *condition) {
-    bool waits =
-        generator->bounds && condition->slot == NO_SLOT && condition->settled > condition->due;
-    return condition->order < generator->cutoff && !(condition->advisory && generator->bounds) &&
-           generator->step == (waits ? condition->settled : condition->due);
-}
-
 // A draft remembers its contents once it is folded. If a later step did that, they would be lost
 // when that step is run again.
 static void fold_now(Builder *builder, Datum datum) {
@@ -236,23 +213,16 @@ static void fold_now(Builder *builder, Datum datum) {
 static bool holds(Generator *generator, const Condition *condition) {
     Datum *slots = generator->frames[condition->frame], result;
     Interpreter interpreter = {.builder = &generator->builder, .slots = slots};
-    bool uncertain = generator->bounds && reads_samples(generator, condition);
-    bool is_let = condition->slot != NO_SLOT, is_rule = condition->frame == RULE_FRAME;
-    if (uncertain && is_rule && !is_let)
-        return true;
     generator->builder.status = STATUS_OK;
     Outcome outcome = interpret(&interpreter, condition->expr, &result);
-    if (!is_let) {
-        bool passed = outcome == OUTCOME_VALUE && (result.kind != DATUM_BOOL || result.boolean);
-        generator->partial |= uncertain && !passed;
-        return passed;
-    }
+    if (condition->slot == NO_SLOT)
+        return outcome == OUTCOME_VALUE && (result.kind != DATUM_BOOL || result.boolean);
     if (outcome == OUTCOME_VALUE) {
         slots[condition->slot] = result;
         fold_now(&generator->builder, result);
         return true;
     }
-    if (!is_rule || !(uncertain || (outcome == OUTCOME_FAULT && condition->faults)))
+    if (outcome != OUTCOME_FAULT || !condition->faults)
         return false;
     generator->cutoff = condition->order;
     return true;
@@ -289,7 +259,6 @@ bool step_run(Generator *generator, int index) {
     if (generator_is_over_budget(generator))
         return false;
     drawn->values = (ValueList){0};
-    generator->chooser.departures = drawn->departures;
     chooser_start(&generator->chooser, &generator->tapes[index]);
     bool passed = draw_step(generator, drawn);
     chooser_finish(&generator->chooser);
@@ -297,14 +266,13 @@ bool step_run(Generator *generator, int index) {
         return false;
     for (int i = 0; i < step->conditions.count; i++) {
         const Condition *condition = step->conditions.items[i];
-        if (is_due(generator, condition) && !holds(generator, condition)) {
+        if (condition->order < generator->cutoff && !holds(generator, condition)) {
             generator->failed = condition;
             return false;
         }
     }
     drawn->cutoff = generator->cutoff;
     drawn[1].mark = arena_mark(&generator->drafts);
-    drawn[1].departures = generator->chooser.departures;
     drawn[1].leaf_count = generator->leaves.count;
     drawn[1].site_count = generator->sites.count;
     return true;

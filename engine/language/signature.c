@@ -1,6 +1,6 @@
-// What a defined op's definition tells about its operands and parameters.
+#include "language/signature.h"
+
 #include "ops/opcode.h"
-#include "search/generate/plan.h"
 
 typedef struct Trace {
     Arena *arena;
@@ -109,7 +109,8 @@ const Op *signature_core_op(const Op *op) {
     return (op->flags & classes) || op->id == OP_CONCAT ? op : NULL;
 }
 
-const Expr *signature_gradient(const Op *op) {
+// The grad(y, x, g) that a gradient op's definition ends in; NULL for any other op.
+static const Expr *final_gradient(const Op *op) {
     if (!op->definition)
         return NULL;
     const Expr *result = rule_body(op->definition->cases);
@@ -117,4 +118,17 @@ const Expr *signature_gradient(const Op *op) {
         result = &result->args[result->arg_count - 1];
     bool is_gradient = result->kind == EXPR_BUILTIN && result->builtin == BUILTIN_GRAD;
     return is_gradient && result->arg_count == 3 ? result : NULL;
+}
+
+int signature_gradient_operand(const Pattern *pattern) {
+    const Expr *gradient = final_gradient(pattern->op);
+    if (!gradient || gradient->args[2].kind != EXPR_VARIABLE)
+        return -1;
+    int slot = gradient->args[2].slot;
+    // That operand is chosen last, to fit the rest, so no parameter can depend on it.
+    for (int i = 0; i < pattern->op->param_count; i++)
+        if (param_counts_axes(&pattern->op->params[i]) && pattern->op->params[i].operand == slot)
+            return -1;
+    bool is_operand = slot < pattern->op->operand_count && slot < pattern->operand_count;
+    return is_operand && pattern->op->operands[slot].arity == ARITY_ONE ? slot : -1;
 }
