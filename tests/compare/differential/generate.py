@@ -296,8 +296,6 @@ class Generator:
         shape = self.peek(y)[0].shape
         if self.chance(0.5):
             return self.loop(y, [1, *shape[1:]], lambda v: [v, self.read_sizes(v)])
-        # onnxruntime joins empty tensors whose other sizes differ, and returns unwritten memory.
-        del self.feeds[SYMBOLS.index(0):]
         empty = [0, *shape[1:]]
         return self.loop(self.constant(np.zeros(empty)), empty,
                          lambda v: [self.op("Concat", v, y, axis=0)])

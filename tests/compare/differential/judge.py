@@ -101,12 +101,16 @@ def distance(wanted: np.ndarray, got: np.ndarray) -> float:
     return float(np.nan_to_num(differences, nan=np.inf, posinf=np.inf).max(initial=0))
 
 
+def has_empty(feed: Feed) -> bool:
+    return not all(value.size for value in feed.values())
+
+
 def rounding_errors(model: onnx.ModelProto, feeds: list[Feed], wanted: list[Outputs]) -> np.ndarray:
     """For each output, the most that jitter moves it."""
     session, rng = open_session(jitter(model)), np.random.default_rng(0)
     errors = np.zeros(len(model.graph.output))
     for feed, outputs in zip(feeds, wanted, strict=True):
-        for _ in range(TRIALS if all(value.size for value in feed.values()) else 0):
+        for _ in range(0 if has_empty(feed) else TRIALS):
             moved = run(session, {**feed, "signs": rng.choice(np.float32([-1, 1]), SIGNS)})
             errors = np.maximum(errors, list(map(distance, outputs, moved)))
     return errors
@@ -155,11 +159,17 @@ def find_fault(model: onnx.ModelProto, feeds: list[Feed], wanted: list[Outputs],
     lost, left = quantisers(model) - quantisers(result), quantisers(result)
     if lost["DequantizeLinear"] or (lost["QuantizeLinear"] and left["QuantizeLinear"]):
         return f"quantisers: it has lost {dict(lost)}"
+    # onnxruntime joins an empty tensor whose other sizes do not fit, and returns unwritten memory.
+    joins = any(node.op_type.startswith("Concat") for graph in graphs_in(model.graph)
+                for node in graph.node)
     rounding = None
     for i, output in enumerate(model.graph.output):
-        for a, b in ((old[i], new[i]) for old, new in zip(wanted, got, strict=True)):
+        for feed, old, new in zip(feeds, wanted, got, strict=True):
+            a, b = old[i], new[i]
             if (a.dtype, a.shape) != (b.dtype, b.shape):
                 return f"shape: {output.name} is {b.dtype}{b.shape}, not {a.dtype}{a.shape}"
+            if joins and feed is not feeds[0] and has_empty(feed):
+                continue
             if (error := distance(a, b)) == np.inf:
                 return f"not finite: {output.name} is {b.ravel()[:8]}, not {a.ravel()[:8]}"
             if error and (a.dtype.kind != "f" or output.name.startswith("exact")):
