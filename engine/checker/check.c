@@ -1,5 +1,7 @@
-// Checking rules, each on one thread: the search, then the prover, and for what that leaves open
-// more search.
+// Checking rules. Threads take rules from a queue, and each rule goes through three phases: a
+// search for a counterexample, an attempt at a proof, and a second search unless the proof is
+// complete. The search can only refute, and the prover can only prove. The weakest of a rule's
+// cases gives its verdict.
 #include "checker/check.h"
 
 #include <pthread.h>

@@ -1,4 +1,9 @@
 // Checking what an `inplace` item claims, by finding which elements each result element reads.
+//
+// This is taint tracking. The target's elements are numbered, and for each bit of those numbers the
+// op is run twice: once with the elements marked that have the bit set, and once with the others. A
+// result element that is marked in exactly one run of each pair reads one element, and the runs
+// spell out its number. So n elements take about 2 log n runs.
 #include "search/subject.h"
 
 #include "search/shadow/shadow.h"

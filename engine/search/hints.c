@@ -1,5 +1,6 @@
-// Suggesting a repair for a refuted rule. Each suggestion has been tried: the repaired rule
-// withstands the counterexample, and the search finds matches and no other.
+// Suggesting a repair for a refuted rule. The usual repairs are tried in turn on a copy of the
+// rule: the flag `real`, a guard for floats, and a guard against broadcasting. One is suggested
+// only if the copy withstands the counterexample, and a short search finds matches and no new one.
 #include "search/subject.h"
 
 enum { MIN_SAMPLES = 20, MAX_VARIABLES = 3 };

@@ -1,4 +1,7 @@
-// Judging one graph: every way in which the real matcher matches it, on several samples of data.
+// Judging one graph. The real matcher is run on it, and each match is tried on several samples of
+// data. The shadow evaluator computes both sides, and says which elements are defined and how far
+// rounding may have moved them. A difference beyond that is a finding, and it becomes a
+// counterexample only once replay.c has seen it in the real driver and evaluator.
 #include "search/subject.h"
 
 #include <math.h>

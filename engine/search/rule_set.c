@@ -1,4 +1,8 @@
-// Warnings about rules as a set. Like verdicts, they come from graphs that the rules match.
+// Warnings about rules as a set, which come from random graphs that each rule matches.
+//
+// A rule is shadowed if, on every such graph, the matcher of all the rules offers another rule
+// first. Two rules undo each other if one is applied, and a match of the other in the result would
+// give back a graph with the original's hash.
 #include "search/rule_set.h"
 
 #include "ir/order.h"

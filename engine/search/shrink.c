@@ -1,4 +1,9 @@
-// Making a counterexample small: first its graph, through smaller choices, then its numbers.
+// Making a counterexample small: first its graph, then its numbers.
+//
+// The graph is not edited directly. The generator's recorded choices are lowered one at a time and
+// played again, so each candidate is valid and still meets the clauses. A candidate is kept if it
+// is cheaper by cost_of and still shows a flaw. Then each element and float parameter is replaced
+// by the simplest number that keeps the flaw.
 #include "search/subject.h"
 
 #include <math.h>

@@ -1,4 +1,6 @@
-// Terms as Z3 formulas: floats as IEEE 754 floats, and words as bit-vectors of their true width.
+// Translating terms into Z3 formulas. Floats become IEEE 754 floats, and fixed-width integers
+// become bit-vectors of their true width. An op that Z3 has no theory for becomes an uninterpreted
+// function, which can lose a proof but cannot make a false one.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -54,7 +54,7 @@ Truth decide_satisfiable(Decider *decider, Query query) {
                           (decider->limit - decider->terms->work) / Z3_UNIT + 1);
     int64_t before = decider->terms->work;
     Truth truth = solver_satisfiable(&decider->solver, &query);
-    // A proof whose dear queries fail seldom succeeds in the end, so those use up more of its
+    // A proof whose expensive queries fail seldom succeeds in the end, so those use up more of its
     // budget.
     if (truth != TRUTH_NO)
         decider->limit -= WASTE_PENALTY * max_i64(decider->terms->work - before - CHEAP_QUERY, 0);

@@ -1,5 +1,7 @@
-// Running terms on the evaluator's own loops: to fold constants, and to try every value of a few
-// bits, which needs no model of the ops at all.
+// Running terms on the evaluator's own elementwise loops. That folds constants. It also decides a
+// formula over a few bits by brute force, with no model of the ops at all: its parts are put in
+// order, each variable is given its bits of a counter, and the loops run over batches of the
+// counter's values.
 #include <math.h>
 
 #include "ops/elementwise/loops.h"

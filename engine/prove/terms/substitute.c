@@ -1,4 +1,6 @@
-// Replacing parts of terms, and opening and closing binders.
+// Replacing parts of terms, and opening and closing binders. All of it is one memoised traversal
+// that rebuilds a term through the simplifying constructors. Bound variables are de Bruijn indices,
+// so no renaming is needed.
 #include "prove/terms/term.h"
 
 typedef struct Rewriting {

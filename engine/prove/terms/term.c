@@ -1,4 +1,6 @@
-// Interning terms, and maps over them.
+// Hash-consing terms, and maps over them. A table holds every term by its kind, sort, numbers and
+// arguments, so equal terms are one pointer. Each new term gets its traits from its arguments',
+// which answers questions such as "has it a variable?" without a traversal.
 #include "prove/terms/term.h"
 
 #include <math.h>

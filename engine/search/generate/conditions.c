@@ -1,5 +1,10 @@
-// Splitting clauses into conditions, working out which steps each one reads, and finding the
-// constraints in them.
+// Preparing a rule's clauses for the generator.
+//
+// Each `where` is split at `and`, and loops over lists that are written out are unrolled. A
+// dependency analysis finds the steps that each resulting condition reads, so it can be tested
+// after the last of them, and those steps can be drawn again if it fails. A condition that compares
+// a property of one step with earlier ones, such as `rank(y) == rank(x)` or `k > 3`, also becomes a
+// constraint on that step, which then draws a fitting value at once.
 #include "search/generate/plan.h"
 
 // What the value of an expression depends on.

@@ -1,4 +1,5 @@
-// Evaluating what the clauses require of the current step.
+// Evaluating the constraints on the current step: see conditions.c. An equality gives its value, a
+// membership one item of its list, and an inequality a number at or near its bound.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"

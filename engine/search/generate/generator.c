@@ -1,4 +1,9 @@
-// The three ways to run a plan: repairing at random, replaying, and enumerating.
+// Running a plan to get a graph that matches. This is a randomised local search.
+//
+// The steps are run in order, each drawing from its own tape of choices. When a step or a condition
+// fails, one of the steps that it depends on forgets its choices, and the plan is run again from
+// there. An attempt that gets less far than the best so far has a few more tries, and is then
+// undone. Without that repair, a plan just replays its tapes, which is what shrinking needs.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"

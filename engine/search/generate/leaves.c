@@ -1,4 +1,7 @@
-// Drawing the profile, and the tensors that a pattern leaves open.
+// Drawing the tensors that a pattern leaves open. Independent choices would seldom give a valid
+// graph, or the coincidences that flaws need. So each graph first draws a profile, with a preferred
+// dtype, rank, axis and kind of sizes, and every later choice leans towards it. A constraint from a
+// clause overrides the profile.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"

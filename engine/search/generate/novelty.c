@@ -1,4 +1,6 @@
-// The traits of a sketch, and the pairs of them that have been seen.
+// Telling whether a graph is of a new kind, as in pairwise testing. A graph is reduced to coarse
+// traits, such as "the second size of x is 0" or "the first stride is 2". It is new if some pair of
+// its traits has not been seen, which a bit set of the pairs' hashes remembers.
 #include "search/generate/novelty.h"
 
 #include "base/checked.h"

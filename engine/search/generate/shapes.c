@@ -1,5 +1,7 @@
-// Drawing shapes. Most are made from a shape that is already there, because that is what ops and
-// clauses ask for.
+// Drawing shapes. Random shapes seldom fit together, so most are made from one that is already in
+// the graph, by a strategy that is drawn first: the same shape, one that broadcasts with it, one
+// that fits the op as a filter or as indices, and so on. A strategy may leave sizes open.
+// Constraints from the clauses are applied next, and the sizes that are still open are drawn last.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"

@@ -1,5 +1,6 @@
-// The elementwise primitives on balls. A radius grows by each step's actual rounding error where
-// that can be had, so exact arithmetic stays exact and ties can be decided.
+// Ball arithmetic for the elementwise primitives. A ball is a midpoint and a radius within which
+// the true real number lies. A radius grows by each step's actual rounding error where that can be
+// computed, so exact arithmetic stays exact and ties can be decided.
 #include "search/shadow/internal.h"
 
 #include <float.h>

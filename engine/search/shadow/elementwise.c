@@ -1,4 +1,6 @@
-// Shadows of the elementwise primitives.
+// Shadows of the elementwise primitives. An element inherits the uncertainty of the operands'
+// elements at its place, and gains its own where ONNX leaves the result open, as for an integer
+// divided by zero. In real arithmetic, balls.c also gives it a radius.
 #include "search/shadow/internal.h"
 
 #include <math.h>

@@ -1,4 +1,6 @@
-// Walking from a value down to primitives. It recurses, and gives up below DEEPEST nodes.
+// Walking from a value down to the leaves. Each op that is not a primitive is expanded, each
+// primitive gets the shadows of its operands, and both results are remembered. The walk recurses,
+// and gives up below MAX_SHADOW_DEPTH nodes.
 #include "search/shadow/internal.h"
 
 #include <math.h>
@@ -6,7 +8,7 @@
 #include "ir/order.h"
 #include "language/rule.h"
 
-enum { MAX_RESULT = 1 << 20, EXACT_BITS = 12, DEEPEST = 2000 };
+enum { MAX_RESULT = 1 << 20, EXACT_BITS = 12, MAX_SHADOW_DEPTH = 2000 };
 
 Tracer tracer_new(Builder *builder, ShadowMode mode) {
     Table empty = {.arena = builder->arena};
@@ -328,8 +330,8 @@ static Status run_node(Tracer *tracer, const Node *node) {
 }
 
 static Status descend(Tracer *tracer, const Node *node) {
-    if (tracer->nesting == DEEPEST) {
-        tracer->work += DEEPEST;
+    if (tracer->nesting == MAX_SHADOW_DEPTH) {
+        tracer->work += MAX_SHADOW_DEPTH;
         return fail(tracer->builder->error, STATUS_UNSUPPORTED, "it is too deep to check");
     }
     tracer->nesting++;
