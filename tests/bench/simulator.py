@@ -42,9 +42,9 @@ def main() -> None:
     program = parser.parse_args().rewrite
     tests = Path(__file__).resolve().parent.parent
     with tempfile.TemporaryDirectory() as folder:
-        skeletons = [str(tests / f"models/{name}.skeleton.xz") for name in COMPARED]
+        skeletons = [str(tests / f"graphs/models/{name}.skeleton.xz") for name in COMPARED]
         subprocess.run(
-            [sys.executable, str(tests / "tools/fill_models.py"), folder, *skeletons],
+            [sys.executable, str(tests / "support/fill_models.py"), folder, *skeletons],
             check=True,
             stdout=subprocess.DEVNULL,
         )

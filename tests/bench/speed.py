@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Time `rewrite` against other programs and against itself, and print a Markdown table.
 
-Whole processes take turns, and each cell is the median wall time, with CPU time in brackets.
-Every run writes a new file. Exits with 1 if a goal is missed. Linux only.
+Whole processes take turns, and each time is a median. Every run writes a new file. The table can be
+pasted into docs/performance.md. Rows whose ratio is worse than its bound are listed after it, and
+make the exit status 1. Linux only.
 """
 
 import argparse
@@ -48,18 +49,17 @@ Command = list[str | Path]
 
 @dataclass
 class Cost:
-    wall: float
-    cpu: float
+    seconds: float
     mebibytes: float = 0
 
     def __sub__(self, other: "Cost") -> "Cost":
-        return Cost(self.wall - other.wall, self.cpu - other.cpu)
+        return Cost(self.seconds - other.seconds)
 
     def __str__(self) -> str:
-        return f"{self.wall * 1e3:,.1f} ({self.cpu * 1e3:,.1f}) ms"
+        return f"{self.seconds * 1e3:,.{int(self.seconds < 0.01)}f} ms"
 
 
-def run_once(command: Command) -> Cost:
+def run_once(command: Command, cpu: bool = False) -> Cost:
     with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         child = subprocess.Popen(command, stdout=log, stderr=log)
@@ -69,16 +69,17 @@ def run_once(command: Command) -> Cost:
         if status:
             log.seek(0)
             sys.exit(f"failed: {' '.join(map(str, command))}\n{log.read().decode()[-2000:]}")
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(usage.ru_utime + usage.ru_stime if cpu else wall, usage.ru_maxrss / 1024)
 
 
 class Bench:
-    def __init__(self, inputs: Path, scratch: Path) -> None:
+    def __init__(self, inputs: Path, scratch: Path, cpu: bool) -> None:
         self.inputs = inputs
+        self.cpu = cpu
         self.written = scratch / "written"
         self.out = self.written / "out.onnx"
         self.database = scratch / "rules.db"
-        self.missed = 0
+        self.misses: list[str] = []
         inputs.mkdir(parents=True, exist_ok=True)
         run_once([REWRITE, "--compile", TOOLS.parent.parent / "rules", "--db", self.database])
 
@@ -113,26 +114,23 @@ class Bench:
             for command, costs in zip(commands, samples, strict=True):
                 shutil.rmtree(self.written, ignore_errors=True)
                 self.written.mkdir()
-                costs.append(run_once(command))
-        return [Cost(statistics.median(cost.wall for cost in costs[1:]),
-                     statistics.median(cost.cpu for cost in costs[1:]),
+                costs.append(run_once(command, self.cpu))
+        return [Cost(statistics.median(cost.seconds for cost in costs[1:]),
                      max(cost.mebibytes for cost in costs)) for costs in samples]
 
     def row(self, work: str, ours: object, against: str, theirs: object, ratio: str, goal: str,
             met: bool) -> None:
-        self.missed += not met
-        print(f"| {work} | {ours} | {against} | {theirs} | {ratio} | {goal} | "
-              f"{'met' if met else '**missed**'} |", flush=True)
+        if not met:
+            self.misses.append(f"{work}, against {against}: {ratio}, but should be {goal}")
+        print(f"| {work} | {ours} | {against} | {theirs} | {ratio} |", flush=True)
 
     def faster(self, work: str, ours: Cost, against: str, theirs: Cost, goal: float) -> None:
-        ratio = theirs.wall / ours.wall
-        self.row(work, ours, against, theirs, f"{ratio:.1f} ({theirs.cpu / ours.cpu:.1f}) faster",
-                 f"≥ {goal}", ratio >= goal)
+        ratio = theirs.seconds / ours.seconds
+        self.row(work, ours, against, theirs, f"1/{ratio:.1f}", f"≤ 1/{goal}", ratio >= goal)
 
     def at_most(self, work: str, ours: Cost, against: str, theirs: Cost, goal: float) -> None:
-        ratio = ours.wall / theirs.wall
-        self.row(work, ours, against, theirs, f"{ratio:.2f} ({ours.cpu / theirs.cpu:.2f})",
-                 f"≤ {goal}", ratio <= goal)
+        ratio = ours.seconds / theirs.seconds
+        self.row(work, ours, against, theirs, f"{ratio:.2f}", f"≤ {goal}", ratio <= goal)
 
     def memory(self, work: str, ours: float, against: str, theirs: float, goal: float) -> None:
         self.row(f"{work}, memory", f"{ours:,.0f} MiB", against, f"{theirs:,.0f} MiB",
@@ -166,7 +164,7 @@ def large(bench: Bench) -> None:
 def chain(bench: Bench) -> None:
     mlir = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
     if not mlir:
-        bench.row("100,000 nodes", "", "`mlir-opt`", "run `make setup-bench`", "", "≥ 8", False)
+        bench.row("100,000 nodes", "", "`mlir-opt`", "run `make setup-bench`", "", "≤ 1/8", False)
         return
     ours, theirs = bench.measure(
         15, bench.rewriting(bench.chain(100_000)),
@@ -177,8 +175,8 @@ def chain(bench: Bench) -> None:
 def million(bench: Bench) -> None:
     ours, tenth = bench.measure(5, bench.rewriting(bench.chain(1_000_000)),
                                 bench.rewriting(bench.chain(100_000)))
-    bench.at_most("1,000,000 nodes", ours, "100,000", tenth, 13)
-    bench.memory("1,000,000 nodes", ours.mebibytes, "100,000", tenth.mebibytes, 11)
+    bench.at_most("1,000,000 nodes", ours, "100,000 nodes", tenth, 13)
+    bench.memory("1,000,000 nodes", ours.mebibytes, "100,000 nodes", tenth.mebibytes, 11)
 
 
 def recording(bench: Bench) -> None:
@@ -225,7 +223,7 @@ def run(bench: Bench) -> None:
     for name in ("resnet18", "vit"):
         model = bench.model(name)
         seconds = subprocess.check_output([sys.executable, "-c", ORT_INFERENCE, model]).split()
-        inference = Cost(*map(float, seconds))
+        inference = Cost(float(seconds[bench.cpu]))
         for target, goal in (("reference", 3), ("gc200", 20)):
             ours, = bench.measure(7, [REWRITE, "--run", model, "--target", target, "--no-db"])
             bench.at_most(f"{name}, `--run` on {target}", ours, "one inference", inference, goal)
@@ -258,17 +256,20 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW",
                         help=f"default: all of {', '.join(ROWS)}; 'shapes' is all after run")
     parser.add_argument("--inputs", type=Path, metavar="DIR", help="keep generated models here")
+    parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
     options = parser.parse_args()
     names = [name for row in options.rows or ROWS
              for name in (SHAPES if row == "shapes" else [row])]
     if unknown := set(names) - set(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory(prefix="speed-") as scratch:
-        bench = Bench(options.inputs or Path(scratch), Path(scratch))
-        print("| Work | Ours | Against | Theirs | Ratio | Goal | |\n" + "|---" * 7 + "|")
+        bench = Bench(options.inputs or Path(scratch), Path(scratch), options.cpu)
+        print("| Work | `rewrite` | Compared with | Which takes | Ratio |\n|---|--:|---|--:|--:|")
         for name in names:
             ROWS[name](bench)
-    return int(bench.missed > 0)
+    for miss in bench.misses:
+        print(miss, file=sys.stderr)
+    return int(bool(bench.misses))
 
 
 if __name__ == "__main__":
