@@ -8,8 +8,9 @@ trap 'rm -f "$list"' EXIT
 cat <<'TEXT'
 # The shipped rules
 
-`make rules-page` writes this page from the `##` lines in `rules/`. [The library](library.md) says what the rules do together,
-[the language](language.md) what the flags mean, and `rewrite --check rules` how strongly each rule is verified.
+`make rules-page` writes this page from the `##` lines in `rules/`. [The library](library.md) says
+what the rules do together, and [the language](language.md) says what the flags mean. Each rule's
+verdict is in `tests/verdicts/shipped.txt`.
 TEXT
 
 sqlite3 :memory: <<SQL
@@ -24,7 +25,7 @@ with rules as (
             from json_each(rule.value, '\$.tags') as tag) as tags
     from json_each(cast(readfile('$list') as text), '\$.rules') as rule)
 select iif(file is lag(file) over (order by place), '',
-           printf('%s## %s%s| Rule | Says | Flags | Tags |%s|---|---|---|---|%s',
+           printf('%s## %s%s| Rule | Description | Flags | Tags |%s|---|---|---|---|%s',
                   char(10), file, char(10, 10), char(10), char(10)))
        || printf('| \`%s\` | %s | %s | %s |', name, replace(doc, '*', '\*'), flags, tags)
 from rules order by place;
