@@ -7,8 +7,9 @@
 #               `# model.onnxtxt`, is saved under that name.
 #   ```rules    must compile. Show a file with an error in it as ```text.
 #   ```console  has commands, after "$ ". Each must exit with 0, or with N if it ends in `# exits N`.
-#               The lines after a command must be among those that it prints, in that order, where
-#               "..." stands for any text, a number for any number, and spacing is free.
+#               The lines after a command must be among those that it prints, in that order.
+#               Spacing is free, and "..." stands for any text, such as a time. All else must be
+#               exact, numbers included.
 #               A command that starts with make, sudo, git or man is not run.
 #   ```sql      must give a row from rules.db as the page's commands have left it.
 #
@@ -16,7 +17,7 @@
 . "$(dirname "$0")/harness.sh"
 
 normalize() {
-    sed -E 's/-?[0-9]+([.,][0-9]+)*(e[-+]?[0-9]+)?/0/g; s/[[:space:]]+/ /g; s/^ //; s/ $//; /^$/d'
+    sed -E 's/[[:space:]]+/ /g; s/^ //; s/ $//; /^$/d'
 }
 
 # shows LINE...: whether the file `printed` has these lines, in order.
@@ -93,7 +94,7 @@ run_page() {
 test_a_wrong_example_is_caught() {
     local example
     for example in $'console\n$ echo one\ntwo' $'console\n$ false' $'rules\nrule r {' \
-        $'sql\nselect 1 where 0'; do
+        $'sql\nselect 1 where 0' $'console\n$ echo 12 nodes\n13 nodes'; do
         printf '```%s\n```\n' "$example" >page.md
         bash "$ROOT/tests/cli/docs_test.sh" "$PWD/page.md" >result
         has result 'not ok'
