@@ -150,7 +150,7 @@ static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle)
         return arena_format(arena, "no graph got past `%s`",
                             rule_excerpt(arena, plan->rule, condition->expr->span));
     const PlanStep *step = &plan->steps.items[obstacle->step];
-    if (step->kind == STEP_PROFILE)
+    if (step->kind == STEP_PREFERENCES)
         return "no graph could be built";
     const char *reason = obstacle->error.message;
     return arena_format(

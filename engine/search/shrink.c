@@ -160,22 +160,22 @@ static void shrink_graph(Shrinker *shrinker) {
 
 // ---- Numbers
 
-static const double plain_numbers[] = {0, 1, 2, -1, 3, 0.5, -2, 4};
+static const double simple_numbers[] = {0, 1, 2, -1, 3, 0.5, -2, 4};
 
-// Where a number comes among the plain ones; after them all if it is none of them.
-static int plainness(double value) {
+// The position of a number in `simple_numbers`, or their count if it is not among them.
+static int simplicity_rank(double value) {
     int rank = 0;
-    while (rank < COUNT_OF(plain_numbers) &&
-           (plain_numbers[rank] != value || signbit(value) != signbit(plain_numbers[rank])))
+    while (rank < COUNT_OF(simple_numbers) &&
+           (simple_numbers[rank] != value || signbit(value) != signbit(simple_numbers[rank])))
         rank++;
     return rank;
 }
 
-// The candidates for a number, plainest first. Returns how many there are.
+// The candidates for a number, simplest first. Returns how many there are.
 static int simpler_numbers(double value, double *candidates) {
-    int count = plainness(value);
-    memcpy(candidates, plain_numbers, (size_t)count * sizeof(double));
-    if (count < COUNT_OF(plain_numbers) || !isfinite(value) || value == 0)
+    int count = simplicity_rank(value);
+    memcpy(candidates, simple_numbers, (size_t)count * sizeof(double));
+    if (count < COUNT_OF(simple_numbers) || !isfinite(value) || value == 0)
         return count;
     double unit = pow(10, floor(log10(fabs(value))));
     const double rounded[] = {copysign(unit, value), round(value / unit) * unit,
@@ -216,7 +216,7 @@ static bool try_number(Shrinker *shrinker, NumberPlace place, double value) {
 }
 
 static void simplify_number(Shrinker *shrinker, NumberPlace place, double value) {
-    double candidates[COUNT_OF(plain_numbers) + 3];
+    double candidates[COUNT_OF(simple_numbers) + 3];
     int count = simpler_numbers(value, candidates);
     for (int i = 0; i < count && has_time(shrinker); i++)
         if (try_number(shrinker, place, candidates[i]))

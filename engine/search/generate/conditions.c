@@ -15,17 +15,17 @@ typedef struct Reads {
     bool deferred;
 } Reads;
 
-typedef struct Variable {
+typedef struct ClauseVariable {
     Reads reads;
     const SlotSource *binding; // Of a variable of the pattern.
     const Expr *value;         // Of a `let` that is a condition.
-} Variable;
+} ClauseVariable;
 
 typedef struct Splitter {
     Arena *arena;
     Plan *plan;
     int frame;
-    Variable *variables;
+    ClauseVariable *variables;
     int next_slot, slot_limit; // The frame's spare slots.
 } Splitter;
 
@@ -233,7 +233,7 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
                              .due = last_step(&reads.steps),
                              .deferred = reads.deferred};
     if (slot != NO_SLOT)
-        splitter->variables[slot] = (Variable){.reads = reads, .value = expr};
+        splitter->variables[slot] = (ClauseVariable){.reads = reads, .value = expr};
     if (!reads.deferred)
         PUSH(splitter->arena, plan->steps.items[condition->due].conditions, condition);
     return condition;
@@ -443,7 +443,7 @@ static Reads reads_of_binding(const Plan *plan, const SlotSource *binding) {
 
 static void bind_out(Splitter *splitter) {
     const Plan *plan = splitter->plan;
-    Variable out = {.reads.tensor = true};
+    ClauseVariable out = {.reads.tensor = true};
     for (int i = 0; i < plan->rule_case->root_count; i++)
         step_set_join(&out.reads.steps, &plan->steps.items[plan->roots[i].step].made_from);
     if (!plan->rule_case->list_result) {
@@ -459,14 +459,14 @@ static void split_frame(Arena *arena, Plan *plan, int frame) {
     Splitter splitter = {.arena = arena, .plan = plan, .frame = frame};
     splitter.next_slot = clauses->slot_count + 1;
     splitter.slot_limit = clauses->slot_count + SPARE_SLOTS;
-    splitter.variables = NEW_ARRAY(arena, Variable, splitter.slot_limit);
+    splitter.variables = NEW_ARRAY(arena, ClauseVariable, splitter.slot_limit);
     for (int i = 0; i < clauses->slot_count; i++)
         splitter.variables[i].reads.deferred = true;
     for (int i = 0; i < plan->bindings.count; i++) {
         const SlotSource *binding = &plan->bindings.items[i];
         if (binding->frame == frame)
             splitter.variables[binding->slot] =
-                (Variable){.reads = reads_of_binding(plan, binding), .binding = binding};
+                (ClauseVariable){.reads = reads_of_binding(plan, binding), .binding = binding};
     }
     if (frame == RULE_FRAME)
         bind_out(&splitter);

@@ -20,7 +20,7 @@ typedef enum SizeStyle {
 } SizeStyle;
 
 // Preferences that hold throughout one graph, which make rare coincidences common.
-typedef struct Profile {
+typedef struct Preferences {
     DType dtype;
     int rank;
     SizeStyle sizes;
@@ -32,7 +32,7 @@ typedef struct Profile {
     int constants;        // The percentage of leaves that are constant.
     SymbolicSizes symbolic;
     bool shared; // Inner values may have other readers.
-} Profile;
+} Preferences;
 
 // What a step has made, and the state before it.
 typedef struct Drawn {
@@ -68,7 +68,7 @@ struct Generator {
     Drawn *drawn;
     int *stalls; // For each step, how often it has failed in a row.
     Datum **frames;
-    Profile profile;
+    Preferences preferences;
     VEC(DraftLeaf) leaves;
     VEC(DraftSite) sites;
     int step;   // The one that is running.
@@ -89,7 +89,7 @@ static inline const PlannedCall *current_call(const Generator *generator) {
 // Runs one step and the conditions that are due after it.
 bool step_run(Generator *generator, int step);
 // What a feed holds; nothing if its step has not run, or lacks that output.
-ValueList feed_values(const Generator *generator, Feed feed);
+ValueList feed_values(const Generator *generator, StepFeed feed);
 Ref ref_of_value(const Generator *generator, const Value *value);
 // The contents of a leaf, which are drawn now if they have not been.
 const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf);
@@ -120,7 +120,7 @@ Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
 int64_t shape_elements(const Shape *shape);
 // Whether it has at most MAX_SEARCH_ELEMENTS elements, and no axis is longer than that.
 bool shape_is_small(const Shape *shape);
-// With that chance, if the profile has a large literal.
+// With that chance, if the preferences have a large literal.
 bool draw_near_large_literal(Generator *generator, int percent, int64_t *number);
 // Now and then a length or a rank near a literal of the rule, within these limits; otherwise -1.
 int draw_literal_count(Generator *generator, int least, int most);
@@ -135,7 +135,7 @@ bool draw_earlier_shape(Generator *generator, Shape *shape);
 // A shape that is likely to be valid beside `siblings`, as the current call's operand `position`.
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape);
 
-void draw_profile(Generator *generator);
+void draw_preferences(Generator *generator);
 DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely);
 // The contents of a constant, or of a float parameter. NULL if there is no memory for them.
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size);

@@ -118,7 +118,7 @@ static int pick_culprit(Generator *generator, int failed) {
     const Plan *plan = generator->plan;
     const PlanStep *step = &plan->steps.items[failed];
     StepSet blamed = generator->failed ? generator->failed->reads : step->made_from;
-    if (!generator->failed && step->kind != STEP_PROFILE) {
+    if (!generator->failed && step->kind != STEP_PREFERENCES) {
         const PlannedCall *call = &plan->calls.items[step->call];
         step_set_join(&blamed, &plan->steps.items[call->step].made_from);
     }
@@ -246,9 +246,10 @@ static void sketch_outputs(Generator *generator, Sketch *sketch) {
             PUSH(&generator->drafts, outputs, ref_of_value(generator, values.items[v]));
     }
     sketch->out_count = outputs.count;
-    // The profile's axis serves as a source of bits, which keeps this within the recipe.
-    Random random = {(uint64_t)generator->profile.axis};
-    for (int i = 0; generator->profile.shared && i < sketch->leaf_count + sketch->site_count; i++) {
+    // The preferred axis serves as a source of bits, which keeps this within the recipe.
+    Random random = {(uint64_t)generator->preferences.axis};
+    for (int i = 0; generator->preferences.shared && i < sketch->leaf_count + sketch->site_count;
+         i++) {
         bool is_leaf = i < sketch->leaf_count;
         if (random_below(&random, 2))
             PUSH(&generator->drafts, outputs,
@@ -268,9 +269,9 @@ Sketch *generator_sketch(Generator *generator) {
                        .leaf_count = generator->leaves.count,
                        .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
                        .site_count = generator->sites.count,
-                       .symbolic = generator->profile.symbolic,
-                       .keeps_twins = generator->profile.shared,
-                       .hides_read_roots = plan->counts_uses && !generator->profile.shared};
+                       .symbolic = generator->preferences.symbolic,
+                       .keeps_twins = generator->preferences.shared,
+                       .hides_read_roots = plan->counts_uses && !generator->preferences.shared};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);

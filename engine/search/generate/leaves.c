@@ -1,7 +1,7 @@
 // Drawing the tensors that a pattern leaves open. Independent choices would seldom give a valid
-// graph, or the coincidences that flaws need. So each graph first draws a profile, with a preferred
-// dtype, rank, axis and kind of sizes, and every later choice leans towards it. A constraint from a
-// clause overrides the profile.
+// graph, or the coincidences that flaws need. So each graph first draws its preferences, which are
+// a dtype, rank, axis and kind of sizes, and every later choice leans towards them. A constraint
+// from a clause overrides them.
 #include "search/generate/draw.h"
 
 #include "base/checked.h"
@@ -34,29 +34,29 @@ DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
     return draw_any_dtype(generator, allowed);
 }
 
-void draw_profile(Generator *generator) {
+void draw_preferences(Generator *generator) {
     static const int any_rank[] = {8, 20, 27, 22, 13, 7, 3}, image_rank[] = {0, 1, 3, 52, 40, 4, 0};
     static const int styles[SIZE_STYLE_COUNT] = {34, 14, 25, 13, 14}, constants[] = {0, 25, 95};
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    Profile *profile = &generator->profile;
-    *profile = (Profile){0};
-    profile->dtype = draw_any_dtype(generator, DTYPES_ALL);
-    profile->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, MAX_DRAWN_RANK);
-    if (profile->rank < 0)
-        profile->rank =
+    Preferences *preferences = &generator->preferences;
+    *preferences = (Preferences){0};
+    preferences->dtype = draw_any_dtype(generator, DTYPES_ALL);
+    preferences->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, MAX_DRAWN_RANK);
+    if (preferences->rank < 0)
+        preferences->rank =
             choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
-    profile->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
-    profile->axis = choose(chooser, 60);
+    preferences->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
+    preferences->axis = choose(chooser, 60);
     if (plan->large_literals.count > 0 && chance(chooser, 25))
-        profile->large_literal =
+        preferences->large_literal =
             plan->large_literals.items[choose(chooser, plan->large_literals.count)];
-    profile->avoids_widening = chance(chooser, 50);
-    profile->constants =
+    preferences->avoids_widening = chance(chooser, 50);
+    preferences->constants =
         constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
-    profile->symbolic =
+    preferences->symbolic =
         (SymbolicSizes)choose_weighted(chooser, SYMBOLIC_COUNT, (const int[]){90, 6, 4});
-    profile->shared = chance(chooser, plan->counts_uses ? 35 : 5);
+    preferences->shared = chance(chooser, plan->counts_uses ? 35 : 5);
     // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
     if (plan->lets.count > 0 && chance(chooser, 10))
         generator->cutoff = plan->lets.items[choose(chooser, plan->lets.count)];
@@ -161,7 +161,7 @@ bool draw_constness(Generator *generator, int percent) {
 static bool draw_variable(Generator *generator, DType dtype, const Shape *shape, SketchLeaf *leaf) {
     const PlanStep *step = current_step(generator);
     leaf->constant =
-        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->profile.constants);
+        draw_constness(generator, leaf->index_size > 0 ? 50 : generator->preferences.constants);
     if (!leaf->constant && !step->describes)
         return true;
     int64_t index_size = step->describes && !dtype_is_float(dtype) ? 4 : leaf->index_size;
@@ -258,7 +258,7 @@ static DType prevailing_dtype(Generator *generator, const Siblings *siblings, DT
             dtype_in(dtype, expected))
             return dtype;
     }
-    return generator->profile.dtype;
+    return generator->preferences.dtype;
 }
 
 static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
@@ -298,8 +298,8 @@ static int64_t draw_index_size(Generator *generator, const OperandSpec *spec, DT
     for (int axis = 0; axis < shape.rank; axis++)
         size = min_i64(size, shape.dims[axis]);
     if (shape.rank > 0 && chance(&generator->chooser, 60))
-        size =
-            shape.dims[chance(&generator->chooser, 60) ? generator->profile.axis % shape.rank : 0];
+        size = shape.dims[chance(&generator->chooser, 60) ? generator->preferences.axis % shape.rank
+                                                          : 0];
     return max_i64(size, 1);
 }
 

@@ -50,7 +50,7 @@ int64_t draw_axis(Generator *generator, const ParamContext *context) {
     Chooser *chooser = &generator->chooser;
     int rank = context->x.rank;
     if (rank > 0 && chance(chooser, context->call->core_op ? 80 : 40))
-        return spell_axis(generator, generator->profile.axis % rank, rank);
+        return spell_axis(generator, generator->preferences.axis % rank, rank);
     if (rank > 0 && chance(chooser, 25))
         return spell_axis(generator, rank - 1, rank);
     // Some ops also take the rank itself, or count in a result that has one more axis.
@@ -95,7 +95,7 @@ static void draw_axes_among(Generator *generator, IntList candidates, int count,
                             IntList *list) {
     Chooser *chooser = &generator->chooser;
     if (count == 1 && candidates.count > 0 && chance(chooser, 35)) {
-        add(list, candidates.items[generator->profile.axis % candidates.count]);
+        add(list, candidates.items[generator->preferences.axis % candidates.count]);
     } else if (count <= candidates.count && chance(chooser, 30)) {
         for (int i = candidates.count - count; i < candidates.count; i++)
             add(list, candidates.items[i]);
@@ -162,7 +162,7 @@ static int64_t draw_bound(Generator *generator, int64_t size, bool at_the_back) 
     Chooser *chooser = &generator->chooser;
     const int64_t front[] = {0, 0, 0, -size, INT64_MIN, -size - 1};
     const int64_t back[] = {size, size, INT64_MAX, INT64_MAX, -1, size + 1};
-    if (generator->profile.large_literal > 0 && chance(chooser, 50))
+    if (generator->preferences.large_literal > 0 && chance(chooser, 50))
         return draw_integer(generator);
     if (chance(chooser, 48))
         return (at_the_back != chance(chooser, 10) ? back

@@ -14,24 +14,24 @@ static double either_sign(NumberSource *source, double magnitude) {
     return below(source, 2) ? -magnitude : magnitude;
 }
 
-typedef struct FloatFormat {
+typedef struct FloatRange {
     int precision, min_exponent, max_exponent; // Of normal numbers.
-} FloatFormat;
+} FloatRange;
 
-static FloatFormat float_format(DType dtype) {
+static FloatRange float_format(DType dtype) {
     switch (dtype) {
     case DTYPE_FLOAT16:
-        return (FloatFormat){11, -14, 15};
+        return (FloatRange){11, -14, 15};
     case DTYPE_BFLOAT16:
-        return (FloatFormat){8, -126, 127};
+        return (FloatRange){8, -126, 127};
     case DTYPE_FLOAT64:
-        return (FloatFormat){53, -1022, 1023};
+        return (FloatRange){53, -1022, 1023};
     case DTYPE_FLOAT8_143:
-        return (FloatFormat){4, -7, 7};
+        return (FloatRange){4, -7, 7};
     case DTYPE_FLOAT8_152:
-        return (FloatFormat){3, -15, 15};
+        return (FloatRange){3, -15, 15};
     default:
-        return (FloatFormat){24, -126, 127};
+        return (FloatRange){24, -126, 127};
     }
 }
 
@@ -39,7 +39,7 @@ static FloatFormat float_format(DType dtype) {
 static double float_limit(NumberSource *source, DType dtype) {
     static const DType others[] = {DTYPE_FLOAT16, DTYPE_FLOAT32};
     bool own = dtype_is_float(dtype) && below(source, 4);
-    FloatFormat format = float_format(own ? dtype : others[below(source, COUNT_OF(others))]);
+    FloatRange format = float_format(own ? dtype : others[below(source, COUNT_OF(others))]);
     switch (below(source, 3)) {
     case 0:
         return ldexp(2 - ldexp(1, 1 - format.precision), format.max_exponent);
@@ -127,7 +127,7 @@ static void set_near(NumberSource *source, Tensor *tensor, int64_t index, double
         set_integer(tensor, index, (int64_t)((uint64_t)tensor_int(tensor, index) + (uint64_t)step));
         return;
     }
-    FloatFormat format = float_format(tensor->dtype);
+    FloatRange format = float_format(tensor->dtype);
     double near = dtype_round(tensor->dtype, value);
     if (step != 0 && isfinite(near) && !(source->finite && near == 0)) {
         // Towards zero from a power of two, the places are closer.
@@ -166,7 +166,7 @@ static void set_any_bits(NumberSource *source, Tensor *tensor, int64_t index) {
         set_integer(tensor, index, bits);
         return;
     }
-    FloatFormat format = float_format(tensor->dtype);
+    FloatRange format = float_format(tensor->dtype);
     int lowest = format.min_exponent - format.precision;
     int exponent = lowest + below(source, format.max_exponent - lowest + 1);
     exponent = source->finite ? exponent % MODERATE : exponent;

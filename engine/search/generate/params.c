@@ -300,7 +300,8 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_STRING:
         return draw_string(generator, context);
     case PARAM_DTYPE: {
-        DType likely = chance(&generator->chooser, 25) ? generator->profile.dtype : DTYPE_UNKNOWN;
+        DType likely =
+            chance(&generator->chooser, 25) ? generator->preferences.dtype : DTYPE_UNKNOWN;
         return attr_dtype(draw_dtype(generator, DTYPES_ALL, likely));
     }
     case PARAM_INTS:
@@ -308,7 +309,7 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_FLOATS:
         return draw_floats(generator, context);
     default: {
-        DType dtype = draw_dtype(generator, DTYPES_ALL, generator->profile.dtype);
+        DType dtype = draw_dtype(generator, DTYPES_ALL, generator->preferences.dtype);
         const Tensor *tensor = draw_contents(generator, dtype, &(Shape){1, {1}}, 0);
         return (Attr){.kind = tensor ? ATTR_TENSOR : ATTR_NONE, .tensor = tensor};
     }

@@ -9,7 +9,7 @@ typedef struct Planner {
     Plan *plan;
     const Pattern **defined_by; // For each slot, a call or a literal that `as` gives that name.
     bool *begun;                // For each slot, whether that pattern has been reached.
-    Feed *feeds;                // For each slot; NO_STEP until it has one.
+    StepFeed *feeds;            // For each slot; NO_STEP until it has one.
     int *drawn_at;              // For each slot of a parameter, the step that draws it.
     bool too_large;
 } Planner;
@@ -33,7 +33,7 @@ static int add_step(Planner *planner, PlanStep step) {
     return plan->steps.count - 1;
 }
 
-static void bind_tensors(Planner *planner, int frame, int slot, Feed feed, bool list) {
+static void bind_tensors(Planner *planner, int frame, int slot, StepFeed feed, bool list) {
     SlotSource binding = {.frame = frame, .slot = slot, .feed = feed, .list = list, .call = -1};
     binding.step = feed.step == NO_STEP ? 0 : feed.step;
     PUSH(planner->arena, planner->plan->bindings, binding);
@@ -44,7 +44,7 @@ static void bind_param(Planner *planner, int frame, int slot, int step, int call
     PUSH(planner->arena, planner->plan->bindings, binding);
 }
 
-static void name_feed(Planner *planner, const Pattern *pattern, Feed feed) {
+static void name_feed(Planner *planner, const Pattern *pattern, StepFeed feed) {
     const int slots[] = {pattern->slot, pattern->alias};
     for (int i = 0; i < COUNT_OF(slots); i++) {
         if (slots[i] == NO_SLOT || planner->feeds[slots[i]].step != NO_STEP)
@@ -80,10 +80,10 @@ static bool is_planned(const Planner *planner, const Pattern *pattern) {
 
 static int plan_call(Planner *planner, const Pattern *pattern, bool describes);
 
-static Feed plan_tensor(Planner *planner, const Pattern *written, int call, int position,
-                        bool describes) {
+static StepFeed plan_tensor(Planner *planner, const Pattern *written, int call, int position,
+                            bool describes) {
     const Pattern *pattern = resolve(planner, written);
-    Feed feed;
+    StepFeed feed;
     if (pattern->slot != NO_SLOT)
         planner->begun[pattern->slot] = true;
     if (is_planned(planner, pattern)) {
@@ -95,7 +95,7 @@ static Feed plan_tensor(Planner *planner, const Pattern *written, int call, int 
         PlanStep step = {.pattern = pattern, .call = call, .position = position};
         step.kind = pattern->kind == PATTERN_RUN ? STEP_RUN : STEP_LEAF;
         step.describes = describes;
-        feed = (Feed){add_step(planner, step), ALL_OUTPUTS};
+        feed = (StepFeed){add_step(planner, step), ALL_OUTPUTS};
     }
     name_feed(planner, pattern, feed);
     name_feed(planner, written, feed);
@@ -143,8 +143,8 @@ static void plan_param(Planner *planner, int call, int index, bool describes) {
     if (named && step.same_as == NO_STEP)
         planner->drawn_at[pattern->slot] = param->step;
     if (step.pattern) {
-        name_feed(planner, step.pattern, (Feed){param->step, ALL_OUTPUTS});
-        name_feed(planner, pattern->tensor, (Feed){param->step, ALL_OUTPUTS});
+        name_feed(planner, step.pattern, (StepFeed){param->step, ALL_OUTPUTS});
+        name_feed(planner, pattern->tensor, (StepFeed){param->step, ALL_OUTPUTS});
     }
 }
 
@@ -158,7 +158,7 @@ static void bind_definition(Planner *planner, int call) {
     for (int i = 0; i < op->operand_count; i++) {
         bool list = op->operands[i].arity != ARITY_ONE;
         if (list && i == pattern->operand_count)
-            bind_tensors(planner, frame, i, (Feed){NO_STEP, ALL_OUTPUTS}, true);
+            bind_tensors(planner, frame, i, (StepFeed){NO_STEP, ALL_OUTPUTS}, true);
         // Past this point, which operand goes where is not known in advance.
         if (list ? i != pattern->operand_count - 1
                  : i >= pattern->operand_count || is_list(&pattern->operands[i]))
@@ -175,7 +175,7 @@ static void join_sources(Plan *plan, PlanStep *step, int source) {
 }
 
 // Adds a step that is made from all of the call's operands and parameters so far.
-static int add_call_step(Planner *planner, StepKind kind, int call) {
+static int add_call_step(Planner *planner, PlanStepKind kind, int call) {
     Plan *plan = planner->plan;
     const PlannedCall *planned = &plan->calls.items[call];
     const Pattern *pattern = planned->pattern;
@@ -214,7 +214,7 @@ static PlannedCall describe_call(Arena *arena, const Pattern *pattern) {
     call.gradient = signature_gradient_operand(pattern);
     bool has_weights = op->window && op->window->weights > op->window->operand;
     call.weights = has_weights ? op->window->weights - op->window->operand : 1;
-    call.operands = NEW_ARRAY(arena, Feed, pattern->operand_count);
+    call.operands = NEW_ARRAY(arena, StepFeed, pattern->operand_count);
     call.expected = NEW_ARRAY(arena, DTypeSet, op->operand_count);
     for (int i = 0; i < op->operand_count; i++)
         call.expected[i] = signature_dtypes(arena, op, i);
@@ -256,17 +256,17 @@ const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) 
     int slots = rule_case->slot_count;
     Plan *plan = NEW(arena, Plan);
     *plan = (Plan){.rule = rule, .rule_case = rule_case};
-    plan->roots = NEW_ARRAY(arena, Feed, rule_case->root_count);
+    plan->roots = NEW_ARRAY(arena, StepFeed, rule_case->root_count);
     Planner planner = {.arena = arena,
                        .plan = plan,
                        .defined_by = NEW_ARRAY(arena, const Pattern *, slots),
                        .begun = NEW_ARRAY(arena, bool, slots),
-                       .feeds = NEW_ARRAY(arena, Feed, slots),
+                       .feeds = NEW_ARRAY(arena, StepFeed, slots),
                        .drawn_at = NEW_ARRAY(arena, int, slots)};
     for (int i = 0; i < slots; i++)
         planner.feeds[i].step = planner.drawn_at[i] = NO_STEP;
     PUSH(arena, plan->frames, rule_case);
-    add_step(&planner, (PlanStep){.kind = STEP_PROFILE});
+    add_step(&planner, (PlanStep){.kind = STEP_PREFERENCES});
     for (int i = 0; i < rule_case->root_count; i++)
         find_definitions(&planner, &rule_case->roots[i]);
     for (int i = 0; i < rule_case->root_count; i++)

@@ -33,10 +33,10 @@ static inline void step_set_join(StepSet *set, const StepSet *other) {
 }
 
 // Some of the values that a step makes.
-typedef struct Feed {
+typedef struct StepFeed {
     int step;
     int output; // Or ALL_OUTPUTS.
-} Feed;
+} StepFeed;
 
 typedef enum Property {
     PROPERTY_DTYPE,
@@ -71,17 +71,17 @@ typedef struct Condition {
     bool deferred; // Only the matcher can decide it.
 } Condition;
 
-typedef enum StepKind {
-    STEP_PROFILE, // Preferences for the whole graph.
+typedef enum PlanStepKind {
+    STEP_PREFERENCES, // Preferences for the whole graph.
     STEP_LEAF,
     STEP_RUN,
     STEP_PARAM,
     STEP_SETTLE, // Normalises a defined op's parameters, for its clauses to read.
     STEP_NODE,
-} StepKind;
+} PlanStepKind;
 
 typedef struct PlanStep {
-    StepKind kind;
+    PlanStepKind kind;
     const Pattern *pattern; // For a parameter, the leaf that gives it, if any.
     int call;               // The call that it is an operand or a parameter of, or that it builds.
     int position;           // Among that call's operand patterns or parameters.
@@ -96,14 +96,14 @@ typedef struct PlanStep {
 
 typedef struct PlannedParam {
     int step;       // NO_STEP leaves the default.
-    Feed input;     // For a parameter input that is not drawn by `step`; else its step is NO_STEP.
+    StepFeed input; // For a parameter input that is not drawn by `step`; else its step is NO_STEP.
     ParamSpec spec; // With the role and choices that it has where a definition passes it on.
 } PlannedParam;
 
 typedef struct PlannedCall {
     const Pattern *pattern;
     const Op *core_op; // The primitive that decides how the operands must fit; may be NULL.
-    Feed *operands;
+    StepFeed *operands;
     DTypeSet *expected; // For each of the op's operands, the dtypes that are likely to be valid.
     PlannedParam *params;
     int settle_step, step;
@@ -114,11 +114,11 @@ typedef struct PlannedCall {
 // Where a slot gets its value.
 typedef struct SlotSource {
     int frame, slot;
-    int step;  // After which it is bound.
-    Feed feed; // For tensors.
-    bool list; // Whether they make a list.
-    int call;  // For parameters; -1 for tensors.
-    int param; // -1 for **attrs.
+    int step;      // After which it is bound.
+    StepFeed feed; // For tensors.
+    bool list;     // Whether they make a list.
+    int call;      // For parameters; -1 for tensors.
+    int param;     // -1 for **attrs.
 } SlotSource;
 
 typedef struct Plan {
@@ -128,7 +128,7 @@ typedef struct Plan {
     VEC(PlannedCall) calls; // Readers may come before their operands.
     VEC(SlotSource) bindings;
     VEC(const RuleCase *) frames;
-    Feed *roots;
+    StepFeed *roots;
     VEC(int) lets;       // The `order` of each of the rule's `let`s that could fail.
     int condition_count; // Of the rule's.
     NumberVec literals;

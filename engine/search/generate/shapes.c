@@ -33,7 +33,7 @@ static void append(Shape *shape, int64_t size) {
 }
 
 bool draw_near_large_literal(Generator *generator, int percent, int64_t *number) {
-    int64_t large_literal = generator->profile.large_literal;
+    int64_t large_literal = generator->preferences.large_literal;
     const int64_t offsets[] = {0, 1, 2, -1, large_literal / 2};
     if (large_literal == 0 || !chance(&generator->chooser, percent))
         return false;
@@ -63,15 +63,16 @@ int64_t draw_size(Generator *generator) {
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
-    if (plan->sizes.count > 0 && chance(chooser, generator->profile.sizes == SIZES_LARGE ? 35 : 2))
+    if (plan->sizes.count > 0 &&
+        chance(chooser, generator->preferences.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
-    return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->profile.sizes])];
+    return sizes[choose_weighted(chooser, COUNT_OF(sizes), weights[generator->preferences.sizes])];
 }
 
 static int draw_rank(Generator *generator) {
     static const int weights[] = {14, 24, 26, 18, 11, 5, 2};
     if (!chance(&generator->chooser, 30))
-        return generator->profile.rank;
+        return generator->preferences.rank;
     return choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
@@ -82,12 +83,12 @@ static Shape undrawn_shape(int rank) {
     return shape;
 }
 
-// Draws the sizes that are still open, starting at the profile's axis and keeping the tensor small.
+// Draws the sizes that are still open, starting at the preferred axis and keeping the tensor small.
 static void complete(Generator *generator, Shape *shape) {
     enum { COMFORTABLE = 100, LONG_AXIS = 16, ROOM_BESIDE = 4 };
     int64_t elements = 1, room = COMFORTABLE;
     for (int i = 0; i < shape->rank; i++) {
-        int64_t *size = &shape->dims[(generator->profile.axis + i) % shape->rank];
+        int64_t *size = &shape->dims[(generator->preferences.axis + i) % shape->rank];
         if (*size == UNDRAWN) {
             if (i > 0 || !draw_near_large_literal(generator, 85, size))
                 *size = draw_size(generator);
@@ -108,7 +109,7 @@ Shape draw_fresh_shape(Generator *generator) {
     return shape;
 }
 
-// Zeros are common in it, whatever the profile.
+// Zeros are common in it, whatever the preferences.
 static Shape draw_empty_shape(Generator *generator, int rank) {
     Shape shape = {0};
     for (int axis = 0; axis < rank; axis++)
@@ -202,7 +203,7 @@ static Shape varied(Generator *generator, const Shape *like) {
     Shape shape = *like;
     if (shape.rank > 0) {
         bool other = chance(&generator->chooser, 8);
-        int axis = other ? choose(&generator->chooser, shape.rank) : generator->profile.axis;
+        int axis = other ? choose(&generator->chooser, shape.rank) : generator->preferences.axis;
         shape.dims[axis % shape.rank] = UNDRAWN;
     }
     return shape;
@@ -382,11 +383,11 @@ static Strategy draw_strategy(Generator *generator, bool has_siblings) {
                                                             : other;
     if (!has_siblings)
         weights = alone;
-    else if (generator->profile.avoids_widening &&
+    else if (generator->preferences.avoids_widening &&
              current_step(generator)->pattern->kind == PATTERN_LITERAL)
         weights = call->core_op ? weights : literal;
     else if (call->pattern->op->flags & OP_ELEMENTWISE)
-        weights = generator->profile.avoids_widening ? avoids_widening : elementwise;
+        weights = generator->preferences.avoids_widening ? avoids_widening : elementwise;
     return (Strategy)choose_weighted(&generator->chooser, STRATEGY_COUNT, weights);
 }
 

@@ -15,7 +15,7 @@ static ValueList select_outputs(const Drawn *drawn, int output) {
                                         : (ValueList){0};
 }
 
-ValueList feed_values(const Generator *generator, Feed feed) {
+ValueList feed_values(const Generator *generator, StepFeed feed) {
     if (feed.step == NO_STEP || feed.step >= generator->step)
         return (ValueList){0};
     return select_outputs(&generator->drawn[feed.step], feed.output);
@@ -57,7 +57,7 @@ static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
     const Op *op = planned->pattern->op;
     ValueVec operands = {0};
     for (int i = 0; i < planned->pattern->operand_count; i++) {
-        Feed feed = planned->operands[i];
+        StepFeed feed = planned->operands[i];
         if (feed.step >= generator->step)
             feed = planned->operands[(i + 1) % planned->pattern->operand_count];
         ValueList values = feed_values(generator, feed);
@@ -67,8 +67,9 @@ static bool gather_call(Generator *generator, Call *call, Ref *inputs) {
     Attr *params = NEW_ARRAY(&generator->drafts, Attr, op->param_count);
     for (int i = 0; i < op->param_count; i++) {
         const PlannedParam *param = &planned->params[i];
-        ValueList given = feed_values(
-            generator, param->step == NO_STEP ? param->input : (Feed){param->step, ALL_OUTPUTS});
+        ValueList given =
+            feed_values(generator, param->step == NO_STEP ? param->input
+                                                          : (StepFeed){param->step, ALL_OUTPUTS});
         inputs[i] = given.count > 0 ? ref_of_value(generator, given.items[0]) : (Ref){-1, -1, 0};
         if (param->step != NO_STEP)
             params[i] = generator->drawn[param->step].attr;
@@ -230,8 +231,8 @@ static bool holds(Generator *generator, const Condition *condition) {
 
 static bool draw_step(Generator *generator, Drawn *drawn) {
     switch (current_step(generator)->kind) {
-    case STEP_PROFILE:
-        draw_profile(generator);
+    case STEP_PREFERENCES:
+        draw_preferences(generator);
         return true;
     case STEP_PARAM:
         return draw_param(generator, drawn);

@@ -8,16 +8,16 @@
 #include "ops/elementwise/loops.h"
 #include "ops/views/strided.h"
 
-// One application, with each operand's index for each element of the result.
-typedef struct Sweep {
-    const Application *application;
+// One call, with each operand's index for each element of the result.
+typedef struct ElementwiseCall {
+    const ShadowCall *call;
     const Node *node;
     int operand_count;
     const int64_t **at; // NULL for an operand that has the result's shape.
     const Tensor *result;
     double *radius;
     uint8_t *uncertainty;
-} Sweep;
+} ElementwiseCall;
 
 static const int64_t *broadcast_indices(Arena *arena, const Tensor *operand, const Tensor *result) {
     if (operand->count == result->count)
@@ -38,34 +38,31 @@ static const int64_t *broadcast_indices(Arena *arena, const Tensor *operand, con
     return indices;
 }
 
-static Sweep sweep_over(const Application *application, const Tensor *result) {
-    Arena *arena = application->tracer->builder->arena;
-    Sweep sweep = {application, application->node, application->node->operand_count,
-                   .result = result};
+static ElementwiseCall sweep_over(const ShadowCall *call, const Tensor *result) {
+    Arena *arena = call->tracer->builder->arena;
+    ElementwiseCall sweep = {call, call->node, call->node->operand_count, .result = result};
     sweep.at = NEW_ARRAY(arena, const int64_t *, sweep.operand_count);
     for (int i = 0; i < sweep.operand_count; i++)
-        sweep.at[i] = broadcast_indices(arena, application->operands[i].value, result);
+        sweep.at[i] = broadcast_indices(arena, call->operands[i].value, result);
     return sweep;
 }
 
-static int64_t index_in(const Sweep *sweep, int operand, int64_t element) {
+static int64_t index_in(const ElementwiseCall *sweep, int operand, int64_t element) {
     return sweep->at[operand] ? sweep->at[operand][element] : element;
 }
 
-static Uncertainty uncertainty_in(const Sweep *sweep, int operand, int64_t element) {
-    return shadow_uncertainty(sweep->application->operands[operand],
-                              index_in(sweep, operand, element));
+static Uncertainty uncertainty_in(const ElementwiseCall *sweep, int operand, int64_t element) {
+    return shadow_uncertainty(sweep->call->operands[operand], index_in(sweep, operand, element));
 }
 
-static double number_in(const Sweep *sweep, int operand, int64_t element) {
-    return tensor_float(sweep->application->operands[operand].value,
-                        index_in(sweep, operand, element));
+static double number_in(const ElementwiseCall *sweep, int operand, int64_t element) {
+    return tensor_float(sweep->call->operands[operand].value, index_in(sweep, operand, element));
 }
 
-static void set_uncertainty(Sweep *sweep, int64_t element, Uncertainty uncertainty) {
+static void set_uncertainty(ElementwiseCall *sweep, int64_t element, Uncertainty uncertainty) {
     if (uncertainty != UNCERTAINTY_NONE && !sweep->uncertainty)
         sweep->uncertainty =
-            NEW_ARRAY(sweep->application->tracer->builder->arena, uint8_t, sweep->result->count);
+            NEW_ARRAY(sweep->call->tracer->builder->arena, uint8_t, sweep->result->count);
     if (uncertainty != UNCERTAINTY_NONE)
         sweep->uncertainty[element] = (uint8_t)uncertainty;
 }
@@ -76,7 +73,7 @@ static bool fits(double value, DType dtype) {
     return trunc(value) >= (double)dtype_min(dtype) && trunc(value) < (double)dtype_max(dtype) + 1;
 }
 
-static bool meets_both_zeros(const Sweep *sweep, int64_t element) {
+static bool meets_both_zeros(const ElementwiseCall *sweep, int64_t element) {
     bool seen[2] = {false, false};
     for (int i = 0; i < sweep->operand_count; i++) {
         double value = number_in(sweep, i, element);
@@ -86,8 +83,8 @@ static bool meets_both_zeros(const Sweep *sweep, int64_t element) {
 }
 
 // What ONNX leaves open.
-static Uncertainty openness(const Sweep *sweep, int64_t element) {
-    DType from = sweep->application->operands[0].value->dtype, to = sweep->result->dtype;
+static Uncertainty openness(const ElementwiseCall *sweep, int64_t element) {
+    DType from = sweep->call->operands[0].value->dtype, to = sweep->result->dtype;
     bool open = false;
     switch (sweep->node->op->id) {
     case OP_DIV:
@@ -97,7 +94,7 @@ static Uncertainty openness(const Sweep *sweep, int64_t element) {
     case OP_POW:
         open = !dtype_is_float(to) &&
                (number_in(sweep, 1, element) < 0 ||
-                (dtype_is_float(sweep->application->operands[1].value->dtype) &&
+                (dtype_is_float(sweep->call->operands[1].value->dtype) &&
                  !fits(pow(number_in(sweep, 0, element), number_in(sweep, 1, element)), to)));
         break;
     case OP_BIT_SHIFT:
@@ -117,9 +114,9 @@ static Uncertainty openness(const Sweep *sweep, int64_t element) {
     return open ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_NONE;
 }
 
-static Uncertainty exact_uncertainty(const Sweep *sweep, int64_t element) {
+static Uncertainty exact_uncertainty(const ElementwiseCall *sweep, int64_t element) {
     OpCode code = (OpCode)sweep->node->op->id;
-    bool marks = sweep->application->tracer->mode == SHADOW_MARKS;
+    bool marks = sweep->call->tracer->mode == SHADOW_MARKS;
     if (code == OP_WHERE && !marks && uncertainty_in(sweep, 0, element) == UNCERTAINTY_NONE)
         return uncertainty_in(sweep, number_in(sweep, 0, element) != 0 ? 1 : 2, element);
     if (code == OP_WHERE && !marks)
@@ -142,10 +139,10 @@ static Uncertainty exact_uncertainty(const Sweep *sweep, int64_t element) {
                                                                : UNCERTAINTY_NONE;
 }
 
-static bool may_raise_uncertainty(const Application *application) {
-    const Node *node = application->node;
+static bool may_raise_uncertainty(const ShadowCall *call) {
+    const Node *node = call->node;
     for (int i = 0; i < node->operand_count; i++)
-        if (application->operands[i].uncertainty || application->operands[i].radius)
+        if (call->operands[i].uncertainty || call->operands[i].radius)
             return true;
     OpCode code = (OpCode)node->op->id;
     if (dtype_is_float(node->outputs[0]->type.dtype))
@@ -154,32 +151,31 @@ static bool may_raise_uncertainty(const Application *application) {
            code == OP_CAST;
 }
 
-static Status run_exactly(const Application *application) {
-    const Node *node = application->node;
-    Arena *arena = application->tracer->builder->arena;
+static Status run_exactly(const ShadowCall *call) {
+    const Node *node = call->node;
+    Arena *arena = call->tracer->builder->arena;
     const Tensor **operands = NEW_ARRAY(arena, const Tensor *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        operands[i] = application->operands[i].value;
-    TRY(run_on(application, NULL, operands, &application->results->value));
-    if (!may_raise_uncertainty(application))
+        operands[i] = call->operands[i].value;
+    TRY(run_on(call, NULL, operands, &call->results->value));
+    if (!may_raise_uncertainty(call))
         return STATUS_OK;
-    Sweep sweep = sweep_over(application, application->results->value);
+    ElementwiseCall sweep = sweep_over(call, call->results->value);
     for (int64_t i = 0; i < sweep.result->count; i++) {
         Uncertainty uncertainty = exact_uncertainty(&sweep, i);
         // An integer's power with an exponent that is only known to be near.
-        if (uncertainty == UNCERTAINTY_NONE && node->op->id == OP_POW &&
-            application->operands[1].radius)
+        if (uncertainty == UNCERTAINTY_NONE && node->op->id == OP_POW && call->operands[1].radius)
             uncertainty = UNCERTAINTY_VALUE;
         set_uncertainty(&sweep, i, uncertainty);
     }
-    application->results->uncertainty = sweep.uncertainty;
+    call->results->uncertainty = sweep.uncertainty;
     return STATUS_OK;
 }
 
 // ---- In real arithmetic
 
-static Ball ball_in(const Sweep *sweep, int operand, int64_t element) {
-    Shadow shadow = sweep->application->operands[operand];
+static Ball ball_in(const ElementwiseCall *sweep, int operand, int64_t element) {
+    Shadow shadow = sweep->call->operands[operand];
     int64_t index = index_in(sweep, operand, element);
     Ball ball = {tensor_float(shadow.value, index), shadow_radius(shadow, index),
                  shadow_uncertainty(shadow, index)};
@@ -204,9 +200,9 @@ static double cast_one(const Node *node, DType from, const void *element) {
 }
 
 // A Cast rounds as it really does. Widening changes no value, so it is the identity.
-static Ball real_cast(const Sweep *sweep, int64_t element) {
+static Ball real_cast(const ElementwiseCall *sweep, int64_t element) {
     const Node *node = sweep->node;
-    const Tensor *operand = sweep->application->operands[0].value;
+    const Tensor *operand = sweep->call->operands[0].value;
     DType from = node->inputs[0]->type.dtype, to = node->outputs[0]->type.dtype;
     Ball ball = ball_in(sweep, 0, element);
     if (ball.uncertainty != UNCERTAINTY_NONE || node->op->id == OP_CHANGE_PRECISION ||
@@ -274,15 +270,15 @@ static double distance_to_kink(const Op *op, double a, double b) {
     }
 }
 
-static Ball apply(const Sweep *sweep, Ball a, Ball b) {
+static Ball apply(const ElementwiseCall *sweep, Ball a, Ball b) {
     if (finds_winner(sweep->node, a, b))
         return (Ball){.mid = 1};
     double distance = distance_to_kink(sweep->node->op, a.mid, b.mid);
-    sweep->application->tracer->tied |= isfinite(distance) && fabs(distance) <= a.radius + b.radius;
+    sweep->call->tracer->tied |= isfinite(distance) && fabs(distance) <= a.radius + b.radius;
     return ball_apply(sweep->node, a, b);
 }
 
-static Ball real_element(const Sweep *sweep, int64_t element) {
+static Ball real_element(const ElementwiseCall *sweep, int64_t element) {
     OpCode code = (OpCode)sweep->node->op->id;
     if (code == OP_CAST || code == OP_CHANGE_PRECISION)
         return real_cast(sweep, element);
@@ -298,16 +294,16 @@ static Ball real_element(const Sweep *sweep, int64_t element) {
     return result;
 }
 
-static Status run_really(const Application *application) {
-    Tracer *tracer = application->tracer;
+static Status run_really(const ShadowCall *call) {
+    Tracer *tracer = call->tracer;
     Arena *arena = tracer->builder->arena;
-    Type type = application->node->outputs[0]->type;
+    Type type = call->node->outputs[0]->type;
     int64_t *dims = NEW_ARRAY(arena, int64_t, type.rank + 1);
     type_static_shape(type, dims);
     Tensor shape = {.rank = type.rank, .dims = dims, .count = type_static_count(type)};
     Tensor *result =
         tensor_like(tracer, &shape, dtype_is_float(type.dtype) ? DTYPE_FLOAT64 : type.dtype);
-    Sweep sweep = sweep_over(application, result);
+    ElementwiseCall sweep = sweep_over(call, result);
     for (int64_t i = 0; i < result->count; i++) {
         Ball ball = real_element(&sweep, i);
         tensor_set_float(result, i, ball.mid);
@@ -318,14 +314,13 @@ static Status run_really(const Application *application) {
             sweep.radius[i] = ball.radius;
     }
     tracer->work += 1 + result->count * sweep.operand_count / 16;
-    *application->results = (Shadow){result, sweep.radius, sweep.uncertainty};
+    *call->results = (Shadow){result, sweep.radius, sweep.uncertainty};
     return STATUS_OK;
 }
 
-Status shadow_elementwise(const Application *application) {
-    const Node *node = application->node;
+Status shadow_elementwise(const ShadowCall *call) {
+    const Node *node = call->node;
     bool on_floats =
         dtype_is_float(node->outputs[0]->type.dtype) || dtype_is_float(node->inputs[0]->type.dtype);
-    return application->tracer->mode == SHADOW_REAL && on_floats ? run_really(application)
-                                                                 : run_exactly(application);
+    return call->tracer->mode == SHADOW_REAL && on_floats ? run_really(call) : run_exactly(call);
 }

@@ -10,12 +10,12 @@ typedef struct Ball {
 } Ball;
 
 // A primitive node whose parameters are known, and the shadows of its operands.
-typedef struct Application {
+typedef struct ShadowCall {
     Tracer *tracer;
     const Node *node;
     const Shadow *operands;
     Shadow *results;
-} Application;
+} ShadowCall;
 
 // balls.c
 // An elementwise primitive on real numbers. For a comparison, `mid` is 0 or 1.
@@ -24,16 +24,16 @@ Ball ball_apply(const Node *node, Ball a, Ball b);
 int significant_bits(double value);
 
 // primitives.c
-Status shadow_primitive(const Application *application);
-// The application's op on other tensors, and with other parameters unless `params` is NULL.
-Status run_on(const Application *application, const Attr *params, const Tensor *const *operands,
+Status shadow_primitive(const ShadowCall *call);
+// Runs the call's op on other tensors, and with other parameters unless `params` is NULL.
+Status run_on(const ShadowCall *call, const Attr *params, const Tensor *const *operands,
               const Tensor **results);
 Tensor *tensor_like(Tracer *tracer, const Tensor *like, DType dtype);
 // The relative error of a float parameter.
 double param_slack(const Tracer *tracer, const Node *node, int param);
 
 // elementwise.c
-Status shadow_elementwise(const Application *application);
+Status shadow_elementwise(const ShadowCall *call);
 
 // quotients.c
 // Holds the result of a gradient op, whose inputs have been evaluated, against the function that it

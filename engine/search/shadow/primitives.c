@@ -57,10 +57,10 @@ static bool holds_positions(const Node *node, int operand) {
     return operand == 1 && (node->op->flags & (OP_GATHERS | OP_SCATTERS));
 }
 
-Status run_on(const Application *application, const Attr *params, const Tensor *const *operands,
+Status run_on(const ShadowCall *call, const Attr *params, const Tensor *const *operands,
               const Tensor **results) {
-    Tracer *tracer = application->tracer;
-    Node node = *application->node;
+    Tracer *tracer = call->tracer;
+    Node node = *call->node;
     // The evaluator builds a node again when its operands are not of the types that it has.
     if (params)
         node.params = COPY_ARRAY(tracer->builder->arena, Attr, params, node.op->param_count);
@@ -78,22 +78,22 @@ Status run_on(const Application *application, const Attr *params, const Tensor *
 typedef double ElementView(Shadow shadow, int64_t index, int argument);
 
 // The op's first result when each operand but the positions is replaced by a view of it.
-static Status run_on_view(const Application *application, ElementView *view, int argument,
+static Status run_on_view(const ShadowCall *call, ElementView *view, int argument,
                           const Attr *params, const double **result) {
-    const Node *node = application->node;
-    const Tensor **tensors = NEW_ARRAY(application->tracer->builder->arena, const Tensor *,
+    const Node *node = call->node;
+    const Tensor **tensors = NEW_ARRAY(call->tracer->builder->arena, const Tensor *,
                                        node->operand_count + node->output_count);
     for (int i = 0; i < node->operand_count; i++) {
-        Shadow operand = application->operands[i];
+        Shadow operand = call->operands[i];
         tensors[i] = operand.value;
         if (holds_positions(node, i))
             continue;
-        Tensor *viewed = tensor_like(application->tracer, operand.value, DTYPE_FLOAT64);
+        Tensor *viewed = tensor_like(call->tracer, operand.value, DTYPE_FLOAT64);
         for (int64_t e = 0; e < viewed->count; e++)
             ((double *)viewed->data)[e] = view(operand, e, argument);
         tensors[i] = viewed;
     }
-    TRY(run_on(application, params, tensors, tensors + node->operand_count));
+    TRY(run_on(call, params, tensors, tensors + node->operand_count));
     *result = tensors[node->operand_count]->data;
     return STATUS_OK;
 }
@@ -103,7 +103,7 @@ static double view_uncertainty(Shadow shadow, int64_t index, int unused) {
     return shadow_uncertainty(shadow, index);
 }
 
-static double view_nan_if_doubted(Shadow shadow, int64_t index, int level) {
+static double view_nan_if_uncertain(Shadow shadow, int64_t index, int level) {
     return (int)shadow_uncertainty(shadow, index) >= level ? NAN : 1;
 }
 
@@ -131,39 +131,38 @@ static double view_constant(Shadow shadow, int64_t index, int constant) {
 }
 
 // For a Pad, its parameters with another constant; NULL for other ops.
-static const Attr *with_border(const Application *application, double border) {
-    const Node *node = application->node;
+static const Attr *with_border(const ShadowCall *call, double border) {
+    const Node *node = call->node;
     if (node->op->id != OP_PAD)
         return NULL;
     Attr *params =
-        COPY_ARRAY(application->tracer->builder->arena, Attr, node->params, node->op->param_count);
+        COPY_ARRAY(call->tracer->builder->arena, Attr, node->params, node->op->param_count);
     params[PAD_CONSTANT_VALUE] = attr_float(border);
     return params;
 }
 
-static void raise_uncertainty(const Application *application, int output, int64_t index,
+static void raise_uncertainty(const ShadowCall *call, int output, int64_t index,
                               Uncertainty uncertainty) {
-    Shadow *result = &application->results[output];
+    Shadow *result = &call->results[output];
     if (uncertainty <= shadow_uncertainty(*result, index))
         return;
     if (!result->uncertainty)
         result->uncertainty =
-            NEW_ARRAY(application->tracer->builder->arena, uint8_t, result->value->count);
+            NEW_ARRAY(call->tracer->builder->arena, uint8_t, result->value->count);
     ((uint8_t *)result->uncertainty)[index] = (uint8_t)uncertainty;
 }
 
 // Which elements are affected is not worked out, so none is known to be undefined.
-static Status uncertainty_outputs(const Application *application, int first) {
-    bool marks = application->tracer->mode == SHADOW_MARKS;
+static Status mark_outputs(const ShadowCall *call, int first) {
+    bool marks = call->tracer->mode == SHADOW_MARKS;
     Uncertainty uncertainty = marks ? UNCERTAINTY_UNDEFINED : UNCERTAINTY_VALUE;
-    for (int output = first; output < application->node->output_count; output++) {
-        const Tensor *result = application->results[output].value;
-        // Even the shape of a NonZero is in doubt with its operand. A mark leaves the values sure.
-        if (result->sequence || (application->node->op->id == OP_NON_ZERO && !marks))
-            return fail(application->tracer->builder->error, STATUS_UNDECIDED,
-                        "a result is in doubt");
+    for (int output = first; output < call->node->output_count; output++) {
+        const Tensor *result = call->results[output].value;
+        // Even the shape of a NonZero is uncertain if its operand is. Marks do not affect values.
+        if (result->sequence || (call->node->op->id == OP_NON_ZERO && !marks))
+            return fail(call->tracer->builder->error, STATUS_UNDECIDED, "a result is uncertain");
         for (int64_t i = 0; i < result->count; i++)
-            raise_uncertainty(application, output, i, uncertainty);
+            raise_uncertainty(call, output, i, uncertainty);
     }
     return STATUS_OK;
 }
@@ -175,65 +174,63 @@ static Uncertainty worst_uncertainty(Shadow shadow) {
     return worst;
 }
 
-// ---- Doubts
+// ---- Uncertainty
 
-static Status spread_uncertainties(const Application *application, Family family,
-                                   Uncertainty worst) {
-    const Tensor *result = application->results->value;
+static Status spread_uncertainties(const ShadowCall *call, Family family, Uncertainty worst) {
+    const Tensor *result = call->results->value;
     const double *spread;
     if (family == FAMILY_MOVE) {
-        TRY(run_on_view(application, view_uncertainty, 0, with_border(application, 0), &spread));
+        TRY(run_on_view(call, view_uncertainty, 0, with_border(call, 0), &spread));
         for (int64_t i = 0; i < result->count; i++)
-            raise_uncertainty(application, 0, i, (Uncertainty)spread[i]);
+            raise_uncertainty(call, 0, i, (Uncertainty)spread[i]);
         return STATUS_OK;
     }
     if (family != FAMILY_PRODUCTS && family != FAMILY_EXTREME)
-        return uncertainty_outputs(application, 0);
-    for (int level = application->tracer->mode == SHADOW_EXACT ? UNCERTAINTY_SIGN
-                                                               : UNCERTAINTY_VALUE;
+        return mark_outputs(call, 0);
+    for (int level = call->tracer->mode == SHADOW_EXACT ? UNCERTAINTY_SIGN : UNCERTAINTY_VALUE;
          level <= (int)worst; level++) {
-        TRY(run_on_view(application, view_nan_if_doubted, level, NULL, &spread));
+        TRY(run_on_view(call, view_nan_if_uncertain, level, NULL, &spread));
         for (int64_t i = 0; i < result->count; i++)
             if (isnan(spread[i]) && (level != UNCERTAINTY_SIGN || tensor_float(result, i) == 0))
-                raise_uncertainty(application, 0, i, (Uncertainty)level);
+                raise_uncertainty(call, 0, i, (Uncertainty)level);
     }
-    return uncertainty_outputs(application, 1);
+    return mark_outputs(call, 1);
 }
 
 // Each result of GatherElements, and of a Gather from a vector, reads the position at its place.
-static Status spread_doubted_positions(const Application *application) {
-    const Node *node = application->node;
+static Status spread_uncertain_positions(const ShadowCall *call) {
+    const Node *node = call->node;
     bool in_place = node->op->id == OP_GATHER_ELEMENTS ||
-                    (node->op->id == OP_GATHER && application->operands[0].value->rank == 1);
+                    (node->op->id == OP_GATHER && call->operands[0].value->rank == 1);
     if (!in_place)
-        return uncertainty_outputs(application, 0);
-    for (int64_t i = 0; i < application->results->value->count; i++)
-        raise_uncertainty(application, 0, i, shadow_uncertainty(application->operands[1], i));
+        return mark_outputs(call, 0);
+    for (int64_t i = 0; i < call->results->value->count; i++)
+        raise_uncertainty(call, 0, i, shadow_uncertainty(call->operands[1], i));
     return STATUS_OK;
 }
 
 // ONNX does not say which of two updates for one place wins.
-static Status uncertainty_repeated_updates(const Application *application) {
-    const Node *node = application->node;
+static Status mark_repeated_updates(const ShadowCall *call) {
+    const Node *node = call->node;
     Attr *params =
-        COPY_ARRAY(application->tracer->builder->arena, Attr, node->params, node->op->param_count);
+        COPY_ARRAY(call->tracer->builder->arena, Attr, node->params, node->op->param_count);
     params[SCATTER_REDUCTION] = attr_string("add");
     const double *writes;
-    TRY(run_on_view(application, view_constant, 1, params, &writes));
-    for (int64_t i = 0; i < application->results->value->count; i++)
+    TRY(run_on_view(call, view_constant, 1, params, &writes));
+    for (int64_t i = 0; i < call->results->value->count; i++)
         if (writes[i] > 2)
-            raise_uncertainty(application, 0, i, UNCERTAINTY_UNDEFINED);
+            raise_uncertainty(call, 0, i, UNCERTAINTY_UNDEFINED);
     return STATUS_OK;
 }
 
-static void uncertainty_unsorted(const Application *application) {
-    const Node *node = application->node;
+static void mark_unsorted(const ShadowCall *call) {
+    const Node *node = call->node;
     if (node->params[TOP_K_SORTED].integer != 0 || node->params[TOP_K_K].integer < 2)
         return;
-    application->tracer->unsorted = true;
-    for (int output = 0; application->tracer->needs_order && output < node->output_count; output++)
-        for (int64_t i = 0; i < application->results[output].value->count; i++)
-            raise_uncertainty(application, output, i, UNCERTAINTY_UNDEFINED);
+    call->tracer->unsorted = true;
+    for (int output = 0; call->tracer->needs_order && output < node->output_count; output++)
+        for (int64_t i = 0; i < call->results[output].value->count; i++)
+            raise_uncertainty(call, output, i, UNCERTAINTY_UNDEFINED);
 }
 
 static bool any_element(const Tensor *tensor, bool (*test)(double)) {
@@ -251,20 +248,20 @@ static bool is_nan(double value) {
     return isnan(value);
 }
 
-static Status uncertainty_open_results(const Application *application, Family family) {
-    const Tensor *result = application->results->value;
+static Status mark_open_results(const ShadowCall *call, Family family) {
+    const Tensor *result = call->results->value;
     int first_position = family == FAMILY_ORDER ? 0 : 1;
-    if (first_position < application->node->output_count && family != FAMILY_OTHER &&
-        any_element(application->operands[0].value, is_nan))
-        TRY(uncertainty_outputs(application, first_position));
+    if (first_position < call->node->output_count && family != FAMILY_OTHER &&
+        any_element(call->operands[0].value, is_nan))
+        TRY(mark_outputs(call, first_position));
     if (family != FAMILY_EXTREME || !any_element(result, is_zero))
         return STATUS_OK;
     const double *positive, *negative;
-    TRY(run_on_view(application, view_nan_if_zero, false, NULL, &positive));
-    TRY(run_on_view(application, view_nan_if_zero, true, NULL, &negative));
+    TRY(run_on_view(call, view_nan_if_zero, false, NULL, &positive));
+    TRY(run_on_view(call, view_nan_if_zero, true, NULL, &negative));
     for (int64_t i = 0; i < result->count; i++)
         if (isnan(positive[i]) && isnan(negative[i]) && tensor_float(result, i) == 0)
-            raise_uncertainty(application, 0, i, UNCERTAINTY_SIGN);
+            raise_uncertainty(call, 0, i, UNCERTAINTY_SIGN);
     return STATUS_OK;
 }
 
@@ -278,18 +275,18 @@ static bool is_infinite(double value) {
     return isinf(value);
 }
 
-static Status bound_products(const Application *application, bool inexact, double *radius) {
-    const Node *node = application->node;
+static Status bound_products(const ShadowCall *call, bool inexact, double *radius) {
+    const Node *node = call->node;
     const double *size, *outer;
-    TRY(run_on_view(application, view_magnitude, 0, NULL, &size));
+    TRY(run_on_view(call, view_magnitude, 0, NULL, &size));
     outer = size;
     if (inexact)
-        TRY(run_on_view(application, view_magnitude, 1, NULL, &outer));
-    const Tensor *result = application->results->value;
+        TRY(run_on_view(call, view_magnitude, 1, NULL, &outer));
+    const Tensor *result = call->results->value;
     bool whole = !inexact && node->op->id != OP_AVERAGE_POOL, infinite = false;
     double terms = 4;
     for (int i = 0; i < node->operand_count; i++) {
-        const Tensor *operand = application->operands[i].value;
+        const Tensor *operand = call->operands[i].value;
         whole = whole && !any_element(operand, is_fraction);
         infinite |= any_element(operand, is_infinite);
         terms = fmax(terms, 4 + (double)operand->count);
@@ -300,7 +297,7 @@ static Status bound_products(const Application *application, bool inexact, doubl
         radius[i] = exact ? 0 : outer[i] - size[i] + outer[i] * terms * DBL_EPSILON + DBL_MIN;
         if (!isfinite(radius[i]) || isnan(value)) {
             radius[i] = 0;
-            raise_uncertainty(application, 0, i, UNCERTAINTY_VALUE);
+            raise_uncertainty(call, 0, i, UNCERTAINTY_VALUE);
         }
     }
     return STATUS_OK;
@@ -328,31 +325,30 @@ static void take_radii(Shadow operand, const Tensor *result, double *radius) {
                 radius[i] = operand.radius[j];
 }
 
-static Status bound_extremes(const Application *application, double *radius) {
-    const Tensor *result = application->results->value;
+static Status bound_extremes(const ShadowCall *call, double *radius) {
+    const Tensor *result = call->results->value;
     const double *low, *high;
-    if (application->node->operand_count == 1 && are_apart(application->operands[0])) {
-        take_radii(application->operands[0], result, radius);
+    if (call->node->operand_count == 1 && are_apart(call->operands[0])) {
+        take_radii(call->operands[0], result, radius);
         return STATUS_OK;
     }
-    TRY(run_on_view(application, view_end, -1, NULL, &low));
-    TRY(run_on_view(application, view_end, 1, NULL, &high));
+    TRY(run_on_view(call, view_end, -1, NULL, &low));
+    TRY(run_on_view(call, view_end, 1, NULL, &high));
     for (int64_t i = 0; i < result->count; i++)
         if (isfinite(low[i]) && isfinite(high[i]))
             radius[i] = high[i] - low[i] + (fabs(low[i]) + fabs(high[i])) * DBL_EPSILON;
-    return uncertainty_outputs(application, 1);
+    return mark_outputs(call, 1);
 }
 
-static Status bound_moves(const Application *application, bool inexact) {
-    const Node *node = application->node;
+static Status bound_moves(const ShadowCall *call, bool inexact) {
+    const Node *node = call->node;
     double border = 0;
     if (node->op->id == OP_PAD && isfinite(node->params[PAD_CONSTANT_VALUE].real))
         border = fabs(node->params[PAD_CONSTANT_VALUE].real) *
-                 param_slack(application->tracer, node, PAD_CONSTANT_VALUE);
+                 param_slack(call->tracer, node, PAD_CONSTANT_VALUE);
     if (!inexact && border == 0)
         return STATUS_OK;
-    return run_on_view(application, view_radius, 0, with_border(application, border),
-                       &application->results->radius);
+    return run_on_view(call, view_radius, 0, with_border(call, border), &call->results->radius);
 }
 
 static void bound_range(const Tensor *range, double *radius) {
@@ -371,28 +367,27 @@ static void bound_determinants(const Tensor *matrices, int64_t count, double *ra
     }
 }
 
-static Status bound_errors(const Application *application, Family family, bool inexact) {
-    Shadow *result = application->results;
+static Status bound_errors(const ShadowCall *call, Family family, bool inexact) {
+    Shadow *result = call->results;
     bool is_float = dtype_is_float(result->value->dtype) && !result->value->sequence;
     if (family == FAMILY_MOVE)
-        return is_float ? bound_moves(application, inexact) : STATUS_OK;
-    if (inexact && (family == FAMILY_OTHER ||
-                    (family == FAMILY_ORDER && !are_apart(application->operands[0]))))
-        return uncertainty_outputs(application, 0);
-    OpCode code = (OpCode)application->node->op->id;
+        return is_float ? bound_moves(call, inexact) : STATUS_OK;
+    if (inexact &&
+        (family == FAMILY_OTHER || (family == FAMILY_ORDER && !are_apart(call->operands[0]))))
+        return mark_outputs(call, 0);
+    OpCode code = (OpCode)call->node->op->id;
     bool rounds = family == FAMILY_PRODUCTS || code == OP_RANGE || code == OP_DET;
     if (!is_float || (!inexact && !rounds))
         return STATUS_OK;
-    double *radius =
-        NEW_ARRAY(application->tracer->builder->arena, double, result->value->count + 1);
+    double *radius = NEW_ARRAY(call->tracer->builder->arena, double, result->value->count + 1);
     if (family == FAMILY_PRODUCTS)
-        TRY(bound_products(application, inexact, radius));
+        TRY(bound_products(call, inexact, radius));
     else if (family == FAMILY_EXTREME)
-        TRY(bound_extremes(application, radius));
+        TRY(bound_extremes(call, radius));
     else if (family == FAMILY_ORDER)
-        take_radii(application->operands[0], result->value, radius);
+        take_radii(call->operands[0], result->value, radius);
     else if (code == OP_DET)
-        bound_determinants(application->operands[0].value, result->value->count, radius);
+        bound_determinants(call->operands[0].value, result->value->count, radius);
     else
         bound_range(result->value, radius);
     for (int64_t i = 0; i < result->value->count; i++)
@@ -403,9 +398,9 @@ static Status bound_errors(const Application *application, Family family, bool i
 // ---- Values
 
 // For a random node that is to be independent, its parameters with a new seed; otherwise NULL.
-static const Attr *count_draw(const Application *application) {
-    const Node *node = application->node;
-    Tracer *tracer = application->tracer;
+static const Attr *count_draw(const ShadowCall *call) {
+    const Node *node = call->node;
+    Tracer *tracer = call->tracer;
     if (node->op->id != OP_RANDOM_UNIFORM && node->op->id != OP_RANDOM_NORMAL)
         return NULL;
     tracer->draws++;
@@ -416,59 +411,58 @@ static const Attr *count_draw(const Application *application) {
     return params;
 }
 
-static Status compute_values(const Application *application, Uncertainty worst) {
-    const Node *node = application->node;
-    Tracer *tracer = application->tracer;
+static Status compute_values(const ShadowCall *call, Uncertainty worst) {
+    const Node *node = call->node;
+    Tracer *tracer = call->tracer;
     const Tensor **tensors =
         NEW_ARRAY(tracer->builder->arena, const Tensor *, node->operand_count + node->output_count);
     for (int i = 0; i < node->operand_count; i++)
-        tensors[i] = application->operands[i].value;
-    Status status =
-        run_on(application, count_draw(application), tensors, tensors + node->operand_count);
-    // An index that is in doubt may be out of range through no fault of the rule's.
+        tensors[i] = call->operands[i].value;
+    Status status = run_on(call, count_draw(call), tensors, tensors + node->operand_count);
+    // An uncertain index may be out of range through no fault of the rule's.
     if (status != STATUS_OK)
         return worst > UNCERTAINTY_SIGN ? STATUS_UNDECIDED : status;
     for (int i = 0; i < node->output_count; i++) {
         const Tensor *result = tensors[node->operand_count + i];
-        application->results[i] = (Shadow){.value = result};
+        call->results[i] = (Shadow){.value = result};
         if (result->dtype != DTYPE_FLOAT64)
-            application->results[i] = shadow_of_tensor(tracer, result);
+            call->results[i] = shadow_of_tensor(tracer, result);
     }
     return STATUS_OK;
 }
 
-Status shadow_primitive(const Application *application) {
-    const Node *node = application->node;
-    Tracer *tracer = application->tracer;
+Status shadow_primitive(const ShadowCall *call) {
+    const Node *node = call->node;
+    Tracer *tracer = call->tracer;
     if (node->op->flags & OP_ELEMENTWISE)
-        return shadow_elementwise(application);
+        return shadow_elementwise(call);
     Family family = family_of(node);
     tracer->tied |= family == FAMILY_EXTREME || family == FAMILY_ORDER;
     Uncertainty worst = UNCERTAINTY_NONE, worst_position = UNCERTAINTY_NONE;
     bool inexact = false;
     for (int i = 0; i < node->operand_count; i++) {
         Uncertainty *of_kind = holds_positions(node, i) ? &worst_position : &worst;
-        Uncertainty uncertainty = worst_uncertainty(application->operands[i]);
+        Uncertainty uncertainty = worst_uncertainty(call->operands[i]);
         *of_kind = uncertainty > *of_kind ? uncertainty : *of_kind;
-        inexact |= application->operands[i].radius != NULL;
+        inexact |= call->operands[i].radius != NULL;
     }
-    TRY(compute_values(application, worst > worst_position ? worst : worst_position));
+    TRY(compute_values(call, worst > worst_position ? worst : worst_position));
     if (family == FAMILY_SHAPE)
-        return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
+        return tracer->mark_sources ? mark_outputs(call, 0) : STATUS_OK;
     if (tracer->mode == SHADOW_MARKS && node->op->combine &&
-        application->results->value->count != application->operands[0].value->count)
-        return tracer->mark_sources ? uncertainty_outputs(application, 0) : STATUS_OK;
+        call->results->value->count != call->operands[0].value->count)
+        return tracer->mark_sources ? mark_outputs(call, 0) : STATUS_OK;
     if (worst > UNCERTAINTY_NONE)
-        TRY(spread_uncertainties(application, family, worst));
+        TRY(spread_uncertainties(call, family, worst));
     if (worst_position > UNCERTAINTY_NONE)
-        TRY(spread_doubted_positions(application));
+        TRY(spread_uncertain_positions(call));
     if (tracer->mode == SHADOW_MARKS)
         return STATUS_OK;
     if (family == FAMILY_MOVE && (node->op->flags & OP_SCATTERS))
-        TRY(uncertainty_repeated_updates(application));
+        TRY(mark_repeated_updates(call));
     if (node->op->id == OP_TOP_K)
-        uncertainty_unsorted(application);
+        mark_unsorted(call);
     if (tracer->mode == SHADOW_REAL)
-        return bound_errors(application, family, inexact);
-    return uncertainty_open_results(application, family);
+        return bound_errors(call, family, inexact);
+    return mark_open_results(call, family);
 }

@@ -216,7 +216,7 @@ static Status make_concrete(Tracer *tracer, const Node *node, const Shadow *inpu
     Value **constants = NEW_ARRAY(builder->arena, Value *, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         if (i >= node->operand_count && tracer->mode != SHADOW_MARKS && has_uncertainty(inputs[i]))
-            return fail(builder->error, STATUS_UNDECIDED, "a parameter is in doubt");
+            return fail(builder->error, STATUS_UNDECIDED, "a parameter is uncertain");
         DType dtype = node->inputs[i]->type.dtype;
         const Tensor *tensor = inputs[i].value;
         constants[i] = build_constant(
@@ -319,7 +319,7 @@ static Status run_node(Tracer *tracer, const Node *node) {
         if (type_static_count(concrete->outputs[i]->type) > MAX_RESULT)
             return fail(builder->error, STATUS_UNSUPPORTED, "a result is too large to check");
     if (node->op->eval)
-        TRY(shadow_primitive(&(Application){tracer, concrete, inputs, outputs}));
+        TRY(shadow_primitive(&(ShadowCall){tracer, concrete, inputs, outputs}));
     else
         TRY(run_expansion(tracer, concrete, inputs, outputs));
     for (int i = 0; i < node->output_count; i++) {
