@@ -268,6 +268,10 @@ void onnx_close(Model *model) {
 
 // ---- What the file said
 
+int onnx_file_opset(const Model *model) {
+    return model->origin && model->origin->opset ? model->origin->opset : model->opset;
+}
+
 int64_t onnx_loaded_bytes(const Model *model) {
     if (!model->origin)
         return 0;

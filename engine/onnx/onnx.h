@@ -61,6 +61,8 @@ Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Er
 Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error);
 // The size of the files that the model was read from.
 int64_t onnx_loaded_bytes(const Model *model);
+// The opset before it was raised.
+int onnx_file_opset(const Model *model);
 // Nodes other than Constant in the file, as onnx_save would write it: graph_count_nodes, and each
 // Identity that an output needs.
 int onnx_count_nodes(const Model *model);

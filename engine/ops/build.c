@@ -1,9 +1,9 @@
 // Checking, normalising and typing a draft node.
 #include "ops/build.h"
 
-#include "ops/open_results.h"
 #include <math.h>
 
+#include "ops/open_results.h"
 #include "ops/param.h"
 #include "ops/type_cache.h"
 

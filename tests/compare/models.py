@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 TINY_BERT = "examples/tiny_bert.onnx"
 GRAPHS = "tests/graphs/corpus"
+DEFAULTS = "tests/graphs/defaults"
 ALIASING = "tests/graphs/aliasing"
 
 
@@ -28,7 +29,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="models-") as filled:
         if (filling := run_tool("fill_models.py", filled)).returncode:
             sys.exit(filling.stdout)
-        jobs = [[filled], [TINY_BERT], ["--run", TINY_BERT], [GRAPHS], [ALIASING],
+        jobs = [[filled], [TINY_BERT], ["--run", TINY_BERT], [GRAPHS], [DEFAULTS], [ALIASING],
                 ["--run", ALIASING]]
         with ThreadPoolExecutor(2) as pool:
             return int(not all(list(pool.map(check, jobs))))

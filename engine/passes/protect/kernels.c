@@ -7,6 +7,7 @@
 #include "passes/protect/kernels.h"
 
 #include "ir/order.h"
+#include "onnx/onnx.h"
 #include "ops/opcode.h"
 
 // ---- Types
@@ -233,13 +234,13 @@ typedef struct Support {
 } Support;
 
 struct KernelMap {
-    int opset;
+    int opset, file_opset;
     Table supports; // By op.
 };
 
-KernelMap *kernel_map_new(Arena *arena, int opset) {
+KernelMap *kernel_map_new(Arena *arena, const Model *model) {
     KernelMap *map = NEW(arena, KernelMap);
-    *map = (KernelMap){opset, {.arena = arena}};
+    *map = (KernelMap){model->opset, onnx_file_opset(model), {.arena = arena}};
     return map;
 }
 
@@ -261,8 +262,11 @@ static const Support *support_of(KernelMap *map, const Op *op) {
     for (const TypeRow *row = type_rows; row < type_rows + COUNT_OF(type_rows); row++)
         if (row->since <= map->opset && is_listed(op, row->ops))
             support->dtypes[row->place] = row->dtypes;
+    // Raising the opset asks for the ops that it brings, even where a size may turn out to be 0.
+    bool is_asked_for = op->since > map->file_opset;
     for (int i = 0; i < COUNT_OF(limits); i++)
-        if (is_listed(op, limits[i].ops))
+        if (is_listed(op, limits[i].ops) &&
+            !(is_asked_for && limits[i].is_overstepped == has_empty_operand))
             PUSH(map->supports.arena, support->limits, &limits[i]);
     return support;
 }

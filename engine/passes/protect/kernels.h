@@ -6,7 +6,7 @@
 // What the provider can run in one opset, looked up once for each op.
 typedef struct KernelMap KernelMap;
 
-KernelMap *kernel_map_new(Arena *arena, int opset);
+KernelMap *kernel_map_new(Arena *arena, const Model *model);
 // A refusal names the node and what it lacks in the builder's error.
 bool kernels_allow_firing(KernelMap *map, Builder *builder, const Match *match,
                           ValueList replacement);

@@ -17,7 +17,7 @@ struct Protector {
 Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file) {
     unsigned protections = PROTECT_ALL & ~unprotected & ~(for_file ? 0U : PROTECT_KERNELS);
     Protector *protector = NEW(arena, Protector);
-    *protector = (Protector){protections, arena, model, kernel_map_new(arena, model->opset), NULL};
+    *protector = (Protector){protections, arena, model, kernel_map_new(arena, model), NULL};
     return protector;
 }
 
