@@ -200,7 +200,8 @@ static bool take_branch(Driver *driver, Node *node) {
     if (!condition || condition->count != 1)
         return false;
     Graph *branch = node->subgraphs[tensor_int(condition, 0) ? 0 : 1];
-    if (branch->inputs.count || branch->results->input_count != node->output_count)
+    if (branch->inputs.count || branch->results->input_count != node->output_count ||
+        !protector_allows_removal(driver->protector, &driver->builder, node))
         return false;
     driver_record(driver, CONSTANT_FOLDING, NULL);
     driver_record_node(driver, node, false);

@@ -133,7 +133,7 @@ static bool give_way(Driver *driver, const char *reason, Node *node, Value *cons
 
 bool merge_node(Driver *driver, Node *node) {
     if (node->op->id == OP_OPAQUE || (node->op->flags & OP_RANDOM) || node->subgraph_count ||
-        !protector_allows_merge(driver->protector, node))
+        !protector_allows_removal(driver->protector, &driver->builder, node))
         return false;
     merge_forget(driver, node);
     uint64_t hash = hash_node(node);

@@ -230,6 +230,9 @@ static const Limit limits[] = {
 typedef struct Support {
     DTypeSet dtypes[PLACE_COUNT];
     bool is_erratic;
+    // The user has raised the opset to get the op, and so accepts what it does with empty tensors
+    // and with NaN.
+    bool is_asked_for;
     VEC(const Limit *) limits;
 } Support;
 
@@ -262,11 +265,10 @@ static const Support *support_of(KernelMap *map, const Op *op) {
     for (const TypeRow *row = type_rows; row < type_rows + COUNT_OF(type_rows); row++)
         if (row->since <= map->opset && is_listed(op, row->ops))
             support->dtypes[row->place] = row->dtypes;
-    // Raising the opset asks for the ops that it brings, even where a size may turn out to be 0.
-    bool is_asked_for = op->since > map->file_opset;
+    support->is_asked_for = op->since > map->file_opset;
     for (int i = 0; i < COUNT_OF(limits); i++)
         if (is_listed(op, limits[i].ops) &&
-            !(is_asked_for && limits[i].is_overstepped == has_empty_operand))
+            !(support->is_asked_for && limits[i].is_overstepped == has_empty_operand))
             PUSH(map->supports.arena, support->limits, &limits[i]);
     return support;
 }
@@ -329,6 +331,10 @@ static Status check_node(KernelMap *map, const Match *match, const Node *node, E
             return fail(error, STATUS_UNSUPPORTED, "onnxruntime's kernel for %s %s", node->op->name,
                         limit->complaint);
     }
+    for (int n = 0; n < match->node_count && !support->is_asked_for; n++)
+        if (match->nodes[n]->op->id == OP_IS_NAN && is_listed(node->op, "Attention"))
+            return fail(error, STATUS_UNSUPPORTED,
+                        "Attention passes on a score that is NaN, which the model guards against");
     return STATUS_OK;
 }
 

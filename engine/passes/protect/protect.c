@@ -41,6 +41,15 @@ static bool may_change_rounding(const Match *match) {
     return false;
 }
 
+// onnxruntime keeps float32 between some float16 nodes and not between others. So there even
+// removing a Transpose, which is exact by ONNX, changes where values are rounded.
+static bool gives_float16(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type.dtype == DTYPE_FLOAT16)
+            return true;
+    return false;
+}
+
 bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
                              ValueList replacement) {
     // What a mandatory rule matches cannot be left in the model.
@@ -50,8 +59,11 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
     if ((wanted & PROTECT_KERNELS) &&
         !kernels_allow_firing(protector->kernels, builder, match, replacement))
         return false;
+    bool on_float16 = false;
+    for (int n = 0; n < match->node_count; n++)
+        on_float16 |= gives_float16(match->nodes[n]);
     if (!may_change_rounding(match))
-        wanted &= ~(unsigned)(PROTECT_STEPS | PROTECT_CONSTANTS);
+        wanted &= ~(unsigned)(PROTECT_CONSTANTS | (on_float16 ? 0 : PROTECT_STEPS));
     if ((wanted & PROTECT_STEPS) &&
         !steps_allow_firing(steps_of(protector, builder), builder, match, replacement))
         return false;
@@ -61,17 +73,20 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
                            const Tensor *const *results) {
     if ((protector->protections & PROTECT_STEPS) && rounding_depends_on_runtime(builder, node) &&
-        !steps_allow_fold(steps_of(protector, builder), builder, node))
+        !steps_allow_change(steps_of(protector, builder), builder, node))
         return false;
     return !(protector->protections & PROTECT_CONSTANTS) ||
            constants_allow_fold(builder, node, results);
 }
 
-// Accelerators fuse an op with the pairs around it, and only if nothing else reads them. A
-// quantiser that also gives its own scale is in no such pair.
-bool protector_allows_merge(const Protector *protector, const Node *node) {
-    return !(protector->protections & PROTECT_QUANTIZERS) ||
-           !(node->op->flags & (OP_QUANTIZES | OP_DEQUANTIZES)) || node->output_count > 1;
+bool protector_allows_removal(Protector *protector, Builder *builder, const Node *node) {
+    // Accelerators fuse an op with the pairs around it, and only if nothing else reads them. A
+    // quantiser that also gives its own scale is in no such pair.
+    if ((protector->protections & PROTECT_QUANTIZERS) &&
+        (node->op->flags & (OP_QUANTIZES | OP_DEQUANTIZES)) && node->output_count == 1)
+        return false;
+    return !(protector->protections & PROTECT_STEPS) || !gives_float16(node) ||
+           steps_allow_change(steps_of(protector, builder), builder, node);
 }
 
 void protector_node_added(Protector *protector, Builder *builder, const Node *node) {

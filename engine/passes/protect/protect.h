@@ -29,7 +29,8 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
 // `results` are those of the node, all of whose inputs are constants.
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
                            const Tensor *const *results);
-bool protector_allows_merge(const Protector *protector, const Node *node);
+// For merging the node with an equal one, or replacing an If by its branch.
+bool protector_allows_removal(Protector *protector, Builder *builder, const Node *node);
 
 // The driver reports each change of the graph.
 void protector_node_added(Protector *protector, Builder *builder, const Node *node);

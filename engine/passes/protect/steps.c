@@ -261,7 +261,7 @@ bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match
            hold_no_step(builder, drafts.items, drafts.count);
 }
 
-bool steps_allow_fold(const StepMap *map, Builder *builder, const Node *node) {
+bool steps_allow_change(const StepMap *map, Builder *builder, const Node *node) {
     return results_are_free(map, builder, (ValueList){node->outputs, node->output_count});
 }
 

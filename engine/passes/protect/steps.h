@@ -14,8 +14,8 @@ void step_map_replace(StepMap *map, Builder *builder, const Value *old, const Va
 // For a rule that may change rounding. A refusal names the step in the builder's error.
 bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match,
                         ValueList replacement);
-// For a node of which rounding_depends_on_runtime holds.
-bool steps_allow_fold(const StepMap *map, Builder *builder, const Node *node);
+// For any other change to how the node's results are rounded.
+bool steps_allow_change(const StepMap *map, Builder *builder, const Node *node);
 // False if IEEE 754 fixes every bit of the node's results.
 bool rounding_depends_on_runtime(Builder *builder, const Node *node);
 

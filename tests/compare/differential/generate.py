@@ -244,10 +244,6 @@ class Generator:
 
     def step(self, y: str) -> list[str]:
         """An input holds what the original computes, so that every element is on the edge."""
-        if self.dtype == TensorProto.FLOAT16:
-            # onnxruntime keeps float32 between some float16 nodes and not between others. So its
-            # rounding changes when a Transpose goes, although by ONNX nothing does.
-            return [y]
         edge = self.input_like(self.peek(y))
         if self.chance(0.15):
             return [self.op("Equal", y, edge)]
