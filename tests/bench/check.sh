@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Times `rewrite --check rules` on two threads. The goals: the whole library in under 60 s, and a
-# typical rule in under 0.3 s.
+# Times `rewrite --check rules` on two threads.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 report=$(mktemp)
