@@ -150,6 +150,7 @@ static Status lower_unchanged(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
+// NULL if the backend does not know the op.
 static OpLowering *lowering_of_primitive(const Op *op) {
     if (op->flags & OP_ELEMENTWISE)
         return lower_elementwise;
@@ -194,17 +195,22 @@ static OpLowering *lowering_of_primitive(const Op *op) {
         return lower_shape;
     case OP_RANGE:
         return lower_by_evaluating;
-
     case OP_RANDOM_UNIFORM:
     case OP_RANDOM_NORMAL:
         return lower_random;
-    default:
+    case OP_NON_ZERO:
+    case OP_UNIQUE:
+    case OP_NON_MAX_SUPPRESSION:
+    case OP_DET:
         return lower_on_one_tile;
+    default:
+        return NULL;
     }
 }
 
 bool run_spreads_over_tiles(const Op *primitive) {
-    return lowering_of_primitive(primitive) != lower_on_one_tile;
+    OpLowering *lower = lowering_of_primitive(primitive);
+    return lower && lower != lower_on_one_tile;
 }
 
 // The usual function, unless the sizes leave no work for the tiles.
@@ -247,6 +253,9 @@ static Status check_types(Lowering *lowering, const Node *node) {
 }
 
 static Status lower_primitive(Lowering *lowering, const Application *given) {
+    if (!lowering_of_primitive(given->node->op))
+        return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering",
+                    given->node->op->name);
     Node *node;
     TRY(specialize(lowering, given, false, &node));
     Application op = {node, given->inputs, given->outputs, given->narrowed};

@@ -87,7 +87,7 @@ static void run_by_rows(Lowering *lowering, RowKernel given, Array one_row, View
 Status lower_along_axis(Lowering *lowering, const Application *op) {
     Arena *arena = lowering->arena;
     const Node *node = op->node;
-    int param = op_param_index(node->op, "axis"), axis = (int)node->params[param].integer;
+    int param = op_param_with_role(node->op, ROLE_AXIS), axis = (int)node->params[param].integer;
     Array x = binding_array(lowering, op->inputs[0]);
     Array one_row = {NULL, 2, (int64_t[]){1, x.dims[axis]}};
     Value *operand =

@@ -42,6 +42,14 @@ static inline const Rule *op_definition(const OpTable *table, const Op *op) {
     return op->definition ? op->definition : table->primitive_definitions[op->id];
 }
 
+// The position of the op's first parameter with this role; -1 if it has none.
+static inline int op_param_with_role(const Op *op, ParamRole role) {
+    for (int i = 0; i < op->param_count; i++)
+        if (op->params[i].role == role)
+            return i;
+    return -1;
+}
+
 // For the tables that describe ops.
 #define OPERANDS(...)                                                                              \
     .operands = (const OperandSpec[]){__VA_ARGS__},                                                \

@@ -39,7 +39,7 @@ static uint64_t order_key(const Tensor *tensor, int64_t index, bool reverse) {
 }
 
 static Status normalize_own_axis(Builder *builder, Node *node) {
-    return normalize_axis(builder, &node->params[op_param_index(node->op, "axis")],
+    return normalize_axis(builder, &node->params[op_param_with_role(node->op, ROLE_AXIS)],
                           node->inputs[0]->type.rank);
 }
 
