@@ -7,10 +7,10 @@ static int word_kind(const unsigned char *start, const unsigned char *end) {
     return element_type_named(word) ? TEXT_ELEMENT : TEXT_NAME;
 }
 
-Token onnx_text_scan(const char *text, size_t length, uint32_t offset) {
+TextToken onnx_text_scan(const char *text, size_t length, uint32_t offset) {
     const unsigned char *base = (const unsigned char *)text, *limit = base + length;
     const unsigned char *cursor = base + offset, *marker = cursor;
-#define YIELD(kind) return (Token){(kind), {(uint32_t)(start - base), (uint32_t)(cursor - start)}}
+#define YIELD(kind) return (TextToken){(kind), {(uint32_t)(start - base), (uint32_t)(cursor - start)}}
     for (;;) {
         const unsigned char *start = cursor;
         /*!re2c

@@ -3,7 +3,7 @@
 
 %name onnx_text_grammar
 %token_prefix TEXT_
-%token_type {Token}
+%token_type {TextToken}
 %default_type {Pieces}
 %extra_argument {TextParser *parser}
 // A level of subgraphs takes at most 20 entries.
@@ -20,10 +20,10 @@
 
 typedef struct OpName {
     Bytes domain;
-    Token op;
+    TextToken op;
 } OpName;
 
-static Span between(Token first, Token last) {
+static Span between(TextToken first, TextToken last) {
     return (Span){first.span.offset, last.span.offset + last.span.length - first.span.offset};
 }
 
@@ -108,7 +108,7 @@ declaration(R) ::= name(N). { R = tree_declaration(parser, NONE, N, NULL); }
 declaration(R) ::= type(T) name(N). { R = tree_declaration(parser, T, N, NULL); }
 declaration(R) ::= type(T) name(N) EQUALS data(D). { R = tree_declaration(parser, T, N, &D); }
 
-%type name {Token}
+%type name {TextToken}
 name(R) ::= NAME|STRING(N). { R = N; }
 
 // ---- Types and tensors
@@ -218,8 +218,8 @@ attribute(R) ::= name(N) kind(K) EQUALS LEFT_BRACKET value_list(V) RIGHT_BRACKET
     R = tree_attribute(parser, N, K, V, true);
 }
 
-%type kind {Token}
-kind(R) ::= . { R = (Token){0}; }
+%type kind {TextToken}
+kind(R) ::= . { R = (TextToken){0}; }
 kind(R) ::= COLON NAME(K). { R = K; }
 
 value_list(R) ::= value(V). { R = V; }
@@ -229,13 +229,13 @@ value(R) ::= STRING(V). { R = tree_literal(parser, V); }
 value(R) ::= graph(G). { R = MESSAGE(ATTRIBUTE_GRAPH, G); }
 value(R) ::= type(T). { R = MESSAGE(ATTRIBUTE_TYPE, T); }
 value(R) ::= tensor(T). { R = MESSAGE(ATTRIBUTE_TENSOR, T); }
-tensor(R) ::= type(T) inline_data(D). { R = tree_tensor(parser, T, (Token){0}, D); }
-tensor(R) ::= type(T) EQUALS data(D). { R = tree_tensor(parser, T, (Token){0}, D); }
+tensor(R) ::= type(T) inline_data(D). { R = tree_tensor(parser, T, (TextToken){0}, D); }
+tensor(R) ::= type(T) EQUALS data(D). { R = tree_tensor(parser, T, (TextToken){0}, D); }
 tensor(R) ::= type(T) name(N) data(D). { R = tree_tensor(parser, T, N, D); }
 tensor(R) ::= type(T) name(N) EQUALS data(D). { R = tree_tensor(parser, T, N, D); }
 
 %code {
-static Token token_after(const Source *source, Token token) {
+static TextToken token_after(const Source *source, TextToken token) {
     return onnx_text_scan(source->text, source->length, token.span.offset + token.span.length);
 }
 
@@ -283,11 +283,11 @@ static const char *describe_expected(const yyParser *engine, Arena *arena) {
 }
 
 // Parses again up to the token that failed, to find what could have stood there.
-static void report_syntax_error(TextParser *parser, yyParser *engine, Token failed) {
+static void report_syntax_error(TextParser *parser, yyParser *engine, TextToken failed) {
     const Source *source = parser->source;
-    Token previous = {0};
+    TextToken previous = {0};
     onnx_text_grammarInit(engine);
-    for (Token token = token_after(source, previous); token.span.offset < failed.span.offset;
+    for (TextToken token = token_after(source, previous); token.span.offset < failed.span.offset;
          token = token_after(source, token)) {
         onnx_text_grammar(engine, token.kind, token, parser);
         previous = token;
@@ -307,14 +307,14 @@ static void report_syntax_error(TextParser *parser, yyParser *engine, Token fail
                    SHOWN(tree_text(parser, previous)));
     else
         tree_error(parser, failed.span, "expected %s, not '%.*s'", expected,
-                   SHOWN(tree_text(parser, (Token){TEXT_NAME, failed.span})));
+                   SHOWN(tree_text(parser, (TextToken){TEXT_NAME, failed.span})));
 }
 
 void onnx_text_run(TextParser *parser) {
     yyParser *engine = NEW(parser->arena, yyParser);
     onnx_text_grammarInit(engine);
     int errors = parser->diagnostics->errors;
-    Token token = {0};
+    TextToken token = {0};
     do {
         token = token_after(parser->source, token);
         if (token.kind == TOKEN_OPEN_STRING) {

@@ -3,7 +3,7 @@
 
 #include "eval/eval.h"
 
-Binding *bind_expr(Lowering *lowering, Expr *elements, int rank, const int64_t *dims) {
+Binding *bind_expr(Lowering *lowering, MapExpr *elements, int rank, const int64_t *dims) {
     Binding *binding = NEW(lowering->arena, Binding);
     *binding = (Binding){.dtype = elements->dtype,
                          .rank = rank,
@@ -36,7 +36,7 @@ Binding *bind_tensor(Lowering *lowering, const Tensor *tensor, VariableKind kind
             items[i] = bind_tensor(lowering, tensor->sequence[i], kind, name);
         return bind_sequence(lowering, tensor->dtype, (int)tensor->count, items);
     }
-    Expr *elements = expr_of(lowering, view_from_host(lowering, tensor, kind, name));
+    MapExpr *elements = expr_of(lowering, view_from_host(lowering, tensor, kind, name));
     Binding *binding = bind_expr(lowering, elements, tensor->rank, tensor->dims);
     binding->known = tensor;
     binding->constant |= kind == VARIABLE_CONSTANT;

@@ -40,7 +40,7 @@ static Status check_scalar(Lowering *lowering, const Binding *binding, DType dty
     return STATUS_OK;
 }
 
-static Step *add_branch(Lowering *lowering, const char *name, Expr *condition) {
+static Step *add_branch(Lowering *lowering, const char *name, MapExpr *condition) {
     View *predicate = expr_view(lowering, condition);
     place_anywhere(lowering, predicate);
     Step *step = program_add_step(lowering->program, STEP_BRANCH, name, lowering->node);
@@ -50,7 +50,7 @@ static Step *add_branch(Lowering *lowering, const char *name, Expr *condition) {
 
 // ---- If
 
-Status lower_if(Lowering *lowering, const Application *op) {
+Status lower_if(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     if (lowering->unrolls || op->inputs[0]->constant) {
         int64_t truth;
@@ -113,7 +113,7 @@ static Status carry(Lowering *lowering, int count, Binding **registers, Binding 
 }
 
 // The registers are the trip number, the condition and the carried values.
-static Status lower_while(Lowering *lowering, const Application *op) {
+static Status lower_while(Lowering *lowering, const NodeCall *op) {
     const Graph *body = op->node->subgraphs[0];
     int count = op->node->operand_count;
     lowering->branches = true;
@@ -127,7 +127,7 @@ static Status lower_while(Lowering *lowering, const Application *op) {
         TRY(new_register(lowering, initial, &registers[i]));
         TRY(assign(lowering, registers[i], initial));
     }
-    Expr *trip = registers[0]->elements, *limit = op->inputs[0]->elements;
+    MapExpr *trip = registers[0]->elements, *limit = op->inputs[0]->elements;
     int head = lowering->program->steps.count;
     Step *leave = add_branch(lowering, "while",
                              expr_binary(lowering, OP_AND, registers[1]->elements,
@@ -142,7 +142,7 @@ static Status lower_while(Lowering *lowering, const Application *op) {
     TRY(check_scalar(lowering, results[0], DTYPE_BOOL));
     results[0] = bind_expr(lowering, results[0]->elements, registers[1]->rank, registers[1]->dims);
     TRY(carry(lowering, count - 1, registers + 1, results));
-    Expr *one = expr_filled(lowering, tensor_scalar_int(lowering->arena, DTYPE_INT64, 1), 1);
+    MapExpr *one = expr_filled(lowering, tensor_scalar_int(lowering->arena, DTYPE_INT64, 1), 1);
     TRY(expr_write(lowering, expr_binary(lowering, OP_ADD, trip, one), trip->view));
     program_add_step(lowering->program, STEP_JUMP, "repeat", lowering->node)->target = head;
     leave->target = lowering->program->steps.count;
@@ -157,7 +157,7 @@ typedef VEC(Binding *) Stack;
 
 // A node's outputs are its carried values, and then one stack for each further output of its body.
 typedef struct Unrolling {
-    const Application *op;
+    const NodeCall *op;
     const Graph *body;
     int carried;
     int first_carried;           // Among the node's operands, and among the body's inputs.
@@ -175,7 +175,7 @@ static void pay_for_memory(Lowering *lowering) {
     lowering->paid_bytes = bytes;
 }
 
-static Unrolling start_unrolling(Lowering *lowering, const Application *op, int carried) {
+static Unrolling start_unrolling(Lowering *lowering, const NodeCall *op, int carried) {
     pay_for_memory(lowering);
     lowering->budget.depth++;
     const Node *node = op->node;
@@ -245,7 +245,7 @@ static Status finish_unrolling(Lowering *lowering, const Unrolling *unrolling) {
     return STATUS_OK;
 }
 
-Status lower_loop(Lowering *lowering, const Application *op) {
+Status lower_loop(Lowering *lowering, const NodeCall *op) {
     int carried = op->node->operand_count - 2;
     if (!lowering->unrolls && op->node->output_count == carried)
         return lower_while(lowering, op);
@@ -263,7 +263,7 @@ Status lower_loop(Lowering *lowering, const Application *op) {
     return finish_unrolling(lowering, &unrolling);
 }
 
-Status lower_scan(Lowering *lowering, const Application *op) {
+Status lower_scan(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     int scanned = (int)node->params[SCAN_INPUT_COUNT].integer,
         carried = node->operand_count - scanned;

@@ -27,7 +27,7 @@ static Status run_draw_vertex(const Vertex *vertex) {
 static const Codelet draw_codelet = {draw_vertex_cycles, run_draw_vertex};
 
 // Each tile makes its share of the numbers that the reference evaluator would draw.
-Status lower_random(Lowering *lowering, const Application *op) {
+Status lower_random(Lowering *lowering, const NodeCall *op) {
     enum { MAX_FORESEEN = 4096 };
     if (lowering->loops > 0)
         return fail(lowering->error, STATUS_UNDECIDED, "each trip of a loop needs its own seed");

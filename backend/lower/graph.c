@@ -55,7 +55,7 @@ static bool waits_for_reader(const Node *node) {
 }
 
 // What a node that overwrites an operand writes to; NULL if that operand has been fused away.
-static Status find_target(Lowering *lowering, const Application *op, View **storage) {
+static Status find_target(Lowering *lowering, const NodeCall *op, View **storage) {
     int operand = op->node->variant->operand;
     const Binding *target = op->inputs[operand], *result = op->outputs[0];
     if (!target->elements || !result->elements || target->dtype != result->dtype ||
@@ -72,7 +72,7 @@ static Status find_target(Lowering *lowering, const Application *op, View **stor
     return STATUS_OK;
 }
 
-static void keep_views(Lowering *lowering, const Application *op) {
+static void keep_views(Lowering *lowering, const NodeCall *op) {
     for (int i = 0; i < op->node->output_count; i++) {
         View *view = op->outputs[i]->elements ? binding_array(lowering, op->outputs[i]).view : NULL;
         if (view && view->depth > MAX_VIEW_DEPTH)
@@ -80,7 +80,7 @@ static void keep_views(Lowering *lowering, const Application *op) {
     }
 }
 
-static Status store_results(Lowering *lowering, const Application *op, int first_step) {
+static Status store_results(Lowering *lowering, const NodeCall *op, int first_step) {
     const Node *node = op->node;
     View *target = NULL;
     if (overwrites(node))
@@ -111,7 +111,7 @@ static Status lower_model_node(Lowering *lowering, const Node *node) {
                     MAX_STEPS);
     Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, node->input_count);
     Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, node->output_count);
-    Application op = {node, inputs, outputs, false};
+    NodeCall op = {node, inputs, outputs, false};
     TRY(find_bindings(lowering, node, inputs));
     TRY(lower_node(lowering, &op));
     TRY(store_results(lowering, &op, first_step));

@@ -134,7 +134,7 @@ static Array within_indices(Arena *arena, Array x, Array indices) {
     return x;
 }
 
-static Lookup restate(Lowering *lowering, const Application *op, Operands *operands) {
+static Lookup restate(Lowering *lowering, const NodeCall *op, Operands *operands) {
     const Node *node = op->node;
     int code = node->op->id;
     Array table = binding_array(lowering, op->inputs[0]);
@@ -190,7 +190,7 @@ static View *axis_restored(Lowering *lowering, Array result, int axis) {
 // ---- Gathers
 
 // One index that is a constant picks a slice, and no tile has to look it up.
-static View *constant_pick(Lowering *lowering, const Application *op) {
+static View *constant_pick(Lowering *lowering, const NodeCall *op) {
     const Tensor *scalar = op->inputs[1]->elements->scalar;
     if (op->node->op->id != OP_GATHER || !scalar || op->inputs[1]->elements->count != 1)
         return NULL;
@@ -202,7 +202,7 @@ static View *constant_pick(Lowering *lowering, const Application *op) {
     return array_sliced(lowering->arena, table, axis, index < 0 ? index + size : index, 1, 1).view;
 }
 
-static View *look_up(Lowering *lowering, const Application *op) {
+static View *look_up(Lowering *lowering, const NodeCall *op) {
     Operands operands;
     Lookup *lookup = NEW(lowering->arena, Lookup);
     *lookup = restate(lowering, op, &operands);
@@ -229,7 +229,7 @@ static View *look_up(Lowering *lowering, const Application *op) {
     return axis_restored(lowering, result, operands.axis);
 }
 
-Status lower_gather(Lowering *lowering, const Application *op) {
+Status lower_gather(Lowering *lowering, const NodeCall *op) {
     View *slice = constant_pick(lowering, op);
     bind_output(lowering, op, 0, expr_of(lowering, slice ? slice : look_up(lowering, op)));
     return STATUS_OK;
@@ -274,7 +274,7 @@ static Array restore_margins(Arena *arena, Array part, Array whole, int axis) {
     return array_joined(arena, 2, pieces, axis);
 }
 
-Status lower_scatter(Lowering *lowering, const Application *op) {
+Status lower_scatter(Lowering *lowering, const NodeCall *op) {
     Arena *arena = lowering->arena;
     Operands operands;
     Lookup lookup = restate(lowering, op, &operands);

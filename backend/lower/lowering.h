@@ -97,8 +97,8 @@ Variable *grid_variable(Lowering *lowering, DType dtype, const Grid *grid, const
 
 // ---- map.c: elementwise expressions, which stay unevaluated until something needs their elements
 
-typedef struct Expr Expr;
-struct Expr {
+typedef struct MapExpr MapExpr;
+struct MapExpr {
     DType dtype;
     int64_t count;
     View *view;           // NULL until it has been computed.
@@ -106,23 +106,23 @@ struct Expr {
     const Op *op;
     const Attr *params;
     int operand_count;
-    Expr *operands[3]; // As long as this is.
-    int size;          // Bounds the ops and leaves that computing it takes.
+    MapExpr *operands[3]; // As long as this is.
+    int size;             // Bounds the ops and leaves that computing it takes.
 };
 
-Expr *expr_of(Lowering *lowering, View *view);
-Expr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count);
-Expr *expr_binary(Lowering *lowering, OpCode code, Expr *a, Expr *b);
+MapExpr *expr_of(Lowering *lowering, View *view);
+MapExpr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count);
+MapExpr *expr_binary(Lowering *lowering, OpCode code, MapExpr *a, MapExpr *b);
 // Between float types.
-Expr *expr_rounded(Lowering *lowering, Expr *x, DType dtype);
+MapExpr *expr_rounded(Lowering *lowering, MapExpr *x, DType dtype);
 // The float16 that `x` has yet to widen, or else `x`.
-Expr *expr_unwidened(Expr *x);
+MapExpr *expr_unwidened(MapExpr *x);
 // Computes it, as one fused map, unless that has been done.
-View *expr_view(Lowering *lowering, Expr *expr);
+View *expr_view(Lowering *lowering, MapExpr *expr);
 // Whether computing it would read a variable that `view` has.
-bool expr_reads(Lowering *lowering, Expr *expr, View *view);
+bool expr_reads(Lowering *lowering, MapExpr *expr, View *view);
 // Computes it over the elements of `target`.
-Status expr_write(Lowering *lowering, Expr *expr, View *target);
+Status expr_write(Lowering *lowering, MapExpr *expr, View *target);
 
 // ---- binding.c: what a value of the graph has become
 
@@ -130,7 +130,7 @@ struct Binding {
     DType dtype;
     int rank;
     const int64_t *dims;
-    Expr *elements;    // NULL for a sequence.
+    MapExpr *elements; // NULL for a sequence.
     View *destination; // What `elements` would have overwritten, had it been computed.
     Binding **items;
     int item_count;
@@ -142,7 +142,7 @@ struct Binding {
     int output_index;
 };
 
-Binding *bind_expr(Lowering *lowering, Expr *elements, int rank, const int64_t *dims);
+Binding *bind_expr(Lowering *lowering, MapExpr *elements, int rank, const int64_t *dims);
 Binding *bind_array(Lowering *lowering, Array array);
 // A tensor or a sequence that the host writes.
 Binding *bind_tensor(Lowering *lowering, const Tensor *tensor, VariableKind kind, const char *name);
@@ -164,14 +164,14 @@ void bindings_unshare(Lowering *lowering, int count, Binding **bindings, int fir
 // A node with its inputs lowered. For a primitive other than control flow and sequences, the node's
 // parameters are all known and its types all static, and no operand or result is empty unless it is
 // a view's operand.
-typedef struct Application {
+typedef struct NodeCall {
     const Node *node;
     Binding *const *inputs;
     Binding **outputs; // To be set.
     bool narrowed;     // Its float32 result will only be rounded to float16, so it may be already.
-} Application;
+} NodeCall;
 
-typedef Status OpLowering(Lowering *lowering, const Application *op);
+typedef Status OpLowering(Lowering *lowering, const NodeCall *op);
 
 // graph.c. Inputs and outputs are in the graph's order.
 Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *inputs,
@@ -179,7 +179,7 @@ Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *in
 // node.c: any node, a draft or not.
 OpLowering lower_node;
 // Gives a result the shape that was inferred for it.
-void bind_output(Lowering *lowering, const Application *op, int index, Expr *elements);
+void bind_output(Lowering *lowering, const NodeCall *op, int index, MapExpr *elements);
 Status lowering_check_dtype(Lowering *lowering, DType dtype);
 
 OpLowering lower_elementwise, lower_view, lower_reduce, lower_matmul;
@@ -211,4 +211,4 @@ Status binding_take(Lowering *lowering, Binding *x, int64_t axis, int64_t start,
 Status bindings_join(Lowering *lowering, int count, Binding *const *items, int64_t axis,
                      bool new_axis, Binding **joined);
 // The positions of a MaxPool's results.
-View *lower_pool_indices(Lowering *lowering, const Application *op);
+View *lower_pool_indices(Lowering *lowering, const NodeCall *op);

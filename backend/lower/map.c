@@ -1,35 +1,39 @@
-// Elementwise ops. Those of one node's definition gather into an expression, which becomes a single
-// kernel when something needs its elements. The result takes the layout of one operand, and the
-// other operands are brought to it.
+// Elementwise ops, which are fused lazily.
+//
+// Lowering such an op emits no step. It only adds a node to an expression whose leaves are views.
+// When something needs the elements, the whole expression becomes one kernel, called a map. The
+// result takes the layout of one operand, and the other operands are copied to match it.
+//
+// The kernel is a list of slots in topological order. A vertex runs it on a chunk of elements at a
+// time, so intermediate results need no variables.
 #include "backend/lower/lowering.h"
 
 #include "ops/elementwise/loops.h"
 
 enum {
-
     MAX_FUSED = 2 * MAX_NEEDS, // Ops and leaves, where a leaf that needs a field counts twice.
     CHUNK = 256,               // Elements that a register holds.
 };
 
 // ---- The kernel
 
-typedef enum SlotKind { SLOT_FIELD, SLOT_IMMEDIATE, SLOT_COMPUTED } SlotKind;
+typedef enum MapSlotKind { SLOT_FIELD, SLOT_IMMEDIATE, SLOT_COMPUTED } MapSlotKind;
 
 // A leaf or an op. Operands come before their users, and the last slot is the result.
-typedef struct Slot {
-    SlotKind kind;
+typedef struct MapSlot {
+    MapSlotKind kind;
     int element_bytes;
     int step; // 0 if all its elements are the same.
     int field;
     uint64_t immediate;
     ElementwiseLoop *loop;
     int operand_count, operands[3], operand_steps[3];
-} Slot;
+} MapSlot;
 
 typedef struct MapKernel {
     MapCost cost;
     int slot_count;
-    Slot slots[];
+    MapSlot slots[];
 } MapKernel;
 
 static int64_t map_vertex_cycles(const Vertex *vertex) {
@@ -42,7 +46,7 @@ static Status run_map_vertex(const Vertex *vertex) {
     const void *values[MAX_FUSED];
     for (int64_t done = 0; done < vertex->counts[0]; done += CHUNK) {
         for (int i = 0; i < kernel->slot_count; i++) {
-            const Slot *slot = &kernel->slots[i];
+            const MapSlot *slot = &kernel->slots[i];
             int64_t offset = done * slot->step * slot->element_bytes;
             if (slot->kind != SLOT_COMPUTED) {
                 values[i] = slot->kind == SLOT_FIELD ? (char *)vertex->fields[slot->field] + offset
@@ -66,24 +70,24 @@ static const Codelet map_codelet = {map_vertex_cycles, run_map_vertex};
 
 // ---- Expressions
 
-Expr *expr_of(Lowering *lowering, View *view) {
-    Expr *expr = NEW(lowering->arena, Expr);
-    *expr = (Expr){.dtype = view->dtype, .count = view->count, .view = view};
+MapExpr *expr_of(Lowering *lowering, View *view) {
+    MapExpr *expr = NEW(lowering->arena, MapExpr);
+    *expr = (MapExpr){.dtype = view->dtype, .count = view->count, .view = view};
     return expr;
 }
 
-Expr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count) {
+MapExpr *expr_filled(Lowering *lowering, const Tensor *scalar, int64_t count) {
     View *element = view_from_host(lowering, scalar, VARIABLE_CONSTANT, "constant");
-    Expr *expr = expr_of(lowering, view_repeated(lowering->arena, element, count));
+    MapExpr *expr = expr_of(lowering, view_repeated(lowering->arena, element, count));
     expr->scalar = scalar;
     return expr;
 }
 
-static int expr_size(const Expr *expr) {
+static int expr_size(const MapExpr *expr) {
     return expr->scalar ? 1 : expr->view ? 2 : expr->size;
 }
 
-static Expr *expr_apply(Lowering *lowering, Expr expr) {
+static MapExpr *expr_apply(Lowering *lowering, MapExpr expr) {
     expr.count = expr.operands[0]->count;
     expr.size = 1;
     for (int i = 0; i < expr.operand_count; i++) {
@@ -92,29 +96,29 @@ static Expr *expr_apply(Lowering *lowering, Expr expr) {
             expr_view(lowering, expr.operands[i]);
         expr.size += expr_size(expr.operands[i]);
     }
-    return COPY_ARRAY(lowering->arena, Expr, &expr, 1);
+    return COPY_ARRAY(lowering->arena, MapExpr, &expr, 1);
 }
 
-Expr *expr_binary(Lowering *lowering, OpCode code, Expr *a, Expr *b) {
+MapExpr *expr_binary(Lowering *lowering, OpCode code, MapExpr *a, MapExpr *b) {
     const Op *op = op_of(lowering->builder->ops, code);
-    return expr_apply(lowering, (Expr){.dtype = op->flags & OP_COMPARES ? DTYPE_BOOL : a->dtype,
-                                       .op = op,
-                                       .operand_count = 2,
-                                       .operands = {a, b}});
+    return expr_apply(lowering, (MapExpr){.dtype = op->flags & OP_COMPARES ? DTYPE_BOOL : a->dtype,
+                                          .op = op,
+                                          .operand_count = 2,
+                                          .operands = {a, b}});
 }
 
-Expr *expr_rounded(Lowering *lowering, Expr *x, DType dtype) {
+MapExpr *expr_rounded(Lowering *lowering, MapExpr *x, DType dtype) {
     if (x->dtype == dtype)
         return x;
     Attr params[] = {[CAST_TO] = attr_dtype(dtype), [CAST_SATURATE] = attr_int(1)};
-    return expr_apply(lowering, (Expr){.dtype = dtype,
-                                       .op = op_of(lowering->builder->ops, OP_CAST),
-                                       .params = COPY_ARRAY(lowering->arena, Attr, params, 2),
-                                       .operand_count = 1,
-                                       .operands = {x}});
+    return expr_apply(lowering, (MapExpr){.dtype = dtype,
+                                          .op = op_of(lowering->builder->ops, OP_CAST),
+                                          .params = COPY_ARRAY(lowering->arena, Attr, params, 2),
+                                          .operand_count = 1,
+                                          .operands = {x}});
 }
 
-Expr *expr_unwidened(Expr *x) {
+MapExpr *expr_unwidened(MapExpr *x) {
     bool casts = !x->view && (x->op->id == OP_CHANGE_PRECISION || x->op->id == OP_CAST);
     return casts && x->dtype == DTYPE_FLOAT32 && x->operands[0]->dtype == DTYPE_FLOAT16
                ? x->operands[0]
@@ -123,19 +127,19 @@ Expr *expr_unwidened(Expr *x) {
 
 // ---- Compiling one
 
-typedef struct Terms {
-    Expr *items[MAX_FUSED];
+typedef struct FusedExprs {
+    MapExpr *items[MAX_FUSED];
     int count;
-} Terms;
+} FusedExprs;
 
-static int find_term(const Terms *terms, const Expr *expr) {
+static int find_term(const FusedExprs *terms, const MapExpr *expr) {
     for (int i = 0; i < terms->count; i++)
         if (terms->items[i] == expr)
             return i;
     return -1;
 }
 
-static void collect_terms(Terms *terms, Expr *expr) {
+static void collect_terms(FusedExprs *terms, MapExpr *expr) {
     if (find_term(terms, expr) >= 0)
         return;
     for (int i = 0; !expr->view && i < expr->operand_count; i++)
@@ -152,7 +156,7 @@ static View *repeated_element(Lowering *lowering, View *view) {
 }
 
 // The operand whose fullest tile holds least, of those that are a whole variable; or NULL.
-static View *choose_layout(const Terms *terms) {
+static View *choose_layout(const FusedExprs *terms) {
     View *best = NULL;
     int64_t least = INT64_MAX;
     for (int i = 0; i < terms->count; i++) {
@@ -166,7 +170,8 @@ static View *choose_layout(const Terms *terms) {
     return best;
 }
 
-static MapOp compile_op(const Terms *terms, const Expr *expr, Slot *slots, Slot *slot) {
+static MapOp compile_op(const FusedExprs *terms, const MapExpr *expr, MapSlot *slots,
+                        MapSlot *slot) {
     MapOp op = {.code = expr->op->id, .from = expr->operands[0]->dtype, .to = expr->dtype};
     DType dtypes[3];
     slot->kind = SLOT_COMPUTED;
@@ -184,10 +189,10 @@ static MapOp compile_op(const Terms *terms, const Expr *expr, Slot *slots, Slot 
     return op;
 }
 
-static void compile_leaf(Lowering *lowering, const Expr *leaf, View *layout, Superstep *superstep,
-                         Slot *slot) {
+static void compile_leaf(Lowering *lowering, const MapExpr *leaf, View *layout,
+                         Superstep *superstep, MapSlot *slot) {
     if (leaf->scalar) {
-        *slot = (Slot){.kind = SLOT_IMMEDIATE};
+        *slot = (MapSlot){.kind = SLOT_IMMEDIATE};
         memcpy(&slot->immediate, leaf->scalar->data, (size_t)dtype_size(leaf->dtype));
         return;
     }
@@ -243,18 +248,18 @@ static void add_in_passes(Lowering *lowering, Superstep *whole) {
 }
 
 // `layout` is the view of `output` that the expression's elements go to.
-static void add_map(Lowering *lowering, const Terms *terms, View *layout, Variable *output) {
+static void add_map(Lowering *lowering, const FusedExprs *terms, View *layout, Variable *output) {
     MapKernel *kernel =
-        arena_alloc(lowering->arena, 1, sizeof(MapKernel) + (size_t)terms->count * sizeof(Slot));
+        arena_alloc(lowering->arena, 1, sizeof(MapKernel) + (size_t)terms->count * sizeof(MapSlot));
     kernel->slot_count = terms->count;
     Superstep superstep = {.codelet = &map_codelet, .state = kernel, .outputs = {output}};
     Text name = {.arena = lowering->arena};
     MapOp ops[MAX_FUSED];
     int op_count = 0, bytes = output->element_bytes;
     for (int i = 0; i < terms->count; i++) {
-        const Expr *term = terms->items[i];
-        Slot *slot = &kernel->slots[i];
-        *slot = (Slot){.element_bytes = dtype_size(term->dtype), .step = 1};
+        const MapExpr *term = terms->items[i];
+        MapSlot *slot = &kernel->slots[i];
+        *slot = (MapSlot){.element_bytes = dtype_size(term->dtype), .step = 1};
         if (term->view) {
             compile_leaf(lowering, term, layout, &superstep, slot);
             bytes += slot->step * slot->element_bytes;
@@ -269,7 +274,8 @@ static void add_map(Lowering *lowering, const Terms *terms, View *layout, Variab
 }
 
 // The operand that takes the most bytes sets the grain, so that no tile gets too much of it.
-static const Mapping *even_mapping(Lowering *lowering, const Expr *result, const Terms *terms) {
+static const Mapping *even_mapping(Lowering *lowering, const MapExpr *result,
+                                   const FusedExprs *terms) {
     DType widest = result->dtype;
     for (int i = 0; i < terms->count; i++)
         if (dtype_size(terms->items[i]->dtype) > dtype_size(widest))
@@ -277,10 +283,10 @@ static const Mapping *even_mapping(Lowering *lowering, const Expr *result, const
     return lowering_linear(lowering, widest, result->count);
 }
 
-View *expr_view(Lowering *lowering, Expr *expr) {
+View *expr_view(Lowering *lowering, MapExpr *expr) {
     if (expr->view)
         return expr->view;
-    Terms terms = {0};
+    FusedExprs terms = {0};
     collect_terms(&terms, expr);
     View *layout = choose_layout(&terms);
     const Mapping *mapping =
@@ -293,8 +299,8 @@ View *expr_view(Lowering *lowering, Expr *expr) {
     return expr->view = view;
 }
 
-bool expr_reads(Lowering *lowering, Expr *expr, View *view) {
-    Terms terms = {0};
+bool expr_reads(Lowering *lowering, MapExpr *expr, View *view) {
+    FusedExprs terms = {0};
     if (!expr->view)
         collect_terms(&terms, expr);
     for (int i = 0; i < terms.count; i++)
@@ -304,7 +310,7 @@ bool expr_reads(Lowering *lowering, Expr *expr, View *view) {
 }
 
 // All the tiles compute at once, so an element may be read only by the vertex that overwrites it.
-static Status check_overlap(Lowering *lowering, const Terms *terms, View *target) {
+static Status check_overlap(Lowering *lowering, const FusedExprs *terms, View *target) {
     Arena scratch = {0};
     bool clash = false;
     for (int i = 0; i < terms->count && !clash; i++) {
@@ -322,12 +328,12 @@ static Status check_overlap(Lowering *lowering, const Terms *terms, View *target
     return STATUS_OK;
 }
 
-Status expr_write(Lowering *lowering, Expr *expr, View *target) {
+Status expr_write(Lowering *lowering, MapExpr *expr, View *target) {
     if (expr->view) {
         copy_into(lowering, expr->view, target);
         return STATUS_OK;
     }
-    Terms terms = {0};
+    FusedExprs terms = {0};
     collect_terms(&terms, expr);
     View *layout = choose_layout(&terms);
     if (layout && view_is_unplaced(lowering, target))
@@ -345,7 +351,7 @@ Status expr_write(Lowering *lowering, Expr *expr, View *target) {
 
 // ---- Nodes
 
-static Expr *broadcast_operand(Lowering *lowering, Binding *operand, Type result) {
+static MapExpr *broadcast_operand(Lowering *lowering, Binding *operand, Type result) {
     int64_t dims[MAX_RANK], count = type_static_count(result);
     if (operand->elements->count == count)
         return operand->elements;
@@ -356,19 +362,19 @@ static Expr *broadcast_operand(Lowering *lowering, Binding *operand, Type result
     return expr_of(lowering, array_broadcast(lowering->arena, array, result.rank, dims).view);
 }
 
-static bool is_one(const Expr *expr) {
+static bool is_one(const MapExpr *expr) {
     return expr->scalar && tensor_float(expr->scalar, 0) == 1;
 }
 
-Status lower_elementwise(Lowering *lowering, const Application *op) {
+Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     Type type = node->outputs[0]->type;
-    Expr expr = {.dtype = type.dtype, .op = node->op, .params = node->params};
+    MapExpr expr = {.dtype = type.dtype, .op = node->op, .params = node->params};
     bool variadic = node->op->id == OP_MAX || node->op->id == OP_MIN;
-    Expr *result = broadcast_operand(lowering, op->inputs[0], type);
+    MapExpr *result = broadcast_operand(lowering, op->inputs[0], type);
     expr.operands[expr.operand_count++] = result;
     for (int i = 1; i < node->operand_count; i++) {
-        Expr *operand = broadcast_operand(lowering, op->inputs[i], type);
+        MapExpr *operand = broadcast_operand(lowering, op->inputs[i], type);
         if (variadic)
             result = expr_binary(lowering, node->op->id, result, operand);
         else

@@ -1,5 +1,12 @@
-// Matrix products. A planner cuts the work over the tiles along all four axes; each tile receives
-// its blocks of the operands and makes partial sums, which are then reduced if `k` was cut.
+// Matrix products.
+//
+// The work has four axes: the groups of a batch, the rows `m`, the columns `n` and the inner axis
+// `k`. A plan cuts it into blocks, one for each tile. A tile receives its blocks of the operands
+// and computes partial sums, which are then reduced if `k` was cut. If the blocks are too large for
+// a tile, it takes them in over several passes along `k`.
+//
+// The planner enumerates block sizes and prices each plan with the machine's cycle formulas. It
+// picks the fastest of those that exceed the memory budget least.
 #include "backend/lower/lowering.h"
 
 #include "ops/elementwise/cast.h"
@@ -8,19 +15,19 @@
 // With `k` first, the partials are a plain matrix that has a row for each block of it.
 enum { K, GROUPS, M, N };
 
-typedef struct Problem {
+typedef struct MatmulProblem {
     int64_t extent[GRID_AXES];
     DType dtype, partials;
     bool placeable[2]; // Whether each operand can still be stored where the plan wants it.
-} Problem;
+} MatmulProblem;
 
-typedef struct Plan {
-    Problem problem;
+typedef struct MatmulPlan {
+    MatmulProblem problem;
     Grid grid;
     int64_t pass; // How much of `k` the tiles take in at a time, if it is not cut over them.
     int64_t cycles;
     int64_t excess; // Bytes of a tile beyond the budget.
-} Plan;
+} MatmulPlan;
 
 // ---- The kernel
 
@@ -85,8 +92,8 @@ static int64_t receive_cycles(const Target *target, int64_t bytes, int64_t share
                     (int64_t)target->exchange_bytes * (adjacent && sharers % 2 == 0 ? 2 : 1));
 }
 
-static void price(const Target *target, Plan *plan) {
-    const Problem *problem = &plan->problem;
+static void price(const Target *target, MatmulPlan *plan) {
+    const MatmulProblem *problem = &plan->problem;
     const Grid *grid = &plan->grid;
     const int64_t *block = grid->block;
     int64_t budget = (int64_t)(TEMPORARY_SHARE * (double)target->tile_bytes);
@@ -117,7 +124,7 @@ static void price(const Target *target, Plan *plan) {
                         : results / 2;
 }
 
-static void consider(const Target *target, Plan *candidate, Plan *best) {
+static void consider(const Target *target, MatmulPlan *candidate, MatmulPlan *best) {
     price(target, candidate);
     if (candidate->excess < best->excess ||
         (candidate->excess == best->excess && candidate->cycles < best->cycles))
@@ -126,7 +133,8 @@ static void consider(const Target *target, Plan *candidate, Plan *best) {
 
 // Tries every block size for `axis` and the axes after it that needs no more than `tiles`. The rows
 // take the tiles that are left: all of them, or as few as fill the matrix unit or the workers.
-static void search(const Target *target, Plan *candidate, int axis, int64_t tiles, Plan *best) {
+static void search(const Target *target, MatmulPlan *candidate, int axis, int64_t tiles,
+                   MatmulPlan *best) {
     Grid *grid = &candidate->grid;
     MatrixUnit unit = matrix_unit(target, candidate->problem.dtype, candidate->problem.partials);
     if (axis == GRID_AXES) {
@@ -151,20 +159,20 @@ static void search(const Target *target, Plan *candidate, int axis, int64_t tile
 }
 
 static bool solves(const void *item, const void *key) {
-    const Problem *a = &((const Plan *)item)->problem, *b = key;
+    const MatmulProblem *a = &((const MatmulPlan *)item)->problem, *b = key;
     return memcmp(a->extent, b->extent, sizeof a->extent) == 0 && a->dtype == b->dtype &&
            a->placeable[0] == b->placeable[0] && a->placeable[1] == b->placeable[1];
 }
 
 // The fastest plan within the budget, or else the one that is least over it.
-static const Plan *find_plan(Lowering *lowering, Problem problem) {
+static const MatmulPlan *find_plan(Lowering *lowering, MatmulProblem problem) {
     uint64_t hash = hash_bytes(problem.dtype, problem.extent, sizeof problem.extent);
-    Plan *best = table_find(&lowering->plans, hash, solves, &problem);
+    MatmulPlan *best = table_find(&lowering->plans, hash, solves, &problem);
     if (best)
         return best;
-    best = NEW(lowering->arena, Plan);
+    best = NEW(lowering->arena, MatmulPlan);
     best->excess = INT64_MAX;
-    Plan candidate = {.problem = problem};
+    MatmulPlan candidate = {.problem = problem};
     memcpy(candidate.grid.extent, problem.extent, sizeof problem.extent);
     search(lowering->target, &candidate, K, lowering->target->tiles, best);
     table_add(&lowering->plans, hash, best);
@@ -176,7 +184,8 @@ static const Plan *find_plan(Lowering *lowering, Problem problem) {
 static const int left_axes[] = {GROUPS, M, K}, right_axes[] = {GROUPS, K, N};
 
 // Over several passes no one need covers an operand, so it is laid out for all of them first.
-static void place_for_passes(Lowering *lowering, const Plan *plan, View *operand, const int *axes) {
+static void place_for_passes(Lowering *lowering, const MatmulPlan *plan, View *operand,
+                             const int *axes) {
     int64_t dims[3], block[3];
     for (int i = 0; i < 3; i++) {
         dims[i] = plan->grid.extent[axes[i]];
@@ -187,7 +196,8 @@ static void place_for_passes(Lowering *lowering, const Plan *plan, View *operand
                  lowering_linear(lowering, operand->dtype, operand->count));
 }
 
-static void add_passes(Lowering *lowering, const Plan *plan, View *a, View *b, Variable *partials) {
+static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View *b,
+                       Variable *partials) {
     const int64_t *extent = plan->grid.extent;
     int64_t pass = plan->pass < plan->grid.block[K] ? plan->pass : extent[K];
     if (pass < extent[K]) {
@@ -211,11 +221,12 @@ static void add_passes(Lowering *lowering, const Plan *plan, View *a, View *b, V
 
 View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
     bool widens = a->dtype == DTYPE_FLOAT16 && !lowering->options->half_partials;
-    Problem problem = {{[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
-                       a->dtype,
-                       widens ? DTYPE_FLOAT32 : a->dtype,
-                       {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
-    const Plan *plan = find_plan(lowering, problem);
+    MatmulProblem problem = {
+        {[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
+        a->dtype,
+        widens ? DTYPE_FLOAT32 : a->dtype,
+        {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
+    const MatmulPlan *plan = find_plan(lowering, problem);
     Grid blocks = grid_partials(&plan->grid, K);
     int64_t cuts = blocks.extent[K];
     View *sums;
@@ -245,9 +256,9 @@ static View *with_batch(Lowering *lowering, Array x, const int64_t *batch, int b
     return array_broadcast(lowering->arena, x, batch_rank + own, dims).view;
 }
 
-Status lower_matmul(Lowering *lowering, const Application *op) {
+Status lower_matmul(Lowering *lowering, const NodeCall *op) {
     // Operands that are widened only to be multiplied go into the matrix unit as they are.
-    Expr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
+    MapExpr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
     bool narrow =
         expr_unwidened(operands[0]) != operands[0] && expr_unwidened(operands[1]) != operands[1];
     Array x[2];

@@ -21,7 +21,7 @@ Status lowering_check_dtype(Lowering *lowering, DType dtype) {
                 dtype_size(dtype) ? dtype_name(dtype) : "such type");
 }
 
-void bind_output(Lowering *lowering, const Application *op, int index, Expr *elements) {
+void bind_output(Lowering *lowering, const NodeCall *op, int index, MapExpr *elements) {
     int64_t dims[MAX_RANK];
     Type type = op->node->outputs[index]->type;
     type_static_shape(type, dims);
@@ -30,7 +30,7 @@ void bind_output(Lowering *lowering, const Application *op, int index, Expr *ele
 
 // Rebuilds the node with static types and known parameters. With `reveals`, small operands become
 // constants too.
-static Status specialize(Lowering *lowering, const Application *op, bool reveals, Node **node) {
+static Status specialize(Lowering *lowering, const NodeCall *op, bool reveals, Node **node) {
     Builder *builder = lowering->builder;
     Value **inputs = NEW_ARRAY(lowering->arena, Value *, op->node->input_count);
     for (int i = 0; i < op->node->input_count; i++) {
@@ -66,7 +66,7 @@ static bool is_narrowed(NodeVec drafts, int n, ValueList results) {
            last->outputs[0]->type.dtype == DTYPE_FLOAT16;
 }
 
-static Status lower_drafts(Lowering *lowering, const Application *op, ValueList results) {
+static Status lower_drafts(Lowering *lowering, const NodeCall *op, ValueList results) {
     Table bindings = {.arena = lowering->arena};
     for (int i = 0; i < op->node->operand_count; i++)
         *pointer_slot(&bindings, op->node->inputs[i]) = op->inputs[i];
@@ -79,7 +79,7 @@ static Status lower_drafts(Lowering *lowering, const Application *op, ValueList 
         for (int i = 0; i < draft->input_count; i++)
             inputs[i] = draft_binding(lowering, &bindings, draft->inputs[i]);
         TRY(lower_node(lowering,
-                       &(Application){draft, inputs, outputs, is_narrowed(drafts, n, results)}));
+                       &(NodeCall){draft, inputs, outputs, is_narrowed(drafts, n, results)}));
         for (int i = 0; i < draft->output_count; i++)
             *pointer_slot(&bindings, draft->outputs[i]) = outputs[i];
     }
@@ -88,7 +88,7 @@ static Status lower_drafts(Lowering *lowering, const Application *op, ValueList 
     return STATUS_OK;
 }
 
-static Status lower_by_definition(Lowering *lowering, const Application *op) {
+static Status lower_by_definition(Lowering *lowering, const NodeCall *op) {
     Node *node;
     ValueList results;
     TRY(specialize(lowering, op, false, &node));
@@ -106,7 +106,7 @@ static Status lower_by_definition(Lowering *lowering, const Application *op) {
     for (int i = 0; i < node->output_count; i++)
         TRY(lowering_check_dtype(lowering, results.items[i]->type.dtype));
     lowering->expansions++;
-    status = lower_drafts(lowering, &(Application){node, op->inputs, op->outputs, false}, results);
+    status = lower_drafts(lowering, &(NodeCall){node, op->inputs, op->outputs, false}, results);
     lowering->expansions--;
     return status;
 }
@@ -114,7 +114,7 @@ static Status lower_by_definition(Lowering *lowering, const Application *op) {
 // ---- Primitives
 
 // For results that are settled when the shapes are: they become constants.
-static Status lower_by_evaluating(Lowering *lowering, const Application *op) {
+static Status lower_by_evaluating(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     const Tensor **inputs = NEW_ARRAY(lowering->arena, const Tensor *, node->input_count);
     const Tensor **outputs = NEW_ARRAY(lowering->arena, const Tensor *, node->output_count);
@@ -126,7 +126,7 @@ static Status lower_by_evaluating(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_shape(Lowering *lowering, const Application *op) {
+static Status lower_shape(Lowering *lowering, const NodeCall *op) {
     Dim elements[MAX_TRACKED_ELEMENTS];
     int64_t sizes[MAX_TRACKED_ELEMENTS];
     int count = value_elements(op->node->outputs[0], elements);
@@ -137,7 +137,7 @@ static Status lower_shape(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_empty(Lowering *lowering, const Application *op) {
+static Status lower_empty(Lowering *lowering, const NodeCall *op) {
     for (int i = 0; i < op->node->output_count; i++) {
         View *view = view_empty(lowering->arena, op->node->outputs[i]->type.dtype);
         bind_output(lowering, op, i, expr_of(lowering, view));
@@ -145,7 +145,7 @@ static Status lower_empty(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_unchanged(Lowering *lowering, const Application *op) {
+static Status lower_unchanged(Lowering *lowering, const NodeCall *op) {
     bind_output(lowering, op, 0, op->inputs[0]->elements);
     return STATUS_OK;
 }
@@ -214,7 +214,7 @@ bool run_spreads_over_tiles(const Op *primitive) {
 }
 
 // The usual function, unless the sizes leave no work for the tiles.
-static OpLowering *choose_lowering(const Lowering *lowering, const Application *op) {
+static OpLowering *choose_lowering(const Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     OpLowering *usual = lowering_of_primitive(node->op);
     int64_t count = 0;
@@ -252,13 +252,13 @@ static Status check_types(Lowering *lowering, const Node *node) {
     return STATUS_OK;
 }
 
-static Status lower_primitive(Lowering *lowering, const Application *given) {
+static Status lower_primitive(Lowering *lowering, const NodeCall *given) {
     if (!lowering_of_primitive(given->node->op))
         return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering",
                     given->node->op->name);
     Node *node;
     TRY(specialize(lowering, given, false, &node));
-    Application op = {node, given->inputs, given->outputs, given->narrowed};
+    NodeCall op = {node, given->inputs, given->outputs, given->narrowed};
     OpLowering *lower = choose_lowering(lowering, &op);
     if (lower != lower_by_evaluating)
         TRY(check_types(lowering, node));
@@ -277,7 +277,7 @@ static Status lower_primitive(Lowering *lowering, const Application *given) {
     return STATUS_OK;
 }
 
-Status lower_node(Lowering *lowering, const Application *op) {
+Status lower_node(Lowering *lowering, const NodeCall *op) {
     int code = op->node->op->id;
     if (code == OP_IDENTITY && !op->inputs[0]->elements) {
         op->outputs[0] = op->inputs[0];

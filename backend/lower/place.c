@@ -293,12 +293,12 @@ static bool holds_regions(const Mapping *storage, const Mapping *regions) {
 }
 
 // Adds to the exchange, which it starts if there is none yet, unless the need is met already.
-static Field deliver(Lowering *lowering, Need need, Step **exchange) {
+static VertexField deliver(Lowering *lowering, Need need, Step **exchange) {
     View *view = view_resolve(need.view);
     if (view_is_unplaced(lowering, view))
         view = place_for(lowering, view, need.regions);
     if (view->kind == VIEW_VARIABLE && holds_regions(view->variable->mapping, need.regions))
-        return (Field){view->variable, need.regions};
+        return (VertexField){view->variable, need.regions};
     const Mapping *packed = mapping_packed(&lowering->program->mappings, need.regions);
     Variable *buffer = lowering_variable(lowering, view->dtype, packed, "received operand");
     if (!*exchange)
@@ -311,9 +311,10 @@ void superstep_add(Lowering *lowering, const Superstep *superstep) {
     int output_count = 1;
     while (output_count < MAX_OUTPUT_FIELDS && superstep->outputs[output_count])
         output_count++;
-    Field *fields = NEW_ARRAY(lowering->arena, Field, output_count + superstep->need_count);
+    VertexField *fields =
+        NEW_ARRAY(lowering->arena, VertexField, output_count + superstep->need_count);
     for (int i = 0; i < output_count; i++)
-        fields[i] = superstep->written ? (Field){superstep->outputs[i], superstep->written}
+        fields[i] = superstep->written ? (VertexField){superstep->outputs[i], superstep->written}
                                        : field_of(superstep->outputs[i]);
     Step *exchange = NULL;
     for (int i = 0; i < superstep->need_count; i++)

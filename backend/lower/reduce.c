@@ -12,12 +12,12 @@ enum { MAX_STAGES = 3 };
 
 // ---- The kernel
 
-typedef struct Stage {
+typedef struct ReduceStage {
     Grid grid;
     bool of_partials;
     DType from, partial, to;
     ElementwiseLoop *widen, *square, *combine, *narrow; // Each but `combine` may be NULL.
-} Stage;
+} ReduceStage;
 
 static int64_t block_cycles(DType dtype, bool of_partials, const int64_t *size) {
     if (of_partials && size[INNER] > 1)
@@ -26,7 +26,7 @@ static int64_t block_cycles(DType dtype, bool of_partials, const int64_t *size) 
 }
 
 static int64_t stage_vertex_cycles(const Vertex *vertex) {
-    const Stage *stage = vertex->state;
+    const ReduceStage *stage = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&stage->grid, vertex->index, start, size);
     return block_cycles(stage->from, stage->of_partials, size);
@@ -45,7 +45,7 @@ static void fold_rows(ElementwiseLoop *combine, const char *rows, char *work, in
 }
 
 static Status run_stage_vertex(const Vertex *vertex) {
-    const Stage *stage = vertex->state;
+    const ReduceStage *stage = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&stage->grid, vertex->index, start, size);
     int64_t count = size[REDUCED] * size[INNER],
@@ -148,7 +148,7 @@ View *lower_reduction(Lowering *lowering, View *x, Reduction reduction) {
     bool accumulates = reduction.combine == OP_ADD || reduction.combine == OP_MUL;
     DType partial = accumulates && x->dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT32 : x->dtype;
     for (int stages = MAX_STAGES;; stages--) {
-        Stage *stage = NEW(lowering->arena, Stage);
+        ReduceStage *stage = NEW(lowering->arena, ReduceStage);
         plan_stages(lowering->target, x->dtype, partial, reduction, stages, &stage->grid);
         Grid results = grid_partials(&stage->grid, REDUCED);
         bool last = results.extent[REDUCED] == 1;
@@ -176,10 +176,10 @@ View *lower_reduction(Lowering *lowering, View *x, Reduction reduction) {
 // ---- Nodes
 
 // What a sum's operand is the square of, if it has yet to be computed; else NULL.
-static Expr *square_root_of(Expr *x) {
+static MapExpr *square_root_of(MapExpr *x) {
     if (x->view || x->op->id != OP_MUL || x->dtype == DTYPE_FLOAT16)
         return NULL;
-    Expr *root = expr_unwidened(x->operands[0]);
+    MapExpr *root = expr_unwidened(x->operands[0]);
     return root == expr_unwidened(x->operands[1]) ? root : NULL;
 }
 
@@ -202,7 +202,7 @@ static View *gather_axes(Lowering *lowering, Array x, AxisSet axes, Reduction *r
     return array_transposed(lowering->arena, x, permutation).view;
 }
 
-Status lower_reduce(Lowering *lowering, const Application *op) {
+Status lower_reduce(Lowering *lowering, const NodeCall *op) {
     const Binding *input = op->inputs[0];
     Reduction reduction = {.combine = (OpCode)op->node->op->combine,
                            .result = op->narrowed ? DTYPE_FLOAT16 : input->dtype};
@@ -211,12 +211,12 @@ Status lower_reduce(Lowering *lowering, const Application *op) {
         bind_output(lowering, op, 0, input->elements);
         return STATUS_OK;
     }
-    Expr *root = reduction.combine == OP_ADD ? square_root_of(input->elements) : NULL;
+    MapExpr *root = reduction.combine == OP_ADD ? square_root_of(input->elements) : NULL;
     reduction.squares = root != NULL;
     View *source = expr_view(lowering, root ? root : expr_unwidened(input->elements));
     View *x = gather_axes(lowering, (Array){source, input->rank, input->dims},
                           axis_set(axes.count, axes.ints), &reduction);
-    Expr *result = expr_of(lowering, lower_reduction(lowering, x, reduction));
+    MapExpr *result = expr_of(lowering, lower_reduction(lowering, x, reduction));
     bind_output(lowering, op, 0, expr_rounded(lowering, result, input->dtype));
     return STATUS_OK;
 }

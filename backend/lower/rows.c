@@ -84,7 +84,7 @@ static void run_by_rows(Lowering *lowering, RowKernel given, Array one_row, View
     superstep_add(lowering, &superstep);
 }
 
-Status lower_along_axis(Lowering *lowering, const Application *op) {
+Status lower_along_axis(Lowering *lowering, const NodeCall *op) {
     Arena *arena = lowering->arena;
     const Node *node = op->node;
     int param = op_param_with_role(node->op, ROLE_AXIS), axis = (int)node->params[param].integer;
@@ -116,7 +116,7 @@ Status lower_along_axis(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-View *lower_pool_indices(Lowering *lowering, const Application *op) {
+View *lower_pool_indices(Lowering *lowering, const NodeCall *op) {
     Array x = binding_array(lowering, op->inputs[0]);
     Array plane = array_resized(lowering->arena, NULL, x, 0, 1);
     plane = array_resized(lowering->arena, NULL, plane, 1, 1);
@@ -180,7 +180,7 @@ static Status run_whole_vertex(const Vertex *vertex) {
 static const Codelet whole_codelet = {whole_vertex_cycles, run_whole_vertex};
 
 // A size that depends on the data is taken from the inputs of this run.
-static Status result_types(Lowering *lowering, const Application *op, Type *types) {
+static Status result_types(Lowering *lowering, const NodeCall *op, Type *types) {
     const Node *node = op->node;
     bool known = true;
     for (int i = 0; i < node->output_count; i++) {
@@ -202,7 +202,7 @@ static const Mapping *on_first_tile(Lowering *lowering, int64_t count) {
     return mapping_intern(&lowering->program->mappings, 0, 1, &(Part){0, count, 0});
 }
 
-Status lower_on_one_tile(Lowering *lowering, const Application *op) {
+Status lower_on_one_tile(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     if (node->operand_count > MAX_NEEDS || node->output_count > MAX_OUTPUT_FIELDS)
         return fail(lowering->error, STATUS_UNSUPPORTED,

@@ -14,7 +14,7 @@ static Status apply(Lowering *lowering, OpCode code, const Attr *params, int cou
     *node = (Node){.op = op, .operand_count = count, .input_count = count, .output_count = 1};
     node->params = COPY_ARRAY(lowering->arena, Attr, params, op->param_count);
     operands = COPY_ARRAY(lowering->arena, Binding *, operands, count);
-    return lower_node(lowering, &(Application){node, operands, result, false});
+    return lower_node(lowering, &(NodeCall){node, operands, result, false});
 }
 
 Status binding_take(Lowering *lowering, Binding *x, int64_t axis, int64_t start, int64_t count,
@@ -37,7 +37,7 @@ Status bindings_join(Lowering *lowering, int count, Binding *const *items, int64
     return apply(lowering, OP_CONCAT, (Attr[]){attr_int(axis)}, count, pieces, joined);
 }
 
-static Status find_position(Lowering *lowering, const Application *op, int64_t *position) {
+static Status find_position(Lowering *lowering, const NodeCall *op, int64_t *position) {
     bool inserts = op->node->op->id == OP_SEQUENCE_INSERT;
     int64_t count = op->inputs[0]->item_count;
     *position = inserts ? count : -1;
@@ -46,7 +46,7 @@ static Status find_position(Lowering *lowering, const Application *op, int64_t *
     return sequence_check_position(op->node, count, position, lowering->error);
 }
 
-static Status lower_at_position(Lowering *lowering, const Application *op) {
+static Status lower_at_position(Lowering *lowering, const NodeCall *op) {
     const Binding *sequence = op->inputs[0];
     int64_t position;
     TRY(find_position(lowering, op, &position));
@@ -67,7 +67,7 @@ static Status lower_at_position(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_split(Lowering *lowering, const Application *op) {
+static Status lower_split(Lowering *lowering, const NodeCall *op) {
     Binding *x = op->inputs[0];
     const Tensor *split = NULL;
     if (op->node->operand_count > 1)
@@ -100,7 +100,7 @@ static Status lower_split(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-static Status lower_construct(Lowering *lowering, const Application *op) {
+static Status lower_construct(Lowering *lowering, const NodeCall *op) {
     int count = op->node->operand_count;
     Binding **items = NEW_ARRAY(lowering->arena, Binding *, count);
     for (int i = 0; i < count; i++)
@@ -110,7 +110,7 @@ static Status lower_construct(Lowering *lowering, const Application *op) {
     return STATUS_OK;
 }
 
-Status lower_sequence(Lowering *lowering, const Application *op) {
+Status lower_sequence(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     for (int i = 0; i < node->operand_count; i++)
         if (op_operand_spec(node->op, i)->sequence != !op->inputs[i]->elements)

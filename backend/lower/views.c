@@ -75,7 +75,7 @@ static Array pad(Lowering *lowering, Array x, const Attr *params) {
     return x;
 }
 
-static Array concat(Lowering *lowering, const Application *op) {
+static Array concat(Lowering *lowering, const NodeCall *op) {
     Array *pieces = NEW_ARRAY(lowering->arena, Array, op->node->operand_count);
     for (int i = 0; i < op->node->operand_count; i++)
         pieces[i] = binding_array(lowering, op->inputs[i]);
@@ -99,10 +99,10 @@ static Array rearrange(Lowering *lowering, const Node *node, Array x) {
     return x;
 }
 
-Status lower_view(Lowering *lowering, const Application *op) {
+Status lower_view(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     Binding *input = op->inputs[0];
-    Expr *result;
+    MapExpr *result;
     if (node->op->id == OP_CONCAT) {
         result = expr_of(lowering, concat(lowering, op).view);
     } else if (node->op->id == OP_PAD) {
@@ -110,7 +110,7 @@ Status lower_view(Lowering *lowering, const Application *op) {
             expr_of(lowering, pad(lowering, binding_array(lowering, input), node->params).view);
     } else {
         // A widening stays on top, where a product or a sum can absorb it.
-        Expr *source = expr_unwidened(input->elements);
+        MapExpr *source = expr_unwidened(input->elements);
         Array x = {expr_view(lowering, source), input->rank, input->dims};
         result = expr_of(lowering, rearrange(lowering, node, x).view);
         result->scalar = source->scalar;

@@ -93,7 +93,7 @@ static Status undo_transposition(Lowering *lowering, Array *x, Array *weights, i
     return STATUS_OK;
 }
 
-Status lower_conv(Lowering *lowering, const Application *op) {
+Status lower_conv(Lowering *lowering, const NodeCall *op) {
     Arena *arena = lowering->arena;
     const Node *node = op->node;
     Array x = binding_array(lowering, op->inputs[0]), windows;
@@ -113,10 +113,10 @@ Status lower_conv(Lowering *lowering, const Application *op) {
     View *columns = array_axis_moved(arena, windows, 0, 2).view;
     Array sums = {lower_product(lowering, weights.view, columns, product), 3, dims};
     sums = array_axis_moved(arena, sums, 1, 0);
-    Expr *result = expr_of(lowering, sums.view);
+    MapExpr *result = expr_of(lowering, sums.view);
     if (biased) {
         Array bias = {expr_view(lowering, op->inputs[2]->elements), 2, (int64_t[]){dims[0], 1}};
-        Expr *spread = expr_of(lowering, array_broadcast(arena, bias, 3, sums.dims).view);
+        MapExpr *spread = expr_of(lowering, array_broadcast(arena, bias, 3, sums.dims).view);
         result =
             expr_binary(lowering, OP_ADD, result, expr_rounded(lowering, spread, result->dtype));
     }
@@ -128,7 +128,7 @@ Status lower_conv(Lowering *lowering, const Application *op) {
 
 // What each sum of a plane is divided by, repeated for every plane.
 static Status average_divisors(Lowering *lowering, const Node *node, const Geometry *window,
-                               Reduction sums, Expr **divisors) {
+                               Reduction sums, MapExpr **divisors) {
     Tensor *plane;
     TRY(tensor_new(lowering->arena, DTYPE_FLOAT32, 1, &sums.inner, &plane, lowering->error));
     float *counts = plane->data;
@@ -157,7 +157,7 @@ static Status average_divisors(Lowering *lowering, const Node *node, const Geome
     return STATUS_OK;
 }
 
-Status lower_pool(Lowering *lowering, const Application *op) {
+Status lower_pool(Lowering *lowering, const NodeCall *op) {
     Array x = binding_array(lowering, op->inputs[0]), windows;
     DType dtype = x.view->dtype;
     Geometry window = window_of(op->node);
@@ -169,9 +169,9 @@ Status lower_pool(Lowering *lowering, const Application *op) {
                            .outer = windows.dims[0] * windows.dims[1],
                            .reduced = windows.dims[2],
                            .inner = windows.dims[3]};
-    Expr *result = expr_of(lowering, lower_reduction(lowering, windows.view, reduction));
+    MapExpr *result = expr_of(lowering, lower_reduction(lowering, windows.view, reduction));
     if (averages) {
-        Expr *divisors;
+        MapExpr *divisors;
         TRY(average_divisors(lowering, op->node, &window, reduction, &divisors));
         divisors = expr_rounded(lowering, divisors, result->dtype);
         result = expr_rounded(lowering, expr_binary(lowering, OP_DIV, result, divisors), dtype);

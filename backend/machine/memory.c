@@ -1,4 +1,9 @@
-// Giving variables addresses, first fit, and tiles their memory.
+// Allocating addresses for variables, and host memory for the tiles.
+//
+// Constants go at the bottom. The other variables are allocated by walking through the steps with a
+// sorted list of free holes. A variable takes the first hole that fits at the step where it becomes
+// live, and gives it back after its last use. All the tiles' memories then come from one mapping,
+// whose pages the host provides only when they are touched.
 #include "backend/machine/memory.h"
 
 #include <inttypes.h>

@@ -1,4 +1,6 @@
-// Whether views share elements, decided element by element.
+// Whether views share elements. One view is walked, and a bit is set for each element that it
+// touches. Meeting a bit that is already set, in that walk or in a walk of the other view, shows an
+// overlap. The answer is exact, and takes time linear in the number of elements.
 #include "backend/machine/view.h"
 
 // The elements that have been seen in one part of a variable.
@@ -59,15 +61,15 @@ bool views_overlap(Arena *scratch, const View *a, const View *b) {
     return meets(scratch, a, b);
 }
 
-typedef struct Comparison {
+typedef struct RunComparison {
     const View *other;
     int64_t position;
     Run expected; // What is left of the run of the first view.
     bool differs;
-} Comparison;
+} RunComparison;
 
 static void compare_with_expected(void *context, const Run *run) {
-    Comparison *comparison = context;
+    RunComparison *comparison = context;
     Run *expected = &comparison->expected;
     comparison->differs |= run->variable != expected->variable || run->part != expected->part ||
                            run->offset != expected->offset ||
@@ -76,7 +78,7 @@ static void compare_with_expected(void *context, const Run *run) {
 }
 
 static void compare_with_other(void *context, const Run *run) {
-    Comparison *comparison = context;
+    RunComparison *comparison = context;
     comparison->expected = *run;
     if (!comparison->differs)
         view_walk(comparison->other, comparison->position, run->count, compare_with_expected,
@@ -85,7 +87,7 @@ static void compare_with_other(void *context, const Run *run) {
 }
 
 bool views_coincide(const View *a, const View *b) {
-    Comparison comparison = {.other = b, .differs = a->count != b->count};
+    RunComparison comparison = {.other = b, .differs = a->count != b->count};
     if (a != b && !comparison.differs)
         view_walk(a, 0, a->count, compare_with_other, &comparison);
     return !comparison.differs;

@@ -17,10 +17,10 @@ typedef struct Transfer {
 } Transfer;
 
 // One operand of every vertex of a compute set: vertex i is wired to part i of `regions`.
-typedef struct Field {
+typedef struct VertexField {
     Variable *variable;
     const Mapping *regions;
-} Field;
+} VertexField;
 
 // All that a vertex can reach. It is given no way to name another tile.
 typedef struct Vertex {
@@ -43,7 +43,7 @@ enum { MAX_FIELDS = 20 };
 typedef struct ComputeSet {
     const Codelet *codelet;
     const void *state;
-    const Field *fields; // The outputs, then the inputs. A vertex may read what it writes.
+    const VertexField *fields; // The outputs, then the inputs. A vertex may read what it writes.
     int field_count, output_count;
 } ComputeSet;
 
@@ -90,8 +90,8 @@ Step *program_add_step(Program *program, StepKind kind, const char *name, const 
 // Appends the variables that a view is made from.
 void program_collect_variables(Program *program, View *view, VariableVec *variables);
 
-static inline Field field_of(Variable *variable) {
-    return (Field){variable, variable->mapping};
+static inline VertexField field_of(Variable *variable) {
+    return (VertexField){variable, variable->mapping};
 }
 
 // Checks that no vertex reaches beyond its tile, that no step writes a constant, writes an element

@@ -1,4 +1,9 @@
-// Finding and sharing routes. A transfer that gets none is walked each time, with the same result.
+// Finding and sharing routes.
+//
+// Walking a view is expensive, so a transfer's runs are recorded once as a list of legs. Routes are
+// memoised by a signature, which holds all that the walk depends on, with the variables numbered in
+// order of appearance. A transfer gets no route if its signature is too long or the budget of legs
+// is spent. It is then walked each time, with the same result.
 #include "backend/machine/route.h"
 
 enum { MAX_SIGNATURE = 512, MAX_SOURCES = 8, MAX_LEGS = 1 << 23 };

@@ -12,7 +12,8 @@ typedef struct Validator {
     Error *error;
 } Validator;
 
-static Status check_local(const Validator *validator, const Field *field, const Mapping *vertices) {
+static Status check_local(const Validator *validator, const VertexField *field,
+                          const Mapping *vertices) {
     const Mapping *regions = field->regions, *storage = field->variable->mapping;
     const char *name = field->variable->name;
     if (regions->first_tile != vertices->first_tile || regions->count != vertices->count)
@@ -35,7 +36,7 @@ static Status check_local(const Validator *validator, const Field *field, const 
     return STATUS_OK;
 }
 
-static bool fields_meet(const Field *a, const Field *b) {
+static bool fields_meet(const VertexField *a, const VertexField *b) {
     for (int i = 0; a->variable == b->variable && i < a->regions->count; i++) {
         const Part *p = &a->regions->parts[i], *q = &b->regions->parts[i];
         if (p->begin < q->begin + q->count && q->begin < p->begin + p->count)
@@ -48,7 +49,7 @@ static bool fields_meet(const Field *a, const Field *b) {
 static Status check_compute(Validator *validator, Step *step) {
     const ComputeSet *set = &step->set;
     for (int i = 0; i < set->field_count; i++) {
-        const Field *field = &set->fields[i];
+        const VertexField *field = &set->fields[i];
         TRY(check_local(validator, field, set->fields[0].regions));
         for (int j = 0; j < i && j < set->output_count; j++) {
             bool in_place = i >= set->output_count && field->regions == set->fields[j].regions;

@@ -7,11 +7,11 @@
 #include "base/checked.h"
 
 // A VIEW_STRIDED that is being worked on.
-typedef struct Box {
+typedef struct StridedLayout {
     int rank;
     int64_t dims[MAX_VIEW_RANK], strides[MAX_VIEW_RANK];
     int64_t offset;
-} Box;
+} StridedLayout;
 
 static View *new_layer(Arena *arena, ViewKind kind, View *source, int64_t count) {
     View *view = NEW(arena, View);
@@ -41,7 +41,7 @@ View *view_of_variable(Arena *arena, Variable *variable) {
 // ---- Strided boxes
 
 // Axes of 1 are left out, so no count that fits 64 bits can overflow the rank.
-static void box_add_axis(Box *box, int64_t dim, int64_t stride) {
+static void box_add_axis(StridedLayout *box, int64_t dim, int64_t stride) {
     if (dim == 1)
         return;
     if (box->rank > 0 && box->strides[box->rank - 1] == dim * stride) {
@@ -60,7 +60,7 @@ static void place_values(int rank, const int64_t *dims, int64_t *places) {
 
 // Restates a box over `inner` as one over its source. That can be done if each axis of the box, cut
 // where those of `inner` end, moves along one of them and never carries into the next.
-static bool box_compose(const Box *outer, const View *inner, Box *composed) {
+static bool box_compose(const StridedLayout *outer, const View *inner, StridedLayout *composed) {
     int64_t places[MAX_VIEW_RANK], lowest[MAX_VIEW_RANK], highest[MAX_VIEW_RANK];
     place_values(inner->rank, inner->dims, places);
     composed->rank = 0;
@@ -118,7 +118,7 @@ View *view_strided(Arena *arena, View *source, int rank, const int64_t *dims,
     for (int axis = 0; axis < rank; axis++)
         if (dims[axis] == 0)
             return view_empty(arena, source->dtype);
-    Box box, composed;
+    StridedLayout box, composed;
     box.rank = 0;
     box.offset = offset;
     int64_t count = 1;

@@ -1,5 +1,10 @@
-// The derivatives of the convolutions and pools. In the terms of ops/windows/window.h, a Conv maps
-// an image to positions, and a ConvTranspose maps positions to an image.
+// The derivatives of the convolutions and pools.
+//
+// In the terms of ops/windows/window.h, a Conv maps an image to positions, and a ConvTranspose maps
+// positions to an image. Each is therefore the other's gradient for the data. The gradient for the
+// weights is a convolution too, in which the batch and the channels change places, and so do the
+// strides and the dilations. A pool's gradient sends the gradient at each position back to the
+// cells of its window.
 #include "autodiff/formulas.h"
 #include "base/checked.h"
 #include "ops/windows/window.h"

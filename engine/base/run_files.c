@@ -71,10 +71,10 @@ Status run_files_check_output(const RunFiles *files, const char *path, InputKind
     return fail(error, STATUS_INVALID, "%s: this is %s, and is not overwritten", path, names[kind]);
 }
 
-typedef struct Stream {
+typedef struct PipeContents {
     char *bytes;
     size_t length;
-} Stream;
+} PipeContents;
 
 Status run_files_read_stream(RunFiles *files, Arena *arena, const char *path, char **bytes,
                              size_t *length, Error *error) {
@@ -84,11 +84,11 @@ Status run_files_read_stream(RunFiles *files, Arena *arena, const char *path, ch
     const char *key = key_of(files->arena, path, "");
     void **known = map_slot(&files->streams, key ? key : arena_format(files->arena, "%s", path));
     if (!*known) {
-        Stream *stream = NEW(files->arena, Stream);
+        PipeContents *stream = NEW(files->arena, PipeContents);
         TRY(file_read(files->arena, path, &stream->bytes, &stream->length, error));
         *known = stream;
     }
-    *bytes = ((Stream *)*known)->bytes;
-    *length = ((Stream *)*known)->length;
+    *bytes = ((PipeContents *)*known)->bytes;
+    *length = ((PipeContents *)*known)->length;
     return STATUS_OK;
 }

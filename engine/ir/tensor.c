@@ -103,16 +103,16 @@ const Tensor *tensor_aligned(Arena *arena, const Tensor *tensor) {
 // Elements are little-endian, in files and in memory.
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a big-endian machine is not supported");
 
-typedef union Element {
+typedef union ElementBits {
     uint64_t bits;
     uint16_t narrow;
     float single;
     double wide;
-} Element;
+} ElementBits;
 
-static Element load(const Tensor *tensor, int64_t index) {
+static ElementBits load(const Tensor *tensor, int64_t index) {
     const char *data = tensor->data;
-    Element element = {0};
+    ElementBits element = {0};
     switch (dtype_size(tensor->dtype)) { // Constant sizes become single moves.
     case 1:
         memcpy(&element, data + index, 1);
@@ -132,7 +132,7 @@ static Element load(const Tensor *tensor, int64_t index) {
     return element;
 }
 
-static void store(Tensor *tensor, int64_t index, Element element) {
+static void store(Tensor *tensor, int64_t index, ElementBits element) {
     size_t size = (size_t)dtype_size(tensor->dtype);
     memcpy((char *)tensor->data + size * (size_t)index, &element, size);
 }
@@ -152,7 +152,7 @@ double tensor_float(const Tensor *tensor, int64_t index) {
         int64_t value = tensor_int(tensor, index);
         return tensor->dtype == DTYPE_UINT64 ? (double)(uint64_t)value : (double)value;
     }
-    Element element = load(tensor, index);
+    ElementBits element = load(tensor, index);
     if (tensor->dtype == DTYPE_FLOAT32)
         return element.single;
     if (tensor->dtype == DTYPE_FLOAT64)
@@ -171,7 +171,7 @@ int64_t tensor_int(const Tensor *tensor, int64_t index) {
 }
 
 void tensor_set_float(Tensor *tensor, int64_t index, double value) {
-    Element element = {0};
+    ElementBits element = {0};
     if (tensor->dtype == DTYPE_FLOAT32)
         element.single = (float)value;
     else if (tensor->dtype == DTYPE_FLOAT64)
@@ -187,12 +187,12 @@ void tensor_set_float(Tensor *tensor, int64_t index, double value) {
 
 void tensor_set_int(Tensor *tensor, int64_t index, int64_t value) {
     if (tensor->dtype == DTYPE_FLOAT32) // Going through a double would round twice.
-        store(tensor, index, (Element){.single = (float)value});
+        store(tensor, index, (ElementBits){.single = (float)value});
     else if (dtype_is_float(tensor->dtype))
         tensor_set_float(tensor, index, (double)value);
     else
         store(tensor, index,
-              (Element){.bits = tensor->dtype == DTYPE_BOOL ? value != 0 : (uint64_t)value});
+              (ElementBits){.bits = tensor->dtype == DTYPE_BOOL ? value != 0 : (uint64_t)value});
 }
 
 bool tensor_is_uniform(const Tensor *tensor) {

@@ -3,14 +3,14 @@
 
 #include "ops/declared.h"
 
-typedef struct Encoder {
+typedef struct RuleEncoder {
     Text *bytes;
     VEC(const Op *) ops;
     uint64_t hash;
     int expr_count;
-} Encoder;
+} RuleEncoder;
 
-static void put_number(Encoder *encoder, uint64_t number) {
+static void put_number(RuleEncoder *encoder, uint64_t number) {
     unsigned char bytes[10];
     size_t count = 0;
     for (; number >= 0x80; number >>= 7)
@@ -19,40 +19,40 @@ static void put_number(Encoder *encoder, uint64_t number) {
     text_add_bytes(encoder->bytes, bytes, count);
 }
 
-static void put_signed(Encoder *encoder, int64_t number) {
+static void put_signed(RuleEncoder *encoder, int64_t number) {
     put_number(encoder, (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0));
 }
 
-static void put_word(Encoder *encoder, uint64_t word) {
+static void put_word(RuleEncoder *encoder, uint64_t word) {
     for (int i = 0; i < 8; i++)
         text_add_bytes(encoder->bytes, &(unsigned char){(unsigned char)(word >> 8 * i)}, 1);
 }
 
-static void put_float(Encoder *encoder, double value) {
+static void put_float(RuleEncoder *encoder, double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     put_word(encoder, bits);
 }
 
 // NULL is written as "".
-static void put_string(Encoder *encoder, const char *string) {
+static void put_string(RuleEncoder *encoder, const char *string) {
     string = string ? string : "";
     put_number(encoder, strlen(string));
     text_add_bytes(encoder->bytes, string, strlen(string) + 1);
 }
 
-static void put_strings(Encoder *encoder, const char *const *strings, int count) {
+static void put_strings(RuleEncoder *encoder, const char *const *strings, int count) {
     put_number(encoder, count);
     for (int i = 0; i < count; i++)
         put_string(encoder, strings[i]);
 }
 
-static void put_span(Encoder *encoder, Span span) {
+static void put_span(RuleEncoder *encoder, Span span) {
     put_number(encoder, span.offset);
     put_number(encoder, span.length);
 }
 
-static void put_optional_slot(Encoder *encoder, int slot) {
+static void put_optional_slot(RuleEncoder *encoder, int slot) {
     put_number(encoder, (uint64_t)slot + 1);
 }
 
@@ -67,7 +67,7 @@ const char *code_hash_string(Arena *arena, uint64_t hash) {
     return arena_string(arena, digits, sizeof digits);
 }
 
-static void put_op(Encoder *encoder, const Op *op) {
+static void put_op(RuleEncoder *encoder, const Op *op) {
     int index = 0;
     while (index < encoder->ops.count && encoder->ops.items[index] != op)
         index++;
@@ -79,7 +79,7 @@ static void put_op(Encoder *encoder, const Op *op) {
     encoder->hash = code_hash_op(encoder->hash, op);
 }
 
-static void put_expr(Encoder *encoder, const Expr *expr, const Expr *parent) {
+static void put_expr(RuleEncoder *encoder, const Expr *expr, const Expr *parent) {
     encoder->expr_count++;
     put_number(encoder, expr->kind);
     put_span(encoder, expr->span);
@@ -123,13 +123,13 @@ static void put_expr(Encoder *encoder, const Expr *expr, const Expr *parent) {
         put_expr(encoder, &expr->args[i], expr);
 }
 
-static void put_tree(Encoder *encoder, const Expr *expr) {
+static void put_tree(RuleEncoder *encoder, const Expr *expr) {
     put_expr(encoder, expr, expr);
 }
 
-static void put_pattern(Encoder *encoder, const Pattern *pattern);
+static void put_pattern(RuleEncoder *encoder, const Pattern *pattern);
 
-static void put_param_patterns(Encoder *encoder, const Pattern *pattern) {
+static void put_param_patterns(RuleEncoder *encoder, const Pattern *pattern) {
     const Op *op = pattern->op;
     int named = 0;
     bool has_rest = pattern->rest_slot != NO_SLOT;
@@ -155,7 +155,7 @@ static void put_param_patterns(Encoder *encoder, const Pattern *pattern) {
     }
 }
 
-static void put_pattern(Encoder *encoder, const Pattern *pattern) {
+static void put_pattern(RuleEncoder *encoder, const Pattern *pattern) {
     put_number(encoder, pattern->kind);
     put_span(encoder, pattern->span);
     put_optional_slot(encoder, pattern->slot);
@@ -172,9 +172,9 @@ static void put_pattern(Encoder *encoder, const Pattern *pattern) {
     put_param_patterns(encoder, pattern);
 }
 
-static void put_body(Encoder *encoder, const Expr *body) {
+static void put_body(RuleEncoder *encoder, const Expr *body) {
     Text bytes = {.arena = encoder->bytes->arena};
-    Encoder inner = {.bytes = &bytes, .hash = encoder->hash};
+    RuleEncoder inner = {.bytes = &bytes, .hash = encoder->hash};
     put_tree(&inner, body);
     encoder->hash = inner.hash;
     put_number(encoder, bytes.length);
@@ -182,7 +182,7 @@ static void put_body(Encoder *encoder, const Expr *body) {
     text_add_bytes(encoder->bytes, bytes.data, bytes.length);
 }
 
-static void put_case(Encoder *encoder, const RuleCase *rule_case) {
+static void put_case(RuleEncoder *encoder, const RuleCase *rule_case) {
     put_string(encoder, rule_case->label);
     put_strings(encoder, rule_case->slot_names, rule_case->slot_count);
     put_number(encoder, rule_case->list_result);
@@ -193,7 +193,7 @@ static void put_case(Encoder *encoder, const RuleCase *rule_case) {
     put_body(encoder, rule_body(rule_case));
 }
 
-static void put_default(Encoder *encoder, Attr attr) {
+static void put_default(RuleEncoder *encoder, Attr attr) {
     if (attr.kind == ATTR_INT)
         put_signed(encoder, attr.integer);
     else if (attr.kind == ATTR_FLOAT)
@@ -210,7 +210,7 @@ static void put_default(Encoder *encoder, Attr attr) {
         put_float(encoder, attr.floats[i]);
 }
 
-static void put_type(Encoder *encoder, const ParamSpec *spec) {
+static void put_type(RuleEncoder *encoder, const ParamSpec *spec) {
     int choices = 0;
     while (spec->choices && spec->choices[choices])
         choices++;
@@ -221,7 +221,7 @@ static void put_type(Encoder *encoder, const ParamSpec *spec) {
     put_strings(encoder, spec->choices, choices);
 }
 
-static void put_signature(Encoder *encoder, const Op *op) {
+static void put_signature(RuleEncoder *encoder, const Op *op) {
     const Expr *body = rule_body(op->definition->cases);
     put_string(encoder, op->name);
     put_string(encoder, op->domain);
@@ -257,8 +257,8 @@ static void put_signature(Encoder *encoder, const Op *op) {
     }
 }
 
-static Encoder put_item(Text *bytes, const Rule *rule) {
-    Encoder encoder = {.bytes = bytes, .hash = rule->text_hash};
+static RuleEncoder put_item(Text *bytes, const Rule *rule) {
+    RuleEncoder encoder = {.bytes = bytes, .hash = rule->text_hash};
     put_number(&encoder, rule->kind);
     put_string(&encoder, rule->name);
     put_string(&encoder, rule->file);
@@ -292,10 +292,10 @@ const char *rule_hash(Arena *arena, const Rule *rule) {
 void rule_encode(const Rule *rule, Text *bytes) {
     Arena scratch = {0};
     Text item = {.arena = &scratch};
-    Encoder totals = put_item(&item, rule);
+    RuleEncoder totals = put_item(&item, rule);
 
     size_t start = bytes->length;
-    Encoder encoder = {.bytes = bytes};
+    RuleEncoder encoder = {.bytes = bytes};
     text_add(bytes, CODE_MAGIC);
     put_number(&encoder, CODE_VERSION);
     put_string(&encoder, code_hash_string(&scratch, totals.hash));

@@ -1,5 +1,16 @@
-// Matches a pattern by backtracking. What remains to be matched is a chain of goals on the C stack,
-// so the depth of recursion follows the size of the pattern and never that of the graph.
+// Matching one pattern at one node, by backtracking.
+//
+// There is a choice wherever an op is commutative, wherever a run `*xs` may have several lengths,
+// and wherever `[P, Q]` needs another node. So each function is given a continuation: a chain of
+// goals that says what remains to be matched after its own part. It tries each choice with the
+// whole chain. Variables that it binds are pushed on a trail, and are unbound again if the choice
+// fails. When no goal is left, conclude.c runs the clauses.
+//
+// A further root of `[P, Q]` is found from a tensor that is already bound. The search picks the one
+// with the fewest readers, and climbs through the readers that have the pattern's ops.
+//
+// The goals live on the C stack, so the depth of recursion depends on the size of the pattern and
+// never on that of the graph.
 #include "matching/attempt.h"
 
 #include <math.h>
@@ -395,7 +406,8 @@ static bool solve(Attempt *attempt, const Goal *goal) {
     return solve_roots(attempt);
 }
 
-static bool try_entry(Entry entry, Builder *builder, Node *root, const MatchVisitor *visitor) {
+static bool try_entry(PatternEntry entry, Builder *builder, Node *root,
+                      const MatchVisitor *visitor) {
     if (visitor->wants && !visitor->wants(visitor->context, entry.rule))
         return false;
     ArenaMark mark = arena_mark(builder->arena);

@@ -10,7 +10,7 @@ typedef struct Pairing {
 } Pairing;
 
 typedef struct Attempt {
-    Entry entry;
+    PatternEntry entry;
     Builder *builder;
     const MatchVisitor *visitor;
     Datum *slots;

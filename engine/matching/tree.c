@@ -1,3 +1,14 @@
+// Building and searching the decision tree, which is a discrimination net.
+//
+// Each pattern is flattened into a list of tests, in depth-first order. For Relu(Add(x, 1)) they
+// are that the root is a Relu, that its operand comes from an Add, and that some operand of the Add
+// is the literal 1. Variables need no test. The list is inserted into a trie, so patterns that
+// start alike share their tests.
+//
+// A node of the trie has a branch for each site that some pattern tests next, and a branch has an
+// edge for each value that is expected there. All the edges are in one hash table. A search looks
+// at each branch's site in the graph, follows the edge for what it finds, and collects the patterns
+// that end on its way. Patterns are numbered by priority, and are returned in that order.
 #include "matching/tree.h"
 
 #include <math.h>
@@ -14,17 +25,17 @@ typedef enum Test {
 } Test;
 
 // Where a test looks: at an operand or a parameter of one of the nodes found so far.
-typedef struct Place {
+typedef struct TestSite {
     int node, index;
     Test test;
-} Place;
+} TestSite;
 
-typedef struct Edge Edge;
+typedef struct TreeEdge TreeEdge;
 
 typedef struct Branch {
-    Place place;
-    uint64_t keys;       // The key_bit of each edge, which spares most searches that would fail.
-    Edge *literal_edges; // For the types whose rounding the keys do not follow.
+    TestSite place;
+    uint64_t keys; // The key_bit of each edge, which spares most searches that would fail.
+    TreeEdge *literal_edges; // For the types whose rounding the keys do not follow.
     struct Branch *next;
 } Branch;
 
@@ -37,11 +48,11 @@ typedef struct TreeNode {
 typedef uint64_t Key;
 #define LITERAL (UINT64_C(1) << 32)
 
-struct Edge {
+struct TreeEdge {
     const Branch *branch; // NULL for the test of the root's op.
     Key key;
     TreeNode target;
-    Edge *next_literal;
+    TreeEdge *next_literal;
 };
 
 static Key literal_key(double value) {
@@ -52,7 +63,7 @@ static Key literal_key(double value) {
 }
 
 static bool same_edge(const void *item, const void *key) {
-    const Edge *a = item, *b = key;
+    const TreeEdge *a = item, *b = key;
     return a->branch == b->branch && a->key == b->key;
 }
 
@@ -64,27 +75,27 @@ static uint64_t key_bit(Key key) {
     return UINT64_C(1) << (key ^ key >> 23) % 64; // Round literals differ in their exponents.
 }
 
-static inline Edge *find_edge(const Matcher *matcher, const Branch *branch, Key key) {
+static inline TreeEdge *find_edge(const Matcher *matcher, const Branch *branch, Key key) {
     if (branch && !(branch->keys & key_bit(key)))
         return NULL;
     return table_find(&matcher->edges, edge_hash(branch, key), same_edge,
-                      &(Edge){.branch = branch, .key = key});
+                      &(TreeEdge){.branch = branch, .key = key});
 }
 
 // ---- Building
 
-typedef struct Path {
+typedef struct TreePath {
     Matcher *matcher;
     const RuleCase *rule_case;
     TreeNode *end;
     int test_count, node_count;
-} Path;
+} TreePath;
 
-static void extend(Path *path, Branch *branch, Key key) {
-    Edge *edge = find_edge(path->matcher, branch, key);
+static void extend(TreePath *path, Branch *branch, Key key) {
+    TreeEdge *edge = find_edge(path->matcher, branch, key);
     if (!edge) {
-        edge = NEW(path->matcher->edges.arena, Edge);
-        *edge = (Edge){.branch = branch, .key = key};
+        edge = NEW(path->matcher->edges.arena, TreeEdge);
+        *edge = (TreeEdge){.branch = branch, .key = key};
         table_add(&path->matcher->edges, edge_hash(branch, key), edge);
         if (branch)
             branch->keys |= key_bit(key);
@@ -97,7 +108,7 @@ static void extend(Path *path, Branch *branch, Key key) {
     path->test_count++;
 }
 
-static Branch *branch_at(Path *path, Place place) {
+static Branch *branch_at(TreePath *path, TestSite place) {
     Branch **link = &path->end->branches;
     while (*link && ((*link)->place.node != place.node || (*link)->place.index != place.index ||
                      (*link)->place.test != place.test))
@@ -155,7 +166,8 @@ static bool param_key_of(Arena *arena, const ParamSpec *spec, Datum wanted, Key 
 }
 
 // Of a parameter, or of a literal operand if `spec` is NULL.
-static void add_value_test(Path *path, Place place, const ParamSpec *spec, const Expr *expr) {
+static void add_value_test(TreePath *path, TestSite place, const ParamSpec *spec,
+                           const Expr *expr) {
     Arena *arena = path->matcher->edges.arena;
     ArenaMark mark = arena_mark(arena);
     Error error;
@@ -177,16 +189,16 @@ static bool is_call(const Pattern *pattern) {
 }
 
 // Adds the tests below a call, whose node is the last one found.
-static void add_operand_tests(Path *path, const Pattern *call) {
+static void add_operand_tests(TreePath *path, const Pattern *call) {
     int node = path->node_count++;
     for (int i = 0; i < call->op->param_count; i++)
         if (call->params[i].kind == PARAM_PATTERN_EQUAL)
-            add_value_test(path, (Place){node, i, TEST_PARAM}, &call->op->params[i],
+            add_value_test(path, (TestSite){node, i, TEST_PARAM}, &call->op->params[i],
                            call->params[i].value);
     bool either_order = (call->op->flags & OP_COMMUTATIVE) != 0, after_run = false;
     for (int i = 0; i < call->operand_count && path->test_count < MAX_TESTS; i++) {
         const Pattern *operand = &call->operands[i];
-        Place place = {node, either_order || after_run ? ANY_OPERAND : i, TEST_SOURCE};
+        TestSite place = {node, either_order || after_run ? ANY_OPERAND : i, TEST_SOURCE};
         if (operand->kind == PATTERN_LITERAL) {
             add_value_test(path, place, NULL, operand->literal);
         } else if (operand->kind == PATTERN_CALL) {
@@ -233,7 +245,7 @@ static bool reads_variable(const Pattern *call, int slot) {
 }
 
 // Roots are distinct nodes, so an operand that two of them name has several readers. Few have.
-static void add_sharing_test(Path *path, const Pattern *root) {
+static void add_sharing_test(TreePath *path, const Pattern *root) {
     const RuleCase *rule_case = path->rule_case;
     if (root->operand_count == 0 || root->operands[0].kind != PATTERN_ANY)
         return;
@@ -241,16 +253,16 @@ static void add_sharing_test(Path *path, const Pattern *root) {
          other++) {
         if (other != root && reads_variable(other, root->operands[0].slot)) {
             int operand = root->op->flags & OP_COMMUTATIVE ? ANY_OPERAND : 0;
-            extend(path, branch_at(path, (Place){0, operand, TEST_SHARING}), 0);
+            extend(path, branch_at(path, (TestSite){0, operand, TEST_SHARING}), 0);
             return;
         }
     }
 }
 
-static void add_entry(Matcher *matcher, Entry entry) {
+static void add_entry(Matcher *matcher, PatternEntry entry) {
     Arena *arena = matcher->edges.arena;
     const Pattern *root = &entry.rule_case->roots[entry.root];
-    Path path = {.matcher = matcher, .rule_case = entry.rule_case};
+    TreePath path = {.matcher = matcher, .rule_case = entry.rule_case};
     extend(&path, NULL, (Key)root->op->id);
     add_sharing_test(&path, root);
     add_operand_tests(&path, root);
@@ -259,13 +271,13 @@ static void add_entry(Matcher *matcher, Entry entry) {
     PUSH(arena, matcher->entries, entry);
 }
 
-typedef struct Ranked {
+typedef struct RankedRule {
     const Rule *rule;
     int position;
-} Ranked;
+} RankedRule;
 
 static int compare_ranks(const void *left, const void *right) {
-    const Ranked *a = left, *b = right;
+    const RankedRule *a = left, *b = right;
     if (a->rule->priority != b->rule->priority)
         return a->rule->priority > b->rule->priority ? -1 : 1;
     return a->position - b->position;
@@ -274,15 +286,15 @@ static int compare_ranks(const void *left, const void *right) {
 Matcher *matcher_new(Arena *arena, const Rule *const *rules, int count) {
     Matcher *matcher = NEW(arena, Matcher);
     matcher->edges.arena = arena;
-    Ranked *ranked = NEW_ARRAY(arena, Ranked, count);
+    RankedRule *ranked = NEW_ARRAY(arena, RankedRule, count);
     for (int i = 0; i < count; i++)
-        ranked[i] = (Ranked){rules[i], i};
+        ranked[i] = (RankedRule){rules[i], i};
     qsort(ranked, (size_t)count, sizeof *ranked, compare_ranks);
     for (int i = 0; i < count; i++) {
         const Rule *rule = ranked[i].rule;
         for (int c = 0; c < rule->case_count; c++)
             for (int root = 0; root < rule->cases[c].root_count; root++)
-                add_entry(matcher, (Entry){rule, &rule->cases[c], .root = root});
+                add_entry(matcher, (PatternEntry){rule, &rule->cases[c], .root = root});
     }
     return matcher;
 }
@@ -324,17 +336,17 @@ static void follow(Search *search, const Branch *branch, const Value *value, int
         if (value->use_count != 1) // A draft's readers are not counted.
             visit(search, &find_edge(search->matcher, branch, 0)->target, node_count);
     } else if (value->producer) {
-        const Edge *edge = find_edge(search->matcher, branch, (Key)value->producer->op->id);
+        const TreeEdge *edge = find_edge(search->matcher, branch, (Key)value->producer->op->id);
         search->nodes[node_count] = value->producer;
         if (edge)
             visit(search, &edge->target, node_count + 1);
     } else if (!branch->literal_edges || !constant || !constant->data || constant->count == 0) {
         return;
     } else if (dtype_is_float(constant->dtype) && dtype_size(constant->dtype) < 4) {
-        for (const Edge *edge = branch->literal_edges; edge; edge = edge->next_literal)
+        for (const TreeEdge *edge = branch->literal_edges; edge; edge = edge->next_literal)
             visit(search, &edge->target, node_count);
     } else {
-        const Edge *edge =
+        const TreeEdge *edge =
             find_edge(search->matcher, branch, literal_key(tensor_float(constant, 0)));
         if (edge)
             visit(search, &edge->target, node_count);
@@ -348,7 +360,7 @@ static void visit(Search *search, const TreeNode *tree, int node_count) {
         const Node *node = search->nodes[branch->place.node];
         if (branch->place.test == TEST_PARAM) {
             Key key = attr_hash(0, node->params[branch->place.index]);
-            const Edge *edge = find_edge(search->matcher, branch, key);
+            const TreeEdge *edge = find_edge(search->matcher, branch, key);
             if (edge)
                 visit(search, &edge->target, node_count);
             continue;
@@ -362,7 +374,7 @@ static void visit(Search *search, const TreeNode *tree, int node_count) {
 }
 
 EntryIndices tree_candidates(const Matcher *matcher, Arena *arena, const Node *node, int depth) {
-    const Edge *edge = find_edge(matcher, NULL, (Key)node->op->id);
+    const TreeEdge *edge = find_edge(matcher, NULL, (Key)node->op->id);
     if (!edge)
         return (EntryIndices){0};
     const Node *nodes[MAX_TESTS + 1];

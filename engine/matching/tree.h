@@ -8,16 +8,16 @@
 #include "matching/matcher.h"
 
 // One way into a rule: one of its cases, entered at one of that case's roots.
-typedef struct Entry {
+typedef struct PatternEntry {
     const Rule *rule;
     const RuleCase *rule_case;
     int root, height;
-} Entry;
+} PatternEntry;
 
 typedef VEC(int) EntryIndices;
 
 struct Matcher {
-    VEC(Entry) entries; // In the order in which they are tried.
+    VEC(PatternEntry) entries; // In the order in which they are tried.
     Table edges;
     VEC(int) inner_heights; // By op id.
 };

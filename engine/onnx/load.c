@@ -96,14 +96,13 @@ static void complain(const Loading *loading, bool is_error, const uint8_t *culpr
 
 static void warn(Loading *loading) {
     const Model *model = loading->importer.model;
-    const BytesVec *doubtful = &loading->importer.doubtful_outputs;
-    for (int i = 0, next = 0; i < model->graph->results->input_count && next < doubtful->count;
-         i++) {
+    const BytesVec *stale = &loading->importer.stale_outputs;
+    for (int i = 0, next = 0; i < model->graph->results->input_count && next < stale->count; i++) {
         const Port *port = &model->graph->ports[i];
-        if (!bytes_are(wire_bytes(doubtful->items[next], INFO_NAME), port->name))
+        if (!bytes_are(wire_bytes(stale->items[next], INFO_NAME), port->name))
             continue;
         complain(
-            loading, false, doubtful->items[next++].data,
+            loading, false, stale->items[next++].data,
             arena_format(&loading->arena, "output '%s' is declared as %s, but is %s", port->name,
                          type_string(&loading->arena, port->declared),
                          type_string(&loading->arena, model->graph->results->inputs[i]->type)));
@@ -160,7 +159,7 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
                                    .names.arena = arena,
                                    .sizes.arena = arena,
                                    .functions.arena = arena,
-                                   .precedents.arena = arena,
+                                   .node_cache.arena = arena,
                                    .error = &error};
     loading->importer.builder.avoids_open_results = !loading->importer.options.settle_open_results;
     loading->importer.builder.types = type_cache_new(arena);

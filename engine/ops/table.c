@@ -21,17 +21,17 @@ static const OpFamily *const families[] = {
     &pool_family,
 };
 
-typedef struct Spelling {
+typedef struct SpellingKey {
     const char *domain, *name;
-} Spelling;
+} SpellingKey;
 
-static Spelling spelling_of(const Op *op) {
-    return (Spelling){op->domain ? op->domain : "", op->file_name ? op->file_name : op->name};
+static SpellingKey spelling_of(const Op *op) {
+    return (SpellingKey){op->domain ? op->domain : "", op->file_name ? op->file_name : op->name};
 }
 
 static bool is_spelled(const void *op, const void *key) {
-    Spelling spelling = spelling_of(op);
-    const Spelling *wanted = key;
+    SpellingKey spelling = spelling_of(op);
+    const SpellingKey *wanted = key;
     return string_equal(spelling.name, wanted->name) &&
            string_equal(spelling.domain, wanted->domain);
 }
@@ -83,5 +83,5 @@ const Op *op_named(const OpTable *table, const char *name) {
 
 const Op *op_spelled(const OpTable *table, const char *domain, const char *name) {
     return table_find(&table->by_spelling, hash_string(name), is_spelled,
-                      &(Spelling){domain, name});
+                      &(SpellingKey){domain, name});
 }

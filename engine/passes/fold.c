@@ -1,4 +1,11 @@
 // Constant folding, and the part of shape propagation that turns known sizes into constants.
+//
+// A node whose inputs are all constant is run on the reference evaluator, and its results become
+// constants. An If with a constant condition is replaced by the nodes of its branch.
+//
+// Folding an Expand or a Tile could make a file huge, so folds draw on two budgets. The size budget
+// is how much the file may still grow, and whatever the run removes is paid back into it. The work
+// budget limits the total bytes that all folds compute.
 #include "base/checked.h"
 #include "eval/eval.h"
 #include "ir/order.h"

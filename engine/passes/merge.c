@@ -1,4 +1,10 @@
-// Common subexpressions: equal nodes, equal constants, and equal symbolic sizes.
+// Common subexpression elimination, by value numbering.
+//
+// A visited node is hashed by its op, its parameters and the identities of its inputs. If the table
+// has an equal node, that one takes over the readers. The readers are then visited again, so equal
+// subgraphs collapse from their inputs upwards. Constants are merged in the same way, by their
+// contents. So are integer tensors whose elements are the same symbolic sizes, however they were
+// computed.
 #include "passes/driver.h"
 
 // ---- Constants

@@ -1,4 +1,12 @@
-// The order of visits, and the changes that keep it complete.
+// The driver's worklist, which makes rewriting incremental.
+//
+// Every node starts in a first-in, first-out queue. The nodes that a firing makes go on a stack
+// that is served first. A change to a value queues its readers again, and records how far below
+// them the change lies, since only a pattern that is taller than that can have gained a match. A
+// value that loses a reader also queues its few remaining readers, whose rules may test `uses`.
+//
+// Dead code is found by counting uses. When a value loses its last reader, its producer is noted,
+// and driver_sweep removes it unless another of its outputs is still read.
 #include "passes/driver.h"
 
 #include "ir/order.h"

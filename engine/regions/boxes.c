@@ -1,4 +1,6 @@
-// Regions as sets.
+// Regions as sets. Two boxes overlap if their stripes do on every axis. A stripe is an arithmetic
+// progression, so two stripes intersect in another stripe, whose step is the least common multiple
+// of theirs.
 #include "base/checked.h"
 #include "regions/region.h"
 

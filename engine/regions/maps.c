@@ -1,5 +1,10 @@
-// Regions through the view ops. A primitive is mapped as its definition reads its operands, but for
-// Reshape, which has none. Any other op is mapped through its expansion.
+// Mapping a region between a view's operand and its result.
+//
+// In a view primitive, each coordinate of the operand is an affine function of at most one
+// coordinate of the result. affine.c finds these functions in the primitive's definition. An affine
+// function takes a stripe to a stripe, so a box is mapped one axis at a time. Reshape has no such
+// definition, and is handled by reshape.c. Any other op is expanded, and the region is mapped
+// through each primitive of the expansion.
 #include "regions/affine.h"
 #include "regions/reshape.h"
 
@@ -97,17 +102,17 @@ static bool map_primitive(RegionMapper *mapper, const Node *node, int operand, b
 }
 
 // A walk over the drafts of an expansion, from a result back to one operand.
-typedef struct Walk {
+typedef struct ExpansionWalk {
     RegionMapper *mapper;
     const Node *node;
     const Value *operand;
     bool forward;
     int steps_left; // A definition may reach a draft along many paths.
-} Walk;
+} ExpansionWalk;
 
 enum { MAX_STEPS = 1024 };
 
-static bool is_outside(const Walk *walk, const Value *value) {
+static bool is_outside(const ExpansionWalk *walk, const Value *value) {
     for (int i = 0; i < walk->node->input_count; i++)
         if (walk->node->inputs[i] == value)
             return true;
@@ -115,7 +120,7 @@ static bool is_outside(const Walk *walk, const Value *value) {
 }
 
 // Maps `region` from the operand to `value`, or the other way, and adds its image to `result`.
-static bool walk_drafts(Walk *walk, const Value *value, Region region, Region *result) {
+static bool walk_drafts(ExpansionWalk *walk, const Value *value, Region region, Region *result) {
     if (is_outside(walk, value))
         return value != walk->operand || add_all(walk->mapper->builder->arena, region, result);
     const Node *draft = value->producer;
@@ -142,7 +147,7 @@ static bool map(RegionMapper *mapper, const Node *node, int operand, int output,
     if (!node->op->expand)
         return map_primitive(mapper, node, operand, forward, region, result);
     ValueList expansion;
-    Walk walk = {mapper, node, node->inputs[operand], forward, MAX_STEPS};
+    ExpansionWalk walk = {mapper, node, node->inputs[operand], forward, MAX_STEPS};
     return expand_fully(mapper->builder, node, &expansion) == STATUS_OK &&
            walk_drafts(&walk, expansion.items[output], region, result);
 }

@@ -1,16 +1,19 @@
-// A box through a Reshape. The two shapes are cut into groups of axes with equally many elements,
-// which map independently. Within a group, the box is cut into evenly spaced runs of flat
-// positions, and each run into boxes of the new axes.
+// Mapping a box through a Reshape.
+//
+// The two shapes are cut into groups of axes that have equally many elements. For example, [2, 3,
+// 4] to [6, 2, 2] has the groups [2, 3] to [6] and [4] to [2, 2]. The groups map independently.
+// Within a group, the box is cut into evenly spaced runs of row-major positions, and each run is
+// cut into boxes over the new axes.
 #include "regions/reshape.h"
 
 #include "base/checked.h"
 
-typedef struct Group {
+typedef struct AxisGroup {
     Arena *arena;
     const int64_t *to;
     Region pieces; // Over the group's new axes.
     Stripe piece[MAX_RANK];
-} Group;
+} AxisGroup;
 
 static int64_t span(const int64_t *dims, int first, int end) {
     int64_t count = 1;
@@ -20,7 +23,7 @@ static int64_t span(const int64_t *dims, int first, int end) {
 }
 
 // Cuts a run of positions within the axes from `axis` on. Those before it are set in `piece`.
-static bool cut_run(Group *group, int axis, Stripe run) {
+static bool cut_run(AxisGroup *group, int axis, Stripe run) {
     int rank = group->pieces.rank;
     if (axis >= rank - 1) {
         group->piece[axis] = run;
@@ -46,7 +49,7 @@ static bool cut_run(Group *group, int axis, Stripe run) {
 }
 
 // Cuts `run`, repeated along the first `rank` axes of the box.
-static bool cut_box(Group *group, Box box, int rank, const int64_t *from, int64_t stride,
+static bool cut_box(AxisGroup *group, Box box, int rank, const int64_t *from, int64_t stride,
                     Stripe run) {
     if (rank == 0)
         return cut_run(group, 0, run);
@@ -92,7 +95,7 @@ bool reshape_box(Arena *arena, Box box, int from_rank, const int64_t *from, cons
             else
                 j_end++;
         }
-        Group group = {.arena = arena, .to = to + j, .pieces.rank = j_end - j};
+        AxisGroup group = {.arena = arena, .to = to + j, .pieces.rank = j_end - j};
         Region longer = {.rank = j_end};
         if (!cut_box(&group, box + i, i_end - i, from + i, 1, (Stripe){0, 1, 1}) ||
             !join(arena, done, group.pieces, &longer))

@@ -16,13 +16,14 @@ static const char WRITE_RULE[] =
     " values (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 // Where an item stands. Only the user's current items have a position, from 1, and a path.
-typedef struct Standing {
+typedef struct ItemPlace {
     bool current;
     int position;
     const char *path;
-} Standing;
+} ItemPlace;
 
-static void write_rule(Store *store, sqlite3_stmt *statement, const Rule *rule, Standing standing) {
+static void write_rule(Store *store, sqlite3_stmt *statement, const Rule *rule,
+                       ItemPlace standing) {
     Text code = {.arena = store->arena}, tags = {.arena = store->arena};
     rule_encode(rule, &code);
     for (int i = 0; i < rule->tag_count; i++)
@@ -42,7 +43,7 @@ void store_keep_version(Store *store, const Rule *rule) {
     sqlite3_stmt *find =
         sql_prepare(store, "select 1 from stored_rule where name = ? and hash = ?");
     if (!SQL_RUN(store, find, sql_text(rule->name), sql_text(rule->hash)))
-        write_rule(store, sql_prepare(store, WRITE_RULE), rule, (Standing){0});
+        write_rule(store, sql_prepare(store, WRITE_RULE), rule, (ItemPlace){0});
 }
 
 // ---- Shipped rules
@@ -84,7 +85,7 @@ Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, 
     sql_script(store, "update stored_rule set current = 0 where origin = 'shipped' and current");
     sqlite3_stmt *statement = sql_prepare(store, WRITE_RULE);
     for (int i = 0; i < shipped->count; i++)
-        write_rule(store, statement, shipped->items[i], (Standing){.current = true});
+        write_rule(store, statement, shipped->items[i], (ItemPlace){.current = true});
     write_setting(store, "library", stamp);
     SQL_RUN(store,
             sql_prepare(store, "replace into stored_setting select 'checker', (select checker"
@@ -156,7 +157,7 @@ Status store_replace_items(Store *store, const StoredItemVec *before, const Item
     for (int i = 0; i < count; i++) {
         const StoredItem *item = &after[i].item;
         if (after[i].rule)
-            write_rule(store, write, after[i].rule, (Standing){true, i + 1, item->path});
+            write_rule(store, write, after[i].rule, (ItemPlace){true, i + 1, item->path});
         else
             SQL_RUN(store, restore, sql_int(i + 1), sql_text(item->name), sql_text(item->hash),
                     sql_int(item->is_op));

@@ -189,7 +189,7 @@ typedef struct Sample {
     Program *program;
     Variable *x, *received, *y;
     Transfer *transfer;
-    Field fields[3];
+    VertexField fields[3];
     Step *compute;
     int32_t in[COUNT], out[COUNT];
     Error error;
@@ -246,7 +246,8 @@ TEST(exchange_moves_the_bytes_and_is_priced) {
 
 static void forget_the_exchange(Sample *sample) {
     Part parts[] = {{96, 32, 0}, {64, 32, 1}, {32, 32, 2}, {0, 32, 3}};
-    sample->fields[1] = (Field){sample->x, mapping_intern(&sample->program->mappings, 0, 4, parts)};
+    sample->fields[1] =
+        (VertexField){sample->x, mapping_intern(&sample->program->mappings, 0, 4, parts)};
 }
 
 static void leave_the_buffer_empty(Sample *sample) {

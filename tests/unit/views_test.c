@@ -197,7 +197,7 @@ CASES(sizes_stay_symbolic,
      DIMS "front = Slice(table, zero, n, one) y = Add(x, front)", "float32[B,N]"})
 
 // Each of these would be wrong for a size of 0 or 1.
-CASES(doubtful_sizes_are_not_claimed,
+CASES(ambiguous_sizes_are_not_claimed,
     {"float[B,N,4] x", "int64[1] t = {4}", DIMS "f = Flatten<axis = 2>(x) s = Concat<axis = 0>(b, n, t) y = Reshape(f, s)", "float32[B,?,4]"},
     {"", "float[0,4] x = {}, int64[3] s = {0, 0, 4}", RESHAPE, "float32[0,4,4] {}"}, // The one above, for B = N = 0.
     {"float[2,N,4] x", "int64[1] t = {4}", DIMS "f = Flatten<axis = 2>(x) s = Concat<axis = 0>(b, n, t) y = Reshape(f, s)", "float32[2,N,4]"},
@@ -294,7 +294,7 @@ int main(void) {
         cmocka_unit_test(a_sequence_of_no_steps_ends_in_zeros),
         cmocka_unit_test(indices_out_of_range_are_errors),
         cmocka_unit_test(sizes_stay_symbolic),
-        cmocka_unit_test(doubtful_sizes_are_not_claimed),
+        cmocka_unit_test(ambiguous_sizes_are_not_claimed),
         cmocka_unit_test(control_flow),
         cmocka_unit_test(sequences),
         cmocka_unit_test(random_draws),

@@ -44,13 +44,13 @@ bool check_def(Unit *unit, Entry *def) {
     return !compiler.failed;
 }
 
-typedef struct Argument {
+typedef struct DefArgument {
     Typed value;
     bool given;
-} Argument;
+} DefArgument;
 
 static void take_keyword(Compiler *compiler, const Item *def, const Syntax *keyword,
-                         Argument *arguments) {
+                         DefArgument *arguments) {
     Suggestion suggestion = {.word = keyword->name};
     for (int i = 0; i < def->params->args.count; i++) {
         const char *name = signature_name(def->params->args.items[i])->name;
@@ -59,7 +59,8 @@ static void take_keyword(Compiler *compiler, const Item *def, const Syntax *keyw
             continue;
         if (arguments[i].given)
             compiler_error(compiler, keyword->span, "'%s' is given twice", name);
-        arguments[i] = (Argument){compile_expr(compiler, keyword->args.items[0], WANT_ANY), true};
+        arguments[i] =
+            (DefArgument){compile_expr(compiler, keyword->args.items[0], WANT_ANY), true};
         return;
     }
     compiler_error(compiler, keyword->name_span, "'%s' has no parameter '%s'%s", def->name,
@@ -67,21 +68,21 @@ static void take_keyword(Compiler *compiler, const Item *def, const Syntax *keyw
 }
 
 // Compiles a call's arguments in the caller's scope, in the order of the parameters.
-static Argument *take_arguments(Compiler *compiler, const Item *def, const Syntax *call) {
+static DefArgument *take_arguments(Compiler *compiler, const Item *def, const Syntax *call) {
     Syntax *const *params = def->params->args.items, *const *args = call->args.items;
     int param_count = def->params->args.count, positional = 0, taken = 0;
     while (positional < call->args.count && args[positional]->kind != EXPR_KEYWORD)
         positional++;
-    Argument *arguments = NEW_ARRAY(compiler->arena, Argument, param_count);
+    DefArgument *arguments = NEW_ARRAY(compiler->arena, DefArgument, param_count);
     for (int i = 0; i < param_count; i++) {
         if (params[i]->kind == EXPR_SPREAD) {
             int count = positional - taken;
             Typed list =
                 compile_list(compiler, call->span, count ? args + taken : NULL, count, WANT_ANY);
-            arguments[i] = (Argument){list, true};
+            arguments[i] = (DefArgument){list, true};
             taken = positional;
         } else if (taken < positional) {
-            arguments[i] = (Argument){compile_expr(compiler, args[taken++], WANT_ANY), true};
+            arguments[i] = (DefArgument){compile_expr(compiler, args[taken++], WANT_ANY), true};
         }
     }
     if (taken < positional)
@@ -98,13 +99,13 @@ static Argument *take_arguments(Compiler *compiler, const Item *def, const Synta
             continue;
         compiler_error(compiler, call->span, "'%s' needs a value for '%s'", def->name,
                        params[i]->name);
-        arguments[i] = (Argument){compiler_give_up(compiler), true};
+        arguments[i] = (DefArgument){compiler_give_up(compiler), true};
     }
     return arguments;
 }
 
 // An argument that is a variable or a constant needs no slot of its own.
-static Typed expand(Compiler *compiler, const Item *def, const Argument *arguments) {
+static Typed expand(Compiler *compiler, const Item *def, const DefArgument *arguments) {
     ExprVec clauses = {0};
     for (int i = 0; i < def->params->args.count; i++) {
         const Syntax *param = def->params->args.items[i], *name = signature_name(param);
@@ -124,7 +125,7 @@ static Typed expand(Compiler *compiler, const Item *def, const Argument *argumen
 Typed compile_def_call(Compiler *compiler, Entry *def, const Syntax *call) {
     if (!unit_use_def(compiler, def, call->name_span))
         return compiler_give_up(compiler);
-    const Argument *arguments = take_arguments(compiler, def->item, call);
+    const DefArgument *arguments = take_arguments(compiler, def->item, call);
     const Entry *caller = compiler->inside;
     const ScopedName *scope = compiler->scope;
     if (caller == compiler->entry)

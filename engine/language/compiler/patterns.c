@@ -39,7 +39,8 @@ static int bind(Compiler *compiler, const Syntax *syntax, Typed value) {
 }
 
 // `keepdims=False` and `mode=edge` are variables, which match anything: seldom what was meant.
-static void doubt_variable(Compiler *compiler, const Syntax *variable, const ParamSpec *spec) {
+static void warn_if_like_constant(Compiler *compiler, const Syntax *variable,
+                                  const ParamSpec *spec) {
     const char *name = variable->name, *meant = constant_meant_by(name);
     for (const char *const *choice = spec ? spec->choices : NULL; choice && *choice; choice++)
         if (string_equal(name, *choice))
@@ -141,7 +142,7 @@ static void add_param(PatternCompiler *patterns, CallPattern *call, const Syntax
     }
     const Syntax *value = argument->kind == EXPR_LIST ? argument : argument->args.items[0];
     if (value->kind == EXPR_VARIABLE && !is_constant_name(value->name)) {
-        doubt_variable(compiler, value, &op->params[index]);
+        warn_if_like_constant(compiler, value, &op->params[index]);
         param->kind = PARAM_PATTERN_BIND;
         param->slot =
             bind(compiler, value, (Typed){.kinds = kinds_of_param(op->params[index].kind)});
@@ -314,7 +315,7 @@ static Pattern dispatch(PatternCompiler *patterns, const Syntax *syntax) {
     }
     switch (syntax->kind) {
     case EXPR_VARIABLE:
-        doubt_variable(compiler, syntax, NULL);
+        warn_if_like_constant(compiler, syntax, NULL);
         return with_name(compiler, new_pattern(compiler, PATTERN_ANY, syntax->span), syntax,
                          KIND_TENSOR);
     case SYNTAX_AS:

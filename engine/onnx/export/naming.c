@@ -1,3 +1,7 @@
+// Choosing names in two passes. The first lets each value claim the name that it has, graph by
+// graph from the outside in. Within a graph the inputs go first, then the outputs, so that the
+// model's interface never changes. The second pass happens while the file is written: a value that
+// is left without a name gets its old name or its op's, with a numeric suffix if that is taken.
 #include "onnx/export/naming.h"
 
 #include "onnx/proto/origin.h"

@@ -86,7 +86,7 @@ static bool widen(Model *model, Type start, Type output, Type *assumed) {
     return changed;
 }
 
-static Status read_to_fixed_point(Importer *importer, const Scope *outer, Bytes proto,
+static Status read_to_fixed_point(Importer *importer, const NameScope *outer, Bytes proto,
                                   BodyTypes types, Graph **body) {
     Model *model = importer->model;
     size_t budget = FREE_REREAD_BYTES + REREADS_OF_FILE * model->origin->proto.length;
@@ -108,7 +108,7 @@ static Status read_to_fixed_point(Importer *importer, const Scope *outer, Bytes 
     }
 }
 
-Status import_body(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
+Status import_body(Importer *importer, const NameScope *outer, Bytes proto, const NodeProto *owner,
                    Value *const *operands, Graph **graph) {
     enum { FIRST_PLAIN_SCAN = 9 }; // Before it, Scan had a batch axis.
     bool is_loop = bytes_are(owner->op_type, "Loop") && owner->inputs.count >= 2;

@@ -121,7 +121,7 @@ Bytes function_resolve_attributes(Arena *arena, const CallSite *site, Bytes node
     return wire_flatten(&writer);
 }
 
-static Status bind_arguments(Importer *importer, Scope *body, Value *const *inputs) {
+static Status bind_arguments(Importer *importer, NameScope *body, Value *const *inputs) {
     int position = 0, given = body->site->call->inputs.count;
     FOR_REPEATED (input, body->site->function, FUNCTION_INPUT) {
         NameEntry *binding = NULL;
@@ -135,7 +135,7 @@ static Status bind_arguments(Importer *importer, Scope *body, Value *const *inpu
     return STATUS_OK;
 }
 
-static Status take_results(Importer *importer, const Scope *body, NameEntry *const *outputs) {
+static Status take_results(Importer *importer, const NameScope *body, NameEntry *const *outputs) {
     const BytesVec *names = &body->site->call->outputs;
     Field output = {.rest = body->site->function};
     for (int i = 0; i < names->count; i++) {
@@ -154,7 +154,7 @@ static Status take_results(Importer *importer, const Scope *body, NameEntry *con
     return STATUS_OK;
 }
 
-Status function_inline(Importer *importer, const Scope *scope, const CallSite *site,
+Status function_inline(Importer *importer, const NameScope *scope, const CallSite *site,
                        Value *const *inputs, NameEntry *const *outputs) {
     if (scope->depth >= MAX_NESTING)
         return fail(importer->error, STATUS_UNSUPPORTED,
@@ -166,11 +166,11 @@ Status function_inline(Importer *importer, const Scope *scope, const CallSite *s
                         "the calls of functions stand for more than the limit of %d nodes",
                         MAX_INLINED_NODES);
     importer->model->origin->inlines = true;
-    Scope body = {.names = scope->names,
-                  .graph = scope->graph,
-                  .site = site,
-                  .opset = function_opset(importer, site->function),
-                  .depth = scope->depth + 1};
+    NameScope body = {.names = scope->names,
+                      .graph = scope->graph,
+                      .site = site,
+                      .opset = function_opset(importer, site->function),
+                      .depth = scope->depth + 1};
     TRY(bind_arguments(importer, &body, inputs));
     TRY(import_nodes(importer, &body, site->function));
     TRY(take_results(importer, &body, outputs));

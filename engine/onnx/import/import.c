@@ -9,7 +9,7 @@ static Status blame(Importer *importer, Status status, const char *what, Bytes n
                        SHOWN(name));
 }
 
-Status import_bind(Importer *importer, Scope *scope, Bytes name, NameEntry **binding) {
+Status import_bind(Importer *importer, NameScope *scope, Bytes name, NameEntry **binding) {
     *binding = name.length > 0 && !bytes_hold_nul(name) ? scope_bind(scope, name) : NULL;
     if (*binding)
         return STATUS_OK;
@@ -49,7 +49,7 @@ Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Ty
 }
 
 // What inference found, with the dtype from the declaration if it found none.
-static Type completed_type(Importer *importer, const Scope *scope, Type inferred, Bytes info) {
+static Type completed_type(Importer *importer, const NameScope *scope, Type inferred, Bytes info) {
     Type declared = info_read_unranked(info);
     if (importer->options.trust_declared_shapes)
         import_declared_type(importer, scope->graph->parent, info, &declared);
@@ -66,7 +66,7 @@ static ValueOrigin *origin_of(Importer *importer, Bytes info) {
     return origin;
 }
 
-void import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info) {
+void import_declaration(Importer *importer, const NameScope *scope, Value *value, Bytes info) {
     value->origin = origin_of(importer, info);
     if (value->type.dtype == DTYPE_UNKNOWN || value->type.rank == RANK_UNKNOWN)
         value->type = completed_type(importer, scope, value->type, info);
@@ -136,19 +136,19 @@ static Type fixed_type(Importer *importer, Bytes name, Type declared) {
     return declared;
 }
 
-static bool has_fixed_sizes(const Importer *importer, const Scope *scope) {
+static bool has_fixed_sizes(const Importer *importer, const NameScope *scope) {
     return importer->options.shape_count > 0 && !scope->graph->parent;
 }
 
 // ---- Inputs and initializers
 
 // Before IR version 4 every initializer had to be listed as an input, and none was meant as one.
-static bool inputs_may_be_constants(const Importer *importer, const Scope *scope) {
+static bool inputs_may_be_constants(const Importer *importer, const NameScope *scope) {
     int64_t version = wire_int(importer->model->origin->proto, MODEL_IR_VERSION);
     return !scope->graph->parent && version > 0 && version < 4;
 }
 
-static Status bind_inputs(Importer *importer, Scope *scope, Bytes graph) {
+static Status bind_inputs(Importer *importer, NameScope *scope, Bytes graph) {
     FOR_REPEATED (input, graph, GRAPH_INPUT) {
         NameEntry *binding = NULL;
         Bytes name = wire_bytes(input.bytes, INFO_NAME);
@@ -184,8 +184,8 @@ static Status blame_initializer(Importer *importer, Status status, Bytes graph, 
 }
 
 // The default of an input waits in `defaults`, by the input's name, until the input is made.
-static Status add_initializer(Importer *importer, Scope *scope, Bytes name, const Tensor *tensor,
-                              bool inputs_are_constants, Table *defaults) {
+static Status add_initializer(Importer *importer, NameScope *scope, Bytes name,
+                              const Tensor *tensor, bool inputs_are_constants, Table *defaults) {
     const char *string = bytes_string(&importer->model->arena, name);
     NameEntry *binding = scope_find(scope, name);
     bool is_input =
@@ -201,7 +201,8 @@ static Status add_initializer(Importer *importer, Scope *scope, Bytes name, cons
     return STATUS_OK;
 }
 
-static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, Table *defaults) {
+static Status read_initializers(Importer *importer, NameScope *scope, Bytes graph,
+                                Table *defaults) {
     Model *model = importer->model;
     bool inputs_are_constants = inputs_may_be_constants(importer, scope);
     FOR_FIELDS (field, scope->graph->origin->proto) {
@@ -222,7 +223,7 @@ static Status read_initializers(Importer *importer, Scope *scope, Bytes graph, T
     return STATUS_OK;
 }
 
-static Status add_input(Importer *importer, Scope *scope, NameEntry *binding, Type passed,
+static Status add_input(Importer *importer, NameScope *scope, NameEntry *binding, Type passed,
                         const Table *defaults) {
     Arena *arena = &importer->model->arena;
     Bytes name = wire_bytes(binding->info, INFO_NAME);
@@ -250,12 +251,12 @@ static void pin(Importer *importer, Value *value) {
     value->origin = origin;
 }
 
-static Value *constant_named(const Scope *scope, Bytes name) {
+static Value *constant_named(const NameScope *scope, Bytes name) {
     const NameEntry *binding = scope_find(scope, name);
     return binding && binding->value && binding->value->constant ? binding->value : NULL;
 }
 
-static void pin_annotated(Importer *importer, const Scope *scope, Bytes graph) {
+static void pin_annotated(Importer *importer, const NameScope *scope, Bytes graph) {
     FOR_REPEATED (annotation, graph, GRAPH_ANNOTATION) {
         FOR_REPEATED (entry, annotation.bytes, ANNOTATION_PARAMETER) {
             Value *value = constant_named(scope, wire_bytes(entry.bytes, ENTRY_VALUE));
@@ -266,7 +267,7 @@ static void pin_annotated(Importer *importer, const Scope *scope, Bytes graph) {
 }
 
 // Training graphs may read any initializer, and overwrite those that they are bound to.
-static void pin_trained(Importer *importer, const Scope *scope) {
+static void pin_trained(Importer *importer, const NameScope *scope) {
     FOR_REPEATED (training, importer->model->origin->proto, MODEL_TRAINING) {
         for (int i = 0; i < scope->graph->constants.count; i++)
             if (!scope->graph->constants.items[i]->origin->pinned)
@@ -320,7 +321,7 @@ static void keep_wrong_shapes_hidden(Arena *arena, const Graph *graph) {
 
 // ---- Graphs
 
-static Status read_port(Importer *importer, const Scope *scope, Bytes info, Value **value,
+static Status read_port(Importer *importer, const NameScope *scope, Bytes info, Value **value,
                         Port *port) {
     Arena *arena = &importer->model->arena;
     Bytes name = wire_bytes(info, INFO_NAME);
@@ -329,7 +330,7 @@ static Status read_port(Importer *importer, const Scope *scope, Bytes info, Valu
         return fail(importer->error, STATUS_INVALID, "nothing defines it");
     *value = binding->value;
     if (!scope->graph->parent && !info_agrees(info, (*value)->type))
-        PUSH(importer->arena, importer->doubtful_outputs, info);
+        PUSH(importer->arena, importer->stale_outputs, info);
     if (has_fixed_sizes(importer, scope))
         info = info_with_sizes(arena, info, (*value)->type);
     ValueOrigin *origin = origin_of(importer, info);
@@ -341,7 +342,7 @@ static Status read_port(Importer *importer, const Scope *scope, Bytes info, Valu
     return STATUS_OK;
 }
 
-static Status read_outputs(Importer *importer, const Scope *scope, Bytes graph) {
+static Status read_outputs(Importer *importer, const NameScope *scope, Bytes graph) {
     ValueVec values = {0};
     VEC(Port) ports = {0};
     FOR_REPEATED (output, graph, GRAPH_OUTPUT) {
@@ -358,7 +359,7 @@ static Status read_outputs(Importer *importer, const Scope *scope, Bytes graph) 
     return STATUS_OK;
 }
 
-static Status read_graph(Importer *importer, Scope *scope, Bytes proto, int passed_count,
+static Status read_graph(Importer *importer, NameScope *scope, Bytes proto, int passed_count,
                          const Type *passed) {
     Arena *arena = &importer->model->arena;
     GraphOrigin *origin = NEW(arena, GraphOrigin);
@@ -389,17 +390,17 @@ static Status read_graph(Importer *importer, Scope *scope, Bytes proto, int pass
     return read_outputs(importer, scope, ports);
 }
 
-Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, int count,
+Status import_subgraph(Importer *importer, const NameScope *outer, Bytes proto, int count,
                        const Type *passed, Graph **graph) {
     if (outer->depth >= MAX_NESTING)
         return fail(importer->error, STATUS_UNSUPPORTED,
                     "graphs are nested too deeply: the limit is %d levels", MAX_NESTING);
     *graph = graph_new(importer->model, outer->graph);
-    Scope scope = {.names = outer->names,
-                   .graph = *graph,
-                   .site = outer->site,
-                   .opset = outer->opset,
-                   .depth = outer->depth + 1};
+    NameScope scope = {.names = outer->names,
+                       .graph = *graph,
+                       .site = outer->site,
+                       .opset = outer->opset,
+                       .depth = outer->depth + 1};
     TRY(read_graph(importer, &scope, proto, count, passed));
     scope_close(&scope);
     return STATUS_OK;
@@ -447,7 +448,8 @@ Status import_model(Importer *importer) {
     TRY(read_versions(importer));
     TRY(function_index(importer));
     TRY(fix_sizes(importer, graph));
-    Scope scope = {.names = &importer->names, .graph = model->graph, .opset = model->origin->opset};
+    NameScope scope = {
+        .names = &importer->names, .graph = model->graph, .opset = model->origin->opset};
     TRY(read_graph(importer, &scope, graph, 0, NULL));
     if (!importer->options.trust_declared_shapes)
         keep_wrong_shapes_hidden(importer->arena, model->graph);

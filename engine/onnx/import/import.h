@@ -14,12 +14,12 @@ typedef struct Importer {
     Arena *arena;    // Lasts as long as the import.
     Builder builder; // Its arena is rewound after each node.
     Table names;
-    Table sizes;               // The numbers that options.shapes gives to named dimensions.
-    Table functions;           // See function_find.
-    Table precedents;          // See precedent.h.
-    int inlined;               // Nodes so far.
-    size_t reread;             // Bytes of bodies so far: see body.c.
-    BytesVec doubtful_outputs; // Of the main graph: declared as one type, and computed as another.
+    Table sizes;            // The numbers that options.shapes gives to named dimensions.
+    Table functions;        // See function_find.
+    Table node_cache;       // See node_cache.h.
+    int inlined;            // Nodes so far.
+    size_t reread;          // Bytes of bodies so far: see body.c.
+    BytesVec stale_outputs; // Of the main graph: declared as one type, and computed as another.
     Error *error;
     const uint8_t *culprit; // The innermost message that the error is about, if any.
 } Importer;
@@ -35,33 +35,33 @@ static inline Status import_blame(Importer *importer, Status status, Bytes messa
 }
 
 // `passed` has what is known of the types of the first `count` inputs.
-Status import_subgraph(Importer *importer, const Scope *outer, Bytes proto, int count,
+Status import_subgraph(Importer *importer, const NameScope *outer, Bytes proto, int count,
                        const Type *passed, Graph **graph);
 // One of a node's subgraphs. That of a Loop or a Scan gets its inputs' types from the `operands`.
-Status import_body(Importer *importer, const Scope *outer, Bytes proto, const NodeProto *owner,
+Status import_body(Importer *importer, const NameScope *outer, Bytes proto, const NodeProto *owner,
                    Value *const *operands, Graph **graph);
 // With the shape, which is no more than a hint unless it is an input's of the main graph.
 Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Type *type);
 // Binds a name that must be new in the scope.
-Status import_bind(Importer *importer, Scope *scope, Bytes name, NameEntry **binding);
+Status import_bind(Importer *importer, NameScope *scope, Bytes name, NameEntry **binding);
 // Reads the nodes of a graph or a function, in an order that can run.
-Status import_nodes(Importer *importer, Scope *scope, Bytes message);
+Status import_nodes(Importer *importer, NameScope *scope, Bytes message);
 // Gives a value its declaration, and takes from that a dtype that inference did not find.
-void import_declaration(Importer *importer, const Scope *scope, Value *value, Bytes info);
+void import_declaration(Importer *importer, const NameScope *scope, Value *value, Bytes info);
 // `inputs` and `outputs` have an entry for each name in the file, NULL for "".
-Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+Status import_node(Importer *importer, const NameScope *scope, const NodeProto *proto,
                    Value *const *inputs, NameEntry *const *outputs);
 
 // Gives the outputs of a node that passes through their shapes, if its op is a well-known one.
 void import_foreign_shapes(Builder *builder, const NodeProto *proto, Node *node);
 
 // Turns the constants that the options name into weights.
-void import_mark_weights(Importer *importer, const Scope *scope, Bytes graph);
+void import_mark_weights(Importer *importer, const NameScope *scope, Bytes graph);
 
 Status function_index(Importer *importer);
 // The FunctionProto that a node calls; its `data` is NULL if there is none.
 Bytes function_find(Importer *importer, const NodeProto *node);
-Status function_inline(Importer *importer, const Scope *scope, const CallSite *site,
+Status function_inline(Importer *importer, const NameScope *scope, const CallSite *site,
                        Value *const *inputs, NameEntry *const *outputs);
 // A node of a function's body, with the call's attributes in place of references to them.
 Bytes function_resolve_attributes(Arena *arena, const CallSite *site, Bytes node);

@@ -1,6 +1,6 @@
 // One node of a file becomes a constant, a node that is understood, or one that passes through.
 #include "onnx/import/import.h"
-#include "onnx/import/precedent.h"
+#include "onnx/import/node_cache.h"
 #include "onnx/proto/tensor_proto.h"
 
 // ---- Constant
@@ -57,7 +57,7 @@ static Status constant_tensor(Importer *importer, const NodeProto *proto, const 
                              &model->origin->data, tensor, importer->error);
 }
 
-static void add_constant(Importer *importer, const Scope *scope, const NodeProto *proto,
+static void add_constant(Importer *importer, const NameScope *scope, const NodeProto *proto,
                          const Tensor *tensor, NameEntry *output) {
     Arena *arena = &importer->model->arena;
     ValueOrigin *origin = NEW(arena, ValueOrigin);
@@ -202,8 +202,8 @@ static Status check_in_later_opset(const Reading *reading, Graph **subgraphs, Er
     return fail_within(refusal, STATUS_UNSUPPORTED, "it would be invalid in opset %d", later.opset);
 }
 
-static Status check_passing_through(Importer *importer, const Scope *scope, const Reading *reading,
-                                    Graph **subgraphs) {
+static Status check_passing_through(Importer *importer, const NameScope *scope,
+                                    const Reading *reading, Graph **subgraphs) {
     if (importer->options.opset <= importer->model->origin->opset)
         return STATUS_OK;
     Error refusal;
@@ -217,7 +217,7 @@ static Status check_passing_through(Importer *importer, const Scope *scope, cons
 
 // ---- Any node
 
-static void bind_outputs(Importer *importer, const Scope *scope, const NodeProto *proto,
+static void bind_outputs(Importer *importer, const NameScope *scope, const NodeProto *proto,
                          const Node *node, NameEntry *const *outputs) {
     static const ValueOrigin left_out = {.left_out = true};
     for (int i = 0; i < node->output_count; i++) {
@@ -233,7 +233,7 @@ static void bind_outputs(Importer *importer, const Scope *scope, const NodeProto
     }
 }
 
-static Status read_afresh(Importer *importer, const Scope *scope, Reading *reading,
+static Status read_afresh(Importer *importer, const NameScope *scope, Reading *reading,
                           Graph **subgraphs, NodeOrigin *origin, Node **node) {
     Node *draft = NULL;
     int content_reads = importer->builder.content_reads;
@@ -243,7 +243,7 @@ static Status read_afresh(Importer *importer, const Scope *scope, Reading *readi
     if (status == STATUS_OK && draft) {
         *node = add_understood(reading, scope->graph, draft, origin);
         if (importer->builder.content_reads == content_reads)
-            precedent_add(&importer->precedents, reading, *node, origin);
+            node_cache_add(&importer->node_cache, reading, *node, origin);
         return STATUS_OK;
     }
     // A branch that is never taken may well be invalid for the shapes at hand.
@@ -256,7 +256,7 @@ static Status read_afresh(Importer *importer, const Scope *scope, Reading *readi
     return STATUS_OK;
 }
 
-static Status add_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+static Status add_node(Importer *importer, const NameScope *scope, const NodeProto *proto,
                        Value *const *inputs, NameEntry *const *outputs, Graph **subgraphs) {
     Model *model = importer->model;
     Reading reading = {.builder = &importer->builder,
@@ -269,7 +269,7 @@ static Status add_node(Importer *importer, const Scope *scope, const NodeProto *
                            proto->outputs.count > 1 && outputs[1] && outputs[1]->read};
     NodeOrigin *origin = NEW(&model->arena, NodeOrigin);
     origin->proto = proto->proto;
-    Node *node = precedent_follow(&importer->precedents, &reading, scope->graph, origin);
+    Node *node = node_cache_instantiate(&importer->node_cache, &reading, scope->graph, origin);
     if (!node)
         TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
     node->origin = origin;
@@ -286,7 +286,7 @@ static Status blame_node(Importer *importer, Status status, const NodeProto *pro
                        node_proto_label(importer->arena, proto->proto));
 }
 
-static Status import_any(Importer *importer, const Scope *scope, const NodeProto *proto,
+static Status import_any(Importer *importer, const NameScope *scope, const NodeProto *proto,
                          Value *const *inputs, NameEntry *const *outputs) {
     if (proto->op_type.length == 0)
         return fail(importer->error, STATUS_INVALID, "it has no op");
@@ -311,7 +311,7 @@ static Status import_any(Importer *importer, const Scope *scope, const NodeProto
     return add_node(importer, scope, proto, inputs, outputs, subgraphs);
 }
 
-Status import_node(Importer *importer, const Scope *scope, const NodeProto *proto,
+Status import_node(Importer *importer, const NameScope *scope, const NodeProto *proto,
                    Value *const *inputs, NameEntry *const *outputs) {
     return blame_node(importer, import_any(importer, scope, proto, inputs, outputs), proto);
 }

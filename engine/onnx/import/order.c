@@ -4,19 +4,19 @@
 
 enum { LOOKAHEAD = 8 };
 
-typedef enum Progress { UNREAD, WAITING, READ } Progress;
+typedef enum ReadState { UNREAD, WAITING, READ } ReadState;
 
-typedef struct Entry {
+typedef struct ListedNode {
     Bytes proto;
     int first_output; // In `outputs`.
     int wanted_by;    // The waiting node that last asked for it.
-    Progress progress;
-} Entry;
+    ReadState progress;
+} ListedNode;
 
 typedef struct Order {
     Importer *importer;
-    Scope *scope;
-    Entry *entries;
+    NameScope *scope;
+    ListedNode *entries;
     int count;
     BindingVec outputs; // Of all the nodes, with NULL for "".
     VEC(int) stack;
@@ -32,12 +32,12 @@ static void list_node(Order *order, Bytes node) {
     Importer *importer = order->importer;
     if (order->scope->site)
         node = function_resolve_attributes(&importer->model->arena, order->scope->site, node);
-    order->entries[order->count++] = (Entry){.proto = node};
+    order->entries[order->count++] = (ListedNode){.proto = node};
 }
 
 static Status bind_outputs(Order *order, int index) {
     Importer *importer = order->importer;
-    Entry *entry = &order->entries[index];
+    ListedNode *entry = &order->entries[index];
     entry->first_output = order->outputs.count;
     FOR_REPEATED (output, entry->proto, NODE_OUTPUT) {
         NameEntry *binding = NULL;
@@ -51,7 +51,7 @@ static Status bind_outputs(Order *order, int index) {
     return STATUS_OK;
 }
 
-static void attach_declarations(const Scope *scope, Bytes message, uint32_t number) {
+static void attach_declarations(const NameScope *scope, Bytes message, uint32_t number) {
     FOR_REPEATED (info, message, number) {
         NameEntry *binding = scope_find(scope, wire_bytes(info.bytes, INFO_NAME));
         if (binding && binding->scope == scope && !binding->info.data)
@@ -125,7 +125,7 @@ static Status report_cycle(Order *order, int reader, int producer) {
 static Status visit(Order *order, int index) {
     Importer *importer = order->importer;
     Arena *scratch = importer->builder.arena;
-    Entry *entry = &order->entries[index];
+    ListedNode *entry = &order->entries[index];
     NodeProto node = node_proto_parse(scratch, entry->proto);
     NameEntry **inputs = NEW_ARRAY(scratch, NameEntry *, node.inputs.count);
     BindingVec needed = dependencies(order, index, &node, inputs);
@@ -174,13 +174,13 @@ static Status read_in_order(Order *order) {
     return STATUS_OK;
 }
 
-Status import_nodes(Importer *importer, Scope *scope, Bytes message) {
+Status import_nodes(Importer *importer, NameScope *scope, Bytes message) {
     bool is_function = scope->site && message.data == scope->site->function.data;
     uint32_t number = is_function ? FUNCTION_NODE : GRAPH_NODE;
     size_t count = 0;
     FOR_REPEATED (node, message, number)
         count++;
-    Order order = {importer, scope, .entries = NEW_ARRAY(importer->arena, Entry, count)};
+    Order order = {importer, scope, .entries = NEW_ARRAY(importer->arena, ListedNode, count)};
     table_reserve(scope->names, scope->names->count + count);
     RESERVE(importer->arena, order.outputs, count);
     RESERVE(importer->arena, scope->bindings, count);

@@ -8,11 +8,11 @@ static uint64_t name_hash(Bytes name) {
     return hash_bytes(0, name.data, name.length);
 }
 
-void scope_expect(const Scope *scope, Bytes name) {
+void scope_expect(const NameScope *scope, Bytes name) {
     table_prefetch(scope->names, name_hash(name));
 }
 
-NameEntry *scope_bind(Scope *scope, Bytes name) {
+NameEntry *scope_bind(NameScope *scope, Bytes name) {
     Arena *arena = scope->names->arena;
     uint64_t hash = name_hash(name);
     NameEntry *hidden = table_find(scope->names, hash, has_name, &name);
@@ -27,13 +27,13 @@ NameEntry *scope_bind(Scope *scope, Bytes name) {
     return binding;
 }
 
-NameEntry *scope_find(const Scope *scope, Bytes name) {
+NameEntry *scope_find(const NameScope *scope, Bytes name) {
     NameEntry *binding =
         name.length > 0 ? table_find(scope->names, name_hash(name), has_name, &name) : NULL;
     return binding && binding->scope->site == scope->site ? binding : NULL;
 }
 
-void scope_close(Scope *scope) {
+void scope_close(NameScope *scope) {
     for (int i = 0; i < scope->bindings.count; i++) {
         const NameEntry *binding = scope->bindings.items[i];
         uint64_t hash = name_hash(binding->name);
@@ -44,7 +44,7 @@ void scope_close(Scope *scope) {
     scope->bindings.count = 0;
 }
 
-static void bind_locals(Scope *inner, Bytes graph) {
+static void bind_locals(NameScope *inner, Bytes graph) {
     FOR_FIELDS (field, graph) {
         if (field.number == GRAPH_INPUT)
             scope_bind(inner, wire_bytes(field.bytes, INFO_NAME));
@@ -56,14 +56,14 @@ static void bind_locals(Scope *inner, Bytes graph) {
     }
 }
 
-static void capture(const Scope *scope, Bytes name, Arena *arena, BindingVec *captures) {
+static void capture(const NameScope *scope, Bytes name, Arena *arena, BindingVec *captures) {
     NameEntry *binding = scope_find(scope, name);
     if (binding && binding->scope == scope)
         PUSH(arena, *captures, binding);
 }
 
-void scope_captures(const Scope *scope, Bytes graph, Arena *arena, BindingVec *captures) {
-    Scope inner = {.names = scope->names, .site = scope->site};
+void scope_captures(const NameScope *scope, Bytes graph, Arena *arena, BindingVec *captures) {
+    NameScope inner = {.names = scope->names, .site = scope->site};
     bind_locals(&inner, graph);
     FOR_REPEATED (field, graph, GRAPH_NODE) {
         NodeProto node = node_proto_parse(arena, field.bytes);

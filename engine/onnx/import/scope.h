@@ -3,7 +3,7 @@
 
 #include "onnx/opsets/node_proto.h"
 
-typedef struct Scope Scope;
+typedef struct NameScope NameScope;
 
 // A call of a local function whose body is being read. The body sees no name from outside.
 typedef struct CallSite {
@@ -13,7 +13,7 @@ typedef struct CallSite {
 
 typedef struct NameEntry {
     Bytes name;
-    const Scope *scope;
+    const NameScope *scope;
     struct NameEntry *hidden; // What the name meant before.
     Value *value;             // NULL until its node has been read, or if a call left it out.
     Bytes info;               // Its declaration, if it has one.
@@ -23,7 +23,7 @@ typedef struct NameEntry {
 
 typedef VEC(NameEntry *) BindingVec;
 
-struct Scope {
+struct NameScope {
     Table *names; // Shared by all scopes, and lives in their arena.
     Graph *graph;
     const CallSite *site;
@@ -32,11 +32,11 @@ struct Scope {
 };
 
 // Announces a name that will soon be bound.
-void scope_expect(const Scope *scope, Bytes name);
+void scope_expect(const NameScope *scope, Bytes name);
 // NULL if this scope has bound the name already.
-NameEntry *scope_bind(Scope *scope, Bytes name);
+NameEntry *scope_bind(NameScope *scope, Bytes name);
 // NULL if the name is not visible.
-NameEntry *scope_find(const Scope *scope, Bytes name);
-void scope_close(Scope *scope);
+NameEntry *scope_find(const NameScope *scope, Bytes name);
+void scope_close(NameScope *scope);
 // Appends the bindings of `scope` that a GraphProto nested in it reads, with repeats.
-void scope_captures(const Scope *scope, Bytes graph, Arena *arena, BindingVec *captures);
+void scope_captures(const NameScope *scope, Bytes graph, Arena *arena, BindingVec *captures);

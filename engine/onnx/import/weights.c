@@ -10,13 +10,13 @@ static void make_weight(Value *value) {
     value->constant = NULL;
 }
 
-static Value *value_named(const Scope *scope, Bytes name) {
+static Value *value_named(const NameScope *scope, Bytes name) {
     const NameEntry *binding = scope_find(scope, name);
     return binding ? binding->value : NULL;
 }
 
 // Inputs such as Resize's scales decide shapes, and have no gradient.
-static void collect_settings(const Scope *scope, Bytes graph, Table *settings) {
+static void collect_settings(const NameScope *scope, Bytes graph, Table *settings) {
     FOR_REPEATED (node, graph, GRAPH_NODE) {
         Bytes op = wire_bytes(node.bytes, NODE_OP_TYPE);
         bool is_range = bytes_are(op, "Range");
@@ -32,7 +32,7 @@ static void collect_settings(const Scope *scope, Bytes graph, Table *settings) {
     }
 }
 
-void import_mark_weights(Importer *importer, const Scope *scope, Bytes graph) {
+void import_mark_weights(Importer *importer, const NameScope *scope, Bytes graph) {
     const LoadOptions *options = &importer->options;
     for (int i = 0; i < options->weight_count; i++)
         make_weight(value_named(scope, bytes_of(options->weights[i])));

@@ -10,13 +10,13 @@ enum { FIELD_LIMIT = 27 };
 // A subgraph is three messages down from its graph, and some levels are left for its types.
 enum { MAX_DEPTH = 3 * MAX_NESTING + 32 };
 
-typedef struct Layout {
+typedef struct MessageLayout {
     const char *name;
     uint8_t fields[FIELD_LIMIT];
-} Layout;
+} MessageLayout;
 
 // clang-format off
-static const Layout layouts[MESSAGE_LIMIT] = {
+static const MessageLayout layouts[MESSAGE_LIMIT] = {
     [MESSAGE_MODEL] = {"the model", {
         [MODEL_IR_VERSION] = NUMBER, STRING, STRING, STRING, NUMBER, STRING,
         [MODEL_GRAPH] = MESSAGE_GRAPH | ONCE, [MODEL_OPSET] = MESSAGE_OPSET,

@@ -8,8 +8,8 @@ static void encode(Writer *writer, Pieces fields, ParsedText *parsed) {
     for (const Piece *piece = fields.first; piece; piece = piece->next) {
         wire_put_number(writer, piece->number, piece->type, piece->value);
         if (piece->span.length > 0)
-            PUSH(writer->buffer.arena, parsed->landmarks,
-                 (Landmark){writer->buffer.length, piece->span});
+            PUSH(writer->buffer.arena, parsed->source_map,
+                 (SourceMapEntry){writer->buffer.length, piece->span});
         if (piece->bytes.length > 0)
             text_add_bytes(&writer->buffer, piece->bytes.data, piece->bytes.length);
         encode(writer, piece->children, parsed);
@@ -32,17 +32,17 @@ bool text_parse(const Source *source, Arena *arena, Diagnostics *diagnostics, Pa
 
 bool parsed_text_locate(const ParsedText *parsed, const uint8_t *message, Span *span) {
     size_t offset = (uintptr_t)message - (uintptr_t)parsed->proto.data;
-    int low = 0, high = parsed->landmarks.count;
+    int low = 0, high = parsed->source_map.count;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        if (parsed->landmarks.items[middle].offset < offset)
+        if (parsed->source_map.items[middle].offset < offset)
             low = middle + 1;
         else
             high = middle;
     }
-    if (low == parsed->landmarks.count || parsed->landmarks.items[low].offset != offset)
+    if (low == parsed->source_map.count || parsed->source_map.items[low].offset != offset)
         return false;
-    *span = parsed->landmarks.items[low].span;
+    *span = parsed->source_map.items[low].span;
     return true;
 }
 
@@ -51,6 +51,6 @@ bool text_is_plain_name(Bytes name) {
     if (name.length == 0 || name.length >= sizeof copy)
         return false;
     *(char *)mempcpy(copy, name.data, name.length) = '\0';
-    Token token = onnx_text_scan(copy, name.length, 0);
+    TextToken token = onnx_text_scan(copy, name.length, 0);
     return token.kind == TEXT_NAME && token.span.length == name.length;
 }

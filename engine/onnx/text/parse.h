@@ -5,15 +5,15 @@
 #include "onnx/proto/schema.h"
 
 // Where the message that starts at an offset in the bytes was written.
-typedef struct Landmark {
+typedef struct SourceMapEntry {
     size_t offset;
     Span span;
-} Landmark;
+} SourceMapEntry;
 
 typedef struct ParsedText {
     const Source *source;
     Bytes proto;
-    VEC(Landmark) landmarks; // By offset.
+    VEC(SourceMapEntry) source_map; // By offset.
 } ParsedText;
 
 // What may stand between the angle brackets before a model or a function.

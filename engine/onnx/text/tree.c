@@ -89,7 +89,7 @@ static Bytes spelling(const TextParser *parser, Span span) {
     return (Bytes){(const uint8_t *)parser->source->text + span.offset, span.length};
 }
 
-Bytes tree_text(TextParser *parser, Token token) {
+Bytes tree_text(TextParser *parser, TextToken token) {
     Bytes text = spelling(parser, token.span);
     if (token.kind != TEXT_STRING)
         return text;
@@ -116,7 +116,7 @@ Bytes tree_dotted(TextParser *parser, Bytes left, Bytes right) {
     return (Bytes){(const uint8_t *)text.data, text.length};
 }
 
-static uint64_t integer_between(TextParser *parser, Token token, int64_t least, uint64_t most,
+static uint64_t integer_between(TextParser *parser, TextToken token, int64_t least, uint64_t most,
                                 const char *what) {
     const char *digits = parser->source->text + token.span.offset;
     if (token.kind != TEXT_INTEGER) {
@@ -131,11 +131,11 @@ static uint64_t integer_between(TextParser *parser, Token token, int64_t least, 
     return value;
 }
 
-int64_t tree_integer(TextParser *parser, Token token) {
+int64_t tree_integer(TextParser *parser, TextToken token) {
     return (int64_t)integer_between(parser, token, INT64_MIN, INT64_MAX, "int64");
 }
 
-static uint64_t float_bits(TextParser *parser, Token token, bool single_precision) {
+static uint64_t float_bits(TextParser *parser, TextToken token, bool single_precision) {
     if (token.kind == TEXT_STRING) {
         tree_error(parser, token.span, "expected a number");
         return 0;
@@ -155,12 +155,12 @@ static uint64_t float_bits(TextParser *parser, Token token, bool single_precisio
 
 // ---- Tensors and declarations
 
-Pieces tree_tensor_type(TextParser *parser, Token element, Pieces shape) {
+Pieces tree_tensor_type(TextParser *parser, TextToken element, Pieces shape) {
     int dtype = element_type_named(spelling(parser, element.span));
     return tree_join(dtype ? tree_number(parser, TENSOR_TYPE_ELEMENT, dtype) : (Pieces){0}, shape);
 }
 
-static uint64_t element_bits(TextParser *parser, int dtype, Token token) {
+static uint64_t element_bits(TextParser *parser, int dtype, TextToken token) {
     const ElementType *type = element_type(dtype);
     if (element_wire_type(type) != WIRE_VARINT)
         return float_bits(parser, token, type->field == TENSOR_FLOATS);
@@ -180,7 +180,7 @@ static Pieces elements(TextParser *parser, int dtype, Span literals) {
     const Source *source = parser->source;
     Writer packed = {.buffer.arena = parser->arena};
     Pieces strings = {0};
-    for (Token token = {TEXT_COMMA, {literals.offset, 1}}; token.kind != TEXT_RIGHT_BRACE;) {
+    for (TextToken token = {TEXT_COMMA, {literals.offset, 1}}; token.kind != TEXT_RIGHT_BRACE;) {
         token = onnx_text_scan(source->text, source->length, token.span.offset + token.span.length);
         if (token.kind == TEXT_COMMA || token.kind == TEXT_RIGHT_BRACE)
             continue;
@@ -196,7 +196,7 @@ static Pieces elements(TextParser *parser, int dtype, Span literals) {
                                     : strings;
 }
 
-Pieces tree_tensor(TextParser *parser, Pieces type, Token name, TensorData data) {
+Pieces tree_tensor(TextParser *parser, Pieces type, TextToken name, TensorData data) {
     const Piece *tensor = find(type, TYPE_TENSOR);
     const Piece *element = tensor ? find(tensor->children, TENSOR_TYPE_ELEMENT) : NULL;
     const Piece *shape = tensor ? find(tensor->children, TENSOR_TYPE_SHAPE) : NULL;
@@ -223,7 +223,7 @@ Pieces tree_tensor(TextParser *parser, Pieces type, Token name, TensorData data)
                 tree_number(parser, TENSOR_LOCATION, LOCATION_EXTERNAL));
 }
 
-Pieces tree_declaration(TextParser *parser, Pieces type, Token name, const TensorData *data) {
+Pieces tree_declaration(TextParser *parser, Pieces type, TextToken name, const TensorData *data) {
     Pieces fields = tree_join(tree_string(parser, INFO_NAME, tree_text(parser, name)),
                               type.first ? tree_message(parser, INFO_TYPE, type) : type);
     Pieces info = tree_at(name.span, tree_message(parser, GRAPH_VALUE_INFO, fields));
@@ -265,7 +265,7 @@ Pieces tree_function_values(TextParser *parser, uint32_t number, Pieces declarat
 // ---- Attributes
 
 // Numbers are converted by tree_attribute, which knows whether an integer is meant as a float.
-Pieces tree_literal(TextParser *parser, Token literal) {
+Pieces tree_literal(TextParser *parser, TextToken literal) {
     if (literal.kind == TEXT_STRING)
         return tree_at(literal.span,
                        tree_string(parser, ATTRIBUTE_STRING, tree_text(parser, literal)));
@@ -274,7 +274,7 @@ Pieces tree_literal(TextParser *parser, Token literal) {
         tree_number(parser, literal.kind == TEXT_INTEGER ? ATTRIBUTE_INT : ATTRIBUTE_FLOAT, 0));
 }
 
-static Holds annotated_kind(TextParser *parser, Token kind) {
+static Holds annotated_kind(TextParser *parser, TextToken kind) {
     for (Holds holds = HOLDS_FLOAT; holds < HOLDS_LIMIT && kind.span.length > 0; holds++)
         if (bytes_are(spelling(parser, kind.span), attribute_kind(holds)->name))
             return holds;
@@ -296,12 +296,13 @@ static Holds inferred_kind(Pieces values, bool is_list) {
     return HOLDS_NOTHING;
 }
 
-static void convert_values(TextParser *parser, Token name, Holds holds, Pieces values,
+static void convert_values(TextParser *parser, TextToken name, Holds holds, Pieces values,
                            bool is_list) {
     const AttributeKind *kind = attribute_kind(holds);
     uint32_t wanted = attribute_kind(is_list ? kind->item : holds)->field;
     FOR_PIECES (value, values) {
-        Token literal = {value->number == ATTRIBUTE_INT ? TEXT_INTEGER : TEXT_FLOAT, value->span};
+        TextToken literal = {value->number == ATTRIBUTE_INT ? TEXT_INTEGER : TEXT_FLOAT,
+                             value->span};
         if (wanted == ATTRIBUTE_FLOAT &&
             (value->number == ATTRIBUTE_INT || value->number == ATTRIBUTE_FLOAT)) {
             value->type = WIRE_FIXED32;
@@ -317,7 +318,8 @@ static void convert_values(TextParser *parser, Token name, Holds holds, Pieces v
     }
 }
 
-Pieces tree_attribute(TextParser *parser, Token name, Token kind, Pieces values, bool is_list) {
+Pieces tree_attribute(TextParser *parser, TextToken name, TextToken kind, Pieces values,
+                      bool is_list) {
     Holds holds = annotated_kind(parser, kind);
     bool is_reference = !is_list && values.first->number == ATTRIBUTE_REFERENCE;
     if (!values.first && attribute_kind(holds)->item == HOLDS_NOTHING)
@@ -346,7 +348,7 @@ const HeaderKey text_header_keys[] = {
     {0},
 };
 
-static int find_header_key(TextParser *parser, Token key) {
+static int find_header_key(TextParser *parser, TextToken key) {
     const char *word = bytes_string(parser->arena, spelling(parser, key.span));
     Suggestion suggestion = {.word = word};
     for (int i = 0; text_header_keys[i].name; i++) {
@@ -361,7 +363,8 @@ static int find_header_key(TextParser *parser, Token key) {
 }
 
 // Until tree_header, a field's number is its position in text_header_keys.
-Pieces tree_header_entry(TextParser *parser, Token key, const Token *literal, Pieces entries) {
+Pieces tree_header_entry(TextParser *parser, TextToken key, const TextToken *literal,
+                         Pieces entries) {
     uint32_t index = (uint32_t)find_header_key(parser, key);
     const HeaderKey *found = &text_header_keys[index];
     bool suits = found->is_list == !literal;

@@ -21,10 +21,10 @@ struct Piece {
     Span span; // Empty unless a message may have to point here.
 };
 
-typedef struct Token {
+typedef struct TextToken {
     int kind;
     Span span;
-} Token;
+} TextToken;
 
 typedef struct TextParser {
     const Source *source;
@@ -38,7 +38,7 @@ typedef struct TextParser {
 enum { TOKEN_END = 0, TOKEN_STRAY = -1, TOKEN_OPEN_STRING = -2 };
 
 // The first token at or after `offset`. text[length] is a NUL.
-Token onnx_text_scan(const char *text, size_t length, uint32_t offset);
+TextToken onnx_text_scan(const char *text, size_t length, uint32_t offset);
 // Feeds the whole source to the grammar.
 void onnx_text_run(TextParser *parser);
 
@@ -58,11 +58,11 @@ Pieces tree_as(uint32_t number, Pieces fields);
 Pieces tree_at(Span span, Pieces field);
 
 // A name or a string, without quotes and escapes.
-Bytes tree_text(TextParser *parser, Token token);
+Bytes tree_text(TextParser *parser, TextToken token);
 Bytes tree_dotted(TextParser *parser, Bytes left, Bytes right);
-int64_t tree_integer(TextParser *parser, Token token);
+int64_t tree_integer(TextParser *parser, TextToken token);
 // The fields of a TypeProto.Tensor. `shape` is a TENSOR_TYPE_SHAPE or nothing.
-Pieces tree_tensor_type(TextParser *parser, Token element, Pieces shape);
+Pieces tree_tensor_type(TextParser *parser, TextToken element, Pieces shape);
 
 // Either the tokens between braces, or the entries that locate external data.
 typedef struct TensorData {
@@ -71,21 +71,23 @@ typedef struct TensorData {
 } TensorData;
 
 // The fields of a TensorProto, given those of its TypeProto.
-Pieces tree_tensor(TextParser *parser, Pieces type, Token name, TensorData data);
+Pieces tree_tensor(TextParser *parser, Pieces type, TextToken name, TensorData data);
 // A GRAPH_VALUE_INFO, and with data a GRAPH_INITIALIZER after it. `data` may be NULL.
-Pieces tree_declaration(TextParser *parser, Pieces type, Token name, const TensorData *data);
+Pieces tree_declaration(TextParser *parser, Pieces type, TextToken name, const TensorData *data);
 // Declarations as a graph's inputs, outputs or locals; GRAPH_INPUT and so on says which.
 Pieces tree_graph_values(TextParser *parser, uint32_t number, Pieces declarations);
 // The same for a function, with FUNCTION_INPUT, FUNCTION_OUTPUT or FUNCTION_VALUE_INFO.
 Pieces tree_function_values(TextParser *parser, uint32_t number, Pieces declarations);
 
 // The field of an AttributeProto that holds a literal.
-Pieces tree_literal(TextParser *parser, Token literal);
+Pieces tree_literal(TextParser *parser, TextToken literal);
 // A NODE_ATTRIBUTE. `kind` is the type annotation, if its span is not empty.
-Pieces tree_attribute(TextParser *parser, Token name, Token kind, Pieces values, bool is_list);
+Pieces tree_attribute(TextParser *parser, TextToken name, TextToken kind, Pieces values,
+                      bool is_list);
 
 // One `key: value` between the angle brackets before a model or a function. The value is a
 // literal, or else a list of entries.
-Pieces tree_header_entry(TextParser *parser, Token key, const Token *literal, Pieces entries);
+Pieces tree_header_entry(TextParser *parser, TextToken key, const TextToken *literal,
+                         Pieces entries);
 // Makes such entries the fields of a model or of a function.
 Pieces tree_header(TextParser *parser, Pieces entries, bool of_function);

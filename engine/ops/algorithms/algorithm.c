@@ -150,12 +150,12 @@ static Status eval_unique(Kernel *kernel) {
 
 enum { NMS_MOST_PER_CLASS, NMS_IOU_THRESHOLD, NMS_SCORE_THRESHOLD, NMS_CENTER_POINT_BOX };
 
-typedef struct Box {
+typedef struct BoundingBox {
     float low[2], high[2];
-} Box;
+} BoundingBox;
 
-static Box read_box(const float *numbers, bool centred) {
-    Box box;
+static BoundingBox read_box(const float *numbers, bool centred) {
+    BoundingBox box;
     for (int i = 0; i < 2; i++) {
         float a = numbers[i], b = numbers[i + 2];
         box.low[i] = centred ? a - b / 2 : fminf(a, b);
@@ -164,7 +164,7 @@ static Box read_box(const float *numbers, bool centred) {
     return box;
 }
 
-static bool overlap_exceeds(Box a, Box b, double threshold) {
+static bool overlap_exceeds(BoundingBox a, BoundingBox b, double threshold) {
     float shared = 1, a_area = 1, b_area = 1;
     for (int i = 0; i < 2; i++) {
         shared *= fmaxf(fminf(a.high[i], b.high[i]) - fmaxf(a.low[i], b.low[i]), 0);
@@ -211,7 +211,7 @@ static Status choose_boxes(Kernel *kernel, int64_t batch, int64_t class, int64_t
     for (int64_t i = 0; i < count && *row_count - first < params[NMS_MOST_PER_CLASS].integer; i++) {
         bool chosen = params[NMS_SCORE_THRESHOLD].kind == ATTR_NONE ||
                       tensor_float(&scores, order[i]) > params[NMS_SCORE_THRESHOLD].real;
-        Box box = read_box(boxes + order[i] * 4, centred);
+        BoundingBox box = read_box(boxes + order[i] * 4, centred);
         for (int64_t row = first; chosen && row < *row_count; row++)
             chosen = !overlap_exceeds(box, read_box(boxes + rows[row * 3 + 2] * 4, centred),
                                       params[NMS_IOU_THRESHOLD].real);

@@ -103,16 +103,16 @@ static Status eval_if(Kernel *kernel) {
 // ---- What Loop and Scan share
 
 // A node's outputs are its carried values, and then one stack for each further output of its body.
-typedef struct Layout {
+typedef struct LoopLayout {
     int carried;
     int first_carried; // Among the node's operands, and among the body's inputs.
     int first_output;  // Of the body's outputs, the first that is one of the node's.
-} Layout;
+} LoopLayout;
 
-static Layout layout_of(const Node *node) {
+static LoopLayout layout_of(const Node *node) {
     if (node->op->id == OP_LOOP)
-        return (Layout){node->operand_count - 2, 2, 1};
-    return (Layout){node->operand_count - (int)node->params[SCAN_INPUT_COUNT].integer, 0, 0};
+        return (LoopLayout){node->operand_count - 2, 2, 1};
+    return (LoopLayout){node->operand_count - (int)node->params[SCAN_INPUT_COUNT].integer, 0, 0};
 }
 
 int64_t scan_entry(const Node *node, int param, int index) {
@@ -152,7 +152,7 @@ static Type stacked_item(Builder *builder, const Node *node, int index, Dim trip
 }
 
 static Status infer_iterated(Builder *builder, Node *node, Dim trips) {
-    Layout layout = layout_of(node);
+    LoopLayout layout = layout_of(node);
     if (node->output_count < layout.carried)
         return fail(builder->error, STATUS_INVALID, "it carries %d values, but has %d outputs",
                     layout.carried, node->output_count);
@@ -180,7 +180,7 @@ typedef VEC(const Tensor *) TensorVec;
 // the number of trips: the values that outlive it are copied here.
 typedef struct Iteration {
     Kernel *kernel;
-    Layout layout;
+    LoopLayout layout;
     const Tensor **inputs, **outputs; // Of the body.
     TensorVec *stacks;
     Arena history;    // Holds the stacks, and the items of carried sequences.
@@ -229,7 +229,7 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
     enum { MAX_STACKED_TRIPS = 1 << 24 };
     Builder *builder = iteration->kernel->builder;
     const Node *node = iteration->kernel->node;
-    Layout layout = iteration->layout;
+    LoopLayout layout = iteration->layout;
     TRY(loop_budget_check(iteration->kernel->runtime->budget, builder->error));
     loop_budget_spend(iteration->kernel->runtime->budget, OP_WORK);
     TRY(iteration->kernel->runtime->run_subgraph(iteration->kernel, node->subgraphs[0],
@@ -256,7 +256,7 @@ static Status run_trip(Iteration *iteration, ArenaMark start, int64_t *condition
 
 // After no trip, sizes that are not known count as 0.
 static Status empty_stack(Builder *builder, const Node *node, int index, const Tensor **stack) {
-    Layout layout = layout_of(node);
+    LoopLayout layout = layout_of(node);
     Type item = graph_output(node->subgraphs[0], layout.first_output + index)->type, type;
     if (item.rank == RANK_UNKNOWN || !dtype_in(item.dtype, DTYPES_ALL))
         return fail(builder->error, STATUS_UNSUPPORTED,
@@ -275,7 +275,7 @@ static Status empty_stack(Builder *builder, const Node *node, int index, const T
 static Status collect_result(Iteration *iteration, int index, const Tensor **result) {
     Builder *builder = iteration->kernel->builder;
     const Node *node = iteration->kernel->node;
-    Layout layout = iteration->layout;
+    LoopLayout layout = iteration->layout;
     TensorVec stack = iteration->stacks[index];
     if (index < layout.carried)
         return keep_copy(iteration, builder->arena, iteration->inputs[layout.first_carried + index],

@@ -125,7 +125,7 @@ static Status integer_range_length(Builder *builder, Value *const *operands, Dim
 }
 
 static void range_elements(Builder *builder, Value *out, const Dim *numbers) {
-    Array array;
+    RawArray array;
     if (!move_target(builder, out, &array))
         return;
     Dim *elements = (Dim *)array.data;
@@ -237,7 +237,7 @@ static Status infer_constant_of_shape(Builder *builder, Node *node) {
         return infer_rank(builder, out, param_length(shape));
     TRY(check_sizes(builder, rank, dims));
     TRY(infer_shape(builder, out, rank, dims));
-    Array array;
+    RawArray array;
     if (!move_target(builder, out, &array))
         return STATUS_OK;
     Dim element = dim_of(tensor_int(value, 0));

@@ -15,13 +15,13 @@ typedef struct EinsumTerm {
     Value *value;
 } EinsumTerm;
 
-typedef struct Equation {
+typedef struct EinsumEquation {
     EinsumTerm *operands;
     EinsumTerm result;
     int ellipsis_rank;
     int occurrences[LABEL_LIMIT]; // Among the operands.
     Dim sizes[LABEL_LIMIT];
-} Equation;
+} EinsumEquation;
 
 static int find_label(const EinsumTerm *term, int label) {
     for (int axis = 0; axis < term->rank; axis++)
@@ -59,7 +59,7 @@ static Status read_term(Builder *builder, const Node *node, const char **cursor,
 }
 
 static Status read_operand(Builder *builder, const Node *node, const char **cursor, Value *value,
-                           Equation *equation, EinsumTerm *term) {
+                           EinsumEquation *equation, EinsumTerm *term) {
     Type type = value->type;
     const char *start = *cursor;
     TRY(read_term(builder, node, &start, 0, term));
@@ -83,7 +83,8 @@ static Status read_operand(Builder *builder, const Node *node, const char **curs
 }
 
 // Without an arrow, the result has the ellipsis and then the letters that occur once, in order.
-static Status read_result(Builder *builder, const Node *node, const char *at, Equation *equation) {
+static Status read_result(Builder *builder, const Node *node, const char *at,
+                          EinsumEquation *equation) {
     Text implicit = {.arena = builder->arena};
     text_add(&implicit, "->...");
     for (int label = 'A'; label <= 'z'; label++)
@@ -105,8 +106,9 @@ static Status read_result(Builder *builder, const Node *node, const char *at, Eq
     return STATUS_OK;
 }
 
-static Status read_equation(Builder *builder, const Node *node, Equation *equation) {
-    *equation = (Equation){.operands = NEW_ARRAY(builder->arena, EinsumTerm, node->operand_count)};
+static Status read_equation(Builder *builder, const Node *node, EinsumEquation *equation) {
+    *equation =
+        (EinsumEquation){.operands = NEW_ARRAY(builder->arena, EinsumTerm, node->operand_count)};
     const char *at = node->params[EINSUM_EQUATION].string;
     for (int i = 0; i < node->operand_count; i++) {
         if (node->inputs[i]->type.rank == RANK_UNKNOWN)
@@ -118,14 +120,14 @@ static Status read_equation(Builder *builder, const Node *node, Equation *equati
     return read_result(builder, node, at, equation);
 }
 
-static void term_dims(const Equation *equation, const EinsumTerm *term, Dim *dims) {
+static void term_dims(const EinsumEquation *equation, const EinsumTerm *term, Dim *dims) {
     for (int axis = 0; axis < term->rank; axis++)
         dims[axis] = equation->sizes[term->labels[axis]];
 }
 
 static Status infer_einsum(Builder *builder, Node *node) {
     node->outputs[0]->type = type_unranked(first_known_dtype(node->operand_count, node->inputs));
-    Equation equation;
+    EinsumEquation equation;
     TRY(read_equation(builder, node, &equation));
     Dim dims[MAX_RANK];
     term_dims(&equation, &equation.result, dims);
@@ -148,8 +150,8 @@ static Value *permuted(Builder *builder, Value *x, int rank, const int64_t *perm
 }
 
 // Moves two axes of size n to the end, flattens them, and takes every (n + 1)th element.
-static Status take_diagonal(Builder *builder, const Equation *equation, EinsumTerm *term, int first,
-                            int second) {
+static Status take_diagonal(Builder *builder, const EinsumEquation *equation, EinsumTerm *term,
+                            int first, int second) {
     int64_t perm[MAX_RANK], rank = term->rank, kept = 0;
     int label = term->labels[first];
     for (int axis = 0; axis < rank; axis++)
@@ -177,7 +179,7 @@ static Status take_diagonal(Builder *builder, const Equation *equation, EinsumTe
 
 // Gives an operand the type that it is computed in, its labels' full sizes, and no repeated label.
 // `pending` counts each label's occurrences in the result and in the operands still to come.
-static Status prepare_operand(Builder *builder, const Equation *equation, EinsumTerm *term,
+static Status prepare_operand(Builder *builder, const EinsumEquation *equation, EinsumTerm *term,
                               int *pending) {
     Dim dims[MAX_RANK];
     term_dims(equation, term, dims);
@@ -212,7 +214,7 @@ static void sum_unneeded(Builder *builder, EinsumTerm *term, const EinsumTerm *o
 }
 
 // The term as a stack of matrices, whose three axes are these groups of its labels.
-static Status as_matrices(Builder *builder, const Equation *equation, const EinsumTerm *term,
+static Status as_matrices(Builder *builder, const EinsumEquation *equation, const EinsumTerm *term,
                           const EinsumTerm *const groups[3], Value **matrices) {
     int64_t perm[MAX_RANK];
     Dim dims[MAX_RANK], sizes[3];
@@ -232,7 +234,7 @@ static void append_labels(EinsumTerm *term, const EinsumTerm *more) {
         term->labels[term->rank++] = more->labels[axis];
 }
 
-static Status contract(Builder *builder, const Equation *equation, EinsumTerm *left,
+static Status contract(Builder *builder, const EinsumEquation *equation, EinsumTerm *left,
                        const EinsumTerm *right, const int *pending) {
     EinsumTerm batch = {0}, rows = {0}, summed = {0}, columns = {0};
     for (int axis = 0; axis < left->rank; axis++) {
@@ -260,7 +262,7 @@ static Status contract(Builder *builder, const Equation *equation, EinsumTerm *l
 }
 
 static Status expand_einsum(Builder *builder, const Node *node, ValueList *results) {
-    Equation equation;
+    EinsumEquation equation;
     TRY(read_equation(builder, node, &equation));
     const EinsumTerm *result = &equation.result;
     int *pending = equation.occurrences;

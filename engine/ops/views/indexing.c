@@ -23,8 +23,8 @@ static Status blocks_new(Builder *builder, int64_t count, int64_t length, Blocks
     return STATUS_OK;
 }
 
-static Status read_index(Builder *builder, const Tensor *indices, int64_t at, Array data, int axis,
-                         int64_t *index) {
+static Status read_index(Builder *builder, const Tensor *indices, int64_t at, RawArray data,
+                         int axis, int64_t *index) {
     int64_t size = data.dims[axis];
     *index = indices->dtype == DTYPE_INT64 ? ((const int64_t *)indices->data)[at]
                                            : ((const int32_t *)indices->data)[at];
@@ -62,8 +62,8 @@ static Status normalize_gather(Builder *builder, Node *node) {
 
 // ---- Gather
 
-static Status gather(Builder *builder, Array data, int axis, const Tensor *indices, Array result,
-                     bool empty) {
+static Status gather(Builder *builder, RawArray data, int axis, const Tensor *indices,
+                     RawArray result, bool empty) {
     int64_t inner = empty ? 0 : array_span(result, axis + indices->rank, result.rank);
     Blocks blocks;
     TRY(blocks_new(builder, indices->count, inner, &blocks));
@@ -80,7 +80,7 @@ static Status gather(Builder *builder, Array data, int axis, const Tensor *indic
 
 // An index that is out of range is an error only if the node runs.
 static void gather_elements_of_value(Builder *builder, Node *node, int axis) {
-    Array data, result;
+    RawArray data, result;
     Attr list = attr_input(node->inputs[1]);
     if (node->inputs[1]->type.rank > 1 || !move_source(builder, node->inputs[0], &data) ||
         !param_known_ints(builder, &list) || !move_target(builder, node->outputs[0], &result))
@@ -133,7 +133,7 @@ static Status check_element_indices(Builder *builder, Type data, Type indices, i
 }
 
 static Status locate_elements(Kernel *kernel, int64_t axis, Blocks *blocks) {
-    Array data = array_of_tensor(kernel->operands[0]);
+    RawArray data = array_of_tensor(kernel->operands[0]);
     const Tensor *indices = kernel->operands[1];
     TRY(blocks_new(kernel->builder, indices->count, 1, blocks));
     int64_t strides[MAX_RANK], position[MAX_RANK] = {0}, offset = 0, index;
@@ -159,7 +159,7 @@ static Status infer_gather_elements(Builder *builder, Node *node) {
 static Status finish_gather(Kernel *kernel, Blocks blocks) {
     Tensor *result;
     TRY(kernel_result(kernel, 0, &result));
-    Array data = array_of_tensor(kernel->operands[0]);
+    RawArray data = array_of_tensor(kernel->operands[0]);
     read_blocks(data.size, blocks, data.data, result->data);
     return STATUS_OK;
 }
@@ -200,7 +200,7 @@ static Status selected_type(Builder *builder, Type data, Type indices, int64_t b
 }
 
 static Status locate_tuples(Kernel *kernel, int batch, Blocks *blocks) {
-    Array data = array_of_tensor(kernel->operands[0]);
+    RawArray data = array_of_tensor(kernel->operands[0]);
     const Tensor *indices = kernel->operands[1];
     int depth = (int)indices->dims[indices->rank - 1];
     int64_t strides[MAX_RANK] = {0}, index;

@@ -40,10 +40,10 @@ static Status normalize_transpose(Builder *builder, Node *node) {
     return STATUS_OK;
 }
 
-static Status move_transpose(Builder *builder, const Node *node, const Array *operands,
-                             Array result) {
+static Status move_transpose(Builder *builder, const Node *node, const RawArray *operands,
+                             RawArray result) {
     (void)builder;
-    Array x = operands[0];
+    RawArray x = operands[0];
     int64_t dense[MAX_RANK], strides[MAX_RANK];
     strided_dense(x.rank, x.dims, dense);
     for (int axis = 0; axis < x.rank; axis++)
@@ -71,10 +71,10 @@ static Status eval_transpose(Kernel *kernel) {
 
 // ---- Reverse
 
-static Status move_reverse(Builder *builder, const Node *node, const Array *operands,
-                           Array result) {
+static Status move_reverse(Builder *builder, const Node *node, const RawArray *operands,
+                           RawArray result) {
     (void)builder;
-    Array x = operands[0];
+    RawArray x = operands[0];
     Attr axes = node->params[REVERSE_DIMENSIONS];
     int64_t strides[MAX_RANK], offset = 0;
     strided_dense(x.rank, x.dims, strides);
@@ -114,9 +114,10 @@ static Status eval_reverse(Kernel *kernel) {
 
 // ---- Expand
 
-static Status move_expand(Builder *builder, const Node *node, const Array *operands, Array result) {
+static Status move_expand(Builder *builder, const Node *node, const RawArray *operands,
+                          RawArray result) {
     (void)builder, (void)node;
-    Array x = operands[0];
+    RawArray x = operands[0];
     int64_t strides[MAX_RANK] = {0}, *own = strides + (result.rank - x.rank);
     strided_dense(x.rank, x.dims, own);
     for (int axis = 0; axis < x.rank; axis++)
@@ -172,7 +173,8 @@ static Status normalize_concat(Builder *builder, Node *node) {
                  : STATUS_UNDECIDED;
 }
 
-static Status move_concat(Builder *builder, const Node *node, const Array *operands, Array result) {
+static Status move_concat(Builder *builder, const Node *node, const RawArray *operands,
+                          RawArray result) {
     (void)builder;
     int axis = (int)node->params[CONCAT_AXIS].integer;
     int64_t rows = array_span(result, 0, axis), inner = array_span(result, axis + 1, result.rank);

@@ -7,7 +7,7 @@ Status move_tensors(Kernel *kernel, Mover *mover) {
     if (result->count == 0)
         return STATUS_OK;
     const Node *node = kernel->node;
-    Array *operands = NEW_ARRAY(kernel->builder->arena, Array, node->operand_count);
+    RawArray *operands = NEW_ARRAY(kernel->builder->arena, RawArray, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = array_of_tensor(kernel->operands[i]);
     return mover(kernel->builder, node, operands, array_of_tensor(result));
@@ -20,18 +20,18 @@ static bool is_followed(Type type) {
     return count >= 0 && count <= MAX_TRACKED_ELEMENTS;
 }
 
-bool move_target(Builder *builder, const Value *value, Array *array) {
+bool move_target(Builder *builder, const Value *value, RawArray *array) {
     int64_t dims[MAX_RANK];
     if (!is_followed(value->type) || !type_static_shape(value->type, dims))
         return false;
     int rank = value->type.rank;
     Dim *elements = NEW_ARRAY(builder->arena, Dim, type_static_count(value->type));
-    *array = (Array){rank, COPY_ARRAY(builder->arena, int64_t, dims, rank), sizeof(Dim),
-                     (char *)elements};
+    *array = (RawArray){rank, COPY_ARRAY(builder->arena, int64_t, dims, rank), sizeof(Dim),
+                        (char *)elements};
     return true;
 }
 
-bool move_source(Builder *builder, const Value *value, Array *array) {
+bool move_source(Builder *builder, const Value *value, RawArray *array) {
     Dim elements[MAX_TRACKED_ELEMENTS];
     int count = value_elements(value, elements);
     if (count < 0 && type_static_count(value->type) != 0)
@@ -47,7 +47,7 @@ Status move_elements(Builder *builder, Node *node, Mover *mover) {
     Value *out = node->outputs[0];
     if (!is_followed(out->type))
         return STATUS_OK;
-    Array *operands = NEW_ARRAY(builder->arena, Array, node->operand_count), result;
+    RawArray *operands = NEW_ARRAY(builder->arena, RawArray, node->operand_count), result;
     for (int i = 0; i < node->operand_count; i++)
         if (!move_source(builder, node->inputs[i], &operands[i]))
             return STATUS_OK;
@@ -73,7 +73,7 @@ Status keep_tensor(Kernel *kernel) {
 }
 
 void keep_elements(Builder *builder, Node *node) {
-    Array source;
+    RawArray source;
     if (is_followed(node->outputs[0]->type) && move_source(builder, node->inputs[0], &source))
         node->outputs[0]->elements = (const Dim *)source.data;
 }

@@ -100,7 +100,7 @@ static void fill_constant(Tensor *result, Attr value) {
         tensor_set_float(result, 0, value.real);
     else
         tensor_set_int(result, 0, value.kind == ATTR_INT ? value.integer : 0);
-    Array all = array_of_tensor(result);
+    RawArray all = array_of_tensor(result);
     strided_gather(all.size, 1, (int64_t[]){result->count - 1}, all.data + all.size, all.data,
                    (int64_t[]){0});
 }
@@ -115,7 +115,7 @@ static int64_t repeated_position(PadMode mode, int64_t position, int64_t length)
 }
 
 // Grows the filled box, which starts at `corner`, to the result's size, one axis after another.
-static void fill_borders(PadMode mode, Array result, const int64_t *pads, int64_t *box,
+static void fill_borders(PadMode mode, RawArray result, const int64_t *pads, int64_t *box,
                          char *corner) {
     int64_t strides[MAX_RANK];
     strided_dense(result.rank, result.dims, strides);
@@ -140,7 +140,7 @@ static Status eval_pad(Kernel *kernel) {
     PadMode mode = pad_mode(kernel->node);
     if (mode == MODE_CONSTANT)
         fill_constant(tensor, kernel->node->params[PAD_CONSTANT_VALUE]);
-    Array x = array_of_tensor(kernel->operands[0]), result = array_of_tensor(tensor);
+    RawArray x = array_of_tensor(kernel->operands[0]), result = array_of_tensor(tensor);
     const int64_t *pads = kernel->node->params[PAD_PADS].ints;
     int64_t box[MAX_RANK], from_strides[MAX_RANK], to_strides[MAX_RANK];
     for (int axis = 0; axis < x.rank; axis++) {

@@ -7,22 +7,22 @@
 #include "ops/sizes/extent.h"
 #include "ops/views/move.h"
 
-typedef struct Target {
+typedef struct ReshapeTarget {
     Type x;
     int rank;
     const Dim *entries; // As written, with their 0 and -1.
     int wildcard;       // Where the -1 is, or -1.
     bool allowzero;
-} Target;
+} ReshapeTarget;
 
-static Status refuse(Builder *builder, const Target *target, const char *reason) {
+static Status refuse(Builder *builder, const ReshapeTarget *target, const char *reason) {
     return fail(builder->error, STATUS_INVALID, "cannot reshape %s to %s: %s",
                 type_string(builder->arena, target->x),
                 dims_string(builder, target->rank, target->entries), reason);
 }
 
 // The faults that show in the entries alone. They come first, as they explain any wrong count.
-static Status check_entries(Builder *builder, Target *target) {
+static Status check_entries(Builder *builder, ReshapeTarget *target) {
     bool has_zero = false;
     for (int i = 0; i < target->rank; i++)
         if (dim_known(target->entries[i]) && target->entries[i].value < -1)
@@ -55,7 +55,7 @@ static bool zero_implies(Builder *builder, Dim a, Dim b) {
 
 // A symbolic entry that turns out to be 0 copies a dimension. That makes no difference if the
 // dimension is then 0 too, or if the op then fails.
-static bool zero_is_harmless(Builder *builder, const Target *target, int position) {
+static bool zero_is_harmless(Builder *builder, const ReshapeTarget *target, int position) {
     Type x = target->x;
     Dim entry = target->entries[position], count;
     if (target->allowzero || dim_equal(entry, dim_of(0)) == TRUTH_NO)
@@ -75,7 +75,7 @@ static bool zero_is_harmless(Builder *builder, const Target *target, int positio
     return true;
 }
 
-static Dim resolve_entry(Builder *builder, const Target *target, int position) {
+static Dim resolve_entry(Builder *builder, const ReshapeTarget *target, int position) {
     Dim entry = target->entries[position];
     bool copies = dim_is(entry, 0) && !target->allowzero;
     if (!copies && (dim_known(entry) || zero_is_harmless(builder, target, position)))
@@ -94,7 +94,7 @@ static void cancel_common(int a_count, Dim *a, int b_count, Dim *b) {
                 a[i] = b[j] = dim_of(1);
 }
 
-static Status solve_wildcard(Builder *builder, const Target *target, Dim *dims) {
+static Status solve_wildcard(Builder *builder, const ReshapeTarget *target, Dim *dims) {
     Dim above[MAX_RANK], below[MAX_RANK], count, rest;
     for (int i = 0; i < target->x.rank; i++)
         above[i] = target->x.dims[i];
@@ -117,7 +117,7 @@ static Status solve_wildcard(Builder *builder, const Target *target, Dim *dims) 
     return STATUS_OK;
 }
 
-static Status check_count(Builder *builder, const Target *target, const Dim *dims) {
+static Status check_count(Builder *builder, const ReshapeTarget *target, const Dim *dims) {
     Dim before, after;
     TRY(extent_product(builder, target->x.rank, target->x.dims, &before));
     if (extent_product(builder, target->rank, dims, &after) != STATUS_OK)
@@ -132,16 +132,16 @@ static Status check_count(Builder *builder, const Target *target, const Dim *dim
     return refuse(builder, target, text_string(&reason));
 }
 
-static Status resolve_target(Builder *builder, Target *target, Dim *dims) {
+static Status resolve_target(Builder *builder, ReshapeTarget *target, Dim *dims) {
     TRY(check_entries(builder, target));
     bool may_be_wildcard = false;
     for (int i = 0; i < target->rank; i++) {
         Dim entry = target->entries[i];
-        bool doubtful = !dim_known(entry) && !extent_never_negative(entry);
+        bool is_ambiguous = !dim_known(entry) && !extent_never_negative(entry);
         // Beside a real -1, an entry that is negative would be an error.
-        doubtful &= target->wildcard < 0;
-        may_be_wildcard |= doubtful;
-        dims[i] = doubtful ? dim_fresh(builder->dims) : resolve_entry(builder, target, i);
+        is_ambiguous &= target->wildcard < 0;
+        may_be_wildcard |= is_ambiguous;
+        dims[i] = is_ambiguous ? dim_fresh(builder->dims) : resolve_entry(builder, target, i);
     }
     if (target->x.rank != RANK_UNKNOWN && !may_be_wildcard)
         return target->wildcard >= 0 ? solve_wildcard(builder, target, dims)
@@ -159,9 +159,9 @@ static Status infer_reshaped(Builder *builder, Node *node, int rank, const Dim *
 
 static Status infer_reshape(Builder *builder, Node *node) {
     Attr shape = node->params[RESHAPE_SHAPE];
-    Target target = {.x = node->inputs[0]->type,
-                     .wildcard = -1,
-                     .allowzero = node->params[RESHAPE_ALLOWZERO].integer != 0};
+    ReshapeTarget target = {.x = node->inputs[0]->type,
+                            .wildcard = -1,
+                            .allowzero = node->params[RESHAPE_ALLOWZERO].integer != 0};
     node->outputs[0]->type = type_unranked(target.x.dtype);
     target.rank = param_dims(builder, shape, &target.entries);
     if (target.rank < 0)

@@ -11,12 +11,12 @@
 #include "ops/views/strided.h"
 
 // The parameters, with an entry for each of the operand's axes.
-typedef struct Bounds {
+typedef struct SliceBounds {
     bool sliced[MAX_RANK];
     bool known; // Otherwise only `sliced` is filled.
     Dim starts[MAX_RANK], ends[MAX_RANK];
     int64_t steps[MAX_RANK];
-} Bounds;
+} SliceBounds;
 
 // The length that all the lists must have; -1 if it is not known.
 static Status common_length(Builder *builder, const Attr *params, int64_t *length) {
@@ -55,14 +55,14 @@ static Status normalize_slice(Builder *builder, Node *node) {
 }
 
 // STATUS_UNDECIDED if not even the axes are known.
-static Status read_bounds(Builder *builder, const Attr *params, int rank, Bounds *bounds) {
+static Status read_bounds(Builder *builder, const Attr *params, int rank, SliceBounds *bounds) {
     Attr axes = params[SLICE_AXES], steps = params[SLICE_STEPS];
     const Dim *starts, *ends;
     TRY(param_known_axes(builder, &axes, rank));
     bool known = param_dims(builder, params[SLICE_STARTS], &starts) == axes.count &&
                  param_dims(builder, params[SLICE_ENDS], &ends) == axes.count &&
                  param_known_ints(builder, &steps);
-    *bounds = (Bounds){.known = known};
+    *bounds = (SliceBounds){.known = known};
     for (int i = 0; i < axes.count; i++) {
         int64_t axis = axes.ints[i];
         bounds->sliced[axis] = true;
@@ -134,9 +134,10 @@ static Dim slice_length(Builder *builder, Dim size, Dim start, Dim end, int64_t 
     return extent_function(builder, "slice", 4, (Dim[]){size, start, end, dim_of(step)});
 }
 
-static Status move_slice(Builder *builder, const Node *node, const Array *operands, Array result) {
-    Array x = operands[0];
-    Bounds bounds;
+static Status move_slice(Builder *builder, const Node *node, const RawArray *operands,
+                         RawArray result) {
+    RawArray x = operands[0];
+    SliceBounds bounds;
     TRY(read_bounds(builder, node->params, x.rank, &bounds));
     int64_t strides[MAX_RANK], offset = 0;
     strided_dense(x.rank, x.dims, strides);
@@ -160,7 +161,7 @@ static Status infer_slice(Builder *builder, Node *node) {
     node->outputs[0]->type = type_unranked(x.dtype);
     if (x.rank == RANK_UNKNOWN)
         return STATUS_OK;
-    Bounds bounds;
+    SliceBounds bounds;
     Status status = read_bounds(builder, node->params, x.rank, &bounds);
     if (status == STATUS_UNDECIDED)
         return infer_rank(builder, node->outputs[0], x.rank);
@@ -264,7 +265,7 @@ static Status normalize_split(Builder *builder, Node *node) {
 }
 
 static void split_elements(Builder *builder, Node *node, int axis) {
-    Array x, part;
+    RawArray x, part;
     if (!move_source(builder, node->inputs[0], &x))
         return;
     int64_t strides[MAX_RANK], offset = 0;

@@ -1,3 +1,13 @@
+// Checking one write, in two walks over the views that have been chosen.
+//
+// The first walk goes from the write's target back through views to the values that own its
+// storage, and maps the written region at each view. The second goes forwards from that storage to
+// every value that holds a part of the region. The write is refused if one of those values must
+// keep its contents. Otherwise each of their readers is ordered before the write, which fails if it
+// would close a cycle.
+//
+// A new view joins groups of values, which are kept in a union-find structure. It may expose more
+// readers to the writes into those groups, so these writes are checked again.
 #include "passes/inplace/alias.h"
 
 #include "base/checked.h"
@@ -5,25 +15,25 @@
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
 enum { MAX_VISITS = 2048 };
 
-typedef struct Writer {
+typedef struct WriterLink {
     const Node *node;
-    struct Writer *next;
-} Writer;
+    struct WriterLink *next;
+} WriterLink;
 
 // Union-find, with the writes into each group.
 struct AliasGroup {
     AliasGroup *parent;
-    Writer *first, *last;
+    WriterLink *first, *last;
 };
 
 // Part of a value. `whole` stands for all of it, also where its sizes are not known.
-typedef struct Part {
+typedef struct ValuePart {
     const Value *value;
     bool whole;
     Region region;
-} Part;
+} ValuePart;
 
-typedef VEC(Part) PartVec;
+typedef VEC(ValuePart) ValuePartVec;
 
 typedef struct Check {
     Aliases *aliases;
@@ -47,7 +57,7 @@ static AliasGroup *group_of(const Aliases *aliases, const Value *value) {
     return group;
 }
 
-static void add_writers(AliasGroup *group, Writer *first, Writer *last) {
+static void add_writers(AliasGroup *group, WriterLink *first, WriterLink *last) {
     if (!first)
         return;
     *(group->last ? &group->last->next : &group->first) = first;
@@ -75,10 +85,10 @@ static bool charge(Check *check, int visits) {
            refuse(check, HAZARD_LIMIT, "%sit has too many aliases or readers to follow", "");
 }
 
-static bool spell_out(Arena *arena, Part *part) {
+static bool spell_out(Arena *arena, ValuePart *part) {
     int64_t dims[MAX_RANK];
     if (part->whole && type_static_shape(part->value->type, dims))
-        *part = (Part){part->value, false, region_whole(arena, part->value->type.rank, dims)};
+        *part = (ValuePart){part->value, false, region_whole(arena, part->value->type.rank, dims)};
     return !part->whole;
 }
 
@@ -95,16 +105,16 @@ static int cost_of_outputs(const Node *view) {
 }
 
 // Appends the parts of a view's operands that a part of its result is.
-static bool climb(Check *check, Part part, PartVec *pending) {
+static bool climb(Check *check, ValuePart part, ValuePartVec *pending) {
     Builder *builder = check->aliases->builder;
     const Node *view = part.value->producer;
     if (part.whole && keeps_every_element(view)) {
-        PUSH(builder->arena, *pending, (Part){.value = view->inputs[0], .whole = true});
+        PUSH(builder->arena, *pending, (ValuePart){.value = view->inputs[0], .whole = true});
         return charge(check, 1);
     }
     int64_t volume = 0;
     for (int i = 0; i < view->operand_count; i++) {
-        Part above = {.value = view->inputs[i]};
+        ValuePart above = {.value = view->inputs[i]};
         if (!is_viewed(view, i))
             continue;
         if (!charge(check, 1 + i / 16 + cost_of_outputs(view)))
@@ -128,12 +138,12 @@ static bool is_view(const Value *value) {
 }
 
 // The storage that the target is made of.
-static bool find_roots(Check *check, const Value *target, PartVec *roots) {
+static bool find_roots(Check *check, const Value *target, ValuePartVec *roots) {
     Arena *arena = check->aliases->builder->arena;
-    PartVec pending = {0};
-    PUSH(arena, pending, (Part){.value = target, .whole = true});
+    ValuePartVec pending = {0};
+    PUSH(arena, pending, (ValuePart){.value = target, .whole = true});
     while (pending.count) {
-        Part part = pending.items[--pending.count];
+        ValuePart part = pending.items[--pending.count];
         if (is_view(part.value)) {
             if (!climb(check, part, &pending))
                 return false;
@@ -156,11 +166,13 @@ static bool find_roots(Check *check, const Value *target, PartVec *roots) {
     return true;
 }
 
-// Appends the parts of a view's results that hold a part of its operand. In doubt, all of them do.
-static void descend(Check *check, Part part, const Node *view, int operand, PartVec *pending) {
+// Appends the parts of a view's results that hold a part of its operand. If the view cannot be
+// mapped, all of them are taken to.
+static void descend(Check *check, ValuePart part, const Node *view, int operand,
+                    ValuePartVec *pending) {
     Builder *builder = check->aliases->builder;
     for (int i = 0; i < view->output_count; i++) {
-        Part below = {.value = view->outputs[i]};
+        ValuePart below = {.value = view->outputs[i]};
         below.whole =
             (part.whole && keeps_every_element(view)) || !spell_out(builder->arena, &part) ||
             !region_forward(&check->aliases->regions, view, operand, i, part.region, &below.region);
@@ -185,7 +197,7 @@ static bool order_reader(Check *check, const Node *reader) {
                   node_label(reader));
 }
 
-static bool protect_readers(Check *check, Part part, PartVec *pending) {
+static bool protect_readers(Check *check, ValuePart part, ValuePartVec *pending) {
     if (part.value->use_count > MAX_VISITS && !charge(check, part.value->use_count))
         return false;
     for (const Use *use = part.value->uses; use; use = use->next) {
@@ -216,11 +228,11 @@ static bool protect_readers(Check *check, Part part, PartVec *pending) {
 
 static bool check_write(Check *check, const Node *writer) {
     check->writer = writer;
-    PartVec pending = {0};
+    ValuePartVec pending = {0};
     if (!find_roots(check, writer->inputs[writer->variant->operand], &pending))
         return false;
     while (pending.count) {
-        Part part = pending.items[--pending.count];
+        ValuePart part = pending.items[--pending.count];
         if (!protect_readers(check, part, &pending))
             return false;
     }
@@ -246,7 +258,7 @@ static GroupVec joined_groups(const Aliases *aliases, const Node *view) {
 static bool open_view(Check *check, const Node *view) {
     GroupVec groups = joined_groups(check->aliases, view);
     for (int i = 0; i < groups.count; i++)
-        for (const Writer *writer = groups.items[i]->first; writer; writer = writer->next)
+        for (const WriterLink *writer = groups.items[i]->first; writer; writer = writer->next)
             if (!check_write(check, writer->node))
                 return false;
     for (int i = 1; i < groups.count; i++) {
@@ -259,7 +271,7 @@ static bool open_view(Check *check, const Node *view) {
 static bool open_write(Check *check, const Node *node) {
     if (!check_write(check, node))
         return false;
-    Writer *writer = NEW(check->aliases->ordering->arena, Writer);
+    WriterLink *writer = NEW(check->aliases->ordering->arena, WriterLink);
     writer->node = node;
     add_writers(group_of(check->aliases, node->inputs[node->variant->operand]), writer, writer);
     return true;

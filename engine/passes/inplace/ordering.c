@@ -1,5 +1,10 @@
-// Pearce and Kelly's method: a constraint against the present order moves only the steps that lie
-// between its two ends and are tied to one of them.
+// Dynamic topological sorting, by Pearce and Kelly's algorithm.
+//
+// Each node has a position. A new constraint that agrees with the positions only adds an edge. If
+// it requires A before B while B comes first, one search goes forwards from B and another backwards
+// from A, both staying between the two positions. Reaching A from B means a cycle. Otherwise the
+// nodes that were found are dealt their own positions again, with A and its ancestors first. No
+// other node moves.
 #include "passes/inplace/ordering.h"
 
 #include <stdlib.h>

@@ -7,27 +7,27 @@
 #include "ir/order.h"
 #include "passes/inplace/alias.h"
 
-typedef struct Memory {
+typedef struct LiveBytes {
     int *
         holders; // By value id: the readers yet to run, and the live values that share its storage.
     int64_t live, peak;
     ValueVec released;
-} Memory;
+} LiveBytes;
 
 typedef struct Ready {
     int64_t rank; // The lowest goes first.
     int step;
 } Ready;
 
-typedef struct Scheduler {
+typedef struct NodeScheduler {
     const Ordering *ordering;
     Arena *arena;
-    Memory memory;
+    LiveBytes memory;
     int *waits_for; // By step.
     VEC(Ready) heap;
     bool eager;
     Random *random;
-} Scheduler;
+} NodeScheduler;
 
 static bool shares_storage(const Node *node, int input) {
     return node->variant &&
@@ -42,8 +42,8 @@ static int64_t own_bytes(const Value *value) {
            dtype_size(value->type.dtype);
 }
 
-static void release(Scheduler *scheduler, Value *first) {
-    Memory *memory = &scheduler->memory;
+static void release(NodeScheduler *scheduler, Value *first) {
+    LiveBytes *memory = &scheduler->memory;
     PUSH(scheduler->arena, memory->released, first);
     while (memory->released.count) {
         const Value *value = memory->released.items[--memory->released.count];
@@ -56,8 +56,8 @@ static void release(Scheduler *scheduler, Value *first) {
     }
 }
 
-static void account(Scheduler *scheduler, const Node *node) {
-    Memory *memory = &scheduler->memory;
+static void account(NodeScheduler *scheduler, const Node *node) {
+    LiveBytes *memory = &scheduler->memory;
     for (int o = 0; o < node->output_count; o++) {
         memory->holders[node->outputs[o]->id] = node->outputs[o]->use_count + 1;
         memory->live += own_bytes(node->outputs[o]);
@@ -74,7 +74,7 @@ static void account(Scheduler *scheduler, const Node *node) {
         release(scheduler, node->outputs[o]);
 }
 
-static bool frees_what_it_takes(const Scheduler *scheduler, const Node *node) {
+static bool frees_what_it_takes(const NodeScheduler *scheduler, const Node *node) {
     int64_t growth = 0;
     for (int o = 0; o < node->output_count; o++)
         growth += own_bytes(node->outputs[o]);
@@ -85,7 +85,7 @@ static bool frees_what_it_takes(const Scheduler *scheduler, const Node *node) {
     return growth <= 0;
 }
 
-static void push(Scheduler *scheduler, int step) {
+static void push(NodeScheduler *scheduler, int step) {
     const OrderedNode *facts = &scheduler->ordering->steps.items[step];
     Ready ready = {facts->position, step};
     if (scheduler->random)
@@ -100,7 +100,7 @@ static void push(Scheduler *scheduler, int step) {
     heap[at] = ready;
 }
 
-static int pop(Scheduler *scheduler) {
+static int pop(NodeScheduler *scheduler) {
     Ready *heap = scheduler->heap.items, last = heap[--scheduler->heap.count];
     int step = heap[0].step, count = scheduler->heap.count, at = 0;
     for (int child = 1; child < count; at = child, child = 2 * at + 1) {
@@ -114,9 +114,9 @@ static int pop(Scheduler *scheduler) {
 }
 
 // Fills `order` with the steps, and returns the peak.
-static int64_t schedule(Scheduler scheduler, const Graph *graph, int *order) {
+static int64_t schedule(NodeScheduler scheduler, const Graph *graph, int *order) {
     const Ordering *ordering = scheduler.ordering;
-    Memory *memory = &scheduler.memory;
+    LiveBytes *memory = &scheduler.memory;
     memory->holders = NEW_ARRAY(scheduler.arena, int, graph->model->value_limit);
     for (int i = 0; i < graph->inputs.count; i++) {
         memory->holders[graph->inputs.items[i]->id] = graph->inputs.items[i]->use_count;
@@ -141,7 +141,7 @@ static int64_t schedule(Scheduler scheduler, const Graph *graph, int *order) {
 void schedule_apply(Graph *graph, const Ordering *ordering, Arena *arena, uint64_t seed) {
     int count = ordering->steps.count;
     int *plain = NEW_ARRAY(arena, int, count), *eager = NEW_ARRAY(arena, int, count);
-    Scheduler scheduler = {
+    NodeScheduler scheduler = {
         .ordering = ordering, .arena = arena, .random = seed ? &(Random){seed} : NULL};
     int64_t plain_peak = schedule(scheduler, graph, plain);
     scheduler.eager = true;

@@ -49,11 +49,11 @@ const Term *term_substitute(Terms *terms, const Term *root, const TermMap *map) 
     return map->count ? term_rewrite(terms, root, look_up, (void *)map) : root;
 }
 
-typedef struct Change {
+typedef struct TermReplacement {
     Terms *terms;
     const Term *old, *replacement;
     int64_t number;
-} Change;
+} TermReplacement;
 
 static bool may_contain(const Term *term, const Term *part) {
     unsigned needed = part->traits & INHERITED_TRAITS;
@@ -66,18 +66,18 @@ static const Term *bound_variable(Terms *terms, int64_t depth) {
 
 // Without a replacement, it binds the old term.
 static const Term *replace_part(void *context, const Term *term, int depth) {
-    const Change *change = context;
+    const TermReplacement *change = context;
     if (term == change->old)
         return change->replacement ? change->replacement : bound_variable(change->terms, depth);
     return may_contain(term, change->old) ? NULL : term;
 }
 
 const Term *term_replace(Terms *terms, const Term *root, const Term *old, const Term *replacement) {
-    return term_rewrite(terms, root, replace_part, &(Change){terms, old, replacement, 0});
+    return term_rewrite(terms, root, replace_part, &(TermReplacement){terms, old, replacement, 0});
 }
 
 static const Term *shift_part(void *context, const Term *term, int depth) {
-    const Change *change = context;
+    const TermReplacement *change = context;
     if (term->loose <= depth)
         return term;
     return term->kind == TERM_BOUND ? bound_variable(change->terms, term->value + change->number)
@@ -88,7 +88,8 @@ static const Term *shift_part(void *context, const Term *term, int depth) {
 static const Term *shifted(Terms *terms, const Term *term, int count) {
     if (count == 0 || term->loose == 0)
         return term;
-    return term_rewrite(terms, term, shift_part, &(Change){.terms = terms, .number = count});
+    return term_rewrite(terms, term, shift_part,
+                        &(TermReplacement){.terms = terms, .number = count});
 }
 
 const Term *term_placeholder(Terms *terms, int number) {
@@ -115,7 +116,7 @@ const Term *term_for_all(Terms *terms, const Term *placeholder, const Term *body
 }
 
 static const Term *open_part(void *context, const Term *term, int depth) {
-    const Change *change = context;
+    const TermReplacement *change = context;
     if (term->loose <= depth)
         return term;
     if (term->kind != TERM_BOUND)
@@ -128,7 +129,7 @@ const Term *term_at(Terms *terms, const Term *binder, const Term *argument) {
     const Term *body = term_map_get(&terms->opened, binder, argument->id);
     if (!body) {
         body = term_rewrite(terms, binder->args[0], open_part,
-                            &(Change){.terms = terms, .replacement = argument});
+                            &(TermReplacement){.terms = terms, .replacement = argument});
         term_map_put(&terms->opened, binder, argument->id, body);
     }
     return body;
@@ -136,7 +137,7 @@ const Term *term_at(Terms *terms, const Term *binder, const Term *argument) {
 
 static const Term *unmark_part(void *context, const Term *term, int depth) {
     (void)depth;
-    const Change *change = context;
+    const TermReplacement *change = context;
     if (!(term->traits & HAS_MARK))
         return term;
     if (term->kind != TERM_MARK || term->value < change->number)
@@ -145,5 +146,6 @@ static const Term *unmark_part(void *context, const Term *term, int depth) {
 }
 
 const Term *term_unmark(Terms *terms, const Term *root, int64_t tag) {
-    return term_rewrite(terms, root, unmark_part, &(Change){.terms = terms, .number = tag});
+    return term_rewrite(terms, root, unmark_part,
+                        &(TermReplacement){.terms = terms, .number = tag});
 }

@@ -1,9 +1,11 @@
-#include "onnx/import/precedent.h"
+// The key is a node's op type, the bytes of its attributes and the types of its inputs. It also has
+// the contents of the small constants that inference may read, such as a shape.
+#include "onnx/import/node_cache.h"
 
 // A model that repeats nothing should not pay for a table that misses the cache.
-enum { MAX_PRECEDENTS = 4096, MAX_INPUTS = 8 };
+enum { MAX_CACHED = 4096, MAX_INPUTS = 8 };
 
-typedef struct Precedent {
+typedef struct CachedNode {
     const Node *node;
     const NodeOrigin *origin;
     int opset;
@@ -11,7 +13,7 @@ typedef struct Precedent {
     int attribute_count, input_count;
     const Attribute *attributes;
     Value *const *inputs; // As in the file: the node's operands, then constant parameters.
-} Precedent;
+} CachedNode;
 
 static bool is_plain(const Reading *reading) {
     const NodeProto *proto = reading->proto;
@@ -46,35 +48,35 @@ static uint64_t hash_reading(const Reading *reading) {
     return hash;
 }
 
-static bool can_stand_for(const Precedent *precedent, int position, const Value *input) {
-    const Value *earlier = precedent->inputs[position];
-    const Op *op = precedent->node->op;
+static bool can_stand_for(const CachedNode *cached, int position, const Value *input) {
+    const Value *earlier = cached->inputs[position];
+    const Op *op = cached->node->op;
     if (earlier == input)
         return true;
     if (!earlier->constant != !input->constant || !type_same(earlier->type, input->type))
         return false;
     if (!input->constant)
         return true;
-    bool is_read = position >= precedent->node->operand_count || holds_integers(input) ||
+    bool is_read = position >= cached->node->operand_count || holds_integers(input) ||
                    (value_may_describe_shape(input) && !(op->infer && op->flags & OP_ELEMENTWISE));
     return !is_read || (input->constant->count <= MAX_TRACKED_ELEMENTS &&
                         tensor_identical(earlier->constant, input->constant));
 }
 
-static bool is_followed_by(const void *item, const void *key) {
-    const Precedent *precedent = item;
+static bool is_cached_form_of(const void *item, const void *key) {
+    const CachedNode *cached = item;
     const Reading *reading = key;
     const NodeProto *proto = reading->proto;
-    if (precedent->opset != reading->opset || precedent->input_count != proto->inputs.count ||
-        precedent->attribute_count != proto->attributes.count ||
-        !bytes_equal(precedent->op_type, proto->op_type) ||
-        !bytes_equal(precedent->domain, proto->domain))
+    if (cached->opset != reading->opset || cached->input_count != proto->inputs.count ||
+        cached->attribute_count != proto->attributes.count ||
+        !bytes_equal(cached->op_type, proto->op_type) ||
+        !bytes_equal(cached->domain, proto->domain))
         return false;
     for (int i = 0; i < proto->attributes.count; i++)
-        if (!bytes_equal(precedent->attributes[i].proto, proto->attributes.items[i].proto))
+        if (!bytes_equal(cached->attributes[i].proto, proto->attributes.items[i].proto))
             return false;
     for (int i = 0; i < proto->inputs.count; i++)
-        if (!can_stand_for(precedent, i, reading->inputs[i]))
+        if (!can_stand_for(cached, i, reading->inputs[i]))
             return false;
     return true;
 }
@@ -85,10 +87,10 @@ static bool matches_any(const void *item, const void *key) {
     return true;
 }
 
-void precedent_add(Table *precedents, const Reading *reading, const Node *node,
-                   const NodeOrigin *origin) {
+void node_cache_add(Table *node_cache, const Reading *reading, const Node *node,
+                    const NodeOrigin *origin) {
     const NodeProto *proto = reading->proto;
-    if (precedents->count == MAX_PRECEDENTS || !is_plain(reading) || origin->node != node ||
+    if (node_cache->count == MAX_CACHED || !is_plain(reading) || origin->node != node ||
         node->input_count != node->operand_count || node->operand_count > proto->inputs.count ||
         !results_can_be_shared((ValueList){node->outputs, node->output_count}))
         return;
@@ -98,10 +100,10 @@ void precedent_add(Table *precedents, const Reading *reading, const Node *node,
             return;
     // Nodes that differ only in what is not hashed would make searches long.
     uint64_t hash = hash_reading(reading);
-    if (table_find(precedents, hash, matches_any, NULL))
+    if (table_find(node_cache, hash, matches_any, NULL))
         return;
-    Arena *arena = precedents->arena;
-    Precedent precedent = {
+    Arena *arena = node_cache->arena;
+    CachedNode cached = {
         .node = node,
         .origin = origin,
         .opset = reading->opset,
@@ -112,33 +114,33 @@ void precedent_add(Table *precedents, const Reading *reading, const Node *node,
         .attributes =
             COPY_ARRAY(arena, Attribute, proto->attributes.items, proto->attributes.count),
         .inputs = COPY_ARRAY(arena, Value *, reading->inputs, proto->inputs.count)};
-    table_add(precedents, hash, COPY_ARRAY(arena, Precedent, &precedent, 1));
+    table_add(node_cache, hash, COPY_ARRAY(arena, CachedNode, &cached, 1));
 }
 
 // Each node writes its parameters back as the constants that it read them from.
-static const FileInput *file_inputs(const Precedent *precedent, const Reading *reading) {
-    const FileInput *earlier = precedent->origin->inputs;
+static const FileInput *file_inputs(const CachedNode *cached, const Reading *reading) {
+    const FileInput *earlier = cached->origin->inputs;
     FileInput *own = NULL;
-    for (int i = precedent->node->operand_count; i < precedent->input_count; i++) {
+    for (int i = cached->node->operand_count; i < cached->input_count; i++) {
         if (earlier[i].constant == reading->inputs[i])
             continue;
         if (!own)
-            own = COPY_ARRAY(&reading->model->arena, FileInput, earlier, precedent->input_count);
+            own = COPY_ARRAY(&reading->model->arena, FileInput, earlier, cached->input_count);
         own[i].constant = reading->inputs[i];
     }
     return own ? own : earlier;
 }
 
-Node *precedent_follow(const Table *precedents, const Reading *reading, Graph *graph,
-                       NodeOrigin *origin) {
-    const Precedent *precedent =
-        is_plain(reading) ? table_find(precedents, hash_reading(reading), is_followed_by, reading)
-                          : NULL;
-    if (!precedent || precedent->node->flags & NODE_REMOVED)
+Node *node_cache_instantiate(const Table *node_cache, const Reading *reading, Graph *graph,
+                             NodeOrigin *origin) {
+    const CachedNode *cached = is_plain(reading) ? table_find(node_cache, hash_reading(reading),
+                                                              is_cached_form_of, reading)
+                                                 : NULL;
+    if (!cached || cached->node->flags & NODE_REMOVED)
         return NULL;
-    Node *node = graph_repeat(graph, precedent->node, reading->inputs);
+    Node *node = graph_repeat(graph, cached->node, reading->inputs);
     origin->node = node;
-    origin->fingerprint = precedent->origin->fingerprint;
-    origin->inputs = file_inputs(precedent, reading);
+    origin->fingerprint = cached->origin->fingerprint;
+    origin->inputs = file_inputs(cached, reading);
     return node;
 }
