@@ -313,5 +313,5 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
                : path_unsupported(path, "an element may be read after it is overwritten");
 }
 
-const Domain any_rank_domain = {any_rank_apply, normalize,         broadcast, constant,    shape,
-                                values,         any_rank_gradient, compare,   check_access};
+const Domain any_rank_domain = {any_rank_apply, normalize,         broadcast, constant,     shape,
+                                values,         any_rank_gradient, compare,   check_access, NULL};

@@ -134,10 +134,11 @@ static Status multiply_matrices(Path *path, const SymTensor *a, const SymTensor 
     // it.
     Total total = {terms, path->arithmetic.real ? OP_REDUCE_SUM : OP_MATMUL, depth,
                    term_placeholder(terms, 1)};
-    Element product =
-        element_summand(path->arithmetic, OP_MATMUL,
-                        any_rank_element_at(path, a, except_at(terms, own, 0, total.at)),
-                        any_rank_element_at(path, b, except_at(terms, own, 1, total.at)));
+    Element pair[] = {any_rank_element_at(path, a, except_at(terms, own, 0, total.at)),
+                      any_rank_element_at(path, b, except_at(terms, own, 1, total.at))};
+    Element product = sort_is_float(pair[0].value->sort)
+                          ? element_of_kernel(path->arithmetic, OP_MATMUL, OP_MUL, 2, pair)
+                          : element_binary(path->arithmetic, OP_MUL, pair[0], pair[1]);
     *result = any_rank_like(path, a, term_binary(terms, OP_MAX, a->rank, b->rank), extent,
                             total_of(&total, product));
     (*result)->held_in = a->dtype;

@@ -1,5 +1,6 @@
-// The ops in C, on tensors of known sizes. Ops that only move elements have no second definition
-// here: the evaluator runs them on the elements' numbers.
+// The ops in C, on tensors of known sizes. A primitive that has a definition is unrolled from it in
+// nests.c. The other views have no second meaning here: the evaluator runs them on the elements'
+// numbers.
 #include "ir/order.h"
 #include "ops/kernel.h"
 #include "ops/normalize.h"
@@ -28,8 +29,13 @@ static Value *numbered(Path *path, const SymTensor *tensor, int first) {
     return build_constant(path->builder, numbers);
 }
 
-Status sized_choose_index(Path *path, const Term *index, int64_t size, int64_t *value) {
+Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *value) {
     Terms *terms = path->terms;
+    // A `where` does not run its ops, so it says nothing of the indices that they would take.
+    if (path->in_guard)
+        return path_unsupported(path, "indexing within a `where`");
+    TRY(path_require(path, element.defined));
+    const Term *index = element.value;
     const Term *integer = sym_of_element(path, index).term;
     *value = integer->value;
     if (term_is_constant(integer))
@@ -68,9 +74,7 @@ static Status known_indices(Path *path, const Node *node, const SymTensor *indic
     int64_t *data = (*known)->constant->data;
     for (int i = 0; i < indices->count; i++) {
         int64_t size = node->inputs[0]->type.dims[indexed_axis(node, i)].value;
-
-        TRY(path_require(path, indices->elements[i].defined));
-        TRY(sized_choose_index(path, indices->elements[i].value, size, &data[i]));
+        TRY(sized_choose_index(path, indices->elements[i], size, &data[i]));
     }
     return STATUS_OK;
 }
@@ -89,16 +93,11 @@ static Status take_numbered(Path *path, Value *numbers, DType dtype, const Eleme
     return STATUS_OK;
 }
 
-// Number 0 is Pad's border.
 static Status apply_view(Path *path, Application *application) {
     TensorList operands = application->operands;
     DType dtype = operands.items[0]->dtype;
     Value **numbers = NEW_ARRAY(path_arena(path), Value *, operands.count);
     VEC(Element) sources = {0};
-    PUSH(path_arena(path), sources, element_whole(path->arithmetic, dtype, 0));
-    if (application->op->id == OP_PAD)
-        TRY(sym_as_element(path, application->params[PAD_CONSTANT_VALUE], dtype,
-                           &sources.items[0]));
     for (int i = 0; i < operands.count; i++) {
         numbers[i] = numbered(path, operands.items[i], sources.count);
         for (int j = 0; j < operands.items[i]->count; j++)
@@ -111,20 +110,10 @@ static Status apply_view(Path *path, Application *application) {
     for (int i = 0; i < node->output_count; i++) {
         TRY(take_numbered(path, node->outputs[i], dtype, sources.items,
                           &application->results.items[i]));
-        if (operands.count == 1 && application->op->id != OP_PAD)
+        if (operands.count == 1)
             application->results.items[i]->held_in = operands.items[0]->held_in;
     }
     return STATUS_OK;
-}
-
-static Status apply_gather(Path *path, Application *application, const Node *node) {
-    SymTensor *data = application->operands.items[0], *result;
-    Value *inputs[] = {numbered(path, data, 0), NULL};
-    Node *moved;
-    TRY(known_indices(path, node, application->operands.items[1], &inputs[1]));
-    TRY(sized_node(path, application, inputs, &moved));
-    TRY(take_numbered(path, moved->outputs[0], data->dtype, data->elements, &result));
-    return application_result(path, application, result);
 }
 
 // Each update goes where a Gather would read it from.
@@ -162,54 +151,17 @@ static Status apply_scatter(Path *path, Application *application, const Node *no
     return application_result(path, application, result);
 }
 
-// ---- Along axes
+// ---- ArgMax and ArgMin
 
-// The position in a tensor whose reduced axes have size 1.
-static int reduced_position(Type type, AxisSet reduced, int position) {
-    int64_t result = 0, stride = 1;
-    for (int axis = type.rank - 1; axis >= 0; axis--) {
-        int64_t size = type.dims[axis].value;
-        if (!axis_in(axis, reduced)) {
-            result += position % size * stride;
-            stride *= size;
-        }
-        position /= (int)size;
-    }
-    return (int)result;
-}
-
-// The elements that go into each of `count` results, one line after another.
-static const Element *lines_of(Path *path, const SymTensor *x, AxisSet reduced, int count) {
-    Element *lines = NEW_ARRAY(path_arena(path), Element, x->count + 1);
-    int *filled = NEW_ARRAY(path_arena(path), int, count);
-    for (int i = 0; i < x->count; i++) {
-        int line = reduced_position(x->type, reduced, i);
-        lines[line * (x->count / count) + filled[line]++] = x->elements[i];
-    }
-    return lines;
-}
-
-static Status apply_reduce(Path *path, const Node *node, const SymTensor *x, SymTensor *result) {
-    Attr axes = node->params[REDUCE_AXES];
-    const Element *lines = lines_of(path, x, axis_set(axes.count, axes.ints), result->count);
-    for (int i = 0; i < result->count; i++) {
-        int length = x->count / result->count;
-        result->elements[i] = element_total(path->arithmetic, (OpCode)node->op->id, x->dtype,
-                                            length, &lines[(ptrdiff_t)i * length]);
-        // An `inplace` item may read through a reduction, which is computed first.
-        if (path->rule->kind == RULE_INPLACE && length > 1)
-            result->elements[i].value = path_variable(path, result->elements[i].value->sort, false);
-    }
-    return STATUS_OK;
-}
-
-static Element extreme_position(Path *path, const Node *node, const Element *line, int length) {
+static Element extreme_position(Path *path, const Node *node, const Element *line, int length,
+                                int stride) {
     Terms *terms = path->terms;
     Element position = element_whole(path->arithmetic, DTYPE_INT64, 0);
     const Term *best = line[0].value;
     bool largest = node->op->id == OP_ARG_MAX;
     for (int i = 0; i < length; i++) {
-        const Term *item = line[i].value;
+        const Element *each = &line[(ptrdiff_t)i * stride];
+        const Term *item = each->value;
         const Term *better = (node->params[ARG_SELECT_LAST_INDEX].integer
                                   ? term_at_most
                                   : term_less)(terms, largest ? best : item, largest ? item : best);
@@ -217,7 +169,7 @@ static Element extreme_position(Path *path, const Node *node, const Element *lin
         position.value =
             term_where(terms, better, term_whole(terms, DTYPE_INT64, i), position.value);
         position.defined =
-            term_and(terms, position.defined, term_and(terms, line[i].defined, is_number));
+            term_and(terms, position.defined, term_and(terms, each->defined, is_number));
         best = term_where(terms, better, item, best);
     }
     return position;
@@ -227,30 +179,13 @@ static Status apply_arg_extreme(Path *path, const Node *node, const SymTensor *x
                                 SymTensor *result) {
     if (result->count > 0 && x->count == 0)
         return STATUS_INVALID;
-    const Element *lines =
-        lines_of(path, x, axis_set(1, &node->params[ARG_AXIS].integer), result->count);
-    for (int i = 0; i < result->count; i++) {
-        int length = x->count / result->count;
-        result->elements[i] = extreme_position(path, node, &lines[(ptrdiff_t)i * length], length);
-    }
-    return STATUS_OK;
-}
-
-static Status apply_cum_sum(Path *path, const Node *node, const SymTensor *x, SymTensor *result) {
-    int axis = (int)node->params[CUM_SUM_AXIS].integer, stride = 1;
+    int axis = (int)node->params[ARG_AXIS].integer, stride = 1;
     int length = (int)x->type.dims[axis].value;
-    for (int i = axis + 1; i < x->type.rank; i++)
+    for (int i = axis + 1; i < x->type.rank && result->count > 0; i++)
         stride *= (int)x->type.dims[i].value;
-    bool backwards = node->params[CUM_SUM_REVERSE].integer;
-    Element *line = NEW_ARRAY(path_arena(path), Element, length + 1);
-    for (int i = 0; i < result->count; i++) {
-        int along = i / stride % length, start = i - along * stride;
-        int count =
-            (backwards ? length - along : along + 1) - !!node->params[CUM_SUM_EXCLUSIVE].integer;
-        for (int j = 0; j < count; j++)
-            line[j] = x->elements[start + (backwards ? length - 1 - j : j) * stride];
-        result->elements[i] = element_total(path->arithmetic, OP_REDUCE_SUM, x->dtype, count, line);
-    }
+    for (int i = 0; i < result->count; i++)
+        result->elements[i] = extreme_position(
+            path, node, &x->elements[i / stride * stride * length + i % stride], length, stride);
     return STATUS_OK;
 }
 
@@ -279,20 +214,17 @@ static Status apply_shape(Path *path, const Node *node, SymTensor *result) {
     return STATUS_OK;
 }
 
-// The drafts of a derived op's expansion, and what they stand for.
-typedef struct Draft {
-    const Value *value;
-    SymTensor *tensor;
-} Draft;
-
-typedef VEC(Draft) DraftVec;
+static SymTensor *known_draft(DraftVec drafts, const Value *value) {
+    for (int i = 0; i < drafts.count; i++)
+        if (drafts.items[i].value == value)
+            return drafts.items[i].tensor;
+    return NULL;
+}
 
 static Status find_draft(Path *path, DraftVec drafts, const Value *value, SymTensor **tensor) {
-    for (int i = 0; i < drafts.count; i++)
-        if (drafts.items[i].value == value) {
-            *tensor = drafts.items[i].tensor;
-            return STATUS_OK;
-        }
+    *tensor = known_draft(drafts, value);
+    if (*tensor)
+        return STATUS_OK;
     return value->constant ? sized_constant(path, value->constant, tensor)
                            : path_unsupported(path, "a derived op");
 }
@@ -313,51 +245,54 @@ static Status apply_draft(Path *path, const Node *node, DraftVec *drafts) {
     return STATUS_OK;
 }
 
+Status sized_draft(Path *path, DraftVec *drafts, Value *value, SymTensor **tensor) {
+    NodeVec nodes = {0};
+    draft_collect_nodes((ValueList){&value, 1}, path_arena(path), &nodes);
+    for (int i = 0; i < nodes.count; i++)
+        if (!known_draft(*drafts, nodes.items[i]->outputs[0]))
+            TRY(apply_draft(path, nodes.items[i], drafts));
+    return find_draft(path, *drafts, value, tensor);
+}
+
 static Status apply_expansion(Path *path, Application *application, const Node *node) {
     for (int i = 0; i < node->op->param_count; i++) // The node was built without such parameters.
         if (node->op->params[i].kind == PARAM_FLOAT || node->op->params[i].kind == PARAM_FLOATS)
             return path_unsupported(path, node->op->name);
     ValueList results;
-    NodeVec nodes = {0};
     DraftVec drafts = {0};
     TRY(checked(path, expand_node(path->builder, node, &results), node->op));
-    draft_collect_nodes(results, path_arena(path), &nodes);
     for (int i = 0; i < node->operand_count; i++)
         PUSH(path_arena(path), drafts, (Draft){node->inputs[i], application->operands.items[i]});
-    for (int i = 0; i < nodes.count; i++)
-        TRY(apply_draft(path, nodes.items[i], &drafts));
     application->results =
         (TensorList){NEW_ARRAY(path_arena(path), SymTensor *, results.count), results.count};
     for (int i = 0; i < results.count; i++)
-        TRY(find_draft(path, drafts, results.items[i], &application->results.items[i]));
+        TRY(sized_draft(path, &drafts, results.items[i], &application->results.items[i]));
     return STATUS_OK;
 }
 
-static Status compute(Path *path, Application *application, const Node *node, SymTensor *result) {
-    switch (node->op->id) {
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_PROD:
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN:
-        return apply_reduce(path, node, application->operands.items[0], result);
-    case OP_ARG_MAX:
-    case OP_ARG_MIN:
-        return apply_arg_extreme(path, node, application->operands.items[0], result);
-    case OP_CUM_SUM:
-        return apply_cum_sum(path, node, application->operands.items[0], result);
-    case OP_SHAPE:
-        return apply_shape(path, node, result);
-    case OP_CONSTANT_OF_SHAPE:
-        return apply_constant_of_shape(path, application, result);
-    case OP_MATMUL:
-    case OP_CONV:
-    case OP_CONV_TRANSPOSE:
-    case OP_MAX_POOL:
-    case OP_AVERAGE_POOL:
-        return sized_window_op(path, node, application->operands, result);
-    default:
-        return path_unsupported(path, node->op->name);
+static Status apply_primitive(Path *path, Application *application, Node *node) {
+    const SymTensor *x = node->operand_count ? application->operands.items[0] : NULL;
+    SymTensor *result;
+    Value *indices;
+    if (node->output_count != 1)
+        return path_unsupported(path, "a second output");
+    // Every index must be valid, even one that no element of the result reads.
+    if (node->op->flags & OP_GATHERS)
+        TRY(known_indices(path, node, application->operands.items[1], &indices));
+    if (op_definition(path->terms->ops, node->op)) {
+        TRY(sized_primitive(path, application, node, &result));
+        // An `inplace` item may read through a reduction, which is computed first.
+        bool hides =
+            path->rule->kind == RULE_INPLACE && node->op->combine && x->count > result->count;
+        for (int i = 0; hides && i < result->count; i++)
+            result->elements[i].value = path_variable(path, result->elements[i].value->sort, false);
+        return application_result(path, application, result);
     }
+    TRY(sized_tensor(path, node->outputs[0]->type, &result));
+    TRY(node->op->id == OP_SHAPE               ? apply_shape(path, node, result)
+        : node->op->id == OP_CONSTANT_OF_SHAPE ? apply_constant_of_shape(path, application, result)
+                                               : apply_arg_extreme(path, node, x, result));
+    return application_result(path, application, result);
 }
 
 static Status apply_range(Path *path, Application *application) {
@@ -383,51 +318,26 @@ static Status apply_range(Path *path, Application *application) {
     return application_result(path, application, result);
 }
 
-static bool takes_indices(const Op *op) {
-    return (op->flags & (OP_GATHERS | OP_SCATTERS)) || op->id == OP_SEQUENCE_AT;
-}
-
-static bool is_understood(const Op *op) {
-    switch (op->id) {
-    case OP_GATHER:
-    case OP_GATHER_ELEMENTS:
-    case OP_GATHER_ND:
-    case OP_SCATTER_ELEMENTS:
-    case OP_SCATTER_ND:
-    case OP_ARG_MAX:
-    case OP_ARG_MIN:
-    case OP_CUM_SUM:
-    case OP_SHAPE:
-        return true;
-    default:
-        return op->combine || (op->flags & (OP_CONTRACTS | OP_SLIDES)) ||
-               (op->expand && op->id != OP_RESIZE);
-    }
+static bool is_understood(const OpTable *ops, const Op *op) {
+    return op_definition(ops, op) || (op->flags & OP_SCATTERS) || op->id == OP_ARG_MAX ||
+           op->id == OP_ARG_MIN || op->id == OP_SHAPE || (op->expand && op->id != OP_RESIZE);
 }
 
 Status sized_apply(Path *path, Application *application) {
     const Op *op = application->op;
-    // A `where` does not run its ops, so it says nothing of the indices that they would take.
-    if (path->in_guard && takes_indices(op))
-        return path_unsupported(path, "indexing within a `where`");
-    if (op->flags & OP_VIEW)
+    if ((op->flags & OP_VIEW) && !op_definition(path->terms->ops, op))
         return apply_view(path, application);
     if (op->flags & OP_ON_SEQUENCES)
         return sized_sequence_op(path, application);
     if (op->id == OP_RANGE)
         return apply_range(path, application);
-    if (!is_understood(op))
+    if (!is_understood(path->terms->ops, op))
         return path_unsupported(path, op->name);
     Node *node;
     TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
-    if (takes_indices(op))
-        return (op->flags & OP_GATHERS ? apply_gather : apply_scatter)(path, application, node);
+    if (op->flags & OP_SCATTERS)
+        return apply_scatter(path, application, node);
     if (op->expand && op->id != OP_CONSTANT_OF_SHAPE)
         return apply_expansion(path, application, node);
-    if (node->output_count != 1)
-        return path_unsupported(path, "a second output");
-    SymTensor *result;
-    TRY(sized_tensor(path, node->outputs[0]->type, &result));
-    TRY(compute(path, application, node, result));
-    return application_result(path, application, result);
+    return apply_primitive(path, application, node);
 }

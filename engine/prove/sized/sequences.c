@@ -26,8 +26,7 @@ static Status take_item(Path *path, Application *application) {
     int64_t at;
     if (position->count != 1)
         return path_unsupported(path, "a position of this shape");
-    TRY(path_require(path, position->elements[0].defined));
-    TRY(sized_choose_index(path, position->elements[0].value, items.count, &at));
+    TRY(sized_choose_index(path, position->elements[0], items.count, &at));
     if (at < -items.count || at >= items.count)
         return STATUS_INVALID;
     return application_result(path, application,

@@ -21,16 +21,29 @@ Value **sized_placeholders(Path *path, TensorList tensors);
 
 Status sized_apply(Path *path, Application *application);
 // Takes one case of an index that is not known, which must be within `size` from either end.
-Status sized_choose_index(Path *path, const Term *index, int64_t size, int64_t *value);
+Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *value);
+
+// A value of the builder's, and the tensor that it stands for.
+typedef struct Draft {
+    const Value *value;
+    SymTensor *tensor;
+} Draft;
+
+typedef VEC(Draft) DraftVec;
+
+// Computes a value from those in `drafts`, and adds the values between.
+Status sized_draft(Path *path, DraftVec *drafts, Value *value, SymTensor **tensor);
 
 // ---- sequences.c
 
 Status sized_sequence_op(Path *path, Application *application);
 
-// ---- windows.c
+// ---- nests.c
 
-// MatMul, the convolutions and the pools.
-Status sized_window_op(Path *path, const Node *node, TensorList operands, SymTensor *result);
+// By its definition. The node is the application's, over stand-ins.
+Status sized_primitive(Path *path, const Application *application, Node *node, SymTensor **result);
+// The `by_elements` hook.
+Status sized_elements(Path *path, const Expr *expr, SymTensor **result);
 
 // ---- instances.c
 

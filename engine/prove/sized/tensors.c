@@ -219,5 +219,5 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
     return STATUS_OK;
 }
 
-const Domain sized_domain = {sized_apply, normalize, broadcast, constant,    shape,
-                             values,      gradient,  compare,   check_access};
+const Domain sized_domain = {sized_apply, normalize, broadcast, constant,     shape,
+                             values,      gradient,  compare,   check_access, sized_elements};

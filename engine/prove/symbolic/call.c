@@ -161,20 +161,25 @@ static bool is_set(Sym flag) {
     return !term_is_whole(flag.term, 0);
 }
 
-static Element primitive_element(Path *path, const Application *application,
-                                 const Element *operands) {
-    OpCode code = (OpCode)application->op->id;
-    const Sym *params = application->params;
+Element elementwise_element(Path *path, const Op *op, const Sym *params, DType held_in, int count,
+                            const Element *operands) {
+    OpCode code = (OpCode)op->id;
     if (code == OP_CHANGE_PRECISION && path->arithmetic.real)
         return operands[0];
     if (code == OP_CAST || code == OP_CHANGE_PRECISION)
-        return element_cast(path->arithmetic, operands[0], application->operands.items[0]->held_in,
-                            params[CAST_TO].dtype,
+        return element_cast(path->arithmetic, operands[0], held_in, params[CAST_TO].dtype,
                             code == OP_CAST && is_set(params[CAST_SATURATE]));
     int64_t extra = code == OP_MOD ? is_set(params[MOD_FMOD])
                                    : code == OP_BIT_SHIFT &&
                                          string_equal(params[BIT_SHIFT_DIRECTION].string, "RIGHT");
-    return element_apply(path->arithmetic, code, extra, application->operands.count, operands);
+    return element_apply(path->arithmetic, code, extra, count, operands);
+}
+
+static Element primitive_element(Path *path, const Application *application,
+                                 const Element *operands) {
+    return elementwise_element(path, application->op, application->params,
+                               application->operands.items[0]->held_in, application->operands.count,
+                               operands);
 }
 
 static DType elementwise_dtype(const Application *application) {

@@ -334,6 +334,13 @@ Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
         return sym_call(path, expr, false, result);
     case EXPR_BLOCK:
         return evaluate_block(path, expr, result);
+    case EXPR_NDINDEX:
+    case EXPR_ELEMENT:
+    case EXPR_NEXT:
+        *result = sym_tensor(NULL);
+        return path->domain->by_elements
+                   ? path->domain->by_elements(path, expr, &result->tensor)
+                   : path_unsupported(path, "an op that is defined by its elements");
     default:
         return evaluate_operator(path, expr, result);
     }

@@ -111,6 +111,8 @@ typedef struct Domain {
     Status (*compare)(Path *path, const SymTensor *before, const SymTensor *after);
     // Proves that the result is a view of the leaves, or may overwrite the one leaf.
     Status (*check_access)(Path *path, const SymTensor *result, TensorList leaves);
+    // An EXPR_NDINDEX, or an EXPR_ELEMENT or EXPR_NEXT within one.
+    Status (*by_elements)(Path *path, const Expr *expr, SymTensor **result);
 } Domain;
 
 typedef struct Fork {
@@ -302,6 +304,9 @@ Status sym_call(Path *path, const Expr *call, bool all_outputs, Sym *result);
 // An op without parameters, on tensors and numbers.
 Status sym_apply_operator(Path *path, OpCode code, Sym operands, Sym *result);
 Status sym_apply(Path *path, Application *application);
+// Of an elementwise primitive. `held_in` holds the first operand's value. See ElementRule.
+Element elementwise_element(Path *path, const Op *op, const Sym *params, DType held_in, int count,
+                            const Element *operands);
 Status application_result(Path *path, Application *application, SymTensor *result);
 
 // ---- claim.c

@@ -311,14 +311,23 @@ Element element_cast(Arithmetic arithmetic, Element a, DType held_in, DType to, 
     return result;
 }
 
-Element element_summand(Arithmetic arithmetic, OpCode code, Element a, Element b) {
+Element element_of_kernel(Arithmetic arithmetic, OpCode code, OpCode step, int count,
+                          const Element *operands) {
+    enum { MAX_OPERANDS = 3 };
     Terms *terms = arithmetic.terms;
-    if (!sort_is_float(a.value->sort))
-        return element_binary(arithmetic, OP_MUL, a, b);
-    const Term *args[] = {term_integer(terms, code), a.value, b.value};
-    terms_sort(args + 1, 2);
-    return (Element){term_apply(terms, SYMBOL_OPAQUE, OPAQUE_TOTAL, a.value->sort, 3, args),
-                     term_and(terms, a.defined, b.defined)};
+    const Term *args[1 + MAX_OPERANDS] = {term_integer(terms, code * OP_CODE_COUNT + step)};
+    const Term *defined = terms->yes;
+    if (count > MAX_OPERANDS)
+        return (Element){0};
+    for (int i = 0; i < count; i++) {
+        args[1 + i] = operands[i].value;
+        defined = term_and(terms, defined, operands[i].defined);
+    }
+    if (step == OP_MUL)
+        terms_sort(args + 1, count);
+    return (Element){
+        term_apply(terms, SYMBOL_OPAQUE, OPAQUE_KERNEL_STEP, args[count]->sort, 1 + count, args),
+        defined};
 }
 
 static Element empty_total(Arithmetic arithmetic, OpCode code, DType dtype) {

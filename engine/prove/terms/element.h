@@ -28,6 +28,7 @@ enum {
     OPAQUE_KEPT_BEFORE,
     OPAQUE_FIRST_POSITION, // Of a number in a list.
     OPAQUE_BORDER,         // Which element a Pad repeats.
+    OPAQUE_KERNEL_STEP,
 };
 
 static inline Sort element_sort(Arithmetic arithmetic, DType dtype) {
@@ -50,9 +51,11 @@ Element element_binary(Arithmetic arithmetic, OpCode code, Element a, Element b)
 Element element_where(Arithmetic arithmetic, const Term *condition, Element a, Element b);
 // `held_in` is a type that is known to hold the operand's value.
 Element element_cast(Arithmetic arithmetic, Element a, DType held_in, DType to, bool saturate);
-// One product of the sum that the op `code` takes. In exact arithmetic it may or may not be
-// rounded, and the sum may start from 0, so it only ever equals that op's product of the same pair.
-Element element_summand(Arithmetic arithmetic, OpCode code, Element a, Element b);
+// One step, the op `step`, within the kernel of the primitive `code`. In exact arithmetic the
+// kernel may round as it likes, so this only ever equals that primitive's same step on the same
+// operands.
+Element element_of_kernel(Arithmetic arithmetic, OpCode code, OpCode step, int count,
+                          const Element *operands);
 // What the reduction `code` gives for these elements, in this order.
 Element element_total(Arithmetic arithmetic, OpCode code, DType dtype, int count,
                       const Element *elements);
