@@ -15,8 +15,6 @@ SymTensor *any_rank_like(Path *path, const SymTensor *x, const Term *rank, const
                          Element element);
 // The element at another index, whose coordinate at axes_axis is given.
 Element any_rank_element_at(Path *path, const SymTensor *x, const Term *coordinate);
-// The coordinate of SYMBOL_INDEX at axes_axis, which is 0 where the size is 1.
-const Term *any_rank_own_coordinate(Path *path, const Term *size);
 
 // Checks an axis, and counts it from the first.
 Status any_rank_axis(Path *path, Sym *axis, const Term *rank);
@@ -39,10 +37,16 @@ Status any_rank_squeezed(Path *path, const SymTensor *x, const Series *axes, Sym
 // Reshape, Squeeze, Unsqueeze or Flatten.
 Status any_rank_reshape(Path *path, Application *application, SymTensor **result);
 
+// ---- definitions.c
+
+// A primitive by its definition, given parameters that have been normalised.
+Status any_rank_defined(Path *path, OpCode code, TensorList operands, const Sym *given,
+                        SymTensor **result);
+// The `by_elements` hook.
+Status any_rank_elements(Path *path, const Expr *expr, SymTensor **result);
+
 // ---- views.c
 
-SymTensor *any_rank_transposed(Path *path, const SymTensor *x, const Series *permutation);
-SymTensor *any_rank_reversed(Path *path, const SymTensor *x, const Series *axes);
 // ConstantOfShape.
 Status any_rank_filled(Path *path, const Sym *params, SymTensor **result);
 // Transpose, Reverse, Expand, Slice, Pad or Concat.
@@ -50,8 +54,17 @@ Status any_rank_view(Path *path, Application *application, SymTensor **result);
 
 // ---- totals.c
 
-// Over the axes for which a truth of axes_axis holds, which are left with size 1.
-SymTensor *any_rank_reduced(Path *path, OpCode code, const SymTensor *x, const Term *is_reduced);
+// The indices that a total runs over.
+typedef struct Block {
+    const Term *extent;
+    const Term *at; // A variable: the row-major position of one of them.
+    // For axes_axis: the coordinate of that index, or SYMBOL_INDEX's where the block's size is 1.
+    const Term *coordinate;
+} Block;
+
+Block any_rank_block(Path *path, const Term *extent);
+// `item` is the one at the block's position.
+Element any_rank_total(Path *path, OpCode code, Block block, Element item);
 Status any_rank_reduce(Path *path, Application *application, SymTensor **result);
 Status any_rank_matmul(Path *path, const SymTensor *a, const SymTensor *b, SymTensor **result);
 

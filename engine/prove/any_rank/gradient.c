@@ -37,6 +37,10 @@ Status any_rank_apply(Path *path, Application *application) {
     }
     SymTensor *result = NULL;
     TRY(any_rank_op(path, &plain, &result));
+    // Marks go through an Expand as they go through broadcasting, which needs the very same term.
+    if (plain.op->id == OP_EXPAND && is_marked(plain.operands.items[0]) &&
+        result->elements[0].value != plain.operands.items[0]->elements[0].value)
+        return path_unsupported(path, "the gradient of this Expand");
     TRY(application_result(path, application, result));
     if (is_taped && result && result->elements[0].value->sort == SORT_REAL) {
         result->tag = ++path->tags;
@@ -50,10 +54,15 @@ Status any_rank_apply(Path *path, Application *application) {
 // Sums over the axes along which x was broadcast.
 static SymTensor *summed_to(Path *path, const SymTensor *wide, const SymTensor *x) {
     Terms *terms = path->terms;
-    const Term *is_unit = term_same(terms, axes_each(terms, x->extent), term_integer(terms, 1));
-    Element element = wide->extent == x->extent
-                          ? wide->elements[0]
-                          : any_rank_reduced(path, OP_REDUCE_SUM, wide, is_unit)->elements[0];
+    Element element = wide->elements[0];
+    if (wide->extent != x->extent) {
+        const Term *is_unit = term_same_as(terms, axes_each(terms, x->extent), 1);
+        Block block = any_rank_block(
+            path, axes_function(terms, term_where(terms, is_unit, axes_each(terms, wide->extent),
+                                                  term_integer(terms, 1))));
+        element = any_rank_total(path, OP_REDUCE_SUM, block,
+                                 any_rank_element_at(path, wide, block.coordinate));
+    }
     return any_rank_like(path, x, x->rank, x->extent, element);
 }
 
@@ -106,7 +115,7 @@ static Status matmul_adjoint(Path *path, TensorList operands, int which, const S
     return STATUS_OK;
 }
 
-static Status adjoint_of(Path *path, const Application *application, int which, const SymTensor *g,
+static Status adjoint_of(Path *path, const Application *application, int which, SymTensor *g,
                          SymTensor **adjoint) {
     Terms *terms = path->terms;
     const SymTensor *x = application->operands.items[which];
@@ -123,12 +132,11 @@ static Status adjoint_of(Path *path, const Application *application, int which, 
         *adjoint = any_rank_reshaped(path, g, x->rank, x->extent);
         return STATUS_OK;
     case OP_TRANSPOSE:
-        *adjoint =
-            any_rank_transposed(path, g, &(Series){.item = axes.position, .position = axes.item});
-        return STATUS_OK;
+        first =
+            sym_series(path, (Series){axes.length, .item = axes.position, .position = axes.item});
+        return any_rank_defined(path, OP_TRANSPOSE, (TensorList){&g, 1}, &first, adjoint);
     case OP_REVERSE:
-        *adjoint = any_rank_reversed(path, g, &axes);
-        return STATUS_OK;
+        return any_rank_defined(path, OP_REVERSE, (TensorList){&g, 1}, &first, adjoint);
     case OP_REDUCE_SUM: {
         const Term *size = term_where(terms, any_rank_is_listed(path, &axes),
                                       term_integer(terms, 1), axes_each(terms, x->extent));

@@ -17,12 +17,6 @@ Element any_rank_element_at(Path *path, const SymTensor *x, const Term *coordina
                      axes_reindex(path->terms, x->elements[0].defined, index)};
 }
 
-const Term *any_rank_own_coordinate(Path *path, const Term *size) {
-    Terms *terms = path->terms;
-    return term_where(terms, term_same(terms, size, term_integer(terms, 1)), term_integer(terms, 0),
-                      axes_index(terms, axes_axis(terms)));
-}
-
 // That SYMBOL_INDEX is within the tensor.
 static const Term *has_index(Path *path, const SymTensor *x) {
     Terms *terms = path->terms;
@@ -313,5 +307,6 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
                : path_unsupported(path, "an element may be read after it is overwritten");
 }
 
-const Domain any_rank_domain = {any_rank_apply, normalize,         broadcast, constant,     shape,
-                                values,         any_rank_gradient, compare,   check_access, NULL};
+const Domain any_rank_domain = {any_rank_apply, normalize,        broadcast,         constant,
+                                shape,          values,           any_rank_gradient, compare,
+                                check_access,   any_rank_elements};

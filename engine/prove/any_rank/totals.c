@@ -51,22 +51,22 @@ static Element total_of(const Total *total, Element item) {
                      defined};
 }
 
-SymTensor *any_rank_reduced(Path *path, OpCode code, const SymTensor *x, const Term *is_reduced) {
+Block any_rank_block(Path *path, const Term *extent) {
     Terms *terms = path->terms;
-    const Term *one = term_integer(terms, 1), *size = axes_each(terms, x->extent);
-    const Term *extent = axes_function(terms, term_where(terms, is_reduced, one, size));
-    const Term *across = axes_function(terms, term_where(terms, is_reduced, size, one));
-    if (path_knows(path, axes_agree(terms, across, axes_function(terms, one))))
-        return any_rank_like(path, x, x->rank, x->extent, x->elements[0]);
-    across = path_recall(path, across);
-    Total total = {terms, code, axes_product(terms, across), term_placeholder(terms, 1)};
-    const Term *coordinate = term_where(terms, term_same(terms, axes_each(terms, across), one),
-                                        axes_index(terms, axes_axis(terms)),
-                                        axes_coordinate(terms, across, total.at, axes_axis(terms)));
-    SymTensor *result = any_rank_like(path, x, x->rank, extent,
-                                      total_of(&total, any_rank_element_at(path, x, coordinate)));
-    result->held_in = x->dtype;
-    return result;
+    const Term *one = term_integer(terms, 1), *single = axes_function(terms, one);
+    Block block = {path_knows(path, axes_agree(terms, extent, single)) ? single
+                                                                       : path_recall(path, extent),
+                   path_variable(path, SORT_INTEGER, false), NULL};
+    block.coordinate = term_where(terms, term_same(terms, axes_each(terms, block.extent), one),
+                                  axes_index(terms, axes_axis(terms)),
+                                  axes_coordinate(terms, block.extent, block.at, axes_axis(terms)));
+    return block;
+}
+
+Element any_rank_total(Path *path, OpCode code, Block block, Element item) {
+    Terms *terms = path->terms;
+    const Term *count = axes_product(terms, block.extent);
+    return term_is_whole(count, 1) ? item : total_of(&(Total){terms, code, count, block.at}, item);
 }
 
 // The greatest or least of no reals is an infinity, which is a case of its own.
@@ -90,8 +90,10 @@ Status any_rank_reduce(Path *path, Application *application, SymTensor **result)
     Series axes;
     TRY(any_rank_reduced_axes(path, &params[REDUCE_AXES], x->rank,
                               !term_is_whole(params[REDUCE_NOOP_WITH_EMPTY_AXES].term, 0), &axes));
-    *result =
-        any_rank_reduced(path, (OpCode)application->op->id, x, any_rank_is_listed(path, &axes));
+    Sym keeping[] = {params[REDUCE_AXES], sym_integer(path, 1),
+                     params[REDUCE_NOOP_WITH_EMPTY_AXES]};
+    TRY(any_rank_defined(path, (OpCode)application->op->id, application->operands, keeping,
+                         result));
     TRY(allow_for_infinity(path, *result));
     if (term_is_whole(params[REDUCE_KEEPDIMS].term, 0))
         return any_rank_squeezed(path, *result, &axes, result);

@@ -221,7 +221,8 @@ static Status index_of(Path *path, Sym list, Sym item, Sym *result) {
     Terms *terms = path->terms;
     const Term *found, *at = term_integer(terms, 0);
     TRY(sym_compare(path, EXPR_IN, item, list, &found));
-    TRY(path_require(path, found));
+    if (!path->in_primitive)
+        TRY(path_require(path, found));
     if (list.kind == SYM_SERIES) {
         TRY(sym_as_integer(path, item, &at));
         at = term_at(terms, first_positions(path, list.series), at);
@@ -311,7 +312,7 @@ const Term *path_recall(Path *path, const Term *function) {
             path_knows(path, axes_agree(path->terms, function, earlier)))
             return earlier;
     }
-    if (!path->context)
+    if (!path->context || path->context == path->terms->yes)
         PUSH(path_arena(path), path->functions, function);
     return function;
 }

@@ -251,6 +251,26 @@ static void mark_operands(Path *path, TensorList *operands) {
     }
 }
 
+Status sym_run_definition(Path *path, const Op *op, TensorList operands, const Sym *params,
+                          Sym *result) {
+    const RuleCase *definition = op_definition(path->terms->ops, op)->cases;
+    Sym *slots = NEW_ARRAY(path_arena(path), Sym, definition->slot_count);
+    for (int i = 0; i < op->operand_count; i++)
+        slots[i] = op->operands[i].arity == ARITY_ONE
+                       ? sym_tensor(operands.items[i])
+                       : sym_tensors(path, (TensorList){operands.items + i, operands.count - i});
+    for (int i = 0; i < op->param_count; i++)
+        slots[op->operand_count + i] = params[i];
+    Sym *outer_slots = path->slots;
+    bool in_definition = path->in_definition;
+    path->slots = slots;
+    path->in_definition = true;
+    Status status = sym_evaluate(path, rule_body(definition), result);
+    path->slots = outer_slots;
+    path->in_definition = in_definition;
+    return status;
+}
+
 static Status apply_definition(Path *path, Application *application) {
     const Op *op = application->op;
     const RuleCase *definition = &op->definition->cases[0];
@@ -264,21 +284,10 @@ static Status apply_definition(Path *path, Application *application) {
         return path_unsupported(path, "a gradient within a gradient");
     if (is_gradient)
         mark_operands(path, &operands);
-    Sym *slots = NEW_ARRAY(path_arena(path), Sym, definition->slot_count), result;
-    for (int i = 0; i < op->operand_count; i++)
-        slots[i] = op->operands[i].arity == ARITY_ONE
-                       ? sym_tensor(operands.items[i])
-                       : sym_tensors(path, (TensorList){operands.items + i, operands.count - i});
-    for (int i = 0; i < op->param_count; i++)
-        slots[op->operand_count + i] = application->params[i];
-    Sym *outer_slots = path->slots;
-    bool in_definition = path->in_definition, in_gradient = path->in_gradient;
+    Sym result;
+    bool in_gradient = path->in_gradient;
     path->in_gradient |= is_gradient;
-    path->slots = slots;
-    path->in_definition = true;
-    Status status = sym_evaluate(path, rule_body(definition), &result);
-    path->slots = outer_slots;
-    path->in_definition = in_definition;
+    Status status = sym_run_definition(path, op, operands, application->params, &result);
     path->in_gradient = in_gradient;
     if (!in_gradient) {
         path->tape = NULL;

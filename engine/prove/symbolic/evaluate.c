@@ -40,7 +40,7 @@ static Status evaluate_if(Path *path, const Term *condition, const Expr *expr, S
 static Status evaluate_choice(Path *path, const Expr *expr, Sym *result) {
     const Term *condition;
     TRY(evaluate_truth(path, &expr->args[0], &condition));
-    if (!path->context || term_is_constant(condition)) {
+    if ((!path->context && !path->in_primitive) || term_is_constant(condition)) {
         bool holds;
         TRY(path_branch(path, condition, &holds));
         return sym_evaluate(path, &expr->args[holds ? 1 : 2], result);
@@ -338,9 +338,7 @@ Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
     case EXPR_ELEMENT:
     case EXPR_NEXT:
         *result = sym_tensor(NULL);
-        return path->domain->by_elements
-                   ? path->domain->by_elements(path, expr, &result->tensor)
-                   : path_unsupported(path, "an op that is defined by its elements");
+        return path->domain->by_elements(path, expr, &result->tensor);
     default:
         return evaluate_operator(path, expr, result);
     }

@@ -243,8 +243,10 @@ Status list_index(Path *path, Sym list, const Term *index, Sym *result) {
     }
     Series series;
     TRY(list_as_series(path, list, &series));
-    index = path_wrap(path, index, series.length);
-    TRY(path_require(path, term_within(terms, index, series.length)));
+    if (!path->in_primitive || term_is_constant(index))
+        index = path_wrap(path, index, series.length);
+    if (!path->in_primitive)
+        TRY(path_require(path, term_within(terms, index, series.length)));
     *result = sym_number(term_at(terms, series.item, index));
     return STATUS_OK;
 }

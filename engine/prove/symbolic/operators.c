@@ -12,7 +12,8 @@ static Status require_no_overflow(Path *path, const Term *a, const Term *b, cons
     Terms *terms = path->terms;
     if (term_is_constant(a) && term_is_constant(b))
         return term_is_constant(result) ? STATUS_OK : STATUS_INVALID;
-    if (!path->proving || result == a || result == b || !term_is_wide(terms, result))
+    if (!path->proving || path->in_primitive || result == a || result == b ||
+        !term_is_wide(terms, result))
         return STATUS_OK;
     return path_require(path,
                         term_and(terms, term_at_most(terms, term_integer(terms, INT64_MIN), result),
@@ -241,6 +242,15 @@ Status sym_select(Path *path, const Term *condition, Sym a, Sym b, Sym *result) 
     if (!term_is_constant(condition) && a.kind == SYM_NUMBER && b.kind == SYM_NUMBER &&
         a.term->sort == b.term->sort) {
         *result = sym_number(term_where(path->terms, condition, a.term, b.term));
+        return STATUS_OK;
+    }
+    if (!term_is_constant(condition) && path->own_index && a.kind == SYM_TENSOR &&
+        b.kind == SYM_TENSOR) {
+        *result = sym_tensor(tensor_duplicate(path, a.tensor));
+        result->tensor->held_in = a.tensor->dtype;
+        result->tensor->elements[0] =
+            element_where(path->arithmetic, axes_reindex(path->terms, condition, path->own_index),
+                          a.tensor->elements[0], b.tensor->elements[0]);
         return STATUS_OK;
     }
     bool holds;

@@ -136,7 +136,13 @@ struct Path {
     Trail *trail;
     Sym *slots;
     bool in_definition, in_gradient;
-    bool in_guard; // Within a rule's `where`, whose ops are built but may never run.
+    // Within a primitive's definition, at any rank. The tests hold it to the kernel, so its list
+    // indices need no checks. Within its element: the result's extent, and its own index, which is
+    // SYMBOL_INDEX with 0 along the axes of size 1.
+    bool in_primitive;
+    const Term *result_extent, *own_index;
+    const Term *block_coordinate; // Within a total there: the plainest way to spell a read.
+    bool in_guard;                // Within a rule's `where`, whose ops are built but may never run.
 
     const Term *assumed;
     bool proving; // Requirements must be proved. Otherwise they are conditions of the match.
@@ -304,6 +310,9 @@ Status sym_call(Path *path, const Expr *call, bool all_outputs, Sym *result);
 // An op without parameters, on tensors and numbers.
 Status sym_apply_operator(Path *path, OpCode code, Sym operands, Sym *result);
 Status sym_apply(Path *path, Application *application);
+// The body of the op's `op` item, on these operands and parameters.
+Status sym_run_definition(Path *path, const Op *op, TensorList operands, const Sym *params,
+                          Sym *result);
 // Of an elementwise primitive. `held_in` holds the first operand's value. See ElementRule.
 Element elementwise_element(Path *path, const Op *op, const Sym *params, DType held_in, int count,
                             const Element *operands);

@@ -27,7 +27,6 @@ enum {
     OPAQUE_KEPT,
     OPAQUE_KEPT_BEFORE,
     OPAQUE_FIRST_POSITION, // Of a number in a list.
-    OPAQUE_BORDER,         // Which element a Pad repeats.
     OPAQUE_KERNEL_STEP,
 };
 
