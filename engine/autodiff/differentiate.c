@@ -1,5 +1,5 @@
-// Reverse-mode differentiation. A primitive has a formula in autodiff/, and any other op is
-// differentiated through its expansion.
+// Reverse-mode differentiation. Most primitives have a formula in autodiff/. Any other op is
+// differentiated through its expansion, which for a primitive is that of its definition.
 #include "autodiff/differentiate.h"
 
 #include "autodiff/formulas.h"
@@ -121,6 +121,7 @@ static Status through_expansion(Sweep *sweep, const Node *node, const Adjoint *a
 
 static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving,
                                 const bool *wanted) {
+    DerivativeFormula *formula = derivative_formula(node->op);
     Partial partial = {.builder = sweep->builder,
                        .node = node,
                        .y = node->outputs[0],
@@ -133,7 +134,7 @@ static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving
             continue;
         partial.input = i;
         partial.x = node->inputs[i];
-        Value *gradient = derivative_of(&partial);
+        Value *gradient = formula ? formula(&partial) : derivative_missing(&partial, "");
         TRY(contribute(sweep, partial.x,
                        (Adjoint){gradient, derivative_is_gated(node, arriving.gated)}));
     }
@@ -164,10 +165,12 @@ static Status through_node(Sweep *sweep, const Node *node) {
     TRY(check_typed(builder, node->outputs, node->output_count));
     if (sweep->backward->shortcut)
         TRY(take_shortcuts(sweep, node, arriving, wanted));
+    bool expands =
+        !node->op->eval || (!derivative_formula(node->op) && op_definition(builder->ops, node->op));
     for (int i = 0; i < node->input_count; i++)
         if (wanted[i])
-            return node->op->eval ? through_primitive(sweep, node, arriving[0], wanted)
-                                  : through_expansion(sweep, node, arriving, wanted);
+            return expands ? through_expansion(sweep, node, arriving, wanted)
+                           : through_primitive(sweep, node, arriving[0], wanted);
     return STATUS_OK;
 }
 

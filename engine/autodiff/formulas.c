@@ -1,14 +1,13 @@
 // Which formula serves each primitive, and the pieces that the formulas share.
 #include "autodiff/formulas.h"
 
-Value *derivative_of(const Partial *partial) {
-    const Op *op = partial->node->op;
+DerivativeFormula *derivative_formula(const Op *op) {
     if (op->flags & OP_ELEMENTWISE)
-        return derivative_of_elementwise(partial);
+        return derivative_of_elementwise;
     if (op->flags & OP_VIEW)
-        return derivative_of_view(partial);
+        return derivative_of_view;
     if (op->flags & (OP_GATHERS | OP_SCATTERS))
-        return derivative_of_indexing(partial);
+        return derivative_of_indexing;
     switch (op->id) {
     case OP_REDUCE_SUM:
     case OP_REDUCE_PROD:
@@ -16,16 +15,16 @@ Value *derivative_of(const Partial *partial) {
     case OP_REDUCE_MIN:
     case OP_TOP_K:
     case OP_CUM_SUM:
-        return derivative_along_axes(partial);
+        return derivative_along_axes;
     case OP_MATMUL:
-        return derivative_of_matmul(partial);
+        return derivative_of_matmul;
     case OP_CONV:
     case OP_CONV_TRANSPOSE:
     case OP_MAX_POOL:
     case OP_AVERAGE_POOL:
-        return derivative_of_window(partial);
+        return derivative_of_window;
     default:
-        return derivative_missing(partial, "");
+        return NULL;
     }
 }
 

@@ -23,14 +23,16 @@ typedef struct Partial {
     SharedWork *shared;  // Starts zeroed. Inputs come in order.
 } Partial;
 
-// The gradient for x, of x's type; NULL without a failure stands for zeros.
-Value *derivative_of(const Partial *partial);
+// Gives the gradient for x, of x's type; NULL without a failure stands for zeros.
+typedef Value *DerivativeFormula(const Partial *partial);
+// NULL if the primitive has none.
+DerivativeFormula *derivative_formula(const Op *op);
 // Whether the op's slope may be infinite or NaN.
 bool derivative_needs_gate(const Node *node);
 // Whether the gradients for its inputs are gated.
 bool derivative_is_gated(const Node *node, bool arrives_gated);
 
-// The families, for derivative_of.
+// The families, for derivative_formula.
 Value *derivative_of_elementwise(const Partial *partial);
 Value *derivative_of_view(const Partial *partial);
 Value *derivative_of_indexing(const Partial *partial);

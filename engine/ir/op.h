@@ -1,7 +1,7 @@
 // The description of an op. Everything that is known of an op is reached from here.
 //
 // There are three kinds, told apart by their hooks:
-//   a primitive has `infer` and `eval`; the differentiator, prover and backend know each one;
+//   a primitive has `infer` and `eval`; a structural one also has a definition: see op_definition;
 //   a derived op has `infer` and `expand`: it is written in C but means its expansion;
 //   a defined op has only `expand`, which runs its `op` item.
 #pragma once

@@ -96,3 +96,10 @@ const char *kinds_describe(Arena *arena, Kinds kinds) {
     describe(&text, kinds, false);
     return text_string(&text);
 }
+
+bool kinds_hold_tensor(Kinds kinds) {
+    for (Kinds level = kinds; level && kinds != KINDS_ANY; level >>= KIND_BITS)
+        if (level & KIND_TENSOR)
+            return true;
+    return false;
+}

@@ -30,6 +30,8 @@ enum {
 
 Kinds kinds_list(Kinds elements);
 Kinds kinds_elements(Kinds list);
+// Whether it may be a tensor, or a list with tensors at some depth. False for KINDS_ANY.
+bool kinds_hold_tensor(Kinds kinds);
 // Whether a value may be one of those wanted.
 bool kinds_fit(Kinds kinds, Kinds wanted);
 // Whether two values may be equal. All numbers can be compared.

@@ -19,7 +19,7 @@ typedef enum NestStepKind {
     NEST_ADD,
     NEST_SUBTRACT,
     NEST_MULTIPLY,
-    NEST_DIVIDE, // Rounds down. The divisor is a NEST_NUMBER other than 0 and -1.
+    NEST_DIVIDE, // Rounds down. The divisor is a NEST_NUMBER above 0.
     NEST_LESS,
     NEST_EQUAL,
     NEST_NOT,
@@ -58,8 +58,6 @@ struct Nest {
 
 enum { NEST_ALWAYS, NEST_RESULT };
 
-// Runs a `tensor(... for i in ndindex(...))`, whose variables are in the interpreter's slots.
-Status nest_of_expression(Interpreter *interpreter, const Expr *expr, Nest *nest);
 // Runs the definition of a node's primitive, which must have one.
 Status nest_of_primitive(Builder *builder, const Node *node, Nest *nest);
 // Drafts that compute it.

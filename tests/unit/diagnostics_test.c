@@ -305,6 +305,29 @@ TEST(a_variable_that_looks_like_a_constant_is_doubted) {
     arena_free(&arena);
 }
 
+#define OP(result) "op A(x, y) { => " result " }"
+#define ELEMENT(element) OP("tensor(" element " for i in ndindex(shape(x)))")
+
+TEST(elements) {
+    static const Case cases[] = {
+        {GIVES("tensor(x[i] for i in ndindex(shape(x)))"), "only the body of an 'op' can define"},
+        {OP("x[0]"), "what is indexed must be a list"},
+        {OP("sum(x[i] for i in ndindex(shape(x)))"), "it must stand within tensor("},
+        {OP("Concat(*[x for i in ndindex(2)], axis=0)"), "ndindex stands only in tensor, sum"},
+        {OP("tensor(x[i] for i in ndindex(3) if i[0] > 0)"), "it takes no filter"},
+        {OP("tensor(x[i] for i in ndindex(1.5))"), "a shape must be"},
+        {ELEMENT("i[0]"), "an element must be a tensor"},
+        {ELEMENT("x[0.5]"), "an index must be"},
+        {ELEMENT("Exp(x[i] if i[0] > 0 else 0)"), "each branch of an element must be a tensor"},
+        {ELEMENT("x[i] if x[i] == y[i] else y[i]"), "elements are compared with ops such as Equal"},
+        {ELEMENT("x[i] if const(y) else y[i]"), "an element cannot call const"},
+        {ELEMENT("Exp(tensor(x[j] for j in ndindex(2)))"), "name it with 'let' first"},
+        {"op Transpose(x, perm) [primitive] { => x }", "the primitive is Transpose(data, perm)"},
+        {"op Fresh(x) [primitive] { => x }", "the primitive Fresh has no kernel in C"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
 TEST(one_run_reports_every_item) {
     Arena arena = {0};
     Compiled result = compile_text(library_new(&arena), "rule a { Neg(x => x }\n"
@@ -366,6 +389,7 @@ int main(void) {
         cmocka_unit_test(patterns),
         cmocka_unit_test(flags),
         cmocka_unit_test(definitions),
+        cmocka_unit_test(elements),
         cmocka_unit_test(one_run_reports_every_item),
         cmocka_unit_test(limits),
         cmocka_unit_test(a_variable_that_looks_like_a_constant_is_doubted),

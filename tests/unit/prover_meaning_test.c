@@ -214,15 +214,51 @@ static bool is_near(double a, double b, double tolerance) {
     return fabs(a - b) <= tolerance * (1 + fabs(b));
 }
 
-// Rounding may tip a comparison or a Floor, so a few formulas may
-// disagree.
+static bool just_misses(double number, double edge) {
+    return number != edge && is_near(number, edge, 1e-12);
+}
+
+// Whether doubles fail to follow the reals at this step: it overflows, or rounding has put its
+// argument just beside a jump or the edge of its domain. Being exactly on one is no excuse.
+static bool is_beyond_doubles(Draw *draw, const Term *step) {
+    if (step->count == 0 || step->args[0]->sort != SORT_REAL)
+        return false;
+    double a = real_value(draw, step->args[0]), b = real_value(draw, step->args[step->count - 1]);
+    switch (step->kind) {
+    case OP_FLOOR:
+    case OP_ROUND:
+        return just_misses(2 * a, round(2 * a));
+    case OP_LESS:
+    case OP_LESS_OR_EQUAL:
+    case TERM_SAME:
+        return just_misses(a, b);
+    case OP_SQRT:
+        return just_misses(a, 0);
+    case OP_ASIN:
+        return just_misses(fabs(a), 1);
+    case OP_DIV: // The evaluator's Mod sees that 1 / 0.1 is not whole.
+        return a / b == round(a / b) && fma(a / b, b, -a) != 0;
+    default:
+        return isinf(real_value(draw, step)) && isfinite(a) && isfinite(b);
+    }
+}
+
+static bool rounding_explains(Draw *draw, const Term *term) {
+    TermVec steps = {0};
+    term_collect(term, &(TermMap){.arena = &draw->bench->arena}, &steps);
+    for (int i = 0; i < steps.count; i++)
+        if (is_beyond_doubles(draw, steps.items[i]))
+            return true;
+    return false;
+}
+
 TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
     enum { FORMULAS = 20000 };
     const double step = 0x1p-20;
     Bench bench;
     bench_open(&bench);
     Terms *terms = &bench.terms;
-    int compared = 0, differentiated = 0, disagreed = 0;
+    int compared = 0, differentiated = 0, explained = 0;
     for (int i = 0; i < FORMULAS; i++) {
         Draw draw = {.bench = &bench, .arithmetic = {terms, true}};
         Formula formula = draw_formula(&draw, DTYPE_FLOAT64, 3);
@@ -232,8 +268,12 @@ TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
             continue;
         compared++;
         const Term *normal = algebra_normalize(&bench.decider.algebra, value);
-        bool agrees = is_near(real_value(&draw, value), wanted, 1e-7) &&
-                      is_near(real_value(&draw, normal), wanted, 1e-7);
+        const Term *differing = !is_near(real_value(&draw, value), wanted, 1e-7)    ? value
+                                : !is_near(real_value(&draw, normal), wanted, 1e-7) ? normal
+                                                                                    : NULL;
+        if (differing && !rounding_explains(&draw, differing))
+            fail_msg("formula %d gives %g, not %g", i, real_value(&draw, differing), wanted);
+        explained += differing != NULL;
         const Term *x =
             draw.count > 0 && draw.variables[0]->sort == SORT_REAL ? draw.variables[0] : NULL;
         const Term *mark = x ? term_mark(terms, 1, 0, x) : NULL;
@@ -247,12 +287,12 @@ TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
                 sides[side] = (real_value(&draw, value) - wanted) / (side ? step : -step);
             }
             differentiated += is_near(sides[0], sides[1], 1e-4);
-            agrees &= !is_near(sides[0], sides[1], 1e-4) || is_near(derivative, sides[0], 1e-3);
+            if (is_near(sides[0], sides[1], 1e-4) && !is_near(derivative, sides[0], 1e-3))
+                fail_msg("formula %d has the slope %g, not %g", i, derivative, sides[0]);
         }
-        disagreed += !agrees;
     }
     assert_true(compared > FORMULAS / 2 && differentiated > FORMULAS / 4);
-    assert_true(disagreed <= compared / 2000);
+    assert_true(explained <= compared / 2000);
     bench_close(&bench);
 }
 
@@ -469,42 +509,35 @@ static void compare_ops(const Domain *domain, const char *const *patterns, int p
 }
 
 TEST(ops_of_known_sizes_compute_what_the_evaluator_does) {
-    static const char *const patterns[] = {
+    static const char *const undefined[] = {
         "Sub(_, _)",
         "Where(_, _, _)",
         "Clip(_, **_)",
-        "Pad(_, **_)",
         "Split(_, **_)[0]",
-        "Gather(_, _, **_)",
-        "GatherND(_, _, **_)",
         "ScatterElements(_, _, _, **_)",
         "ScatterND(_, _, _)",
-        "ReduceSum(_, **_)",
-        "ReduceProd(_, **_)",
-        "ReduceMin(_, **_)",
         "ArgMax(_, **_)",
         "ArgMin(_, **_)",
-        "CumSum(_, **_)",
-        "MatMul(_, _)",
-        "Conv(*_, **_)",
-        "ConvTranspose(*_, **_)",
-        "MaxPool(_, **_)",
-        "AveragePool(_, **_)",
         "Shape(_, **_)",
         "Size(_)",
         "ReduceSumSquare(_, **_)",
     };
-    compare_ops(&sized_domain, patterns, COUNT_OF(patterns), 400);
+    Arena arena = {0};
+    const OpTable *ops = library_shipped(&arena)->ops;
+    NameList defined = {0};
+    for (int code = 0; code < OP_CODE_COUNT; code++)
+        if (ops->primitive_definitions[code])
+            PUSH(&arena, defined, arena_format(&arena, "%s(*_, **_)", op_of(ops, code)->name));
+    compare_ops(&sized_domain, undefined, COUNT_OF(undefined), 400);
+    compare_ops(&sized_domain, defined.items, defined.count, 300);
+    arena_free(&arena);
 }
 
 TEST(ops_of_any_rank_compute_what_the_evaluator_does) {
     static const char *const patterns[] = {
-        "Sub(_, _)",         "Reshape(_, **_)",
-        "Squeeze(_, **_)",   "Unsqueeze(_, **_)",
-        "Flatten(_, **_)",   "Transpose(_, **_)",
-        "Reverse(_, **_)",   "Expand(_, **_)",
-        "Slice(_, **_)",     "Pad(_, mode=\"constant\", **_)",
-        "Concat(*_, **_)",   "ReduceSum(_, **_)",
+        "Sub(_, _)",         "Reshape(_, **_)",   "Squeeze(_, **_)", "Unsqueeze(_, **_)",
+        "Flatten(_, **_)",   "Transpose(_, **_)", "Reverse(_, **_)", "Expand(_, **_)",
+        "Slice(_, **_)",     "Pad(_, **_)",       "Concat(*_, **_)", "ReduceSum(_, **_)",
         "ReduceMax(_, **_)", "MatMul(_, _)",
     };
     compare_ops(&any_rank_domain, patterns, COUNT_OF(patterns), 60);

@@ -71,6 +71,13 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
         args[i] = arg.expr;
         first = i == 0 ? arg.kinds : first;
     }
+    // The prover follows an element over stand-ins for its tensors.
+    if (compiler->in_element &&
+        (builtin == BUILTIN_CONST || builtin == BUILTIN_USES || builtin == BUILTIN_GRAD ||
+         (builtin == BUILTIN_INDEX && kinds_hold_tensor(first))))
+        return compiler_error(compiler, call->name_span,
+                              "an element cannot call %s on a tensor; do that in a 'let' before it",
+                              call->name);
     if (builtin == BUILTIN_GRAD)
         check_grad(compiler, call, &args[1]);
     return builtin_node(compiler, builtin, call->span, first, count, args);

@@ -82,6 +82,11 @@ static Typed compile_binary(Compiler *compiler, const Syntax *syntax) {
     Typed b = compile_expr(compiler, syntax->args.items[1], WANT_ANY);
     Kinds kinds =
         binary_result(syntax->kind, a.kinds ? a.kinds : KINDS_ANY, b.kinds ? b.kinds : KINDS_ANY);
+    if (kinds == KIND_BOOL && compiler->in_element && kinds_hold_tensor(a.kinds) &&
+        kinds_hold_tensor(b.kinds))
+        return compiler_error(
+            compiler, syntax->span,
+            "elements are compared with ops such as Equal, and chosen with Where");
     if (!kinds)
         return report_operands(compiler, syntax, a.kinds, b.kinds);
     Truth truth = compare_ops(syntax->kind, &a.expr, &b.expr);

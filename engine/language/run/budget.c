@@ -20,8 +20,6 @@ static bool is_overdrawn(const ClauseCost *cost) {
 Status run_charge(Interpreter *in, int64_t steps) {
     Builder *builder = in->builder;
     ClauseCost *cost = &builder->cost;
-    if (!cost->arena) // nest_of_expression leaves the budget to its caller.
-        return STATUS_OK;
     cost->steps += cost->arena->bytes > cost->bytes_before + MOST_BYTES
                        ? MOST_STEPS + 1
                        : min_i64(steps, MOST_STEPS + 1);

@@ -396,8 +396,7 @@ static Status run_loop(Interpreter *in, const Expr *expr, Datum *result) {
     TRY(nest_run_if(in, datum_step(args[1]), &each->args[1], &item));
     TRY(element_step(in, item, &args[0]));
     in->nest->guard = outer;
-    if (!in->unexpanded)
-        forget_variables(in, each);
+    forget_variables(in, each);
     NestStep *step = step_at(in, loop);
     *step = (NestStep){NEST_LOOP,
                        step_at(in, args[0])->dtype,
@@ -413,23 +412,18 @@ static Status run_loop(Interpreter *in, const Expr *expr, Datum *result) {
     return STATUS_OK;
 }
 
-Status nest_of_expression(Interpreter *in, const Expr *expr, Nest *nest) {
-    Datum element;
-    *nest = (Nest){.elements = {.arena = in->builder->arena}};
-    in->nest = nest;
-    number_step(in, dim_of(1));
-    Status status = run_loop(in, expr, &element);
-    in->nest = NULL;
-    return status;
-}
-
 Status run_ndindex(Interpreter *in, const Expr *expr, Datum *result) {
     if ((expr->builtin == BUILTIN_TENSOR) != !in->nest)
         return fail(in->builder->error, STATUS_INVALID, "the compiled rule is malformed");
     if (in->nest)
         return run_loop(in, expr, result);
-    Nest nest;
-    TRY(nest_of_expression(in, expr, in->unexpanded ? in->unexpanded : &nest));
+    Nest own, *nest = in->unexpanded ? in->unexpanded : &own;
+    *nest = (Nest){.elements = {.arena = in->builder->arena}};
+    in->nest = nest;
+    number_step(in, dim_of(1));
+    Status status = run_loop(in, expr, result);
+    in->nest = NULL;
+    TRY(status);
     *result = datum_tensor(NULL);
-    return in->unexpanded ? STATUS_OK : nest_expand(in->builder, &nest, &result->tensor);
+    return in->unexpanded ? STATUS_OK : nest_expand(in->builder, nest, &result->tensor);
 }

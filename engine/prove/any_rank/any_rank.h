@@ -1,6 +1,6 @@
 // Tensors of any rank and any sizes: a rank, an extent, and the element at an index that may be any
-// (see terms/axes.h). The ops' meanings are written out a second time here, and the tests hold them
-// to the evaluator's.
+// (see terms/axes.h). The views and the reductions are read from their definitions. The reshapes
+// and MatMul are written out here, and the tests hold them to the evaluator.
 #pragma once
 
 #include "prove/symbolic/path.h"

@@ -101,6 +101,9 @@ Status any_rank_reduce(Path *path, Application *application, SymTensor **result)
 }
 
 // ---- MatMul
+//
+// Its definition joins and slices lists of any length, which costs the solver several times as much
+// as the index maps below, and more than the budget of the rules about Gemm.
 
 // Removes an axis of size 1, counted from the last, or with a `change` of 1 adds one.
 static SymTensor *with_unit_axis(Path *path, const SymTensor *x, int64_t axis, int64_t change) {

@@ -151,7 +151,7 @@ static Status unroll(Path *path, const Nest *nest, const Op *kernel, DraftVec dr
     u.integers[NEST_ALWAYS] = 1;
     ElementVec elements = {(*result)->elements, 0, (*result)->count};
     TRY(run_loop(&u, NEST_RESULT, &elements));
-    path->terms->work += u.turns / TURNS_PER_WORK;
+    path->terms->work += (count + u.turns) / TURNS_PER_WORK;
     // What the kernel holds between its steps is wider than any result of its own.
     for (int i = 0; kernel && i < elements.count; i++)
         if (!term_is_constant(elements.items[i].value))
@@ -233,11 +233,10 @@ Status sized_elements(Path *path, const Expr *expr, SymTensor **result) {
     Nest nest;
     Interpreter interpreter = {.builder = path->builder,
                                .slots = NEW_ARRAY(path_arena(path), Datum, count_slots(expr)),
-                               .in_definition = true};
+                               .in_definition = true,
+                               .unexpanded = &nest};
     TRY(bind_variables(path, expr, &drafts, interpreter.slots));
-    Status status = nest_of_expression(&interpreter, expr, &nest);
-    if (status != STATUS_OK)
-        return status == STATUS_INVALID ? status
-                                        : path_unsupported(path, "an element of this kind");
+    if (interpret(&interpreter, expr, &(Datum){0}) != OUTCOME_VALUE)
+        return path_unsupported(path, "an element that may fail");
     return unroll(path, &nest, NULL, drafts, result);
 }

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "eval/eval.h"
+#include "language/rule.h"
 
 typedef enum Family {
     FAMILY_MOVE,     // Each result element is one of the operands'.
@@ -19,7 +20,18 @@ typedef enum Family {
     FAMILY_OTHER,
 } Family;
 
-static Family family_of(const Node *node) {
+// That of a definition's first total, or FAMILY_MOVE if it has none.
+static Family family_of_definition(const Expr *expr) {
+    if (expr->kind == EXPR_NDINDEX && expr->builtin != BUILTIN_TENSOR)
+        return expr->builtin == BUILTIN_MIN || expr->builtin == BUILTIN_MAX ? FAMILY_EXTREME
+                                                                            : FAMILY_PRODUCTS;
+    Family family = FAMILY_MOVE;
+    for (int i = expr->arg_count - 1; i >= 0 && family == FAMILY_MOVE; i--)
+        family = family_of_definition(&expr->args[i]);
+    return family;
+}
+
+static Family family_of(const OpTable *ops, const Node *node) {
     switch (node->op->id) {
     case OP_SCATTER_ELEMENTS:
     case OP_SCATTER_ND: {
@@ -29,18 +41,6 @@ static Family family_of(const Node *node) {
         return string_equal(how, "add") || string_equal(how, "mul") ? FAMILY_PRODUCTS
                                                                     : FAMILY_EXTREME;
     }
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_PROD:
-    case OP_CUM_SUM:
-    case OP_MATMUL:
-    case OP_CONV:
-    case OP_CONV_TRANSPOSE:
-    case OP_AVERAGE_POOL:
-        return FAMILY_PRODUCTS;
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN:
-    case OP_MAX_POOL:
-        return FAMILY_EXTREME;
     case OP_ARG_MAX:
     case OP_ARG_MIN:
     case OP_TOP_K:
@@ -48,8 +48,11 @@ static Family family_of(const Node *node) {
     case OP_SHAPE:
         return FAMILY_SHAPE;
     default:
-        return node->op->eval && (node->op->flags & (OP_VIEW | OP_GATHERS)) ? FAMILY_MOVE
-                                                                            : FAMILY_OTHER;
+        if (node->op->eval && (node->op->flags & (OP_VIEW | OP_GATHERS)))
+            return FAMILY_MOVE;
+        return op_definition(ops, node->op)
+                   ? family_of_definition(rule_body(op_definition(ops, node->op)->cases))
+                   : FAMILY_OTHER;
     }
 }
 
@@ -436,7 +439,7 @@ Status shadow_primitive(const ShadowCall *call) {
     Tracer *tracer = call->tracer;
     if (node->op->flags & OP_ELEMENTWISE)
         return shadow_elementwise(call);
-    Family family = family_of(node);
+    Family family = family_of(tracer->builder->ops, node);
     tracer->tied |= family == FAMILY_EXTREME || family == FAMILY_ORDER;
     Uncertainty worst = UNCERTAINTY_NONE, worst_position = UNCERTAINTY_NONE;
     bool inexact = false;

@@ -18,7 +18,7 @@ static int by_spelling(const void *a, const void *b) {
     return strcmp(spelling(*(const Op *const *)a), spelling(*(const Op *const *)b));
 }
 
-static void print_row(const Op *op) {
+static void print_row(const Op *op, const Rule *definition) {
     printf("| %s", spelling(op));
     if (!string_equal(spelling(op), op->name))
         printf(" (`%s` in rules)", op->name);
@@ -27,8 +27,9 @@ static void print_row(const Op *op) {
     printf(" |");
     for (int i = 0; i < op->param_count; i++)
         printf("%s `%s`", i > 0 ? "," : "", op->params[i].name);
-    if (op->definition)
-        printf(" | [%s](../%s) |\n", strrchr(op->definition->file, '/') + 1, op->definition->file);
+    if (definition)
+        printf(" | %s[%s](../%s) |\n", definition->primitive ? "primitive, in " : "",
+               strrchr(definition->file, '/') + 1, definition->file);
     else
         printf(" | %s |\n", op->expand ? "derived" : "primitive");
 }
@@ -47,7 +48,7 @@ static void print_table(Arena *arena, const OpTable *table, const char *domain) 
     printf("\n## The %d %s ops\n\n| Op |%s Parameters | Defined |\n|---|---|---|%s\n", ops.count,
            domain ? domain : "standard", domain ? "" : " Since |", domain ? "" : "---|");
     for (int i = 0; i < ops.count; i++)
-        print_row(ops.items[i]);
+        print_row(ops.items[i], op_definition(table, ops.items[i]));
 }
 
 static Status print_page(Arena *arena, const char *page_path, const char *log_path, Error *error) {
