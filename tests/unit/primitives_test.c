@@ -130,20 +130,23 @@ static void compare(const Trial *trial, const char *part, const Tensor *got, con
     }
 }
 
+static const Tensor *data_of(const Instance *instance, const Value *leaf) {
+    int i = 0;
+    while (i < instance->leaf_count && instance->leaves[i].value != leaf)
+        i++;
+    require(i < instance->leaf_count);
+    return instance->leaves[i].data;
+}
+
 // Builds the node over its leaves' data, and gives what its definition makes of that.
 static Value *by_definition(Trial *trial, const Instance *instance) {
-    Call call = node_call(instance->root);
-    Value **operands = NEW_ARRAY(trial->builder->arena, Value *, call.operand_count);
-    for (int i = 0; i < call.operand_count; i++)
-        for (int j = 0; j < instance->leaf_count; j++)
-            if (instance->leaves[j].value == call.operands[i])
-                operands[i] = build_constant(trial->builder, instance->leaves[j].data);
-    call.operands = operands;
-    call.params = instance->sites[instance->site_count - 1].params;
-    call.output_count = 1;
+    const Node *root = instance->root;
+    Value **inputs = NEW_ARRAY(trial->builder->arena, Value *, root->input_count);
+    for (int i = 0; i < root->input_count; i++)
+        inputs[i] = build_constant(trial->builder, data_of(instance, root->inputs[i]));
     Node *node;
     ValueList results;
-    if (build_node(trial->builder, call, &node) != STATUS_OK ||
+    if (rebuild_node(trial->builder, root, inputs, &node) != STATUS_OK ||
         type_static_count(node->outputs[0]->type) > MAX_ELEMENTS)
         return NULL;
     trial->node = node;
@@ -187,9 +190,7 @@ static void check_lowering(Trial *trial, const Instance *instance, const Tensor 
     const Graph *graph = instance->model->graph;
     const Tensor *inputs[MAX_INPUTS], *outputs[MAX_INPUTS];
     for (int i = 0; i < graph->inputs.count; i++)
-        for (int j = 0; j < instance->leaf_count; j++)
-            if (instance->leaves[j].value == graph->inputs.items[i])
-                inputs[i] = instance->leaves[j].data;
+        inputs[i] = data_of(instance, graph->inputs.items[i]);
     RunOptions options = {.target = target_named("c600")};
     if (!dtype_in(wanted->dtype, options.target->dtypes))
         return;
@@ -216,10 +217,9 @@ static bool check_instance(void *context, const Instance *instance) {
         compare(trial, "kernel", result, computed(trial, defined, "definition"), 0);
     trial->evaluated++;
 
-    for (const Leaf *leaf = instance->leaves; leaf < instance->leaves + instance->leaf_count;
-         leaf++)
-        if (!leaf->fixed && dtype_is_float(leaf->data->dtype))
-            make_modest(trial, (Tensor *)leaf->data);
+    for (int i = 0; i < instance->root->operand_count; i++)
+        if (dtype_is_float(instance->root->inputs[i]->type.dtype))
+            make_modest(trial, (Tensor *)data_of(instance, instance->root->inputs[i]));
     defined = by_definition(trial, instance);
     require(defined);
     DType dtype = result->dtype;
