@@ -330,7 +330,7 @@ static bool choose_by_kind(Enumerator *enumerator, const ParamSpec *spec, Attr *
     case PARAM_INTS:
         if (!choose_integers(&choice))
             return false;
-        *value = spec->kind == PARAM_INT
+        *value = spec->kind == PARAM_INT && choice.list.count == 1
                      ? attr_int(choice.list.items[0])
                      : attr_ints(enumerator->builder.arena, choice.list.count, choice.list.items);
         return true;
