@@ -182,6 +182,7 @@ static OpLowering *lowering_of_primitive(const Op *op) {
     case OP_ARG_MIN:
     case OP_TOP_K:
     case OP_CUM_SUM:
+    case OP_CUM_PROD:
         return lower_along_axis;
     case OP_MATMUL:
         return lower_matmul;

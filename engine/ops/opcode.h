@@ -90,6 +90,7 @@ typedef enum OpCode {
     OP_ARG_MIN,
     OP_TOP_K,
     OP_CUM_SUM,
+    OP_CUM_PROD,
 
     // Products and windows.
     OP_MATMUL,

@@ -84,6 +84,7 @@ CASES(reductions,
     {"ArgMax(counting([0]))", "!axis 0 is empty"},
     {"TopK(f32([1, 0, 3, 5, 3, 5], [3, 2]), k=2, axis=0)", "float32[2,2] {3, 5, 3, 5}; int64[2,2] {1, 1, 2, 2}"},
     {"TopK(counting([2]), k=3)", "!k is 3"},
+    {"CumProd(counting([4]), axis=0, exclusive=1, reverse=1)", "float32[4] {24, 12, 4, 1}"},
     {"CumSum(counting([3]), axis=0, exclusive=1, reverse=1)", "float32[3] {5, 3, 0}"})
 
 CASES(windows,

@@ -253,25 +253,20 @@ TEST(every_primitive_agrees_with_its_definition) {
     arena_free(&arena);
 }
 
-// Det has no formula, so CumSum's row under its code stands for a primitive that is new.
 TEST(a_primitive_without_a_formula_is_differentiated_through_its_definition) {
     Arena arena = {0};
     Error error;
     DimTable dims = dim_table(&arena);
-    OpTable *ops = library_shipped(&arena)->ops;
-    Op running = *op_of(ops, OP_CUM_SUM);
-    running.id = OP_DET;
-    ops->by_id.items[OP_DET] = &running;
-    ops->primitive_definitions[OP_DET] = ops->primitive_definitions[OP_CUM_SUM];
+    const OpTable *ops = library_shipped(&arena)->ops;
     Builder builder = {.arena = &arena, .ops = ops, .dims = &dims, .error = &error};
     Value *x = build_cast(&builder,
                           build_constant(&builder, tensor_of_ints(&arena, 3, (int64_t[]){1, 2, 4})),
                           DTYPE_FLOAT32);
-    Value *y = build_op(&builder, OP_DET, 1, &x, 1, (Attr[]){attr_int(0)}), *gradient;
+    Value *y = build_op(&builder, OP_CUM_PROD, 1, &x, 1, (Attr[]){attr_int(0)}), *gradient;
     assert_ok(differentiate(&builder, y, x, x, &gradient), &error);
     const Tensor *got =
         computed(&(Trial){.builder = &builder, .node = y->producer}, gradient, "derivative");
-    assert_memory_equal(got->data, ((float[]){7, 6, 4}), 3 * sizeof(float));
+    assert_memory_equal(got->data, ((float[]){37, 18, 8}), 3 * sizeof(float));
     arena_free(&arena);
 }
 

@@ -292,6 +292,7 @@ TEST(real_terms_their_normal_forms_and_their_derivatives_agree_with_doubles) {
         }
     }
     assert_true(compared > FORMULAS / 2 && differentiated > FORMULAS / 4);
+    // Every disagreement has been traced to a step. That explanation must not become the norm.
     assert_true(explained <= compared / 2000);
     bench_close(&bench);
 }

@@ -70,6 +70,7 @@ static const History histories[] = {
     {"ConvTranspose", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Cos", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Cosh", {TYPES(1, IEEE), TYPES(22, BF16)}},
+    {"CumProd", {TYPES(1, WIDE | IEEE | BF16)}},
     {"CumSum", {TYPES(1, WIDE | F32 | F64), TYPES(14, F16 | BF16)}},
     {"DFT", {TYPES(1, IEEE | BF16), MOVES(20, "axis")}},
     {"DeformConv", {TYPES(1, IEEE), TYPES(22, BF16)}},

@@ -1,4 +1,4 @@
-// The ops that work along one axis: ArgMax, ArgMin, TopK and CumSum.
+// The ops that work along one axis: ArgMax, ArgMin, TopK, CumSum and CumProd.
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -163,25 +163,27 @@ static Status eval_top_k(Kernel *kernel) {
     return STATUS_OK;
 }
 
-// ---- CumSum
+// ---- CumSum and CumProd
 
-static Status infer_cum_sum(__attribute__((unused)) Builder *builder, Node *node) {
+static Status infer_running(__attribute__((unused)) Builder *builder, Node *node) {
     node->outputs[0]->type = node->inputs[0]->type;
     return STATUS_OK;
 }
 
-static void sum_line(const Tensor *x, Tensor *result, int64_t at, int64_t step, int64_t length,
-                     bool exclusive) {
-    bool is_float = dtype_is_float(x->dtype);
-    double real = 0;
-    uint64_t integer = 0;
+static void accumulate_line(const Node *node, const Tensor *x, Tensor *result, int64_t at,
+                            int64_t step, int64_t length) {
+    bool is_float = dtype_is_float(x->dtype), multiplies = node->op->id == OP_CUM_PROD;
+    bool exclusive = node->params[CUM_SUM_EXCLUSIVE].integer;
+    double real = multiplies;
+    uint64_t integer = multiplies;
     for (int64_t i = 0; i < length; i++, at += step) {
-        if (i >= exclusive) {
-            int64_t source = exclusive ? at - step : at;
-            if (is_float) // Not from 0, which would lose the sign of -0.
-                real = (i > exclusive ? real : -0.0) + tensor_float(x, source);
-            else
-                integer += (uint64_t)tensor_int(x, source);
+        if (i >= exclusive && is_float) {
+            double item = tensor_float(x, exclusive ? at - step : at);
+            // Not from 0, which would lose the sign of -0.
+            real = i == exclusive ? item : multiplies ? real * item : real + item;
+        } else if (i >= exclusive) {
+            uint64_t item = (uint64_t)tensor_int(x, exclusive ? at - step : at);
+            integer = multiplies ? integer * item : integer + item;
         }
         if (is_float)
             tensor_set_float(result, at, real);
@@ -190,7 +192,7 @@ static void sum_line(const Tensor *x, Tensor *result, int64_t at, int64_t step, 
     }
 }
 
-static Status eval_cum_sum(Kernel *kernel) {
+static Status eval_running(Kernel *kernel) {
     const Tensor *x = kernel->operands[0];
     const Attr *params = kernel->node->params;
     Tensor *result;
@@ -200,9 +202,9 @@ static Status eval_cum_sum(Kernel *kernel) {
     Lines lines = lines_of(x, params[CUM_SUM_AXIS].integer);
     bool reverse = params[CUM_SUM_REVERSE].integer;
     for (int64_t line = 0; line < lines.count; line++)
-        sum_line(x, result, line_element(lines, line, reverse ? lines.length - 1 : 0),
-                 reverse ? -lines.stride : lines.stride, lines.length,
-                 params[CUM_SUM_EXCLUSIVE].integer);
+        accumulate_line(kernel->node, x, result,
+                        line_element(lines, line, reverse ? lines.length - 1 : 0),
+                        reverse ? -lines.stride : lines.stride, lines.length);
     return STATUS_OK;
 }
 
@@ -212,6 +214,13 @@ static Status eval_cum_sum(Kernel *kernel) {
     .id = (code), .name = (spelling), .since = 1, OPERANDS({"x", .dtypes = DTYPES_NUMBER}),        \
     PARAMS(AXIS_PARAM(0), FLAG_PARAM("keepdims", 1), FLAG_PARAM("select_last_index", 0)),          \
     .normalize = normalize_own_axis, .infer = infer_arg, .eval = eval_arg
+
+#define RUNNING_TOTAL(code, spelling, opset)                                                       \
+    .id = (code), .name = (spelling), .since = (opset),                                            \
+    OPERANDS({"x", .dtypes = DTYPES_SUMMABLE}),                                                    \
+    PARAMS({"axis", PARAM_INT, ROLE_AXIS, .required = true, .is_input = true},                     \
+           FLAG_PARAM("exclusive", 0), FLAG_PARAM("reverse", 0)),                                  \
+    .normalize = normalize_own_axis, .infer = infer_running, .eval = eval_running
 
 static const Op OPS[] = {
     {ARG_EXTREME(OP_ARG_MAX, "ArgMax")},
@@ -227,15 +236,8 @@ static const Op OPS[] = {
      .normalize = normalize_own_axis,
      .infer = infer_top_k,
      .eval = eval_top_k},
-    {.id = OP_CUM_SUM,
-     .name = "CumSum",
-     .since = 11,
-     OPERANDS({"x", .dtypes = DTYPES_SUMMABLE}),
-     PARAMS({"axis", PARAM_INT, ROLE_AXIS, .required = true, .is_input = true},
-            FLAG_PARAM("exclusive", 0), FLAG_PARAM("reverse", 0)),
-     .normalize = normalize_own_axis,
-     .infer = infer_cum_sum,
-     .eval = eval_cum_sum},
+    {RUNNING_TOTAL(OP_CUM_SUM, "CumSum", 11)},
+    {RUNNING_TOTAL(OP_CUM_PROD, "CumProd", 26)},
 };
 
 const OpFamily along_axis_family = {OPS, COUNT_OF(OPS)};

@@ -39,6 +39,11 @@ static bool range_of(const ParamSpec *spec, IntegerRange *range) {
     }
 }
 
+// An op that is not standard may use an integer with no declared type as an axis of any operand.
+static bool may_be_axis(const Op *op, const ParamSpec *spec) {
+    return spec->role == ROLE_ANY && op->definition && !op->since;
+}
+
 // Whether normalising works a parameter out from the others, or turns it into them.
 static bool is_derived(const Op *op, int index) {
     const ParamSpec *spec = &op->params[index];
@@ -250,6 +255,10 @@ static bool choose_integers(ParamChoice *choice) {
     switch (role) {
     case ROLE_ANY:
         range_of(choice->spec, &range);
+        if (may_be_axis(choice->call->pattern->op, choice->spec)) {
+            range.low = min_i64(range.low, -bounds->max_rank);
+            range.high = max_i64(range.high, bounds->max_rank - 1);
+        }
         count = choice->spec->kind == PARAM_INT ? 1 : choose_length(choice, 0, bounds->max_rank);
         for (; count > 0; count--)
             add(choice, each_variation(enumerator, range.low, range.high, range.fallback));
@@ -448,7 +457,8 @@ static const char *describe_param(const Stage *stage, Arena *arena, BoundsLegend
         (!stage->pattern && is_derived(call->op, stage->position)))
         return NULL;
     if (range_of(spec, &range)) {
-        words = arena_format(arena, "%d..%d", (int)range.low, (int)range.high);
+        words = arena_format(arena, "%d..%d%s", (int)range.low, (int)range.high,
+                             may_be_axis(call->op, spec) ? " or any axis" : "");
         fallback = arena_format(arena, "%s=%lld", spec->name, (long long)range.fallback);
     } else if (spec->role == ROLE_AXIS_OR_INT) {
         words = arena_format(arena, "an axis or %d..%d", -MAX_BOUNDED_INTEGER, MAX_BOUNDED_INTEGER);
