@@ -20,9 +20,12 @@ PROGRAM ?= rewrite
 CFLAGS ?= -O2 -g
 # Contraction would round a * b + c differently from one machine to the next.
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -Iengine -I. -I$(BUILD)
+# One set of objects serves the program and the shared library, which exports only rewrite.h.
+BASE_FLAGS += -fPIC -fvisibility=hidden
 # CI sets WERROR=-Werror. Elsewhere, a new compiler's new warning must not stop the build.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
-LIBS := -lsqlite3 -lm -ldl -pthread
+# Programs link yajl statically, since each shared library adds to the time that they take to start.
+LIBS := -lyajl_s -lsqlite3 -lm -ldl -pthread
 # Where the compiler knows it. On x86 it would clear each node with `rep stos`, which is slow to start.
 TUNING := $(shell $(CC) -mstringop-strategy=libcall -Werror -fsyntax-only -xc /dev/null 2>/dev/null && \
     echo -mstringop-strategy=libcall)
@@ -38,9 +41,14 @@ MAKEFLAGS += --no-builtin-rules
 .PHONY: sanitize setup-tools setup-bench
 .PHONY: all setup demo compare install uninstall deb test lint format clean
 
-all: $(PROGRAM) rules.db
+VERSION = $(shell sed -n 's/.*REWRITE_VERSION "\(.*\)"/\1/p' engine/rewrite.h)
+# The number rises only when a program built against an earlier rewrite.h would no longer work.
+SONAME := librewrite.so.0
+LIBRARY := $(BUILD)/$(SONAME)
 
-# ---- The program
+all: $(PROGRAM) $(LIBRARY) rules.db
+
+# ---- The program and the library
 
 MAINS := engine/command/main.c engine/tools/embed_rules.c
 SOURCES := $(filter-out $(MAINS),$(sort $(shell find engine backend -name '*.c')))
@@ -66,17 +74,17 @@ $(foreach family,elementwise reductions products windows,$(BUILD)/engine/ops/$(f
 
 $(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-missing-prototypes
 
-$(BUILD)/%.o: %.c | $(PARSERS)
+$(BUILD)/%.o: %.c Makefile | $(PARSERS)
 	@mkdir -p $(@D)
 	$(call show,CC) $(COMPILE) -c -o $@ $<
 
-$(BUILD)/%.o: $(BUILD)/%.c | $(PARSERS)
+$(BUILD)/%.o: $(BUILD)/%.c Makefile | $(PARSERS)
 	$(call show,CC) $(COMPILE) -c -o $@ $<
 
 # A stored verdict holds for one text of the checker. That takes in the whole engine, new folders
 # too, but for the parts that cannot affect a verdict. The folders are listed to notice a deletion.
-CHECKER_PATHS := $(sort $(shell find engine grammar -path engine/command -prune -o -path engine/store \
-    -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
+CHECKER_PATHS := $(sort $(shell find engine grammar \( -path engine/api -o -path engine/command \
+    -o -path engine/store \) -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
 
 $(BUILD)/checker_hash.c: $(CHECKER_PATHS)
 	@mkdir -p $(@D)
@@ -87,7 +95,7 @@ $(ENGINE): $(OBJECTS)
 	@rm -f $@
 	$(call show,AR) $(AR) qcs $@ $^
 
-# The library is compiled once, here, so that the program starts without parsing it.
+# The shipped rules are compiled once, here, so that the program starts without parsing them.
 $(BUILD)/embed_rules: $(BUILD)/engine/tools/embed_rules.o $(ENGINE)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -96,6 +104,10 @@ $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules 
 
 $(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(LIBRARY): $(filter-out $(BUILD)/engine/command/%,$(OBJECTS)) $(SHIPPED)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
+	    -o $@ $^ $(LIBS:-lyajl_s=-lyajl)
 
 # The database also holds the history of runs, so it is brought up to date and never made anew.
 .PRECIOUS: rules.db
@@ -120,9 +132,19 @@ $(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 $(BUILD)/tests/%: $(BUILD)/tests/%.o $(TEST_SUPPORT) $(SHIPPED) $(ENGINE)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
+# This one sees no more than a user's program would.
+$(BUILD)/tests/unit/api_test: $(BUILD)/tests/unit/api_test.o $(LIBRARY) | $(BUILD)/locales/de_DE
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../..' -lm -pthread -lcmocka
+
+$(BUILD)/locales/de_DE:
+	@mkdir -p $(@D)
+	$(call show,LOCALE) localedef -i de_DE -f ISO-8859-1 $(abspath $@)
+
+$(BUILD)/tests/unit/api_faults_test: private LDFLAGS += -Wl,--wrap=malloc,--wrap=free
+
 CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compare/conformance/*.c))
 
-test: $(PROGRAM) $(UNIT_TESTS) $(CONFORMANCE)
+test: $(PROGRAM) $(LIBRARY) $(UNIT_TESTS) $(CONFORMANCE)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
 	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
 
@@ -219,40 +241,48 @@ bench: $(PROGRAM) $(BENCH_VENV)/bin/python
 # ---- Installing
 
 PREFIX ?= /usr/local
+INSTALLED_LIB = $(DESTDIR)$(PREFIX)/lib
 # Each is SOURCE:DESTINATION.
-INSTALLED_DATA = docs/rewrite.1:share/man/man1/rewrite.1 \
+INSTALLED_DATA = docs/rewrite.1:share/man/man1/rewrite.1 engine/rewrite.h:include/rewrite.h \
     engine/command/completion.bash:share/bash-completion/completions/rewrite \
     grammar/vim/syntax.vim:share/vim/vimfiles/syntax/rewrite.vim \
     grammar/vim/ftdetect.vim:share/vim/vimfiles/ftdetect/rewrite.vim \
     $(foreach file,$(wildcard README.md docs/*.md docs/*.png) $(shell find examples rules -type f), \
         $(file):share/doc/rewrite/$(file))
 
-install: $(PROGRAM)
+install: $(PROGRAM) $(LIBRARY)
 	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(PREFIX)/bin/rewrite"
+	install -D -m 644 $(LIBRARY) "$(INSTALLED_LIB)/$(SONAME)"
+	ln -sf $(SONAME) "$(INSTALLED_LIB)/librewrite.so"
+	printf '%s\n' 'prefix=$(PREFIX)' '' 'Name: rewrite' 'Version: $(VERSION)' \
+	    'Description: Verified graph rewriting for ONNX models' \
+	    'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lrewrite' | \
+	    install -D -m 644 /dev/stdin "$(INSTALLED_LIB)/pkgconfig/rewrite.pc"
 	@for pair in $(INSTALLED_DATA); do \
 	    install -D -m 644 "$${pair%%:*}" "$(DESTDIR)$(PREFIX)/$${pair#*:}" || exit; \
 	done
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/rewrite"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/rewrite" "$(INSTALLED_LIB)/$(SONAME)" \
+	    "$(INSTALLED_LIB)/librewrite.so" "$(INSTALLED_LIB)/pkgconfig/rewrite.pc"
 	@for pair in $(INSTALLED_DATA); do rm -f "$(DESTDIR)$(PREFIX)/$${pair#*:}"; done
 	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/rewrite"
 
 DEB_ROOT = $(BUILD)/deb
-VERSION = $(shell sed -n 's/.*REWRITE_VERSION "\(.*\)"/\1/p' engine/command/options.h)
 
 # The program opens Z3 on first use, so no tool would find that it depends on it.
-deb: $(PROGRAM)
+deb: $(PROGRAM) $(LIBRARY)
 	rm -rf $(DEB_ROOT)
 	$(MAKE) --no-print-directory install DESTDIR=$(DEB_ROOT) PREFIX=/usr
-	strip $(DEB_ROOT)/usr/bin/rewrite
+	strip --strip-unneeded $(DEB_ROOT)/usr/bin/rewrite $(DEB_ROOT)/usr/lib/$(SONAME)
 	gzip -9n $(DEB_ROOT)/usr/share/man/man1/rewrite.1
 	install -d $(DEB_ROOT)/DEBIAN
+	echo 'activate-noawait ldconfig' >$(DEB_ROOT)/DEBIAN/triggers
 	chmod -R u=rwX,go=rX,g-s $(DEB_ROOT)
 	printf '%s\n' 'Package: rewrite' 'Version: $(VERSION)' 'Section: devel' 'Priority: optional' \
 	    "Architecture: $$(dpkg --print-architecture)" 'Maintainer: The rewrite project' \
 	    "Installed-Size: $$(du -sk $(DEB_ROOT)/usr | cut -f1)" \
-	    "Depends: libc6 (>= $$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)), libsqlite3-0 (>= 3.38), libz3-4" \
+	    "Depends: libc6 (>= $$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)), libsqlite3-0 (>= 3.38), libyajl2, libz3-4" \
 	    'Recommends: sqlite3' 'Description: verified graph rewriting for ONNX models' \
 	    ' Checks rewrite rules, applies them to ONNX models, records what fired in SQLite,' \
 	    ' and runs the result on an IPU simulator.' >$(DEB_ROOT)/DEBIAN/control
@@ -260,8 +290,8 @@ deb: $(PROGRAM)
 
 # ---- A fresh machine
 
-PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev \
-    libcmocka-dev libonnx-testdata python3-venv
+PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libyajl-dev \
+    pkgconf locales libcmocka-dev libonnx-testdata python3-venv
 
 # What linting and fuzzing need besides.
 setup-tools: PACKAGES = clang clang-format clang-tidy libclang-rt-dev git
@@ -282,7 +312,7 @@ setup setup-tools setup-bench:
 
 # ---- Upkeep
 
-C_FILES = $(sort $(shell find engine backend tests -name '*.[ch]'))
+C_FILES = $(sort $(shell find engine backend tests examples -name '*.[ch]'))
 
 format:
 	clang-format -i $(C_FILES)

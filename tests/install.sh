@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the program both ways from a fresh clone of HEAD, removes the clone, and uses each
+# Installs the program and the library both ways from a fresh clone of HEAD, removes the clone, and uses each
 # installation from another folder. Everything stays in a temporary folder, unless --system is
 # given: then the package is also installed with dpkg, which needs root, and removed again.
 set -euo pipefail
@@ -24,6 +24,15 @@ use() {
     "$prefix/bin/rewrite" model.onnx -o small.onnx --rules my.rules --verify >/dev/null
     test "$(sqlite3 rules.db 'select nodes_after < nodes_before from runs')" = 1
     "$prefix/bin/rewrite" --run small.onnx >/dev/null
+
+    # The example, built as its user would build it. This installation is not at its own prefix.
+    local flags
+    flags=$(PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig pkg-config --define-prefix --cflags --libs rewrite)
+    # shellcheck disable=SC2086
+    cc -std=c99 -Wall -Wextra -Werror "$prefix/share/doc/rewrite/examples/optimize.c" $flags -o optimize
+    readelf -d optimize | grep -F '[librewrite.so.0]' >/dev/null
+    LD_LIBRARY_PATH=$prefix/lib ./optimize model.onnx linked.onnx my.rules >/dev/null
+    cmp small.onnx linked.onnx
     echo "ok - $prefix"
 }
 
@@ -33,7 +42,7 @@ make -s -C "$work/clone" deb
 mv "$work"/clone/build/rewrite_*.deb "$work/rewrite.deb"
 make -s -C "$work/clone" install PREFIX="$work/undone"
 make -s -C "$work/clone" uninstall PREFIX="$work/undone"
-test -z "$(find "$work/undone" -type f)"
+test -z "$(find "$work/undone" ! -type d)"
 rm -rf "$work/clone"
 
 use "$work/staged/opt/rewrite"

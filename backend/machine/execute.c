@@ -2,6 +2,7 @@
 // own tile's memory and nothing else.
 #include "backend/machine/memory.h"
 #include "backend/machine/route.h"
+#include "base/guard.h"
 #include "ops/work.h"
 
 enum { PREFETCH_TILES = 2, PREFETCH_BYTES = 2048 };
@@ -210,6 +211,7 @@ static Status run_steps(const Program *program, const Memory *memory, const bool
     LoopBudget budget = {.limit = loop_limit};
     double *work = NEW_ARRAY(stack, double, program->steps.count);
     for (int next = 0; next < program->steps.count;) {
+        guard_poll();
         int index = next++;
         const Step *step = program->steps.items[index];
         // A step that runs a second time is in a loop.

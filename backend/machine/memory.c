@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/checked.h"
+#include "base/guard.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -105,6 +106,10 @@ bool memory_host_holds(int64_t bytes) {
     return bytes / sysconf(_SC_PAGESIZE) <= sysconf(_SC_PHYS_PAGES) / 2;
 }
 
+static void release_memory(void *memory) {
+    memory_close(memory);
+}
+
 Status memory_open(Memory *memory, const Program *program, const Liveness *liveness,
                    const bool *unused, Arena *arena, Error *error) {
     memory->addresses = NEW_ARRAY(arena, int64_t, program->variables.count);
@@ -130,6 +135,7 @@ Status memory_open(Memory *memory, const Program *program, const Liveness *liven
     if (memory->host == MAP_FAILED)
         return fail(error, STATUS_UNSUPPORTED,
                     "this computer cannot hold the %" PRId64 " bytes that the tiles need", live);
+    guard_hold(release_memory, memory);
     // Huge pages are much faster, but would fill in the gaps of memories that are mostly empty.
     if (total > HUGE_PAGE && total / 8 < live)
         madvise(memory->host, memory->host_bytes, MADV_HUGEPAGE);
@@ -142,5 +148,6 @@ Status memory_open(Memory *memory, const Program *program, const Liveness *liven
 }
 
 void memory_close(Memory *memory) {
+    guard_drop(memory);
     munmap(memory->host, memory->host_bytes);
 }

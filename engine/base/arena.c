@@ -5,10 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/heap.h"
+#include "base/guard.h"
 
 // Under AddressSanitizer, what an arena has not handed out is poisoned, and allocations are apart.
 #ifdef __SANITIZE_ADDRESS__
@@ -30,12 +29,11 @@ struct ArenaBlock {
 };
 
 void arena_exhausted(void) {
-    fputs("rewrite: error: out of memory\n", stderr);
-    abort();
+    guard_stop(STOP_NO_MEMORY);
 }
 
 static ArenaBlock *block_new(size_t size) {
-    ArenaBlock *block = heap_allocate(size);
+    ArenaBlock *block = guard_allocate(size);
     if (block)
         *block = (ArenaBlock){.size = size};
     return block;
@@ -139,8 +137,8 @@ void *arena_reserve(Arena *arena, void *items, int *capacity, size_t wanted, siz
         return items;
     if (wanted > INT_MAX)
         arena_exhausted();
-    *capacity = (int)wanted;
     void *larger = arena_take(arena, wanted, size);
+    *capacity = (int)wanted;
     return old ? memcpy(larger, items, old * size) : larger;
 }
 
@@ -151,7 +149,7 @@ static size_t free_blocks(ArenaBlock **newest, const ArenaBlock *kept) {
         ArenaBlock *block = *newest;
         *newest = block->older;
         bytes += block->size;
-        free(block);
+        guard_release(block);
     }
     return bytes;
 }

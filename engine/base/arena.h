@@ -28,8 +28,9 @@ _Noreturn void arena_exhausted(void);
 // What arena_take does when the newest block is full.
 void *arena_take_more(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 
-// Memory for bookkeeping, aligned for any scalar and not zeroed. Never NULL: the process aborts if
-// the system has no memory left. Sizes that a file or a rule chooses go through arena_try.
+// Memory for bookkeeping, aligned for any scalar and not zeroed. Never NULL: the work stops if the
+// system has no memory left (see guard.h). Sizes that a file or a rule chooses go through
+// arena_try.
 static inline void *arena_take(Arena *arena, size_t count, size_t size) {
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__clang_analyzer__)
     size_t bytes;
@@ -113,6 +114,7 @@ static inline void *arena_grow(Arena *arena, void *items, int *capacity, size_t 
     enum { FIRST_CAPACITY = 8 };
     if (*capacity)
         return arena_reserve(arena, items, capacity, 2 * (size_t)*capacity, size);
+    items = arena_take(arena, FIRST_CAPACITY, size);
     *capacity = FIRST_CAPACITY;
-    return arena_take(arena, FIRST_CAPACITY, size);
+    return items;
 }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/guard.h"
 #include "base/text.h"
 
 enum { DEEPEST_FOLDER = 32, MOST_LINKS = 40 };
@@ -58,6 +59,10 @@ int file_open(const char *path, int flags) {
     return descriptor >= 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : open(path, flags | O_CLOEXEC);
 }
 
+static void release_mapping(void *file) {
+    file_unmap(file);
+}
+
 Status file_map(const char *path, MappedFile *file, Error *error) {
     // Without O_NONBLOCK, opening a pipe would wait for a writer.
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -76,11 +81,13 @@ Status file_map(const char *path, MappedFile *file, Error *error) {
         bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         status = cannot_read(error, errno);
-    if (status == STATUS_OK)
-        *file = (MappedFile){bytes, (size_t)facts.st_size, descriptor, facts.st_mtim};
-    else
+    if (status != STATUS_OK) {
         close(descriptor);
-    return status;
+        return status;
+    }
+    *file = (MappedFile){bytes, (size_t)facts.st_size, descriptor, facts.st_mtim};
+    guard_hold(release_mapping, file);
+    return STATUS_OK;
 }
 
 bool file_has_changed(const MappedFile *file) {
@@ -94,6 +101,7 @@ bool file_has_changed(const MappedFile *file) {
 void file_unmap(MappedFile *file) {
     if (!file->bytes)
         return;
+    guard_drop(file);
     if (file->length)
         munmap((void *)file->bytes, file->length);
     close(file->descriptor);
@@ -104,6 +112,7 @@ Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, E
     int descriptor = file_open(path, O_RDONLY);
     if (descriptor < 0)
         return cannot_read(error, errno);
+    guard_hold_descriptor(&descriptor);
     struct stat facts;
     size_t capacity = fstat(descriptor, &facts) == 0 ? (size_t)facts.st_size + 2 : 2, filled = 0;
     char *data = arena_try(arena, capacity);
@@ -116,6 +125,7 @@ Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, E
         }
     }
     int cause = data ? errno : EFBIG;
+    guard_drop(&descriptor);
     close(descriptor);
     if (!data || got < 0)
         return cannot_read(error, cause);
@@ -139,18 +149,30 @@ static bool has_suffix(const char *path, const char *suffix) {
     return length >= wanted && strcasecmp(path + length - wanted, suffix) == 0;
 }
 
-static Status find_below(Arena *arena, const char *path, const char *suffix, int depth,
-                         PathList *found, Error *error) {
-    DIR *folder = depth < DEEPEST_FOLDER ? opendir(path) : NULL;
+static void release_folder(void *folder) {
+    closedir(folder);
+}
+
+bool folder_list(Arena *arena, const char *path, PathList *entries) {
+    DIR *folder = opendir(path);
     if (!folder)
-        return fail(error, STATUS_INVALID, "cannot read the folder %s: %s", path,
-                    strerror(depth < DEEPEST_FOLDER ? errno : ELOOP));
+        return false;
+    guard_hold(release_folder, folder);
     const char *separator = string_ends_with(path, "/") ? "" : "/";
-    PathList entries = {0};
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (entry->d_name[0] != '.')
-            PUSH(arena, entries, arena_format(arena, "%s%s%s", path, separator, entry->d_name));
+            PUSH(arena, *entries, arena_format(arena, "%s%s%s", path, separator, entry->d_name));
+    guard_drop(folder);
     closedir(folder);
+    return true;
+}
+
+static Status find_below(Arena *arena, const char *path, const char *suffix, int depth,
+                         PathList *found, Error *error) {
+    PathList entries = {0};
+    if (depth >= DEEPEST_FOLDER || !folder_list(arena, path, &entries))
+        return fail(error, STATUS_INVALID, "cannot read the folder %s: %s", path,
+                    strerror(depth < DEEPEST_FOLDER ? errno : ELOOP));
     if (entries.count)
         qsort(entries.items, (size_t)entries.count, sizeof *entries.items, compare_paths);
     for (int i = 0; i < entries.count; i++) {

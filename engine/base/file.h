@@ -26,6 +26,7 @@ typedef struct MappedFile {
     struct timespec modified;
 } MappedFile;
 
+// The MappedFile must not move until it is unmapped.
 Status file_map(const char *path, MappedFile *file, Error *error);
 // Whether something has written to the file since it was mapped.
 bool file_has_changed(const MappedFile *file);
@@ -36,6 +37,8 @@ Status file_read(Arena *arena, const char *path, char **bytes, size_t *length, E
 bool folder_exists(const char *path);
 
 typedef VEC(const char *) PathList;
+// Appends the paths of what a folder holds, but for hidden files. If it cannot, errno says why.
+bool folder_list(Arena *arena, const char *path, PathList *entries);
 // Appends `path` if it is a file, or else the files below it that end in `suffix`, in
 // either case, sorted.
 Status file_find(Arena *arena, const char *path, const char *suffix, PathList *found, Error *error);

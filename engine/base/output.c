@@ -11,7 +11,6 @@
 // come to rely on a file that a failure would take back.
 #include "base/output.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -20,6 +19,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/guard.h"
 
 enum { BUFFER_SIZE = 64 << 10, MAX_AT_ONCE = 64 << 20, NAMES_TRIED = 100 };
 
@@ -35,6 +36,7 @@ static const Interrupts *interrupts_of(const Output *output) {
 }
 
 static bool is_sound(Output *output) {
+    guard_poll();
     if (!output->failure && interrupts_of(output) && interrupts_of(output)->pending())
         output->failure = EINTR;
     return !output->failure;
@@ -65,9 +67,10 @@ static int sync_folder(const RunFiles *files, const char *path) {
     return result;
 }
 
+// It allocates nothing, so no work is stopped between committing a graph and keeping its weights.
 static void sync_name(Output *output) {
     if (!output->failure)
-        succeeded(output, sync_folder(output->files, path_folder(output->arena, output->path)));
+        succeeded(output, sync_folder(output->files, output->folder));
 }
 
 // ---- Opening
@@ -89,9 +92,8 @@ static void take_temporary_name(Output *output, mode_t mode) {
     const char *name = NULL;
     int result = -1;
     for (int attempt = 0; attempt < NAMES_TRIED; attempt++) {
-        name = arena_format(output->arena, "%srewrite-%d-%" PRIx64 ".partial",
-                            path_folder(output->arena, output->path), getpid(),
-                            hash_string(output->path) + (uint64_t)attempt);
+        name = arena_format(output->arena, "%srewrite-%d-%" PRIx64 ".partial", output->folder,
+                            getpid(), hash_string(output->path) + (uint64_t)attempt);
         result = output->descriptor >= 0 ? link_as(output, name)
                                          : (output->descriptor = create(name, mode));
         if (result >= 0 || errno != EEXIST)
@@ -125,24 +127,33 @@ static void open_temporary(Output *output, const struct stat *old) {
     mode_t mode = (old ? old->st_mode & ACCESSPERMS : DEFFILEMODE) &
                   ~(output->files ? output->files->withheld : 0);
     if (access("/proc/self/fd", F_OK) == 0) // link_as needs it.
-        output->descriptor =
-            open(path_folder(output->arena, output->path), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+        output->descriptor = open(output->folder, O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
     if (output->descriptor < 0)
         take_temporary_name(output, mode);
     if (!output->failure)
         set_access(output, old, mode);
 }
 
+static void release(void *output) {
+    output_close(output);
+}
+
 Status output_open(Arena *arena, const RunFiles *files, const char *path, InputKind replaceable,
                    Output *output, Error *error) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    *output = (Output){arena, files, path, .descriptor = -1, .is_stream = file_is_stream(path)};
+    *output = (Output){arena,
+                       files,
+                       path,
+                       path_folder(arena, path),
+                       .descriptor = -1,
+                       .is_stream = file_is_stream(path)};
     TRY(run_files_check_output(files, path, output->is_stream ? 0 : replaceable, error));
     if (exists && S_ISDIR(old.st_mode))
         return cannot_write(error, path, EISDIR);
     if (interrupts_of(output))
         interrupts_of(output)->defer();
+    guard_hold(release, output);
     if (output->is_stream)
         succeeded(output, output->descriptor = file_open(path, O_WRONLY));
     else if (is_sound(output))
@@ -153,6 +164,7 @@ Status output_open(Arena *arena, const RunFiles *files, const char *path, InputK
 }
 
 void output_close(Output *output) {
+    guard_drop(output);
     if (output->provisional) // First, since closing lets go of the lock.
         unlink(output->provisional);
     if (output->descriptor >= 0)
@@ -280,6 +292,7 @@ static bool reuse(Output *output, off_t size) {
     int other = open(output->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (other < 0)
         return false;
+    guard_hold_descriptor(&other);
     while (flock(other, LOCK_SH) != 0 && errno == EINTR && is_sound(output))
         continue;
     bool same = fstat(other, &opened) == 0 && lstat(output->path, &named) == 0 &&
@@ -287,6 +300,7 @@ static bool reuse(Output *output, off_t size) {
                 has_same_bytes(output, other, size);
     if (same)
         succeeded(output, sync_file(output->files, other));
+    guard_drop(&other);
     close(other);
     return same;
 }
@@ -382,37 +396,37 @@ Status output_set_start(const RunFiles *files, const char *folder, const char *m
 
 Status output_set_add(OutputSet *set, const char *name, const void *bytes, size_t length,
                       Error *error) {
-    Output output;
+    Output *output = NEW(&set->arena, Output);
     const char *path = arena_format(&set->arena, "%s/%s", set->folder, name);
-    TRY(output_open(&set->arena, set->files, path, 0, &output, error));
-    write_through(&output, bytes, length);
-    seal(&output);
+    TRY(output_open(&set->arena, set->files, path, 0, output, error));
+    write_through(output, bytes, length);
+    seal(output);
     PUSH(&set->arena, set->outputs, output);
-    return outcome(&output, error);
+    return outcome(output, error);
 }
 
 static Status remove_earlier(OutputSet *set, Error *error) {
-    DIR *folder = opendir(set->folder);
-    if (!folder)
+    PathList entries = {0}, earlier = {0};
+    if (!folder_list(&set->arena, set->folder, &entries))
         return cannot_write(error, set->folder, errno);
-    Status status = STATUS_OK;
-    for (const struct dirent *entry; status == STATUS_OK && (entry = readdir(folder));) {
-        if (fnmatch(set->members, entry->d_name, FNM_EXTMATCH) != 0)
-            continue;
-        const char *path = arena_format(&set->arena, "%s/%s", set->folder, entry->d_name);
-        if (!file_is_stream(path) && !run_files_find(set->files, path) && unlink(path) != 0 &&
-            errno != ENOENT)
-            status = fail(error, STATUS_INVALID, "cannot remove %s: %s", path, strerror(errno));
+    for (int i = 0; i < entries.count; i++) {
+        const char *path = entries.items[i];
+        if (fnmatch(set->members, path_name(path), FNM_EXTMATCH) == 0 && !file_is_stream(path) &&
+            !run_files_find(set->files, path))
+            PUSH(&set->arena, earlier, path);
     }
-    closedir(folder);
-    return status;
+    for (int i = 0; i < earlier.count; i++)
+        if (unlink(earlier.items[i]) != 0 && errno != ENOENT)
+            return fail(error, STATUS_INVALID, "cannot remove %s: %s", earlier.items[i],
+                        strerror(errno));
+    return STATUS_OK;
 }
 
 static Status commit_set(OutputSet *set, Error *error) {
     TRY(remove_earlier(set, error));
     for (int i = 0; i < set->outputs.count; i++) {
-        put_in_place(&set->outputs.items[i]);
-        TRY(outcome(&set->outputs.items[i], error));
+        put_in_place(set->outputs.items[i]);
+        TRY(outcome(set->outputs.items[i], error));
     }
     return sync_folder(set->files, set->folder) == 0 ? STATUS_OK
                                                      : cannot_write(error, set->folder, errno);
@@ -422,7 +436,7 @@ Status output_set_finish(OutputSet *set, Status status, Error *error) {
     if (status == STATUS_OK)
         status = commit_set(set, error);
     for (int i = 0; i < set->outputs.count; i++)
-        output_close(&set->outputs.items[i]);
+        output_close(set->outputs.items[i]);
     arena_free(&set->arena);
     return status;
 }

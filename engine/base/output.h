@@ -8,7 +8,7 @@
 typedef struct Output {
     Arena *arena;
     const RunFiles *files;
-    const char *path;
+    const char *path, *folder;
     const char *provisional; // A name that output_close removes; NULL if the file has none.
     int descriptor;
     bool is_stream; // A device, a pipe or an open descriptor, which is written directly.
@@ -19,7 +19,8 @@ typedef struct Output {
 } Output;
 
 // Refuses an input of the run, unless it is of the kind `replaceable`. If the path is a link to a
-// file, it is the link that will be replaced. On success, output_close must follow.
+// file, it is the link that will be replaced. On success, output_close must follow, and until then
+// the Output must not move.
 Status output_open(Arena *arena, const RunFiles *files, const char *path, InputKind replaceable,
                    Output *output, Error *error);
 void output_write(Output *output, const void *bytes, size_t length);
@@ -46,7 +47,7 @@ typedef struct OutputSet {
     const char *folder;
     const char *members; // Their names, as an extended pattern of fnmatch.
     Arena arena;
-    VEC(Output) outputs;
+    VEC(Output *) outputs;
 } OutputSet;
 
 // Makes the folder if need be. On success, output_set_finish must follow.

@@ -64,38 +64,34 @@ static bool continues_character(char byte) {
     return (byte & 0xC0) == 0x80;
 }
 
-static const char *style(const Diagnostics *diagnostics, const char *escape) {
-    return diagnostics->colour ? escape : "";
+static const char *style(bool colour, const char *escape) {
+    return colour ? escape : "";
 }
 
 // Shows the line, or the part of a long one that is around `at`.
-static void print_excerpt(const Diagnostics *diagnostics, const char *line, const char *at,
-                          uint32_t length) {
-    FILE *stream = diagnostics->stream;
+static void add_excerpt(Text *text, const char *line, const char *at, uint32_t length,
+                        bool colour) {
     const char *start = at - line > MAX_EXCERPT_LENGTH ? at - MAX_EXCERPT_LENGTH / 2 : line;
     const char *end = at;
     while (*end && *end != '\n' && (end - at < MAX_EXCERPT_LENGTH || continues_character(*end)))
         end++;
     while (start < at && continues_character(*start))
         start++;
-    Arena arena = {0};
-    Text shown = {.arena = &arena}; // A character for a character, so that the caret lines up.
-    for (const char *c = start; c < end;) {
+    for (const char *c = start; c < end;) { // A character for a character, so the caret lines up.
         if (*c == '\t')
-            text_add_bytes(&shown, c++, 1);
+            text_add_bytes(text, c++, 1);
         else
-            c = text_add_character(&shown, c);
+            c = text_add_character(text, c);
     }
-    fprintf(stream, "%s\n", text_string(&shown));
-    arena_free(&arena);
+    text_add(text, "\n");
     for (const char *c = start; c < at; c++)
         if (!continues_character(*c))
-            fputc(*c == '\t' ? '\t' : ' ', stream);
-    fprintf(stream, "%s^", style(diagnostics, "\033[1;32m"));
+            text_add(text, *c == '\t' ? "\t" : " ");
+    text_format(text, "%s^", style(colour, "\033[1;32m"));
     for (uint32_t i = 1; i < length && at + i < end; i++)
         if (!continues_character(at[i]))
-            fputc('~', stream);
-    fprintf(stream, "%s\n", style(diagnostics, "\033[0m"));
+            text_add(text, "~");
+    text_format(text, "%s\n", style(colour, "\033[0m"));
 }
 
 static const char *position(const Source *source, Span span) {
@@ -108,28 +104,38 @@ static const char *line_start(const Source *source, const char *at) {
     return at;
 }
 
-static void print_message(const Diagnostics *diagnostics, const Diagnostic *message) {
-    FILE *stream = diagnostics->stream;
-    Arena arena = {0};
-    fprintf(stream, "%s%s:", style(diagnostics, "\033[1m"),
-            string_printable(&arena, message->place));
-    if (message->source)
-        fprintf(stream, "%d:%d:", message->line, message->column);
-    fprintf(stream, " %s%s:%s %s\n",
-            style(diagnostics, message->is_error ? "\033[1;31m" : "\033[1;35m"),
-            message->is_error ? "error" : "warning", style(diagnostics, "\033[0m"),
-            string_printable(&arena, message->text));
-    arena_free(&arena);
-    if (!message->source)
-        return;
-    const char *at = position(message->source, message->span);
-    print_excerpt(diagnostics, line_start(message->source, at), at, message->span.length);
+void text_add_diagnostic_detail(Text *text, const Diagnostic *message, bool colour) {
+    if (message->source) {
+        const char *at = position(message->source, message->span);
+        add_excerpt(text, line_start(message->source, at), at, message->span.length, colour);
+    }
+    if (message->detail)
+        text_add_printable(text, message->detail, strlen(message->detail));
 }
 
-static void deliver(Diagnostics *diagnostics, Diagnostic message) {
+void text_add_diagnostic(Text *text, const Diagnostic *message, bool colour) {
+    text_format(text, "%s%s:", style(colour, "\033[1m"),
+                string_printable(text->arena, message->place));
+    if (message->line)
+        text_format(text, "%d:%d:", message->line, message->column);
+    text_format(text, " %s%s:%s %s\n",
+                style(colour, message->is_error ? "\033[1;31m" : "\033[1;35m"),
+                message->is_error ? "error" : "warning", style(colour, "\033[0m"),
+                string_printable(text->arena, message->text));
+    text_add_diagnostic_detail(text, message, colour);
+}
+
+void report_message(Diagnostics *diagnostics, Diagnostic message) {
     *(message.is_error ? &diagnostics->errors : &diagnostics->warnings) += 1;
-    if (diagnostics->stream)
-        print_message(diagnostics, &message);
+    if (diagnostics->stream) {
+        Arena arena = {0};
+        Text text = {.arena = &arena};
+        text_add_diagnostic(&text, &message, false);
+        fputs(text_string(&text), diagnostics->stream);
+        arena_free(&arena);
+    }
+    if (diagnostics->listener)
+        diagnostics->listener(diagnostics->context, &message);
     DiagnosticLog *log = diagnostics->log;
     if (!log)
         return;
@@ -140,19 +146,23 @@ static void deliver(Diagnostics *diagnostics, Diagnostic message) {
 
 static void report(Diagnostics *diagnostics, Diagnostic message, const char *format,
                    va_list arguments) {
-    if (message.source && (diagnostics->stream || diagnostics->log)) {
+    if (message.source && (diagnostics->stream || diagnostics->listener || diagnostics->log)) {
         const char *at = position(message.source, message.span);
         message.line = source_line(message.source, message.span.offset);
         message.column = 1;
         for (const char *c = line_start(message.source, at); c < at; c++)
             message.column += !continues_character(*c);
     }
-    char *text;
-    bool formatted = vasprintf(&text, format, arguments) >= 0;
-    message.text = formatted ? text : format;
-    deliver(diagnostics, message);
-    if (formatted)
-        free(text);
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    Arena arena = {0};
+    char *text = arena_take(&arena, size, 1);
+    vsnprintf(text, size, format, arguments);
+    message.text = text;
+    report_message(diagnostics, message);
+    arena_free(&arena);
 }
 
 static int compare_messages(const void *left, const void *right) {
@@ -170,7 +180,7 @@ void report_in_order(Diagnostics *diagnostics, DiagnosticLog *log) {
         sorted[i] = &log->messages.items[i];
     qsort((void *)sorted, (size_t)count, sizeof(const Diagnostic *), compare_messages);
     for (int i = 0; i < count; i++)
-        deliver(diagnostics, *sorted[i]);
+        report_message(diagnostics, *sorted[i]);
     arena_free(&log->arena);
     *log = (DiagnosticLog){0};
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/arena.h"
+#include "base/text.h"
 
 typedef struct Source {
     const char *path;
@@ -23,6 +23,7 @@ typedef struct Diagnostic {
     int line, column;     // 0 if it points into no file.
     const Source *source; // Then NULL. The log does not keep it alive.
     Span span;
+    const char *detail; // Whole lines that follow it; may be NULL. The log does not keep it alive.
 } Diagnostic;
 
 // Start one as {0}, and free its arena.
@@ -32,9 +33,11 @@ typedef struct DiagnosticLog {
 } DiagnosticLog;
 
 typedef struct Diagnostics {
-    FILE *stream;       // NULL only counts.
-    DiagnosticLog *log; // If set, it gets a copy of each message.
-    bool colour;
+    // Each of these three gets every message, if it is set.
+    FILE *stream;
+    void (*listener)(void *context, const Diagnostic *message);
+    DiagnosticLog *log;
+    void *context;
     int errors, warnings;
 } Diagnostics;
 
@@ -57,8 +60,13 @@ void report_error(Diagnostics *diagnostics, const char *place, const char *forma
     __attribute__((format(printf, 3, 4)));
 void report_warning(Diagnostics *diagnostics, const char *place, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void report_message(Diagnostics *diagnostics, Diagnostic message);
 // Reports the messages of a log by file and line, and empties it.
 void report_in_order(Diagnostics *diagnostics, DiagnosticLog *log);
+// A message for people, with control characters spelt out: its first line, and then its detail.
+void text_add_diagnostic(Text *text, const Diagnostic *message, bool colour);
+// The source's line with a caret, and the message's own `detail`.
+void text_add_diagnostic_detail(Text *text, const Diagnostic *message, bool colour);
 // For a lexer that is stuck at `offset`: names the character, with a hint for curly quotes and
 // the like. Returns its length in bytes.
 uint32_t report_stray_character(Diagnostics *diagnostics, const Source *source, uint32_t offset);

@@ -1,12 +1,14 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/json.h"
 
 static const char REPLACEMENT[] = "\xEF\xBF\xBD";
 
@@ -43,18 +45,23 @@ void text_format(Text *text, const char *format, ...) {
     text->length += length;
 }
 
-void text_add_float(Text *text, double value, bool single) {
-    if (!isfinite(value)) {
-        text_add(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
-        return;
-    }
+int float_digits(double value, bool single, int least) {
     char digits[40];
-    for (int precision = 6; precision <= 17; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
-        if (single ? strtof(digits, NULL) == (float)value : strtod(digits, NULL) == value)
+    for (; least < DBL_DECIMAL_DIG; least++) {
+        snprintf(digits, sizeof digits, "%.*g", least, value);
+        if ((single ? strtof(digits, NULL) : strtod(digits, NULL)) == value)
             break;
     }
-    text_add(text, digits);
+    return least;
+}
+
+void text_add_float(Text *text, double value, bool single) {
+    enum { PLAIN_DIGITS = 6 }; // With fewer, %g would write 100 as 1e+02.
+    if (isfinite(value))
+        text_format(text, "%.*g", float_digits(single ? (float)value : value, single, PLAIN_DIGITS),
+                    value);
+    else
+        text_add(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
 }
 
 int utf8_length(const char *string) {
@@ -116,35 +123,23 @@ const char *string_printable(Arena *arena, const char *string) {
     return text_string(&text);
 }
 
-// How many ASCII characters at the start of a string need no escape in JSON.
-static size_t plain_length(const char *string) {
-    const unsigned char *next = (const unsigned char *)string;
-    while (*next >= ' ' && *next < 0x7F && *next != '"' && *next != '\\')
-        next++;
-    return (size_t)(next - (const unsigned char *)string);
-}
-
-void text_add_json_bytes(Text *text, const char *bytes, size_t length) {
-    text_add(text, "\"");
+void text_add_unicode(Text *text, const char *bytes, size_t length) {
     for (const char *end = bytes + length; bytes < end;) {
-        size_t plain = plain_length(bytes);
-        if (plain) {
-            text_add_bytes(text, bytes, plain);
-            bytes += plain;
-        } else if (*bytes == '"' || *bytes == '\\') {
-            text_format(text, "\\%c", *bytes++);
-        } else if (control_code(bytes) >= 0) {
+        const char *plain = bytes;
+        while (bytes < end && *bytes >= ' ' && *bytes <= '~')
+            bytes++;
+        text_add_bytes(text, plain, (size_t)(bytes - plain));
+        if (bytes < end && control_code(bytes) >= 0) {
             text_format(text, "\\u%04x", (unsigned)control_code(bytes));
             bytes += utf8_length(bytes);
-        } else {
+        } else if (bytes < end) {
             bytes = text_add_character(text, bytes);
         }
     }
-    text_add(text, "\"");
 }
 
 void text_add_json(Text *text, const char *string) {
-    text_add_json_bytes(text, string, strlen(string));
+    json_string(json_new(text), NULL, string);
 }
 
 void text_add_markup(Text *text, const char *string) {

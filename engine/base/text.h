@@ -38,6 +38,9 @@ static inline void text_add(Text *text, const char *string) {
 // In decimal, and much faster than text_format.
 void text_add_count(Text *text, uint64_t count);
 void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// The fewest significant digits, from `least` up, that read back as a finite value, which is a
+// float if `single`.
+int float_digits(double value, bool single, int least);
 // The shortest digits that read back as the same double, or as the same float if `single`.
 void text_add_float(Text *text, double value, bool single);
 // What a terminal would obey, and bytes that are not UTF-8, are spelt as \x1b is. Tabs and line
@@ -46,8 +49,9 @@ void text_add_printable(Text *text, const char *bytes, size_t length);
 const char *string_printable(Arena *arena, const char *string);
 // A quoted JSON string. Bytes that are not UTF-8 become U+FFFD.
 void text_add_json(Text *text, const char *string);
-// The same, for bytes that may hold a NUL and are followed by one.
-void text_add_json_bytes(Text *text, const char *bytes, size_t length);
+// Control characters are spelt as \u007f is, and bytes that are not UTF-8 become U+FFFD. A NUL must
+// come somewhere after the bytes.
+void text_add_unicode(Text *text, const char *bytes, size_t length);
 // Adds the first character of a string, and returns the rest. A control character becomes a space,
 // and a byte that is not UTF-8 becomes U+FFFD.
 const char *text_add_character(Text *text, const char *string);

@@ -9,13 +9,14 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "base/guard.h"
 #include "checker/witness.h"
 #include "prove/solve/z3_api.h"
 #include "search/subject.h"
 
 // A unit of work is about a microsecond.
 enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MAX_JOBS = 256 };
-enum { STACK_BYTES = 16 << 20 };
+enum { STACK_BYTES = 16 << 20, WATCH_NANOSECONDS = 20000000 };
 
 typedef struct Queue {
     pthread_mutex_t lock; // Guards all that changes here, and the arena.
@@ -26,7 +27,14 @@ typedef struct Queue {
     int next, done;
     Status status;
     Error *error;
+    Stop stop; // Of the first worker that was stopped.
 } Queue;
+
+typedef struct Worker {
+    Queue *queue;
+    Guard guard;
+    pthread_t thread;
+} Worker;
 
 // The check of one rule.
 typedef struct Job {
@@ -218,7 +226,7 @@ static void judge_rule(Job *job) {
 }
 
 static void publish(Queue *queue, int index, const Job *job) {
-    pthread_mutex_lock(&queue->lock);
+    guard_lock(&queue->lock);
     CheckResult *result = &queue->report->results[index];
     *result = job->result;
     result->detail = arena_format(queue->arena, "%s", result->detail);
@@ -231,14 +239,14 @@ static void publish(Queue *queue, int index, const Job *job) {
     if (queue->options->progress)
         queue->options->progress(queue->options->context, result, queue->done,
                                  queue->report->count);
-    pthread_mutex_unlock(&queue->lock);
+    guard_unlock(&queue->lock);
 }
 
-static void *work(void *context) {
+static void work(void *context) {
     Queue *queue = context;
     for (;;) {
         pthread_mutex_lock(&queue->lock);
-        int index = queue->next++;
+        int index = queue->stop ? queue->report->count : queue->next++;
         pthread_mutex_unlock(&queue->lock);
         if (index >= queue->report->count)
             break;
@@ -249,7 +257,57 @@ static void *work(void *context) {
         publish(queue, index, &job);
         arena_free(&job.arena);
     }
+}
+
+static void *run_worker(void *context) {
+    Worker *worker = context;
+    Queue *queue = worker->queue;
+    Stop stop = guard_run(&worker->guard, work, queue);
+    pthread_mutex_lock(&queue->lock);
+    queue->stop = queue->stop ? queue->stop : stop;
+    pthread_mutex_unlock(&queue->lock);
     return NULL;
+}
+
+// Z3 cannot poll, and a signal handler cannot interrupt it, so the thread that waits does both.
+static void await_worker(Worker *workers, int awaited, int count) {
+    for (;;) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        int64_t nanoseconds = until.tv_nsec + WATCH_NANOSECONDS;
+        until =
+            (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+        if (pthread_timedjoin_np(workers[awaited].thread, NULL, &until) == 0)
+            return;
+        for (int i = awaited; i < count && guard_is_cancelled(); i++)
+            guard_interrupt(&workers[i].guard);
+    }
+}
+
+// This thread is the last worker, unless it may have to interrupt the others.
+static void run_workers(Queue *queue, int count) {
+    Worker *workers = NEW_ARRAY(queue->arena, Worker, count + 1);
+    for (int i = 0; i <= count; i++) {
+        workers[i].queue = queue;
+        guard_init(&workers[i].guard, true);
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    bool watches = workers[0].guard.cancelled;
+    int started = 0;
+    while (started < count - !watches && pthread_create(&workers[started].thread, &attributes,
+                                                        run_worker, &workers[started]) == 0)
+        started++;
+    pthread_attr_destroy(&attributes);
+    if (!watches || !started)
+        run_worker(&workers[started]);
+    for (int i = 0; i < started; i++)
+        await_worker(workers, i, started);
+    for (int i = 0; i <= started; i++)
+        guard_adopt(&workers[i].guard);
+    if (queue->stop)
+        guard_stop(queue->stop);
 }
 
 Status check_rules(Arena *arena, const Library *library, const Rule *const *rules, int count,
@@ -263,18 +321,7 @@ Status check_rules(Arena *arena, const Library *library, const Rule *const *rule
             report->results[report->count++].rule = rules[i];
     Queue queue = {PTHREAD_MUTEX_INITIALIZER, arena, library->ops, options, report, .error = error};
     int64_t jobs = options->jobs > 0 ? options->jobs : sysconf(_SC_NPROCESSORS_ONLN);
-    jobs = min_i64(min_i64(jobs, report->count), MAX_JOBS);
-    pthread_t helpers[MAX_JOBS];
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    int started = 0;
-    while (started < jobs - 1 && pthread_create(&helpers[started], &attributes, work, &queue) == 0)
-        started++;
-    work(&queue);
-    for (int i = 0; i < started; i++)
-        pthread_join(helpers[i], NULL);
-    pthread_attr_destroy(&attributes);
+    run_workers(&queue, (int)min_i64(min_i64(jobs, report->count), MAX_JOBS));
     report->seconds = clock_seconds() - start;
     return queue.status;
 }

@@ -1,6 +1,10 @@
 // Verdicts as text, JSON and JUnit XML.
 #include "checker/check.h"
 
+#include <math.h>
+
+#include "base/json.h"
+
 static const char *const verdict_names[VERDICT_COUNT] = {"proved", "bounded", "tested", "refuted",
                                                          "vacuous"};
 
@@ -84,35 +88,34 @@ void check_add_text(Text *text, const CheckReport *report, Verdict required, boo
     text_format(text, "; %d passed, %d failed\n", report->count - failures, failures);
 }
 
-static void add_field(Text *text, const char *key, const char *value) {
-    text_format(text, "\"%s\": ", key);
-    text_add_json(text, value);
-    text_add(text, ", ");
+static void add_seconds(Json *json, double seconds) {
+    json_float(json, "seconds", round(seconds * 1000) / 1000);
 }
 
 void check_add_json(Text *text, const CheckReport *report, Verdict required) {
-    text_add(text, "{\"rules\": [");
+    Json *json = json_report(text);
+    json_array(json, "rules");
     for (int i = 0; i < report->count; i++) {
         const CheckResult *result = &report->results[i];
-        text_add(text, i > 0 ? ",\n  {" : "\n  {");
-        add_field(text, "name", result->rule->name);
-        add_field(text, "file", result->rule->file);
-        text_format(text, "\"line\": %d, ", result->rule->line);
-        add_field(text, "verdict", verdict_name(result->verdict));
-        add_field(text, "arithmetic", arithmetic_of(result->rule));
-        text_format(text, "\"instances\": %lld, \"seconds\": %.3f, ", (long long)result->instances,
-                    result->seconds);
-        add_field(text, "detail", result->detail);
-        add_field(text, "explanation", result->explanation ? result->explanation : "");
-        text_format(text, "\"passed\": %s}",
-                    verdict_passes(result->verdict, required) ? "true" : "false");
+        json_row(json);
+        json_string(json, "name", result->rule->name);
+        json_string(json, "file", result->rule->file);
+        json_int(json, "line", result->rule->line);
+        json_string(json, "verdict", verdict_name(result->verdict));
+        json_string(json, "arithmetic", arithmetic_of(result->rule));
+        json_int(json, "instances", result->instances);
+        add_seconds(json, result->seconds);
+        json_string(json, "detail", result->detail);
+        json_string(json, "explanation", result->explanation ? result->explanation : "");
+        json_bool(json, "passed", verdict_passes(result->verdict, required));
+        json_end_object(json);
     }
-    text_add(text, "\n], ");
+    json_end_array(json);
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        text_format(text, "\"%s\": %d, ", verdict_names[verdict],
-                    count_verdicts(report, (Verdict)verdict));
-    text_format(text, "\"failed\": %d, \"seconds\": %.3f}\n",
-                check_count_failures(report, required), report->seconds);
+        json_int(json, verdict_names[verdict], count_verdicts(report, (Verdict)verdict));
+    json_int(json, "failed", check_count_failures(report, required));
+    add_seconds(json, report->seconds);
+    json_end_report(json);
 }
 
 static void add_attribute(Text *text, const char *name, const char *value) {

@@ -2,14 +2,13 @@
 #include "command/session.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "command/arguments.h"
 #include "command/signals.h"
 
 static const double FIRST_PROGRESS_SECONDS = 0.5, NEXT_PROGRESS_SECONDS = 0.1;
@@ -45,22 +44,67 @@ static const char *quote_command(Arena *arena, int count, char *const *words) {
     return text_string(&text);
 }
 
-static const char *database_path(const Options *options) {
-    if (options->no_database)
-        return NULL;
-    const char *path = options->database ? options->database : environment("REWRITE_DB");
-    return path ? path : "rules.db";
+static void read_lock_timeout(Options *options) {
+    enum { LONGEST_SECONDS = 86400 };
+    const char *stated = environment("REWRITE_DB_TIMEOUT");
+    char *end;
+    double seconds = stated ? strtod(stated, &end) : 0;
+    if (stated && !*end && seconds >= 0 && seconds <= LONGEST_SECONDS)
+        options->lock_timeout = seconds;
 }
 
-static void note_database(Session *session) {
-    static const char *const companions[] = {"", "-journal", "-wal", "-shm"};
-    char resolved[PATH_MAX];
-    run_files_add(session->files, session->database, INPUT_DATABASE);
-    const char *path = realpath(session->database, resolved) ? resolved : session->database;
-    for (int i = 0; i < COUNT_OF(companions); i++)
-        run_files_add(session->files, arena_format(session->arena, "%s%s", path, companions[i]),
-                      INPUT_DATABASE);
+// ---- What the task tells
+
+static void end_progress(Session *session) {
+    if (session->progress_shown)
+        fputs(ERASE_LINE, stderr);
+    session->progress_shown = false;
 }
+
+// One line, redrawn now and then once the work has taken a while.
+static void show_progress(void *context, const char *line) {
+    Session *session = context;
+    double now = clock_seconds();
+    if (now < session->progress_due)
+        return;
+    fprintf(stderr, "%s%s", ERASE_LINE, line);
+    session->progress_due = now + NEXT_PROGRESS_SECONDS;
+    session->progress_shown = true;
+}
+
+static void show_message(void *context, const Diagnostic *message) {
+    Session *session = context;
+    end_progress(session);
+    Arena arena = {0};
+    Text text = {.arena = &arena};
+    text_add_diagnostic(&text, message, session->error_colour);
+    fputs(text_string(&text), stderr);
+    arena_free(&arena);
+}
+
+static void show_failing_rule(void *context, const CheckResult *result) {
+    Session *session = context;
+    Text text = session_text(session);
+    check_add_result(&text, result, session->task.options.required, session->error_colour);
+    session_print(session, stderr, &text);
+}
+
+// Standard output may be taken by a file, by the graph or by JSON.
+static void show_line(void *context, const char *line) {
+    Session *session = context;
+    const Options *options = &session->task.options;
+    bool taken = session->stdout_taken || options->format != FORMAT_TEXT ||
+                 (options->mode == MODE_REWRITE && !options->output);
+    end_progress(session);
+    fprintf(taken ? stderr : stdout, "%s\n", line);
+}
+
+static void show_step(void *session, const char *line) {
+    show_line(session, line);
+    fflush(stdout);
+}
+
+// ---- Starting and finishing
 
 static bool is_standard_output(const char *path) {
     struct stat file, out;
@@ -69,101 +113,100 @@ static bool is_standard_output(const char *path) {
             file.st_dev == out.st_dev && file.st_ino == out.st_ino);
 }
 
-static Exit prepare_files(Session *session) {
-    const Options *options = &session->options;
-    Arena *arena = session->arena;
+static RewriteStatus prepare_files(Session *session) {
+    Task *task = &session->task;
+    const Options *options = &task->options;
     const char *message = arena_format(
-        arena, "%s: error: the model or its external data was cut short while it was being read\n",
+        task->arena,
+        "%s: error: the model or its external data was cut short while it was being read\n",
         options->operands.count == 1 ? options->operands.items[0] : PROGRAM_NAME);
-    session->files->interrupts = signals_handle(string_printable(arena, message));
-    session->options.check.files = session->files;
-    if (session->database)
-        note_database(session);
+    task->files->interrupts = signals_handle(string_printable(task->arena, message));
     const char *written = options->output ? options->output : options->report;
     if (!written)
-        return EXIT_OK;
+        return REWRITE_OK;
     session->stdout_taken = is_standard_output(written);
     if (session->stdout_taken)
-        session->colour = session->diagnostics.colour;
+        session->colour = session->error_colour;
     Error error; // Writing would refuse the database too, but only after all the work.
-    return run_files_check_output(session->files, written, 0, &error) == STATUS_OK
-               ? EXIT_OK
-               : session_refuse(session, PROGRAM_NAME, &error);
+    return run_files_check_output(task->files, written, 0, &error) == STATUS_OK
+               ? REWRITE_OK
+               : task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
 }
 
-Exit session_start(Session *session, Arena *arena, int count, char *const *words) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+RewriteStatus session_start(Session *session, Arena *arena, int count, char *const *words) {
     bool colour = !environment("NO_COLOR"), watched = is_terminal(STDERR_FILENO);
-    double clock = clock_seconds();
-    *session = (Session){
-        .arena = arena,
-        .diagnostics = {.stream = stderr, .colour = colour && watched},
-        .colour = colour && is_terminal(STDOUT_FILENO),
-        .command = quote_command(arena, count - 1, words + 1),
-        .started_at = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec,
-        .started_clock = clock,
-        .progress_due = watched ? clock + FIRST_PROGRESS_SECONDS : INFINITY,
-        .files = COPY_ARRAY(arena, RunFiles, &(RunFiles){.arena = arena}, 1),
-    };
-    session->diagnostics.log = &session->log;
-    if (!options_parse(arena, count - 1, words + 1, &session->options, &session->diagnostics))
-        return EXIT_BAD_INPUT;
-    session->database = database_path(&session->options);
-    return prepare_files(session);
+    *session = (Session){.colour = colour && is_terminal(STDOUT_FILENO),
+                         .error_colour = colour && watched,
+                         .progress_due = clock_seconds() + FIRST_PROGRESS_SECONDS};
+    Options options;
+    Error error;
+    Status status = arguments_parse(arena, count - 1, words + 1, &options, &error);
+    read_lock_timeout(&options);
+    Observer observer = {session,   show_message, show_failing_rule, watched ? show_progress : NULL,
+                         show_line, show_step};
+    const char *database = environment("REWRITE_DB");
+    Task *task = &session->task;
+    task_start(task, arena, &options, observer, database ? database : "rules.db");
+    task->command = quote_command(arena, count - 1, words + 1);
+    task->diagnostics.log = &session->log;
+    return status == STATUS_OK ? prepare_files(session)
+                               : task_fail(task, REWRITE_BAD_USAGE, PROGRAM_NAME, &error);
 }
 
-// Stands in for the report of a mode that did not get as far.
-static void report_failure_json(Session *session, Exit status) {
-    Text text = session_text(session);
-    text_format(&text, "{\"status\": %d, \"errors\": [", (int)status);
-    for (int i = 0, shown = 0; i < session->log.messages.count; i++) {
-        const Diagnostic *message = &session->log.messages.items[i];
+static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status) {
+    Json *json = json_report(text);
+    json_int(json, "status", status);
+    json_array(json, "errors");
+    for (int i = 0; i < log->messages.count; i++) {
+        const Diagnostic *message = &log->messages.items[i];
         if (!message->is_error)
             continue;
-        text_add(&text, shown++ ? ",\n  {\"place\": " : "\n  {\"place\": ");
-        text_add_json(&text, message->place);
-        if (message->line)
-            text_format(&text, ", \"line\": %d, \"column\": %d", message->line, message->column);
-        text_add(&text, ", \"message\": ");
-        text_add_json(&text, message->text);
-        text_add(&text, "}");
+        json_row(json);
+        json_string(json, "place", message->place);
+        if (message->line) {
+            json_int(json, "line", message->line);
+            json_int(json, "column", message->column);
+        }
+        json_string(json, "message", message->text);
+        json_end_object(json);
     }
-    text_add(&text, "\n]}\n");
-    session_print(session, stdout, &text);
+    json_end_array(json);
+    json_end_report(json);
 }
 
-Exit session_finish(Session *session, Exit status) {
-    session_end_progress(session);
-    if (session->options.format == FORMAT_JSON && !session->reported)
-        report_failure_json(session, status);
-    if (session->options.format == FORMAT_JUNIT && !session->reported) {
-        Text text = session_text(session);
-        check_add_junit_errors(&text, &session->log);
+Exit session_finish(Session *session, RewriteStatus status) {
+    Task *task = &session->task;
+    Exit exit = status == REWRITE_OK        ? EXIT_OK
+                : status_is_finding(status) ? EXIT_FINDING
+                                            : EXIT_BAD_INPUT;
+    end_progress(session);
+    if (task->options.format != FORMAT_TEXT && !session->reported) {
+        Text text =
+            session_text(session); // It stands in for the report of a mode that stopped short.
+        if (task->options.format == FORMAT_JSON)
+            add_failure_json(&text, &session->log, exit);
+        else
+            check_add_junit_errors(&text, &session->log);
         session_print(session, stdout, &text);
     }
-    session->diagnostics.log = NULL;
+    task->diagnostics.log = NULL;
     arena_free(&session->log.arena);
-    store_close(session->store);
+    task_finish(task);
     if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    report_error(&session->diagnostics, PROGRAM_NAME, "cannot write to standard output: %s",
+        return exit;
+    report_error(&task->diagnostics, PROGRAM_NAME, "cannot write to standard output: %s",
                  strerror(errno));
     return EXIT_BAD_INPUT;
 }
 
-Exit session_refuse(Session *session, const char *place, const Error *error) {
-    session_end_progress(session);
-    report_error(&session->diagnostics, place, "%s", error->message);
-    return EXIT_BAD_INPUT;
-}
+// ---- Printing
 
 void session_print(Session *session, FILE *stream, const Text *text) {
     static const char *const codes[STYLE_COUNT] = {
         [STYLE_PLAIN] = "\033[0m",  [STYLE_BOLD] = "\033[1m",    [STYLE_FAINT] = "\033[2m",
         [STYLE_RED] = "\033[1;31m", [STYLE_YELLOW] = "\033[33m", [STYLE_GREEN] = "\033[32m",
     };
-    session_end_progress(session);
+    end_progress(session);
     session->reported |= stream == stdout;
     stream = session->stdout_taken ? stderr : stream;
     Arena arena = {0};
@@ -181,7 +224,7 @@ void session_print(Session *session, FILE *stream, const Text *text) {
 }
 
 void session_print_model(Session *session, const Text *text) {
-    session_end_progress(session);
+    end_progress(session);
     Text shown = session_text(session);
     if (isatty(STDOUT_FILENO)) {
         text_add_printable(&shown, text_string(text), text->length);
@@ -189,24 +232,4 @@ void session_print_model(Session *session, const Text *text) {
     }
     fwrite(text_string(text), 1, text->length, stdout);
     fflush(stdout);
-}
-
-void session_progress(Session *session, const char *format, ...) {
-    double now = clock_seconds();
-    if (now < session->progress_due)
-        return;
-    char line[80];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "%s%s", ERASE_LINE, line);
-    session->progress_due = now + NEXT_PROGRESS_SECONDS;
-    session->progress_shown = true;
-}
-
-void session_end_progress(Session *session) {
-    if (session->progress_shown)
-        fputs(ERASE_LINE, stderr);
-    session->progress_shown = false;
 }

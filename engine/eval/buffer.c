@@ -2,7 +2,8 @@
 #include "eval/buffer.h"
 
 #include <stdint.h>
-#include <stdlib.h>
+
+#include "base/guard.h"
 
 // A larger buffer is freed at once, so that the pool never holds much.
 enum { MAX_SPARE_BYTES = 16 << 20 };
@@ -17,7 +18,7 @@ Buffer *buffer_new(BufferPool *pool, size_t bytes) {
         }
     }
     if (!buffer) {
-        buffer = malloc(sizeof(Buffer) + bytes);
+        buffer = guard_allocate(sizeof(Buffer) + bytes);
         if (!buffer)
             return NULL;
         buffer->bytes = bytes;
@@ -37,7 +38,7 @@ void buffer_release(BufferPool *pool, Buffer *buffer) {
     if (!buffer || --buffer->holders > 0)
         return;
     if (buffer->bytes > MAX_SPARE_BYTES) {
-        free(buffer);
+        guard_release(buffer);
         return;
     }
     for (int i = 0; i < SPARE_BUFFERS; i++) {
@@ -46,7 +47,7 @@ void buffer_release(BufferPool *pool, Buffer *buffer) {
             return;
         }
     }
-    free(pool->spare[pool->next_spare]);
+    guard_release(pool->spare[pool->next_spare]);
     pool->spare[pool->next_spare] = buffer;
     pool->next_spare = (pool->next_spare + 1) % SPARE_BUFFERS;
 }
@@ -57,6 +58,6 @@ bool buffer_contains(const Buffer *buffer, const void *address) {
 
 void buffer_pool_free(BufferPool *pool) {
     for (int i = 0; i < SPARE_BUFFERS; i++)
-        free(pool->spare[i]);
+        guard_release(pool->spare[i]);
     *pool = (BufferPool){0};
 }

@@ -1,6 +1,8 @@
 // Running a graph: its nodes in list order, with each result kept until its last reader has run.
 #include "eval/frame.h"
 
+#include "base/guard.h"
+
 typedef struct GraphRun {
     Frame *frame;
     const Graph *graph;
@@ -63,6 +65,7 @@ static Status run_graph_nodes(GraphRun *run) {
     ArenaMark mark = arena_mark(&run->scratch);
     uint64_t stream = run->frame->runtime.stream;
     for (const Node *node = run->graph->first; node; node = node->next) {
+        guard_poll();
         run->frame->runtime.stream = stream_of_node(node, stream);
         Status status = run_graph_node(run, node);
         run->frame->runtime.stream = stream;

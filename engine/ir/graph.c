@@ -3,15 +3,14 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/guard.h"
 #include "ir/order.h"
 
 const Op results_op = {
     .id = 1, .name = "<results>", .flags = OP_PLACEHOLDER | OP_INTERNAL | OP_HIDDEN};
 
 Model *model_new(const OpTable *ops, int opset) {
-    Model *model = calloc(1, sizeof *model);
-    if (!model)
-        arena_exhausted();
+    Model *model = memset(guard_allocate(sizeof *model), 0, sizeof *model);
     model->dims = dim_table(&model->arena);
     model->ops = ops;
     model->opset = opset;
@@ -25,7 +24,7 @@ void model_free(Model *model) {
     arena_free(&model->arena);
     arena_free(&model->node_arena);
     arena_free(&model->value_arena);
-    free(model);
+    guard_release(model);
 }
 
 static Node *node_new(Graph *graph, const Op *op) {

@@ -5,6 +5,7 @@
 #include <assert.h>
 #include <pthread.h>
 
+#include "base/guard.h"
 #include "language/builtins.h"
 
 struct BodyPool {
@@ -317,7 +318,6 @@ BodyPool *body_pool_new(Arena *arena, const OpTable *ops, int expr_count) {
 static const Expr *get_deferred_body(const RuleCase *rule_case) {
     const DeferredBody *deferred = rule_case->deferred_body;
     Expr *exprs = memset(deferred->pool->free, 0, (size_t)deferred->expr_count * sizeof(Expr));
-    deferred->pool->free += deferred->expr_count;
     Arena scratch = {0};
     Error error;
     Decoder decoder = {.arena = &scratch,
@@ -333,6 +333,7 @@ static const Expr *get_deferred_body(const RuleCase *rule_case) {
     const Expr *body = get_block(&decoder, exprs, deferred->expr_count);
     assert(decoder.status == STATUS_OK && "embed_rules has loaded the same code");
     arena_free(&scratch);
+    deferred->pool->free += deferred->expr_count; // Last, in case the work is stopped.
     return body;
 }
 
@@ -340,10 +341,10 @@ static const Expr *get_deferred_body(const RuleCase *rule_case) {
 static const Expr *decode_body(const RuleCase *rule_case) {
     const Expr **place = &((RuleCase *)rule_case)->decoded_body;
     pthread_mutex_t *lock = &rule_case->deferred_body->pool->lock;
-    pthread_mutex_lock(lock);
+    guard_lock(lock);
     if (!*place)
         __atomic_store_n(place, get_deferred_body(rule_case), __ATOMIC_RELEASE);
-    pthread_mutex_unlock(lock);
+    guard_unlock(lock);
     return *place;
 }
 

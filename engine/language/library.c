@@ -3,6 +3,7 @@
 #include "language/library.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "language/compiler/compiler.h"
@@ -214,9 +215,9 @@ bool library_compile(Library *library, const Source *sources, int count, Diagnos
 
 // A file that two paths lead to is compiled once.
 static bool is_new_file(Table *seen, const char *path) {
-    char *absolute = realpath(path, NULL);
+    char resolved[PATH_MAX];
+    const char *absolute = realpath(path, resolved);
     void **mark = map_slot(seen, arena_format(seen->arena, "%s", absolute ? absolute : path));
-    free(absolute);
     bool is_new = !*mark;
     *mark = seen;
     return is_new;

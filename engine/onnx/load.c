@@ -181,6 +181,7 @@ static Model *model_for(const char *path, const OpTable *ops, const LoadOptions 
     model->origin = NEW(&model->arena, ModelOrigin);
     model->origin->file.descriptor = -1;
     model->origin->data = data_files_beside(&model->arena, path, options ? options->files : NULL);
+    model->origin->data.no_folder = options && options->bytes;
     return model;
 }
 
@@ -212,8 +213,14 @@ Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const
 }
 
 // Whatever is not mapped is in `arena`, or with the run's files.
-static Status read_model(Arena *arena, const char *path, RunFiles *files, MappedFile *file,
-                         Error *error) {
+static Status read_model(Arena *arena, const char *path, const LoadOptions *options,
+                         MappedFile *file, Error *error) {
+    if (options && options->bytes) {
+        *file = (MappedFile){options->bytes, options->length, .descriptor = -1};
+        return STATUS_OK;
+    }
+    RunFiles *files = options ? options->files : NULL;
+    run_files_add(files, path, INPUT_MODEL);
     struct stat facts; // A device such as /dev/zero may never end, and file_map refuses it.
     if (path_descriptor(path) < 0 && (stat(path, &facts) != 0 || !S_ISFIFO(facts.st_mode)))
         return file_map(path, file, error);
@@ -226,12 +233,10 @@ static Status read_model(Arena *arena, const char *path, RunFiles *files, Mapped
 Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *options,
                  Diagnostics *diagnostics) {
     enum { TELLING_BYTES = 32 };
-    RunFiles *files = options ? options->files : NULL;
-    run_files_add(files, path, INPUT_MODEL);
     Model *model = model_for(path, ops, options);
     ModelOrigin *origin = model->origin;
     Error error;
-    if (read_model(&model->arena, path, files, &origin->file, &error) != STATUS_OK) {
+    if (read_model(&model->arena, path, options, &origin->file, &error) != STATUS_OK) {
         report_error(diagnostics, path, "%s", error.message);
         onnx_close(model);
         return NULL;

@@ -22,6 +22,10 @@ typedef struct LoadOptions {
     const char *const *weights;
     int weight_count;
     bool all_weights;
+    // If not NULL, these are read in place of the file, as a pipe's bytes would be. They must
+    // outlive the model, which can have no external data.
+    const void *bytes;
+    size_t length;
     RunFiles *files;            // Learns of the model's files, and must outlive it. May be NULL.
     bool trust_declared_shapes; // Only to show the harm that it does.
     bool settle_open_results;   // Gives them the evaluator's shapes, as is right for running.

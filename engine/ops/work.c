@@ -1,6 +1,7 @@
 #include "ops/work.h"
 
 #include "base/checked.h"
+#include "base/guard.h"
 #include "ops/opcode.h"
 
 double primitive_steps(const Node *node) {
@@ -44,6 +45,7 @@ bool loop_budget_is_spent(const LoopBudget *budget) {
 }
 
 Status loop_budget_check(const LoopBudget *budget, Error *error) {
+    guard_poll();
     if (!loop_budget_is_spent(budget))
         return STATUS_OK;
     return fail(error, STATUS_UNSUPPORTED,

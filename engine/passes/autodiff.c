@@ -4,8 +4,8 @@
 #include "autodiff/differentiate.h"
 #include "ir/order.h"
 #include "ops/sizes/materialize.h"
+#include "passes/fixed_point.h"
 #include "passes/gradient_ops.h"
-#include "passes/rewrite.h"
 #include "passes/trainable.h"
 
 enum { ADDING_SCATTER_OPSET = 16 };
@@ -116,13 +116,12 @@ static Status fold_constants(Autodiff *job) {
     for (int i = 0; i < job->training->rules.count; i++)
         if (removes_sequences(job->training->rules.items[i]))
             PUSH(arena, rules, job->training->rules.items[i]);
-    RewriteOptions options = {.matcher = matcher_new(arena, rules.items, rules.count),
-                              .simplify = true,
-                              .for_file = true,
-                              .trace = job->training->trace};
-    RewriteResult result =
-        rewrite_model(job->model, &options, job->training->journal, job->builder.error);
-    return result == REWRITE_DONE ? STATUS_OK : STATUS_INVALID;
+    DriverOptions options = {.matcher = matcher_new(arena, rules.items, rules.count),
+                             .simplify = true,
+                             .for_file = true};
+    DriverResult result =
+        driver_run(job->model, &options, job->training->journal, job->builder.error);
+    return result == DRIVER_DONE ? STATUS_OK : STATUS_INVALID;
 }
 
 static void adopt(Autodiff *job, ValueList values, Node *before, const char *stem) {

@@ -19,7 +19,6 @@ typedef struct Training {
     RuleVec rules;
     bool for_file;    // The result is to be written, in the model's opset.
     Journal *journal; // Gets the firings that come before the backward graph.
-    FILE *trace;      // As in RewriteOptions.
 } Training;
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares

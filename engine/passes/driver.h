@@ -4,7 +4,7 @@
 // may have changed. So when the queue is empty, nothing can fire anywhere.
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 
 typedef struct NodeState {
     uint64_t hash;    // Under which it is in `expressions`.
@@ -23,7 +23,7 @@ typedef struct NodeState {
 
 typedef struct Driver {
     Model *model;
-    const RewriteOptions *options;
+    const DriverOptions *options;
     Journal *journal;
     Arena arena;   // Lasts for the run.
     Arena scratch; // Lasts for one visit.
@@ -52,7 +52,7 @@ static inline NodeState *driver_state(Driver *driver, const Node *node) {
 void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added);
 
 // prepare.c
-// As rewrite_prepare, with a budget of nodes for the search for cycles, which it draws on.
+// As match_prepare, with a budget of nodes for the search for cycles, which it draws on.
 Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int64_t *search_budget,
                        ValueList *replacement);
 

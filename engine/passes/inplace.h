@@ -21,8 +21,7 @@ typedef enum Hazard {
 
 typedef struct InplaceOptions {
     const Matcher *matcher; // Of `inplace` items.
-    int64_t stop_after;     // As in RewriteOptions.
-    FILE *trace;
+    int64_t stop_after;     // As in DriverOptions.
     // Told of each variant that matches and is refused; may be NULL.
     void (*refused)(void *context, const Rule *rule, const Node *node, const char *reason);
     void *context;

@@ -22,6 +22,12 @@ void journal_fire(Journal *journal, const char *name, const Rule *rule) {
         PUSH(journal->arena, journal->firings, (Firing){tally, journal->participants.count, 0});
 }
 
+void journal_trace(const Journal *journal, Arena *scratch, const char *prefix, const char *line) {
+    if (journal->trace)
+        journal->trace(journal->context,
+                       arena_format(scratch, "%s%s", prefix, string_printable(scratch, line)));
+}
+
 void journal_note(Journal *journal, const char *node, const char *op, bool made) {
     if (!journal->detailed)
         return;

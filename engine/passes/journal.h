@@ -33,6 +33,9 @@ typedef struct Firing {
 typedef struct Journal {
     Arena *arena;
     bool detailed; // Without it, only `tallies` and `steps` are kept.
+    // If set, this gets each firing as before and after, a line at a time.
+    void (*trace)(void *context, const char *line);
+    void *context;
     int64_t steps;
     VEC(Tally) tallies; // In order of first firing.
     VEC(Firing) firings;
@@ -42,6 +45,8 @@ typedef struct Journal {
 
 // Starts a firing of a rule, or of what is built in if `rule` is NULL.
 void journal_fire(Journal *journal, const char *name, const Rule *rule);
+// Does nothing if there is no trace. Control characters are spelt out.
+void journal_trace(const Journal *journal, Arena *scratch, const char *prefix, const char *line);
 // Adds a participant to the latest firing.
 void journal_note(Journal *journal, const char *node, const char *op, bool made);
 void journal_note_node(Journal *journal, const Node *node, bool made);

@@ -218,7 +218,6 @@ Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int6
     return REFUSAL_NONE;
 }
 
-Refusal rewrite_prepare(Builder *builder, const Match *match, bool for_file,
-                        ValueList *replacement) {
+Refusal match_prepare(Builder *builder, const Match *match, bool for_file, ValueList *replacement) {
     return prepare_within(builder, match, for_file, &(int64_t){INT64_MAX}, replacement);
 }

@@ -45,25 +45,26 @@ static void add_node(Text *text, const Node *node) {
 
 void driver_record(Driver *driver, const char *name, const Rule *rule) {
     journal_fire(driver->journal, name, rule);
-    if (driver->options->trace)
-        fprintf(driver->options->trace, "step %" PRId64 ": %s\n", driver->journal->steps, name);
+    if (driver->journal->trace)
+        journal_trace(driver->journal, &driver->scratch,
+                      arena_format(&driver->scratch, "step %" PRId64 ": ", driver->journal->steps),
+                      name);
 }
 
 void driver_record_node(Driver *driver, const Node *node, bool made) {
     journal_note_node(driver->journal, node, made);
-    if (!driver->options->trace)
+    if (!driver->journal->trace)
         return;
     Text line = {.arena = &driver->scratch};
     add_node(&line, node);
-    fprintf(driver->options->trace, "  %c %s\n", made ? '+' : '-',
-            string_printable(line.arena, text_string(&line)));
+    journal_trace(driver->journal, line.arena, made ? "  + " : "  - ", text_string(&line));
 }
 
 void driver_record_value(Driver *driver, const Value *old, const Value *replacement) {
-    if (!driver->options->trace)
+    if (!driver->journal->trace)
         return;
     Text line = {.arena = &driver->scratch};
-    text_format(&line, "  + %s = ", name_of(old));
+    text_format(&line, "%s = ", name_of(old));
     add_value(&line, replacement);
-    fprintf(driver->options->trace, "%s\n", string_printable(line.arena, text_string(&line)));
+    journal_trace(driver->journal, line.arena, "  + ", text_string(&line));
 }

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 #include "search/shadow/shadow.h"
 
 enum { MAX_WAYS = 12 };
@@ -370,7 +370,7 @@ static bool judge_match(void *context, const Match *match) {
     judge->match = match;
     judge->replacement = (ValueList){0};
     Refusal refusal = match->fault || subject->rule.kind == RULE_REWRITE
-                          ? rewrite_prepare(builder, match, false, &judge->replacement)
+                          ? match_prepare(builder, match, false, &judge->replacement)
                           : REFUSAL_NONE;
     Finding refused = {.flaw = flaws[refusal]};
     if (refused.flaw != FLAW_NONE)

@@ -6,7 +6,7 @@
 
 #include "eval/eval.h"
 #include "ir/order.h"
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 
 bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j) {
     if (!dtype_is_float(a->dtype))
@@ -49,7 +49,7 @@ static void force(void *context, const Match *match) {
     ValueList replacement;
     if (match->fault)
         return;
-    if (rewrite_prepare(builder, match, false, &replacement) != REFUSAL_NONE)
+    if (match_prepare(builder, match, false, &replacement) != REFUSAL_NONE)
         replacement = (ValueList){
             COPY_ARRAY(builder->arena, Value *, match->replacement.items, match->outs.count),
             match->outs.count};
@@ -71,10 +71,10 @@ static void expose(void *context, const Match *match) {
 
 static bool drive(const Subject *subject, Instance *instance) {
     Journal journal = {.arena = instance->builder->arena};
-    RewriteOptions options = {
+    DriverOptions options = {
         .unprotected = PROTECT_ALL, .matcher = subject->matcher, .stop_after = 1};
-    return rewrite_model(instance->model, &options, &journal, instance->builder->error) ==
-               REWRITE_DONE &&
+    return driver_run(instance->model, &options, &journal, instance->builder->error) ==
+               DRIVER_DONE &&
            journal.steps > 0;
 }
 

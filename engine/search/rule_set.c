@@ -7,7 +7,7 @@
 
 #include "ir/order.h"
 #include "onnx/onnx.h"
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 #include "search/subject.h"
 
 enum {
@@ -83,7 +83,7 @@ static uint64_t graph_fingerprint(const Instance *instance, const Match *match,
 // The opset that applying the match needs, or -1 if it would not be applied.
 static int opset_needed(const Interference *survey, const Match *match, ValueList *replacement) {
     Builder *builder = survey->instance->builder;
-    if (rewrite_prepare(builder, match, false, replacement) != REFUSAL_NONE)
+    if (match_prepare(builder, match, false, replacement) != REFUSAL_NONE)
         return -1;
     NodeVec drafts = {0};
     draft_collect_nodes(*replacement, builder->arena, &drafts);
@@ -129,11 +129,10 @@ static bool run_matcher(Interference *survey, const Matcher *matcher, Node *node
 static void look_for_undoer(Interference *survey) {
     Instance *instance = survey->instance;
     Journal journal = {.arena = instance->builder->arena};
-    RewriteOptions options = {
+    DriverOptions options = {
         .unprotected = PROTECT_ALL, .matcher = survey->subject->matcher, .stop_after = 1};
     survey->original = graph_fingerprint(instance, NULL, (ValueList){0});
-    if (rewrite_model(instance->model, &options, &journal, instance->builder->error) !=
-            REWRITE_DONE ||
+    if (driver_run(instance->model, &options, &journal, instance->builder->error) != DRIVER_DONE ||
         graph_fingerprint(instance, NULL, (ValueList){0}) == survey->original)
         return;
     int visits = 0;

@@ -1,4 +1,5 @@
 // The history: recording a run with its firings, and pruning old runs.
+#include "base/json.h"
 #include "store/rules.h"
 #include "store/sql.h"
 
@@ -19,17 +20,15 @@ static void write_tallies(Store *store, int64_t run, const Journal *journal) {
 // The `nodes` column, which schema.c describes.
 static SqlValue encode_nodes(Arena *arena, const Participant *participants, int count) {
     Text text = {.arena = arena};
-    text_add(&text, "{");
+    Json *json = json_new(&text);
+    json_object(json, NULL);
     for (int i = 0; i < count; i++) {
-        text_add_json(&text, participants[i].node);
-        text_add(&text, ":\"");
-        size_t opening_quote = text.length;
-        text_add_json(&text, participants[i].op);
-        text.data[opening_quote] = participants[i].made ? '+' : '-';
-        if (i + 1 < count)
-            text_add(&text, ",");
+        Text op = {.arena = arena};
+        text_add(&op, participants[i].made ? "+" : "-");
+        text_add(&op, participants[i].op);
+        json_bytes(json, participants[i].node, op.data, op.length);
     }
-    text_add(&text, "}");
+    json_end_object(json);
     return sql_text(text_string(&text));
 }
 

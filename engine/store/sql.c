@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "store/schema.h"
 
 enum { SMALLEST_DATABASE = 512, LONGEST_PAUSE_MILLISECONDS = 64 };
@@ -50,6 +51,9 @@ static const char *describe_failure(Store *store, int code) {
 }
 
 static void note_result(Store *store, int code) {
+    if (code == SQLITE_NOMEM)
+        guard_stop(STOP_NO_MEMORY);
+    guard_poll();
     store->writable &= (code & 0xFF) != SQLITE_READONLY; // As it is in a read-only folder.
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
         sql_refuse(store, STATUS_INVALID, describe_failure(store, code));
@@ -58,6 +62,16 @@ static void note_result(Store *store, int code) {
 void sql_script(Store *store, const char *script) {
     if (store->status == STATUS_OK)
         note_result(store, sqlite3_exec(store->db, script, NULL, NULL, NULL));
+}
+
+// As SQLite's own timeout, but for cancelling. Stopping from here would skip SQLite's frames.
+static int wait_for_lock(void *context, int attempts) {
+    Store *store = context;
+    if (attempts == 0)
+        store->deadline = clock_seconds() + store->timeout;
+    return clock_seconds() < store->deadline && !guard_is_cancelled() &&
+           sqlite3_sleep(attempts < LONGEST_PAUSE_MILLISECONDS ? attempts + 1
+                                                               : LONGEST_PAUSE_MILLISECONDS);
 }
 
 // SQLite's own wait holds a PENDING lock, which turns new readers away until the old ones have
@@ -69,16 +83,13 @@ void sql_lock(Store *store, const char *statement) {
     sql_script(store, "pragma synchronous = extra");
     if (store->status != STATUS_OK)
         return;
-    double deadline = clock_seconds() + store->timeout;
     sqlite3_busy_timeout(store->db, 0);
-    int code, pause = 1;
+    int code, attempts = 0;
     while ((code = sqlite3_exec(store->db, statement, NULL, NULL, NULL)) == SQLITE_BUSY &&
-           clock_seconds() < deadline) {
-        sqlite3_sleep(pause);
-        pause *= pause < LONGEST_PAUSE_MILLISECONDS ? 2 : 1;
-    }
+           wait_for_lock(store, attempts++))
+        continue;
     note_result(store, code);
-    sqlite3_busy_timeout(store->db, (int)(store->timeout * 1000));
+    sqlite3_busy_handler(store->db, wait_for_lock, store);
 }
 
 void sql_begin(Store *store, SqlAccess access) {
@@ -89,9 +100,13 @@ void sql_begin(Store *store, SqlAccess access) {
         sql_lock(store, "begin exclusive");
 }
 
-Status sql_end(Store *store, Error *error) {
-    for (sqlite3_stmt *statement; (statement = sqlite3_next_stmt(store->db, NULL));)
+static void finalize_statements(Store *store) {
+    for (sqlite3_stmt *statement; store->db && (statement = sqlite3_next_stmt(store->db, NULL));)
         sqlite3_finalize(statement);
+}
+
+Status sql_end(Store *store, Error *error) {
+    finalize_statements(store);
     sql_script(store, "commit");
     if (store->status == STATUS_OK)
         return STATUS_OK;
@@ -164,12 +179,16 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
     if (code != SQLITE_OK)
         return fail(error, STATUS_INVALID, "%s", describe_failure(store, code));
     store->writable = !sqlite3_db_readonly(store->db, "main");
-    sqlite3_busy_timeout(store->db, (int)(store->timeout * 1000));
+    sqlite3_busy_handler(store->db, wait_for_lock, store);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     const char *absolute = sqlite3_db_filename(store->db, "main");
     store->folder =
         arena_string(store->arena, absolute, (size_t)(strrchr(absolute, '/') + 1 - absolute));
     return schema_upgrade(store, schema_current(), error);
+}
+
+static void release(void *store) {
+    store_close(store);
 }
 
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
@@ -193,6 +212,7 @@ Status store_open(Arena *arena, const char *path, StoreOptions options, Store **
     opened->timeout = options.timeout;
     // The mode is honoured even for root.
     opened->writable = !exists || (facts.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH));
+    guard_hold(release, opened);
     Status status = connect_to(opened, path, !exists, error);
     if (status == STATUS_OK)
         *store = opened;
@@ -202,8 +222,12 @@ Status store_open(Arena *arena, const char *path, StoreOptions options, Store **
 }
 
 void store_close(Store *store) {
-    if (store)
-        sqlite3_close(store->db);
+    if (!store)
+        return;
+    guard_drop(store);
+    finalize_statements(store);
+    sqlite3_close(store->db); // This undoes a transaction that was stopped.
+    store->db = NULL;
 }
 
 bool store_is_writable(const Store *store) {

@@ -13,7 +13,7 @@ struct Store {
     sqlite3 *db;
     const char *folder; // Absolute, and ends in a slash.
     bool writable, created;
-    double timeout;
+    double timeout, deadline;
     Status status; // Of the transaction under way.
     Error failure;
 };

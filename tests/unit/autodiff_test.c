@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "eval/eval.h"
 #include "passes/autodiff.h"
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 #include "tests/support/formula.h"
 #include "tests/support/model_text.h"
 #include "tests/support/unit.h"
@@ -124,9 +124,9 @@ static Model *training_model(const Library *library, const Matcher *matcher, con
     Error error;
     Journal journal = {.arena = arena};
     Training training = {"loss", INPUT_NAMES, INPUTS, .for_file = true, .journal = &journal};
-    RewriteOptions options = {.matcher = matcher, .simplify = true, .for_file = true};
+    DriverOptions options = {.matcher = matcher, .simplify = true, .for_file = true};
     if (autodiff_model(model, &training, &error) != STATUS_OK ||
-        rewrite_model(model, &options, &journal, &error) != REWRITE_DONE)
+        driver_run(model, &options, &journal, &error) != DRIVER_DONE)
         fail_msg("%s\n%s", text, error.message);
     // What is run is what a file would hold, which must be standard ONNX.
     const char *written = model_to_text(arena, model);

@@ -78,7 +78,7 @@ TEST(text_is_escaped) {
     text_add_json(&text, "a\"\\\n\xC3\xA9\xFF");
     text_add_markup(&text, "<a href='x'>&");
     assert_string_equal(text_string(&text),
-                        "\"a\\\"\\\\\\u000a\xC3\xA9\xEF\xBF\xBD\"&lt;a href=&#39;x&#39;&gt;&amp;");
+                        "\"a\\\"\\\\\\n\xC3\xA9\xEF\xBF\xBD\"&lt;a href=&#39;x&#39;&gt;&amp;");
     arena_free(&arena);
 }
 

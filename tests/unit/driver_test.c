@@ -8,7 +8,7 @@
 #include "eval/eval.h"
 #include "ir/order.h"
 #include "language/library.h"
-#include "passes/rewrite.h"
+#include "passes/fixed_point.h"
 #include "tests/support/model_text.h"
 #include "tests/support/random_view.h"
 
@@ -150,9 +150,9 @@ static int64_t rewrite(Model *model, const Matcher *matcher, Arena *arena, int s
     Error error;
     Diagnostics diagnostics = {.stream = stderr};
     Journal journal = {.arena = arena};
-    RewriteOptions options = {
+    DriverOptions options = {
         .matcher = matcher, .simplify = true, .for_file = true, .diagnostics = &diagnostics};
-    if (rewrite_model(model, &options, &journal, &error) != REWRITE_DONE || diagnostics.warnings)
+    if (driver_run(model, &options, &journal, &error) != DRIVER_DONE || diagnostics.warnings)
         fail_msg("seed %d: %s in\n%s", seed,
                  diagnostics.warnings ? "a rule was refused" : error.message,
                  model_to_text(arena, model));

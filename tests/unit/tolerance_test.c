@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "command/execution/tolerance.h"
+#include "api/execution/tolerance.h"
 
 enum { LENGTH = 4 };
 

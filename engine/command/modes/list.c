@@ -1,10 +1,11 @@
 // rewrite --list: the rules, with their flags, verdicts and documentation.
 #include "command/modes/modes.h"
 
+#include "api/rules/assembly.h"
+#include "api/rules/database.h"
+#include "api/rules/selection.h"
 #include "base/checked.h"
-#include "command/rules/assembly.h"
-#include "command/rules/database.h"
-#include "command/rules/selection.h"
+#include "base/json.h"
 
 static const char *flags_of(Arena *arena, const Rule *rule) {
     const char *words[] = {
@@ -50,55 +51,43 @@ static void add_text(Text *text, const StoredVerdict *rules, int count) {
     }
 }
 
-static void add_rule_json(Text *text, const Rule *rule, const char *verdict) {
-    const char *const strings[][2] = {
-        {"name", rule->name},
-        {"kind", rule->kind == RULE_INPLACE ? "inplace" : "rule"},
-        {"origin", rule->shipped ? "shipped" : "user"},
-        {"file", rule->file},
-        {"doc", rule->doc},
-        {"hash", rule->hash},
-        {"arithmetic", rule->real ? "real" : "exact"},
-        {"verdict", verdict},
-    };
-    for (int i = 0; i < COUNT_OF(strings); i++) {
-        text_format(text, "%s\"%s\": ", i ? ", " : "{", strings[i][0]);
-        if (strings[i][1])
-            text_add_json(text, strings[i][1]);
-        else
-            text_add(text, "null");
-    }
-    text_format(
-        text, ", \"line\": %d, \"priority\": %d, \"mandatory\": %s, \"lower\": %s, \"enabled\": %s",
-        rule->line, rule->priority, rule->mandatory ? "true" : "false",
-        rule->lower ? "true" : "false", rule->off ? "false" : "true");
-    text_add(text, ", \"tags\": [");
-    for (int i = 0; i < rule->tag_count; i++) {
-        text_add(text, i ? ", " : "");
-        text_add_json(text, rule->tags[i]);
-    }
-    text_add(text, "]}");
-}
-
 static void add_json(Text *text, const StoredVerdict *rules, int count) {
-    text_add(text, "{\"rules\": [");
+    Json *json = json_report(text);
+    json_array(json, "rules");
     for (int i = 0; i < count; i++) {
-        text_add(text, i ? ",\n  " : "\n  ");
-        add_rule_json(text, rules[i].rule, rules[i].verdict);
+        const Rule *rule = rules[i].rule;
+        json_row(json);
+        json_string(json, "name", rule->name);
+        json_string(json, "kind", rule->kind == RULE_INPLACE ? "inplace" : "rule");
+        json_string(json, "origin", rule->shipped ? "shipped" : "user");
+        json_string(json, "file", rule->file);
+        json_string(json, "doc", rule->doc);
+        json_string(json, "hash", rule->hash);
+        json_string(json, "arithmetic", rule->real ? "real" : "exact");
+        json_string(json, "verdict", rules[i].verdict);
+        json_int(json, "line", rule->line);
+        json_int(json, "priority", rule->priority);
+        json_bool(json, "mandatory", rule->mandatory);
+        json_bool(json, "lower", rule->lower);
+        json_bool(json, "enabled", !rule->off);
+        json_strings(json, "tags", rule->tags, rule->tag_count);
+        json_end_object(json);
     }
-    text_add(text, "\n]}\n");
+    json_end_array(json);
+    json_end_report(json);
 }
 
-Exit mode_list(Session *session) {
-    PROCEED(database_open(session, DATABASE_OPTIONAL));
+RewriteStatus mode_list(Session *session) {
+    Task *task = &session->task;
+    PROCEED(database_open(task, DATABASE_OPTIONAL));
     Assembly assembly;
-    PROCEED(assembly_load(session, &session->options.rule_paths, &assembly));
-    RuleVec candidates = selection_candidates(session->arena, session->library);
-    PROCEED(selection_check_names(session, &candidates));
-    RuleVec rules = selection_filter(session->arena, &session->options, &candidates);
+    PROCEED(assembly_load(task, &assembly));
+    RuleVec candidates = selection_candidates(task->arena, task->library);
+    PROCEED(selection_check_names(task, &candidates));
+    RuleVec rules = selection_filter(task->arena, &task->options, &candidates);
     Text text = session_text(session);
-    (session->options.format == FORMAT_JSON ? add_json : add_text)(
-        &text, database_read_verdicts(session, &rules), rules.count);
+    (task->options.format == FORMAT_JSON ? add_json : add_text)(
+        &text, database_read_verdicts(task, &rules), rules.count);
     session_print(session, stdout, &text);
-    return EXIT_OK;
+    return REWRITE_OK;
 }

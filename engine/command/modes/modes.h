@@ -3,13 +3,13 @@
 
 #include "command/session.h"
 
-Exit mode_rewrite(Session *session);
-Exit mode_run(Session *session);
-Exit mode_check(Session *session);
-Exit mode_compile(Session *session);
-Exit mode_diff(Session *session);
-Exit mode_explain(Session *session);
-Exit mode_bisect(Session *session);
-Exit mode_list(Session *session);
-Exit mode_forget(Session *session);
-Exit mode_prune(Session *session);
+RewriteStatus mode_rewrite(Session *session);
+RewriteStatus mode_run(Session *session);
+RewriteStatus mode_check(Session *session);
+RewriteStatus mode_compile(Session *session);
+RewriteStatus mode_diff(Session *session);
+RewriteStatus mode_explain(Session *session);
+RewriteStatus mode_bisect(Session *session);
+RewriteStatus mode_list(Session *session);
+RewriteStatus mode_forget(Session *session);
+RewriteStatus mode_prune(Session *session);

@@ -3,6 +3,7 @@
 // A `def` is looked for in the file itself, then in the library, then in the unit's other files, so
 // a file means the same whatever is compiled beside it. The exception is a copy of a library file:
 // it stands in for the built-in one, so that an edited library is checked as it now is.
+#include <limits.h>
 #include <stdlib.h>
 
 #include "language/compiler/compiler.h"
@@ -158,14 +159,14 @@ static void add_file(Unit *unit, const Source *source, Origin origin) {
 
 // The shipped file that has the same path below `rules`, or -1.
 static int find_original(const Library *library, const char *path) {
-    char *absolute = realpath(path, NULL);
+    char resolved[PATH_MAX];
+    const char *absolute = realpath(path, resolved);
     int found = -1;
     for (int i = 0; i < library->shipped_source_count && found < 0; i++) {
         const char *below = strchr(library->shipped_sources[i].path, '/');
         if (below && string_ends_with(absolute ? absolute : path, below))
             found = i;
     }
-    free(absolute);
     return found;
 }
 

@@ -80,7 +80,7 @@ static Status resolve(const DataFiles *files, const char *location, char path[PA
         return fail(error, STATUS_INVALID,
                     "its external data '%s' is outside the model's folder: a location may not %s",
                     location, location[0] == '/' ? "be an absolute path" : "contain '..'");
-    if (path_descriptor(files->model) >= 0)
+    if (files->no_folder || path_descriptor(files->model) >= 0)
         return fail(error, STATUS_INVALID,
                     "its external data '%s' cannot be found, since the model came with no folder: "
                     "give the model's path",
@@ -157,7 +157,6 @@ Status data_files_find(const DataFiles *files, Bytes tensor, Bytes *data, Error 
 }
 
 void data_files_close(DataFiles *files) {
-    for (int i = 0; i < files->files.count; i++)
-        file_unmap(&files->files.items[i]->mapped);
-    files->files.count = 0;
+    while (files->files.count) // The guard finds the newest first.
+        file_unmap(&files->files.items[--files->files.count]->mapped);
 }

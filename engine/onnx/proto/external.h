@@ -14,6 +14,7 @@ typedef struct DataFile {
 typedef struct DataFiles {
     Arena *arena;
     const char *model;   // Its path.
+    bool no_folder;      // The model is in memory, and its path is only a name.
     RunFiles *run_files; // Learns of each file; may be NULL.
     Table by_location, by_path;
     VEC(DataFile *) files;

@@ -98,14 +98,16 @@ static Hazard try_candidate(Chooser *chooser, Aliases *aliases, const Candidate 
     return hazard;
 }
 
-static void record(const Chooser *chooser, Journal *journal, const Candidate *candidate) {
+static void record(Journal *journal, const Candidate *candidate) {
     const char *name = candidate->rule->name;
     journal_fire(journal, name, candidate->rule);
     journal_note_node(journal, candidate->node, false);
     journal_note(journal, node_label(candidate->node), name, true);
-    if (chooser->options->trace)
-        fprintf(chooser->options->trace, "step %" PRId64 ": %s\n  at %s\n", journal->steps, name,
-                string_printable(journal->arena, node_label(candidate->node)));
+    if (!journal->trace)
+        return;
+    Arena *arena = journal->arena;
+    journal_trace(journal, arena, arena_format(arena, "step %" PRId64 ": ", journal->steps), name);
+    journal_trace(journal, arena, "  at ", node_label(candidate->node));
 }
 
 static void choose(Chooser *chooser, const Model *model, Journal *journal) {
@@ -118,7 +120,7 @@ static void choose(Chooser *chooser, const Model *model, Journal *journal) {
         if (options->stop_after && journal->steps >= options->stop_after)
             return;
         if (try_candidate(chooser, &aliases, candidate) == HAZARD_NONE)
-            record(chooser, journal, candidate);
+            record(journal, candidate);
         else if (options->refused)
             options->refused(options->context, candidate->rule, candidate->node,
                              chooser->error.message);

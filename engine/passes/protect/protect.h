@@ -23,7 +23,7 @@ typedef struct Protector Protector;
 Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file);
 
 // Each of these leaves the reason for a refusal in the builder's error.
-// `replacement` is as rewrite_prepare leaves it.
+// `replacement` is as match_prepare leaves it.
 bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
                              ValueList replacement);
 // `results` are those of the node, all of whose inputs are constants.

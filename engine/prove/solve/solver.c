@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/guard.h"
 
 #define Z3(name, ...) (solver->z3.name(solver->context __VA_OPT__(, ) __VA_ARGS__))
 
@@ -24,6 +25,15 @@ static void charge(Solver *solver, int64_t work) {
 }
 
 static const char OUT_OF_MEMORY[] = "Z3 ran out of memory";
+
+static void release(void *solver) {
+    solver_close(solver);
+}
+
+static void interrupt(void *context) {
+    Solver *solver = context;
+    Z3(interrupt);
+}
 
 static bool open_context(Solver *solver) {
     if (solver->context || solver->failure)
@@ -44,11 +54,13 @@ static bool open_context(Solver *solver) {
         return false;
     }
     Z3(set_error_handler, NULL);
+    guard_hold(release, solver);
     charge(solver, CONTEXT_COST);
     return true;
 }
 
 void solver_close(Solver *solver) {
+    guard_drop(solver);
     if (solver->context)
         Z3(del_context);
     solver->context = NULL;
@@ -96,7 +108,10 @@ static Z3_lbool check(Solver *solver, Z3_solver used, Z3_ast formula) {
     Z3(solver_assert, used, formula);
     if (call_failed(solver))
         return Z3_L_UNDEF;
+    guard_allow_interrupt(interrupt, solver);
     Z3_lbool answer = Z3(solver_check, used);
+    guard_allow_interrupt(NULL, NULL);
+    guard_poll(); // So no verdict rests on an interrupted query.
     if (call_failed(solver))
         answer = Z3_L_UNDEF;
     // Some procedures catch the exception themselves.

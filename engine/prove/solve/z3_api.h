@@ -27,7 +27,7 @@
     X(mk_fpa_mul) X(mk_fpa_div) X(mk_fpa_sqrt) X(mk_fpa_round_to_integral) X(mk_fpa_eq)            \
     X(mk_fpa_lt) X(mk_fpa_leq) X(mk_fpa_is_nan) X(mk_fpa_to_fp_bv) X(mk_fpa_to_fp_float)           \
     X(mk_fpa_to_fp_signed) X(mk_fpa_to_fp_unsigned) X(mk_fpa_to_sbv) X(mk_fpa_to_ubv)              \
-    X(mk_fpa_to_ieee_bv) X(get_full_version) X(solver_get_reason_unknown)
+    X(mk_fpa_to_ieee_bv) X(get_full_version) X(solver_get_reason_unknown) X(interrupt)
 // clang-format on
 
 typedef struct Z3Api {

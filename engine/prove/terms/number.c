@@ -54,13 +54,8 @@ const Term *term_fraction(Terms *terms, __int128 numerator, __int128 denominator
 // The shortest decimal that reads back as the value, if that is a small fraction.
 static const Term *decimal_fraction(Terms *terms, double value, bool single) {
     char digits[40];
-    int precision = 0;
-    for (;; precision++) {
-        snprintf(digits, sizeof digits, "%.*e", precision, fabs(value));
-        double back = single ? strtof(digits, NULL) : strtod(digits, NULL);
-        if (back == fabs(value) || precision == 17)
-            break;
-    }
+    int precision = float_digits(value, single, 1) - 1;
+    snprintf(digits, sizeof digits, "%.*e", precision, fabs(value));
     __int128 numerator = 0, denominator = 1;
     const char *at = digits;
     for (; *at != 'e'; at++)

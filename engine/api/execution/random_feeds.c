@@ -1,0 +1,182 @@
+// Seeded inputs. Floats are standard normal; what an integer may be depends on who reads it.
+#include "api/execution/feeds.h"
+
+#include "base/checked.h"
+#include "base/random.h"
+
+enum { PLAIN_INTEGER_LIMIT = 8, UNSURE_INDEX_LIMIT = 2, MAX_FOLLOWED_VALUES = 256 };
+
+// ---- The range of an integer input
+
+typedef struct Range {
+    int64_t least, limit; // The limit is beyond the range; INT64_MAX until something bounds it.
+} Range;
+
+typedef struct Followed {
+    const Value *value;
+    bool unchanged; // It holds the input's own elements.
+} Followed;
+
+// The size of the smallest axis that the node's second operand may index; 0 if it is no index.
+static int64_t indexed_size(const Node *node) {
+    const char *name = node->op->name;
+    bool is_loss = string_ends_with(name, "Loss");
+    if (!string_starts_with(name, "Gather") && !string_starts_with(name, "Scatter") && !is_loss)
+        return 0;
+    Type data = node->inputs[0]->type;
+    int param = op_param_index(node->op, "axis");
+    int64_t axis = is_loss ? 1 : -1, size = data.rank < 1 ? 1 : INT64_MAX;
+    if (param >= 0 && node->params[param].kind == ATTR_INT &&
+        node->params[param].integer < data.rank)
+        axis = node->params[param].integer;
+    for (int i = 0; i < data.rank; i++)
+        if (axis < 0 || i == axis)
+            size = min_i64(size, dim_known(data.dims[i]) ? data.dims[i].value : 1);
+    return size == INT64_MAX ? 1 : max_i64(size, 1);
+}
+
+static void narrow_for_reader(Range *range, const Node *reader, bool unchanged) {
+    int64_t size = indexed_size(reader);
+    if (size)
+        range->limit = min_i64(range->limit, unchanged ? size : min_i64(size, UNSURE_INDEX_LIMIT));
+    if (unchanged &&
+        (string_equal(reader->op->name, "Div") || string_equal(reader->op->name, "Mod")))
+        range->least = 1;
+}
+
+static Range integer_range(const Value *input) {
+    Range range = {0, INT64_MAX};
+    Followed queue[MAX_FOLLOWED_VALUES] = {{input, true}};
+    int count = 1;
+    for (int next = 0; next < count; next++) {
+        for (const Use *use = queue[next].value->uses; use; use = use->next) {
+            const Node *reader = use->node;
+            if (node_is_results(reader) || reader->op->flags & OP_READS_SHAPE)
+                continue;
+            if (use - reader->uses == 1 && reader->inputs[0])
+                narrow_for_reader(&range, reader, queue[next].unchanged);
+            bool unchanged = queue[next].unchanged && (reader->op->flags & OP_VIEW ||
+                                                       string_equal(reader->op->name, "Cast"));
+            for (int i = 0; i < reader->output_count && count < MAX_FOLLOWED_VALUES; i++)
+                if (reader->outputs[i] && dtype_in(reader->outputs[i]->type.dtype, DTYPES_INTEGER))
+                    queue[count++] = (Followed){reader->outputs[i], unchanged};
+        }
+    }
+    if (range.limit == INT64_MAX)
+        range.limit = PLAIN_INTEGER_LIMIT;
+    if ((uint64_t)range.limit > dtype_max(input->type.dtype))
+        range.limit = (int64_t)dtype_max(input->type.dtype);
+    range.least = min_i64(range.least, range.limit - 1);
+    return range;
+}
+
+// ---- Drawing
+
+// Ones, and then padding in the last quarter of each row.
+static void fill_mask(Tensor *tensor) {
+    int64_t width = tensor->dims[tensor->rank - 1];
+    for (int64_t i = 0; i < tensor->count; i++)
+        tensor_set_int(tensor, i, i % width < width - width / 4);
+}
+
+typedef struct Interval {
+    double low, high;
+} Interval;
+
+// Floats are uniform in `interval`, or standard normal if it is NULL.
+static void fill(Tensor *tensor, const Value *input, const Interval *interval, Random *random) {
+    if (tensor->rank && strcasestr(input->name, "mask")) {
+        fill_mask(tensor);
+    } else if (dtype_is_float(tensor->dtype)) {
+        for (int64_t i = 0; i < tensor->count; i++)
+            tensor_set_float(tensor, i,
+                             interval ? interval->low + (interval->high - interval->low) *
+                                                            random_uniform(random)
+                                      : random_normal(random));
+    } else {
+        Range range = tensor->dtype == DTYPE_BOOL ? (Range){0, 2} : integer_range(input);
+        if (interval && range.limit > 1)
+            range.least = 1;
+        uint64_t width = (uint64_t)(range.limit - range.least);
+        for (int64_t i = 0; i < tensor->count; i++)
+            tensor_set_int(tensor, i, range.least + (int64_t)(random_bits(random) % width));
+    }
+}
+
+static KnownSizes sizes_fixed_by(Arena *arena, const Graph *graph, const Graph *other) {
+    KnownSizes known = {.arena = arena};
+    Table twins = {.arena = arena};
+    for (int i = 0; other && i < other->inputs.count; i++)
+        *map_slot(&twins, other->inputs.items[i]->name) = other->inputs.items[i];
+    for (int i = 0; i < graph->inputs.count; i++) {
+        Type type = graph->inputs.items[i]->type;
+        const Value *twin = map_get(&twins, graph->inputs.items[i]->name);
+        for (int axis = 0; twin && twin->type.rank == type.rank && axis < type.rank; axis++)
+            if (dim_known(twin->type.dims[axis]))
+                feeds_settle_size(&known, type.dims[axis], twin->type.dims[axis].value);
+    }
+    return known;
+}
+
+static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *known,
+                       Tensor **tensor, Error *error) {
+    // The last trial suits a model whose dimensions must agree although their names differ.
+    static const int64_t sizes[FEED_TRIALS][3] = {{1, 1, 1}, {3, 5, 2}, {4, 4, 4}};
+    Type type = input->type;
+    if (type.sequence || !dtype_size(type.dtype))
+        return fail(error, STATUS_UNSUPPORTED, "no random tensor can be made for its type");
+    if (type.rank == RANK_UNKNOWN)
+        return fail(error, STATUS_UNSUPPORTED, "its shape is unknown; give --shape or --inputs");
+    int64_t dims[MAX_RANK];
+    for (int axis = 0; axis < type.rank; axis++)
+        dims[axis] = feeds_settle_size(known, type.dims[axis], sizes[trial][known->count % 3]);
+    return tensor_new(arena, type.dtype, type.rank, dims, tensor, error);
+}
+
+Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
+                  Error *error) {
+    KnownSizes known = sizes_fixed_by(arena, graph, other);
+    Random random = {(uint64_t)trial};
+    int flags = 0;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (input->initial)
+            continue;
+        Tensor *tensor = NULL;
+        Status status = allocate(arena, input, trial, &known, &tensor, error);
+        if (status != STATUS_OK || !tensor)
+            return fail_within(error, status, "input '%s'", input->name);
+        // Flags are all true, then all false, then mixed, so that every branch is taken.
+        if (tensor->dtype == DTYPE_BOOL && tensor->count == 1)
+            tensor_set_int(tensor, 0, trial < 2 ? !trial : flags++ % 2 == 0);
+        else
+            fill(tensor, input, NULL, &random);
+        PUSH(arena, *feeds, (Feed){input->name, tensor});
+    }
+    return STATUS_OK;
+}
+
+Status feeds_redraw(Arena *arena, const Graph *graph, FeedVec drawn, int attempt, FeedVec *feeds,
+                    Error *error) {
+    // Between them they suit Log, Sqrt, Asin, Acosh, and an Exp that would overflow.
+    static const Interval INTERVALS[] = {
+        {0.1, 0.9}, {1.1, 2}, {-0.01, 0.01}, {-0.9, -0.1}, {10, 100}};
+    Random random = {(uint64_t)(FEED_TRIALS + attempt)};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (input->initial)
+            continue;
+        const Tensor *kept = drawn.items[feeds->count].tensor;
+        if (kept->dtype != DTYPE_BOOL) { // Flags stay, so that the same branches are taken.
+            Tensor *tensor;
+            TRY(tensor_new(arena, kept->dtype, kept->rank, kept->dims, &tensor, error));
+            // First all inputs share an interval, and then each has its own.
+            int count = COUNT_OF(INTERVALS);
+            fill(tensor, input,
+                 &INTERVALS[attempt < count ? attempt : random_below(&random, count)], &random);
+            kept = tensor;
+        }
+        PUSH(arena, *feeds, (Feed){input->name, kept});
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,84 @@
+// The rewritten model is saved to a temporary folder and read back, so that what is compared is
+// what will be written.
+#include "api/execution/verify.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdlib.h>
+
+#include "api/execution/comparison.h"
+#include "base/guard.h"
+
+static RewriteStatus compare(Task *task, const char *path, Model *original, Model *result) {
+    Reference reference;
+    PROCEED(reference_make(task, path, original, NULL, &reference));
+    Comparison comparison;
+    Error error;
+    Status status = comparison_run(task, &reference, result, &comparison, &error);
+    if (status != STATUS_OK) {
+        fail_within(&error, status, "--verify cannot run the rewritten model");
+        return task_fail(task, status == STATUS_INVALID ? REWRITE_DIFFERS : REWRITE_CANNOT_RUN,
+                         path, &error);
+    }
+    if (!comparison.outputs.count)
+        return reference_check_coverage(task, path, &reference);
+    comparison_locate(task, &reference, result, &comparison);
+    return comparison_report(
+        task, &comparison, path,
+        "the rewritten model differs from the original, so it was not written; "
+        "--bisect finds the firing");
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+static void remove_folder(void *path) {
+    guard_drop(path);
+    nftw(path, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+}
+
+// The model keeps its files mapped, so they can go at once.
+static RewriteStatus save_and_reload(Task *task, const Model *model, const SaveOptions *saving,
+                                     Model **reloaded) {
+    const char *base = getenv("TMPDIR");
+    char *folder = arena_format(task->arena, "%s/rewrite-XXXXXX", base && *base ? base : "/tmp");
+    Error error;
+    if (!mkdtemp(folder)) {
+        fail(&error, STATUS_INVALID, "--verify cannot make a temporary folder: %s",
+             strerror(errno));
+        return task_fail(task, REWRITE_CANNOT_WRITE, folder, &error);
+    }
+    guard_hold(remove_folder, folder);
+    const char *path = arena_format(task->arena, "%s/rewritten.onnx", folder);
+    SaveOptions transient = *saving;
+    transient.files = &(RunFiles){.interrupts = task->files->interrupts, .transient = true};
+    if (onnx_save(model, path, &transient, NULL, &error) == STATUS_OK)
+        *reloaded = onnx_load(path, task->library->ops, &(LoadOptions){.inline_functions = true},
+                              &task->diagnostics);
+    else
+        task_fail(task, REWRITE_CANNOT_WRITE, path, &error);
+    remove_folder(folder);
+    return *reloaded ? REWRITE_OK : REWRITE_CANNOT_WRITE;
+}
+
+RewriteStatus verify_rewritten(Pipeline *pipeline, const Model *rewritten,
+                               const SaveOptions *saving) {
+    Task *task = pipeline->task;
+    Model *original = NULL, *result = NULL;
+    RewriteStatus status = pipeline_load_original(pipeline, &original);
+    if (status == REWRITE_OK) {
+        const Interrupts *interrupts = task->files->interrupts;
+        if (interrupts)
+            interrupts->defer();
+        status = save_and_reload(task, rewritten, saving, &result);
+        if (interrupts)
+            interrupts->allow();
+    }
+    if (status == REWRITE_OK)
+        status = compare(task, pipeline->source.name, original, result);
+    onnx_close(result);
+    onnx_close(original);
+    return status;
+}

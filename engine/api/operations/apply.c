@@ -1,0 +1,46 @@
+#include "api/operations/apply.h"
+
+#include "api/execution/verify.h"
+#include "api/rules/gate.h"
+
+static void record(Applied *applied, const char *outcome) {
+    Census *census = &applied->census;
+    census_take(census, applied->model, true);
+    applied->run = pipeline_record(&applied->pipeline, outcome, census->before, census->after);
+}
+
+RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
+    *applied = (Applied){.census.by_op.arena = task->arena};
+    Pipeline *pipeline = &applied->pipeline;
+    PROCEED(pipeline_start(task, source, pipeline));
+    PROCEED(pipeline_read(task, source, pipeline_load_options(task, false), &applied->model));
+    applied->saving = (SaveOptions){!pipeline->selection.built_in, task->files};
+    applied->bytes_before = onnx_loaded_bytes(applied->model);
+    census_take(&applied->census, applied->model, false);
+    PROCEED(pipeline_differentiate(pipeline, applied->model));
+    PROCEED(gate_admit(task, &pipeline->selection.all));
+    RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
+    if (status == REWRITE_OK && task->options.verify)
+        status = verify_rewritten(pipeline, applied->model, &applied->saving);
+    if (status_is_finding(status))
+        record(applied, status == REWRITE_LOOPS ? "loops" : "differs");
+    return status;
+}
+
+void apply_record(Applied *applied) {
+    record(applied, "ok");
+}
+
+void apply_add_json(Json *json, const Applied *applied) {
+    const Census *census = &applied->census;
+    summary_add_json(json, &applied->pipeline, applied->run, census->before, census->after);
+    json_object(json, "ops");
+    for (int i = 0; i < census->ops.count; i++) {
+        json_object(json, census->ops.items[i]->op);
+        json_int(json, "before", census->ops.items[i]->before);
+        json_int(json, "after", census->ops.items[i]->after);
+        json_end_object(json);
+    }
+    json_end_object(json);
+    json_int(json, "bytes_before", applied->bytes_before);
+}

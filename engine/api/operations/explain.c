@@ -1,0 +1,119 @@
+#include "api/operations/explain.h"
+
+#include "api/pipeline.h"
+
+static RewriteStatus find_rule(Task *task, const char *name, const Rule **rule) {
+    *rule = library_find(task->library, name);
+    if (*rule)
+        return REWRITE_OK;
+    RuleVec rules = selection_candidates(task->arena, task->library);
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; i < rules.count; i++)
+        suggestion_offer(&suggestion, rules.items[i]->name);
+    Text hint = {.arena = task->arena};
+    if (op_named(task->library->ops, name))
+        text_add(&hint, "that is an op, and --list shows the rules");
+    else if (selection_is_built_in(name))
+        text_add(&hint, "that is built in, and --trace shows where it fires");
+    else if (!suggestion.best)
+        text_add(&hint, "--list shows the rules, and --rules FILE adds yours");
+    else
+        text_format(&hint, "did you mean '%s'?%s", suggestion.best,
+                    task->options.rule_paths.count ? "" : " --rules FILE adds yours");
+    report_error(&task->diagnostics, PROGRAM_NAME, "no rule is named '%s'; %s", name,
+                 text_string(&hint));
+    return REWRITE_BAD_USAGE;
+}
+
+static void note_refusal(void *context, const Rule *rule, const Node *node, const char *reason) {
+    Explanation *explanation = context;
+    Arena *arena = explanation->arena;
+    if (rule == explanation->rule)
+        PUSH(arena, explanation->findings.refused,
+             (Finding){.node = arena_format(arena, "%s", node_label(node)),
+                       .op = arena_format(arena, "%s", node_op_name(node)),
+                       .reason = arena_format(arena, "%s", reason)});
+}
+
+// For each match, the first firing that had its node. A node that survives a merge is not taken.
+static void find_rivals(Explanation *explanation, const Journal *journal) {
+    Arena *arena = explanation->arena;
+    Table takers = {.arena = arena};
+    for (int i = 0; i < journal->firings.count; i++) {
+        const Firing *firing = &journal->firings.items[i];
+        Tally *tally = &journal->tallies.items[firing->tally];
+        int count = tally->rule ? firing->participant_count : firing->participant_count > 0;
+        for (int k = 0; k < count; k++) {
+            void **taker =
+                map_slot(&takers, journal->participants.items[firing->first_participant + k].node);
+            *taker = *taker ? *taker : tally;
+        }
+    }
+    const FindingVec *matches = &explanation->findings.matches;
+    for (int i = 0; i < matches->count; i++) {
+        const Tally *taker = map_get(&takers, matches->items[i].node);
+        if (taker)
+            PUSH(arena, explanation->rivals, (Rival){taker->name, matches->items[i].node});
+    }
+}
+
+// Whether the other rules bring the model nearer to the rule than it was.
+static bool is_nearer(const Findings *after, const Findings *before) {
+    if (before->matches.count || before->refused.count)
+        return false;
+    return after->refused.count ||
+           (after->misses.count && (!before->misses.count || after->misses.items[0].progress >
+                                                                 before->misses.items[0].progress));
+}
+
+// Nothing is written, so the rules need not have passed the check.
+static RewriteStatus count_firings(Pipeline *pipeline, Model *model, Explanation *explanation) {
+    Task *task = pipeline->task;
+    for (int i = 0; i < pipeline->selection.all.count; i++)
+        explanation->selected |= pipeline->selection.all.items[i] == explanation->rule;
+    Options options = task->options;
+    PUSH(task->arena, options.enable, explanation->rule->name);
+    if (explanation->rule->kind == RULE_INPLACE)
+        options.mode = MODE_RUN; // Variants are chosen in the graph that would be run.
+    RuleVec candidates = selection_candidates(task->arena, task->library);
+    Pipeline whole = pipeline_repeat(pipeline, task->arena);
+    whole.journal = pipeline->journal; // It has the firings that came before autodiff.
+    whole.variant_refused = note_refusal;
+    whole.context = explanation;
+    whole.selection = selection_make(task->arena, &options, &candidates);
+    explanation->firings = -1;
+    PROCEED(pipeline_rewrite(&whole, model));
+    explanation->firings = 0;
+    for (int i = 0; i < whole.journal.tallies.count; i++)
+        if (whole.journal.tallies.items[i].rule == explanation->rule)
+            explanation->firings = whole.journal.tallies.items[i].count;
+    if (explanation->firings != 0 || explanation->rule->kind == RULE_INPLACE)
+        return REWRITE_OK;
+    find_rivals(explanation, &whole.journal);
+    Findings after = findings_collect(task->arena, model, explanation->rule, pipeline->for_file,
+                                      pipeline->selection.unprotected);
+    if (is_nearer(&after, &explanation->findings))
+        explanation->afterwards = after;
+    return REWRITE_OK;
+}
+
+RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
+                           Explanation *explanation) {
+    *explanation = (Explanation){.arena = task->arena, .differentiated = task->options.loss};
+    Pipeline pipeline;
+    PROCEED(pipeline_start(task, source, &pipeline));
+    PROCEED(find_rule(task, name, &explanation->rule));
+    const Rule *rule = explanation->rule;
+    pipeline.for_file = !rule->lower && rule->kind != RULE_INPLACE;
+    pipeline.journal.detailed = true;
+    Model *model;
+    RewriteStatus status = pipeline_load(&pipeline, pipeline_load_options(task, false), &model);
+    if (status != REWRITE_OK) {
+        onnx_close(model);
+        return status;
+    }
+    explanation->model = model;
+    explanation->findings = findings_collect(task->arena, model, rule, pipeline.for_file,
+                                             pipeline.selection.unprotected);
+    return count_firings(&pipeline, model, explanation);
+}

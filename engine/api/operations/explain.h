@@ -1,0 +1,26 @@
+// Where a rule matches a model as it is, why it does not elsewhere, and how often it fires among
+// the other rules.
+#pragma once
+
+#include "api/operations/findings.h"
+#include "api/task.h"
+
+// What took a node that the rule matches, when the rule never fires.
+typedef struct Rival {
+    const char *rule, *node;
+} Rival;
+
+typedef struct Explanation {
+    Arena *arena;
+    const Rule *rule;
+    Model *model; // If it is set, so are the findings, even after a failure. The caller closes it.
+    Findings findings;
+    Findings afterwards; // In the rewritten model, if the rule never fires.
+    VEC(Rival) rivals;
+    bool differentiated; // Whether the model has a backward graph.
+    bool selected;       // By the options as they are.
+    int64_t firings;     // In a whole rewrite with the rule enabled; -1 if that fails.
+} Explanation;
+
+RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
+                           Explanation *explanation);

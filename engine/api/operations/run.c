@@ -1,0 +1,105 @@
+#include "api/operations/run.h"
+
+#include "api/rules/gate.h"
+#include "api/summary.h"
+
+static const char DEFAULT_TARGET[] = "gc200";
+
+static Status write_files(ModelRun *run, Error *error) {
+    const Task *task = run->task;
+    const Options *options = &task->options;
+    // An earlier run's outputs must not pass for those of one that has none.
+    if (options->outputs && (run_has_outputs(run) || folder_exists(options->outputs)))
+        TRY(feeds_write_outputs(task->files, options->outputs, run->main.model->graph,
+                                run_has_outputs(run) ? run->main.outputs : NULL, error));
+    if (!options->report)
+        return STATUS_OK;
+    Text page = {.arena = task->arena};
+    text_add_run_page(&page, run->source.name, &run->main.report,
+                      run_estimate_baseline(run) ? &run->baseline.report : NULL);
+    return file_write(task->files, options->report, page.data, page.length, error);
+}
+
+static void record(ModelRun *run, const char *outcome) {
+    run->id = pipeline_record(&run->main.pipeline, outcome, run->nodes_before, run->nodes_after);
+}
+
+RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
+    const char *target = task->options.target ? task->options.target : DEFAULT_TARGET;
+    *run = (ModelRun){task, source, .target = target_named(target)};
+    Execution *main = &run->main;
+    PROCEED(pipeline_start(task, source, &main->pipeline));
+    if (!run->target) // The evaluator shares no storage.
+        main->pipeline.selection.inplace.count = 0;
+    PROCEED(run_load_with_inputs(run));
+    run->nodes_before = onnx_count_nodes(main->model);
+    PROCEED(pipeline_differentiate(&main->pipeline, main->model));
+    PROCEED(gate_admit(task, &main->pipeline.selection.all));
+    RewriteStatus status = pipeline_rewrite(&main->pipeline, main->model);
+    run->nodes_after = onnx_count_nodes(main->model);
+    if (status == REWRITE_LOOPS)
+        record(run, "loops");
+    PROCEED(status);
+
+    Error error;
+    if (run_execute_steps(run, &error) != STATUS_OK)
+        return task_fail(task, REWRITE_CANNOT_RUN, source.name, &error);
+    if (write_files(run, &error) != STATUS_OK)
+        return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+    bool fits = !run->target || main->report.fits;
+    record(run, fits ? "ok" : "overflows");
+    return fits ? REWRITE_OK : REWRITE_OVERFLOWS;
+}
+
+void run_close(ModelRun *run) {
+    onnx_close(run->main.model);
+    onnx_close(run->baseline.model);
+}
+
+void run_report_overflow(const ModelRun *run) {
+    Task *task = run->task;
+    Text text = {.arena = task->arena};
+    text_add_run_overflow(&text, &run->main.report);
+    report_error(&task->diagnostics, run->source.name, "%.*s", (int)text.length - 1, text.data);
+    if (!run_has_outputs(run) && !task->options.estimate)
+        report_warning(&task->diagnostics, run->source.name,
+                       "it is too large for this computer as well, so there are no outputs");
+}
+
+static void add_costs_json(Json *json, const RunReport *report) {
+    const struct {
+        const char *name;
+        int64_t value;
+    } costs[] = {
+        {"cycles", report->cycles},
+        {"compute_cycles", report->compute_cycles},
+        {"exchange_cycles", report->exchange_cycles},
+        {"sync_cycles", report->sync_cycles},
+        {"peak_tile_bytes", report->peak_tile_bytes},
+        {"peak_tile", report->peak_tile},
+        {"total_bytes", report->total_bytes},
+        {"copies", report->copies},
+        {"rearrangements", report->rearrangements},
+        {"steps", report->steps},
+    };
+    for (int i = 0; i < COUNT_OF(costs); i++) {
+        if (report->target)
+            json_int(json, costs[i].name, costs[i].value);
+        else
+            json_null(json, costs[i].name);
+    }
+    json_bool(json, "fits", !report->target || report->fits);
+}
+
+void run_add_json(Text *text, const ModelRun *run) {
+    Json *json = json_report(text);
+    json_string(json, "target", run_target_name(run));
+    add_costs_json(json, &run->main.report);
+    summary_add_json(json, &run->main.pipeline, run->id, run->nodes_before, run->nodes_after);
+    if (run->task->options.dump) {
+        Text program = {.arena = text->arena};
+        text_add_run_program(&program, &run->main.report);
+        json_string(json, "program", text_string(&program));
+    }
+    json_end_report(json);
+}

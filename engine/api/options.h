@@ -1,0 +1,126 @@
+// The options of the command and of the library. To add one, give it a field here, a row in
+// options.c's table, and an entry in docs/command.md and in docs/rewrite.1, which a test asks for.
+#pragma once
+
+#include "base/file.h"
+#include "checker/check.h"
+#include "onnx/onnx.h"
+#include "rewrite.h"
+
+#define PROGRAM_NAME "rewrite" // Also the place of a message that is about no file.
+#define REFERENCE_TARGET "reference"
+
+typedef enum Mode {
+    MODE_REWRITE,
+    MODE_RUN,
+    MODE_CHECK,
+    MODE_COMPILE,
+    MODE_DIFF,
+    MODE_EXPLAIN,
+    MODE_BISECT,
+    MODE_LIST,
+    MODE_FORGET,
+    MODE_PRUNE,
+    MODE_HELP,
+    MODE_VERSION,
+    MODE_COUNT
+} Mode;
+
+// Sets of modes.
+#define IN(mode) (1U << MODE_##mode)
+enum {
+    REWRITING = IN(REWRITE) | IN(RUN) | IN(EXPLAIN) | IN(BISECT),
+    SELECTING = REWRITING | IN(CHECK) | IN(LIST),
+    LOADING = REWRITING | IN(DIFF),
+    COMPARING = IN(REWRITE) | IN(DIFF) | IN(BISECT),
+    ANY_MODE = (1U << MODE_COUNT) - 1,
+};
+
+// These follow the order of the words in the option's row.
+typedef enum Level { LEVEL_NONE, LEVEL_MINIMAL, LEVEL_DEFAULT, LEVEL_ALL, LEVEL_UNSTATED } Level;
+typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_JUNIT } Format;
+
+typedef PathList Words;
+typedef VEC(RewriteSource) SourceVec;
+typedef VEC(InputShape) InputShapeVec;
+
+typedef struct Shard {
+    int index, count; // The index is from 0.
+} Shard;
+
+typedef struct Options {
+    Mode mode;
+
+    // Only the command sets these.
+    Words operands;
+    const char *output;
+    Format format;
+    int kept_runs;
+
+    const char *database; // NULL if it was not stated.
+    bool no_database;
+    double lock_timeout; // In seconds.
+
+    Words rule_paths, only, enable, disable;
+    SourceVec rule_texts;
+    Level level;
+    bool exact, unchecked;
+
+    InputShapeVec shapes;
+    int opset;
+    bool verify, trace, inplace;
+    int batch_slices; // 0 without --serialize-batch.
+
+    const char *loss; // NULL without --grad.
+    Words weights;
+    double learning_rate;
+    int steps; // 0 if it was not stated.
+    Words carries;
+
+    const char *inputs, *outputs;
+    const RewriteTensor *tensors; // If there are any, they take the place of `inputs`.
+    size_t tensor_count;
+    double tolerance;  // Negative if it was not stated.
+    double loop_limit; // 0 if it was not stated.
+
+    const char *target, *report, *dump;
+    bool estimate;
+    const char *partials;
+
+    CheckOptions check;
+    Shard shard;
+    Verdict required;
+} Options;
+
+typedef struct Argument Argument;
+
+typedef struct OptionSpec {
+    const char *name;
+    const char *value; // How the help calls its value; NULL if it takes none.
+    Status (*parse)(const Argument *argument);
+    size_t field;
+    unsigned modes;
+    const char *help;
+    const char *alias;
+    const char *heading; // The first option of each group in the help has one.
+} OptionSpec;
+
+extern const OptionSpec OPTIONS[];
+extern const int OPTION_COUNT;
+
+Options options_default(void);
+// The name has its dashes. NULL if there is no such option.
+const OptionSpec *option_named(const char *name);
+// The suggestion may have been offered other words already.
+Status option_refuse_unknown(Suggestion suggestion, Error *error);
+// The options keep `value`, which is NULL if none was given.
+Status option_set(Arena *arena, Options *options, const OptionSpec *spec, const char *value,
+                  Error *error);
+Status option_parse_count(const char *name, const char *value, int *count, Error *error);
+// Refuses options that contradict one another, or lack another that they need.
+Status options_check(const Options *options, Error *error);
+
+// Otherwise models run on random inputs.
+static inline bool options_give_inputs(const Options *options) {
+    return options->inputs || options->tensor_count;
+}

@@ -1,0 +1,212 @@
+// The order of the passes. To add one, write a Stage and put it in STAGES.
+#include "api/pipeline.h"
+
+#include <inttypes.h>
+
+#include "api/rules/assembly.h"
+#include "api/rules/database.h"
+#include "passes/autodiff.h"
+#include "passes/batch.h"
+#include "passes/fixed_point.h"
+#include "passes/inplace.h"
+
+// Options that are valid, and yet will not do what they seem to ask for.
+static void warn_of_idle_options(Task *task, const Assembly *assembly) {
+    const Options *options = &task->options;
+    if (options->rule_paths.count && !assembly->compiled.count)
+        report_warning(&task->diagnostics, options->rule_paths.items[0], "it holds no rule or op");
+    const Words *lists[] = {&options->only, &options->enable};
+    for (int list = 0; list < COUNT_OF(lists); list++) {
+        for (int i = 0; i < lists[list]->count; i++) {
+            const Rule *rule = library_find(task->library, lists[list]->items[i]);
+            if (rule && rule->kind == RULE_INPLACE && options->mode == MODE_REWRITE &&
+                !options->inplace)
+                report_warning(&task->diagnostics, PROGRAM_NAME,
+                               "'%s' is an inplace variant, which takes --inplace or --run",
+                               rule->name);
+        }
+    }
+}
+
+RewriteStatus pipeline_start(Task *task, RewriteSource source, Pipeline *pipeline) {
+    const Options *options = &task->options;
+    PROCEED(database_open(task, DATABASE_OPTIONAL));
+    Assembly assembly;
+    PROCEED(assembly_load(task, &assembly));
+    RuleVec candidates = selection_candidates(task->arena, task->library);
+    PROCEED(selection_check_names(task, &candidates));
+    PROCEED(selection_check_mandatory(task, &candidates));
+    warn_of_idle_options(task, &assembly);
+    selection_warn_of_exact(task, &candidates);
+    *pipeline = (Pipeline){
+        .task = task,
+        .source = source,
+        .selection = selection_make(task->arena, options, &candidates),
+        .for_file = options->mode != MODE_RUN,
+        .journal = {.arena = task->arena, .detailed = task->database && !task->store_failed},
+    };
+    pipeline->journal.trace = options->trace ? task->observer.trace : NULL;
+    pipeline->journal.context = task->observer.context;
+    return REWRITE_OK;
+}
+
+Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena) {
+    Pipeline repeat = *pipeline;
+    repeat.quiet = true;
+    repeat.journal = (Journal){.arena = journal_arena};
+    return repeat;
+}
+
+LoadOptions pipeline_load_options(const Task *task, bool executed) {
+    const Options *options = &task->options;
+    unsigned unprotected = selection_unprotected(options);
+    return (LoadOptions){.trust_declared_shapes = unprotected & PROTECT_SHAPES,
+                         .settle_open_results =
+                             options->mode == MODE_RUN || (unprotected & PROTECT_OPEN_RESULTS),
+                         .shapes = options->shapes.items,
+                         .shape_count = options->shapes.count,
+                         .opset = options->opset,
+                         .files = task->files,
+                         .inline_functions = executed || options->loss,
+                         .weights = options->weights.items,
+                         .weight_count = options->weights.count,
+                         .all_weights = options->loss && options->weights.count == 0};
+}
+
+RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model) {
+    options.bytes = source.bytes;
+    options.length = source.length;
+    *model = onnx_load(source.name, task->library->ops, &options, &task->diagnostics);
+    return *model ? REWRITE_OK : REWRITE_BAD_MODEL;
+}
+
+RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
+    const Options *options = &pipeline->task->options;
+    Training training = {.loss = options->loss,
+                         .weights = options->weights.items,
+                         .weight_count = options->weights.count,
+                         .learning_rate = options->learning_rate,
+                         .rules = pipeline->selection.simplifying,
+                         .for_file = pipeline->for_file,
+                         .journal = &pipeline->journal};
+    Error error;
+    if (training.loss && autodiff_model(model, &training, &error) != STATUS_OK)
+        return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
+    return REWRITE_OK;
+}
+
+RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **model) {
+    PROCEED(pipeline_read(pipeline->task, pipeline->source, options, model));
+    return pipeline_differentiate(pipeline, *model);
+}
+
+RewriteStatus pipeline_load_original(const Pipeline *pipeline, Model **model) {
+    Pipeline repeat = pipeline_repeat(pipeline, pipeline->task->arena);
+    return pipeline_load(&repeat, pipeline_load_options(pipeline->task, true), model);
+}
+
+// ---- Stages
+
+typedef DriverResult Stage(Pipeline *pipeline, Model *model, Error *error);
+
+static void show_progress(void *task, int64_t steps) {
+    task_progress(task, "rewriting: %" PRId64 " firings", steps);
+}
+
+static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
+                                      Error *error) {
+    Task *task = pipeline->task;
+    Arena arena = {0};
+    DriverOptions options = {
+        .matcher = matcher_new(&arena, rules->items, rules->count),
+        .simplify = pipeline->selection.built_in,
+        .skipped = pipeline->selection.skipped,
+        .unprotected = pipeline->selection.unprotected,
+        .for_file = pipeline->for_file,
+        .fold_freely = task->options.mode == MODE_RUN,
+        .stop_after = pipeline->stop_after,
+        .diagnostics = pipeline->quiet ? NULL : &task->diagnostics,
+        .progress = show_progress,
+        .context = task,
+    };
+    DriverResult result = driver_run(model, &options, &pipeline->journal, error);
+    arena_free(&arena);
+    return result;
+}
+
+static DriverResult simplify(Pipeline *pipeline, Model *model, Error *error) {
+    const Selection *selection = &pipeline->selection;
+    if (!selection->built_in && !selection->simplifying.count)
+        return DRIVER_DONE;
+    return reach_fixed_point(pipeline, model, &selection->simplifying, error);
+}
+
+static DriverResult lower(Pipeline *pipeline, Model *model, Error *error) {
+    const RuleVec *rules = &pipeline->selection.lowering;
+    return rules->count ? reach_fixed_point(pipeline, model, rules, error) : DRIVER_DONE;
+}
+
+static DriverResult serialize_batch(Pipeline *pipeline, Model *model, Error *error) {
+    int slices = pipeline->task->options.batch_slices;
+    const Selection *selection = &pipeline->selection;
+    if (slices < 2)
+        return DRIVER_DONE;
+    Status status = selection->mandatory.count
+                        ? batch_cut_inputs(model, slices, error)
+                        : fail(error, STATUS_INVALID, "its rules do not run at --level none");
+    if (status != STATUS_OK) {
+        fail_within(error, status, "--serialize-batch");
+        return DRIVER_INVALID;
+    }
+    // No file can hold the marks that the rules push along, but none is left at the end.
+    bool for_file = pipeline->for_file;
+    pipeline->for_file = false;
+    DriverResult result = reach_fixed_point(pipeline, model, &selection->mandatory, error);
+    pipeline->for_file = for_file;
+    return result;
+}
+
+static DriverResult order_slices(Pipeline *pipeline, Model *model, Error *error) {
+    bool sliced = pipeline->task->options.batch_slices > 1;
+    return !sliced || batch_order_slices(model->graph, error) == STATUS_OK ? DRIVER_DONE
+                                                                           : DRIVER_INVALID;
+}
+
+static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *error) {
+    const RuleVec *rules = &pipeline->selection.inplace;
+    Arena arena = {0};
+    InplaceOptions options = {.matcher = matcher_new(&arena, rules->items, rules->count),
+                              .stop_after = pipeline->stop_after,
+                              .refused = pipeline->variant_refused,
+                              .context = pipeline->context};
+    const Rule *costly = rules->count ? inplace_model(model, &options, &pipeline->journal) : NULL;
+    arena_free(&arena);
+    if (!costly)
+        return DRIVER_DONE;
+    fail(error, STATUS_INVALID, "inplace variant %s (%s:%d): %s", costly->name, costly->file,
+         costly->line, clause_limit_text(CLAUSE_LIMIT_BUDGET));
+    return DRIVER_INVALID;
+}
+
+static Stage *const STAGES[] = {simplify, serialize_batch, lower, order_slices, choose_variants};
+
+RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
+    DriverResult result = DRIVER_DONE;
+    Error error;
+    for (int i = 0; i < COUNT_OF(STAGES) && result == DRIVER_DONE; i++)
+        if (!pipeline->stop_after || pipeline->journal.steps < pipeline->stop_after)
+            result = STAGES[i](pipeline, model, &error);
+    if (result == DRIVER_DONE)
+        return REWRITE_OK;
+    return task_fail(pipeline->task, result == DRIVER_LOOPS ? REWRITE_LOOPS : REWRITE_BAD_MODEL,
+                     pipeline->source.name, &error);
+}
+
+int64_t pipeline_record(Pipeline *pipeline, const char *outcome, int nodes_before,
+                        int nodes_after) {
+    return database_record_run(pipeline->task, (RunRecord){.model = pipeline->source.name,
+                                                           .status = outcome,
+                                                           .nodes_before = nodes_before,
+                                                           .nodes_after = nodes_after,
+                                                           .journal = &pipeline->journal});
+}

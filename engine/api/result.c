@@ -1,0 +1,270 @@
+// The functions of rewrite.h that make, read and save a RewriteResult.
+#include <stdlib.h>
+
+#include "api/handle.h"
+#include "api/operations/apply.h"
+#include "api/operations/check.h"
+#include "api/operations/diff.h"
+#include "api/operations/run.h"
+#include "api/rules/edit.h"
+
+typedef struct Operation {
+    const char *name; // It is the run's command in the history.
+    Mode mode;
+    int source_count;
+    RewriteStatus (*perform)(RewriteResult *result);
+    RewriteStatus finding; // The one that leaves a result.
+} Operation;
+
+struct RewriteResult {
+    Rewrite *rw;
+    Guard guard;
+    Arena arena;
+    const Operation *operation;
+    RewriteSource sources[2];
+    Task task;
+    Applied applied; // Its model is NULL if there is none to save.
+
+    Text json;
+    VEC(RewriteVerdict) verdicts;
+    VEC(RewriteFired) fired;
+    VEC(RewriteTensor) outputs;
+};
+
+// ---- Operations
+
+static RewriteStatus check(RewriteResult *result) {
+    Task *task = &result->task;
+    CheckReport report;
+    RewriteStatus status = check_task(task, &report);
+    if (status != REWRITE_OK && status != REWRITE_RULE_FAILS)
+        return status;
+    Arena *arena = task->arena;
+    for (int i = 0; i < report.count; i++) {
+        const CheckResult *checked = &report.results[i];
+        const Rule *rule = checked->rule;
+        bool passes = verdict_passes(checked->verdict, task->options.required);
+        PUSH(arena, result->verdicts,
+             (RewriteVerdict){rule->name,
+                              {string_printable(arena, rule->file), rule->line, rule->column},
+                              verdict_name(checked->verdict),
+                              passes,
+                              string_printable(arena, checked->detail),
+                              string_printable(arena, checked->explanation)});
+        if (!passes)
+            task->observer.rule_fails(task->observer.context, checked);
+    }
+    check_add_json(&result->json, &report, task->options.required);
+    return status;
+}
+
+static void list_fired(RewriteResult *result, const Journal *journal) {
+    const Tally *tallies = summary_tallies(&result->arena, journal);
+    for (int i = 0; i < journal->tallies.count; i++)
+        PUSH(&result->arena, result->fired, (RewriteFired){tallies[i].name, tallies[i].count});
+}
+
+static RewriteStatus apply(RewriteResult *result) {
+    PROCEED(apply_rules(&result->task, result->sources[0], &result->applied));
+    apply_record(&result->applied);
+    list_fired(result, &result->applied.pipeline.journal);
+    Json *json = json_report(&result->json);
+    apply_add_json(json, &result->applied);
+    json_end_report(json);
+    return REWRITE_OK;
+}
+
+static RewriteStatus compare(RewriteResult *result) {
+    Diff diff;
+    RewriteStatus status = diff_models(&result->task, result->sources, &diff);
+    if (status == REWRITE_DIFFERS)
+        comparison_report(&result->task, &diff.comparison, result->sources[1].name,
+                          arena_format(&result->arena, "its outputs differ from those of %s",
+                                       result->sources[0].name));
+    if (status == REWRITE_OK || status == REWRITE_DIFFERS)
+        diff_add_json(&result->json, &diff);
+    return status;
+}
+
+static RewriteTensor describe_output(Arena *arena, const char *name, const Tensor *tensor) {
+    if (tensor->sequence)
+        return (RewriteTensor){name, tensor->dtype, .rank = -1};
+    tensor = tensor_aligned(arena, tensor);
+    if (!tensor)
+        arena_exhausted();
+    return (RewriteTensor){name,         tensor->dtype, tensor->rank,
+                           tensor->dims, tensor->data,  tensor_bytes(tensor)};
+}
+
+// The outputs may lie in the model, which stays open until the guard is freed.
+static RewriteStatus run(RewriteResult *result) {
+    ModelRun run;
+    RewriteStatus status = run_model(&result->task, result->sources[0], &run);
+    if (status == REWRITE_OVERFLOWS)
+        run_report_overflow(&run);
+    else
+        PROCEED(status);
+    list_fired(result, &run.main.pipeline.journal);
+    const Graph *graph = run.main.model->graph;
+    for (int i = 0; i < graph->results->input_count && run_has_outputs(&run); i++)
+        PUSH(&result->arena, result->outputs,
+             describe_output(&result->arena, graph->ports[i].name, run.main.outputs[i]));
+    run_add_json(&result->json, &run);
+    return status;
+}
+
+static RewriteStatus store_rules(RewriteResult *result) {
+    return edit_compile(&result->task, &(Assembly){0});
+}
+
+static RewriteStatus run_task(void *context) {
+    RewriteResult *result = context;
+    Task *task = &result->task;
+    task_start(task, &result->arena, &result->rw->options, handle_observer(result->rw), NULL);
+    task->options.mode = result->operation->mode;
+    task->command = result->operation->name;
+    for (int i = 0; i < result->operation->source_count; i++)
+        result->sources[i].name = arena_format(task->arena, "%s", result->sources[i].name);
+    Error error;
+    RewriteStatus status = options_check(&task->options, &error) == STATUS_OK
+                               ? result->operation->perform(result)
+                               : task_fail(task, REWRITE_BAD_USAGE, PROGRAM_NAME, &error);
+    task_finish(task);
+    return status;
+}
+
+static RewriteStatus operate(Rewrite *rw, const Operation *operation, const RewriteSource *sources,
+                             RewriteResult **made) {
+    *made = NULL;
+    for (int i = 0; i < operation->source_count; i++)
+        if (!sources[i].name || !*sources[i].name)
+            return handle_refuse(rw, REWRITE_BAD_USAGE, "a model needs a path or a name");
+    RewriteResult *result = malloc(sizeof *result);
+    if (!result)
+        return handle_refuse(rw, REWRITE_NO_MEMORY, "out of memory");
+    *result = (RewriteResult){rw, .operation = operation, .json.arena = &result->arena};
+    rw->users++;
+    for (int i = 0; i < operation->source_count; i++)
+        result->sources[i] = sources[i];
+    guard_init(&result->guard, false);
+    result->guard.cancelled = &rw->cancelled;
+    RewriteStatus status = handle_call(rw, &result->guard, run_task, result);
+    if (status == REWRITE_OK || status == operation->finding)
+        *made = result;
+    else
+        rewrite_free_result(result);
+    return status;
+}
+
+RewriteStatus rewrite_check(Rewrite *rw, RewriteResult **result) {
+    static const Operation operation = {__func__, MODE_CHECK, 0, check, REWRITE_RULE_FAILS};
+    return operate(rw, &operation, NULL, result);
+}
+
+RewriteStatus rewrite_apply(Rewrite *rw, RewriteSource model, RewriteResult **result) {
+    static const Operation operation = {__func__, MODE_REWRITE, 1, apply, REWRITE_OK};
+    return operate(rw, &operation, &model, result);
+}
+
+RewriteStatus rewrite_compare(Rewrite *rw, RewriteSource a, RewriteSource b,
+                              RewriteResult **result) {
+    static const Operation operation = {__func__, MODE_DIFF, 2, compare, REWRITE_DIFFERS};
+    return operate(rw, &operation, (RewriteSource[]){a, b}, result);
+}
+
+RewriteStatus rewrite_run(Rewrite *rw, RewriteSource model, RewriteResult **result) {
+    static const Operation operation = {__func__, MODE_RUN, 1, run, REWRITE_OVERFLOWS};
+    return operate(rw, &operation, &model, result);
+}
+
+RewriteStatus rewrite_store_rules(Rewrite *rw) {
+    static const Operation operation = {__func__, MODE_COMPILE, 0, store_rules, REWRITE_OK};
+    if (!rw->options.database || rw->options.no_database)
+        return handle_refuse(rw, REWRITE_BAD_USAGE, "rules can be stored only if \"db\" is set");
+    RewriteResult *result;
+    RewriteStatus status = operate(rw, &operation, NULL, &result);
+    rewrite_free_result(result);
+    return status;
+}
+
+// ---- Reading
+
+void rewrite_free_result(RewriteResult *result) {
+    if (!result)
+        return;
+    guard_free(&result->guard);
+    rewrite_free(result->rw);
+    free(result);
+}
+
+const char *rewrite_json(const RewriteResult *result) {
+    return result->json.data;
+}
+
+#define ITEM(vec, index) ((index) < (size_t)(vec).count ? &(vec).items[index] : NULL)
+
+const RewriteVerdict *rewrite_verdict(const RewriteResult *result, size_t index) {
+    return ITEM(result->verdicts, index);
+}
+
+const RewriteFired *rewrite_fired(const RewriteResult *result, size_t index) {
+    return ITEM(result->fired, index);
+}
+
+const RewriteTensor *rewrite_output(const RewriteResult *result, size_t index) {
+    return ITEM(result->outputs, index);
+}
+
+// ---- Saving
+
+typedef struct Saving {
+    RewriteResult *result;
+    const char *path; // NULL for memory.
+    RewriteFormat format;
+    Text bytes;
+} Saving;
+
+static Status write_model(Saving *saving, Error *error) {
+    const Applied *applied = &saving->result->applied;
+    if (saving->path)
+        return onnx_save(applied->model, saving->path, &applied->saving, NULL, error);
+    if (saving->format == REWRITE_TEXT)
+        return onnx_print(applied->model, &applied->saving, &saving->bytes, error);
+    TRY(onnx_encode(applied->model, &applied->saving, &saving->bytes, error));
+    return saving->bytes.length <= INT32_MAX
+               ? STATUS_OK
+               : fail(error, STATUS_UNSUPPORTED, "the model is over 2 GB, so it needs a file");
+}
+
+static RewriteStatus save_model(void *context) {
+    Saving *saving = context;
+    Error error;
+    return write_model(saving, &error) == STATUS_OK
+               ? REWRITE_OK
+               : task_fail(&saving->result->task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+}
+
+static RewriteStatus save(Saving *saving) {
+    RewriteResult *result = saving->result;
+    if (!result->applied.model)
+        return handle_refuse(result->rw, REWRITE_BAD_USAGE, "this result has no model to save");
+    RewriteStatus status = handle_call(result->rw, &result->guard, save_model, saving);
+    if (result->guard.stop) // That has closed its files.
+        result->applied.model = NULL;
+    return status;
+}
+
+RewriteStatus rewrite_save(RewriteResult *result, const char *path) {
+    if (!path || !*path)
+        return handle_refuse(result->rw, REWRITE_BAD_USAGE, "saving needs a path");
+    return save(&(Saving){result, .path = path});
+}
+
+RewriteStatus rewrite_save_memory(RewriteResult *result, RewriteFormat format, const void **bytes,
+                                  size_t *length) {
+    Saving saving = {result, .format = format, .bytes.arena = &result->arena};
+    RewriteStatus status = save(&saving);
+    *bytes = status == REWRITE_OK ? saving.bytes.data : NULL;
+    *length = status == REWRITE_OK ? saving.bytes.length : 0;
+    return status;
+}

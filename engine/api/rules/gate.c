@@ -1,0 +1,79 @@
+// Only a verdict that passes is taken from the database. A failing rule is checked again, which
+// gives the counterexample to show; a refutation stands even if that search is too short to.
+#include "api/rules/gate.h"
+
+#include "api/rules/assembly.h"
+#include "api/rules/database.h"
+
+static void show_progress(void *task, const CheckResult *result, int done, int total) {
+    task_progress(task, "checking: %d of %d, %s", done, total, result->rule->name);
+}
+
+RewriteStatus gate_check(Task *task, const Library *library, const RuleVec *rules,
+                         CheckReport *report) {
+    CheckOptions options = task->options.check;
+    options.progress = show_progress;
+    options.context = task;
+    CheckReport part = {0};
+    Error error;
+    Status status =
+        check_rules(task->arena, library, rules->items, rules->count, &options, &part, &error);
+
+    CheckResult *results = NEW_ARRAY(task->arena, CheckResult, report->count + part.count);
+    for (int i = 0; i < report->count + part.count; i++)
+        results[i] = i < report->count ? report->results[i] : part.results[i - report->count];
+    *report = (CheckReport){results, report->count + part.count, report->seconds + part.seconds};
+    return status == STATUS_OK ? REWRITE_OK
+                               : task_fail(task, REWRITE_CANNOT_CHECK, PROGRAM_NAME, &error);
+}
+
+static void uphold_refutations(Task *task, const RuleVec *rules, CheckReport *report) {
+    const StoredVerdict *stored = database_read_verdicts(task, rules);
+    for (int i = 0; i < report->count; i++) {
+        CheckResult *result = &report->results[i];
+        if (result->verdict == VERDICT_REFUTED || !stored[i].verdict ||
+            !string_equal(stored[i].verdict, verdict_name(VERDICT_REFUTED)))
+            continue;
+        result->verdict = VERDICT_REFUTED;
+        result->detail = stored[i].detail;
+        result->explanation = "    an earlier --check found this, with a greater --effort\n";
+    }
+}
+
+static RuleVec find_unchecked(Task *task, const RuleVec *rules) {
+    RuleVec users = {0}, unchecked = {0};
+    for (int i = 0; i < rules->count; i++)
+        if (!assembly_is_shipped(task, rules->items[i]))
+            PUSH(task->arena, users, rules->items[i]);
+    const StoredVerdict *stored = database_read_verdicts(task, &users);
+    for (int i = 0; i < users.count; i++) {
+        Verdict verdict;
+        if (!stored[i].verdict || !verdict_named(stored[i].verdict, &verdict) ||
+            !verdict_passes(verdict, task->options.required))
+            PUSH(task->arena, unchecked, users.items[i]);
+    }
+    return unchecked;
+}
+
+RewriteStatus gate_admit(Task *task, const RuleVec *rules) {
+    const Options *options = &task->options;
+    RuleVec unchecked = options->unchecked ? (RuleVec){0} : find_unchecked(task, rules);
+    if (!unchecked.count)
+        return REWRITE_OK;
+    CheckReport report = {0};
+    PROCEED(gate_check(task, task->library, &unchecked, &report));
+    uphold_refutations(task, &unchecked, &report);
+    int failures = check_count_failures(&report, options->required);
+    database_record_verdicts(task, &report, failures == 0);
+    if (!failures)
+        return REWRITE_OK;
+
+    for (int i = 0; i < report.count; i++)
+        if (!verdict_passes(report.results[i].verdict, options->required))
+            task->observer.rule_fails(task->observer.context, &report.results[i]);
+    report_error(&task->diagnostics, PROGRAM_NAME,
+                 "%d %s not pass the check, so nothing was rewritten; --disable leaves a rule out, "
+                 "and --unchecked applies it anyway",
+                 failures, failures == 1 ? "rule does" : "rules do");
+    return REWRITE_RULE_FAILS;
+}

@@ -1,0 +1,11 @@
+// Checking rules on a task's behalf, and the gate that keeps unchecked ones from a model.
+#pragma once
+
+#include "api/task.h"
+
+// Checks rules afresh, with progress, and appends their results to the report.
+RewriteStatus gate_check(Task *task, const Library *library, const RuleVec *rules,
+                         CheckReport *report);
+// Unless --unchecked: checks each of the user's rules that has no stored verdict which passes, and
+// reports those that fail.
+RewriteStatus gate_admit(Task *task, const RuleVec *rules);
