@@ -41,8 +41,8 @@ typedef struct RunReport {
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report);
 
-// Whether a primitive has a lowering of its own. If not, one tile runs its reference kernel.
-bool run_spreads_over_tiles(const Op *primitive);
+// Whether the backend knows a primitive. It refuses a graph with one that it does not know.
+bool run_has_lowering(const Op *primitive);
 
 // Each of these adds whole lines.
 

@@ -209,9 +209,23 @@ static OpLowering *lowering_of_primitive(const Op *op) {
     }
 }
 
-bool run_spreads_over_tiles(const Op *primitive) {
-    OpLowering *lower = lowering_of_primitive(primitive);
-    return lower && lower != lower_on_one_tile;
+// For the ops that are lowered as they are, without being rebuilt over static types. Otherwise
+// NULL.
+static OpLowering *lowering_of_control(const Op *op) {
+    switch (op->id) {
+    case OP_IF:
+        return lower_if;
+    case OP_LOOP:
+        return lower_loop;
+    case OP_SCAN:
+        return lower_scan;
+    default:
+        return op->flags & OP_ON_SEQUENCES ? lower_sequence : NULL;
+    }
+}
+
+bool run_has_lowering(const Op *primitive) {
+    return lowering_of_control(primitive) || lowering_of_primitive(primitive);
 }
 
 // The usual function, unless the sizes leave no work for the tiles.
@@ -279,18 +293,12 @@ static Status lower_primitive(Lowering *lowering, const NodeCall *given) {
 }
 
 Status lower_node(Lowering *lowering, const NodeCall *op) {
-    int code = op->node->op->id;
-    if (code == OP_IDENTITY && !op->inputs[0]->elements) {
+    if (op->node->op->id == OP_IDENTITY && !op->inputs[0]->elements) {
         op->outputs[0] = op->inputs[0];
         return STATUS_OK;
     }
-    if (code == OP_IF)
-        return lower_if(lowering, op);
-    if (code == OP_LOOP)
-        return lower_loop(lowering, op);
-    if (code == OP_SCAN)
-        return lower_scan(lowering, op);
-    if (op->node->op->flags & OP_ON_SEQUENCES)
-        return lower_sequence(lowering, op);
+    OpLowering *control = lowering_of_control(op->node->op);
+    if (control)
+        return control(lowering, op);
     return op->node->op->expand ? lower_by_definition(lowering, op) : lower_primitive(lowering, op);
 }

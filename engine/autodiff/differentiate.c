@@ -1,5 +1,13 @@
-// Reverse-mode differentiation. Most primitives have a formula in autodiff/. Any other op is
-// differentiated through its expansion, which for a primitive is that of its definition.
+// Reverse-mode differentiation.
+//
+// A forward pass marks the float values that depend on a source. A backward pass then visits the
+// nodes in reverse order. At each node it takes the gradients that have reached the outputs, builds
+// the gradient for each marked operand, and adds that to the operand's total. Nothing is evaluated
+// here: every gradient is a draft.
+//
+// The caller may supply an operand's gradient, which is how gradient ops are used. Failing that,
+// most primitives have a formula in this folder. Any other op is expanded, and the same two passes
+// run over its expansion. The expansion of a primitive is that of its definition.
 #include "autodiff/differentiate.h"
 
 #include "autodiff/formulas.h"

@@ -65,7 +65,7 @@ TEST(every_primitive_has_a_definition_a_kernel_and_a_lowering) {
         if (needs_definition(op) != (op_definition(ops, op) != NULL))
             fail_msg("%s has %s definition in rules/primitives/", op->name,
                      needs_definition(op) ? "no" : "an unexpected");
-        if (needs_definition(op) && !run_spreads_over_tiles(op))
+        if (!run_has_lowering(op))
             fail_msg("%s has no lowering", op->name);
     }
     arena_free(&arena);
