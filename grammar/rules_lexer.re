@@ -32,9 +32,13 @@ static int scan(Cursor *start, Cursor *position, Cursor limit) {
         "inplace"                { return TOKEN_INPLACE; }
         "op"                     { return TOKEN_OP; }
         "def"                    { return TOKEN_DEF; }
+        "pattern"                { return TOKEN_PATTERN; }
+        "phase"                  { return TOKEN_PHASE; }
+        "test"                   { return TOKEN_TEST; }
         "aliases"                { return TOKEN_ALIASES; }
         "modifies"               { return TOKEN_MODIFIES; }
         "where"                  { return TOKEN_WHERE; }
+        "when"                   { return TOKEN_WHEN; }
         "let"                    { return TOKEN_LET; }
         "as"                     { return TOKEN_AS; }
         "for"                    { return TOKEN_FOR; }
@@ -74,9 +78,10 @@ static int scan(Cursor *start, Cursor *position, Cursor limit) {
         "/"                      { return TOKEN_SLASH; }
         "//"                     { return TOKEN_SLASH_SLASH; }
         "%"                      { return TOKEN_PERCENT; }
+        "|"                      { return TOKEN_BAR; }
 
         // What other languages spell so is one token, so that its error can have a hint.
-        "->" | "&&" | "||" | "/*" | "===" | "<<" | ">>" | [!&|^~@;.'?] { return TOKEN_FOREIGN; }
+        "->" | "&&" | "||" | "/*" | "===" | "<<" | ">>" | [!&^~@;.'?] { return TOKEN_FOREIGN; }
         (digits | float) letter (letter | [0-9])* { return TOKEN_BAD_NUMBER; }
         *                        { return TOKEN_STRAY; }
         */

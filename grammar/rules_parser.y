@@ -60,6 +60,15 @@ static Syntax *typed(Parser *parser, Token name, const Syntax *type, Syntax *val
     return node;
 }
 
+// A `let`, a `for` or a comprehension binds one name, or unpacks a list.
+static Syntax *binding(Syntax *node, const Syntax *target) {
+    bool unpacks = target->kind == EXPR_LIST;
+    node->name = unpacks ? "_" : target->name;
+    node->name_span = target->span;
+    node->target = unpacks ? target : NULL;
+    return node;
+}
+
 static Syntax *spanning(Syntax *node, Span first, Span last) {
     node->span = join(first, last);
     return node;
@@ -69,14 +78,22 @@ static Syntax *spanning(Syntax *node, Span first, Span last) {
 %syntax_error { parser->stuck = true; }
 %stack_overflow { parser->too_deep = true; }
 
-%fallback NAME RULE INPLACE OP DEF ALIASES MODIFIES.
+%fallback NAME RULE INPLACE OP DEF PATTERN PHASE TEST ALIASES MODIFIES WHEN.
 
 // ---- Items
 
-item ::= RULE NAME flags loop OPEN_BRACE pattern body CLOSE_BRACE.
-item ::= INPLACE NAME flags OPEN_BRACE pattern claim CLOSE_BRACE.
+item ::= RULE NAME flags loops OPEN_BRACE pattern body CLOSE_BRACE.
+item ::= INPLACE NAME flags loops OPEN_BRACE pattern claim CLOSE_BRACE.
 item ::= OP NAME params flags OPEN_BRACE body CLOSE_BRACE.
+item ::= OP NAME params flags. { parser->item->body = leaf(parser, EXPR_BLOCK, parser->item->span); }
 item ::= DEF NAME params OPEN_BRACE body CLOSE_BRACE.
+item ::= PATTERN NAME params OPEN_BRACE pattern clauses(B) CLOSE_BRACE. { parser->item->body = B; }
+item ::= TEST NAME params OPEN_BRACE pattern body CLOSE_BRACE.
+item ::= LET NAME ASSIGN expr(E). { parser->item->body = E; }
+item ::= PHASE NAME NAME(W) NAME(N). {
+    parser->item->body =
+        binary(parser, EXPR_LIST, word(parser, EXPR_VARIABLE, W), word(parser, EXPR_VARIABLE, N));
+}
 
 params ::= OPEN_PAREN parameters(A) CLOSE_PAREN. { parser->item->params = A; }
 
@@ -95,10 +112,25 @@ parameter(R) ::= NAME(N) COLON primary(T) ASSIGN expr(E). { R = typed(parser, N,
 flags ::= .
 flags ::= OPEN_BRACKET arguments(A) CLOSE_BRACKET. { parser->item->flags = A; }
 
-loop ::= .
-loop ::= FOR NAME(N) IN expr(E). {
-    parser->item->loop = named(parser, prefix(parser, EXPR_LET, N.span, E), N);
+loops(R) ::= . { parser->item->loops = R = leaf(parser, EXPR_LIST, parser->item->name_span); }
+loops(R) ::= loops(L) FOR targets(T) IN expr(E). {
+    R = add(parser, L, binding(prefix(parser, EXPR_LET, T->span, E), T));
 }
+
+targets(R) ::= target(R).
+targets(R) ::= some_targets(L) COMMA list_target(A). {
+    R = spanning(add(parser, L, A), L->span, A->span);
+}
+some_targets(R) ::= list_target(A). { R = prefix(parser, EXPR_LIST, A->span, A); }
+some_targets(R) ::= some_targets(L) COMMA list_target(A). {
+    R = spanning(add(parser, L, A), L->span, A->span);
+}
+list_target(R) ::= target(R).
+list_target(R) ::= STAR(T) NAME(N). {
+    R = prefix(parser, EXPR_SPREAD, T.span, word(parser, EXPR_VARIABLE, N));
+}
+target(R) ::= NAME(N). { R = word(parser, EXPR_VARIABLE, N); }
+target(R) ::= OPEN_BRACKET(L) some_targets(A) CLOSE_BRACKET(T). { R = spanning(A, L.span, T.span); }
 
 pattern ::= expr(E). { parser->item->pattern = E; }
 
@@ -114,16 +146,22 @@ clauses(R) ::= . { R = leaf(parser, EXPR_BLOCK, parser->item->span); }
 clauses(R) ::= clauses(B) WHERE(W) expr(E). {
     R = add(parser, B, prefix(parser, EXPR_WHERE, W.span, E));
 }
-clauses(R) ::= clauses(B) LET(L) NAME(N) ASSIGN expr(E). {
-    R = add(parser, B, named(parser, prefix(parser, EXPR_LET, L.span, E), N));
+clauses(R) ::= clauses(B) WHEN(W) expr(E). {
+    R = add(parser, B, prefix(parser, EXPR_WHEN, W.span, E));
+}
+clauses(R) ::= clauses(B) LET(L) targets(T) ASSIGN expr(E). {
+    R = add(parser, B, binding(prefix(parser, EXPR_LET, L.span, E), T));
 }
 
 // ---- Expressions, from the loosest to the tightest
 
-expr(R) ::= conditional(R).
+expr(R) ::= alternatives(R).
 expr(R) ::= expr(E) AS NAME(N). {
     R = named(parser, spanning(prefix(parser, SYNTAX_AS, E->span, E), E->span, N.span), N);
 }
+
+alternatives(R) ::= conditional(R).
+alternatives(R) ::= alternatives(A) BAR conditional(B). { R = binary(parser, SYNTAX_EITHER, A, B); }
 
 conditional(R) ::= disjunction(R).
 conditional(R) ::= disjunction(A) IF disjunction(C) ELSE conditional(B). {
@@ -204,8 +242,8 @@ comprehension(R) ::= unfiltered(R).
 comprehension(R) ::= unfiltered(U) IF disjunction(C). {
     R = spanning(add(parser, U, C), U->span, C->span);
 }
-unfiltered(R) ::= expr(E) FOR NAME(N) IN disjunction(L). {
-    R = named(parser, spanning(binary(parser, EXPR_COMPREHENSION, L, E), E->span, L->span), N);
+unfiltered(R) ::= expr(E) FOR targets(T) IN disjunction(L). {
+    R = binding(spanning(binary(parser, EXPR_COMPREHENSION, L, E), E->span, L->span), T);
 }
 
 arguments(R) ::= . { R = leaf(parser, EXPR_LIST, parser->item->name_span); }

@@ -84,6 +84,7 @@ typedef enum ExprKind {
     EXPR_NDINDEX,
     EXPR_ELEMENT, // The tensor and the list of its coordinates.
     EXPR_NEXT,    // The first element that its argument, a comprehension, gives.
+    EXPR_WHEN,    // In a block: a condition that only says whether the rewrite is worthwhile.
     EXPR_KIND_COUNT
 } ExprKind;
 

@@ -35,20 +35,22 @@ static void check_cases(const Case *cases, int count) {
 
 TEST(syntax) {
     static const Case cases[] = {
-        {"rul r { Neg(x) => x }", "1:1: error: expected 'rule', 'inplace', 'op' or 'def', not "
+        {"rul r { Neg(x) => x }", "1:1: error: expected an item, such as 'rule' or 'op', not "
                                   "'rul'; did you mean 'rule'?"},
         {"rule { Neg(x) => x }", "expected a name, not '{'"},
         {"rule [real] r { Neg(x) => x }", "the flags follow the name"},
         {"rule r: Neg(x) => x", "an item's body goes in braces"},
         {"op A(x) [domain=com.example] { => x }", "not '.'; a string takes double quotes"},
-        {"op A(x) [domain=\"team\"]", "expected '{' after this; an op needs its meaning"},
+        {"phase mine after", "as in 'phase mine after main'"},
+        {WHERE("true | false"), "write 'or'"},
         {"rule r { Neg(x) => x", "1:21: error: expected '}' after this"},
-        {"rule r { Neg(x) => x } }", "expected 'rule', 'inplace', 'op' or 'def', not '}'"},
+        {"rule r { Neg(x) => x } }", "expected an item, such as 'rule' or 'op', not '}'"},
         {"def f { => 1 }", "expected '(', not '{'"},
         {"inplace I { Neg(x) => x }", "expected 'aliases' or 'modifies', not 'x'"},
         {"inplace I { Neg(x) => aliase x }", "did you mean 'aliases'?"},
         {RULE("Neg(x) => aliases x"), "only an 'inplace' item aliases or modifies"},
-        {RULE("Neg(x) -> x"), "1:17: error: expected 'where', 'let' or '=>', not '->'; the arrow"},
+        {RULE("Neg(x) -> x"),
+         "1:17: error: expected 'where', 'when', 'let' or '=>', not '->'; the"},
         {RULE("Neg(x)"), "every item ends with '=>'"},
         {RULE("Neg(x => x"), "expected ',' or ')', not '=>'"},
         {RULE("Neg(x) => "), "expected an expression, not '}'"},

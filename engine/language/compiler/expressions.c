@@ -171,6 +171,8 @@ Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Wa
     for (int i = 0; i < last; i++) {
         const Syntax *syntax = block->args.items[i];
         bool is_let = syntax->kind == EXPR_LET;
+        if (syntax->kind == EXPR_WHEN || syntax->target)
+            compiler_error(compiler, syntax->span, "this clause is not supported yet");
         Typed value = is_let ? compile_let_value(compiler, block, i)
                              : compile_condition(compiler, syntax->args.items[0]);
         if (is_let && value.expr.kind == EXPR_OP_NAME) {
@@ -189,6 +191,9 @@ Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Wa
 }
 
 static Typed dispatch(Compiler *compiler, const Syntax *syntax, Want want) {
+    if (syntax->kind == SYNTAX_EITHER)
+        return compiler_error(compiler, syntax->span,
+                              "'|' joins patterns; here, write 'or', or Or(a, b) for tensors");
     switch (syntax->kind) {
     case EXPR_NONE:
         return compiler_node(compiler, EXPR_NONE, syntax->span, 0, 0, NULL);

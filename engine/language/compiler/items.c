@@ -200,9 +200,11 @@ static bool compile_case(Compiler *heading, const Op *op, RuleCase *rule_case) {
     compiler.hash = heading->hash;
     const Item *item = compiler.entry->item;
     if (op) {
-        compiler_alias(&compiler, item->loop->name, item->loop->name_span,
+        compiler_alias(&compiler, item->loops->args.items[0]->name,
+                       item->loops->args.items[0]->name_span,
                        (Typed){.expr = {.kind = EXPR_OP_NAME, .op = op}, .kinds = KIND_OP});
-        compiler.label = arena_format(compiler.arena, "%s = %s", item->loop->name, op->name);
+        compiler.label =
+            arena_format(compiler.arena, "%s = %s", item->loops->args.items[0]->name, op->name);
     }
     compile_pattern(&compiler, item->pattern, rule_case);
     Typed body = item->kind == ITEM_INPLACE ? compile_claim(&compiler, rule_case)
@@ -244,8 +246,10 @@ bool compile_rule_item(Unit *unit, Entry *entry) {
     Rule *rule = compile_heading(&compiler, &flags);
     apply_flags(&compiler, &flags, rule);
     OpVec ops = {0};
-    if (entry->item->loop)
-        ops = compile_loop(&compiler, entry->item->loop);
+    if (entry->item->loops->args.count > 1)
+        compiler_error(&compiler, entry->item->name_span, "a second 'for' is not supported yet");
+    else if (entry->item->loops->args.count)
+        ops = compile_loop(&compiler, entry->item->loops->args.items[0]);
     else
         PUSH(unit->arena, ops, NULL);
     RuleCase *cases = NEW_ARRAY(unit->arena, RuleCase, ops.count);

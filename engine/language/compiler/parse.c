@@ -1,7 +1,7 @@
 // Cuts a file into items and parses each alone, so that one syntax error hides no other.
 //
-// Braces occur only around an item's body, and two names in a row only at an item's start, so the
-// cuts can be found without parsing.
+// Braces occur only around an item's body, and an item's word before a name only at an item's
+// start, so the cuts can be found without parsing.
 #include "base/hash.h"
 #include "base/text.h"
 #include "grammar/rules_parser.h"
@@ -32,28 +32,51 @@ static Token take(Reader *reader) {
     return token;
 }
 
-static bool is_item_keyword(int kind) {
-    return kind == TOKEN_RULE || kind == TOKEN_INPLACE || kind == TOKEN_OP || kind == TOKEN_DEF;
+const char *const item_words[ITEM_KIND_COUNT] = {"rule",    "inplace", "op",    "def",
+                                                 "pattern", "let",     "phase", "test"};
+
+// ITEM_KIND_COUNT unless the token is an item's word.
+static ItemKind item_kind(int token) {
+    static const int tokens[ITEM_KIND_COUNT] = {TOKEN_RULE,  TOKEN_INPLACE, TOKEN_OP,
+                                                TOKEN_DEF,   TOKEN_PATTERN, TOKEN_LET,
+                                                TOKEN_PHASE, TOKEN_TEST};
+    ItemKind kind = 0;
+    while (kind < ITEM_KIND_COUNT && tokens[kind] != token)
+        kind++;
+    return kind;
 }
 
 static bool is_name(int kind) {
-    return kind == TOKEN_NAME || is_item_keyword(kind) || kind == TOKEN_ALIASES ||
-           kind == TOKEN_MODIFIES;
+    return kind == TOKEN_NAME || kind == TOKEN_ALIASES || kind == TOKEN_MODIFIES ||
+           kind == TOKEN_WHEN || (kind != TOKEN_LET && item_kind(kind) != ITEM_KIND_COUNT);
 }
 
-static bool at_item(const Reader *reader) {
-    return is_item_keyword(reader->next.kind) && is_name(reader->after.kind);
+static bool starts_item(Token word, Token name) {
+    return item_kind(word.kind) != ITEM_KIND_COUNT && is_name(name.kind);
+}
+
+// An item's word may also be a variable: before a `when`, or last in an item without braces.
+static bool at_next_item(const Reader *reader, bool in_body) {
+    if (!starts_item(reader->next, reader->after))
+        return false;
+    if (in_body)
+        return reader->next.kind != TOKEN_LET && reader->after.kind != TOKEN_WHEN;
+    return reader->next.kind == TOKEN_LET ||
+           !starts_item(reader->after, syntax_next_token(reader->source, end_of(reader->after)));
 }
 
 // Up to a closing brace or the next item, and then a TOKEN_END.
 static void take_item(Reader *reader, TokenVec *tokens) {
+    ItemKind kind = item_kind(reader->next.kind);
+    bool in_body = kind != ITEM_OP && kind != ITEM_LET && kind != ITEM_PHASE;
     tokens->count = 0;
-    if (at_item(reader))
+    if (starts_item(reader->next, reader->after))
         PUSH(reader->arena, *tokens, take(reader));
-    do
+    do {
+        in_body |= reader->next.kind == TOKEN_OPEN_BRACE;
         PUSH(reader->arena, *tokens, take(reader));
-    while (tokens->items[tokens->count - 1].kind != TOKEN_CLOSE_BRACE &&
-           reader->next.kind != TOKEN_END && !at_item(reader));
+    } while (tokens->items[tokens->count - 1].kind != TOKEN_CLOSE_BRACE &&
+             reader->next.kind != TOKEN_END && !at_next_item(reader, in_body));
     PUSH(reader->arena, *tokens, (Token){TOKEN_END, {reader->end, 0}});
 }
 
@@ -103,10 +126,7 @@ static uint64_t hash_tokens(const Source *source, const TokenVec *tokens) {
 static Item parse_item(Reader *reader, const TokenVec *tokens) {
     Token first = tokens->items[0], name = tokens->items[1];
     Item item = {
-        .kind = first.kind == TOKEN_RULE      ? ITEM_RULE
-                : first.kind == TOKEN_INPLACE ? ITEM_INPLACE
-                : first.kind == TOKEN_OP      ? ITEM_OP
-                                              : ITEM_DEF,
+        .kind = item_kind(first.kind),
         .name =
             arena_string(reader->arena, reader->source->text + name.span.offset, name.span.length),
         .span = {first.span.offset, reader->end - first.span.offset},
@@ -127,7 +147,8 @@ static Item parse_item(Reader *reader, const TokenVec *tokens) {
     return item;
 }
 
-ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostics, bool only_defs) {
+ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostics,
+                     bool only_helpers) {
     Reader reader = {.arena = arena, .source = source, .diagnostics = diagnostics, .line = 1};
     reader.next = syntax_next_token(source, 0);
     reader.after = syntax_next_token(source, end_of(reader.next));
@@ -136,9 +157,13 @@ ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostic
     bool lost = false; // Text that follows a syntax error and starts no item is part of that error.
     while (reader.next.kind != TOKEN_END) {
         uint32_t gap = reader.end;
-        bool is_item = at_item(&reader);
+        ItemKind kind = item_kind(reader.next.kind);
+        bool is_item = starts_item(reader.next, reader.after);
         take_item(&reader, &tokens);
-        if (only_defs && tokens.items[0].kind != TOKEN_DEF)
+        // The clauses that a syntax error has cut off from their item end with its brace.
+        is_item &=
+            kind != ITEM_LET || tokens.items[tokens.count - 2].kind != TOKEN_CLOSE_BRACE || !lost;
+        if (only_helpers && (kind < ITEM_DEF || kind == ITEM_TEST))
             continue;
         if (!is_item && lost)
             continue;

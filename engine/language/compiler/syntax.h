@@ -17,8 +17,9 @@ typedef struct Token {
     Span span;
 } Token;
 
-// `P as t`. The other kinds of syntax are named for the expressions that they become.
+// `P as t` and `P | Q`. The other kinds of syntax are named for the expressions that they become.
 #define SYNTAX_AS EXPR_KIND_COUNT
+#define SYNTAX_EITHER ((ExprKind)(EXPR_KIND_COUNT + 1))
 
 typedef struct Syntax {
     ExprKind kind;
@@ -29,9 +30,24 @@ typedef struct Syntax {
     VEC(struct Syntax *) args;
     // Of a parameter `name: type = default`, which is a keyword. An absent default is EXPR_NONE.
     const struct Syntax *type;
+    // The list of names that a `let`, a `for` or a comprehension unpacks into, if it does.
+    const struct Syntax *target;
 } Syntax;
 
-typedef enum ItemKind { ITEM_RULE, ITEM_INPLACE, ITEM_OP, ITEM_DEF } ItemKind;
+typedef enum ItemKind {
+    ITEM_RULE,
+    ITEM_INPLACE,
+    ITEM_OP,
+    ITEM_DEF,
+    ITEM_PATTERN,
+    ITEM_LET,
+    ITEM_PHASE,
+    ITEM_TEST,
+    ITEM_KIND_COUNT
+} ItemKind;
+
+// The word that starts each kind of item.
+extern const char *const item_words[ITEM_KIND_COUNT];
 
 typedef struct Item {
     ItemKind kind;
@@ -41,17 +57,20 @@ typedef struct Item {
     uint64_t hash;        // Of its tokens.
     const Syntax *params; // A list of arguments, as `flags` is. NULL for a part that is absent.
     const Syntax *flags;
-    const Syntax *loop; // `for F in xs`, as a `let`.
-    const Syntax *pattern;
-    const Syntax *body; // A block; NULL after a syntax error.
+    const Syntax *loops;   // A list with each `for F in xs` as a `let`.
+    const Syntax *pattern; // In a test, the graph.
+    // NULL after a syntax error. Otherwise a block, which lacks the result in a `pattern`, and is
+    // empty in an op without a definition. A `let` has its value, and a `phase` its last two words.
+    const Syntax *body;
     bool modifies;
 } Item;
 
 typedef VEC(Item) ItemVec;
 
 // Reports the first syntax error of each item. Such an item is still listed if it has a name, so
-// that its users are not blamed too.
-ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostics, bool only_defs);
+// that its users are not blamed too. `only_helpers` passes over rules, ops and tests.
+ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostics,
+                     bool only_helpers);
 
 // ---- Between the lexer, the grammar and their driver
 

@@ -44,6 +44,7 @@ static const char *expectations(const Stop *stop) {
         {TOKEN_CLOSE_BRACKET, 0, "']'"},
         {TOKEN_ELSE, 0, "'else'"},
         {TOKEN_WHERE, 0, "'where'"},
+        {TOKEN_WHEN, TOKEN_NAME, "'when'"},
         {TOKEN_LET, 0, "'let'"},
         {TOKEN_ARROW, 0, "'=>'"},
         {TOKEN_OPEN_BRACE, 0, "'{'"},
@@ -70,7 +71,6 @@ static const char *hint_for_spelling(const char *word) {
         {"&&", "write 'and'"},
         {"&", "write 'and', or And(a, b) for tensors"},
         {"||", "write 'or'"},
-        {"|", "write 'or', or Or(a, b) for tensors"},
         {"!", "write 'not'"},
         {"~", "write 'not', or Not(x) for a tensor"},
         {"===", "write '=='"},
@@ -110,12 +110,11 @@ static bool follows(const Stop *stop, int kind) {
 }
 
 static const char *hint_for_name(const Stop *stop) {
-    static const char *const items[] = {"rule", "inplace", "op", "def"};
-    static const char *const clauses[] = {"where", "let"};
+    static const char *const clauses[] = {"where", "when", "let"};
     static const char *const verbs[] = {"aliases", "modifies"};
     Suggestion suggestion = {.word = spelling(stop, stop->at)};
-    for (int i = 0; stop->at == 0 && i < COUNT_OF(items); i++)
-        suggestion_offer(&suggestion, items[i]);
+    for (int i = 0; stop->at == 0 && i < ITEM_KIND_COUNT; i++)
+        suggestion_offer(&suggestion, item_words[i]);
     for (int i = 0; kind_before(stop, 1) == TOKEN_ARROW && i < COUNT_OF(verbs); i++)
         suggestion_offer(&suggestion, verbs[i]);
     if (would_accept(stop, TOKEN_WHERE)) {
@@ -155,7 +154,8 @@ static const char *hint_for_place(const Stop *stop) {
         return "an item's body goes in braces";
     if (kind != TOKEN_END && follows(stop, TOKEN_IF) && would_accept(stop, TOKEN_ELSE))
         return "a condition on the whole item starts with 'where'";
-    if ((kind == TOKEN_WHERE || kind == TOKEN_LET) && follows(stop, TOKEN_ARROW))
+    if ((kind == TOKEN_WHERE || kind == TOKEN_WHEN || kind == TOKEN_LET) &&
+        follows(stop, TOKEN_ARROW))
         return "clauses go before '=>'";
     if (kind == TOKEN_CLOSE_BRACE && would_accept(stop, TOKEN_ARROW))
         return "every item ends with '=>' and its result";
@@ -168,9 +168,8 @@ static const char *hint_for_heading(const Stop *stop) {
         return NULL;
     if (string_equal(spelling(stop, stop->at), ".") && kind_before(stop, 2) == TOKEN_ASSIGN)
         return "a string takes double quotes";
-    bool ends = stop->tokens[stop->at].kind == TOKEN_END;
-    if (ends && stop->tokens[0].kind == TOKEN_OP && would_accept(stop, TOKEN_OPEN_BRACE))
-        return "an op needs its meaning in other ops, as in { => x * x }";
+    if (stop->tokens[0].kind == TOKEN_PHASE)
+        return "a phase is declared as in 'phase mine after main'";
     return NULL;
 }
 
@@ -190,7 +189,7 @@ void syntax_report(Arena *arena, const Source *source, Diagnostics *diagnostics,
         hint = hint ? hint : hint_for_spelling(word);
         hint = hint ? hint : hint_for_place(&stop);
         report_error_at(diagnostics, source, token.span, "expected %s%s%s%s",
-                        stuck_at ? expectations(&stop) : "'rule', 'inplace', 'op' or 'def'",
+                        stuck_at ? expectations(&stop) : "an item, such as 'rule' or 'op'",
                         *word ? arena_format(arena, ", not '%s'", word) : " after this",
                         hint ? "; " : "", hint ? hint : "");
     }

@@ -15,9 +15,15 @@ static void compile_entry(Unit *unit, Entry *entry) {
         return;
     entry->progress = PROGRESS_STARTED;
     ItemKind kind = entry->item->kind;
-    bool sound = entry->item->body && (kind == ITEM_DEF  ? check_def(unit, entry)
-                                       : kind == ITEM_OP ? compile_op_item(unit, entry)
-                                                         : compile_rule_item(unit, entry));
+    const Syntax *body = entry->item->body;
+    if (body && (kind > ITEM_DEF || !body->args.count)) {
+        report_error_at(unit->diagnostics, entry->file->source, entry->item->name_span,
+                        "such an item is not supported yet");
+        body = NULL;
+    }
+    bool sound = body && (kind == ITEM_DEF  ? check_def(unit, entry)
+                          : kind == ITEM_OP ? compile_op_item(unit, entry)
+                                            : compile_rule_item(unit, entry));
     entry->progress = sound ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
@@ -135,7 +141,7 @@ static void declare(Unit *unit, File *file, Entry *entry) {
                         "'%s' is built in; choose another name", item->name);
     } else if (item->kind == ITEM_DEF) {
         declare_def(unit, file, entry);
-    } else {
+    } else if (item->kind == ITEM_OP) {
         void **slot = map_slot(&unit->ops, item->name);
         entry->namesake = *slot;
         *slot = *slot ? *slot : entry;
