@@ -13,13 +13,14 @@
 //     rewrite_free_result(result);
 //     rewrite_free(rw);
 //
-// There are two kinds of handle. A Rewrite holds options and rules. Each of four operations reads
+// There are two kinds of handle. A Rewrite holds options and rules. Each of five operations reads
 // those, does what one mode of the command does, and gives a RewriteResult:
 //
 //     rewrite_check      rewrite --check
 //     rewrite_apply      rewrite MODEL
 //     rewrite_compare    rewrite --diff A B
 //     rewrite_run        rewrite --run MODEL
+//     rewrite_explain    rewrite --explain RULE MODEL
 //
 // Threads. A Rewrite and its results may be used by one thread at a time, except that any thread
 // may call rewrite_cancel. Different Rewrites share nothing, and may be used at once. A calling
@@ -211,6 +212,12 @@ RewriteStatus rewrite_compare(Rewrite *rw, RewriteSource a, RewriteSource b,
 // Rewrites a model, with the same check of your rules, and executes it on the "target". If it does
 // not fit there, the status is REWRITE_OVERFLOWS. See rewrite_output.
 RewriteStatus rewrite_run(Rewrite *rw, RewriteSource model, RewriteResult **result);
+
+// Finds where the rule of this name matches a model, and why it does not match elsewhere. Since
+// there is no model to save, your rules are not checked first. If they never stop firing, the
+// status is REWRITE_LOOPS. See rewrite_json.
+RewriteStatus rewrite_explain(Rewrite *rw, const char *rule, RewriteSource model,
+                              RewriteResult **result);
 
 // ---- Reading results
 //

@@ -5,6 +5,7 @@
 #include "api/operations/apply.h"
 #include "api/operations/check.h"
 #include "api/operations/diff.h"
+#include "api/operations/explain.h"
 #include "api/operations/run.h"
 #include "api/rules/edit.h"
 
@@ -113,6 +114,17 @@ static RewriteStatus run(RewriteResult *result) {
     return status;
 }
 
+// The first source is only the rule's name.
+static RewriteStatus explain(RewriteResult *result) {
+    Explanation explanation;
+    RewriteStatus status =
+        explain_rule(&result->task, result->sources[0].name, result->sources[1], &explanation);
+    if (explanation.model)
+        explain_add_json(&result->json, &explanation);
+    onnx_close(explanation.model);
+    return status;
+}
+
 static RewriteStatus store_rules(RewriteResult *result) {
     return edit_compile(&result->task, &(Assembly){0});
 }
@@ -138,7 +150,7 @@ static RewriteStatus operate(Rewrite *rw, const Operation *operation, const Rewr
     *made = NULL;
     for (int i = 0; i < operation->source_count; i++)
         if (!sources[i].name || !*sources[i].name)
-            return handle_refuse(rw, REWRITE_BAD_USAGE, "a model needs a path or a name");
+            return handle_refuse(rw, REWRITE_BAD_USAGE, "a path or a name is missing");
     RewriteResult *result = malloc(sizeof *result);
     if (!result)
         return handle_refuse(rw, REWRITE_NO_MEMORY, "out of memory");
@@ -149,7 +161,7 @@ static RewriteStatus operate(Rewrite *rw, const Operation *operation, const Rewr
     guard_init(&result->guard, false);
     result->guard.cancelled = &rw->cancelled;
     RewriteStatus status = handle_call(rw, &result->guard, run_task, result);
-    if (status == REWRITE_OK || status == operation->finding)
+    if (status == REWRITE_OK || (status == operation->finding && result->json.length))
         *made = result;
     else
         rewrite_free_result(result);
@@ -175,6 +187,12 @@ RewriteStatus rewrite_compare(Rewrite *rw, RewriteSource a, RewriteSource b,
 RewriteStatus rewrite_run(Rewrite *rw, RewriteSource model, RewriteResult **result) {
     static const Operation operation = {__func__, MODE_RUN, 1, run, REWRITE_OVERFLOWS};
     return operate(rw, &operation, &model, result);
+}
+
+RewriteStatus rewrite_explain(Rewrite *rw, const char *rule, RewriteSource model,
+                              RewriteResult **result) {
+    static const Operation operation = {__func__, MODE_EXPLAIN, 2, explain, REWRITE_LOOPS};
+    return operate(rw, &operation, (RewriteSource[]){{.name = rule}, model}, result);
 }
 
 RewriteStatus rewrite_store_rules(Rewrite *rw) {

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { REFUSABLE_BLOCK = 256 << 10, LARGE_BLOCK = 1 << 20 };
+// If a smaller block cannot be had, the machine is at fault and not the input. Going on without it
+// would make a fold or a verdict depend on the machine.
+enum { REFUSABLE_BLOCK = 64 << 20 };
+enum { LARGE_BLOCK = 1 << 20 };
 
 typedef struct Hold {
     struct Hold *older;

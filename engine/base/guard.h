@@ -59,7 +59,7 @@ bool guard_is_cancelled(void);
 // Stops if the work has been cancelled. Every loop that may take long calls this, or allocates.
 void guard_poll(void);
 
-// Like malloc. It returns NULL only for a large block, whose size a file or a rule may have chosen.
+// Like malloc. It returns NULL only for 64 MiB or more, a size that a file or a rule has chosen.
 void *guard_allocate(size_t size);
 void guard_release(void *memory);
 

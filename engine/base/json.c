@@ -5,7 +5,7 @@
 struct Json {
     Text *text;
     yajl_gen generator;
-    bool in_string, starts_row;
+    bool spaced, in_string, starts_row;
 };
 
 static void *allocate(void *arena, size_t size) {
@@ -35,7 +35,7 @@ static void print(void *context, const char *bytes, size_t length) {
     if (json->starts_row && *bytes == '{')
         text_add(json->text, "\n  ");
     text_add_bytes(json->text, bytes, length);
-    if (!json->starts_row && (*bytes == ',' || *bytes == ':'))
+    if (json->spaced && !json->starts_row && (*bytes == ',' || *bytes == ':'))
         text_add(json->text, " ");
 }
 
@@ -49,6 +49,7 @@ Json *json_new(Text *text) {
 
 Json *json_report(Text *text) {
     Json *json = json_new(text);
+    json->spaced = true;
     json_object(json, NULL);
     return json;
 }

@@ -8,7 +8,7 @@ typedef struct Json Json;
 
 // It lives in the text's arena, and adds one value to the text.
 Json *json_new(Text *text);
-// The same, with an object begun. Ending it ends the line too.
+// The same, spaced for people and with an object begun. Ending it ends the line too.
 Json *json_report(Text *text);
 void json_end_report(Json *json);
 

@@ -115,9 +115,8 @@ static void read_items(Store *store, StoredItemVec *items) {
                            .is_op = sqlite3_column_int(rows, 2),
                            .path = locate_source(store, sql_column_text(store, rows, 3),
                                                  sql_column_text(store, rows, 4))};
-        const void *code = sqlite3_column_blob(rows, 5);
+        item.code = sql_column_text(store, rows, 5);
         item.length = (size_t)sqlite3_column_bytes(rows, 5);
-        item.code = code ? arena_copy(store->arena, code, item.length, 1) : "";
         PUSH(store->arena, *items, item);
     }
 }

@@ -120,20 +120,23 @@ static Status migrate(Store *store, Schema schema, Error *error) {
 static bool migrate_in_memory(Store *store, Schema schema) {
     Store copy = *store;
     copy.writable = true;
+    copy.db = NULL;
+    sql_hold(&copy);
     sqlite3_backup *backup = sqlite3_open(":memory:", &copy.db) == SQLITE_OK
                                  ? sqlite3_backup_init(copy.db, "main", store->db, "main")
                                  : NULL;
     bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
     sqlite3_backup_finish(backup);
     Error error;
-    if (!copied || migrate(&copy, schema, &error) != STATUS_OK) {
-        sqlite3_close(copy.db);
-        return false;
+    bool migrated = copied && migrate(&copy, schema, &error) == STATUS_OK;
+    if (migrated) {
+        sqlite3 *file = store->db;
+        store->db = copy.db;
+        store->writable = false;
+        copy.db = file;
     }
-    sqlite3_close(store->db);
-    store->db = copy.db;
-    store->writable = false;
-    return true;
+    store_close(&copy);
+    return migrated;
 }
 
 Status schema_upgrade(Store *store, Schema schema, Error *error) {

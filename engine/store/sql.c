@@ -50,9 +50,13 @@ static const char *describe_failure(Store *store, int code) {
     }
 }
 
-static void note_result(Store *store, int code) {
+static void check_memory(int code) {
     if (code == SQLITE_NOMEM)
         guard_stop(STOP_NO_MEMORY);
+}
+
+static void note_result(Store *store, int code) {
+    check_memory(code);
     guard_poll();
     store->writable &= (code & 0xFF) != SQLITE_READONLY; // As it is in a read-only folder.
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
@@ -155,8 +159,11 @@ bool sql_step(Store *store, sqlite3_stmt *statement) {
 }
 
 const char *sql_column_text(Store *store, sqlite3_stmt *statement, int column) {
-    const char *text = (const char *)sqlite3_column_text(statement, column);
-    return text ? arena_string(store->arena, text, strlen(text)) : "";
+    const void *bytes = sqlite3_column_blob(statement, column);
+    if (bytes)
+        return arena_string(store->arena, bytes, (size_t)sqlite3_column_bytes(statement, column));
+    check_memory(sqlite3_errcode(store->db)); // That gives NULL too.
+    return "";
 }
 
 int64_t sql_query_int(Store *store, const char *query) {
@@ -172,6 +179,7 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
     int flags = store->writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
     flags |= SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
     int code = sqlite3_open_v2(name, &store->db, flags, NULL);
+    check_memory(code);
     // SQLite goes on to try reading a file that it could not make, and reports that failure.
     if (code == SQLITE_CANTOPEN && create &&
         access(dirname(arena_format(store->arena, "%s", name)), W_OK) != 0)
@@ -189,6 +197,10 @@ static Status connect_to(Store *store, const char *path, bool create, Error *err
 
 static void release(void *store) {
     store_close(store);
+}
+
+void sql_hold(Store *store) {
+    guard_hold(release, store);
 }
 
 Status store_open(Arena *arena, const char *path, StoreOptions options, Store **store,
@@ -212,7 +224,7 @@ Status store_open(Arena *arena, const char *path, StoreOptions options, Store **
     opened->timeout = options.timeout;
     // The mode is honoured even for root.
     opened->writable = !exists || (facts.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH));
-    guard_hold(release, opened);
+    sql_hold(opened);
     Status status = connect_to(opened, path, !exists, error);
     if (status == STATUS_OK)
         *store = opened;

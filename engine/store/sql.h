@@ -61,7 +61,7 @@ sqlite3_stmt *sql_prepare(Store *store, const char *statement);
 sqlite3_stmt *sql_bind(Store *store, sqlite3_stmt *statement, const SqlValue *values, int count);
 // Runs the statement up to its next row, and returns whether there is one.
 bool sql_step(Store *store, sqlite3_stmt *statement);
-// A copy in the store's arena, with "" for NULL.
+// A copy of a text or a blob in the store's arena, followed by a NUL. NULL gives "".
 const char *sql_column_text(Store *store, sqlite3_stmt *statement, int column);
 // The first column of a query's first row, or 0.
 int64_t sql_query_int(Store *store, const char *query);
@@ -72,3 +72,5 @@ int64_t sql_query_int(Store *store, const char *query);
 // Binds and takes the first step.
 #define SQL_RUN(store, statement, ...)                                                             \
     sql_step((store), SQL_BIND((store), (statement), __VA_ARGS__))
+// Until store_close, stopping the work closes the store, which must not move.
+void sql_hold(Store *store);

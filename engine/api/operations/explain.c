@@ -1,6 +1,7 @@
 #include "api/operations/explain.h"
 
 #include "api/pipeline.h"
+#include "base/json.h"
 
 static RewriteStatus find_rule(Task *task, const char *name, const Rule **rule) {
     *rule = library_find(task->library, name);
@@ -116,4 +117,55 @@ RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
     explanation->findings = findings_collect(task->arena, model, rule, pipeline.for_file,
                                              pipeline.selection.unprotected);
     return count_firings(&pipeline, model, explanation);
+}
+
+// ---- JSON
+
+static void add_finding_json(Json *json, Arena *arena, const Rule *rule, const Finding *finding) {
+    const char *const strings[][2] = {
+        {"node", finding->node},
+        {"op", finding->op},
+        {"case", finding->label},
+        {"at", finding->stopped_node},
+        {"reason", finding->reason},
+        {"text", finding->span.length ? rule_excerpt(arena, rule, finding->span) : NULL},
+    };
+    json_row(json);
+    for (int i = 0; i < COUNT_OF(strings); i++)
+        if (strings[i][1])
+            json_string(json, strings[i][0], strings[i][1]);
+    json_strings(json, "values", finding->values.items, finding->values.count);
+    json_end_object(json);
+}
+
+static void add_section_json(Json *json, const Explanation *explanation, const char *key,
+                             const FindingVec *findings) {
+    json_array(json, key);
+    for (int i = 0; i < findings->count; i++)
+        add_finding_json(json, explanation->arena, explanation->rule, &findings->items[i]);
+    json_end_array(json);
+}
+
+void explain_add_json(Text *text, const Explanation *explanation) {
+    Json *json = json_report(text);
+    json_string(json, "rule", explanation->rule->name);
+    json_bool(json, "selected", explanation->selected);
+    if (explanation->firings < 0)
+        json_null(json, "firings");
+    else
+        json_int(json, "firings", explanation->firings);
+    add_section_json(json, explanation, "matches", &explanation->findings.matches);
+    add_section_json(json, explanation, "refused", &explanation->findings.refused);
+    add_section_json(json, explanation, "misses", &explanation->findings.misses);
+    add_section_json(json, explanation, "refused_afterwards", &explanation->afterwards.refused);
+    add_section_json(json, explanation, "misses_afterwards", &explanation->afterwards.misses);
+    json_array(json, "rivals");
+    for (int i = 0; i < explanation->rivals.count; i++) {
+        json_row(json);
+        json_string(json, "rule", explanation->rivals.items[i].rule);
+        json_string(json, "node", explanation->rivals.items[i].node);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_report(json);
 }

@@ -24,3 +24,4 @@ typedef struct Explanation {
 
 RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
                            Explanation *explanation);
+void explain_add_json(Text *text, const Explanation *explanation);

@@ -5,11 +5,8 @@
 #include <inttypes.h>
 
 #include "api/operations/explain.h"
-#include "base/json.h"
 
 enum { SHOWN_MATCHES = 20, SHOWN_OTHERS = 5 };
-
-// ---- Text
 
 static void add_finding(Text *text, const Rule *rule, const Finding *finding) {
     text_format(text, "  node '%s' (%s)", finding->node, finding->op);
@@ -81,57 +78,6 @@ static void add_text(Text *text, const Explanation *explanation) {
                     rule->name);
 }
 
-// ---- JSON
-
-static void add_finding_json(Json *json, Arena *arena, const Rule *rule, const Finding *finding) {
-    const char *const strings[][2] = {
-        {"node", finding->node},
-        {"op", finding->op},
-        {"case", finding->label},
-        {"at", finding->stopped_node},
-        {"reason", finding->reason},
-        {"text", finding->span.length ? rule_excerpt(arena, rule, finding->span) : NULL},
-    };
-    json_row(json);
-    for (int i = 0; i < COUNT_OF(strings); i++)
-        if (strings[i][1])
-            json_string(json, strings[i][0], strings[i][1]);
-    json_strings(json, "values", finding->values.items, finding->values.count);
-    json_end_object(json);
-}
-
-static void add_section_json(Json *json, const Explanation *explanation, const char *key,
-                             const FindingVec *findings) {
-    json_array(json, key);
-    for (int i = 0; i < findings->count; i++)
-        add_finding_json(json, explanation->arena, explanation->rule, &findings->items[i]);
-    json_end_array(json);
-}
-
-static void add_json(Text *text, const Explanation *explanation) {
-    Json *json = json_report(text);
-    json_string(json, "rule", explanation->rule->name);
-    json_bool(json, "selected", explanation->selected);
-    if (explanation->firings < 0)
-        json_null(json, "firings");
-    else
-        json_int(json, "firings", explanation->firings);
-    add_section_json(json, explanation, "matches", &explanation->findings.matches);
-    add_section_json(json, explanation, "refused", &explanation->findings.refused);
-    add_section_json(json, explanation, "misses", &explanation->findings.misses);
-    add_section_json(json, explanation, "refused_afterwards", &explanation->afterwards.refused);
-    add_section_json(json, explanation, "misses_afterwards", &explanation->afterwards.misses);
-    json_array(json, "rivals");
-    for (int i = 0; i < explanation->rivals.count; i++) {
-        json_row(json);
-        json_string(json, "rule", explanation->rivals.items[i].rule);
-        json_string(json, "node", explanation->rivals.items[i].node);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_report(json);
-}
-
 RewriteStatus mode_explain(Session *session) {
     Task *task = &session->task;
     Explanation explanation;
@@ -139,7 +85,7 @@ RewriteStatus mode_explain(Session *session) {
                                         session_operand(session, 1), &explanation);
     if (explanation.model) {
         Text text = session_text(session);
-        (task->options.format == FORMAT_JSON ? add_json : add_text)(&text, &explanation);
+        (task->options.format == FORMAT_JSON ? explain_add_json : add_text)(&text, &explanation);
         session_print(session, stdout, &text);
     }
     onnx_close(explanation.model);
