@@ -200,6 +200,9 @@ static Value *make_along(Generator *g, Value *x, int rank, int64_t *dims, int64_
     case 4:
         return add(g, OP_TOP_K, OF(x), WITH(attr_int(between(g, 1, 3)), attr_int(axis), flag));
     default:
+        if (between(g, 0, 1))
+            return add(g, OP_CUM_PROD, OF(add(g, OP_SIGN, OF(x), NULL)),
+                       WITH(attr_int(axis), flag));
         return kept_small(g, add(g, OP_CUM_SUM, OF(x), WITH(attr_int(axis), flag)));
     }
 }
