@@ -156,7 +156,7 @@ static Status lower_while(Lowering *lowering, const NodeCall *op) {
 typedef VEC(Binding *) Stack;
 
 // A node's outputs are its carried values, and then one stack for each further output of its body.
-typedef struct Unrolling {
+typedef struct UnrolledLoop {
     const NodeCall *op;
     const Graph *body;
     int carried;
@@ -165,7 +165,7 @@ typedef struct Unrolling {
     Binding **inputs, **outputs; // Of the body.
     Stack *stacks;
     int trips;
-} Unrolling;
+} UnrolledLoop;
 
 // All that a trip is lowered to stays in memory, so that is what it costs.
 static void pay_for_memory(Lowering *lowering) {
@@ -175,25 +175,26 @@ static void pay_for_memory(Lowering *lowering) {
     lowering->paid_bytes = bytes;
 }
 
-static Unrolling start_unrolling(Lowering *lowering, const NodeCall *op, int carried) {
+static UnrolledLoop start_unrolling(Lowering *lowering, const NodeCall *op, int carried) {
     pay_for_memory(lowering);
     lowering->budget.depth++;
     const Node *node = op->node;
     bool loop = node->op->id == OP_LOOP;
-    Unrolling unrolling = {.op = op,
-                           .body = node->subgraphs[0],
-                           .carried = carried,
-                           .first_carried = loop ? 2 : 0,
-                           .first_output = loop,
-                           .inputs = NEW_ARRAY(lowering->arena, Binding *, node->operand_count),
-                           .outputs = NEW_ARRAY(lowering->arena, Binding *, node->output_count + 1),
-                           .stacks = NEW_ARRAY(lowering->arena, Stack, node->output_count)};
+    UnrolledLoop unrolling = {.op = op,
+                              .body = node->subgraphs[0],
+                              .carried = carried,
+                              .first_carried = loop ? 2 : 0,
+                              .first_output = loop,
+                              .inputs = NEW_ARRAY(lowering->arena, Binding *, node->operand_count),
+                              .outputs =
+                                  NEW_ARRAY(lowering->arena, Binding *, node->output_count + 1),
+                              .stacks = NEW_ARRAY(lowering->arena, Stack, node->output_count)};
     for (int i = unrolling.first_carried; i < unrolling.first_carried + carried; i++)
         unrolling.inputs[i] = binding_copy(lowering, op->inputs[i]);
     return unrolling;
 }
 
-static Status unroll_trip(Lowering *lowering, Unrolling *unrolling) {
+static Status unroll_trip(Lowering *lowering, UnrolledLoop *unrolling) {
     pay_for_memory(lowering);
     TRY(loop_budget_check(&lowering->budget, lowering->error));
     unrolling->trips++;
@@ -224,7 +225,7 @@ static Status empty_stack(Lowering *lowering, Type item, int64_t axis, Binding *
     return STATUS_OK;
 }
 
-static Status finish_unrolling(Lowering *lowering, const Unrolling *unrolling) {
+static Status finish_unrolling(Lowering *lowering, const UnrolledLoop *unrolling) {
     const Node *node = unrolling->op->node;
     Binding **outputs = unrolling->op->outputs;
     pay_for_memory(lowering);
@@ -252,7 +253,7 @@ Status lower_loop(Lowering *lowering, const NodeCall *op) {
     int64_t limit, condition;
     TRY(binding_scalar(lowering, op->inputs[0], "the trip count", &limit));
     TRY(binding_scalar(lowering, op->inputs[1], "the condition", &condition));
-    Unrolling unrolling = start_unrolling(lowering, op, carried);
+    UnrolledLoop unrolling = start_unrolling(lowering, op, carried);
     Value *const *declared = unrolling.body->inputs.items;
     while (condition && unrolling.trips < limit) {
         unrolling.inputs[0] = body_scalar(lowering, declared[0], DTYPE_INT64, unrolling.trips);
@@ -277,7 +278,7 @@ Status lower_scan(Lowering *lowering, const NodeCall *op) {
                         "the scanned operands must have their axes, and be equally long on them");
         length = x->dims[axes[i]];
     }
-    Unrolling unrolling = start_unrolling(lowering, op, carried);
+    UnrolledLoop unrolling = start_unrolling(lowering, op, carried);
     while (unrolling.trips < length) {
         for (int i = 0; i < scanned; i++) {
             bool backwards = scan_entry(node, SCAN_INPUT_DIRECTIONS, i);

@@ -65,13 +65,13 @@ void arguments_add_help(Text *text) {
 
 // ---- Parsing
 
-typedef struct Parser {
+typedef struct ArgumentParser {
     Arena *arena;
     char *const *next, *const *end;
     Options *options;
     bool *seen; // For each option.
     Error *error;
-} Parser;
+} ArgumentParser;
 
 static bool is_spelled(const char *word, const char *name, const char *alias) {
     return string_equal(word, name) || (alias && string_equal(word, alias));
@@ -84,7 +84,7 @@ static Status refuse_unknown(const char *name, Error *error) {
     return option_refuse_unknown(suggestion, error);
 }
 
-static Status choose_mode(Parser *parser, Mode mode) {
+static Status choose_mode(ArgumentParser *parser, Mode mode) {
     Mode earlier = parser->options->mode;
     if (earlier == MODE_HELP)
         return STATUS_OK;
@@ -95,7 +95,7 @@ static Status choose_mode(Parser *parser, Mode mode) {
     return STATUS_OK;
 }
 
-static Status take_option(Parser *parser, const OptionSpec *spec, const char *value) {
+static Status take_option(ArgumentParser *parser, const OptionSpec *spec, const char *value) {
     if (spec->value && !value && parser->next < parser->end &&
         !string_starts_with(*parser->next, "--"))
         value = *parser->next++;
@@ -104,7 +104,7 @@ static Status take_option(Parser *parser, const OptionSpec *spec, const char *va
 }
 
 // A value may be attached, as in --opset=17 and -j4.
-static Status parse_option(Parser *parser, const char *word) {
+static Status parse_option(ArgumentParser *parser, const char *word) {
     bool is_long = word[1] == '-';
     size_t length = is_long ? strcspn(word, "=") : 2;
     const char *name = arena_string(parser->arena, word, length);
@@ -124,7 +124,7 @@ static Status parse_option(Parser *parser, const char *word) {
                 : refuse_unknown(is_long ? name : word, parser->error);
 }
 
-static Status refuse_misplaced(const Parser *parser, const OptionSpec *spec) {
+static Status refuse_misplaced(const ArgumentParser *parser, const OptionSpec *spec) {
     Text modes = {.arena = parser->arena};
     for (int i = 0; i < MODE_COUNT; i++)
         if (spec->modes >> i & 1)
@@ -169,7 +169,7 @@ static Status check_mode_has_dashes(const Options *options, Error *error) {
     return STATUS_OK;
 }
 
-static Status check_combination(const Parser *parser) {
+static Status check_combination(const ArgumentParser *parser) {
     Options *options = parser->options;
     const ModeSpec *mode = &MODES[options->mode];
     Error *error = parser->error;
@@ -198,7 +198,7 @@ static Status check_combination(const Parser *parser) {
     return STATUS_OK;
 }
 
-static Status parse_words(Parser *parser) {
+static Status parse_words(ArgumentParser *parser) {
     bool options_ended = false;
     Error *first_error = parser->error, later_error;
     Status status = STATUS_OK;
@@ -230,8 +230,8 @@ static void spell_out_dashes(Options *options) {
 Status arguments_parse(Arena *arena, int count, char *const *words, Options *options,
                        Error *error) {
     *options = options_default();
-    TRY(parse_words(&(Parser){arena, words, words + count, options,
-                              NEW_ARRAY(arena, bool, OPTION_COUNT), error}));
+    TRY(parse_words(&(ArgumentParser){arena, words, words + count, options,
+                                      NEW_ARRAY(arena, bool, OPTION_COUNT), error}));
     spell_out_dashes(options);
     return STATUS_OK;
 }

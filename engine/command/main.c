@@ -34,14 +34,14 @@ static RewriteStatus (*const MODES[MODE_COUNT])(Session *session) = {
     [MODE_PRUNE] = mode_prune,     [MODE_HELP] = show_help, [MODE_VERSION] = show_version,
 };
 
-typedef struct Program {
+typedef struct Invocation {
     int count;
     char **words;
     Exit exit;
-} Program;
+} Invocation;
 
 static void run_program(void *context) {
-    Program *program = context;
+    Invocation *program = context;
     Arena arena = {0};
     Session session;
     RewriteStatus status = session_start(&session, &arena, program->count, program->words);
@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
     heap_prepare();
-    Program program = {argc, argv, EXIT_BAD_INPUT};
+    Invocation program = {argc, argv, EXIT_BAD_INPUT};
     Guard guard;
     guard_init(&guard, false);
     guard.large_block = heap_note_large_block;

@@ -64,15 +64,15 @@ static void write_data(Output *output, const Exporter *exporter) {
     }
 }
 
-typedef struct Saving {
+typedef struct ModelSaver {
     Exporter settings, exporter;
     const RunFiles *files;
     const char *path, *data_path;
     Text text; // Empty for a binary model.
-} Saving;
+} ModelSaver;
 
 // Makes the graph's bytes, in which external tensors refer to `data_path`.
-static Status encode_graph(Saving *saving) {
+static Status encode_graph(ModelSaver *saving) {
     Exporter *exporter = &saving->exporter;
     saving->settings.location = path_name(saving->data_path);
     *exporter = saving->settings;
@@ -102,7 +102,7 @@ static Status check_sources(const Exporter *exporter) {
     return STATUS_OK;
 }
 
-static Status commit_graph(const Saving *saving, Output *graph) {
+static Status commit_graph(const ModelSaver *saving, Output *graph) {
     if (saving->text.length)
         output_write(graph, saving->text.data, saving->text.length);
     else
@@ -111,7 +111,7 @@ static Status commit_graph(const Saving *saving, Output *graph) {
     return output_commit(graph, saving->exporter.error);
 }
 
-static Status commit_data(Saving *saving, Output *data) {
+static Status commit_data(ModelSaver *saving, Output *data) {
     write_data(data, &saving->exporter);
     TRY(check_sources(&saving->exporter));
     TRY(output_commit_beside(data, "data", saving->exporter.error));
@@ -128,7 +128,7 @@ static Status commit_data(Saving *saving, Output *data) {
                       data->path);
 }
 
-static Status commit_model(Saving *saving, Output *graph) {
+static Status commit_model(ModelSaver *saving, Output *graph) {
     Error *error = saving->exporter.error;
     if (graph->is_stream && isatty(graph->descriptor))
         return fail(error, STATUS_INVALID, "%s is a terminal: leave out -o to see the model",
@@ -150,7 +150,7 @@ static Status commit_model(Saving *saving, Output *graph) {
     return status;
 }
 
-static Status save_model(Saving *saving) {
+static Status save_model(ModelSaver *saving) {
     Arena *arena = saving->settings.arena;
     Error *error = saving->settings.error;
     if (path_has_ending(saving->path, ".dot")) {
@@ -176,10 +176,10 @@ static Exporter settings_for(const Model *model, const SaveOptions *options, Are
 Status onnx_save(const Model *model, const char *path, const SaveOptions *options,
                  SavedModel *saved, Error *error) {
     Arena arena = {0};
-    Saving saving = {.settings = settings_for(model, options, &arena, error),
-                     .files = options ? options->files : NULL,
-                     .path = path,
-                     .text.arena = &arena};
+    ModelSaver saving = {.settings = settings_for(model, options, &arena, error),
+                         .files = options ? options->files : NULL,
+                         .path = path,
+                         .text.arena = &arena};
     Status status = save_model(&saving);
     if (status == STATUS_OK && saved) {
         const Exporter *exporter = &saving.exporter;

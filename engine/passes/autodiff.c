@@ -1,4 +1,7 @@
-// The backward graph is built as drafts over the model's values, and adopted in one piece.
+// Building a training graph. The differentiator goes from the loss back to the weights, and at each
+// node it is offered a gradient op if one is declared for that op. The mandatory rules expand those
+// later. With a learning rate, an update of each weight follows. All of this is built as drafts
+// over the model's values, and adopted in one piece.
 #include "passes/autodiff.h"
 
 #include "autodiff/differentiate.h"

@@ -1,5 +1,11 @@
-// Visits nodes until none changes, and applies the matches that match_prepare and the protections
-// allow.
+// The driver's main loop, which takes nodes from the worklist until it is empty.
+//
+// A visit first infers the node's types again if its inputs have changed. It then tries constant
+// folding, shape propagation and merging, and stops at the first that applies. Otherwise it runs
+// the matcher, and fires the first match that match_prepare and the protections allow. Any change
+// queues the nodes that it may affect: see worklist.c.
+//
+// Nothing guarantees that a set of rules terminates, so the budgets below bound the run.
 #include "passes/fixed_point.h"
 
 #include <inttypes.h>
@@ -25,7 +31,7 @@ enum { WIDE = 64, FREE_WIDE_WORK = 1 << 19, WIDE_WORK_PER_EDGE = 4 };
 enum { FREE_SEARCH_STEPS = 1 << 21, SEARCH_STEPS_PER_NODE = 16 };
 enum { PROGRESS_INTERVAL = 1 << 14 };
 
-typedef struct Run {
+typedef struct DriverRun {
     Driver driver;
     int64_t budget, firings, wide_budget, search_budget;
     int first_new_node;
@@ -40,9 +46,9 @@ typedef struct Run {
     NodeVec waiting;
     Node *visited;
     bool resumed; // Of the visited node.
-} Run;
+} DriverRun;
 
-static void warn_at(Run *run, const Rule *rule, const Node *node, const char *complaint,
+static void warn_at(DriverRun *run, const Rule *rule, const Node *node, const char *complaint,
                     const char *reason) {
     Diagnostics *diagnostics = run->driver.options->diagnostics;
     if (diagnostics && pointer_set_add(&run->warned, rule))
@@ -53,13 +59,13 @@ static void warn_at(Run *run, const Rule *rule, const Node *node, const char *co
             node_label(node), reason);
 }
 
-static void warn_once(Run *run, const Match *match, const char *complaint) {
+static void warn_once(DriverRun *run, const Match *match, const char *complaint) {
     warn_at(run, match->rule, match->nodes[0], complaint, run->driver.builder.error->message);
 }
 
 // Answers for the limits that the last rule's clauses have met. The library's rules are meant to
 // pass over what is too large for them.
-static void note_limits(Run *run) {
+static void note_limits(DriverRun *run) {
     ClauseLimit limit = run->driver.builder.exceeded;
     run->driver.builder.exceeded = CLAUSE_LIMIT_NONE;
     if (limit == CLAUSE_LIMIT_NONE || !run->tried || run->tried->shipped)
@@ -70,19 +76,19 @@ static void note_limits(Run *run) {
         warn_at(run, run->tried, run->visited, "meets a limit", clause_limit_text(limit));
 }
 
-static size_t bytes_in_use(const Run *run) {
+static size_t bytes_in_use(const DriverRun *run) {
     const Driver *driver = &run->driver;
     return driver->model->arena.bytes + driver->arena.bytes + driver->journal->arena->bytes;
 }
 
-static void note_progress(Run *run, const Node *node) {
+static void note_progress(DriverRun *run, const Node *node) {
     if (node->id >= run->first_new_node || !(node->flags & NODE_REMOVED))
         return;
     run->bytes_at_progress = bytes_in_use(run);
     run->last_firings = 0;
 }
 
-static void count_firing(Run *run, const Match *match) {
+static void count_firing(DriverRun *run, const Match *match) {
     bool overgrown = bytes_in_use(run) > run->bytes_at_progress + run->growth_budget;
     run->last_firings += overgrown && !match->rule->shipped;
     if (++run->firings <= run->budget - WATCHED_FIRINGS && !overgrown)
@@ -200,7 +206,7 @@ static bool changes_a_use(const Match *match, ValueList replacement) {
 }
 
 static bool wants(void *context, const Rule *rule) {
-    Run *run = context;
+    DriverRun *run = context;
     note_limits(run);
     if (run->over_budget)
         return false;
@@ -220,7 +226,7 @@ static bool wants(void *context, const Rule *rule) {
 }
 
 // NULL at the fixed point.
-static Node *next_node(Run *run) {
+static Node *next_node(DriverRun *run) {
     Node *node = driver_next(&run->driver);
     if (node || run->waiting.count == 0)
         return node;
@@ -235,7 +241,7 @@ static Node *next_node(Run *run) {
     return driver_next(&run->driver);
 }
 
-static bool affords(Run *run, const Node *node) {
+static bool affords(DriverRun *run, const Node *node) {
     int width = node->input_count + node->output_count;
     if (width <= WIDE)
         return true;
@@ -244,7 +250,7 @@ static bool affords(Run *run, const Node *node) {
 }
 
 static bool on_match(void *context, const Match *match) {
-    Run *run = context;
+    DriverRun *run = context;
     if (match->rule->kind != RULE_REWRITE)
         return false;
     if (run->driver.builder.exceeded == CLAUSE_LIMIT_BUDGET)
@@ -270,7 +276,7 @@ static bool on_match(void *context, const Match *match) {
     return true;
 }
 
-static void try_rules(Run *run, Node *node) {
+static void try_rules(DriverRun *run, Node *node) {
     Driver *driver = &run->driver;
     const Matcher *matcher = driver->options->matcher;
     NodeState *state = driver_state(driver, node);
@@ -294,7 +300,7 @@ static void try_rules(Run *run, Node *node) {
             driver_enqueue_users(driver, node->outputs[i], depth + 1, false);
 }
 
-static Status visit(Run *run, Node *node) {
+static Status visit(DriverRun *run, Node *node) {
     Driver *driver = &run->driver;
     if (driver_state(driver, node)->stale) {
         driver_state(driver, node)->stale = false;
@@ -343,7 +349,7 @@ static size_t constant_bytes(const Graph *graph) {
     return bytes;
 }
 
-static void start(Run *run) {
+static void start(DriverRun *run) {
     Driver *driver = &run->driver;
     driver->expressions.arena = driver->constants.arena = driver->sizes.arena = run->warned.arena =
         &driver->arena;
@@ -380,7 +386,7 @@ static void start(Run *run) {
             merge_constants_of(driver, driver->queue.items[n]->subgraphs[i]);
 }
 
-static DriverResult report_loop(Run *run, Error *error) {
+static DriverResult report_loop(DriverRun *run, Error *error) {
     Text names = {.arena = &run->driver.arena};
     for (int i = 0; i < run->looping.count; i++) {
         const Rule *rule = run->looping.items[i];
@@ -392,7 +398,7 @@ static DriverResult report_loop(Run *run, Error *error) {
     return DRIVER_LOOPS;
 }
 
-static DriverResult run_to_fixed_point(Run *run, Error *error) {
+static DriverResult run_to_fixed_point(DriverRun *run, Error *error) {
     Driver *driver = &run->driver;
     const DriverOptions *options = driver->options;
     start(run);
@@ -417,7 +423,7 @@ static DriverResult run_to_fixed_point(Run *run, Error *error) {
 
 DriverResult driver_run(Model *model, const DriverOptions *options, Journal *journal,
                         Error *error) {
-    Run run = {.driver = {.model = model, .options = options, .journal = journal}};
+    DriverRun run = {.driver = {.model = model, .options = options, .journal = journal}};
     Driver *driver = &run.driver;
     driver->builder = builder_for(model, &driver->scratch, error);
     driver->builder.avoids_open_results = !(options->unprotected & PROTECT_OPEN_RESULTS);

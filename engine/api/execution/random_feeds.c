@@ -39,8 +39,7 @@ static void narrow_for_reader(Range *range, const Node *reader, bool unchanged) 
     int64_t size = indexed_size(reader);
     if (size)
         range->limit = min_i64(range->limit, unchanged ? size : min_i64(size, UNSURE_INDEX_LIMIT));
-    if (unchanged &&
-        (string_equal(reader->op->name, "Div") || string_equal(reader->op->name, "Mod")))
+    if (unchanged && (reader->op->id == OP_DIV || reader->op->id == OP_MOD))
         range->least = 1;
 }
 
@@ -55,8 +54,8 @@ static Range integer_range(const Value *input) {
                 continue;
             if (use - reader->uses == 1 && reader->inputs[0])
                 narrow_for_reader(&range, reader, queue[next].unchanged);
-            bool unchanged = queue[next].unchanged && (reader->op->flags & OP_VIEW ||
-                                                       string_equal(reader->op->name, "Cast"));
+            bool unchanged =
+                queue[next].unchanged && (reader->op->flags & OP_VIEW || reader->op->id == OP_CAST);
             for (int i = 0; i < reader->output_count && count < MAX_FOLLOWED_VALUES; i++)
                 if (reader->outputs[i] && dtype_in(reader->outputs[i]->type.dtype, DTYPES_INTEGER))
                     queue[count++] = (Followed){reader->outputs[i], unchanged};

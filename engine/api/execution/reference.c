@@ -24,11 +24,11 @@ Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
 
 // ---- Coverage
 
-typedef struct Census {
+typedef struct FiniteCounts {
     int64_t all, numbers, masked;
-} Census;
+} FiniteCounts;
 
-static void count_numbers(const Tensor *tensor, Census *census) {
+static void count_numbers(const Tensor *tensor, FiniteCounts *census) {
     if (tensor->sequence) {
         for (int64_t i = 0; i < tensor->count; i++)
             count_numbers(tensor->sequence[i], census);
@@ -46,7 +46,7 @@ static void count_numbers(const Tensor *tensor, Census *census) {
 // Among numbers, -inf is how scores are masked, and a model may well mask most of them. So there it
 // counts for half, which is enough to pass.
 static double coverage_of(const Tensor *tensor) {
-    Census census = {0};
+    FiniteCounts census = {0};
     count_numbers(tensor, &census);
     if (!census.numbers)
         return census.all ? 0 : NO_ELEMENTS;

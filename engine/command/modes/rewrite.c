@@ -6,12 +6,12 @@
 #include "api/operations/apply.h"
 #include "command/tables.h"
 
-typedef struct Job {
+typedef struct RewriteJob {
     Session *session;
     Applied applied;
     SavedModel saved;
     Text graph; // Without -o.
-} Job;
+} RewriteJob;
 
 static void warn_of_ending(Task *task, const char *output) {
     const char *ending = output ? strrchr(output, '.') : NULL;
@@ -21,7 +21,7 @@ static void warn_of_ending(Task *task, const char *output) {
                        "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
 }
 
-static RewriteStatus write_model(Job *job) {
+static RewriteStatus write_model(RewriteJob *job) {
     Task *task = &job->session->task;
     const Applied *applied = &job->applied;
     const char *output = task->options.output;
@@ -34,7 +34,7 @@ static RewriteStatus write_model(Job *job) {
     return status == STATUS_OK ? REWRITE_OK : task_fail(task, REWRITE_CANNOT_WRITE, place, &error);
 }
 
-static void report_json(Job *job) {
+static void report_json(RewriteJob *job) {
     Text text = session_text(job->session);
     Json *json = json_report(&text);
     apply_add_json(json, &job->applied);
@@ -49,7 +49,7 @@ static void report_json(Job *job) {
 }
 
 // Without -o, standard output holds the graph and nothing else.
-static void report_text(Job *job) {
+static void report_text(RewriteJob *job) {
     Session *session = job->session;
     const Task *task = &session->task;
     const Applied *applied = &job->applied;
@@ -82,7 +82,7 @@ static void report_text(Job *job) {
 
 RewriteStatus mode_rewrite(Session *session) {
     Task *task = &session->task;
-    Job job = {session, .saved.arena = task->arena, .graph = session_text(session)};
+    RewriteJob job = {session, .saved.arena = task->arena, .graph = session_text(session)};
     RewriteStatus status = apply_rules(task, session_operand(session, 0), &job.applied);
     if (status == REWRITE_OK)
         status = write_model(&job);

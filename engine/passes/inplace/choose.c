@@ -14,7 +14,7 @@ typedef struct Candidate {
     int step, serial;
 } Candidate;
 
-typedef struct Chooser {
+typedef struct InplacePass {
     const InplaceOptions *options;
     Arena arena, scratch;
     Error error;
@@ -22,7 +22,7 @@ typedef struct Chooser {
     Ordering ordering;
     VEC(Candidate) candidates;
     const Rule *over_budget;
-} Chooser;
+} InplacePass;
 
 // A node may list variants by name, each with a priority that replaces the item's.
 static double priority_at(Arena *scratch, const Node *node, const Rule *rule) {
@@ -54,21 +54,21 @@ static int claimed_operand(const Match *match) {
 }
 
 static bool add_candidate(void *context, const Match *match) {
-    Chooser *chooser = context;
+    InplacePass *pass = context;
     Node *node = match->nodes[0];
-    if (match->fault && chooser->builder.exceeded == CLAUSE_LIMIT_BUDGET && !match->rule->shipped) {
-        chooser->over_budget = match->rule;
+    if (match->fault && pass->builder.exceeded == CLAUSE_LIMIT_BUDGET && !match->rule->shipped) {
+        pass->over_budget = match->rule;
         return true;
     }
-    chooser->builder.exceeded = CLAUSE_LIMIT_NONE;
+    pass->builder.exceeded = CLAUSE_LIMIT_NONE;
     int operand = match->rule->kind == RULE_INPLACE && !match->fault ? claimed_operand(match) : -2;
     // Whatever the verdict said, a result is only written over a tensor of its own type.
     if (operand < -1 ||
         (match->rule->modifies && !type_same(node->inputs[operand]->type, node->outputs[0]->type)))
         return false;
-    PUSH(&chooser->arena, chooser->candidates,
-         (Candidate){node, match->rule, operand, priority_at(&chooser->scratch, node, match->rule),
-                     ordering_index(&chooser->ordering, node), chooser->candidates.count});
+    PUSH(&pass->arena, pass->candidates,
+         (Candidate){node, match->rule, operand, priority_at(&pass->scratch, node, match->rule),
+                     ordering_index(&pass->ordering, node), pass->candidates.count});
     return false;
 }
 
@@ -81,14 +81,14 @@ static int compare_candidates(const void *left, const void *right) {
     return a->step != b->step ? b->step - a->step : a->serial - b->serial;
 }
 
-static Hazard try_candidate(Chooser *chooser, Aliases *aliases, const Candidate *candidate) {
+static Hazard try_candidate(InplacePass *pass, Aliases *aliases, const Candidate *candidate) {
     Node *node = candidate->node;
     if (!(candidate->priority > 0)) {
-        fail(&chooser->error, STATUS_INVALID, "its priority there is %g", candidate->priority);
+        fail(&pass->error, STATUS_INVALID, "its priority there is %g", candidate->priority);
         return HAZARD_DISABLED;
     }
     if (node->variant) {
-        fail(&chooser->error, STATUS_INVALID, "%s was chosen first", node->variant->name);
+        fail(&pass->error, STATUS_INVALID, "%s was chosen first", node->variant->name);
         return HAZARD_TAKEN;
     }
     Variant variant = {candidate->rule->name, candidate->rule->modifies, candidate->operand};
@@ -110,39 +110,39 @@ static void record(Journal *journal, const Candidate *candidate) {
     journal_trace(journal, arena, "  at ", node_label(candidate->node));
 }
 
-static void choose(Chooser *chooser, const Model *model, Journal *journal) {
-    const InplaceOptions *options = chooser->options;
-    Aliases aliases = aliases_new(&chooser->arena, model, &chooser->builder, &chooser->ordering);
+static void choose(InplacePass *pass, const Model *model, Journal *journal) {
+    const InplaceOptions *options = pass->options;
+    Aliases aliases = aliases_new(&pass->arena, model, &pass->builder, &pass->ordering);
     aliases.overlooked = options->overlooked;
-    ArenaMark mark = arena_mark(&chooser->scratch);
-    for (int i = 0; i < chooser->candidates.count; i++, arena_rewind(&chooser->scratch, mark)) {
-        const Candidate *candidate = &chooser->candidates.items[i];
+    ArenaMark mark = arena_mark(&pass->scratch);
+    for (int i = 0; i < pass->candidates.count; i++, arena_rewind(&pass->scratch, mark)) {
+        const Candidate *candidate = &pass->candidates.items[i];
         if (options->stop_after && journal->steps >= options->stop_after)
             return;
-        if (try_candidate(chooser, &aliases, candidate) == HAZARD_NONE)
+        if (try_candidate(pass, &aliases, candidate) == HAZARD_NONE)
             record(journal, candidate);
         else if (options->refused)
             options->refused(options->context, candidate->rule, candidate->node,
-                             chooser->error.message);
+                             pass->error.message);
     }
 }
 
 const Rule *inplace_model(Model *model, const InplaceOptions *options, Journal *journal) {
-    Chooser chooser = {.options = options};
-    chooser.builder = builder_for(model, &chooser.scratch, &chooser.error);
-    chooser.ordering = ordering_new(&chooser.arena, model->graph);
-    ArenaMark mark = arena_mark(&chooser.scratch);
-    for (Node *node = model->graph->first; node && !chooser.over_budget; node = node->next) {
-        matcher_run(options->matcher, &chooser.builder, node,
-                    &(MatchVisitor){.matched = add_candidate, .context = &chooser});
-        arena_rewind(&chooser.scratch, mark);
+    InplacePass pass = {.options = options};
+    pass.builder = builder_for(model, &pass.scratch, &pass.error);
+    pass.ordering = ordering_new(&pass.arena, model->graph);
+    ArenaMark mark = arena_mark(&pass.scratch);
+    for (Node *node = model->graph->first; node && !pass.over_budget; node = node->next) {
+        matcher_run(options->matcher, &pass.builder, node,
+                    &(MatchVisitor){.matched = add_candidate, .context = &pass});
+        arena_rewind(&pass.scratch, mark);
     }
-    if (chooser.candidates.count)
-        qsort(chooser.candidates.items, (size_t)chooser.candidates.count, sizeof(Candidate),
+    if (pass.candidates.count)
+        qsort(pass.candidates.items, (size_t)pass.candidates.count, sizeof(Candidate),
               compare_candidates);
-    choose(&chooser, model, journal);
-    schedule_apply(model->graph, &chooser.ordering, &chooser.arena, options->shuffle);
-    arena_free(&chooser.scratch);
-    arena_free(&chooser.arena);
-    return chooser.over_budget;
+    choose(&pass, model, journal);
+    schedule_apply(model->graph, &pass.ordering, &pass.arena, options->shuffle);
+    arena_free(&pass.scratch);
+    arena_free(&pass.arena);
+    return pass.over_budget;
 }

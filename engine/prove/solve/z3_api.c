@@ -7,13 +7,13 @@
 
 #include "base/arena.h"
 
-typedef struct Entry {
+typedef struct Z3Function {
     const char *name;
     size_t offset;
-} Entry;
+} Z3Function;
 
 #define Z3_ENTRY(name) {"Z3_" #name, offsetof(Z3Api, name)},
-static const Entry entries[] = {Z3_FUNCTIONS(Z3_ENTRY)};
+static const Z3Function entries[] = {Z3_FUNCTIONS(Z3_ENTRY)};
 
 static Status explain_failure(Error *error) {
     return fail(error, STATUS_UNSUPPORTED, "cannot load Z3, which checks the rules: %s", dlerror());
