@@ -59,7 +59,7 @@ typedef enum NodeFlag {
     NODE_REMOVED = 1 << 1,
     NODE_REWRITTEN = 1 << 2,  // Made by this run.
     NODE_LEFT_ALONE = 1 << 3, // It is not folded, and no rule matches it.
-    NODE_PARAM_LOST = 1 << 4, // A number given for a float attribute lies outside float32's range.
+    NODE_PARAM_LOST = 1 << 4, // A number given for a float attribute does not fit a float32.
 } NodeFlag;
 
 // The inplace form that was chosen for a node.

@@ -64,13 +64,21 @@ static void list_param_inputs(Node *node) {
             node->inputs[node->input_count++] = node->params[i].input;
 }
 
+// A float attribute has less range than a rule's numbers, and fewer digits than a float64 operand.
+static bool fits_attribute(const Node *node, double number) {
+    if (!isfinite(number) || number == 0)
+        return true;
+    bool is_wide = node->operand_count > 0 && node->inputs[0]->type.dtype == DTYPE_FLOAT64;
+    return isnormal((float)number) && (!is_wide || (float)number == number);
+}
+
 static Status settle_params(Builder *builder, Node *node) {
     const Op *op = node->op;
     for (int i = 0; i < op->param_count; i++) {
         Attr given = node->params[i];
         TRY(param_settle(builder, node, &op->params[i], &node->params[i]));
-        if (given.kind == ATTR_FLOAT && op->params[i].kind == PARAM_FLOAT && isfinite(given.real) &&
-            given.real != 0 && !isnormal((float)given.real))
+        if (given.kind == ATTR_FLOAT && op->params[i].kind == PARAM_FLOAT &&
+            !fits_attribute(node, given.real))
             node->flags |= NODE_PARAM_LOST;
     }
     list_param_inputs(node);
@@ -242,6 +250,11 @@ static Status infer_open(Builder *builder, Node *node, int output_count, AxisSet
         for (int axis = 0; axis < type.rank; axis++)
             dims[axis] = axis_in(axis, open) ? dim_fresh(builder->dims) : type.dims[axis];
         node->outputs[i]->type = type_new(builder->arena, type.dtype, type.rank, dims);
+        if (type.sequence) {
+            node->outputs[i]->type = type_unranked(type.dtype);
+            node->outputs[i]->type.sequence =
+                COPY_ARRAY(builder->arena, SequenceType, &(SequenceType){.count = -1}, 1);
+        }
     }
     node->flags |= NODE_UNSETTLED;
     builder->open_nodes++;

@@ -87,6 +87,45 @@ static AxisSet pools_oddly(__attribute__((unused)) Builder *builder, const Node 
     return 0;
 }
 
+// onnxruntime lets a convolution's SAME pads be negative too, and crops the image by them.
+static AxisSet strides_past_window(__attribute__((unused)) Builder *builder, const Node *node) {
+    Attr mode = node->params[op_param_index(node->op, "auto_pad")];
+    if (mode.kind != ATTR_STRING || !string_starts_with(mode.string, "SAME"))
+        return 0;
+    Type w = node->inputs[node->op->window ? node->op->window->weights : 1]->type;
+    for (int i = 0; i < node->params[op_param_index(node->op, "strides")].count; i++) {
+        int64_t taps = i + 2 < w.rank && dim_known(w.dims[i + 2])
+                           ? w.dims[i + 2].value
+                           : window_entry(node, "kernel_shape", i, 1);
+        if (window_entry(node, "strides", i, 1) - 1 > taps)
+            return ALL_AXES << 2;
+    }
+    return 0;
+}
+
+// onnxruntime skips an empty operand whatever its other sizes are, so they say nothing of the rest.
+static AxisSet joins_loose_empty(__attribute__((unused)) Builder *builder, const Node *node) {
+    AxisSet fixed_by_empty = 0, free_in_others = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        Type x = node->inputs[i]->type;
+        int64_t joined = node->params[CONCAT_AXIS].integer;
+        bool is_empty = type_static_count(x) == 0;
+        for (int axis = 0; axis < x.rank; axis++) {
+            AxisSet bit = axis == joined || axis - x.rank == joined ? 0 : (AxisSet)1 << axis;
+            fixed_by_empty |= is_empty ? bit : 0;
+            free_in_others |= dim_known(x.dims[axis]) ? 0 : bit;
+        }
+    }
+    return fixed_by_empty & free_in_others;
+}
+
+// With one number for `split`, onnxruntime obeys keepdims=0, which the specification ignores.
+static AxisSet may_drop_split_axis(__attribute__((unused)) Builder *builder, const Node *node) {
+    bool drops = node->operand_count > 1 && node->inputs[1]->type.rank != 1 &&
+                 !node->params[SEQUENCE_KEEPDIMS].integer;
+    return drops ? ALL_AXES : 0;
+}
+
 // The number of steps depends on the precision in which it is worked out.
 static AxisSet range_ends_at_a_step(Builder *builder, const Node *node) {
     double numbers[3];
@@ -247,6 +286,9 @@ static const OpenCases OPEN_CASES[] = {
     {"AveragePool", .troubles = NOT_FINITE, .by_params = pools_oddly},
     {"BitShift", .by_contents = shifts_everything_out},
     {"Cast", .by_contents = casts_out_of_range},
+    {"Concat", .by_params = joins_loose_empty},
+    {"Conv", .by_params = strides_past_window},
+    {"ConvInteger", .by_params = strides_past_window},
     {"Div", .by_contents = quotient_overflows},
     {"DynamicQuantizeLinear", .troubles = NOT_FINITE},
     {"Einsum", .troubles = LARGE_INTEGERS},
@@ -261,6 +303,7 @@ static const OpenCases OPEN_CASES[] = {
     {"NonMaxSuppression", .troubles = NOT_FINITE},
     {"NonZero", .by_params = may_be_scalar},
     {"Pow", .by_contents = power_is_inexact},
+    {"QLinearConv", .by_params = strides_past_window},
     {"Range", .by_params = range_ends_at_a_step},
     {"ReduceL1", .troubles = LARGE_INTEGERS},
     {"ReduceL2", .troubles = INTEGERS},
@@ -278,6 +321,7 @@ static const OpenCases OPEN_CASES[] = {
     {"Shrink", .troubles = INTEGERS},
     {"Sign", .troubles = NAN_OPERAND},
     {"Slice", .by_params = slices_back_to_max},
+    {"SplitToSequence", .by_params = may_drop_split_axis},
     {"TopK", .troubles = NAN_OPERAND, .by_contents = order_is_free},
     {"Unique", .troubles = NAN_OPERAND},
 };

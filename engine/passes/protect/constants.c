@@ -2,7 +2,8 @@
 // reals and can be ruinous in floats, in three ways:
 //
 // - A number leaves the normal range of its type, or an infinity gets into weights.
-// - An epsilon is added to a bias and rounded away, so that Log(x - 1 + 1e-8) is -inf at 1.
+// - An epsilon is added to a bias and rounded away, so that Log(x - 1 + 1e-8) is -inf at 1. Or it
+//   becomes a bias, and the kernel adds it before the terms that cancel.
 // - An offset that the model takes off its data first, exactly, is taken off after a product or a
 //   sum instead, where two large numbers cancel and leave their rounding errors.
 //
@@ -15,11 +16,16 @@
 #include <math.h>
 
 #include "eval/eval.h"
+#include "ir/order.h"
+#include "passes/protect/domains.h"
 #include "passes/protect/floats.h"
 
 // Data from which an offset is taken may vary by far less than 1, so an offset that moves must be
 // this many times smaller than a harmless term: at most 4 in float32.
 enum { OFFSET_MARGIN = 64 };
+
+// A constant whose elements are all smaller is taken for an epsilon.
+#define LARGEST_EPSILON 0x1p-9
 
 // What is known of one value of the replacement.
 typedef struct Fact {
@@ -162,6 +168,17 @@ static bool may_add_operand(const Node *node, int operand) {
     return is_sum(node) || is_bias || node->op->definition;
 }
 
+static bool magnifies_offset(const Node *node) {
+    return scales_or_sums(node) || node->op->id == OP_EXP || node->op->id == OP_POW;
+}
+
+// Adding a constant is what takes an offset off.
+static bool keeps_offset(const Node *node) {
+    if (is_sum(node))
+        return !value_is_constant(node->inputs[0]) && !value_is_constant(node->inputs[1]);
+    return only_moves(node) || converts(node) || node->op->id == OP_NEG;
+}
+
 static void note_offset(Fact *data, double offset) {
     data->offset = fmax(data->offset, offset);
 }
@@ -169,10 +186,10 @@ static void note_offset(Fact *data, double offset) {
 static void review_data_node(Review *review, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         const Fact *input = fact_of(review, node->inputs[i]);
-        if (scales_or_sums(node) && dtype_in(node->inputs[i]->type.dtype, DTYPES_FLOAT) &&
+        if (magnifies_offset(node) && dtype_in(node->inputs[i]->type.dtype, DTYPES_FLOAT) &&
             input->offset * OFFSET_MARGIN > largest_harmless_term(node->inputs[i]->type.dtype))
             object(review, "a large offset would move behind a product or a sum, and cancel there");
-        for (int k = 0; k < node->output_count && (only_moves(node) || converts(node)); k++)
+        for (int k = 0; k < node->output_count && keeps_offset(node); k++)
             note_offset(own_fact(review, node->outputs[k]), input->offset);
         if (!input->computed || !may_add_operand(node, i))
             continue;
@@ -182,9 +199,30 @@ static void review_data_node(Review *review, const Node *node) {
     }
 }
 
+// A defined op may take an offset off its operand too, as BatchNormalization does its mean.
+static void note_inner_offsets(Review *review, const Node *node) {
+    ValueList results;
+    NodeVec drafts = {0};
+    if (!node->op->definition || expand_node(review->builder, node, &results) != STATUS_OK)
+        return;
+    draft_collect_nodes(results, review->builder->arena, &drafts);
+    for (int n = 0; n < drafts.count; n++) {
+        for (int i = 0; i < 2 && is_sum(drafts.items[n]); i++) {
+            Value *term = drafts.items[n]->inputs[i], *data = drafts.items[n]->inputs[1 - i];
+            while (value_is_draft(data) && data->producer && converts(data->producer))
+                data = data->producer->inputs[0];
+            if (value_is_draft(data) || data->constant || !value_is_constant(term))
+                continue;
+            const Tensor *offset = contents_of(review, term);
+            note_offset(own_fact(review, data), offset ? largest_magnitude(offset) : 0);
+        }
+    }
+}
+
 static void note_offsets(Review *review, const Match *match) {
     for (int n = 0; n < match->node_count; n++) {
         const Node *node = match->nodes[n];
+        note_inner_offsets(review, node);
         for (int i = 0; i < 2 && is_sum(node); i++) {
             const Tensor *offset = node->inputs[i]->constant;
             Fact *data = own_fact(review, node->inputs[1 - i]);
@@ -209,7 +247,7 @@ static void review_value(Review *review, Value *value, bool is_new) {
     if (!node)
         return;
     if (is_new && (node->flags & NODE_PARAM_LOST))
-        object(review, "an attribute becomes infinite, 0 or subnormal in float32");
+        object(review, "an attribute, which is a float32, cannot hold its number");
     for (int i = 0; i < node->output_count; i++)
         own_fact(review, node->outputs[i])->visited = true;
     for (int i = 0; i < node->input_count; i++)
@@ -228,6 +266,19 @@ static void review_value(Review *review, Value *value, bool is_new) {
     }
 }
 
+static bool ends_in_epsilon(Review *review, const Value *value) {
+    const Node *node = value->producer;
+    for (int i = 0; i < 2 && node && is_sum(node); i++) {
+        const Tensor *term = value_is_constant(node->inputs[i]) && may_be_float(value)
+                                 ? contents_of(review, node->inputs[i])
+                                 : NULL;
+        double largest = term ? largest_magnitude(term) : 0;
+        if (largest > 0 && largest < LARGEST_EPSILON)
+            return true;
+    }
+    return false;
+}
+
 static bool decide(Builder *builder, const char *objection) {
     if (objection)
         fail(builder->error, STATUS_INVALID, "%s", objection);
@@ -244,6 +295,14 @@ bool constants_allow_firing(Builder *builder, const Match *match, ValueList repl
     note_offsets(&review, match);
     for (int i = 0; i < replacement.count; i++)
         review_value(&review, replacement.items[i], true);
+    for (int i = 0; i < replacement.count && !review.objection; i++) {
+        Value *last = replacement.items[i];
+        while (value_is_draft(last) && last->producer && only_moves(last->producer) &&
+               last->producer->operand_count > 0)
+            last = last->producer->inputs[0];
+        if (ends_in_epsilon(&review, match->outs.items[i]) && !ends_in_epsilon(&review, last))
+            object(&review, "an epsilon that the model adds last could be rounded away");
+    }
     return decide(builder, review.objection);
 }
 

@@ -3,6 +3,7 @@
 
 #include "ir/order.h"
 #include "passes/protect/constants.h"
+#include "passes/protect/domains.h"
 #include "passes/protect/kernels.h"
 #include "passes/protect/steps.h"
 
@@ -50,6 +51,45 @@ static bool gives_float16(const Node *node) {
     return false;
 }
 
+// An op such as Log may round an element differently at another position, where vector code ends.
+// So even an exact rule changes its results by moving it past a Transpose.
+static bool rebuilds_inexact_node(Builder *builder, const Match *match, ValueList replacement) {
+    NodeVec drafts = {0};
+    draft_collect_nodes(replacement, builder->arena, &drafts);
+    for (int n = 0; n < drafts.count; n++)
+        for (int m = 0; m < match->node_count; m++)
+            if (drafts.items[n]->op == match->nodes[m]->op &&
+                rounding_depends_on_runtime(builder, drafts.items[n]))
+                return true;
+    return false;
+}
+
+static bool multiplies_by_quantized(const Node *node) {
+    enum { MOST_VIEWS = 4 };
+    const Node *source = node->op->id == OP_MATMUL ? node->inputs[1]->producer : NULL;
+    for (int i = 0; i < MOST_VIEWS && source && (source->op->flags & OP_VIEW); i++)
+        source = source->operand_count == 1 ? source->inputs[0]->producer : NULL;
+    return source && (source->op->flags & OP_DEQUANTIZES);
+}
+
+// Runtimes turn a MatMul and the dequantiser of its weights into one product on integers.
+static bool keeps_quantized_products(Builder *builder, const Match *match, ValueList replacement) {
+    bool has_one = false;
+    for (int n = 0; n < match->node_count; n++)
+        has_one |= multiplies_by_quantized(match->nodes[n]);
+    NodeVec drafts = {0};
+    if (has_one)
+        draft_collect_nodes(replacement, builder->arena, &drafts);
+    for (int n = 0; n < drafts.count; n++) {
+        if (string_equal(drafts.items[n]->op->name, "Gemm")) {
+            fail(builder->error, STATUS_UNSUPPORTED,
+                 "runtimes look for a MatMul, and not a Gemm, after a dequantiser");
+            return false;
+        }
+    }
+    return true;
+}
+
 bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
                              ValueList replacement) {
     // What a mandatory rule matches cannot be left in the model.
@@ -59,15 +99,17 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
     if ((wanted & PROTECT_KERNELS) &&
         !kernels_allow_firing(protector->kernels, builder, match, replacement))
         return false;
-    bool on_float16 = false;
+    if ((wanted & PROTECT_QUANTIZERS) && !keeps_quantized_products(builder, match, replacement))
+        return false;
+    bool rounds = may_change_rounding(match);
     for (int n = 0; n < match->node_count; n++)
-        on_float16 |= gives_float16(match->nodes[n]);
-    if (!may_change_rounding(match))
-        wanted &= ~(unsigned)(PROTECT_CONSTANTS | (on_float16 ? 0 : PROTECT_STEPS));
+        rounds |= gives_float16(match->nodes[n]);
     if ((wanted & PROTECT_STEPS) &&
+        (rounds || rebuilds_inexact_node(builder, match, replacement)) &&
         !steps_allow_firing(steps_of(protector, builder), builder, match, replacement))
         return false;
-    return !(wanted & PROTECT_CONSTANTS) || constants_allow_firing(builder, match, replacement);
+    return !(wanted & PROTECT_CONSTANTS) || !rounds ||
+           constants_allow_firing(builder, match, replacement);
 }
 
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,

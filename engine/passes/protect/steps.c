@@ -1,7 +1,8 @@
 // A step is an op whose result jumps where an input crosses some number: Floor and its like, Equal,
 // a Cast to an integer, a quantiser, and whatever computes a size. One last bit there can change a
 // pixel, a flag or a shape. Orderings and ArgMax jump too, but only at a tie, which ordinary inputs
-// do not sit on as they sit on whole numbers.
+// do not sit on as they sit on whole numbers. An op such as Sqrt jumps to NaN at the edge of its
+// domain, and so is a step if its operand can get there.
 //
 // The map is a backward flow analysis. It marks the inputs at which each node steps, and then
 // whatever a marked value is computed from. A mark is never taken back, and a replacement inherits
@@ -15,6 +16,7 @@
 #include <math.h>
 
 #include "ir/order.h"
+#include "passes/protect/domains.h"
 
 typedef VEC(const Value *) ConstValueVec;
 
@@ -33,7 +35,7 @@ static bool is_infinity(const Value *value) {
            dtype_is_float(value->constant->dtype) && isinf(tensor_float(value->constant, 0));
 }
 
-static bool steps_at_operands(const Node *node) {
+static bool steps_at_operands(Builder *builder, const Node *node) {
     if (node->op->id == OP_OPAQUE)
         return true;
     bool on_floats = node->operand_count > 0 && may_be_float(node->inputs[0]);
@@ -49,23 +51,24 @@ static bool steps_at_operands(const Node *node) {
     case OP_CAST:
         return on_floats && !dtype_in(node->outputs[0]->type.dtype, DTYPES_FLOAT);
     case OP_POW: // Its result has the type of its base.
-        return !on_floats && may_be_float(node->inputs[1]);
+        return on_floats ? may_leave_domain(builder, node) : may_be_float(node->inputs[1]);
     case OP_RANGE:
     case OP_NON_ZERO:
     case OP_UNIQUE:
     case OP_NON_MAX_SUPPRESSION:
         return true;
     default:
-        return false;
+        return may_leave_domain(builder, node);
     }
 }
 
 // Adds the inputs of an op in C at which it steps, or which give it a size.
-static void add_stepping_inputs(Arena *arena, const Node *node, ConstValueVec *inputs) {
+static void add_stepping_inputs(Builder *builder, const Node *node, ConstValueVec *inputs) {
+    Arena *arena = builder->arena;
     enum { LOOP_CONTROLS = 2 }; // The count and the condition, which give the number of trips.
-    int last = steps_at_operands(node)   ? node->operand_count
-               : node->op->id == OP_LOOP ? LOOP_CONTROLS
-                                         : 0;
+    int last = steps_at_operands(builder, node) ? node->operand_count
+               : node->op->id == OP_LOOP        ? LOOP_CONTROLS
+                                                : 0;
     for (int i = 0; i < last; i++)
         PUSH(arena, *inputs, node->inputs[i]);
     if (node->op->id == OP_LOOP)
@@ -106,7 +109,7 @@ static void add_sensitive_inputs(Builder *builder, const Node *node, bool result
     if (node->op->flags & OP_READS_SHAPE)
         return;
     if (!node->op->definition && !results_step) {
-        add_stepping_inputs(arena, node, inputs);
+        add_stepping_inputs(builder, node, inputs);
         return;
     }
     Table sensitive = {.arena = arena};
@@ -224,8 +227,9 @@ static bool refuse(Builder *builder, const Node *step) {
          "it may change rounding, and the value flows into %s (%s), %s",
          *label ? arena_format(builder->arena, "node '%s'", label) : "a new node",
          node_op_name(step),
-         step->op->id == OP_OPAQUE ? "which is not understood and so may round or quantise it"
-                                   : "where the smallest difference can become a whole step");
+         step->op->id == OP_OPAQUE
+             ? "which is not understood and so may round or quantise it"
+             : "where the smallest difference can become a whole step or a NaN");
     return false;
 }
 
@@ -252,11 +256,45 @@ static bool hold_no_step(Builder *builder, Node *const *nodes, int count) {
     return true;
 }
 
+static bool adds_zero(const Node *node) {
+    for (int i = 0; i < 2 && (node->op->id == OP_ADD || node->op->id == OP_SUB); i++) {
+        const Tensor *term = node->inputs[i]->constant;
+        if (term && term->count > 0 && tensor_float(term, 0) == 0 && tensor_is_uniform(term))
+            return true;
+    }
+    return false;
+}
+
+// The sign of a zero shows only in a quotient, and only while ops hand the zero on.
+static const Node *division_by(const Value *value, int *visits) {
+    enum { MOST_VISITS = 32 };
+    for (const Use *use = value->uses; use && ++*visits <= MOST_VISITS; use = use->next) {
+        const Node *reader = use->node, *division;
+        int id = reader->op->id;
+        if ((id == OP_DIV && reader->inputs[1] == value) ||
+            string_equal(reader->op->name, "Reciprocal"))
+            return reader;
+        bool hands_on = (reader->op->flags & (OP_VIEW | OP_GATHERS)) || id == OP_NEG ||
+                        id == OP_MUL || id == OP_DIV || id == OP_CAST;
+        for (int i = 0; i < reader->output_count && hands_on; i++)
+            if ((division = division_by(reader->outputs[i], visits)))
+                return division;
+    }
+    return NULL;
+}
+
+// Adding 0 turns -0 into +0, and so decides which infinity a division gives.
+static bool keeps_signs_of_divisors(Builder *builder, const Match *match) {
+    const Node *root = match->nodes[0];
+    const Node *division = adds_zero(root) ? division_by(root->outputs[0], &(int){0}) : NULL;
+    return !division || refuse(builder, division);
+}
+
 bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match,
                         ValueList replacement) {
     NodeVec drafts = {0};
     draft_collect_nodes(replacement, builder->arena, &drafts);
-    return results_are_free(map, builder, match->outs) &&
+    return results_are_free(map, builder, match->outs) && keeps_signs_of_divisors(builder, match) &&
            hold_no_step(builder, match->nodes, match->node_count) &&
            hold_no_step(builder, drafts.items, drafts.count);
 }
@@ -271,7 +309,7 @@ typedef enum Rounding { ROUNDS_NEVER, ROUNDS_CORRECTLY, ROUNDS_FREELY } Rounding
 
 static Rounding rounding_of(const Node *primitive) {
     DType dtype = primitive->outputs[0]->type.dtype;
-    if (!dtype_is_float(dtype) || (primitive->op->flags & (OP_VIEW | OP_GATHERS)))
+    if (!dtype_is_float(dtype) || (primitive->op->flags & (OP_VIEW | OP_GATHERS | OP_ON_SEQUENCES)))
         return ROUNDS_NEVER;
     switch (primitive->op->id) {
     case OP_NEG:

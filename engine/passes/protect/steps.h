@@ -18,7 +18,3 @@ bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match
 bool steps_allow_change(const StepMap *map, Builder *builder, const Node *node);
 // False if IEEE 754 fixes every bit of the node's results.
 bool rounding_depends_on_runtime(Builder *builder, const Node *node);
-
-static inline bool may_be_float(const Value *value) {
-    return value && (value->type.dtype == DTYPE_UNKNOWN || dtype_is_float(value->type.dtype));
-}
