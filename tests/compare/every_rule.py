@@ -60,7 +60,8 @@ def runnable(dtype: int, opset: int) -> Iterator[Part]:
                 yield graph, [feeds[0], feeds[-1]]
 
 
-def check_together(parts: list[Part], opset: int, work: Path, fired: set[str]) -> Iterator[str]:
+def check_together(parts: list[Part], opset: int, work: Path, fired: set[str],
+                   *options: str) -> Iterator[str]:
     """Yields the faults, which it narrows down by halving."""
     graph, feeds = onnx.GraphProto(name="g"), [{}, {}]
     for part, own in parts:
@@ -69,7 +70,7 @@ def check_together(parts: list[Part], opset: int, work: Path, fired: set[str]) -
     model = make_model(graph, opset)
     feeds, wanted = reference(model, feeds)
     try:
-        result, names = rewrite(model, work)
+        result, names = rewrite(model, work, *options)
         fired |= names
         fault = "the graphs do not run together" if len(feeds) < 2 else find_fault(
             model, feeds, wanted, result, judge_rounding=False)
@@ -77,7 +78,8 @@ def check_together(parts: list[Part], opset: int, work: Path, fired: set[str]) -
         fault = str(refusal)
     if fault and len(parts) > 1:
         halves = parts[:len(parts) // 2], parts[len(parts) // 2:]
-        narrowed = [found for half in halves for found in check_together(half, opset, work, fired)]
+        narrowed = [found for half in halves
+                    for found in check_together(half, opset, work, fired, *options)]
         yield from narrowed or [fault]
     elif fault:
         yield f"{graph.output[0].name}: {fault}"
@@ -100,6 +102,10 @@ def check(work: Path) -> Iterator[str | None]:
             faults = list(check_together(parts, opset, work, fired))
             yield from (f"{name.lower()}, opset {opset}, {fault}" for fault in faults)
             yield from [None] * (len(parts) - len(faults))
+    # Attention replaces a guard against NaN only on request, and then takes no empty tensor.
+    guarded = [(graph, [feeds[0], feeds[0]]) for graph, feeds in runnable(TensorProto.FLOAT, 21)
+               if any(node.op_type == "IsNaN" for node in graph.node)]
+    yield from check_together(guarded, 21, work, fired, "--opset", "23")
     if idle := default_rules() - fired:
         yield f"these rules never fired: {' '.join(sorted(idle))}"
 
