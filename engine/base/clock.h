@@ -2,9 +2,18 @@
 
 #include <time.h>
 
+static inline double clock_read(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 // Seconds since an arbitrary moment, for measuring durations.
 static inline double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+// The processor time that this thread has had.
+static inline double clock_thread_seconds(void) {
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -113,18 +113,50 @@ static bool is_standard_output(const char *path) {
             file.st_dev == out.st_dev && file.st_ino == out.st_ino);
 }
 
+static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status) {
+    Json *json = json_report(text);
+    json_int(json, "status", status);
+    json_array(json, "errors");
+    for (int i = 0; i < log->messages.count; i++) {
+        const Diagnostic *message = &log->messages.items[i];
+        if (!message->is_error)
+            continue;
+        json_row(json);
+        json_string(json, "place", message->place);
+        if (message->line) {
+            json_int(json, "line", message->line);
+            json_int(json, "column", message->column);
+        }
+        json_string(json, "message", message->text);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_report(json);
+}
+
+// A signal handler cannot format them, so they are made beforehand.
+static LastWords truncation_words(Session *session) {
+    const Options *options = &session->task.options;
+    Diagnostic cause = {
+        .is_error = true,
+        .place = options->operands.count == 1 ? options->operands.items[0] : PROGRAM_NAME,
+        .text = "the model or its external data was cut short while it was being read"};
+    Text message = session_text(session), report = session_text(session);
+    text_add_diagnostic(&message, &cause, session->error_colour);
+    if (options->format == FORMAT_JSON)
+        add_failure_json(session->stdout_taken ? &message : &report,
+                         &(DiagnosticLog){.messages = {&cause, 1, 1}}, EXIT_BAD_INPUT);
+    return (LastWords){text_string(&message), text_string(&report)};
+}
+
 static RewriteStatus prepare_files(Session *session) {
     Task *task = &session->task;
     const Options *options = &task->options;
-    const char *message = arena_format(
-        task->arena,
-        "%s: error: the model or its external data was cut short while it was being read\n",
-        options->operands.count == 1 ? options->operands.items[0] : PROGRAM_NAME);
-    task->files->interrupts = signals_handle(string_printable(task->arena, message));
     const char *written = options->output ? options->output : options->report;
+    session->stdout_taken = written && is_standard_output(written);
+    task->files->interrupts = signals_handle(truncation_words(session));
     if (!written)
         return REWRITE_OK;
-    session->stdout_taken = is_standard_output(written);
     if (session->stdout_taken)
         session->colour = session->error_colour;
     Error error; // Writing would refuse the database too, but only after all the work.
@@ -151,27 +183,6 @@ RewriteStatus session_start(Session *session, Arena *arena, int count, char *con
     task->diagnostics.log = &session->log;
     return status == STATUS_OK ? prepare_files(session)
                                : task_fail(task, REWRITE_BAD_USAGE, PROGRAM_NAME, &error);
-}
-
-static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status) {
-    Json *json = json_report(text);
-    json_int(json, "status", status);
-    json_array(json, "errors");
-    for (int i = 0; i < log->messages.count; i++) {
-        const Diagnostic *message = &log->messages.items[i];
-        if (!message->is_error)
-            continue;
-        json_row(json);
-        json_string(json, "place", message->place);
-        if (message->line) {
-            json_int(json, "line", message->line);
-            json_int(json, "column", message->column);
-        }
-        json_string(json, "message", message->text);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_report(json);
 }
 
 Exit session_finish(Session *session, RewriteStatus status) {

@@ -9,7 +9,7 @@
 // A handler can reach nothing but globals.
 static struct {
     atomic_int deferrals, pending;
-    const char *truncation_message;
+    LastWords truncation;
 } state;
 
 static void end_by(int number) {
@@ -36,15 +36,19 @@ static bool is_pending(void) {
     return state.pending != 0;
 }
 
+static bool say(int descriptor, const char *words) {
+    return write(descriptor, words, strlen(words)) >= 0;
+}
+
 static void on_bus_error(int number, siginfo_t *info, void *context) {
     (void)context;
-    const char *message = state.truncation_message;
-    if (info->si_code == BUS_ADRERR && write(STDERR_FILENO, message, strlen(message)) >= 0)
+    if (info->si_code == BUS_ADRERR && say(STDERR_FILENO, state.truncation.message) &&
+        say(STDOUT_FILENO, state.truncation.report))
         _exit(EXIT_BAD_INPUT);
     end_by(number);
 }
 
-const Interrupts *signals_handle(const char *truncation_message) {
+const Interrupts *signals_handle(LastWords truncation) {
     static const Interrupts interrupts = {defer, allow, is_pending};
     static const int stopping[] = {SIGINT, SIGTERM, SIGHUP};
     for (int i = 0; i < COUNT_OF(stopping); i++) {
@@ -52,7 +56,7 @@ const Interrupts *signals_handle(const char *truncation_message) {
         if (sigaction(stopping[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
             sigaction(stopping[i], &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     }
-    state.truncation_message = truncation_message;
+    state.truncation = truncation;
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
               NULL);
     return &interrupts;

@@ -115,6 +115,11 @@ test_counterexample_files_replay() {
     echo 'rule swap { -x => Transpose(x, perm=[0]) }' >r.rules
     expect 1 --check r.rules --counterexamples found
     same "$(ls found/swap | xargs)" 'before.onnx input_0.pb'
+    mkdir found/other
+    touch found/other/before.onnx
+    echo 'rule swap { x + y => y + x }' >repaired.rules
+    expect 0 --check repaired.rules --counterexamples found
+    same "$(echo found/* found/*/*)" 'found/other found/other/before.onnx'
     touch file
     expect 2 --check r.rules --counterexamples file/below
 }

@@ -27,6 +27,19 @@ test_a_difference_behind_nan_is_found() {
     done
 }
 
+test_a_difference_behind_integers_or_among_numbers_is_found() {
+    local end op
+    for end in 'i = ArgMax(t) y = Cast<to = 1>(i)' 'g = Greater(t, half) y = Where(g, x, half)' \
+        'y = Hardmax(t)' 'y = Concat<axis = 0>(t, x, x, x, x)' 'g = Greater(x, nine) y = Compress(t, g)'; do
+        for op in Cos Sin; do
+            model "(float[100] x) => (float[] y) <float half = {0.5}, float nine = {9}>
+                { l = Log(x) s = ReduceSum(l) c = Mul(x, s) t = $op(c) $end }" $op.onnxtxt
+        done
+        expect 0 --diff Cos.onnxtxt Cos.onnxtxt --no-db
+        expect 1 --diff Cos.onnxtxt Sin.onnxtxt --no-db
+    done
+}
+
 # not_compared ARGUMENT...
 not_compared() {
     expect 2 "$@" --no-db
@@ -38,7 +51,9 @@ not_compared() {
 test_an_output_without_numbers_is_not_compared() {
     local body
     for body in 'y = Div(zero, zero)' 'a = Abs(x) y = Div(a, zero)' 'y = Log(zero)' \
-        'n = Div(zero, zero) y = Where(first, x, n)'; do
+        'n = Div(zero, zero) y = Where(first, x, n)' \
+        'n = Div(zero, zero) g = Greater(n, x) y = Cast<to = 1>(g)' \
+        'low = Log(zero) y = Add(x, low)'; do
         model "(float[4] x) => (float[4] fine, float[4] y) <bool[4] first = {1, 0, 0, 0}>
             { fine = Neg(x) zero = Sub(x, x) $body }"
         not_compared --diff m.onnxtxt m.onnxtxt --format json
@@ -61,6 +76,19 @@ test_masked_scores_are_compared() {
     model '(float[4] x) => (float[4] y) <bool[4] first = {1, 0, 0, 0}, float low = {-inf}>
         { y = Where(first, x, low) }'
     expect 0 --diff m.onnxtxt m.onnxtxt --no-db
+}
+
+test_stated_infinities_and_constants_are_compared_beside_a_number() {
+    local body values='<float low = {-inf}, float high = {inf}, float none = {nan}>'
+    for body in 'y = Identity(none)' 'y = Add(x, low)' 'y = Max(x, high)' \
+        's = Shape(x) y = ConstantOfShape<value = float[1] {-inf}>(s)'; do
+        model "(float[n] x) => (float[n] fine, float[] y) $values { fine = Neg(x) $body }"
+        expect 0 m.onnxtxt -o out.onnx --verify --no-db
+        model "(float[n] x) => (float[n] fine, float[] y) { fine = Neg(x) y = Abs(x) }" other.onnxtxt
+        expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+        model "(float[n] x) => (float[] y) $values { $body }"
+        not_compared --diff m.onnxtxt m.onnxtxt
+    done
 }
 
 # ---- Loops

@@ -107,6 +107,16 @@ test_check_records_only_in_a_database_that_is_there() {
     same "$(sql 'select count(*) from checks')" 2
 }
 
+test_rules_in_a_pipe_are_not_lost() {
+    fixtures
+    expect 2 --check <(echo 'rule broken {') my.rules
+    expect 1 --check <(echo 'rule my_neg { Cos(x) => x }') my.rules
+    expect 0 --compile <(echo 'rule first { Cos(Neg(x)) => Cos(x) }')
+    expect 0 --compile <(echo 'rule second { Cos(Abs(x)) => Cos(x) }')
+    same "$(sql "select name from rules where origin = 'user' order by name" | xargs)" 'first second'
+    expect 0 --list --only first,third --rules <(echo 'rule third { Abs(Neg(x)) => Abs(x) }')
+}
+
 test_files_may_share_ops_or_names() {
     mkdir shared clashing
     echo 'op Minus(x) [domain="test"] { => Neg(x) }' | tee shared/b.rules >clashing/a.rules

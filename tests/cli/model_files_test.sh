@@ -333,6 +333,24 @@ test_no_input_is_overwritten() {
     same "$(cat abs_goes/*)" "$(cat wrong.rules)"
 }
 
+test_a_run_that_does_not_fit_leaves_no_earlier_outputs() {
+    model m.onnxtxt '(float[1] x) => (float[10000000000] y) <int64[1] size = {10000000000}>' \
+        'wide = Expand(x, size) y = Sin(wide)'
+    mkdir made
+    touch made/output_0.pb
+    expect 1 --run m.onnxtxt --target gc2 --outputs made --no-db
+    same "$(ls made)" ''
+}
+
+test_a_diff_that_cannot_write_leaves_no_half_of_another() {
+    fixtures
+    mkdir made
+    echo earlier >made/output_0.pb
+    touch made/second
+    expect 2 --diff m.onnxtxt m.onnxtxt --outputs made --no-db
+    same "$(cat made/output_0.pb)" earlier
+}
+
 test_outputs_of_an_earlier_run_go() {
     fixtures
     mkdir made
@@ -412,8 +430,9 @@ test_a_model_that_is_cut_short_in_use_is_an_error() {
     mkdir in
     mkfifo in/input_0.pb # The model is mapped by the time that this is opened.
     { : >a.onnx.data && cat made/output_0.pb; } >in/input_0.pb &
-    expect 2 --run a.onnx --target reference --inputs in --no-db
+    expect 2 --run a.onnx --target reference --inputs in --no-db --format json
     has err 'a.onnx: error: the model or its external data was cut short'
+    same "$(json status) $(json 'errors[0].place')" '2 a.onnx'
 }
 
 # ---- What a file may hold

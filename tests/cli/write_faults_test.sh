@@ -158,4 +158,11 @@ test_data_that_is_cut_short_while_it_is_copied_is_an_error() {
     same "$(echo m.onnx* ./*.partial)" 'm.onnx* ./*.partial'
 }
 
+test_a_proof_that_a_busy_machine_cuts_short_gives_no_verdict() {
+    echo 'rule hard { (x / y) * y + Mod(x, y, fmod=1) where dtype(x) == int64 => x + y * 0 }' >hard.rules
+    FAULT_BUSY=1 faulty --check hard.rules
+    same $status 2
+    has err 'the machine is busy'
+}
+
 run_tests

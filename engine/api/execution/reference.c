@@ -1,15 +1,10 @@
-// Any two models agree where both give NaN, and nearly any where both overflow, so such elements
-// show nothing. An output's coverage in a trial is the share of its elements that are numbers.
-// While some output's is poor, the trial's inputs are drawn again from other ranges, and a draw
-// that improves it becomes a further trial. An output that never reaches one half has not been
-// compared.
+// While some output's coverage is not full, the trial's inputs are drawn again from other ranges,
+// and a draw that improves it becomes a further trial.
 #include "api/execution/reference.h"
 
 #include <math.h>
 
-#define GOOD_COVERAGE 0.75
-#define LEAST_COVERAGE 0.5
-#define NO_ELEMENTS (-1.0) // The coverage of an empty tensor, which is neither good nor poor.
+#include "api/execution/coverage.h"
 
 Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
                          const EvalOptions *options, const Tensor ***outputs, Error *error) {
@@ -24,48 +19,26 @@ Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
 
 // ---- Coverage
 
-typedef struct FiniteCounts {
-    int64_t all, numbers, masked;
-} FiniteCounts;
-
-static void count_numbers(const Tensor *tensor, FiniteCounts *census) {
-    if (tensor->sequence) {
-        for (int64_t i = 0; i < tensor->count; i++)
-            count_numbers(tensor->sequence[i], census);
-        return;
+// Runs the trial, and raises each output's entry in `coverage` to what it reaches there. `rose`
+// says whether any did rise.
+static Status run_trial(Arena *arena, Model *model, Trial *trial, LoopBudget *budget,
+                        double *coverage, bool *rose, Error *error) {
+    EvalObserver observer = coverage_observer(arena, model);
+    TRY(evaluate_on_feeds(arena, model, &trial->feeds,
+                          &(EvalOptions){.budget = budget, .observer = &observer}, &trial->outputs,
+                          error));
+    const Node *results = model->graph->results;
+    *rose = false;
+    for (int i = 0; i < results->input_count; i++) {
+        double share = coverage_of(&observer, results->inputs[i], trial->outputs[i]);
+        *rose |= share > coverage[i];
+        coverage[i] = fmax(coverage[i], share);
     }
-    census->all += tensor->count;
-    census->numbers += tensor->count;
-    for (int64_t i = 0; dtype_is_float(tensor->dtype) && i < tensor->count; i++) {
-        double element = tensor_float(tensor, i);
-        census->numbers -= !isfinite(element);
-        census->masked += element == -INFINITY;
-    }
-}
-
-// Among numbers, -inf is how scores are masked, and a model may well mask most of them. So there it
-// counts for half, which is enough to pass.
-static double coverage_of(const Tensor *tensor) {
-    FiniteCounts census = {0};
-    count_numbers(tensor, &census);
-    if (!census.numbers)
-        return census.all ? 0 : NO_ELEMENTS;
-    return ((double)census.numbers + (double)census.masked / 2) / (double)census.all;
+    return STATUS_OK;
 }
 
 static bool is_below(double coverage, double bound) {
     return coverage != NO_ELEMENTS && coverage < bound;
-}
-
-// Returns whether any coverage that was poor has risen.
-static bool raise_coverage(double *coverage, const Tensor *const *outputs, int count) {
-    bool rose = false;
-    for (int i = 0; i < count; i++) {
-        double share = is_below(coverage[i], GOOD_COVERAGE) ? coverage_of(outputs[i]) : NO_ELEMENTS;
-        rose |= share > coverage[i];
-        coverage[i] = fmax(coverage[i], share);
-    }
-    return rose;
 }
 
 static int count_below(const double *coverage, int count, double bound) {
@@ -75,20 +48,31 @@ static int count_below(const double *coverage, int count, double bound) {
     return below;
 }
 
+static bool gives_a_number(const Reference *reference) {
+    for (int i = 0; i < reference->trials.count; i++)
+        for (int k = 0; k < reference->model->graph->results->input_count; k++)
+            if (tensor_has_number(reference->trials.items[i].outputs[k]))
+                return true;
+    return false;
+}
+
 RewriteStatus reference_check_coverage(Task *task, const char *path, const Reference *reference) {
     const Graph *graph = reference->model->graph;
-    int count = count_below(reference->coverage, graph->results->input_count, LEAST_COVERAGE);
+    // Masks and constants pass only beside some number.
+    double least = gives_a_number(reference) ? LEAST_COVERAGE : INFINITY;
+    int count = count_below(reference->coverage, graph->results->input_count, least);
     if (!count)
         return REWRITE_OK;
     int first = 0;
-    while (!is_below(reference->coverage[first], LEAST_COVERAGE))
+    while (!is_below(reference->coverage[first], least))
         first++;
     const char *inputs = task->options.inputs;
     Error error;
-    fail(&error, STATUS_UNDECIDED, "output '%s'%s %s not compared: %s NaN or infinite on %s",
+    fail(&error, STATUS_UNDECIDED, "output '%s'%s %s not compared: %s mostly NaN or infinite on %s",
          graph->ports[first].name,
          count > 1 ? arena_format(task->arena, " and %d more", count - 1) : "",
-         count > 1 ? "were" : "was", count > 1 ? "they are mostly" : "it is mostly",
+         count > 1 ? "were" : "was",
+         count > 1 ? "they are, or come from what is," : "it is, or comes from what is,",
          task->options.tensor_count ? "the inputs that were given"
          : inputs                   ? arena_format(task->arena, "the inputs in %s", inputs)
                   : "all the random inputs that were tried; give --inputs on which the model gives "
@@ -98,20 +82,25 @@ RewriteStatus reference_check_coverage(Task *task, const char *path, const Refer
 
 // ---- Trials
 
+static bool needs_other_inputs(const double *coverage, int count) {
+    bool all_empty = count_below(coverage, count, INFINITY) == 0;
+    return all_empty || count_below(coverage, count, FULL_COVERAGE);
+}
+
 static void add_redrawn_trials(Task *task, Reference *reference, FeedVec first, double *coverage) {
     Arena *arena = task->arena;
     const Graph *graph = reference->model->graph;
     int count = graph->results->input_count;
-    for (int i = 0; i < FEED_REDRAWS && count_below(coverage, count, GOOD_COVERAGE); i++) {
+    for (int i = 0; i < FEED_REDRAWS && needs_other_inputs(coverage, count); i++) {
         ArenaMark mark = arena_mark(arena);
         LoopBudget budget = {.limit = task->options.loop_limit};
         Trial trial = {0};
         Error error;
+        bool rose;
         if (feeds_redraw(arena, graph, first, i, &trial.feeds, &error) == STATUS_OK &&
-            evaluate_on_feeds(arena, reference->model, &trial.feeds,
-                              &(EvalOptions){.budget = &budget}, &trial.outputs,
-                              &error) == STATUS_OK &&
-            raise_coverage(coverage, trial.outputs, count))
+            run_trial(arena, reference->model, &trial, &budget, coverage, &rose, &error) ==
+                STATUS_OK &&
+            rose)
             PUSH(arena, reference->trials, trial);
         else
             arena_rewind(arena, mark);
@@ -132,14 +121,13 @@ static Status add_trials(Task *task, Reference *reference, const Model *other, i
                        error));
     const Tensor **inputs;
     TRY(feeds_bind(arena, &trial.feeds, model->graph, &inputs, error));
-    TRY(evaluate_on_feeds(arena, model, &trial.feeds, &(EvalOptions){.budget = budget},
-                          &trial.outputs, error));
-    PUSH(arena, reference->trials, trial);
-
     int count = model->graph->results->input_count;
     double *coverage = NEW_ARRAY(arena, double, count);
     for (int i = 0; i < count; i++)
-        coverage[i] = coverage_of(trial.outputs[i]);
+        coverage[i] = NO_ELEMENTS;
+    bool rose;
+    TRY(run_trial(arena, model, &trial, budget, coverage, &rose, error));
+    PUSH(arena, reference->trials, trial);
     if (!options_give_inputs(&task->options) && trial.feeds.count)
         add_redrawn_trials(task, reference, trial.feeds, coverage);
     for (int i = 0; i < count && reference->coverage; i++)

@@ -8,6 +8,7 @@
 #include "api/rules/database.h"
 #include "api/rules/gate.h"
 #include "api/rules/selection.h"
+#include "base/output.h"
 
 // Rules that share a library.
 typedef struct Group {
@@ -110,6 +111,27 @@ static RewriteStatus select_rules(Task *task, GroupVec *groups) {
     return REWRITE_OK;
 }
 
+// A rule that has been repaired must not keep the counterexample of an earlier check.
+static Status remove_old_counterexamples(Task *task, const CheckReport *report, Error *error) {
+    const char *parent = task->options.check.counterexamples;
+    Table refuted = {.arena = task->arena}; // Files that are checked apart may share a name.
+    for (int i = 0; i < report->count; i++)
+        if (report->results[i].verdict == VERDICT_REFUTED)
+            *map_slot(&refuted, report->results[i].rule->name) = &report->results[i];
+    for (int i = 0; parent && i < report->count; i++) {
+        const char *name = report->results[i].rule->name;
+        const char *folder = arena_format(task->arena, "%s/%s", parent, name);
+        if (map_get(&refuted, name) || !folder_exists(folder))
+            continue;
+        OutputSet set;
+        TRY(output_set_start(task->files, folder, "@(before.onnx|after.onnx|input_+([0-9]).pb)",
+                             &set, error));
+        TRY(output_set_finish(&set, STATUS_OK, error));
+        rmdir(folder); // It stays if it holds anything else.
+    }
+    return STATUS_OK;
+}
+
 RewriteStatus check_task(Task *task, CheckReport *report) {
     *report = (CheckReport){0};
     bool given = task->options.rule_paths.count || task->options.rule_texts.count;
@@ -129,5 +151,8 @@ RewriteStatus check_task(Task *task, CheckReport *report) {
     }
     PROCEED(status);
     database_record_verdicts(task, report, false);
+    Error error;
+    if (remove_old_counterexamples(task, report, &error) != STATUS_OK)
+        return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
     return check_count_failures(report, task->options.required) ? REWRITE_RULE_FAILS : REWRITE_OK;
 }

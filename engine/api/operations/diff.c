@@ -10,12 +10,14 @@ static Status write_outputs(Task *task, const Reference *reference, int trial_in
     Arena *arena = task->arena;
     const Trial *trial = &reference->trials.items[trial_index];
     const char *folder = task->options.outputs;
-    TRY(feeds_write_outputs(task->files, folder, reference->model->graph, trial->outputs, error));
+    const char *inner = arena_format(arena, "%s/second", folder);
     const Tensor **outputs;
     EvalOptions options = {.budget = &(LoopBudget){.limit = task->options.loop_limit}};
     TRY(evaluate_on_feeds(arena, second, &trial->feeds, &options, &outputs, error));
-    return feeds_write_outputs(task->files, arena_format(arena, "%s/second", folder), second->graph,
-                               outputs, error);
+    // Emptied first, so that a failure never leaves an earlier run's half beside ours.
+    TRY(feeds_write_outputs(task->files, inner, second->graph, NULL, error));
+    TRY(feeds_write_outputs(task->files, folder, reference->model->graph, trial->outputs, error));
+    return feeds_write_outputs(task->files, inner, second->graph, outputs, error);
 }
 
 static RewriteStatus compare(Task *task, const RewriteSource sources[2], Model *const models[2],

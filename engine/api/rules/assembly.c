@@ -21,6 +21,24 @@ bool assembly_covers(const char *word, const StoredItem *item) {
            (item->path[length] == '/' || !item->path[length]);
 }
 
+// A name such as /dev/fd/63 stands for another pipe each time, so nothing stored came from this
+// one.
+static void supersede(Task *task, Words *superseded, const char *resolved) {
+    if (path_descriptor(resolved) < 0)
+        PUSH(task->arena, *superseded, resolved);
+}
+
+// Files may be compiled more than once, but a pipe gives its text only once.
+static Status add_file(Task *task, const char *path, SourceVec *files, Error *error) {
+    char *bytes = NULL;
+    size_t length = 0;
+    if (file_is_stream(path))
+        TRY(run_files_read_stream(task->files, task->arena, path, &bytes, &length, error));
+    run_files_add(task->files, path, INPUT_RULES);
+    PUSH(task->arena, *files, (RewriteSource){.name = path, .bytes = bytes, .length = length});
+    return STATUS_OK;
+}
+
 RewriteStatus assembly_find_files(Task *task, SourceVec *files, Words *superseded) {
     const Words *paths = &task->options.rule_paths;
     Table seen = {.arena = task->arena};
@@ -32,15 +50,15 @@ RewriteStatus assembly_find_files(Task *task, SourceVec *files, Words *supersede
             status = fail(&error, STATUS_INVALID, "the folder holds no .rules file");
         if (status != STATUS_OK)
             return task_fail(task, REWRITE_BAD_RULES, paths->items[i], &error);
-        PUSH(task->arena, *superseded, assembly_resolve(task->arena, paths->items[i]));
+        supersede(task, superseded, assembly_resolve(task->arena, paths->items[i]));
         for (int k = 0; k < found.count; k++) {
             const char *resolved = assembly_resolve(task->arena, found.items[k]);
             if (map_get(&seen, resolved))
                 continue;
             *map_slot(&seen, resolved) = files;
-            run_files_add(task->files, found.items[k], INPUT_RULES);
-            PUSH(task->arena, *files, (RewriteSource){.name = found.items[k]});
-            PUSH(task->arena, *superseded, resolved); // It may be a link out of its folder.
+            if (add_file(task, found.items[k], files, &error) != STATUS_OK)
+                return task_fail(task, REWRITE_BAD_RULES, found.items[k], &error);
+            supersede(task, superseded, resolved); // It may be a link out of its folder.
         }
     }
     for (int i = 0; i < task->options.rule_texts.count; i++) {

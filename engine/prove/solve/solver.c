@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/clock.h"
 #include "base/guard.h"
 
 #define Z3(name, ...) (solver->z3.name(solver->context __VA_OPT__(, ) __VA_ARGS__))
@@ -25,6 +26,12 @@ static void charge(Solver *solver, int64_t work) {
 }
 
 static const char OUT_OF_MEMORY[] = "Z3 ran out of memory";
+
+static const char OUT_OF_TIME[] = "Z3 ran out of time because the machine is busy; try again";
+
+static int64_t backstop_milliseconds(int64_t limit) {
+    return max_i64(limit / UNITS_PER_MILLISECOND, MIN_BACKSTOP_MILLISECONDS);
+}
 
 static void release(void *solver) {
     solver_close(solver);
@@ -89,7 +96,7 @@ static Z3_solver new_solver(Solver *solver, const char *tactic_name, int64_t lim
     Z3(params_inc_ref, params);
     Z3(params_set_uint, params, Z3(mk_string_symbol, "rlimit"), (unsigned)limit);
     Z3(params_set_uint, params, Z3(mk_string_symbol, "timeout"),
-       (unsigned)max_i64(limit / UNITS_PER_MILLISECOND, MIN_BACKSTOP_MILLISECONDS));
+       (unsigned)backstop_milliseconds(limit));
     Z3(params_set_bool, params, Z3(mk_string_symbol, "ctrl_c"), false);
     Z3(solver_set_params, made, params);
     Z3(params_dec_ref, params);
@@ -104,10 +111,11 @@ static bool call_failed(Solver *solver) {
     return code != Z3_OK;
 }
 
-static Z3_lbool check(Solver *solver, Z3_solver used, Z3_ast formula) {
+static Z3_lbool check(Solver *solver, Z3_solver used, Z3_ast formula, int64_t limit) {
     Z3(solver_assert, used, formula);
     if (call_failed(solver))
         return Z3_L_UNDEF;
+    double started = clock_seconds(), worked = clock_thread_seconds();
     guard_allow_interrupt(interrupt, solver);
     Z3_lbool answer = Z3(solver_check, used);
     guard_allow_interrupt(NULL, NULL);
@@ -118,6 +126,11 @@ static Z3_lbool check(Solver *solver, Z3_solver used, Z3_ast formula) {
     if (answer == Z3_L_UNDEF && !solver->failure &&
         strstr(Z3(solver_get_reason_unknown, used), "memory"))
         solver->failure = OUT_OF_MEMORY;
+    // Z3 times by the wall clock. If it was mostly kept waiting, that says nothing of the query.
+    double backstop = (double)backstop_milliseconds(limit) / 1000;
+    if (answer == Z3_L_UNDEF && !solver->failure && clock_seconds() - started >= backstop &&
+        clock_thread_seconds() - worked < backstop / 2)
+        solver->failure = OUT_OF_TIME;
     return answer;
 }
 
@@ -195,7 +208,7 @@ Truth solver_satisfiable(Solver *solver, const Query *query) {
     Z3_lbool answer = Z3_L_UNDEF;
     if (!call_failed(solver) && encoded) {
         Z3_solver used = new_solver(solver, tactic_for(&encoder), query->limit);
-        answer = check(solver, used, encoded);
+        answer = check(solver, used, encoded, query->limit);
         if (!solver->failure)
             count_work(solver, used);
         charge(solver, (int64_t)TERM_COST * encoder.encoded.count);

@@ -5,6 +5,7 @@
 //                comes before it. truncate: the file FAULT_FILE is emptied before it
 //   FAULT_LOG    gets a line for each call, and "fault" before the one that is spoilt
 //   FAULT_PLAIN  the file system has no O_TMPFILE, no links and no copy_file_range
+//   FAULT_BUSY   an hour passes between any two looks at the clock
 #undef _FORTIFY_SOURCE // It would define `open` in the header.
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -100,6 +102,14 @@ int linkat(int from_folder, const char *from, int to_folder, const char *to, int
 
 int rename(const char *from, const char *to) {
     return fails("rename", to) ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    static _Atomic long hours;
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_MONOTONIC && is_set("FAULT_BUSY", NULL))
+        now->tv_sec += 3600 * ++hours;
+    return result;
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
