@@ -37,17 +37,18 @@ static RewriteStatus (*const MODES[MODE_COUNT])(Session *session) = {
 typedef struct Invocation {
     int count;
     char **words;
+    Session session;
     Exit exit;
 } Invocation;
 
 static void run_program(void *context) {
     Invocation *program = context;
     Arena arena = {0};
-    Session session;
-    RewriteStatus status = session_start(&session, &arena, program->count, program->words);
+    Session *session = &program->session;
+    RewriteStatus status = session_start(session, &arena, program->count, program->words);
     if (status == REWRITE_OK)
-        status = MODES[session.task.options.mode](&session);
-    program->exit = session_finish(&session, status);
+        status = MODES[session->task.options.mode](session);
+    program->exit = session_finish(session, status);
     arena_free(&arena);
 }
 
@@ -55,13 +56,14 @@ int main(int argc, char **argv) {
     // A limit on file size is then a write error like a full disk, which cleans up after itself.
     signal(SIGXFSZ, SIG_IGN);
     heap_prepare();
-    Invocation program = {argc, argv, EXIT_BAD_INPUT};
+    Invocation program = {argc, argv, .exit = EXIT_BAD_INPUT};
     Guard guard;
     guard_init(&guard, false);
     guard.large_block = heap_note_large_block;
     if (guard_run(&guard, run_program, &program) != STOP_NONE) {
         guard_free(&guard);
-        fputs(PROGRAM_NAME ": error: out of memory\n", stderr);
+        if (guard_run(&guard, session_report_no_memory, &program.session) != STOP_NONE)
+            fputs(PROGRAM_NAME ": error: out of memory\n", stderr);
     }
     return (int)program.exit;
 }

@@ -210,6 +210,19 @@ Exit session_finish(Session *session, RewriteStatus status) {
     return EXIT_BAD_INPUT;
 }
 
+void session_report_no_memory(void *context) {
+    Session *session = context;
+    Arena arena = {0};
+    session->log = (DiagnosticLog){0};
+    session->task =
+        (Task){.arena = &arena,
+               .options.format = session->task.options.format,
+               .diagnostics = {.listener = show_message, .context = session, .log = &session->log}};
+    report_error(&session->task.diagnostics, PROGRAM_NAME, "out of memory");
+    session_finish(session, REWRITE_NO_MEMORY);
+    arena_free(&arena);
+}
+
 // ---- Printing
 
 void session_print(Session *session, FILE *stream, const Text *text) {

@@ -23,6 +23,8 @@ typedef struct Session {
 RewriteStatus session_start(Session *session, Arena *arena, int count, char *const *words);
 // Takes the mode's status, and returns the program's.
 Exit session_finish(Session *session, RewriteStatus status);
+// Finishes a session that was stopped, and whose memory has been freed.
+void session_report_no_memory(void *context);
 
 static inline Text session_text(const Session *session) {
     return (Text){.arena = session->task.arena};

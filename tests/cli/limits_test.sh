@@ -96,4 +96,15 @@ test_a_loop_that_makes_large_constants() {
         => (x + tensor([values(c)[0]] * 300000, float32)) / (c + 1) }'
 }
 
+test_running_out_of_memory_is_reported_in_json() {
+    if grep -q __asan_init "$REWRITE"; then return; fi # The sanitizer reserves terabytes.
+    echo '<ir_version: 10, opset_import: ["" : 18]> g (float[8000000] x) => (float[8000000] y)
+        { a = Sin(x) b = Cos(x) c = Exp(x) y = Sum(a, b, c) }' >m.onnxtxt
+    ulimit -v 80000
+    expect 2 --run m.onnxtxt --no-db --target reference --format json
+    same "$(cat err)" 'rewrite: error: out of memory'
+    same "$(sqlite3 :memory: "select j ->> 'status', j ->> '\$.errors[0].message'
+        from (select cast(readfile('out') as text) as j)")" '2|out of memory'
+}
+
 run_tests
