@@ -139,6 +139,7 @@ typedef struct RewriteSource {
     const char *name;
     const void *bytes; // NULL for a file.
     size_t length;
+    const char *folder; // You may set this for a model in memory: its external data is there.
 } RewriteSource;
 
 // A model is read as ONNX text if its path ends in .onnxtxt, and as binary otherwise. Its files are
@@ -146,8 +147,8 @@ typedef struct RewriteSource {
 RewriteSource rewrite_file(const char *path);
 
 // The name stands for the bytes in messages and in the database. A model may be binary or text,
-// and cannot have external data, since it has no folder. Its bytes are not copied, and must stay
-// as they are until the result is freed.
+// and may be over 2 GB. Its bytes are not copied, and must stay as they are until the result is
+// freed.
 RewriteSource rewrite_memory(const char *name, const void *bytes, size_t length);
 
 // ---- Options, rules and inputs
@@ -185,7 +186,7 @@ typedef struct RewriteTensor {
 // Gives the inputs on which models are run, compared and verified. They take the place of the
 // option "inputs" and of random ones. A tensor whose name is NULL goes to the next input that has
 // none. Nothing is copied until an operation starts, so the array and all that it points to must
-// stay valid until it is replaced. A count of 0 takes the inputs away.
+// stay valid until it is replaced. NULL takes the inputs away.
 void rewrite_set_inputs(Rewrite *rw, const RewriteTensor *inputs, size_t count);
 
 // ---- Operations
@@ -261,10 +262,19 @@ const RewriteTensor *rewrite_output(const RewriteResult *result, size_t index);
 // the only input that may be replaced is the model itself.
 RewriteStatus rewrite_save(RewriteResult *result, const char *path);
 
-typedef enum RewriteFormat { REWRITE_BINARY = 0, REWRITE_TEXT = 1 } RewriteFormat;
+// The file that the latest rewrite_save put external data in, or NULL if it needed none.
+const char *rewrite_data_file(const RewriteResult *result);
 
-// Gives the model as bytes, which belong to the result and are followed by a NUL. External tensors
-// stay in their old files, and are named as they were.
+typedef enum RewriteFormat {
+    // In these two, external tensors stay in their old files, and are named as they were.
+    REWRITE_BINARY = 0,
+    REWRITE_TEXT = 1,
+    // Binary, with every tensor inside. It may be over 2 GB, which protobuf libraries cannot parse
+    // in one piece.
+    REWRITE_WHOLE = 2,
+} RewriteFormat;
+
+// Gives the model as bytes, which belong to the result and are followed by a NUL.
 RewriteStatus rewrite_save_memory(RewriteResult *result, RewriteFormat format, const void **bytes,
                                   size_t *length);
 

@@ -33,7 +33,7 @@ RewriteSource rewrite_file(const char *path) {
 }
 
 RewriteSource rewrite_memory(const char *name, const void *bytes, size_t length) {
-    return (RewriteSource){name, bytes ? bytes : "", bytes ? length : 0};
+    return (RewriteSource){name, bytes ? bytes : "", .length = bytes ? length : 0};
 }
 
 // ---- Calls and their errors

@@ -78,7 +78,7 @@ typedef struct Options {
     Words carries;
 
     const char *inputs, *outputs;
-    const RewriteTensor *tensors; // If there are any, they take the place of `inputs`.
+    const RewriteTensor *tensors; // Unless NULL, they take the place of `inputs`.
     size_t tensor_count;
     double tolerance;  // Negative if it was not stated.
     double loop_limit; // 0 if it was not stated.
@@ -122,5 +122,5 @@ Status options_check(const Options *options, Error *error);
 
 // Otherwise models run on random inputs.
 static inline bool options_give_inputs(const Options *options) {
-    return options->inputs || options->tensor_count;
+    return options->inputs || options->tensors;
 }

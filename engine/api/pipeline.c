@@ -76,6 +76,7 @@ LoadOptions pipeline_load_options(const Task *task, bool executed) {
 RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model) {
     options.bytes = source.bytes;
     options.length = source.length;
+    options.folder = source.folder;
     *model = onnx_load(source.name, task->library->ops, &options, &task->diagnostics);
     return *model ? REWRITE_OK : REWRITE_BAD_MODEL;
 }

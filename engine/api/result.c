@@ -25,6 +25,7 @@ struct RewriteResult {
     RewriteSource sources[2];
     Task task;
     Applied applied; // Its model is NULL if there is none to save.
+    SavedModel saved;
 
     Text json;
     VEC(RewriteVerdict) verdicts;
@@ -243,13 +244,18 @@ typedef struct Saving {
 } Saving;
 
 static Status write_model(Saving *saving, Error *error) {
-    const Applied *applied = &saving->result->applied;
-    if (saving->path)
-        return onnx_save(applied->model, saving->path, &applied->saving, NULL, error);
+    RewriteResult *result = saving->result;
+    const Model *model = result->applied.model;
+    SaveOptions options = result->applied.saving;
+    if (saving->path) {
+        result->saved = (SavedModel){.arena = &result->arena};
+        return onnx_save(model, saving->path, &options, &result->saved, error);
+    }
     if (saving->format == REWRITE_TEXT)
-        return onnx_print(applied->model, &applied->saving, &saving->bytes, error);
-    TRY(onnx_encode(applied->model, &applied->saving, &saving->bytes, error));
-    return saving->bytes.length <= INT32_MAX
+        return onnx_print(model, &options, &saving->bytes, error);
+    options.whole = saving->format == REWRITE_WHOLE;
+    TRY(onnx_encode(model, &options, &saving->bytes, error));
+    return options.whole || saving->bytes.length <= INT32_MAX
                ? STATUS_OK
                : fail(error, STATUS_UNSUPPORTED, "the model is over 2 GB, so it needs a file");
 }
@@ -276,6 +282,10 @@ RewriteStatus rewrite_save(RewriteResult *result, const char *path) {
     if (!path || !*path)
         return handle_refuse(result->rw, REWRITE_BAD_USAGE, "saving needs a path");
     return save(&(Saving){result, .path = path});
+}
+
+const char *rewrite_data_file(const RewriteResult *result) {
+    return result->saved.data_path;
 }
 
 RewriteStatus rewrite_save_memory(RewriteResult *result, RewriteFormat format, const void **bytes,

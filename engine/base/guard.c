@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 // If a smaller block cannot be had, the machine is at fault and not the input. Going on without it
@@ -98,6 +99,13 @@ static Link *unlink_block(Link *block) {
     return block;
 }
 
+void ask_for_huge_pages(char *memory, size_t size) {
+    size_t before = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+    if (size >= before + HUGE_PAGE_BYTES)
+        madvise(memory + before, (size - before) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+}
+
 void *guard_allocate(size_t size) {
     guard_poll();
     Link *block = size < SIZE_MAX / 2 ? malloc(sizeof(Link) + size) : NULL;
@@ -109,6 +117,7 @@ void *guard_allocate(size_t size) {
         return NULL;
     }
     link_block(block);
+    ask_for_huge_pages((char *)(block + 1), size);
     if (size >= LARGE_BLOCK && current && current->large_block)
         current->large_block((char *)(block + 1), size);
     return block + 1;

@@ -62,6 +62,9 @@ void guard_poll(void);
 // Like malloc. It returns NULL only for 64 MiB or more, a size that a file or a rule has chosen.
 void *guard_allocate(size_t size);
 void guard_release(void *memory);
+// Page faults cost more than filling the pages does, so every block asks for the largest.
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+void ask_for_huge_pages(char *memory, size_t size);
 
 // Until guard_drop, stopping calls `release` on the object, which must not move. Call this at once
 // after taking the resource. `release` may call guard_drop, and must not allocate.

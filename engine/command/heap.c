@@ -7,17 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20, RESERVED = 256 << 20, MAPPED_AHEAD = 4 * HUGE_PAGE };
+#include "base/guard.h"
 
-static char *next_huge_page(char *memory) {
-    return memory + -(uintptr_t)memory % HUGE_PAGE;
-}
-
-static void ask_for_huge_pages(char *memory, size_t size) {
-    size_t before = (size_t)(next_huge_page(memory) - memory);
-    if (size >= before + HUGE_PAGE)
-        madvise(memory + before, (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-}
+enum { RESERVED = 256 << 20, MAPPED_AHEAD = 4 * HUGE_PAGE_BYTES };
 
 #if defined(__GLIBC__) && defined(MADV_POPULATE_WRITE) && !defined(__SANITIZE_ADDRESS__)
 
@@ -34,16 +26,16 @@ void heap_prepare(void) {
 
 // It changes no byte, so the pages may be in use, and nobody need wait for it.
 static void *map_pages(void *start) {
-    for (char *page = start; page < (char *)start + MAPPED_AHEAD; page += HUGE_PAGE)
-        madvise(page, HUGE_PAGE, MADV_POPULATE_WRITE);
+    for (char *page = start; page < (char *)start + MAPPED_AHEAD; page += HUGE_PAGE_BYTES)
+        madvise(page, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE);
     return NULL;
 }
 
 // Within the reserved space, the next blocks will come from just after this one.
 static void map_ahead(char *end) {
     pthread_t thread;
-    if ((uintptr_t)end + HUGE_PAGE + MAPPED_AHEAD <= (uintptr_t)sbrk(0) &&
-        pthread_create(&thread, NULL, map_pages, next_huge_page(end)) == 0)
+    if ((uintptr_t)end + HUGE_PAGE_BYTES + MAPPED_AHEAD <= (uintptr_t)sbrk(0) &&
+        pthread_create(&thread, NULL, map_pages, end + -(uintptr_t)end % HUGE_PAGE_BYTES) == 0)
         pthread_detach(thread);
 }
 
@@ -59,6 +51,5 @@ static void map_ahead(const char *end) {
 #endif
 
 void heap_note_large_block(char *memory, size_t size) {
-    ask_for_huge_pages(memory, size);
     map_ahead(memory + size);
 }

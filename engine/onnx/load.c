@@ -180,8 +180,14 @@ static Model *model_for(const char *path, const OpTable *ops, const LoadOptions 
     Model *model = model_new(ops, NEWEST_OPSET);
     model->origin = NEW(&model->arena, ModelOrigin);
     model->origin->file.descriptor = -1;
-    model->origin->data = data_files_beside(&model->arena, path, options ? options->files : NULL);
-    model->origin->data.no_folder = options && options->bytes;
+    DataFiles *data = &model->origin->data;
+    *data = data_files_beside(&model->arena, path, options ? options->files : NULL);
+    if (options && options->bytes) {
+        data->in_memory = true;
+        data->folder = options->folder && *options->folder
+                           ? arena_format(&model->arena, "%s/", options->folder)
+                           : NULL;
+    }
     return model;
 }
 

@@ -23,9 +23,10 @@ typedef struct LoadOptions {
     int weight_count;
     bool all_weights;
     // If not NULL, these are read in place of the file, as a pipe's bytes would be. They must
-    // outlive the model, which can have no external data.
+    // outlive the model, which can have external data only if `folder` is set.
     const void *bytes;
     size_t length;
+    const char *folder;
     RunFiles *files;            // Learns of the model's files, and must outlive it. May be NULL.
     bool trust_declared_shapes; // Only to show the harm that it does.
     bool settle_open_results;   // Gives them the evaluator's shapes, as is right for running.
@@ -48,6 +49,7 @@ void onnx_close(Model *model);
 typedef struct SaveOptions {
     bool verbatim;         // Keeps unused initializers, and Constant nodes as nodes.
     const RunFiles *files; // Of these, only the model itself may be replaced. May be NULL.
+    bool whole;            // For onnx_encode: external tensors move into the model.
 } SaveOptions;
 
 typedef struct SavedModel {

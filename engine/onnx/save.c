@@ -205,10 +205,11 @@ Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Er
 Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error) {
     Arena arena = {0};
     Exporter exporter = settings_for(model, options, &arena, error);
+    exporter.whole = options && options->whole;
     Status status = export_model(&exporter);
     if (status == STATUS_OK) {
-        Bytes flat = wire_flatten(&exporter.writer);
-        text_add_bytes(bytes, flat.data, flat.length);
+        wire_append(&exporter.writer, bytes);
+        status = check_sources(&exporter);
     }
     arena_free(&arena);
     return status;

@@ -66,6 +66,9 @@ test_a_missing_prover_is_an_error() {
     absent out.onnx
     same "$(sql 'select count(*) from checks')" 0
     expect 0 m.onnxtxt --disable mine # The shipped rules need no prover.
+    REWRITE_Z3=$(cc -print-file-name=libz3.so) expect 0 --check my.rules
+    LD_LIBRARY_PATH='' REWRITE_Z3=./absent.so expect 2 --check my.rules
+    has err 'cannot load Z3, which checks the rules: ./absent.so'
 }
 
 test_a_refutation_outlasts_a_search_that_misses_it() {

@@ -70,7 +70,7 @@ Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error) 
             return fail_within(error, status, "input tensor %zu", i);
         PUSH(arena, *feeds, feed);
     }
-    if (task->options.tensor_count)
+    if (task->options.tensors)
         return STATUS_OK;
     RunFiles *files = task->files;
     const char *folder = task->options.inputs;

@@ -73,8 +73,8 @@ RewriteStatus reference_check_coverage(Task *task, const char *path, const Refer
          count > 1 ? arena_format(task->arena, " and %d more", count - 1) : "",
          count > 1 ? "were" : "was",
          count > 1 ? "they are, or come from what is," : "it is, or comes from what is,",
-         task->options.tensor_count ? "the inputs that were given"
-         : inputs                   ? arena_format(task->arena, "the inputs in %s", inputs)
+         task->options.tensors ? "the inputs that were given"
+         : inputs              ? arena_format(task->arena, "the inputs in %s", inputs)
                   : "all the random inputs that were tried; give --inputs on which the model gives "
                     "numbers");
     return task_fail(task, REWRITE_CANNOT_RUN, path, &error);

@@ -14,7 +14,7 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     Pipeline *pipeline = &applied->pipeline;
     PROCEED(pipeline_start(task, source, pipeline));
     PROCEED(pipeline_read(task, source, pipeline_load_options(task, false), &applied->model));
-    applied->saving = (SaveOptions){!pipeline->selection.built_in, task->files};
+    applied->saving = (SaveOptions){!pipeline->selection.built_in, .files = task->files};
     applied->bytes_before = onnx_loaded_bytes(applied->model);
     census_take(&applied->census, applied->model, false);
     PROCEED(pipeline_differentiate(pipeline, applied->model));

@@ -24,6 +24,7 @@ typedef struct Exporter {
     bool verbatim;
     // The data file's name. If NULL there is none, and external tensors refer to their old place.
     const char *location;
+    bool whole;        // Without a location, they move into the model instead.
     bool all_external; // Large tensors go there even if the file held them itself.
     Arena *arena;
     Error *error;

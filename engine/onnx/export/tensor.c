@@ -31,6 +31,10 @@ static bool has_external_data(const Exporter *exporter) {
     return exporter->model->origin && exporter->model->origin->data.files.count > 0;
 }
 
+static bool moves_data(const Exporter *exporter) {
+    return exporter->location || exporter->whole;
+}
+
 static bool is_parameter(const Exporter *exporter, const char *name) {
     return name && map_get(&exporter->parameters, name);
 }
@@ -52,7 +56,7 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
     bool external = tensor_is_external(proto);
     if (!data.data)
         data = wire_bytes(proto, TENSOR_RAW);
-    bool moves = exporter->location &&
+    bool moves = moves_data(exporter) &&
                  (external || (exporter->all_external &&
                                is_worth_moving(exporter, wire_int(proto, TENSOR_DTYPE),
                                                wire_count_numbers(proto, TENSOR_DIMS, WIRE_VARINT),
@@ -67,7 +71,7 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
     }
     if (name && !wire_has(proto, TENSOR_NAME))
         wire_put_string(writer, TENSOR_NAME, name);
-    if (moves && is_parameter(exporter, name))
+    if (moves && (exporter->whole || is_parameter(exporter, name)))
         wire_put_bytes(writer, TENSOR_RAW, data);
     else if (moves && data.length > 0)
         write_external(exporter, data);
@@ -121,7 +125,7 @@ Status export_tensor(Exporter *exporter, uint32_t number, const Tensor *tensor, 
 
 Status export_copy(Exporter *exporter, Message parent, const Field *field) {
     Message message = schema_child(parent, field->number);
-    if (message == MESSAGE_NONE || !exporter->location || !has_external_data(exporter)) {
+    if (message == MESSAGE_NONE || !moves_data(exporter) || !has_external_data(exporter)) {
         wire_put_raw(&exporter->writer, field->whole);
         return STATUS_OK;
     }

@@ -21,6 +21,7 @@ DataFiles data_files_beside(Arena *arena, const char *path, RunFiles *run_files)
     return (DataFiles){
         .arena = arena,
         .model = arena_string(arena, path, strlen(path)),
+        .folder = path_folder(arena, path),
         .run_files = run_files,
         .by_location = {.arena = arena},
         .by_path = {.arena = arena},
@@ -80,12 +81,12 @@ static Status resolve(const DataFiles *files, const char *location, char path[PA
         return fail(error, STATUS_INVALID,
                     "its external data '%s' is outside the model's folder: a location may not %s",
                     location, location[0] == '/' ? "be an absolute path" : "contain '..'");
-    if (files->no_folder || path_descriptor(files->model) >= 0)
+    const char *folder = files->folder;
+    if (!folder || (!files->in_memory && path_descriptor(files->model) >= 0))
         return fail(error, STATUS_INVALID,
                     "its external data '%s' cannot be found, since the model came with no folder: "
                     "give the model's path",
                     location);
-    const char *folder = path_folder(files->arena, files->model);
     struct stat status;
     if (!realpath(arena_format(files->arena, "%s%s", folder, location), path) ||
         stat(path, &status) != 0)
@@ -96,8 +97,9 @@ static Status resolve(const DataFiles *files, const char *location, char path[PA
         return fail(error, STATUS_INVALID, "its external data '%s' is not a file", location);
     // In a download cache, the model and its data are both links into one folder of blobs.
     char target[PATH_MAX];
+    bool has_target = !files->in_memory && realpath(files->model, target);
     if (!lies_below(path, folder) &&
-        !(realpath(files->model, target) && lies_below(path, path_folder(files->arena, target))))
+        !(has_target && lies_below(path, path_folder(files->arena, target))))
         return fail(error, STATUS_INVALID,
                     "its external data '%s' is a link to a place outside the model's folder; "
                     "copy the file there",

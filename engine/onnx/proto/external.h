@@ -14,7 +14,8 @@ typedef struct DataFile {
 typedef struct DataFiles {
     Arena *arena;
     const char *model;   // Its path.
-    bool no_folder;      // The model is in memory, and its path is only a name.
+    bool in_memory;      // Its path is then only a name.
+    const char *folder;  // With its last slash; NULL if there is none.
     RunFiles *run_files; // Learns of each file; may be NULL.
     Table by_location, by_path;
     VEC(DataFile *) files;

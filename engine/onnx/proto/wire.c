@@ -229,18 +229,24 @@ void wire_end(Writer *writer, Nested nested) {
     memcpy(writer->buffer.data + nested.at - 1, length, extra + 1);
 }
 
-Bytes wire_flatten(const Writer *writer) {
-    const uint8_t *buffer = (const uint8_t *)text_string(&writer->buffer);
-    if (writer->splices.count == 0)
-        return (Bytes){buffer, writer->buffer.length};
-    uint8_t *flat = arena_alloc(writer->buffer.arena, wire_length(writer), 1), *out = flat;
+void wire_append(const Writer *writer, Text *text) {
+    const char *buffer = text_string(&writer->buffer);
+    text_room(text, wire_length(writer));
     size_t done = 0;
     for (int i = 0; i < writer->splices.count; i++) {
         Splice splice = writer->splices.items[i];
-        out = mempcpy(out, buffer + done, splice.at - done);
-        out = mempcpy(out, splice.bytes.data, splice.bytes.length);
+        text_add_bytes(text, buffer + done, splice.at - done);
+        text_add_bytes(text, splice.bytes.data, splice.bytes.length);
         done = splice.at;
     }
-    memcpy(out, buffer + done, writer->buffer.length - done);
-    return (Bytes){flat, wire_length(writer)};
+    text_add_bytes(text, buffer + done, writer->buffer.length - done);
+}
+
+Bytes wire_flatten(const Writer *writer) {
+    Text flat = writer->buffer;
+    if (writer->splices.count) {
+        flat = (Text){.arena = writer->buffer.arena};
+        wire_append(writer, &flat);
+    }
+    return (Bytes){(const uint8_t *)text_string(&flat), flat.length};
 }

@@ -166,5 +166,7 @@ void wire_put_int(Writer *writer, uint32_t number, int64_t value);
 // What is written between these two is one nested message.
 Nested wire_begin(Writer *writer, uint32_t number);
 void wire_end(Writer *writer, Nested nested);
+// Adds all that was written to a text.
+void wire_append(const Writer *writer, Text *text);
 // All that was written, in one piece in the writer's arena.
 Bytes wire_flatten(const Writer *writer);

@@ -3,9 +3,12 @@
 
 #include <dlfcn.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arena.h"
+
+static const char DEBIAN_NAME[] = "libz3.so.4";
 
 typedef struct Z3Function {
     const char *name;
@@ -20,10 +23,12 @@ static Status explain_failure(Error *error) {
 }
 
 Status z3_load(Z3Api *api, Error *error) {
-    void *library = dlopen("libz3.so.4", RTLD_LAZY | RTLD_LOCAL); // Debian's name.
+    const char *stated = secure_getenv("REWRITE_Z3");
+    bool is_stated = stated && *stated;
+    void *library = dlopen(is_stated ? stated : DEBIAN_NAME, RTLD_LAZY | RTLD_LOCAL);
     if (!library) {
         Status status = explain_failure(error);
-        library = dlopen("libz3.so", RTLD_LAZY | RTLD_LOCAL);
+        library = is_stated ? NULL : dlopen("libz3.so", RTLD_LAZY | RTLD_LOCAL);
         if (!library)
             return status;
     }
