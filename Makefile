@@ -26,6 +26,7 @@ BASE_FLAGS += -fPIC -fvisibility=hidden
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 # Programs link yajl statically, since each shared library adds to the time that they take to start.
 LIBS := -lyajl_s -lsqlite3 -lm -ldl -pthread
+SHARED_LIBS := $(LIBS:-lyajl_s=-lyajl)
 # Where the compiler knows it. On x86 it would clear each node with `rep stos`, which is slow to start.
 TUNING := $(shell $(CC) -mstringop-strategy=libcall -Werror -fsyntax-only -xc /dev/null 2>/dev/null && \
     echo -mstringop-strategy=libcall)
@@ -84,7 +85,8 @@ $(BUILD)/%.o: $(BUILD)/%.c Makefile | $(PARSERS)
 # A stored verdict holds for one text of the checker. That takes in the whole engine, new folders
 # too, but for the parts that cannot affect a verdict. The folders are listed to notice a deletion.
 CHECKER_PATHS := $(sort $(shell find engine grammar \( -path engine/api -o -path engine/command \
-    -o -path engine/store \) -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
+    -o -path engine/python -o -path engine/store \) -prune -o -type d -print \
+    -o -name '*.[chy]' -print -o -name '*.re' -print))
 
 $(BUILD)/checker_hash.c: $(CHECKER_PATHS)
 	@mkdir -p $(@D)
@@ -97,7 +99,7 @@ $(ENGINE): $(OBJECTS)
 
 # The shipped rules are compiled once, here, so that the program starts without parsing them.
 $(BUILD)/embed_rules: $(BUILD)/engine/tools/embed_rules.o $(ENGINE)
-	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(SHARED_LIBS)
 
 $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules -type d)
 	$(call show,EMBED) $(BUILD)/embed_rules rules $@
@@ -107,7 +109,7 @@ $(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
 
 $(LIBRARY): $(filter-out $(BUILD)/engine/command/%,$(OBJECTS)) $(SHIPPED)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
-	    -o $@ $^ $(LIBS:-lyajl_s=-lyajl)
+	    -o $@ $^ $(SHARED_LIBS)
 
 # The database also holds the history of runs, so it is brought up to date and never made anew.
 .PRECIOUS: rules.db
@@ -288,6 +290,34 @@ deb: $(PROGRAM) $(LIBRARY)
 	    ' and runs the result on an IPU simulator.' >$(DEB_ROOT)/DEBIAN/control
 	dpkg-deb --root-owner-group --build $(DEB_ROOT) $(BUILD)
 
+# ---- The Python package
+
+# It can be imported from the folder above this one. pyproject.toml takes the two binaries from it.
+PACKAGE := $(BUILD)/python/onnx_rewrite
+PACKAGE_SOURCES := $(wildcard engine/python/onnx_rewrite/*.py)
+WHEELS ?= $(BUILD)/wheels
+
+.PHONY: package wheel
+package: $(PACKAGE)/rewrite $(PACKAGE)/librewrite.so $(PACKAGE_SOURCES:engine/%=$(BUILD)/%)
+
+$(PACKAGE)/%.py: engine/python/onnx_rewrite/%.py
+	$(call show,COPY) install -D -m 644 $< $@
+
+$(PACKAGE)/librewrite.so: $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call show,STRIP) strip --strip-unneeded -o $@ $<
+
+# Few systems besides Debian have a static yajl.
+$(PACKAGE)/rewrite: $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
+	@mkdir -p $(@D)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ $(SHARED_LIBS)
+
+# auditwheel checks the wheel against the manylinux policy, and copies SQLite and yajl into it.
+wheel: package $(VENV)/bin/python
+	rm -rf $(BUILD)/plain-wheel
+	REWRITE_BUILD=$(BUILD) $(VENV)/bin/python -m hatchling build -t wheel -d $(BUILD)/plain-wheel
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair -w $(WHEELS) $(BUILD)/plain-wheel/*.whl
+
 # ---- A fresh machine
 
 PACKAGES := gcc libc6-dev re2c lemon sqlite3 libsqlite3-dev libz3-dev libyajl-dev \
@@ -326,7 +356,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(VENV)/bin/python
 	clang-format --dry-run -Werror $(C_FILES)
-	$(VENV)/bin/ruff check --quiet --no-cache tests
+	$(VENV)/bin/ruff check --quiet --no-cache engine/python tests
 	$(VENV)/bin/mypy --config-file .mypy.ini
 
 # rules.db holds the history of runs, so it stays.

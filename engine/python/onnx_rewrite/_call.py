@@ -1,0 +1,212 @@
+"""One call: a Rewrite, its options, its result, and the memory that they point to.
+
+onnx and NumPy take long to import, so the modules that use them are imported when needed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _library as c
+from ._errors import BY_STATUS, Message, RewriteError, RewriteWarning, UsageError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+    from onnx import ModelProto
+
+Path: TypeAlias = "str | os.PathLike[str]"
+Model: TypeAlias = "ModelProto | bytes | bytearray | memoryview | Path"
+Rules: TypeAlias = "Path | Iterable[Path]"
+Inputs: TypeAlias = "Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any] | Path"
+
+STACK_BYTES = 16 << 20
+STACK_SIZE_LOCK = threading.Lock()  # The size is a setting of the process.
+
+
+def c_string(text: Path) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise UsageError(Message(f"{text!r} holds a NUL character"))
+    return encoded
+
+
+def spell(value: object) -> str:
+    """A value as the command line has it."""
+    if isinstance(value, (str, bytes, os.PathLike)):
+        return os.fsdecode(value)
+    if isinstance(value, Iterable):
+        return ",".join(map(spell, value))
+    return str(value)
+
+
+def occurrences(value: object) -> list[str | None]:
+    """What follows the option each time that the command line would have it."""
+    if value is None or isinstance(value, bool):
+        return [None] if value else []
+    if isinstance(value, Mapping):
+        return [f"{key}={spell(item)}" for key, item in value.items()]
+    if isinstance(value, Iterable) and not isinstance(value, (str, bytes)):
+        return [spell(item) for item in value]
+    return [spell(value)]
+
+
+def start_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="onnx_rewrite")
+    with STACK_SIZE_LOCK:
+        usual = threading.stack_size(STACK_BYTES)
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(usual)
+    return thread
+
+
+class Call:
+    """A context manager. Leaving it cancels the work, waits for it, and frees everything."""
+
+    def __init__(self) -> None:
+        self.library = c.library()
+        self.handle = self.library.rewrite_new()
+        if not self.handle:
+            raise MemoryError
+        self.result = ctypes.c_void_p()
+        self.busy = threading.Lock()
+        self.errors: list[Message] = []
+        self.warnings: list[Message] = []
+        self.trace: list[str] = []
+        listener = c.Listener(self.hear)
+        self.kept: list[object] = [listener]
+        self.library.rewrite_listen(self.handle, listener, None)
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.library.rewrite_cancel(self.handle)
+        with self.busy:
+            handle, self.handle = self.handle, None
+            self.library.rewrite_free_result(self.result)
+            self.library.rewrite_free(handle)
+            self.kept.clear()
+        for warning in self.warnings:
+            warnings.warn(str(warning), RewriteWarning, stacklevel=3)
+
+    def hear(self, _: object, pointer: Any) -> None:
+        heard, place = pointer.contents, pointer.contents.place
+        text = heard.text.decode(errors="replace")
+        if heard.level == c.TRACE:
+            self.trace.append(text)
+        elif heard.level in (c.ERROR, c.WARNING):
+            (self.errors if heard.level == c.ERROR else self.warnings).append(Message(
+                text, place.file and place.file.decode(errors="replace"), place.line, place.column,
+                heard.detail.decode(errors="replace")))
+        else:
+            logging.getLogger("onnx_rewrite").info("%s", text)
+
+    def check(self, status: int) -> None:
+        if status:
+            errors = self.errors or [Message(f"the call failed with status {status}")]
+            raise BY_STATUS.get(status, RewriteError)(*errors)
+
+    # ---- Arguments
+
+    def configure(self, rules: Rules | None, inputs: Inputs | None,
+                  options: Mapping[str, object]) -> None:
+        if isinstance(inputs, (str, os.PathLike)):
+            options = {**options, "inputs": inputs}
+        elif inputs is not None:
+            self.set_inputs(inputs)
+        for name, value in options.items():
+            for word in occurrences(value):
+                self.check(self.library.rewrite_set(self.handle, c_string(name.replace("_", "-")),
+                                                    None if word is None else c_string(word)))
+        sources = [rules] if isinstance(rules, (str, os.PathLike)) else list(rules or ())
+        for number, each in enumerate(sources, 1):
+            # Every rule has a brace.
+            if isinstance(each, str) and ("{" in each or "\n" in each) and not os.path.exists(each):
+                name = "<rules>" if len(sources) == 1 else f"<rules {number}>"
+                source = self.in_memory(name, each.encode(), None)
+            else:
+                source = c.Source(c_string(each))
+            self.check(self.library.rewrite_add_rules(self.handle, source))
+
+    def set_inputs(self, inputs: Any) -> None:
+        from ._arrays import to_tensor
+
+        if isinstance(inputs, Mapping):
+            pairs = [to_tensor(c_string(name), value) for name, value in inputs.items()]
+        else:
+            values = [inputs] if hasattr(inputs, "__array__") else inputs
+            pairs = [to_tensor(None, value) for value in values]
+        tensors = (c.Tensor * len(pairs))(*(tensor for tensor, _ in pairs))
+        self.kept += [pairs, tensors]
+        self.library.rewrite_set_inputs(self.handle, tensors, len(pairs))
+
+    def in_memory(self, name: str, data: bytes | memoryview, folder: Path | None) -> c.Source:
+        self.kept.append(data)
+        return c.Source(c_string(name), c.address_of(data), len(data),
+                        None if folder is None else c_string(folder) or b".")
+
+    def model(self, model: Model, base_dir: Path | None, name: str = "<model>") -> c.Source:
+        if isinstance(model, (str, os.PathLike)):
+            return c.Source(c_string(model))
+        if isinstance(model, (bytes, bytearray, memoryview)):
+            return self.in_memory(name, bytes(model), base_dir)
+        import onnx
+
+        from ._protos import encode
+
+        if not isinstance(model, onnx.ModelProto):
+            raise TypeError(f"a model is a ModelProto, bytes or a path, not {type(model).__name__}")
+        return self.in_memory(name, encode(model), base_dir)
+
+    # ---- Work
+
+    def wait_for(self, name: str, *arguments: object) -> int:
+        """Python handles signals only between its own instructions, so the work gets a thread."""
+        statuses: list[int] = []
+
+        def work() -> None:
+            with self.busy:
+                if self.handle:
+                    statuses.append(getattr(self.library, f"rewrite_{name}")(*arguments))
+
+        self.errors.clear()
+        start_thread(work).join()
+        return statuses[0]
+
+    def perform(self, operation: str, *arguments: object) -> dict[str, Any]:
+        """Returns the report. A finding that leaves a result is no exception."""
+        status = self.wait_for(operation, self.handle, *arguments, ctypes.byref(self.result))
+        if not self.result:
+            self.check(status)
+        return dict(json.loads(self.library.rewrite_json(self.result)))
+
+    # ---- Results
+
+    def save(self, path: Path) -> str | None:
+        """Returns the path of the external data."""
+        self.check(self.wait_for("save", self.result, c_string(path)))
+        data_file = self.library.rewrite_data_file(self.result)
+        return os.fsdecode(data_file) if data_file else None
+
+    def encoded(self) -> memoryview:
+        address, length = ctypes.c_void_p(), ctypes.c_size_t()
+        self.check(self.wait_for("save_memory", self.result, c.WHOLE, ctypes.byref(address),
+                                 ctypes.byref(length)))
+        return c.view(address.value, length.value)
+
+    def outputs(self) -> Iterator[tuple[str, NDArray[Any] | None]]:
+        from ._arrays import to_array
+
+        index = 0
+        while output := self.library.rewrite_output(self.result, index):
+            yield os.fsdecode(output.contents.name), to_array(output.contents)
+            index += 1

@@ -1,0 +1,32 @@
+"""Checks rules from pytest, with one test for each rule.
+
+    from onnx_rewrite.testing import rule_tests
+
+    test_rule = rule_tests("rules")
+"""
+
+from collections.abc import Callable
+
+import pytest
+
+from ._call import Rules
+from ._errors import Message, UsageError
+from ._operations import check
+from ._results import Verdict
+
+
+def rule_tests(rules: Rules, **options: object) -> Callable[[Verdict], None]:
+    """Returns a parametrised test, which must be given a name that starts with `test_`.
+
+    The rules are checked here, together and on all cores. The options are those of `check`.
+    """
+    verdicts = check(rules, **options)
+    if not verdicts:  # pytest would skip the test, and pass.
+        raise UsageError(Message("there is no rule to check"))
+
+    @pytest.mark.parametrize("rule", verdicts, ids=[rule.name for rule in verdicts])
+    def test(rule: Verdict) -> None:
+        if not rule.passed:
+            pytest.fail(str(rule), pytrace=False)
+
+    return test

@@ -1,0 +1,259 @@
+"""What docs/python.md promises. install.sh runs this against the installed wheel."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_rewrite as rw
+import pytest
+from onnx import numpy_helper
+from onnx_rewrite import _protos
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+BERT = EXAMPLES / "tiny_bert.onnx"
+RIGHT = "rule odd_sine [real] { Sin(-x) => -Sin(x) }"
+WRONG = "\nrule even_sine { Sin(-x) => Sin(x) }"
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+# One field of each wire type, with numbers that ONNX does not use.
+UNKNOWN = bytes.fromhex("e00607 e9060102030405060708 f206026869 fb06 0801 fc06 850701020304")
+
+
+def parse(graph: str) -> onnx.ModelProto:
+    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18]> g ' + graph)
+
+
+def sine(body: str = "n = Neg(x) y = Sin(n)") -> onnx.ModelProto:
+    return parse(f"(float[N,3] x) => (float[N,3] y) {{ {body} }}")
+
+
+def weighted() -> onnx.ModelProto:
+    """One weight is folded, and the other stays as it is."""
+    model = parse("(float[2,128] x) => (float[2,128] y)"
+                  "{ t = Transpose(v) p = MatMul(x, t) r = Relu(p) y = MatMul(r, w) }")
+    for seed, name in enumerate("vw"):
+        weight = np.random.default_rng(seed).standard_normal((128, 128), np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weight, name))
+    return model
+
+
+def weights(model: onnx.ModelProto) -> list[bytes]:
+    return sorted(tensor.raw_data for tensor in model.graph.initializer)
+
+
+def command(*words: str | Path) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run([sys.executable, "-m", "onnx_rewrite", *words], capture_output=True,
+                          text=True)
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+
+
+# ---- Rewriting
+
+
+def test_every_form_of_a_model_gives_the_commands_result() -> None:
+    assert command(BERT, "-o", "out.onnx", "--no-db").returncode == 0
+    assert rw.rewrite(BERT).to_bytes() == Path("out.onnx").read_bytes()
+    wanted, proto = onnx.load("out.onnx"), onnx.load(BERT)
+    for model in (proto, BERT.read_bytes(), bytearray(BERT.read_bytes()), BERT, str(BERT)):
+        result = rw.rewrite(model)
+        assert onnx.load_from_string(result.to_bytes()) == result.model == wanted
+        assert result.nodes_after < result.nodes_before and result.fired["constant_folding"] > 0
+    assert proto == onnx.load(BERT)
+    assert os.listdir() == ["out.onnx"]
+
+
+def test_rules_are_texts_or_paths() -> None:
+    Path("{odd}.rules").write_text(RIGHT)
+    for rules in (RIGHT, [RIGHT], "{odd}.rules", Path("."), iter([Path("{odd}.rules")])):
+        assert rw.rewrite(sine(), rules=rules).fired["odd_sine"] == 1
+
+
+def test_keywords_are_the_long_options() -> None:
+    result = rw.rewrite(sine(), rules=RIGHT, opset=21, shape={"x": (5, 3)}, verify=True,
+                        exact=False, db=None, trace=True, loop_limit=1e6)
+    assert result.model.opset_import[0].version == 21
+    assert result.model.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 5
+    assert "odd_sine" in result.trace[0]
+    assert not rw.rewrite(sine(), rules=RIGHT, disable=["constant_folding", "odd_sine"]).fired
+    with pytest.raises(rw.UsageError, match="did you mean '--opset'"):
+        rw.rewrite(sine(), opsett=21)
+    with pytest.raises(ValueError, match="NUL"):
+        rw.rewrite("m.onnx\0more")
+    with pytest.raises(TypeError, match="GraphProto"):
+        rw.rewrite(sine().graph)  # type: ignore[arg-type]
+
+
+def test_only_db_opens_a_database(monkeypatch: pytest.MonkeyPatch) -> None:
+    Path("rules.db").write_text("This is not a database.")
+    monkeypatch.setenv("REWRITE_DB", "rules.db")
+    assert rw.rewrite(sine()).report["run"] is None
+    assert rw.rewrite(sine(), db=Path("new.db")).report["run"] == 1
+    with pytest.raises(rw.DatabaseError):
+        rw.rewrite(sine(), db="rules.db")
+
+
+def test_a_result_outlives_its_file() -> None:
+    onnx.save(weighted(), "m.onnx")
+    result = rw.rewrite("m.onnx")
+    with open("m.onnx", "wb") as file:
+        file.write(result.to_bytes())
+    assert onnx.load("m.onnx") == rw.rewrite(weighted()).model
+
+
+def test_external_data() -> None:
+    wanted = weights(rw.rewrite(weighted()).model)
+    os.mkdir("old")
+    onnx.save(weighted(), "old/m.onnx", save_as_external_data=True, location="weights")
+    bare = onnx.load("old/m.onnx", load_external_data=False)
+    assert weights(rw.rewrite("old/m.onnx").model) == wanted
+    assert weights(rw.rewrite(bare, base_dir="old", verify=True).model) == wanted
+    assert weights(rw.rewrite(onnx.load("old/m.onnx")).model) == wanted
+    saved = rw.rewrite(bare, base_dir="old", output="new.onnx")
+    assert saved.data_file == "new.onnx.data" and weights(saved.model) == wanted
+    with pytest.raises(rw.ModelError, match="'weights' cannot be found"):
+        rw.rewrite(bare)
+    with pytest.raises(rw.WriteError, match="external data"):
+        rw.rewrite(bare, base_dir="old", output="old/weights")
+
+
+def test_the_pieces_of_a_model_are_protobufs(monkeypatch: pytest.MonkeyPatch) -> None:
+    model = weighted()
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(1 << 20, np.float32), "large"))
+    model.doc_string = "Größe"
+    for message in (model, model.graph, model.graph.initializer[0]):
+        message.MergeFromString(UNKNOWN)
+    monkeypatch.setattr(_protos, "LARGEST_MESSAGE", 32)
+    for each in (model, onnx.ModelProto(), onnx.ModelProto(ir_version=3)):
+        assert _protos.encode(each) == each.SerializeToString()
+        assert _protos.decode(_protos.encode(each)).SerializeToString() == each.SerializeToString()
+
+
+@pytest.mark.skipif("LARGE" not in os.environ, reason="it takes 9 GB; set LARGE to run it")
+def test_a_model_proto_of_over_two_gigabytes() -> None:
+    size = 750_000_000
+    model = parse("(int64 i) => (uint8 a, uint8 b, uint8 c) { j = Identity(i)"
+                  " a = Gather(w0, j) b = Gather(w1, j) c = Gather(w2, j) }")
+    for i in range(3):
+        tensor = model.graph.initializer.add(name=f"w{i}", dims=[size], data_type=2)
+        tensor.raw_data = bytes([i]).rjust(size, b"\7")
+    result = rw.rewrite(model)
+    assert result.nodes_after == 3
+    assert [t.raw_data[size - 2:] for t in result.model.graph.initializer] == [
+        b"\7\0", b"\7\1", b"\7\2"]
+
+
+# ---- Failures
+
+
+def test_an_error_has_its_place_and_its_cause() -> None:
+    with pytest.raises(rw.RuleSourceError) as caught:
+        rw.check("\nrule r { Sinn(x) => x }")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.file, error.line, error.column) == ("<rules>", 2, 10)
+    assert "Sinn" in error.message and "^" in error.detail
+    assert str(error).startswith("<rules>:2:10: ")
+    with pytest.raises(rw.RuleFailsError, match="even_sine is refuted(.|\n)*x = float"):
+        rw.rewrite(sine(), rules=WRONG, output="out.onnx")
+    with pytest.raises(rw.DiffersError):
+        rw.rewrite(sine(), rules=WRONG, unchecked=True, verify=True, output="out.onnx")
+    with pytest.raises(rw.ModelError, match="absent.onnx: .*No such file"):
+        rw.rewrite("absent.onnx")
+    with pytest.raises(rw.ModelError, match="empty"):
+        rw.rewrite(onnx.ModelProto())
+    assert not os.listdir()
+
+
+def test_a_warning_points_at_the_caller() -> None:
+    with pytest.warns(rw.RewriteWarning, match="no rule to check") as caught:
+        assert rw.check("# Nothing yet.\n") == []
+    assert caught[0].filename == __file__
+
+
+def test_ctrl_c_ends_a_call_that_has_released_the_gil() -> None:
+    endless = parse("""(float[2] x) => (float[2] y) <bool yes = {1}> {
+        y = Loop("", yes, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+            d = Identity(c) w = Sin(v) }> }""")
+    threads = threading.active_count()
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        rw.run(endless, target="reference", loop_limit=1e18)
+    for thread in threading.enumerate()[threads:]:
+        thread.join(60)
+    assert threading.active_count() == threads
+    assert rw.diff(sine(), sine())
+
+
+def test_threads_share_nothing() -> None:
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda opset: rw.rewrite(sine(), opset=opset), range(18, 24))
+    assert [result.model.opset_import[0].version for result in results] == list(range(18, 24))
+
+
+# ---- The other operations
+
+
+def test_check() -> None:
+    right, wrong = rw.check([RIGHT, WRONG])
+    assert right and (right.name, right.verdict, right.repair) == ("odd_sine", "proved", None)
+    assert not wrong and (wrong.verdict, wrong.file, wrong.line) == ("refuted", "<rules 2>", 2)
+    assert "x = float" in str(wrong)
+
+
+def test_z3_is_that_of_z3_solver() -> None:
+    rw.check(RIGHT)
+    loaded = {line.split()[-1] for line in open("/proc/self/maps") if "libz3" in line}
+    assert [path.endswith("/z3/lib/libz3.so") for path in loaded] == [True]
+
+
+def test_diff() -> None:
+    assert rw.diff(sine(), sine("s = Sin(x) y = Neg(s)"))
+    different = rw.diff(sine(), sine("y = Sin(x)"))
+    assert not different and "differ" in different.detail and different.report["first"]
+    assert rw.diff(sine("y = Abs(x)"), sine("y = Relu(x)"), inputs=[X])
+
+
+def test_explain() -> None:
+    found = rw.explain("odd_sine", sine("s = Sin(x) n = Neg(s) y = Sin(n)"), rules=RIGHT)
+    assert (found.firings, len(found.matches), len(found.misses)) == (1, 1, 1)
+
+
+def test_run() -> None:
+    for inputs in ({"x": X}, [X], X, [np.asfortranarray(X)], [X.astype(">f4")]):
+        result = rw.run(sine(), inputs)
+        np.testing.assert_allclose(result.outputs["y"], np.sin(-X), rtol=1e-6)
+        assert result.fits and result.cycles
+    assert rw.run(sine(), X[:0], target="reference").outputs["y"].shape == (0, 3)
+    scalar = rw.run(parse("(int64 i) => (int64 j) { j = Neg(i) }"), [np.int64(3)]).outputs["j"]
+    assert (scalar.shape, scalar.dtype, scalar) == ((), np.int64, -3)
+    for wrong, cause in (({"x": X.astype(float)}, "float64"), ({"z": X}, "no input 'z'"),
+                         ({}, "no tensor for input 'x'")):
+        with pytest.raises(rw.RewriteError, match=cause):
+            rw.run(sine(), wrong)
+
+
+def test_pytest_gets_one_test_for_each_rule() -> None:
+    os.mkdir("rules")
+    Path("rules/sine.rules").write_text(RIGHT + WRONG)
+    Path("test_rules.py").write_text(
+        'from onnx_rewrite.testing import rule_tests\n\ntest_rule = rule_tests("rules")\n')
+    printed = subprocess.run([sys.executable, "-m", "pytest", "-v"], capture_output=True, text=True)
+    assert printed.returncode == 1
+    for part in ("[odd_sine] PASSED", "[even_sine] FAILED", "rules/sine.rules:2: ", "x = float"):
+        assert part in printed.stdout
+
+
+def test_the_command_keeps_its_exit_statuses() -> None:
+    Path("wrong.rules").write_text(WRONG)
+    assert command("--version").stdout == f"rewrite {rw.__version__}\n"
+    assert command("--check", "wrong.rules").returncode == 1
