@@ -114,6 +114,16 @@ static void show_progress(void *task, int64_t steps) {
     task_progress(task, "rewriting: %" PRId64 " firings", steps);
 }
 
+static bool passes_check(void *context, const Rule *rule) {
+    Task *task = context;
+    CheckOptions options = {.effort = task->options.check.effort, .terse = true};
+    CheckReport report;
+    Error error;
+    return check_rules(task->arena, task->library, &rule, 1, &options, &report, &error) ==
+               STATUS_OK &&
+           check_count_failures(&report, task->options.required) == 0;
+}
+
 static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
                                       Error *error) {
     Task *task = pipeline->task;
@@ -128,6 +138,7 @@ static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const Ru
         .stop_after = pipeline->stop_after,
         .diagnostics = pipeline->quiet ? NULL : &task->diagnostics,
         .progress = show_progress,
+        .passes = passes_check,
         .context = task,
     };
     DriverResult result = driver_run(model, &options, &pipeline->journal, error);

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/guard.h"
 #include "checker/witness.h"
+#include "language/plain.h"
 #include "prove/solve/z3_api.h"
 #include "search/subject.h"
 
@@ -225,6 +226,23 @@ static void judge_rule(Job *job) {
         subject_free(job->subjects[i]);
 }
 
+// The search and the prover see only the rule's plain form.
+static void judge_plain_form(Job *job) {
+    const Rule *rule = job->rule;
+    PlainRule plain = rule_made_plain(&job->arena, rule);
+    job->result =
+        (CheckResult){.verdict = VERDICT_VACUOUS, .detail = plain.obstacle, .explanation = ""};
+    job->rule = plain.rule;
+    if (plain.rule)
+        judge_rule(job);
+    job->rule = job->result.rule = rule;
+    if (!plain.unrolled || job->result.verdict > VERDICT_BOUNDED)
+        return;
+    job->result.verdict = VERDICT_BOUNDED;
+    job->result.detail = arena_format(&job->arena, "for runs of 1 to %d operands, %s",
+                                      MAX_UNROLLED_RUN, job->result.detail);
+}
+
 static void publish(Queue *queue, int index, const Job *job) {
     guard_lock(&queue->lock);
     CheckResult *result = &queue->report->results[index];
@@ -252,7 +270,7 @@ static void work(void *context) {
             break;
         Job job = {.queue = queue, .rule = queue->report->results[index].rule};
         double start = clock_seconds();
-        judge_rule(&job);
+        judge_plain_form(&job);
         job.result.seconds = clock_seconds() - start;
         publish(queue, index, &job);
         arena_free(&job.arena);

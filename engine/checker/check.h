@@ -25,6 +25,8 @@ typedef struct CheckResult {
     const char *detail;
     // Indented lines that show the counterexample or the nearest miss, and hints; "" if none.
     const char *explanation;
+    int tests, failed_tests;   // Those that stand beside the rule, once they have been run.
+    const char *test_failures; // Each starts with its place.
 } CheckResult;
 
 // Zeroed options are the defaults.
@@ -53,6 +55,9 @@ typedef struct CheckReport {
 Status check_rules(Arena *arena, const Library *library, const Rule *const *rules, int count,
                    const CheckOptions *options, CheckReport *report, Error *error);
 
+// Runs the library's tests of the result's rule.
+void check_run_tests(Arena *arena, const Library *library, CheckResult *result);
+
 const char *verdict_name(Verdict verdict);
 // False if no verdict has that name.
 bool verdict_named(const char *name, Verdict *verdict);
@@ -60,6 +65,10 @@ bool verdict_named(const char *name, Verdict *verdict);
 // `required` is the weakest verdict that passes: VERDICT_TESTED unless the user asks for more.
 static inline bool verdict_passes(Verdict verdict, Verdict required) {
     return verdict <= required && verdict <= VERDICT_TESTED;
+}
+
+static inline bool check_passes(const CheckResult *result, Verdict required) {
+    return verdict_passes(result->verdict, required) && result->failed_tests == 0;
 }
 
 int check_count_failures(const CheckReport *report, Verdict required);

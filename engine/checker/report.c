@@ -25,7 +25,7 @@ bool verdict_named(const char *name, Verdict *verdict) {
 int check_count_failures(const CheckReport *report, Verdict required) {
     int failures = 0;
     for (int i = 0; i < report->count; i++)
-        failures += !verdict_passes(report->results[i].verdict, required);
+        failures += !check_passes(&report->results[i], required);
     return failures;
 }
 
@@ -43,6 +43,11 @@ static const char *arithmetic_of(const Rule *rule) {
 // A failing rule's place and reason, in the form that editors follow, and its explanation.
 static void add_failure(Text *text, const CheckResult *result, Verdict required) {
     const Rule *rule = result->rule;
+    if (result->failed_tests)
+        text_add(text, result->test_failures);
+    if (verdict_passes(result->verdict, required))
+        return;
+    text_add(text, result->failed_tests ? "  " : "");
     text_format(text, "%s:%d:%d: ", rule->file, rule->line, rule->column);
     if (result->verdict <= VERDICT_TESTED)
         text_format(text, "it must be %s%s: ", verdict_name(required),
@@ -51,7 +56,7 @@ static void add_failure(Text *text, const CheckResult *result, Verdict required)
 }
 
 void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour) {
-    bool passes = verdict_passes(result->verdict, required);
+    bool passes = check_passes(result, required);
     if (colour)
         text_add_style(text, !passes                             ? STYLE_RED
                              : result->verdict == VERDICT_TESTED ? STYLE_YELLOW
@@ -62,9 +67,16 @@ void check_add_result(Text *text, const CheckResult *result, Verdict required, b
     text_format(text, "  %s", result->rule->name);
     text_add(text, result->rule->real ? " [real]" : "");
     if (passes) {
-        text_format(text, "%s%s\n", *result->detail ? ": " : "", result->detail);
+        text_format(text, "%s%s", *result->detail ? ": " : "", result->detail);
+        if (result->tests)
+            text_format(text, "; %d test%s", result->tests,
+                        result->tests == 1 ? " passes" : "s pass");
+        text_add(text, "\n");
         return;
     }
+    if (result->failed_tests)
+        text_format(text, ": %d of %d tests fail%s", result->failed_tests, result->tests,
+                    result->failed_tests == 1 ? "s" : "");
     text_add(text, "\n  ");
     add_failure(text, result, required);
 }
@@ -73,7 +85,7 @@ void check_add_text(Text *text, const CheckReport *report, Verdict required, boo
     // Failures come last, where they are seen.
     for (int failing = 0; failing < 2; failing++)
         for (int i = 0; i < report->count; i++)
-            if (verdict_passes(report->results[i].verdict, required) != failing)
+            if (check_passes(&report->results[i], required) != failing)
                 check_add_result(text, &report->results[i], required, colour);
     text_format(text, "%d rule%s", report->count, report->count == 1 ? "" : "s");
     const char *separator = ": ";
@@ -107,7 +119,9 @@ void check_add_json(Text *text, const CheckReport *report, Verdict required) {
         add_seconds(json, result->seconds);
         json_string(json, "detail", result->detail);
         json_string(json, "explanation", result->explanation ? result->explanation : "");
-        json_bool(json, "passed", verdict_passes(result->verdict, required));
+        json_int(json, "tests", result->tests);
+        json_string(json, "test_failures", result->failed_tests ? result->test_failures : "");
+        json_bool(json, "passed", check_passes(result, required));
         json_end_object(json);
     }
     json_end_array(json);
@@ -132,7 +146,7 @@ static void add_test_case(Text *text, const CheckResult *result, Verdict require
     add_attribute(text, "classname", rule->file);
     add_attribute(text, "file", rule->file);
     text_format(text, " line=\"%d\" time=\"%.3f\">\n      ", rule->line, result->seconds);
-    if (verdict_passes(result->verdict, required)) {
+    if (check_passes(result, required)) {
         text_format(&body, "%s: %s", verdict_name(result->verdict), result->detail);
         text_add(text, "<system-out>");
         text_add_markup(text, text_string(&body));
@@ -140,8 +154,9 @@ static void add_test_case(Text *text, const CheckResult *result, Verdict require
     } else {
         add_failure(&body, result, required);
         text_add(text, "<failure");
-        add_attribute(text, "type", verdict_name(result->verdict));
-        add_attribute(text, "message", result->detail);
+        bool only_tests = verdict_passes(result->verdict, required);
+        add_attribute(text, "type", only_tests ? "test" : verdict_name(result->verdict));
+        add_attribute(text, "message", only_tests ? "a test of the rule fails" : result->detail);
         text_add(text, ">");
         text_add_markup(text, text_string(&body));
         text_add(text, "</failure>");

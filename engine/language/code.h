@@ -6,16 +6,19 @@
 // always named. A body can thus be skipped, and read later.
 //
 //   item    = magic version hash pattern_expr_count kind name file line column doc source text_hash
-//             flags priority tags [signature] cases checksum
+//             flags priority [phase] tags [signature] cases checksum
 //   case    = label slot_names list_result roots out_slot body
 //   body    = length expr_count expr
-//   pattern = kind span slot alias ( literal | op output operands has_rest rest_slot params )
+//   pattern = kind span slot alias
+//             ( literal | op output operands has_rest rest_slot params | item gatherings )
 //   expr    = kind span payload arg_count args
 #pragma once
 
 #include "language/library.h"
 
 #define CODE_MAGIC "RULE"
+// Ends a warning, and takes its name.
+#define SILENCING " (the flag allow=[\"%s\"] silences this)"
 
 enum {
     // Databases hold this version, so it must stay readable: an enum whose numbers it holds (those
@@ -30,7 +33,9 @@ enum {
     MAX_NESTING = 200,
     MAX_EXPR_DEPTH = 3 * MAX_NESTING + 3, // A call, its keyword and a cast to all outputs.
     MAX_CASE_SIZE = 20000,
-    MAX_CASES = 256,
+    MAX_CASES = 1024,
+    MAX_ITEM_SIZE = 256 * MAX_CASE_SIZE, // Of all its cases.
+    MAX_EACH_RUNS = 3,                   // In one case.
     MAX_ROOTS = 16,
     MAX_PARAMS = 64,
     MAX_FLAG_NUMBER = 1000000000,
@@ -43,7 +48,9 @@ enum {
     CODE_LOWER = 4,
     CODE_OFF = 8,
     CODE_MODIFIES = 16,
-    CODE_PRIMITIVE = 32, // It has no signature.
+    CODE_PRIMITIVE = 32,    // It has no signature.
+    CODE_PHASE = 64,        // Its phase does not follow from its priority.
+    CODE_ALLOWED_SHIFT = 8, // Of the bits for the warnings that it allows.
 };
 // Of an op.
 enum {
@@ -77,8 +84,10 @@ Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
 
 // Whether the result of a body is a grad(...).
 bool body_is_gradient(const Expr *body);
-// Whether it calls an op that draws random numbers.
+// Whether it calls an op that draws random numbers, or that may for all that is known of it.
 bool expr_draws(const Expr *expr);
+// Counts how often a pattern names each slot: those of tensors, and the others too if `params`.
+void pattern_count_names(const Pattern *pattern, bool params, int *counts);
 // Whether each root can be reached from the first through tensors that they both name.
 bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_count);
 

@@ -106,6 +106,7 @@ static bool takes_arguments(const Expr *expr) {
     case EXPR_PARAMS:
     case EXPR_LET:
     case EXPR_WHERE:
+    case EXPR_WHEN:
     case EXPR_NDINDEX:
     case EXPR_NEXT:
         return count == 1;
@@ -117,7 +118,7 @@ static bool takes_arguments(const Expr *expr) {
 // `parent` has its kind and count, and its arguments before `position`.
 static bool may_stand(ExprKind kind, const Expr *parent, int position) {
     if (parent->kind == EXPR_BLOCK && position < parent->arg_count - 1)
-        return kind == EXPR_LET || kind == EXPR_WHERE;
+        return kind == EXPR_LET || kind == EXPR_WHERE || kind == EXPR_WHEN;
     if (kind == EXPR_KEYWORD || kind == EXPR_PARAMS)
         return parent->kind == EXPR_CALL;
     if (parent->kind == EXPR_CALL && position > 0 &&
@@ -132,7 +133,7 @@ static bool may_stand(ExprKind kind, const Expr *parent, int position) {
         return parent->kind == EXPR_LIST || parent->kind == EXPR_CALL;
     if (kind == EXPR_NONE)
         return parent->kind == EXPR_SLICE && position > 0;
-    return kind != EXPR_LET && kind != EXPR_WHERE;
+    return kind != EXPR_LET && kind != EXPR_WHERE && kind != EXPR_WHEN;
 }
 
 static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
@@ -167,7 +168,14 @@ static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
         break;
     case EXPR_BUILTIN:
         expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
-        expect(decoder, expr->builtin != BUILTIN_GRAD || decoder->rule->kind == RULE_OP, "grad");
+        expect(decoder,
+               decoder->rule->kind == RULE_OP
+                   ? expr->builtin != BUILTIN_STATIC && expr->builtin != BUILTIN_VALID
+                   : expr->builtin != BUILTIN_GRAD && expr->builtin != BUILTIN_UNDEFINED,
+               "function");
+        break;
+    case EXPR_WHEN:
+        expect(decoder, decoder->rule->kind != RULE_OP, "clause");
         break;
     case EXPR_NDINDEX:
         expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
@@ -212,10 +220,6 @@ static const Expr *get_tree(Decoder *decoder) {
 
 static void get_pattern(Decoder *decoder, Pattern *pattern, int depth);
 
-static bool is_run(const Pattern *pattern) {
-    return pattern->kind == PATTERN_RUN || pattern->kind == PATTERN_OUTPUTS;
-}
-
 static void get_param_pattern(Decoder *decoder, const Op *op, ParamPattern *params, int depth) {
     int index = get_param(decoder, op);
     if (index < 0 || !expect(decoder, params[index].kind <= PARAM_PATTERN_REST, "parameter"))
@@ -230,7 +234,7 @@ static void get_param_pattern(Decoder *decoder, const Op *op, ParamPattern *para
                       "parameter")) {
         Pattern *tensor = NEW(decoder->arena, Pattern);
         get_pattern(decoder, tensor, depth + 1);
-        expect(decoder, !is_run(tensor), "parameter");
+        expect(decoder, !pattern_is_run(tensor), "parameter");
         param->tensor = tensor;
     }
 }
@@ -243,8 +247,14 @@ static void get_call_pattern(Decoder *decoder, Pattern *pattern, int depth) {
         return;
     Pattern *operands = NEW_ARRAY(decoder->arena, Pattern, pattern->operand_count);
     pattern->operands = operands;
-    for (int i = 0; i < pattern->operand_count && decoder->status == STATUS_OK; i++)
+    int runs = 0;
+    bool has_each = false;
+    for (int i = 0; i < pattern->operand_count && decoder->status == STATUS_OK; i++) {
         get_pattern(decoder, &operands[i], depth + 1);
+        runs += pattern_is_run(&operands[i]);
+        has_each |= operands[i].kind == PATTERN_EACH;
+    }
+    expect(decoder, !has_each || runs == 1, "run");
 
     bool has_rest = get_bounded(decoder, 1, "flag");
     pattern->rest_slot = get_binding(decoder);
@@ -257,8 +267,28 @@ static void get_call_pattern(Decoder *decoder, Pattern *pattern, int depth) {
         get_param_pattern(decoder, op, params, depth);
 }
 
+static void get_each(Decoder *decoder, Pattern *pattern, int depth) {
+    if (!expect(decoder, !decoder->in_each && ++decoder->each_runs <= MAX_EACH_RUNS, "run"))
+        return;
+    Pattern *item = NEW(decoder->arena, Pattern);
+    decoder->in_each = true;
+    get_pattern(decoder, item, depth + 1);
+    decoder->in_each = false;
+    expect(decoder, !pattern_is_run(item), "run");
+    pattern->operands = item;
+    pattern->operand_count = 1;
+    pattern->gathering_count = get_count(decoder);
+    Gathering *gatherings = NEW_ARRAY(decoder->arena, Gathering, pattern->gathering_count);
+    pattern->gatherings = gatherings;
+    for (int i = 0; i < pattern->gathering_count; i++) {
+        gatherings[i].item = get_binding(decoder);
+        gatherings[i].list = get_binding(decoder);
+        expect(decoder, gatherings[i].item != NO_SLOT, "slot");
+    }
+}
+
 static void get_pattern(Decoder *decoder, Pattern *pattern, int depth) {
-    pattern->kind = (PatternKind)get_bounded(decoder, PATTERN_OUTPUTS, "pattern");
+    pattern->kind = (PatternKind)get_bounded(decoder, PATTERN_EACH, "pattern");
     pattern->span = get_span(decoder);
     pattern->slot = get_binding(decoder);
     pattern->alias = get_binding(decoder);
@@ -269,14 +299,15 @@ static void get_pattern(Decoder *decoder, Pattern *pattern, int depth) {
         pattern->literal = get_tree(decoder);
     else if (pattern->kind == PATTERN_CALL || pattern->kind == PATTERN_OUTPUTS)
         get_call_pattern(decoder, pattern, depth);
+    else if (pattern->kind == PATTERN_EACH)
+        get_each(decoder, pattern, depth);
 }
 
 static void get_roots(Decoder *decoder, RuleCase *rule_case) {
     RuleKind kind = decoder->rule->kind;
-    int most = kind == RULE_OP ? 0 : kind == RULE_INPLACE ? 1 : MAX_ROOTS;
+    int most = kind >= RULE_OP ? 0 : kind == RULE_INPLACE ? 1 : MAX_ROOTS;
     int count = rule_case->root_count = get_bounded(decoder, most, "count of roots");
-    expect(decoder, (count > 0 || kind == RULE_OP) && (count < 2 || rule_case->list_result),
-           "root");
+    expect(decoder, (count > 0 || most == 0) && (count < 2 || rule_case->list_result), "root");
     Pattern *roots = NEW_ARRAY(decoder->arena, Pattern, count);
     rule_case->roots = roots;
     for (int i = 0; i < count; i++) {
@@ -378,14 +409,15 @@ static void get_case(Decoder *decoder, RuleCase *rule_case) {
     if (expect(decoder, inputs <= rule_case->slot_count, "count of slots"))
         memset(decoder->bound, true, (size_t)inputs);
     rule_case->list_result = get_bounded(decoder, 1, "flag");
+    decoder->each_runs = 0;
     get_roots(decoder, rule_case);
     rule_case->out_slot = get_binding(decoder);
-    expect(decoder, (rule_case->out_slot == NO_SLOT) == (op != NULL), "slot");
+    expect(decoder, (rule_case->out_slot == NO_SLOT) == (decoder->rule->kind >= RULE_OP), "slot");
     get_body(decoder, rule_case);
 }
 
 static void get_heading(Decoder *decoder, Rule *rule) {
-    rule->kind = (RuleKind)get_bounded(decoder, RULE_OP, "kind");
+    rule->kind = (RuleKind)get_bounded(decoder, RULE_TEST, "kind");
     rule->name = get_name(decoder);
     rule->file = get_string(decoder);
     rule->line = get_bounded(decoder, INT32_MAX / 2, "line");
@@ -394,7 +426,7 @@ static void get_heading(Decoder *decoder, Rule *rule) {
     rule->source = get_string(decoder);
     decoder->source_length = strlen(rule->source);
     decoder->hash = rule->text_hash = get_word(decoder);
-    int flags = get_bounded(decoder, 2 * CODE_PRIMITIVE - 1, "flag");
+    int flags = get_bounded(decoder, (1 << (CODE_ALLOWED_SHIFT + WARNING_COUNT)) - 1, "flag");
     rule->real = flags & CODE_REAL;
     rule->mandatory = flags & CODE_MANDATORY;
     rule->lower = flags & CODE_LOWER;
@@ -404,6 +436,8 @@ static void get_heading(Decoder *decoder, Rule *rule) {
     int64_t priority = get_signed(decoder);
     if (expect(decoder, priority >= -MAX_FLAG_NUMBER && priority <= MAX_FLAG_NUMBER, "priority"))
         rule->priority = (int)priority;
+    rule->phase = flags & CODE_PHASE ? get_signed(decoder) : phase_of_priority(rule->priority);
+    rule->allowed = (unsigned)flags >> CODE_ALLOWED_SHIFT;
     rule->tags = get_names(decoder, &rule->tag_count);
 }
 

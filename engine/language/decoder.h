@@ -24,6 +24,8 @@ typedef struct Decoder {
     int pool_count;
     int slot_count; // Of the case.
     bool *bound;    // Which of its slots have been given a value so far.
+    int each_runs;  // How many PATTERN_EACH it has so far.
+    bool in_each;
 } Decoder;
 
 static inline void stop(Decoder *decoder, Status status) {

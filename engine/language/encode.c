@@ -162,6 +162,14 @@ static void put_pattern(RuleEncoder *encoder, const Pattern *pattern) {
     put_optional_slot(encoder, pattern->alias);
     if (pattern->kind == PATTERN_LITERAL)
         put_tree(encoder, pattern->literal);
+    if (pattern->kind == PATTERN_EACH) {
+        put_pattern(encoder, pattern->operands);
+        put_number(encoder, pattern->gathering_count);
+        for (int i = 0; i < pattern->gathering_count; i++) {
+            put_optional_slot(encoder, pattern->gatherings[i].item);
+            put_optional_slot(encoder, pattern->gatherings[i].list);
+        }
+    }
     if (pattern->kind != PATTERN_CALL && pattern->kind != PATTERN_OUTPUTS)
         return;
     put_op(encoder, pattern->op);
@@ -259,6 +267,7 @@ static void put_signature(RuleEncoder *encoder, const Op *op) {
 
 static RuleEncoder put_item(Text *bytes, const Rule *rule) {
     RuleEncoder encoder = {.bytes = bytes, .hash = rule->text_hash};
+    bool has_phase = rule->phase != phase_of_priority(rule->priority);
     put_number(&encoder, rule->kind);
     put_string(&encoder, rule->name);
     put_string(&encoder, rule->file);
@@ -270,8 +279,11 @@ static RuleEncoder put_item(Text *bytes, const Rule *rule) {
     put_number(&encoder, (rule->real ? CODE_REAL : 0) | (rule->mandatory ? CODE_MANDATORY : 0) |
                              (rule->lower ? CODE_LOWER : 0) | (rule->off ? CODE_OFF : 0) |
                              (rule->modifies ? CODE_MODIFIES : 0) |
-                             (rule->primitive ? CODE_PRIMITIVE : 0));
+                             (rule->primitive ? CODE_PRIMITIVE : 0) | (has_phase ? CODE_PHASE : 0) |
+                             rule->allowed << CODE_ALLOWED_SHIFT);
     put_signed(&encoder, rule->priority);
+    if (has_phase)
+        put_signed(&encoder, rule->phase);
     put_strings(&encoder, rule->tags, rule->tag_count);
     if (rule->kind == RULE_OP && !rule->primitive)
         put_signature(&encoder, rule->op);

@@ -96,10 +96,14 @@ static Status add_code(Library *library, const unsigned char *bytes, size_t leng
                        const Table *renamed, BodyPool *pool, const Rule **added, Error *error) {
     Rule *rule = NULL;
     TRY(rule_decode(library->arena, library->ops, renamed, bytes, length, pool, &rule, error));
+    if (rule->kind == RULE_TEST && renamed)
+        return fail(error, STATUS_INVALID, "a test cannot be stored");
     if (rule->primitive)
         TRY(add_primitive(library, rule, error));
     else if (rule->kind == RULE_OP)
         TRY(add_op(library, rule, error));
+    else if (rule->kind == RULE_TEST)
+        PUSH(library->arena, library->tests, rule);
     else
         add_rule(library, rule);
     if (added)
@@ -197,7 +201,7 @@ static bool add_compiled(Library *library, Arena *scratch, const Rule *compiled,
                      error.message);
         return false;
     }
-    if (added)
+    if (added && rule->kind != RULE_TEST)
         PUSH(library->arena, *added, rule);
     return true;
 }

@@ -11,8 +11,9 @@ typedef struct Library {
     OpTable *ops;
     RuleVec rules; // The `op` items and then the others, each in the order added.
     int op_item_count;
-    Table by_name;                 // Of the `rule` and `inplace` items.
-    Table renamed_ops;             // By the names that stored code knows them by.
+    RuleVec tests;     // Of the files that have been compiled. They are not stored or shipped.
+    Table by_name;     // Of the `rule` and `inplace` items.
+    Table renamed_ops; // By the names that stored code knows them by.
     const Source *shipped_sources; // Where user files find the library's `def`s.
     int shipped_source_count;
 } Library;
@@ -26,7 +27,7 @@ Library *library_shipped(Arena *arena);
 // the name of an earlier call's takes its place; for an `op`, that is an error unless the two are
 // alike, or the earlier is a shipped op outside the standard, which these files then do not see.
 // Reports every error that it can, and adds nothing if there was one. The items are appended to
-// `added`, which may be NULL, each after the ops that it names.
+// `added`, which may be NULL, each after the ops that it names. Tests are not.
 bool library_compile(Library *library, const Source *sources, int count, Diagnostics *diagnostics,
                      RuleVec *added);
 // The same for files, and for folders, which stand for every .rules file below them.

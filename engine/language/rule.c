@@ -1,6 +1,96 @@
 // Questions about a compiled rule that several parts ask.
 #include "language/code.h"
 
+#include <stdarg.h>
+
+const char *const rule_warning_names[WARNING_COUNT] = {"unused", "shadowed", "loop",
+                                                       "frees_nothing", "variable"};
+
+void rule_warn(Diagnostics *diagnostics, const Rule *rule, RuleWarning warning, const char *format,
+               ...) {
+    if (rule->allowed & 1U << warning)
+        return;
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    Arena arena = {0};
+    report_warning(diagnostics,
+                   arena_format(&arena, "%s:%d:%d", rule->file, rule->line, rule->column),
+                   "%s" SILENCING, message, rule_warning_names[warning]);
+    arena_free(&arena);
+}
+
+bool op_may_have_several_outputs(const Op *op) {
+    if (op->definition)
+        return op->definition->cases[0].list_result;
+    return op->count_outputs || op->flags & OP_LIST_RESULT || op->id == OP_MAX_POOL ||
+           op->id == OP_DROPOUT;
+}
+
+static bool is_undefined(const Expr *expr) {
+    return expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_UNDEFINED;
+}
+
+bool op_is_undefined(const Op *op) {
+    return op->definition && op->flags & OP_RANDOM &&
+           is_undefined(rule_body(op->definition->cases)->args);
+}
+
+bool expr_reads_slot(const Expr *expr, int slot) {
+    for (int i = 0; i < expr->arg_count; i++)
+        if (expr_reads_slot(&expr->args[i], slot))
+            return true;
+    return expr->kind == EXPR_VARIABLE && expr->slot == slot;
+}
+
+static bool same_payload(const Expr *a, const Expr *b) {
+    switch (a->kind) {
+    case EXPR_BOOL:
+    case EXPR_INT:
+    case EXPR_FLOAT: // By its bits.
+        return a->integer == b->integer;
+    case EXPR_STRING:
+        return string_equal(a->string, b->string);
+    case EXPR_DTYPE:
+        return a->dtype == b->dtype;
+    case EXPR_OP_NAME:
+    case EXPR_CALL:
+        return a->op == b->op;
+    case EXPR_VARIABLE:
+    case EXPR_COMPREHENSION:
+    case EXPR_LET:
+        return a->slot == b->slot;
+    case EXPR_BUILTIN:
+    case EXPR_NDINDEX:
+        return a->builtin == b->builtin;
+    default:
+        return a->kind != EXPR_KEYWORD || a->param == b->param;
+    }
+}
+
+bool expr_same(const Expr *a, const Expr *b) {
+    bool same = a->kind == b->kind && a->arg_count == b->arg_count && same_payload(a, b);
+    for (int i = 0; i < a->arg_count && same; i++)
+        same = expr_same(&a->args[i], &b->args[i]);
+    return same;
+}
+
+static int count_calls(const Pattern *pattern) {
+    int count = pattern->op != NULL;
+    for (int i = 0; i < pattern_part_count(pattern); i++)
+        count += pattern_part(pattern, i) ? count_calls(pattern_part(pattern, i)) : 0;
+    return count;
+}
+
+int case_count_calls(const RuleCase *rule_case) {
+    int count = 0;
+    for (int i = 0; i < rule_case->root_count; i++)
+        count += count_calls(&rule_case->roots[i]);
+    return count;
+}
+
 const char *rule_excerpt(Arena *arena, const Rule *rule, Span span) {
     Text text = {.arena = arena};
     bool in_string = false, in_comment = false, gap = false;
@@ -38,7 +128,7 @@ bool body_is_gradient(const Expr *body) {
 }
 
 bool expr_draws(const Expr *expr) {
-    bool draws = expr->kind == EXPR_CALL && expr->op->flags & OP_RANDOM;
+    bool draws = (expr->kind == EXPR_CALL && expr->op->flags & OP_RANDOM) || is_undefined(expr);
     for (int i = 0; i < expr->arg_count && !draws; i++)
         draws = expr_draws(&expr->args[i]);
     return draws;
@@ -60,17 +150,23 @@ static void count_slot(int *counts, int slot) {
         counts[slot]++;
 }
 
-// Counts how often a pattern names each slot: those of tensors, and the others too if `params`.
-static void count_names(const Pattern *pattern, bool params, int *counts) {
+void pattern_count_names(const Pattern *pattern, bool params, int *counts) {
     count_slot(counts, pattern->slot);
     count_slot(counts, pattern->alias);
+    // An item's slots are read by being gathered, and join no roots.
+    for (int i = 0; params && i < pattern->gathering_count; i++) {
+        count_slot(counts, pattern->gatherings[i].item);
+        count_slot(counts, pattern->gatherings[i].list);
+    }
+    if (params && pattern->kind == PATTERN_EACH)
+        pattern_count_names(pattern->operands, params, counts);
     if (!pattern->op)
         return;
     for (int i = 0; i < pattern->operand_count; i++)
-        count_names(&pattern->operands[i], params, counts);
+        pattern_count_names(&pattern->operands[i], params, counts);
     for (int i = 0; i < pattern->op->param_count; i++) {
         if (pattern->params[i].kind == PARAM_PATTERN_TENSOR)
-            count_names(pattern->params[i].tensor, params, counts);
+            pattern_count_names(pattern->params[i].tensor, params, counts);
         else if (params)
             count_slot(counts, pattern->params[i].slot);
     }
@@ -82,7 +178,7 @@ bool roots_are_joined(Arena *arena, const Pattern *roots, int count, int slot_co
     uint32_t *users = NEW_ARRAY(arena, uint32_t, slot_count); // A bit for each root.
     for (int i = 0; i < count; i++) {
         int *counts = NEW_ARRAY(arena, int, slot_count);
-        count_names(&roots[i], false, counts);
+        pattern_count_names(&roots[i], false, counts);
         for (int slot = 0; slot < slot_count; slot++)
             users[slot] |= (uint32_t)(counts[slot] > 0) << i;
     }
@@ -109,7 +205,7 @@ static int *count_case(Arena *arena, const Rule *rule, const RuleCase *rule_case
     for (int i = 0; rule->op && i < rule->op->operand_count + rule->op->param_count; i++)
         counts[i]++;
     for (int i = 0; i < rule_case->root_count; i++)
-        count_names(&rule_case->roots[i], true, counts);
+        pattern_count_names(&rule_case->roots[i], true, counts);
     count_mentions(rule_body(rule_case), counts);
     if (rule_case->out_slot != NO_SLOT)
         counts[rule_case->out_slot] = 0;

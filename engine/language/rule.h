@@ -35,6 +35,10 @@ typedef enum Builtin {
     // All the outputs of the node that its argument, an EXPR_CALL, builds. It has no name: the
     // compiler adds it where an op with several outputs is called and only a list will do.
     BUILTIN_OUTPUTS,
+    // The names of these two are not reserved.
+    BUILTIN_STATIC,
+    BUILTIN_VALID,
+    BUILTIN_UNDEFINED, // The whole body of an op that has no definition. It takes the op's name.
     BUILTIN_COUNT
 } Builtin;
 
@@ -107,6 +111,9 @@ typedef struct Expr {
 
 // The reduction that an EXPR_NDINDEX takes: OP_IDENTITY for a tensor, and OP_OPAQUE if it has none.
 OpCode ndindex_reduction(const Expr *expr);
+bool expr_reads_slot(const Expr *expr, int slot);
+// Whether two expressions are alike but for their spans.
+bool expr_same(const Expr *a, const Expr *b);
 // A copy of `expr` with these arguments.
 Expr expr_with_args(Arena *arena, Expr expr, int count, const Expr *args);
 
@@ -118,7 +125,15 @@ typedef enum PatternKind {
     PATTERN_CALL,    // One output of a node.
     PATTERN_RUN,     // *xs or *_: any run of operands.
     PATTERN_OUTPUTS, // *Split(...) among operands, or Split(...) as a root: all outputs in order.
+    // *[P for x in xs]: one or more operands, each of which matches its one operand. It is the only
+    // run among the operands of its call.
+    PATTERN_EACH,
 } PatternKind;
+
+// A slot that each item of a PATTERN_EACH binds anew, and the list that gathers its values.
+typedef struct Gathering {
+    int item, list; // `list` may be NO_SLOT. Nothing else in the pattern names it.
+} Gathering;
 
 typedef struct Pattern Pattern;
 
@@ -149,17 +164,34 @@ struct Pattern {
     const Pattern *operands;
     const ParamPattern *params; // One for each of op->params.
     int rest_slot;              // The name after **.
+    int gathering_count;        // For PATTERN_EACH.
+    const Gathering *gatherings;
     Span span;
 };
+
+// Whether it stands for a list of operands.
+static inline bool pattern_is_run(const Pattern *pattern) {
+    return pattern->kind >= PATTERN_RUN;
+}
+
+// Its operands and then its parameter inputs, among which may be NULLs.
+static inline int pattern_part_count(const Pattern *pattern) {
+    return pattern->operand_count + (pattern->op ? pattern->op->param_count : 0);
+}
+
+static inline const Pattern *pattern_part(const Pattern *pattern, int index) {
+    return index < pattern->operand_count ? &pattern->operands[index]
+                                          : pattern->params[index - pattern->operand_count].tensor;
+}
 
 // Whether a call leaves a parameter open that is a float or an element. The checker has only a
 // sample of its value.
 bool pattern_param_is_sampled(const Pattern *call, int index);
 bool pattern_has_samples(const Pattern *call);
 
-// One rule of those that a `for` stands for; the only one, without a `for`.
+// A rule with one value for each `for`, and one side of each alternative.
 typedef struct RuleCase {
-    const char *label; // "F = Relu"; NULL without a `for`.
+    const char *label; // "F = Relu, `x * x`"; NULL if there was nothing to choose.
     const Pattern *roots;
     int root_count;   // 0 in an `op`, whose operands and then parameters fill the first slots.
     bool list_result; // `out` and the replacement are lists; in an `op`, the result may be one.
@@ -178,7 +210,44 @@ static inline const Expr *rule_body(const RuleCase *rule_case) {
     return body ? body : rule_case->decode_body(rule_case);
 }
 
-typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP } RuleKind;
+// How many nodes its pattern covers. A rule's cases descend by this.
+int case_count_calls(const RuleCase *rule_case);
+
+// A test has the name of its rule, and one case without a pattern. Its first clause is a `let` that
+// describes its inputs, and the others expect a tensor for each of them in that slot. Its result
+// lists the graph and then, unless the rule must leave that alone, what the rule must make of it.
+typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP, RULE_TEST } RuleKind;
+
+// The parts of the list that describes an input. A size is a number or a name. The contents of a
+// constant are one number for all elements, a list of them, or [] if any will do.
+enum {
+    TEST_INPUT_NAME,
+    TEST_INPUT_DTYPE,
+    TEST_INPUT_SIZES,
+    TEST_INPUT_IS_CONSTANT,
+    TEST_INPUT_CONTENTS,
+    TEST_INPUT_PARTS
+};
+
+// What the flag `allow` can silence.
+typedef enum RuleWarning {
+    WARNING_UNUSED,
+    WARNING_SHADOWED,
+    WARNING_LOOP,
+    WARNING_FREES_NOTHING,
+    WARNING_VARIABLE,
+    WARNING_COUNT
+} RuleWarning;
+
+extern const char *const rule_warning_names[WARNING_COUNT];
+
+// The distance between two built-in phases.
+#define PHASE_STEP (INT64_C(1) << 24)
+
+// Without the flag `phase`, each negative priority is a phase of its own.
+static inline int64_t phase_of_priority(int priority) {
+    return priority < 0 ? priority * PHASE_STEP : 0;
+}
 
 struct Rule {
     RuleKind kind;
@@ -193,6 +262,8 @@ struct Rule {
     bool real, mandatory, lower, off;
     bool modifies; // Of an `inplace` item; otherwise it aliases.
     int priority;
+    int64_t phase;    // The rule waits until no rule of a higher one can fire. The main one is 0.
+    unsigned allowed; // A bit for each RuleWarning.
     const char *const *tags;
     int tag_count;
     const RuleCase *cases;
@@ -207,6 +278,15 @@ typedef VEC(const Rule *) RuleVec;
 const char *rule_excerpt(Arena *arena, const Rule *rule, Span span);
 // The line of the rule's file on which a span starts.
 int rule_line(const Rule *rule, Span span);
+
+// Reports a warning at the rule, with the way to silence it, unless the rule allows it.
+void rule_warn(Diagnostics *diagnostics, const Rule *rule, RuleWarning warning, const char *format,
+               ...) __attribute__((format(printf, 4, 5)));
+
+// False if the op is known to have a single output.
+bool op_may_have_several_outputs(const Op *op);
+// Whether its `op` item has no body, so that nothing is known of its results.
+bool op_is_undefined(const Op *op);
 
 typedef VEC(const char *) NameList;
 // Unless the list has it already.

@@ -21,7 +21,13 @@
 // share of SHARED_TRIES. So a wide fan-out takes linear time.
 enum { MOST_SIBLINGS = 128, SHARED_TRIES = 1 << 16, FEWEST_TRIES = 8 };
 
-typedef enum GoalKind { GOAL_OPERANDS, GOAL_PARAM_INPUTS, GOAL_ROOTS } GoalKind;
+typedef enum GoalKind {
+    GOAL_OPERANDS,
+    GOAL_PARAM_INPUTS,
+    GOAL_LATER_ITEMS, // Of a PATTERN_EACH whose first item has been matched.
+    GOAL_NOTHING,
+    GOAL_ROOTS
+} GoalKind;
 
 typedef struct Goal {
     GoalKind kind;
@@ -141,7 +147,7 @@ static bool match_literal(Attempt *attempt, const Pattern *pattern, const Value 
 
 static bool has_run(const Pattern *call) {
     for (int i = 0; i < call->operand_count; i++)
-        if (call->operands[i].kind == PATTERN_RUN || call->operands[i].kind == PATTERN_OUTPUTS)
+        if (pattern_is_run(&call->operands[i]))
             return true;
     return false;
 }
@@ -251,6 +257,54 @@ static bool match_output_run(Attempt *attempt, const Goal *goal, Goal rest) {
     return match_outputs(attempt, call, producer, &rest);
 }
 
+// Moves what the item at `index` has bound into the run's lists.
+static void gather_item(Attempt *attempt, const Pattern *run, int index, int length, Datum *lists) {
+    for (int i = 0; i < run->gathering_count; i++)
+        lists[(size_t)i * (size_t)length + (size_t)index] = attempt->slots[run->gatherings[i].item];
+    for (int i = 0; i < run->gathering_count; i++)
+        attempt->slots[run->gatherings[i].item] = (Datum){0};
+}
+
+// The first item is matched in every way, since it binds what the items share. Each later one takes
+// its first match, so that a long run needs no deep recursion.
+static bool solve_later_items(Attempt *attempt, const Goal *goal) {
+    const Pattern *run = &goal->call->operands[goal->next_pattern];
+    Goal rest = *goal;
+    rest.kind = GOAL_OPERANDS;
+    rest.next_pattern++;
+    rest.next_operand = goal->node->operand_count - (goal->call->operand_count - rest.next_pattern);
+    int length = rest.next_operand - goal->next_operand;
+    Datum *lists =
+        NEW_ARRAY(attempt->builder->arena, Datum, (size_t)run->gathering_count * (size_t)length);
+    Checkpoint start = checkpoint(attempt);
+    bool matches = true;
+    for (int i = 0; i < length && matches; i++) {
+        matches =
+            i == 0 || match_value(attempt, run->operands, goal->operands[goal->next_operand + i],
+                                  goal->node, &(Goal){.kind = GOAL_NOTHING});
+        gather_item(attempt, run, i, length, lists);
+    }
+    for (int i = 0; i < run->gathering_count && matches; i++)
+        attempt_bind(attempt, run->gatherings[i].list,
+                     datum_list(length, lists + (size_t)i * (size_t)length));
+    if (matches && solve(attempt, &rest))
+        return true;
+    backtrack(attempt, start);
+    for (int i = 0; i < run->gathering_count; i++)
+        attempt->slots[run->gatherings[i].item] = lists[(size_t)i * (size_t)length];
+    return false;
+}
+
+static bool match_each(Attempt *attempt, const Goal *goal) {
+    const Pattern *run = &goal->call->operands[goal->next_pattern];
+    if (goal->node->operand_count < goal->call->operand_count)
+        return MISS(attempt, goal->node, run->span, "it has no operand left for this");
+    Goal later = *goal;
+    later.kind = GOAL_LATER_ITEMS;
+    return match_value(attempt, run->operands, goal->operands[goal->next_operand], goal->node,
+                       &later);
+}
+
 static bool solve_operands(Attempt *attempt, const Goal *goal) {
     const Pattern *call = goal->call;
     bool operands_left = goal->next_operand < goal->node->operand_count;
@@ -264,6 +318,8 @@ static bool solve_operands(Attempt *attempt, const Goal *goal) {
                  goal->next_operand + 1, goal->then};
     if (pattern->kind == PATTERN_RUN)
         return match_run(attempt, goal, rest);
+    if (pattern->kind == PATTERN_EACH)
+        return match_each(attempt, goal);
     if (!operands_left)
         return MISS(attempt, goal->node, pattern->span, "it has no operand left for this");
     if (pattern->kind == PATTERN_OUTPUTS)
@@ -382,6 +438,10 @@ static bool solve_roots(Attempt *attempt) {
     const Pattern *missing = NULL;
     Anchor anchor = {0};
     for (int i = 0; i < rule_case->root_count; i++) {
+        // A root whose result another root has named needs no search.
+        const Value *named = attempt->roots[i] ? NULL : bound_tensor(attempt, &rule_case->roots[i]);
+        if (named && named->producer)
+            return match_root(attempt, i, named->producer);
         if (!attempt->roots[i]) {
             missing = &rule_case->roots[i];
             find_anchor(attempt, i, missing, NULL, &anchor);
@@ -400,14 +460,17 @@ static bool solve(Attempt *attempt, const Goal *goal) {
         return solve_operands(attempt, goal);
     case GOAL_PARAM_INPUTS:
         return solve_param_inputs(attempt, goal);
+    case GOAL_LATER_ITEMS:
+        return solve_later_items(attempt, goal);
+    case GOAL_NOTHING:
+        return true;
     case GOAL_ROOTS:
         break;
     }
     return solve_roots(attempt);
 }
 
-static bool try_entry(PatternEntry entry, Builder *builder, Node *root,
-                      const MatchVisitor *visitor) {
+bool attempt_entry(PatternEntry entry, Builder *builder, Node *root, const MatchVisitor *visitor) {
     if (visitor->wants && !visitor->wants(visitor->context, entry.rule))
         return false;
     ArenaMark mark = arena_mark(builder->arena);
@@ -426,13 +489,13 @@ bool matcher_run(const Matcher *matcher, Builder *builder, Node *root,
                  const MatchVisitor *visitor) {
     if (visitor->missed) {
         for (int i = 0; i < matcher->entries.count; i++)
-            if (try_entry(matcher->entries.items[i], builder, root, visitor))
+            if (attempt_entry(matcher->entries.items[i], builder, root, visitor))
                 return true;
         return false;
     }
     EntryIndices candidates = tree_candidates(matcher, builder->arena, root, visitor->depth);
     for (int i = 0; i < candidates.count; i++)
-        if (try_entry(matcher->entries.items[candidates.items[i]], builder, root, visitor))
+        if (attempt_entry(matcher->entries.items[candidates.items[i]], builder, root, visitor))
             return true;
     return false;
 }

@@ -23,6 +23,8 @@ typedef struct Attempt {
 } Attempt;
 
 // attempt.c
+// Visits the matches of one entry at a node. Returns whether the visitor ended the search.
+bool attempt_entry(PatternEntry entry, Builder *builder, Node *root, const MatchVisitor *visitor);
 bool attempt_report_miss(Attempt *attempt, const Node *node, Span span, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 // False, so that a test can end with `return MISS(...)`. The reason is only worked out if asked
@@ -38,6 +40,11 @@ bool params_match(Attempt *attempt, const Pattern *call, const Node *node);
 bool params_have_defaults(Attempt *attempt, const Pattern *call, const Node *node);
 // A parameter input as a tensor; NULL if it is absent.
 Value *params_tensor(Builder *builder, const Node *node, int index);
+
+// outputs.c
+// A node may list fewer outputs than its op has. This drops their replacements, if there is one for
+// every output of the op.
+void drop_absent_outputs(const Attempt *attempt, Match *match);
 
 // conclude.c
 // With the pattern matched, runs the clauses and tells the visitor. Returns what that returns.

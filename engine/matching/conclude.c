@@ -36,10 +36,13 @@ static bool report_clause(Attempt *attempt, const Interpreter *in) {
     return false;
 }
 
-static const char *take_result(Arena *arena, Datum result, Match *match) {
+static const char *take_result(const Attempt *attempt, Datum result, Match *match) {
+    Arena *arena = attempt->builder->arena;
     if (!datum_tensors(arena, result, &match->replacement))
         return arena_format(arena, "the result is %s that is not made of tensors",
                             datum_kind_name(result));
+    if (match->rule->kind == RULE_REWRITE && match->replacement.count > match->outs.count)
+        drop_absent_outputs(attempt, match);
     if (match->rule->kind == RULE_REWRITE && match->replacement.count != match->outs.count)
         return arena_format(arena, "the replacement has %d tensors, but the pattern has %d",
                             match->replacement.count, match->outs.count);
@@ -69,7 +72,7 @@ bool attempt_conclude(Attempt *attempt) {
     if (outcome == OUTCOME_REJECTED || outcome == OUTCOME_UNDECIDED)
         return report_clause(attempt, &in);
     match.fault = outcome == OUTCOME_FAULT ? arena_format(arena, "%s", builder->error->message)
-                                           : take_result(arena, result, &match);
+                                           : take_result(attempt, result, &match);
     if (match.fault)
         match.replacement = (ValueList){0};
     Node **nodes = arena_take(arena, (size_t)attempt->pairings.count, sizeof(Node *));

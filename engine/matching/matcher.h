@@ -6,7 +6,8 @@
 // The patterns of some rules, merged into one decision tree. It is not changed by matching.
 typedef struct Matcher Matcher;
 
-// Rules are tried by descending priority, then in the order given. `op` items are ignored.
+// Rules are tried by phase, then by descending priority, then in the order given. `op` items are
+// ignored.
 Matcher *matcher_new(Arena *arena, const Rule *const *rules, int count);
 
 // All of it lives in the builder's arena, until the visitor returns.
@@ -51,6 +52,13 @@ typedef struct MatchVisitor {
 // returns true, and returns whether it did. The model may be changed only in the visit that returns
 // true.
 bool matcher_run(const Matcher *matcher, Builder *builder, Node *root, const MatchVisitor *visitor);
+// The same for the matches of a rule's larger cases that cover a match's root from above.
+bool matcher_run_larger(Builder *builder, const Match *match, const MatchVisitor *visitor);
+// If a match replaces a node's first output by that of a new node, and later outputs are read too:
+// the match that replaces those likewise. Whether that is right is for rule_for_outputs to say.
+bool match_further_outputs(Builder *builder, const Match *match, Match *wider);
+// The earliest phase of any of its rules, or the main one.
+int64_t matcher_first_phase(const Matcher *matcher);
 // A call's height is the most calls on a path from it to a leaf. This is the greatest among the
 // calls of an op that are not roots, or 0.
 int matcher_inner_height(const Matcher *matcher, const Op *op);

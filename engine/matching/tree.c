@@ -197,7 +197,9 @@ static void add_operand_tests(TreePath *path, const Pattern *call) {
                            call->params[i].value);
     bool either_order = (call->op->flags & OP_COMMUTATIVE) != 0, after_run = false;
     for (int i = 0; i < call->operand_count && path->test_count < MAX_TESTS; i++) {
-        const Pattern *operand = &call->operands[i];
+        // Of a run with a pattern, the first item is tested.
+        const Pattern *written = &call->operands[i];
+        const Pattern *operand = written->kind == PATTERN_EACH ? written->operands : written;
         TestSite place = {node, either_order || after_run ? ANY_OPERAND : i, TEST_SOURCE};
         if (operand->kind == PATTERN_LITERAL) {
             add_value_test(path, place, NULL, operand->literal);
@@ -210,7 +212,7 @@ static void add_operand_tests(TreePath *path, const Pattern *call) {
                         operand->kind != PATTERN_ANY;
         if (searched && (after_run || call->operand_count > 2))
             return;
-        after_run |= operand->kind == PATTERN_RUN || operand->kind == PATTERN_OUTPUTS;
+        after_run |= pattern_is_run(written);
     }
 }
 
@@ -224,10 +226,9 @@ static void note_inner_height(Matcher *matcher, const Op *op, int height) {
 // Also notes the heights of the calls within it.
 static int measure_height(Matcher *matcher, const Pattern *call) {
     int highest = 0;
-    for (int i = 0; i < call->operand_count + call->op->param_count; i++) {
-        const Pattern *inner = i < call->operand_count
-                                   ? &call->operands[i]
-                                   : call->params[i - call->operand_count].tensor;
+    for (int i = 0, count = pattern_part_count(call); i < count; i++) {
+        const Pattern *inner = pattern_part(call, i);
+        inner = inner && inner->kind == PATTERN_EACH ? inner->operands : inner;
         if (!inner || !is_call(inner))
             continue;
         int height = measure_height(matcher, inner);
@@ -278,6 +279,8 @@ typedef struct RankedRule {
 
 static int compare_ranks(const void *left, const void *right) {
     const RankedRule *a = left, *b = right;
+    if (a->rule->phase != b->rule->phase)
+        return a->rule->phase > b->rule->phase ? -1 : 1;
     if (a->rule->priority != b->rule->priority)
         return a->rule->priority > b->rule->priority ? -1 : 1;
     return a->position - b->position;
@@ -297,6 +300,10 @@ Matcher *matcher_new(Arena *arena, const Rule *const *rules, int count) {
                 add_entry(matcher, (PatternEntry){rule, &rule->cases[c], .root = root});
     }
     return matcher;
+}
+
+int64_t matcher_first_phase(const Matcher *matcher) {
+    return matcher->entries.count ? max_i64(matcher->entries.items[0].rule->phase, 0) : 0;
 }
 
 int matcher_inner_height(const Matcher *matcher, const Op *op) {

@@ -24,6 +24,7 @@ static Status check_operand(Builder *builder, const Node *node, int position) {
                       : spec->sequence && type.rank != RANK_UNKNOWN)
         return fail(builder->error, STATUS_INVALID, "%s must be a %s", spec->name,
                     spec->sequence ? "sequence" : "tensor");
+    builder->unsuited |= builder->doubts && !dtype_in(type.dtype, spec->dtypes & DTYPES_ALL);
     if (type.dtype == DTYPE_UNKNOWN)
         return STATUS_OK;
     if (!dtype_in(type.dtype, DTYPES_ALL))
@@ -48,7 +49,9 @@ static Status check_operands(Builder *builder, const Node *node) {
         DType dtype = node->inputs[i]->type.dtype;
         if (tie == 0 || dtype == DTYPE_UNKNOWN)
             continue;
-        if (tied[tie] != DTYPE_UNKNOWN && tied[tie] != dtype)
+        bool clashes = tied[tie] != DTYPE_UNKNOWN && tied[tie] != dtype;
+        builder->unsuited |= builder->doubts && clashes;
+        if (clashes)
             return fail(builder->error, STATUS_INVALID,
                         "its operands must have one type, not %s and %s", dtype_name(tied[tie]),
                         dtype_name(dtype));

@@ -39,6 +39,9 @@ struct Builder {
     // The worst limit that any have met. It stays until the builder's owner clears it, so no caller
     // that takes a failure for "no match" can hide it.
     ClauseLimit exceeded;
+    // While `doubts` is set, `unsuited` is set for a node unless its operands are known to have
+    // dtypes that its op allows, and the `where` clauses of its definition are known to hold.
+    bool doubts, unsuited;
 };
 
 Builder builder_for(Model *model, Arena *scratch, Error *error);

@@ -102,3 +102,12 @@ void op_enforce_types(Op *op) {
         needs_operands |= param_counts_axes(&op->params[i]);
     op->normalize = needs_operands ? normalize_declared : NULL;
 }
+
+int op_gaps_param(const Op *op) {
+    int last = op->param_count - 1;
+    bool is_variadic = op->operand_count && op->operands[op->operand_count - 1].arity == ARITY_ANY;
+    return is_variadic && last >= 0 && op->params[last].kind == PARAM_INTS &&
+                   string_equal(op->params[last].name, GAPS_PARAM)
+               ? last
+               : -1;
+}

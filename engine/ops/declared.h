@@ -26,3 +26,9 @@ bool param_is_declared(const ParamSpec *spec);
 const char *op_declare_window(Arena *arena, Op *op, ParamSpec *params, int operand, int weights);
 // Gives a defined op the `normalize` hook, if its parameters need it.
 void op_enforce_types(Op *op);
+
+// An op whose `*xs` may have inputs left out has this as its last parameter, which no rule and no
+// file can name. It lists their positions within `*xs`. The operands are those that are given.
+#define GAPS_PARAM "left out"
+// Its index, or -1.
+int op_gaps_param(const Op *op);

@@ -11,8 +11,8 @@ typedef struct NodeState {
     const char *stem; // Of the names of the nodes that replace it; NULL for its own name.
     bool queued;
     bool hashed;
-    bool waits;   // For the priority floor to be lowered.
-    bool resumed; // It is queued only for that, so the rules above the floor have been tried.
+    bool waits;   // For a later phase.
+    bool resumed; // It is queued only for that, so the rules of earlier phases have been tried.
     bool stale;   // An input says more than when its types were inferred.
     bool tried;   // Every rule that may fire has been tried at it once.
     // Since its last visit, it or a node below it has changed: the nearest is `depth` steps down.

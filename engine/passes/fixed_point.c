@@ -12,6 +12,7 @@
 
 #include "base/guard.h"
 #include "ir/order.h"
+#include "language/plain.h"
 #include "onnx/export/naming.h"
 #include "passes/driver.h"
 
@@ -31,6 +32,13 @@ enum { WIDE = 64, FREE_WIDE_WORK = 1 << 19, WIDE_WORK_PER_EDGE = 4 };
 enum { FREE_SEARCH_STEPS = 1 << 21, SEARCH_STEPS_PER_NODE = 16 };
 enum { PROGRESS_INTERVAL = 1 << 14 };
 
+// Whether a case is known to hold for so many outputs of its root.
+typedef struct Widening {
+    const RuleCase *rule_case;
+    int count;
+    bool holds;
+} Widening;
+
 typedef struct DriverRun {
     Driver driver;
     int64_t budget, firings, wide_budget, search_budget;
@@ -41,8 +49,10 @@ typedef struct DriverRun {
     const Rule *tried, *over_budget;
     const char *last_place;
     Table warned;
-    // A rule whose priority is below the floor waits until nothing else can fire anywhere.
-    int floor, next_floor;
+    Table wasteful; // The rules that have been warned of a firing that freed nothing.
+    VEC(Widening) widenings;
+    // A rule whose phase is below the floor waits until nothing else can fire anywhere.
+    int64_t floor, next_floor;
     NodeVec waiting;
     Node *visited;
     bool resumed; // Of the visited node.
@@ -181,7 +191,8 @@ static void record_matched(Driver *driver, const Match *match) {
     }
 }
 
-static void fire(Driver *driver, const Match *match, ValueList replacement) {
+// Returns the new nodes.
+static NodeVec fire(Driver *driver, const Match *match, ValueList replacement) {
     record_matched(driver, match);
     int first_value = driver->model->value_limit;
     NodeVec added = adopt(driver, match, replacement);
@@ -196,6 +207,65 @@ static void fire(Driver *driver, const Match *match, ValueList replacement) {
         driver_replace(driver, match->outs.items[i], replacement.items[i]);
     }
     remove_matched(driver, match);
+    return added;
+}
+
+static bool is_read_by(const Node *node, Node *const *readers, int count) {
+    for (int n = 0; n < count; n++)
+        for (int i = 0; !(readers[n]->flags & NODE_REMOVED) && i < readers[n]->input_count; i++)
+            if (readers[n]->inputs[i]->producer == node)
+                return true;
+    return false;
+}
+
+// Warns if a matched node has stayed only for readers outside the match, and the graph has not
+// become smaller. The new nodes then repeat its work.
+static void warn_if_nothing_freed(DriverRun *run, const Match *match, ValueList replacement,
+                                  NodeVec added) {
+    Diagnostics *diagnostics = run->driver.options->diagnostics;
+    if (!diagnostics || match->rule->shipped || match->node_count > WIDE)
+        return;
+    Table seen = {.arena = &run->driver.scratch};
+    int made = 0, freed = 0;
+    const Node *stayed = NULL;
+    for (int i = 0; i < replacement.count; i++)
+        if (replacement.items[i]->producer && replacement.items[i] != match->outs.items[i])
+            pointer_set_add(&seen, replacement.items[i]->producer);
+    for (int i = 0; i < added.count; i++)
+        made += !node_is_foldable(added.items[i]);
+    for (int i = 0; i < match->node_count; i++) {
+        const Node *node = match->nodes[i];
+        if (!pointer_set_add(&seen, node))
+            continue;
+        freed += (node->flags & NODE_REMOVED) != 0;
+        if (!(node->flags & NODE_REMOVED) && !stayed &&
+            !is_read_by(node, added.items, added.count) &&
+            !is_read_by(node, match->nodes, match->node_count))
+            stayed = node;
+    }
+    if (stayed && made > 0 && freed <= made && pointer_set_add(&run->wasteful, match->rule))
+        rule_warn(diagnostics, match->rule, WARNING_FREES_NOTHING,
+                  "rule %s frees no node at '%s', since something else still reads '%s' (%s); a "
+                  "clause such as `when uses(t) == 1` would leave it alone",
+                  match->rule->name, node_label(match->nodes[0]), node_label(stayed),
+                  stayed->op->name);
+}
+
+// A rule speaks only of the first output of its root. If others are read, the old node would stay
+// beside the new one. So the checker is asked whether the new node can take those over too.
+static bool holds_for_outputs(DriverRun *run, const Match *wider) {
+    const DriverOptions *options = run->driver.options;
+    for (int i = 0; i < run->widenings.count; i++) {
+        const Widening *known = &run->widenings.items[i];
+        if (known->rule_case == wider->rule_case && known->count == wider->outs.count)
+            return known->holds;
+    }
+    const Rule *rule =
+        rule_for_outputs(&run->driver.scratch, wider->rule, wider->rule_case, wider->outs.count);
+    bool holds = rule && options->passes(options->context, rule);
+    PUSH(&run->driver.arena, run->widenings,
+         (Widening){wider->rule_case, wider->outs.count, holds});
+    return holds;
 }
 
 static bool changes_a_use(const Match *match, ValueList replacement) {
@@ -214,10 +284,10 @@ static bool wants(void *context, const Rule *rule) {
     // A user's rule goes on to get its warning.
     bool is_limited = rule->shipped && run->driver.options->for_file;
     run->driver.builder.opset_limit = is_limited ? run->driver.model->opset : 0;
-    if (rule->priority >= run->floor)
-        return !run->resumed || rule->priority == run->floor;
-    if (run->waiting.count == 0 || rule->priority > run->next_floor)
-        run->next_floor = rule->priority;
+    if (rule->phase >= run->floor)
+        return !run->resumed || rule->phase == run->floor;
+    if (run->waiting.count == 0 || rule->phase > run->next_floor)
+        run->next_floor = rule->phase;
     NodeState *state = driver_state(&run->driver, run->visited);
     if (!state->waits)
         PUSH(&run->driver.arena, run->waiting, run->visited);
@@ -258,6 +328,11 @@ static bool on_match(void *context, const Match *match) {
     for (int i = 0; i < match->node_count; i++)
         if (!affords(run, match->nodes[i]))
             return true;
+    Match wider;
+    if (!match->rule->shipped && run->driver.options->passes &&
+        match_further_outputs(&run->driver.builder, match, &wider) &&
+        holds_for_outputs(run, &wider))
+        match = &wider;
     ValueList replacement;
     Refusal refusal = prepare_within(&run->driver.builder, match, run->driver.options->for_file,
                                      &run->search_budget, &replacement);
@@ -266,11 +341,18 @@ static bool on_match(void *context, const Match *match) {
     // The library's rules are meant to wait for a newer opset, but an author would wonder.
     if (refusal == REFUSAL_OPSET && !match->rule->shipped)
         warn_once(run, match, "cannot be written");
-    if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement) ||
-        !protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement))
+    if (refusal != REFUSAL_NONE || !changes_a_use(match, replacement))
+        return false;
+    if (matcher_run_larger(&run->driver.builder, match,
+                           &(MatchVisitor){.matched = on_match, .context = run})) {
+        if (!(match->nodes[0]->flags & NODE_REMOVED))
+            driver_enqueue(&run->driver, match->nodes[0]);
+        return true;
+    }
+    if (!protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement))
         return false;
     count_firing(run, match);
-    fire(&run->driver, match, replacement);
+    warn_if_nothing_freed(run, match, replacement, fire(&run->driver, match, replacement));
     for (int i = 0; i < match->node_count; i++)
         note_progress(run, match->nodes[i]);
     return true;
@@ -353,6 +435,8 @@ static void start(DriverRun *run) {
     Driver *driver = &run->driver;
     driver->expressions.arena = driver->constants.arena = driver->sizes.arena = run->warned.arena =
         &driver->arena;
+    run->wasteful.arena = &driver->arena;
+    run->floor = driver->options->matcher ? matcher_first_phase(driver->options->matcher) : 0;
     driver->names_made =
         driver->model->node_limit; // So that no name repeats one of an earlier run.
     // Rules seldom make more nodes than there were.

@@ -19,6 +19,8 @@ typedef struct DriverOptions {
     Diagnostics *diagnostics; // Gets a warning for each rule that is refused as wrong; may be NULL.
     // Called now and then during a long run; may be NULL.
     void (*progress)(void *context, int64_t steps);
+    // Whether a rule that the driver has derived passes the check. If this is NULL, none does.
+    bool (*passes)(void *context, const Rule *rule);
     void *context;
 } DriverOptions;
 

@@ -181,10 +181,6 @@ static void survey_case(Interference *survey, const OpTable *ops, int index) {
     subject_free(subject);
 }
 
-static const char *place_of(Arena *arena, const Rule *rule) {
-    return arena_format(arena, "%s:%d:%d", rule->file, rule->line, rule->column);
-}
-
 static bool names_operand(const RuleCase *rule_case, const char *name) {
     const Pattern *call = rule_case->roots;
     for (int i = 0; i < call->operand_count; i++) {
@@ -200,9 +196,9 @@ static void warn_of_unused(Arena *arena, const Rule *rule, Diagnostics *diagnost
     NameList unused = rule_unused_variables(arena, rule);
     for (int i = 0; i < unused.count; i++)
         if (rule->kind != RULE_INPLACE || !names_operand(rule->cases, unused.items[i]))
-            report_warning(diagnostics, place_of(arena, rule),
-                           "variable '%s' of %s is unused; write _ for what does not matter",
-                           unused.items[i], rule->name);
+            rule_warn(diagnostics, rule, WARNING_UNUSED,
+                      "variable '%s' of %s is unused; write _ for what does not matter",
+                      unused.items[i], rule->name);
 }
 
 static const Matcher *phase_matcher(Arena *arena, const Library *library, Phase phase) {
@@ -234,18 +230,18 @@ void check_rule_set(const Library *library, const Rule *const *rules, int count,
         const Rule *undoer = survey.undoer, *shadower = survey.shadower;
         *pointer_slot(&undoers, rule) = (void *)undoer;
         if (undoer == rule)
-            report_warning(diagnostics, place_of(&arena, rule),
-                           "rule %s undoes itself, so it may loop", rule->name);
-        else if (undoer && pointer_get(&undoers, undoer) != rule)
-            report_warning(diagnostics, place_of(&arena, rule),
-                           "rules %s and %s (%s:%d) undo each other, so they may loop", rule->name,
-                           undoer->name, undoer->file, undoer->line);
+            rule_warn(diagnostics, rule, WARNING_LOOP, "rule %s undoes itself, so it may loop",
+                      rule->name);
+        else if (undoer && pointer_get(&undoers, undoer) != rule &&
+                 !(undoer->allowed & 1U << WARNING_LOOP))
+            rule_warn(diagnostics, rule, WARNING_LOOP,
+                      "rules %s and %s (%s:%d) undo each other, so they may loop", rule->name,
+                      undoer->name, undoer->file, undoer->line);
         if (!survey.free && shadower && survey.fired >= MIN_SHADOWED)
-            report_warning(diagnostics, place_of(&arena, rule),
-                           "rule %s is shadowed by %s (%s:%d): on each of %d graphs that it "
-                           "matches, another rule fires first",
-                           rule->name, shadower->name, shadower->file, shadower->line,
-                           survey.fired);
+            rule_warn(diagnostics, rule, WARNING_SHADOWED,
+                      "rule %s is shadowed by %s (%s:%d): on each of %d graphs that it "
+                      "matches, another rule fires first",
+                      rule->name, shadower->name, shadower->file, shadower->line, survey.fired);
     }
     arena_free(&arena);
 }

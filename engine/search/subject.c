@@ -1,7 +1,11 @@
 // Making a subject, and drawing plain instances of its pattern.
 #include "search/subject.h"
 
+#include "language/plain.h"
+
 Subject *subject_new(const OpTable *ops, const Rule *rule, int case_index) {
+    if (!case_has_plain_pattern(&rule->cases[case_index]))
+        return NULL;
     Arena arena = {0};
     Subject *subject = NEW(&arena, Subject);
     *subject = (Subject){.arena = arena, .ops = ops, .rule = *rule};

@@ -55,7 +55,7 @@ typedef struct Subject {
     bool over_budget; // The clauses were too costly on some graph, so there can be no verdict.
 } Subject;
 
-// NULL if the pattern is too large to plan.
+// NULL if the pattern is not plain, or is too large to plan. A `when` counts as a `where`.
 Subject *subject_new(const OpTable *ops, const Rule *rule, int case_index);
 void subject_free(Subject *subject);
 // Returns false to stop. The instance is gone afterwards.

@@ -86,6 +86,57 @@ TEST(syntax) {
     check_cases(cases, COUNT_OF(cases));
 }
 
+TEST(alternatives_and_named_patterns) {
+    static const Case cases[] = {
+        {RULE("Neg(x + b | x) => x + b"), "with `x`: this is left out here; ask given"},
+        {RULE("Neg(x + b | x) where rank(b) == 1 => x"), "this is left out here"},
+        {RULE("Neg(x) | x => x"), "with `x`: a pattern must start with an op"},
+        {RULE("Neg(x + b | x) where given(b) and not given(b) => x"), "can never match"},
+        {"pattern p(x) { Neg(p(x)) }", "'p' cannot be defined through itself"},
+        {"pattern p(x) { Negg(x) }", "1:16: error: unknown op 'Negg'"},
+        {"pattern p(x) { Neg(x) where rank(y) == 1 }", "unknown name 'y'"},
+        {"pattern p(*xs) { Sum(*xs) }", "by its name alone"},
+        {"pattern p(x) { Neg(x) }" MATCHES("p(x, x)"), "'p' takes 1 argument"},
+        {"pattern p(x, y) { x + y }" MATCHES("p(x)"), "'p' needs a pattern for 'y'"},
+        {"pattern p(x) { Neg(x) }" RULE("Abs(x) => p(x)"), "it can only be matched"},
+        {"pattern p(x) { Neg(x) as y }" RULE("p(x) => y"), "unknown name 'y'"},
+        {"pattern p(x) { x | -x } pattern q(x) { p(p(p(p(x)))) }" MATCHES("Abs(q(q(q(x))))"),
+         "more than 1024 cases"},
+        {MATCHES("x + \"\""), "only an optional input"},
+        {MATCHES("Conv(x, \"\", b)"), "this operand of Conv cannot be left out"},
+        {"op A(x, *ys) { => x }" RULE("Neg(x) => A(x, \"\", x)"), "never asks given(...)"},
+        {RULE("Max(*[-x for x in xs if true]) => xs[0]"), "a run with a pattern is"},
+        {RULE("Max(*[-x | x for x in xs]) => xs[0]"), "can hold no alternatives"},
+        {RULE("Max(*[-x for x in xs], *_) => xs[0]"), "must be the only run"},
+        {RULE("Max(*[-y for x in xs]) => xs[0]"), "the run's pattern lacks 'x'"},
+        {RULE("Max(*[-x for x in xs]) + Max(*xs) => xs[0]"), "cannot name it again"},
+        {RULE("Max(*[-x for x in xs]) => x"), "unknown name 'x'"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
+TEST(clauses_phases_and_tests) {
+    static const Case cases[] = {
+        {"op A(x) { when uses(x) == 1 => x }", "an op cannot have one"},
+        {"op A(x) { => valid(-x) }", "it can stand only in a rule"},
+        {"op A(x)", "an op needs its meaning"},
+        {RULE("Neg(x) let a, b = 3 => x"), "what is unpacked must be a list"},
+        {RULE("Neg(x) let [*a, *b] = [3] => x"), "only one name can have a '*'"},
+        {"rule r for F, G in [[Neg]] { F(x) => x }", "each value must be a list of 2"},
+        {"let a = b let b = a", "are defined through each other"},
+        {"let a = [1][2]", "this has no value"},
+        {FLAGS("phase=soon"), "unknown phase 'soon'"},
+        {"phase a after b phase b before a", "are defined through each other"},
+        {"phase a beside main", "expected 'before' or 'after'"},
+        {FLAGS("allow=[\"all\"]"), "there is no warning 'all'"},
+        {"inplace F_I for F in [Neg] { F(x) => modifies x } inplace NegI { Neg(x) => modifies x }",
+         "'NegI' is already defined"},
+        {"test r(x: float32) { -x => x }", "there is no rule 'r'"},
+        {MATCHES("Neg(x)") "test r(x) { -x => x }", "an input has a type"},
+    };
+    check_cases(cases, COUNT_OF(cases));
+}
+
 TEST(names) {
     static const Case cases[] = {
         {MATCHES("Transpos(x)"), "1:10: error: unknown op 'Transpos'; did you mean 'Transpose'?"},
@@ -195,7 +246,7 @@ TEST(patterns) {
         {MATCHES("x + out"), "'out' names the result of the whole pattern"},
         {MATCHES("Not(x < 0)"), "Less(a, b)"},
         {MATCHES("Neg(sqrt(x))"), "'sqrt' is a function, and a pattern matches only ops"},
-        {MATCHES("Neg(x) if true else Abs(x)"), "no alternatives"},
+        {MATCHES("Neg(x) if true else Abs(x)"), "alternatives are written P | Q"},
         {MATCHES("Neg(Split(x, **_))"), "Split stands for a list"},
         {MATCHES("Neg(x)[1]"), "Neg has no such output"},
         {MATCHES("Split(x, **_)[-1]"), "counts from 0"},
@@ -205,7 +256,7 @@ TEST(patterns) {
         {RULE("[Neg(x), Abs(y)] => [x, y]"), "must be joined"},
         {RULE("[Concat(x, axis=k), Concat(y, axis=k)] => [x, y]"), "must be joined"},
         {"rule r for F in [] { F(x) => x }", "a 'for' needs a list"},
-        {"rule r for F in [1] { F(x) => x }", "must be an op"},
+        {"rule r for F in [1] { F(x) => x }", "it is not an op"},
         {"rule r for F in [Neg, Neg] { F(x) => x }", "Neg is listed twice"},
         {"rule r for F in [Neg, Sigmod] { F(x) => x }", "did you mean 'Sigmoid'?"},
         {"rule r for F in [Neg, Add, Mul] { F(x) => x }", "with F = Add: too few operands"},
@@ -385,6 +436,8 @@ TEST(limits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(syntax),
+        cmocka_unit_test(alternatives_and_named_patterns),
+        cmocka_unit_test(clauses_phases_and_tests),
         cmocka_unit_test(names),
         cmocka_unit_test(kinds),
         cmocka_unit_test(calls),

@@ -144,8 +144,11 @@ RewriteStatus check_task(Task *task, CheckReport *report) {
     for (int i = 0; i < groups.count; i++) {
         const Group *group = &groups.items[i];
         check_rule_set(group->library, group->rules.items, group->rules.count, &task->diagnostics);
+        int first = report->count;
         if (gate_check(task, group->library, &group->rules, report) != REWRITE_OK)
             status = REWRITE_CANNOT_CHECK;
+        for (int k = first; k < report->count; k++)
+            check_run_tests(task->arena, group->library, &report->results[k]);
         if (status != REWRITE_OK && !report->count) // The checker could not start.
             break;
     }

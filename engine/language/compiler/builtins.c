@@ -1,7 +1,12 @@
 // Compiles calls of the built-in functions.
 #include "language/compiler/compiler.h"
 
+// The functions whose names are not reserved.
+static const char *const WORDS[] = {"given", "static", "valid", "zip"};
+
 void builtin_offer(Suggestion *suggestion) {
+    for (int i = 0; i < COUNT_OF(WORDS); i++)
+        suggestion_offer(suggestion, WORDS[i]);
     for (int i = 0; i < BUILTIN_COUNT; i++)
         if (builtin_signatures[i].name)
             suggestion_offer(suggestion, builtin_signatures[i].name);
@@ -52,7 +57,7 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
     if ((builtin == BUILTIN_MIN || builtin == BUILTIN_MAX) &&
         (count > 1 || (count == 1 && syntax[0]->kind == EXPR_SPREAD))) {
         Want want = {builtin_signatures[builtin].args[0],
-                     arena_format(compiler->arena, "%s(...)", call->name)};
+                     arena_format(compiler->arena, "%s(...)", call->name), 0};
         Typed list = compile_list(compiler, call->span, syntax, count, want);
         return builtin_node(compiler, builtin, call->span, list.kinds, 1, &list.expr);
     }
@@ -67,7 +72,7 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
         const char *role =
             most == 1 ? arena_format(compiler->arena, "the argument of %s", call->name)
                       : arena_format(compiler->arena, "argument %d of %s", i + 1, call->name);
-        Typed arg = compile_expr(compiler, syntax[i], (Want){signature->args[i], role});
+        Typed arg = compile_expr(compiler, syntax[i], (Want){signature->args[i], role, 0});
         args[i] = arg.expr;
         first = i == 0 ? arg.kinds : first;
     }
@@ -81,4 +86,40 @@ Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call) {
     if (builtin == BUILTIN_GRAD)
         check_grad(compiler, call, &args[1]);
     return builtin_node(compiler, builtin, call->span, first, count, args);
+}
+
+// `valid` and `static` depend on what is known of a model, which an op's meaning must not.
+static Typed compile_question(Compiler *compiler, Builtin builtin, const Syntax *call, Want want) {
+    if (compiler->entry->item->kind == ITEM_OP || compiler->constant)
+        return compiler_error(compiler, call->name_span,
+                              "%s(...) asks about a match, so it can stand only in a rule",
+                              call->name);
+    const BuiltinSignature *signature = &builtin_signatures[builtin];
+    if (builtin != BUILTIN_VALID || !(want.kinds & signature->args[0]) || want.kinds == KINDS_ANY)
+        want = (Want){signature->args[0],
+                      arena_format(compiler->arena, "the argument of %s", call->name), 0};
+    Typed argument = compile_expr(compiler, call->args.items[0], want);
+    return compiler_builtin(compiler, builtin, call->span,
+                            signature->result ? signature->result : argument.kinds, argument.expr);
+}
+
+bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed *result) {
+    int word = 0;
+    while (word < COUNT_OF(WORDS) && !calls_word(compiler, call, WORDS[word]))
+        word++;
+    if (word == COUNT_OF(WORDS))
+        return false;
+    bool is_zip = string_equal(call->name, "zip");
+    if (call->args.count == 0 || (call->args.count > 1 && !is_zip))
+        *result = compiler_error(compiler, call->span, "%s takes %s, not %d", call->name,
+                                 is_zip ? "1 or more arguments" : "1 argument", call->args.count);
+    else if (is_zip)
+        *result = compile_zip(compiler, call);
+    else if (string_equal(call->name, "given"))
+        *result = compile_given(compiler, call);
+    else
+        *result = compile_question(
+            compiler, string_equal(call->name, "valid") ? BUILTIN_VALID : BUILTIN_STATIC, call,
+            want);
+    return true;
 }

@@ -1,6 +1,8 @@
 // Calls: finding what is called, and fitting arguments to an op, in patterns and in expressions.
 #include "language/compiler/compiler.h"
 
+#include "ops/declared.h"
+
 static bool is_variadic(const Op *op) {
     return op->operand_count > 0 && op->operands[op->operand_count - 1].arity >= ARITY_ONE_OR_MORE;
 }
@@ -9,11 +11,9 @@ bool call_takes_operand(const Op *op, int position) {
     return position < op->operand_count || is_variadic(op);
 }
 
-bool call_may_have_several_outputs(const Op *op) {
-    if (op->definition)
-        return op->definition->cases[0].list_result;
-    return op->count_outputs || op->flags & OP_LIST_RESULT || op->id == OP_MAX_POOL ||
-           op->id == OP_DROPOUT;
+bool calls_word(const Compiler *compiler, const Syntax *syntax, const char *word) {
+    return syntax->kind == EXPR_CALL && string_equal(syntax->name, word) &&
+           !unit_find_def(compiler, word) && !unit_has_op(compiler, word);
 }
 
 // Such as "Clip(input, min=, max=)".
@@ -28,7 +28,7 @@ static const char *usage(Compiler *compiler, const Op *op) {
         text_format(&text, "%s%s%s%s", i ? ", " : "", forms[spec->arity][0], spec->name,
                     forms[spec->arity][1]);
     }
-    for (int i = 0; i < op->param_count; i++)
+    for (int i = 0; i < op->param_count && i != op_gaps_param(op); i++)
         text_format(&text, "%s%s=", text.length ? ", " : "", op->params[i].name);
     return arena_format(compiler->arena, "%s(%s)", op->name, text_string(&text));
 }
@@ -97,7 +97,7 @@ int call_param(Compiler *compiler, const Op *op, const Syntax *argument, int pos
 Want call_want(Compiler *compiler, const Op *op, int param, bool or_tensor) {
     const ParamSpec *spec = &op->params[param];
     return (Want){kinds_for_param(spec->kind) | (or_tensor && spec->is_input ? KIND_TENSOR : 0),
-                  arena_format(compiler->arena, "'%s' of %s", spec->name, op->name)};
+                  arena_format(compiler->arena, "'%s' of %s", spec->name, op->name), 0};
 }
 
 void call_check_choice(Compiler *compiler, const ParamSpec *spec, const Expr *value, Span span) {
@@ -117,9 +117,11 @@ void call_check_choice(Compiler *compiler, const ParamSpec *spec, const Expr *va
 
 typedef struct OpCall {
     const Op *op;
-    ExprVec args;
+    VEC(Typed) operands;
+    ExprVec params;
     bool *given;
-    int operand_count;
+    int operand_count; // Those that are not spread, up to the last that is not left out.
+    int single_count;
     bool spread, puzzled;
     bool *passed; // The parameters that a **attrs may supply.
 } OpCall;
@@ -131,32 +133,43 @@ static void add_param(Compiler *compiler, OpCall *call, const Syntax *argument, 
         call->puzzled = true;
         return;
     }
-    Typed value = compile_expr(compiler, syntax, call_want(compiler, call->op, param, true));
+    Want want = call_want(compiler, call->op, param, true);
+    want.left_out = KIND_STRING;
+    Typed value = compile_expr(compiler, syntax, want);
+    if (value.left_out || (is_left_out(value) && call->op->params[param].kind != PARAM_STRING)) {
+        call->given[param] = false;
+        return;
+    }
     call_check_choice(compiler, &call->op->params[param], &value.expr, syntax->span);
     Expr keyword = compiler_node(compiler, EXPR_KEYWORD, argument->span, 0, 1, &value.expr).expr;
     keyword.param = param;
-    PUSH(compiler->arena, call->args, keyword);
+    PUSH(compiler->arena, call->params, keyword);
 }
 
 static void add_rest(Compiler *compiler, OpCall *call, const Syntax *argument) {
-    Typed rest =
-        compile_expr(compiler, argument->args.items[0], (Want){KIND_PARAMS, "what follows '**'"});
+    Want want = {KIND_PARAMS, "what follows '**'", KIND_STRING};
+    Typed rest = compile_expr(compiler, argument->args.items[0], want);
+    if (rest.left_out)
+        return;
     const Pattern *from = rest.rest_of;
     for (int i = 0; i < call->op->param_count; i++) {
         int source = from ? op_param_index(from->op, call->op->params[i].name) : -1;
         call->passed[i] |=
             !from || (source >= 0 && from->params[source].kind == PARAM_PATTERN_REST);
     }
-    PUSH(compiler->arena, call->args,
+    PUSH(compiler->arena, call->params,
          compiler_node(compiler, EXPR_PARAMS, argument->span, 0, 1, &rest.expr).expr);
 }
 
 static void add_operand(Compiler *compiler, OpCall *call, const Syntax *argument) {
     Want want = {KIND_TENSOR | KINDS_NUMBER,
-                 arena_format(compiler->arena, "an operand of %s", call->op->name)};
-    PUSH(compiler->arena, call->args, compile_element(compiler, argument, want).expr);
+                 arena_format(compiler->arena, "an operand of %s", call->op->name), KIND_STRING};
+    Typed operand = compile_element(compiler, argument, want);
+    PUSH(compiler->arena, call->operands, operand);
     call->spread |= argument->kind == EXPR_SPREAD;
-    call->operand_count += argument->kind != EXPR_SPREAD;
+    call->single_count += argument->kind != EXPR_SPREAD;
+    if (!is_left_out(operand))
+        call->operand_count = call->single_count;
 }
 
 static Typed compile_op_call(Compiler *compiler, const Op *op, const Syntax *syntax) {
@@ -181,8 +194,10 @@ static Typed compile_op_call(Compiler *compiler, const Op *op, const Syntax *syn
             compiler_error(compiler, syntax->span, "%s needs '%s', which has no default", op->name,
                            op->params[i].name);
     Kinds kinds = op->flags & OP_LIST_RESULT ? KINDS_LIST(KIND_TENSOR) : KIND_TENSOR;
-    Typed result =
-        compiler_node(compiler, EXPR_CALL, syntax->span, kinds, call.args.count, call.args.items);
+    ExprVec args = close_gaps(compiler, op, syntax, call.operands.items, call.operands.count);
+    for (int i = 0; i < call.params.count; i++)
+        PUSH(compiler->arena, args, call.params.items[i]);
+    Typed result = compiler_node(compiler, EXPR_CALL, syntax->span, kinds, args.count, args.items);
     result.expr.op = op;
     return result;
 }
@@ -193,6 +208,12 @@ bool call_names_op(Compiler *compiler, const Syntax *call, const Op **op) {
     const ScopedName *binding = compiler_lookup(compiler, call->name);
     if (binding && binding->value.expr.kind == EXPR_OP_NAME) {
         *op = binding->value.expr.op;
+        return true;
+    }
+    Typed constant;
+    if (!binding && compile_file_constant(compiler, call->name, call->name_span, &constant) &&
+        constant.expr.kind == EXPR_OP_NAME) {
+        *op = constant.expr.op;
         return true;
     }
     if (unit_find_def(compiler, call->name) || !unit_has_op(compiler, call->name))
@@ -235,14 +256,15 @@ void call_report_unknown(Compiler *compiler, const Syntax *call) {
                        name, compiler_suggest(compiler, &suggestion));
 }
 
-Typed compile_call(Compiler *compiler, const Syntax *syntax) {
+Typed compile_call(Compiler *compiler, const Syntax *syntax, Want want) {
     if (!call_check_order(compiler, syntax))
         return compiler_give_up(compiler);
     const ScopedName *binding = compiler_lookup(compiler, syntax->name);
     Builtin builtin = builtin_named(syntax->name);
     // A parameter of a `def` that is checked alone may turn out to be an op.
     if (binding && binding->value.kinds == KINDS_ANY && builtin == BUILTIN_COUNT &&
-        (compiler->entry->item->kind == ITEM_DEF || compiler->failed))
+        (compiler->entry->item->kind == ITEM_DEF || compiler->entry->item->kind == ITEM_PATTERN ||
+         compiler->failed))
         return compile_arguments_only(compiler, syntax);
     const Op *op = NULL;
     Typed element;
@@ -252,7 +274,8 @@ Typed compile_call(Compiler *compiler, const Syntax *syntax) {
     Entry *def = unit_find_def(compiler, syntax->name);
     if (def)
         return compile_def_call(compiler, def, syntax);
-    if (compile_element_call(compiler, syntax, &element))
+    if (compile_element_call(compiler, syntax, &element) ||
+        compile_word_call(compiler, syntax, want, &element))
         return element;
     if (builtin != BUILTIN_COUNT)
         return compile_builtin(compiler, builtin, syntax);

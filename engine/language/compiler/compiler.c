@@ -91,6 +91,62 @@ Typed compiler_node(Compiler *compiler, ExprKind kind, Span span, Kinds kinds, i
                    .kinds = kinds};
 }
 
+Typed compiler_operator(Compiler *compiler, ExprKind kind, Span span, Kinds kinds, Expr a, Expr b) {
+    return compiler_node(compiler, kind, span, kinds, 2, (Expr[]){a, b});
+}
+
+Typed compiler_builtin(Compiler *compiler, Builtin builtin, Span span, Kinds kinds, Expr argument) {
+    Typed call = compiler_node(compiler, EXPR_BUILTIN, span, kinds, 1, &argument);
+    call.expr.builtin = builtin;
+    return call;
+}
+
+Typed compiler_variable(Compiler *compiler, int slot, Kinds kinds, Span span) {
+    Typed variable = compiler_node(compiler, EXPR_VARIABLE, span, kinds, 0, NULL);
+    variable.expr.slot = slot;
+    return variable;
+}
+
+Typed compiler_integer(Compiler *compiler, int64_t value, Span span) {
+    return compiler_scalar(compiler, datum_int(value), span);
+}
+
+Typed compiler_decided(Compiler *compiler, bool holds, Span span) {
+    return compiler_scalar(compiler, datum_bool(holds), span);
+}
+
+Typed compiler_scalar(Compiler *compiler, Datum value, Span span) {
+    Typed scalar;
+    switch (value.kind) {
+    case DATUM_BOOL:
+        scalar = (Typed){.expr = {.kind = EXPR_BOOL, .integer = value.boolean},
+                         .kinds = KIND_BOOL,
+                         .decision = value.boolean ? DECIDED_TRUE : DECIDED_FALSE};
+        break;
+    case DATUM_INT:
+        scalar =
+            (Typed){.expr = {.kind = EXPR_INT, .integer = value.integer.value}, .kinds = KIND_INT};
+        break;
+    case DATUM_FLOAT:
+        scalar = (Typed){.expr = {.kind = EXPR_FLOAT, .real = value.real}, .kinds = KIND_FLOAT};
+        break;
+    case DATUM_STRING:
+        scalar =
+            (Typed){.expr = {.kind = EXPR_STRING, .string = value.string}, .kinds = KIND_STRING};
+        break;
+    case DATUM_DTYPE:
+        scalar = (Typed){.expr = {.kind = EXPR_DTYPE, .dtype = value.dtype}, .kinds = KIND_DTYPE};
+        break;
+    case DATUM_OP:
+        scalar = (Typed){.expr = {.kind = EXPR_OP_NAME, .op = value.op}, .kinds = KIND_OP};
+        break;
+    default:
+        return compiler_error(compiler, span, "this cannot be %s", datum_kind_name(value));
+    }
+    scalar.expr.span = compiler_span(compiler, span);
+    return scalar;
+}
+
 void compiler_alias(Compiler *compiler, const char *name, Span span, Typed value) {
     if (string_equal(name, "_"))
         return;
@@ -108,8 +164,38 @@ int compiler_bind(Compiler *compiler, const char *name, Span span, Typed value) 
              ? name
              : arena_format(compiler->arena, "%s.%s", compiler->inside->item->name, name));
     value.expr = (Expr){.kind = EXPR_VARIABLE, .slot = slot};
+    value.unreachable = false;
     compiler_alias(compiler, name, span, value);
     return slot;
+}
+
+int compiler_store(Compiler *compiler, const char *name, Span span, Typed value, ExprVec *clauses) {
+    Expr let = compiler_node(compiler, EXPR_LET, span, 0, 1, &value.expr).expr;
+    let.slot = compiler_bind(compiler, name, span, value);
+    PUSH(compiler->arena, *clauses, let);
+    return let.slot;
+}
+
+void compiler_let(Compiler *compiler, const char *name, Span span, Typed value, ExprVec *clauses) {
+    if (value.expr.kind <= EXPR_VARIABLE || value.left_out)
+        compiler_alias(compiler, name, span, value);
+    else
+        compiler_store(compiler, name, span, value, clauses);
+}
+
+Caller compiler_step_into(Compiler *compiler, const Entry *entry, Span call) {
+    Caller caller = {compiler->inside, compiler->scope};
+    if (compiler->inside == compiler->entry)
+        compiler->call = call;
+    compiler->inside = entry;
+    compiler->scope = NULL;
+    compiler->hash = hash_mix(compiler->hash, entry->item->hash);
+    return caller;
+}
+
+void compiler_step_out(Compiler *compiler, Caller caller) {
+    compiler->inside = caller.inside;
+    compiler->scope = caller.scope;
 }
 
 const ScopedName *compiler_lookup(const Compiler *compiler, const char *name) {

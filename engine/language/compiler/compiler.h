@@ -14,19 +14,25 @@ typedef enum Progress { PROGRESS_NONE, PROGRESS_STARTED, PROGRESS_DONE, PROGRESS
 
 typedef struct File File;
 
-// An item. An `op` or a `def` is compiled when it is first needed, so order does not matter.
+// A phase's place, and the distance to the next that was there before it.
+typedef struct PhasePlace {
+    int64_t place, step;
+} PhasePlace;
+
+// An item. One that others can name is compiled when it is first needed, so order does not matter.
 typedef struct Entry {
     const Item *item;
     const File *file;
     Progress progress;
     struct Entry *namesake; // An earlier `op` of this name; for a `def`, a later one.
     const Op *op;
+    PhasePlace phase;
 } Entry;
 
 typedef enum Origin {
     ORIGIN_USER,
     ORIGIN_EDITION,  // A copy of one of the library's files, which stands in for it.
-    ORIGIN_SHIPPED,  // Read only for its `def`s.
+    ORIGIN_SHIPPED,  // Read only for its defs, patterns and constants.
     ORIGIN_REPLACED, // The same, where the unit has an edition of it.
 } Origin;
 
@@ -35,7 +41,8 @@ struct File {
     Origin origin;
     Entry *entries;
     int entry_count;
-    Table defs;
+    Table defs; // With the named patterns.
+    Table constants;
 };
 
 // The files that are compiled together.
@@ -44,19 +51,32 @@ typedef struct Unit {
     Arena *arena;
     Diagnostics *diagnostics;
     VEC(File *) files;
-    Table ops, rules; // Of entries, by name.
+    File *helpers;            // The compiler's own defs, once one is needed.
+    Table ops, rules, phases; // Of entries, by name.
     Table library_defs, user_defs, replaced_defs;
     Table spellings;  // Of the new ops.
     RuleVec compiled; // Each after the ops that it names.
     int depth;        // Of the compiler's own recursion.
     bool warned_of_edits;
+    Table warned_places;
 } Unit;
+
+// Whether a condition is known to hold in this case, as `F == Relu` and `given(b)` are. Only the
+// code that it lets run is compiled, since the rest may suit only the other cases.
+typedef enum Decision { UNDECIDED, DECIDED_TRUE, DECIDED_FALSE } Decision;
 
 typedef struct Typed {
     Expr expr;
     Kinds kinds;
     const Pattern *rest_of; // For what **attrs binds, the pattern that it came from.
+    Decision decision;
+    bool left_out;    // It is a name that this case's alternatives do not bind.
+    bool unreachable; // It is a block with a `where` that is decided to be false.
 } Typed;
+
+typedef VEC(Expr) ExprVec;
+typedef VEC(int) Positions;
+typedef struct Choices Choices;
 
 typedef struct ScopedName {
     const char *name;
@@ -75,6 +95,10 @@ typedef struct Compiler {
     const ScopedName *scope;
     const char *constant; // If set, what is being compiled, which may read no variable.
     bool in_element;      // Within tensor(... for i in ndindex(...)).
+    Choices *choices;
+    unsigned allowed;      // As in a Rule.
+    bool asks_given;       // Whether `given` has been called.
+    Positions asked_slots; // The variables for which it has been decided to hold.
     NameList slots;
     uint64_t hash;
     int depth, size;
@@ -85,9 +109,10 @@ typedef struct Compiler {
 typedef struct Want {
     Kinds kinds;
     const char *role;
+    Kinds left_out; // Where "" will do as well: KIND_STRING, or lists of that.
 } Want;
 
-#define WANT_ANY ((Want){KINDS_ANY, NULL})
+#define WANT_ANY ((Want){KINDS_ANY, NULL, 0})
 #define KINDS_CONDITION (KINDS_NUMBER | KINDS_LIST(KINDS_ANY))
 
 // ---- compiler.c
@@ -108,10 +133,30 @@ Span compiler_span(const Compiler *compiler, Span span);
 // A node with `count` of the arguments, which are copied.
 Typed compiler_node(Compiler *compiler, ExprKind kind, Span span, Kinds kinds, int count,
                     const Expr *args);
+Typed compiler_operator(Compiler *compiler, ExprKind kind, Span span, Kinds kinds, Expr a, Expr b);
+Typed compiler_builtin(Compiler *compiler, Builtin builtin, Span span, Kinds kinds, Expr argument);
+Typed compiler_variable(Compiler *compiler, int slot, Kinds kinds, Span span);
+Typed compiler_integer(Compiler *compiler, int64_t value, Span span);
+Typed compiler_decided(Compiler *compiler, bool holds, Span span);
+// The literal for a number, a string, a dtype or an op.
+Typed compiler_scalar(Compiler *compiler, Datum value, Span span);
 // Gives a name a value that needs no slot.
 void compiler_alias(Compiler *compiler, const char *name, Span span, Typed value);
 // Gives a name a new slot, and returns that.
 int compiler_bind(Compiler *compiler, const char *name, Span span, Typed value);
+// The same, with a `let` that fills the slot.
+int compiler_store(Compiler *compiler, const char *name, Span span, Typed value, ExprVec *clauses);
+// Stores the value unless it is a variable or a literal, which needs no slot.
+void compiler_let(Compiler *compiler, const char *name, Span span, Typed value, ExprVec *clauses);
+
+typedef struct Caller {
+    const Entry *inside;
+    const ScopedName *scope;
+} Caller;
+
+// Goes on within a def, a named pattern or a constant, where no variable is in scope.
+Caller compiler_step_into(Compiler *compiler, const Entry *entry, Span call);
+void compiler_step_out(Compiler *compiler, Caller caller);
 const ScopedName *compiler_lookup(const Compiler *compiler, const char *name);
 // Runs a compiled expression that reads no variable.
 bool compiler_evaluate(Compiler *compiler, const Expr *expr, Span span, Datum *value);
@@ -121,12 +166,17 @@ bool compiler_evaluate(Compiler *compiler, const Expr *expr, Span span, Datum *v
 // Reports every error. Otherwise the result holds the files' items, each after its ops.
 bool unit_compile(const Library *library, Arena *arena, const Source *sources, int count,
                   Diagnostics *diagnostics, RuleVec *compiled);
-// Whether the item's code can name such an op or `def`. These two compile nothing.
+// Whether the item's code can name such an op, `def` or named pattern. These compile nothing.
 bool unit_has_op(const Compiler *compiler, const char *name);
 Entry *unit_find_def(const Compiler *compiler, const char *name);
+Entry *unit_find_def_from(const Unit *unit, const File *file, const char *name);
+// One of the compiler's own defs, all of which are in `source`.
+const Entry *unit_helper(Unit *unit, const Source *source, const char *name);
+// For an item that stands for several with names of their own.
+void unit_declare_rule(Compiler *compiler, const char *name);
 // The op that unit_has_op promised; NULL after an error.
 const Op *unit_use_op(Compiler *compiler, const char *name, Span span);
-// Whether a `def` is sound and can be expanded here.
+// Whether a def, a named pattern, a constant or a phase is sound and can be used here.
 bool unit_use_def(Compiler *compiler, Entry *def, Span span);
 void unit_offer_ops(const Compiler *compiler, Suggestion *suggestion);
 void unit_offer_defs(const Compiler *compiler, Suggestion *suggestion);
@@ -140,7 +190,7 @@ void compile_attributes(Compiler *compiler, const Op *op, ParamSpec *params);
 // Tells the author of an attribute that is named for a type, but has none, to declare one.
 void check_undeclared_attributes(Compiler *compiler, const Op *op);
 
-// ---- items.c and op_items.c
+// ---- headings.c, and the files that compile each kind of item
 
 typedef enum Flag {
     FLAG_REAL,
@@ -148,7 +198,9 @@ typedef enum Flag {
     FLAG_LOWER,
     FLAG_OFF,
     FLAG_PRIORITY,
+    FLAG_PHASE,
     FLAG_TAGS,
+    FLAG_ALLOW,
     FLAG_DOMAIN,
     FLAG_NAME,
     FLAG_SINCE,
@@ -167,14 +219,98 @@ typedef struct Flags {
 
 // A rule with what every kind of item has. Its flags go to `flags`.
 Rule *compile_heading(Compiler *compiler, Flags *flags);
+// The same for a `rule` or an `inplace` item, with its flags applied.
+Rule *compile_rule_heading(Compiler *compiler);
 // These return false after an error.
 bool compile_rule_item(Unit *unit, Entry *entry);
 bool compile_op_item(Unit *unit, Entry *entry);
+bool compile_test_item(Unit *unit, Entry *entry);
+bool compile_phase_item(Unit *unit, Entry *entry);
+bool check_named_pattern(Unit *unit, Entry *entry);
+PhasePlace compile_phase_name(Compiler *compiler, const Syntax *syntax);
+
+// ---- cases.c
+
+// Which of `count` choices this case takes. Every case that has made the same choices so far must
+// ask the same.
+int compiler_choose(Compiler *compiler, int count);
+// Adds a choice to the case's label.
+void compiler_label(Compiler *compiler, const char *choice);
+
+// ---- expansion.c
+
+typedef struct Expansion Expansion;
+
+// Whether it is that of a named pattern's variable, or of one that the compiler has made.
+static inline bool is_hidden_name(const char *name) {
+    return strchr(name, '.');
+}
+
+// Comes before the dot if the named pattern is used within *[P for x in xs].
+#define PER_ITEM_MARK "[]"
+
+// The item's pattern for this case.
+const Syntax *expand_pattern(Compiler *compiler, Expansion **result);
+// Once that has been compiled, declares what it leaves out and adds the clauses of its named
+// patterns. False if one of those is decided to be false.
+bool compile_pattern_clauses(Expansion *expansion, ExprVec *clauses);
+// Whether a named pattern can be compiled with its parameters as variables.
+bool pattern_stands_alone(const Compiler *compiler);
 
 // ---- patterns.c
 
-// Fills in the roots and `out`, and binds the pattern's variables.
-void compile_pattern(Compiler *compiler, const Syntax *syntax, RuleCase *rule_case);
+// Fills in the roots and `out`, and binds the pattern's variables, some of them by clauses.
+void compile_pattern(Compiler *compiler, const Syntax *syntax, RuleCase *rule_case,
+                     ExprVec *clauses);
+// Whether the syntax names no op, and no variable but those that are `bound`.
+bool is_constant_syntax(const Compiler *compiler, const Syntax *syntax, const ScopedName *bound);
+
+// ---- left_out.c
+
+// What a name stands for if the case's alternatives do not bind it.
+Typed left_out_value(bool is_list);
+// Whether it is such a name, or "".
+bool is_left_out(Typed value);
+bool is_left_out_syntax(const Syntax *syntax);
+// Whether a value of these kinds may turn out to be "".
+bool may_be_left_out(Kinds kinds);
+Typed report_left_out(Compiler *compiler, Span span);
+Typed compile_given(Compiler *compiler, const Syntax *call);
+// Adds a read of each variable of the pattern that only `given` mentions, so that it counts as
+// used.
+void mention_asked_slots(Compiler *compiler, int pattern_slots, Expr *block);
+// Whether an operand that is followed by others can be left out. If not, that is an error.
+bool check_gap(Compiler *compiler, const Op *op, int position, Span span);
+// The arguments of a call for its first `count`, which are these operands.
+ExprVec close_gaps(Compiler *compiler, const Op *op, const Syntax *call, const Typed *operands,
+                   int count);
+// The value of op_gaps_param.
+const Expr *compile_gaps(Compiler *compiler, Positions gaps, Span span);
+// The list `operands` with "" at each of `gaps`.
+Typed compile_with_gaps(Compiler *compiler, Typed operands, Typed gaps, Span span);
+
+// A `*xs` that ends the operands of a pattern whose op may have gaps.
+typedef struct GappedRun {
+    const Syntax *syntax; // Its name.
+    int operands, gaps;   // The slots of what the node has.
+    int start;            // Its position within the op's own `*xs`.
+    Positions stated;     // The gaps that the pattern has before it.
+    Positions inner;      // Those of them that come before an operand.
+} GappedRun;
+
+Typed compile_run_with_gaps(Compiler *compiler, const GappedRun *run);
+
+// ---- unpacking.c
+
+// `let a, b = xs`
+void compile_unpacking(Compiler *compiler, const Syntax *let, ExprVec *clauses);
+// A comprehension over `source`, whose variable has these kinds.
+Typed compile_each(Compiler *compiler, const Syntax *syntax, Typed source, Kinds variable,
+                   Want item);
+Typed compile_zip(Compiler *compiler, const Syntax *call);
+// Whether a comprehension is `for a, b in zip(xs, ys)`, which compile_zipped then compiles.
+bool is_zipped(const Compiler *compiler, const Syntax *each);
+Typed compile_zipped(Compiler *compiler, const Syntax *each, Want item);
 
 // ---- expressions.c
 
@@ -187,10 +323,9 @@ Typed compile_constant(Compiler *compiler, const Syntax *syntax, Want want, cons
 Typed compile_list(Compiler *compiler, Span span, Syntax *const *items, int count, Want want);
 // An item of a list or an operand: a value, or a spread, whose kinds are its elements'.
 Typed compile_element(Compiler *compiler, const Syntax *syntax, Want want);
-// A comprehension over `source`, whose variable has these kinds.
-Typed compile_each(Compiler *compiler, const Syntax *syntax, Typed source, Kinds variable,
-                   Want item);
-typedef VEC(Expr) ExprVec;
+// Adds the first `count` clauses of a block. Stops, and returns false, at a `where` that is decided
+// to be false.
+bool compile_clauses(Compiler *compiler, const Syntax *block, int count, ExprVec *clauses);
 // A block whose clauses follow those given.
 Typed compile_block(Compiler *compiler, const Syntax *block, ExprVec clauses, Want want);
 
@@ -218,7 +353,7 @@ const char *constant_meant_by(const char *name);
 
 // ---- calls.c
 
-Typed compile_call(Compiler *compiler, const Syntax *syntax);
+Typed compile_call(Compiler *compiler, const Syntax *syntax, Want want);
 // The op that a name stands for where it is called, if any. Sets `*op` to NULL after an error.
 bool call_names_op(Compiler *compiler, const Syntax *call, const Op **op);
 void call_report_unknown(Compiler *compiler, const Syntax *call);
@@ -234,13 +369,15 @@ bool call_check_order(Compiler *compiler, const Syntax *call);
 Want call_want(Compiler *compiler, const Op *op, int param, bool or_tensor);
 // Reports a string that is not among a parameter's choices.
 void call_check_choice(Compiler *compiler, const ParamSpec *spec, const Expr *value, Span span);
-// False if the op is known to have a single output.
-bool call_may_have_several_outputs(const Op *op);
+// Whether it calls a function whose name is not reserved, and no def or op has taken that name.
+bool calls_word(const Compiler *compiler, const Syntax *syntax, const char *word);
 
 // ---- builtins.c
 
 void builtin_offer(Suggestion *suggestion);
 Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call);
+// False unless the call is of given, static, valid or zip.
+bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed *result);
 
 // ---- defs.c
 
@@ -251,3 +388,8 @@ const Syntax *signature_name(const Syntax *param);
 // Checks a `def` alone, with parameters that may be anything.
 bool check_def(Unit *unit, Entry *def);
 Typed compile_def_call(Compiler *compiler, Entry *def, const Syntax *call);
+// With a value for each parameter.
+Typed expand_def(Compiler *compiler, const Entry *def, Span call, const Typed *values);
+bool check_file_constant(Unit *unit, Entry *entry);
+// False unless the file has a constant of that name.
+bool compile_file_constant(Compiler *compiler, const char *name, Span span, Typed *value);

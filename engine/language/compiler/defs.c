@@ -1,4 +1,5 @@
-// A `def` is checked once alone, and compiled again at each call with the kinds of that call.
+// A `def` is checked once alone, and compiled again at each call with the kinds of that call. So is
+// a constant of a file.
 #include "language/compiler/compiler.h"
 
 const Syntax *signature_name(const Syntax *param) {
@@ -104,37 +105,60 @@ static DefArgument *take_arguments(Compiler *compiler, const Item *def, const Sy
     return arguments;
 }
 
-// An argument that is a variable or a constant needs no slot of its own.
-static Typed expand(Compiler *compiler, const Item *def, const DefArgument *arguments) {
+static Typed expand(Compiler *compiler, const Entry *def, Span call, const DefArgument *arguments) {
+    Caller caller = compiler_step_into(compiler, def, call);
+    const Syntax *params = def->item->params;
     ExprVec clauses = {0};
-    for (int i = 0; i < def->params->args.count; i++) {
-        const Syntax *param = def->params->args.items[i], *name = signature_name(param);
+    for (int i = 0; i < params->args.count; i++) {
+        const Syntax *param = params->args.items[i], *name = signature_name(param);
         Typed value = arguments[i].given ? arguments[i].value
                                          : compile_expr(compiler, param->args.items[0], WANT_ANY);
-        if (value.expr.kind <= EXPR_VARIABLE) {
-            compiler_alias(compiler, name->name, name->name_span, value);
-            continue;
-        }
-        Expr let = compiler_node(compiler, EXPR_LET, param->span, 0, 1, &value.expr).expr;
-        let.slot = compiler_bind(compiler, name->name, name->name_span, value);
-        PUSH(compiler->arena, clauses, let);
+        compiler_let(compiler, name->name, name->name_span, value, &clauses);
     }
-    return compile_block(compiler, def->body, clauses, WANT_ANY);
+    Typed result = compile_block(compiler, def->item->body, clauses, WANT_ANY);
+    compiler_step_out(compiler, caller);
+    result.unreachable = false; // The call itself may not be reached.
+    return result;
+}
+
+Typed expand_def(Compiler *compiler, const Entry *def, Span call, const Typed *values) {
+    int count = def->item->params->args.count;
+    DefArgument *arguments = NEW_ARRAY(compiler->arena, DefArgument, count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = (DefArgument){values[i], true};
+    return expand(compiler, def, call, arguments);
 }
 
 Typed compile_def_call(Compiler *compiler, Entry *def, const Syntax *call) {
+    if (def->item->kind == ITEM_PATTERN)
+        return compiler_error(compiler, call->name_span,
+                              "'%s' is a pattern, so it can only be matched", call->name);
     if (!unit_use_def(compiler, def, call->name_span))
         return compiler_give_up(compiler);
-    const DefArgument *arguments = take_arguments(compiler, def->item, call);
-    const Entry *caller = compiler->inside;
-    const ScopedName *scope = compiler->scope;
-    if (caller == compiler->entry)
-        compiler->call = call->span;
-    compiler->inside = def;
-    compiler->scope = NULL;
-    compiler->hash = hash_mix(compiler->hash, def->item->hash);
-    Typed result = expand(compiler, def->item, arguments);
-    compiler->inside = caller;
-    compiler->scope = scope;
-    return result;
+    return expand(compiler, def, call->span, take_arguments(compiler, def->item, call));
+}
+
+// ---- Constants
+
+static Typed compile_value_of(Compiler *compiler, const Entry *constant) {
+    return compile_constant(compiler, constant->item->body, WANT_ANY, "a file's constant");
+}
+
+bool check_file_constant(Unit *unit, Entry *entry) {
+    Compiler compiler = compiler_for(unit, entry);
+    Typed value = compile_value_of(&compiler, entry);
+    return compiler_evaluate(&compiler, &value.expr, entry->item->body->span, &(Datum){0});
+}
+
+bool compile_file_constant(Compiler *compiler, const char *name, Span span, Typed *value) {
+    Entry *constant = map_get(&compiler->inside->file->constants, name);
+    if (!constant)
+        return false;
+    *value = (Typed){.kinds = KINDS_ANY};
+    if (unit_use_def(compiler, constant, span)) {
+        Caller caller = compiler_step_into(compiler, constant, span);
+        *value = compile_value_of(compiler, constant);
+        compiler_step_out(compiler, caller);
+    }
+    return true;
 }

@@ -7,11 +7,6 @@
 
 #define COORDINATES KINDS_LIST(KINDS_WHOLE | KIND_TENSOR)
 
-static bool calls_word(const Compiler *compiler, const Syntax *syntax, const char *word) {
-    return syntax->kind == EXPR_CALL && string_equal(syntax->name, word) &&
-           !unit_find_def(compiler, word) && !unit_has_op(compiler, word);
-}
-
 // A def that is checked alone may yet be called anywhere.
 static bool may_be_in_element(const Compiler *compiler) {
     return compiler->in_element || compiler->entry->item->kind == ITEM_DEF;
@@ -23,7 +18,7 @@ static Typed compile_index(Compiler *compiler, Span span, Syntax *const *parts, 
     if (count != 1 || parts[0]->kind == EXPR_SPREAD)
         return compile_list(compiler, span, parts, count, want);
     Typed only = compile_expr(compiler, parts[0],
-                              (Want){want.kinds | kinds_elements(want.kinds), want.role});
+                              (Want){want.kinds | kinds_elements(want.kinds), want.role, 0});
     return only.kinds & KIND_LIST
                ? only
                : compiler_node(compiler, EXPR_LIST, span, kinds_list(only.kinds), 1, &only.expr);
@@ -37,7 +32,7 @@ bool is_read_of_element(const Compiler *compiler, Typed subject) {
 
 Typed compile_read(Compiler *compiler, const Syntax *syntax, Typed tensor) {
     Typed index = compile_index(compiler, syntax->span, &syntax->args.items[1], 1,
-                                (Want){COORDINATES, "an index"});
+                                (Want){COORDINATES, "an index", 0});
     return compiler_node(compiler, EXPR_ELEMENT, syntax->span, tensor.kinds, 2,
                          (Expr[]){tensor.expr, index.expr});
 }
@@ -48,7 +43,7 @@ static Typed compile_elements(Compiler *compiler, ExprKind kind, const Syntax *c
     bool in_element = compiler->in_element;
     compiler->in_element = true;
     Typed each = compile_each(compiler, call->args.items[0], source, variable,
-                              (Want){KIND_TENSOR, "an element"});
+                              (Want){KIND_TENSOR, "an element", 0});
     compiler->in_element = in_element;
     return compiler_node(compiler, kind, call->span, KIND_TENSOR, 1, &each.expr);
 }
@@ -70,7 +65,7 @@ static Typed compile_ndindex(Compiler *compiler, const Syntax *call, Builtin bui
                               "this gives an element, so it must stand within "
                               "tensor(... for i in ndindex(...))");
     Typed shape = compile_index(compiler, source->span, source->args.items, source->args.count,
-                                (Want){KINDS_LIST(KIND_INT), "a shape"});
+                                (Want){KINDS_LIST(KIND_INT), "a shape", 0});
     Typed result = compile_elements(compiler, EXPR_NDINDEX, call, shape, KINDS_LIST(KIND_INT));
     result.expr.builtin = builtin;
     return result;
@@ -87,7 +82,7 @@ bool compile_element_call(Compiler *compiler, const Syntax *call, Typed *result)
         return false;
     } else if (calls_word(compiler, call, "next") && may_be_in_element(compiler)) {
         Typed list = compile_expr(compiler, each->args.items[0],
-                                  (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'"});
+                                  (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'", 0});
         *result = compile_elements(compiler, EXPR_NEXT, call, list, kinds_elements(list.kinds));
     } else if (ndindex_reduction(&(Expr){.builtin = builtin}) != OP_OPAQUE &&
                calls_word(compiler, each->args.items[0], "ndindex")) {

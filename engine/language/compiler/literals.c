@@ -146,6 +146,9 @@ static Typed resolve_name(Compiler *compiler, const char *name, Span span) {
         return binding->value;
     if (is_constant_name(name))
         return compile_constant_name(compiler, name, compiler_span(compiler, span));
+    Typed constant;
+    if (compile_file_constant(compiler, name, span, &constant))
+        return constant;
     if (unit_has_op(compiler, name)) {
         const Op *op = unit_use_op(compiler, name, span);
         return op ? (Typed){.expr = {.kind = EXPR_OP_NAME, .op = op}, .kinds = KIND_OP}

@@ -68,7 +68,8 @@ static void set_spelling(Compiler *compiler, const Flags *flags, Op *op) {
 static void compile_signature(Compiler *compiler, const Flags *flags, Op *op) {
     const Syntax *list = compiler->entry->item->params;
     OperandSpec *operands = NEW_ARRAY(compiler->arena, OperandSpec, list->args.count);
-    ParamSpec *params = NEW_ARRAY(compiler->arena, ParamSpec, list->args.count);
+    ParamSpec *params =
+        NEW_ARRAY(compiler->arena, ParamSpec, list->args.count + 1); // And the gaps.
     for (int i = 0; i < list->args.count; i++) {
         const Syntax *param = list->args.items[i];
         if (param->kind == EXPR_KEYWORD)
@@ -91,7 +92,7 @@ static void compile_signature(Compiler *compiler, const Flags *flags, Op *op) {
 }
 
 // The operands and then the parameters fill the first slots.
-static void bind_signature(Compiler *compiler, const Op *op) {
+static ExprVec bind_signature(Compiler *compiler, const Op *op) {
     const Syntax *list = compiler->entry->item->params;
     compiler->slots.count = 0;
     for (int i = 0; i < list->args.count; i++) {
@@ -109,12 +110,38 @@ static void bind_signature(Compiler *compiler, const Op *op) {
         compiler_bind(compiler, name->name, name->name_span,
                       (Typed){.kinds = compiler->failed ? KINDS_ANY : kinds});
     }
+    ExprVec clauses = {0};
+    if (op_gaps_param(op) < 0)
+        return clauses;
+    const Syntax *run = signature_name(list->args.items[op->operand_count - 1]);
+    Typed given =
+        compiler_variable(compiler, op->operand_count - 1, KINDS_LIST(KIND_TENSOR), run->span);
+    Typed gaps = compiler_variable(compiler, compiler_bind(compiler, "_", run->span, (Typed){0}),
+                                   KINDS_LIST(KIND_INT), run->span);
+    compiler_store(compiler, run->name, run->span,
+                   compile_with_gaps(compiler, given, gaps, run->span), &clauses);
+    return clauses;
+}
+
+// It may have any number of outputs.
+static Typed compile_undefined(Compiler *compiler, const Op *op) {
+    Span span = compiler->entry->item->name_span;
+    if (op->flags & OP_INTERNAL || op->since > 1)
+        compiler_error(compiler, span,
+                       "an op needs its meaning in other ops, as in { => x * x }, or else a "
+                       "'domain' in which models hold it");
+    Typed name = compiler_scalar(compiler, (Datum){.kind = DATUM_STRING, .string = op->name}, span);
+    Typed result =
+        compiler_builtin(compiler, BUILTIN_UNDEFINED, span, KINDS_LIST(KIND_TENSOR), name.expr);
+    return compiler_node(compiler, EXPR_BLOCK, span, result.kinds, 1, &result.expr);
 }
 
 static RuleCase *compile_definition(Compiler *compiler, const Op *op) {
-    bind_signature(compiler, op);
-    Want want = {KIND_TENSOR | KINDS_LIST(KIND_TENSOR), "an op's result"};
-    Typed body = compile_block(compiler, compiler->entry->item->body, (ExprVec){0}, want);
+    const Syntax *block = compiler->entry->item->body;
+    ExprVec clauses = bind_signature(compiler, op);
+    Want want = {KIND_TENSOR | KINDS_LIST(KIND_TENSOR), "an op's result", 0};
+    Typed body = block->args.count ? compile_block(compiler, block, clauses, want)
+                                   : compile_undefined(compiler, op);
     RuleCase *definition = NEW(compiler->arena, RuleCase);
     *definition = (RuleCase){.list_result = body.kinds & KIND_LIST,
                              .out_slot = NO_SLOT,
@@ -122,6 +149,19 @@ static RuleCase *compile_definition(Compiler *compiler, const Op *op) {
                              .slot_count = compiler->slots.count,
                              .slot_names = compiler->slots.items};
     return definition;
+}
+
+// An op lets inputs of its `*xs` be left out if its definition asks whether something is given.
+// That is known only once the definition has been compiled, so it is then compiled again.
+static void allow_gaps(Compiler *compiler, Op *op, Rule *rule) {
+    if (compiler->failed || !compiler->asks_given || op->operand_count == 0 ||
+        op->operands[op->operand_count - 1].arity != ARITY_ANY)
+        return;
+    ((ParamSpec *)op->params)[op->param_count++] =
+        (ParamSpec){.name = GAPS_PARAM, .kind = PARAM_INTS, .fallback.kind = ATTR_INTS};
+    compiler->scope = NULL;
+    compiler->size = 0;
+    rule->cases = compile_definition(compiler, op);
 }
 
 // ---- The op's place
@@ -241,6 +281,8 @@ static bool compile_primitive(Compiler *compiler, Rule *rule) {
                        rule->name);
     else
         check_primitive_signature(compiler, op);
+    if (!entry->item->body->args.count)
+        compiler_error(compiler, entry->item->name_span, "a primitive needs its definition");
     if (compiler->failed || !op)
         return false;
     rule->primitive = true;
@@ -274,6 +316,7 @@ bool compile_op_item(Unit *unit, Entry *entry) {
     compile_signature(&compiler, &flags, op);
     rule->op = op;
     rule->cases = compile_definition(&compiler, op);
+    allow_gaps(&compiler, op, rule);
     rule->case_count = 1;
     rule->text_hash = compiler.hash;
     if (compiler.failed)

@@ -82,6 +82,15 @@ static Typed compile_binary(Compiler *compiler, const Syntax *syntax) {
     Typed b = compile_expr(compiler, syntax->args.items[1], WANT_ANY);
     Kinds kinds =
         binary_result(syntax->kind, a.kinds ? a.kinds : KINDS_ANY, b.kinds ? b.kinds : KINDS_ANY);
+    // `x != ""` is given(x).
+    if (!kinds && (syntax->kind == EXPR_EQUAL || syntax->kind == EXPR_NOT_EQUAL) &&
+        is_left_out_syntax(syntax->args.items[1]) &&
+        (a.kinds & KIND_TENSOR || compiler->inside->file == compiler->unit->helpers)) {
+        compiler->asks_given = true;
+        kinds = KIND_BOOL;
+    }
+    if (!kinds && (a.left_out || b.left_out))
+        return report_left_out(compiler, syntax->args.items[!a.left_out]->span);
     if (kinds == KIND_BOOL && compiler->in_element && kinds_hold_tensor(a.kinds) &&
         kinds_hold_tensor(b.kinds))
         return compiler_error(
@@ -93,9 +102,7 @@ static Typed compile_binary(Compiler *compiler, const Syntax *syntax) {
     if (truth == TRUTH_MAYBE)
         return compiler_node(compiler, syntax->kind, syntax->span, kinds, 2,
                              (Expr[]){a.expr, b.expr});
-    Typed decided = compiler_node(compiler, EXPR_BOOL, syntax->span, KIND_BOOL, 0, NULL);
-    decided.expr.integer = truth == TRUTH_YES;
-    return decided;
+    return compiler_decided(compiler, truth == TRUTH_YES, syntax->span);
 }
 
 static Typed compile_negation(Compiler *compiler, const Syntax *syntax) {
@@ -106,27 +113,42 @@ static Typed compile_negation(Compiler *compiler, const Syntax *syntax) {
         return literal;
     }
     Typed value =
-        compile_expr(compiler, operand, (Want){KINDS_NUMBER | KIND_TENSOR, "what is negated"});
+        compile_expr(compiler, operand, (Want){KINDS_NUMBER | KIND_TENSOR, "what is negated", 0});
     Kinds kinds = number_result(EXPR_NEGATE, value.kinds, KIND_INT) | (value.kinds & KIND_TENSOR);
     return compiler_node(compiler, EXPR_NEGATE, syntax->span, kinds, 1, &value.expr);
 }
 
+static Typed compile_not(Compiler *compiler, const Syntax *syntax) {
+    Typed operand = compile_condition(compiler, syntax->args.items[0]);
+    if (operand.decision && operand.expr.kind == EXPR_BOOL)
+        return compiler_decided(compiler, operand.decision == DECIDED_FALSE, syntax->span);
+    Typed result = compiler_node(compiler, EXPR_NOT, syntax->span, KIND_BOOL, 1, &operand.expr);
+    if (operand.decision)
+        result.decision = operand.decision == DECIDED_TRUE ? DECIDED_FALSE : DECIDED_TRUE;
+    return result;
+}
+
 static Typed compile_logic(Compiler *compiler, const Syntax *syntax) {
-    Expr args[2];
-    Kinds kinds = syntax->kind == EXPR_NOT ? KIND_BOOL : 0;
-    for (int i = 0; i < syntax->args.count; i++) {
-        Typed operand = compile_condition(compiler, syntax->args.items[i]);
-        args[i] = operand.expr;
-        if (syntax->kind != EXPR_NOT)
-            kinds |= operand.kinds & KINDS_CONDITION;
-    }
-    return compiler_node(compiler, syntax->kind, syntax->span, kinds, syntax->args.count, args);
+    Decision settles = syntax->kind == EXPR_AND ? DECIDED_FALSE : DECIDED_TRUE;
+    Typed a = compile_condition(compiler, syntax->args.items[0]);
+    if (a.decision == settles)
+        return a;
+    Typed b = compile_condition(compiler, syntax->args.items[1]);
+    if (a.decision && a.expr.kind == EXPR_BOOL)
+        return b;
+    Typed result = compiler_operator(compiler, syntax->kind, syntax->span,
+                                     (a.kinds | b.kinds) & KINDS_CONDITION, a.expr, b.expr);
+    if (a.decision || b.decision == settles)
+        result.decision = b.decision;
+    return result;
 }
 
 Typed compile_operator(Compiler *compiler, const Syntax *syntax) {
     if (syntax->kind == EXPR_NEGATE)
         return compile_negation(compiler, syntax);
-    if (syntax->kind == EXPR_OR || syntax->kind == EXPR_AND || syntax->kind == EXPR_NOT)
+    if (syntax->kind == EXPR_NOT)
+        return compile_not(compiler, syntax);
+    if (syntax->kind == EXPR_OR || syntax->kind == EXPR_AND)
         return compile_logic(compiler, syntax);
     return compile_binary(compiler, syntax);
 }

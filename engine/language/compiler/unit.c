@@ -11,19 +11,15 @@
 // ---- Compiling on demand
 
 static void compile_entry(Unit *unit, Entry *entry) {
+    static bool (*const compilers[ITEM_KIND_COUNT])(Unit *, Entry *) = {
+        [ITEM_RULE] = compile_rule_item,      [ITEM_INPLACE] = compile_rule_item,
+        [ITEM_OP] = compile_op_item,          [ITEM_DEF] = check_def,
+        [ITEM_PATTERN] = check_named_pattern, [ITEM_LET] = check_file_constant,
+        [ITEM_PHASE] = compile_phase_item,    [ITEM_TEST] = compile_test_item};
     if (entry->progress != PROGRESS_NONE)
         return;
     entry->progress = PROGRESS_STARTED;
-    ItemKind kind = entry->item->kind;
-    const Syntax *body = entry->item->body;
-    if (body && (kind > ITEM_DEF || !body->args.count)) {
-        report_error_at(unit->diagnostics, entry->file->source, entry->item->name_span,
-                        "such an item is not supported yet");
-        body = NULL;
-    }
-    bool sound = body && (kind == ITEM_DEF  ? check_def(unit, entry)
-                          : kind == ITEM_OP ? compile_op_item(unit, entry)
-                                            : compile_rule_item(unit, entry));
+    bool sound = entry->item->body && compilers[entry->item->kind](unit, entry);
     entry->progress = sound ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
@@ -59,12 +55,19 @@ const Op *unit_use_op(Compiler *compiler, const char *name, Span span) {
     return use_entry(compiler, entry, span) ? entry->op : NULL;
 }
 
-Entry *unit_find_def(const Compiler *compiler, const char *name) {
-    Entry *def = map_get(&compiler->inside->file->defs, name);
-    def = def ? def : map_get(&compiler->unit->library_defs, name);
-    def = def ? def : map_get(&compiler->unit->user_defs, name);
+Entry *unit_find_def_from(const Unit *unit, const File *file, const char *name) {
+    Entry *def = map_get(&file->defs, name), *shipped = map_get(&unit->library_defs, name);
+    // A pattern that the library gains must not change what the user's files mean.
+    bool yields = shipped && shipped->item->kind == ITEM_PATTERN && file->origin == ORIGIN_USER;
+    def = def || yields ? def : shipped;
+    def = def ? def : map_get(&unit->user_defs, name);
+    def = def || map_get(&unit->ops, name) ? def : shipped;
     // A user's file may have a library file's path by chance.
-    return def ? def : map_get(&compiler->unit->replaced_defs, name);
+    return def ? def : map_get(&unit->replaced_defs, name);
+}
+
+Entry *unit_find_def(const Compiler *compiler, const char *name) {
+    return unit_find_def_from(compiler->unit, compiler->inside->file, name);
 }
 
 bool unit_use_def(Compiler *compiler, Entry *def, Span span) {
@@ -98,22 +101,38 @@ void unit_offer_ops(const Compiler *compiler, Suggestion *suggestion) {
 
 void unit_offer_defs(const Compiler *compiler, Suggestion *suggestion) {
     offer_items(compiler->unit, ITEM_DEF, suggestion);
+    offer_items(compiler->unit, ITEM_PATTERN, suggestion);
 }
 
 // ---- Declaring
 
 // Whether the name is new in the table. If not, that is an error.
-static bool declare_once(Unit *unit, Table *table, Entry *entry) {
-    void **slot = map_slot(table, entry->item->name);
+static bool declare_as(Unit *unit, Table *table, const Entry *entry, const char *name) {
+    void **slot = map_slot(table, name);
     const Entry *earlier = *slot;
     if (!earlier) {
-        *slot = entry;
+        *slot = (void *)entry;
         return true;
     }
     report_error_at(unit->diagnostics, entry->file->source, entry->item->name_span,
-                    "'%s' is already defined at %s:%d", entry->item->name,
-                    earlier->file->source->path, earlier->item->line);
+                    "'%s' is already defined at %s:%d", name, earlier->file->source->path,
+                    earlier->item->line);
     return false;
+}
+
+static bool declare_once(Unit *unit, Table *table, const Entry *entry) {
+    return declare_as(unit, table, entry, entry->item->name);
+}
+
+void unit_declare_rule(Compiler *compiler, const char *name) {
+    compiler->failed |= !declare_as(compiler->unit, &compiler->unit->rules, compiler->entry, name);
+}
+
+// So that each file can be compiled alone, several may declare one phase in the same words.
+static void declare_phase(Unit *unit, const Entry *entry) {
+    const Entry *earlier = map_get(&unit->phases, entry->item->name);
+    if (!earlier || earlier->item->hash != entry->item->hash)
+        declare_once(unit, &unit->phases, entry);
 }
 
 static void declare_def(Unit *unit, File *file, Entry *def) {
@@ -134,33 +153,56 @@ static void declare_def(Unit *unit, File *file, Entry *def) {
 
 static void declare(Unit *unit, File *file, Entry *entry) {
     const Item *item = entry->item;
+    if (item->kind == ITEM_TEST)
+        return;
     if (item->kind == ITEM_RULE || item->kind == ITEM_INPLACE) {
-        declare_once(unit, &unit->rules, entry);
+        // One with a `for` may turn out to stand for items of other names.
+        if (item->kind == ITEM_RULE || !item->body || !item->loops->args.count)
+            declare_once(unit, &unit->rules, entry);
+    } else if (item->kind == ITEM_PHASE) {
+        declare_phase(unit, entry);
     } else if (builtin_named(item->name) != BUILTIN_COUNT || is_constant_name(item->name)) {
         report_error_at(unit->diagnostics, file->source, item->name_span,
                         "'%s' is built in; choose another name", item->name);
-    } else if (item->kind == ITEM_DEF) {
-        declare_def(unit, file, entry);
+    } else if (item->kind == ITEM_LET) {
+        declare_once(unit, &file->constants, entry);
     } else if (item->kind == ITEM_OP) {
         void **slot = map_slot(&unit->ops, item->name);
         entry->namesake = *slot;
         *slot = *slot ? *slot : entry;
+    } else {
+        declare_def(unit, file, entry);
     }
 }
 
-static void add_file(Unit *unit, const Source *source, Origin origin) {
+static File *parse_file(Unit *unit, const Source *source, Origin origin) {
     ItemVec items = syntax_parse(unit->arena, source, unit->diagnostics, origin >= ORIGIN_SHIPPED);
     File *file = NEW(unit->arena, File);
     *file = (File){.source = source,
                    .origin = origin,
                    .entries = NEW_ARRAY(unit->arena, Entry, items.count),
                    .entry_count = items.count,
-                   .defs = {.arena = unit->arena}};
-    PUSH(unit->arena, unit->files, file);
-    for (int i = 0; i < items.count; i++) {
+                   .defs = {.arena = unit->arena},
+                   .constants = {.arena = unit->arena}};
+    for (int i = 0; i < items.count; i++)
         file->entries[i] = (Entry){.item = &items.items[i], .file = file};
+    return file;
+}
+
+static void add_file(Unit *unit, const Source *source, Origin origin) {
+    File *file = parse_file(unit, source, origin);
+    PUSH(unit->arena, unit->files, file);
+    for (int i = 0; i < file->entry_count; i++)
         declare(unit, file, &file->entries[i]);
+}
+
+const Entry *unit_helper(Unit *unit, const Source *source, const char *name) {
+    if (!unit->helpers) {
+        unit->helpers = parse_file(unit, source, ORIGIN_SHIPPED);
+        for (int i = 0; i < unit->helpers->entry_count; i++)
+            declare_once(unit, &unit->helpers->defs, &unit->helpers->entries[i]);
     }
+    return map_get(&unit->helpers->defs, name);
 }
 
 // The shipped file that has the same path below `rules`, or -1.
@@ -201,6 +243,8 @@ bool unit_compile(const Library *library, Arena *arena, const Source *sources, i
                  .diagnostics = &held,
                  .ops = empty,
                  .rules = empty,
+                 .phases = empty,
+                 .warned_places = empty,
                  .library_defs = empty,
                  .user_defs = empty,
                  .replaced_defs = empty,

@@ -252,6 +252,15 @@ static Status gradient(Interpreter *in, const Datum *arguments, Datum *result) {
     return differentiate(builder, y, x, g, &result->tensor);
 }
 
+static bool is_static(Datum datum) {
+    if (datum.kind == DATUM_TENSOR)
+        return type_static_shape(datum.tensor->type, NULL);
+    for (int i = 0; datum.kind == DATUM_LIST && i < datum.count; i++)
+        if (!is_static(datum.items[i]))
+            return false;
+    return !datum_is_symbolic(datum);
+}
+
 static bool takes(Builtin builtin, int count) {
     switch (builtin) {
     case BUILTIN_RANGE:
@@ -289,6 +298,12 @@ Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *res
         *result = datum_tensor(NULL);
         return last.kind == DATUM_DTYPE ? run_make_tensor(in, first, last.dtype, &result->tensor)
                                         : run_mismatch(in, "a dtype", last);
+    case BUILTIN_STATIC:
+        *result = datum_bool(is_static(first));
+        return run_charge_items(in, first);
+    case BUILTIN_UNDEFINED:
+        return fail(in->builder->error, STATUS_UNDECIDED, "the op %s has no definition",
+                    first.kind == DATUM_STRING ? first.string : "");
     case BUILTIN_GRAD:
         return gradient(in, arguments.items, result);
     default:

@@ -66,6 +66,7 @@ static Status run_definition(Builder *builder, const Node *node, Nest *unexpande
     builder->status = STATUS_OK;
     TRY(bind_arguments(builder, node, in.slots));
     Status status = run_on_budget(&in, rule_body(item->cases), result);
+    builder->unsuited |= builder->doubts && (in.rejected || status == STATUS_UNDECIDED);
     return in.rejected ? reject(builder, node, item, in.stopped_at) : status;
 }
 

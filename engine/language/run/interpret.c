@@ -112,7 +112,7 @@ static Status run_where(Interpreter *in, const Expr *clause) {
     bool holds = false;
     Status status = run_condition(in, &clause->args[0], &holds);
     if (status == STATUS_UNDECIDED)
-        return in->in_definition ? STATUS_OK : status;
+        return in->in_definition && !in->builder->doubts ? STATUS_OK : status;
     if (status == STATUS_OK && holds)
         return STATUS_OK;
     in->rejected = true;
@@ -123,7 +123,7 @@ static Status run_where(Interpreter *in, const Expr *clause) {
 static Status run_block(Interpreter *in, const Expr *block, Datum *result) {
     for (int i = 0; i < block->arg_count; i++) {
         const Expr *step = &block->args[i];
-        Status status = step->kind == EXPR_WHERE ? run_where(in, step)
+        Status status = step->kind == EXPR_WHERE || step->kind == EXPR_WHEN ? run_where(in, step)
                         : step->kind == EXPR_LET
                             ? run_expr(in, &step->args[0], &in->slots[step->slot])
                             : run_expr(in, step, result);
@@ -205,7 +205,29 @@ static Status run_operator(Interpreter *in, const Expr *expr, Datum *result) {
     return result->kind == DATUM_LIST ? run_charge_items(in, *result) : STATUS_OK;
 }
 
+// The cache of types is put aside, since it also holds what was only taken to be valid.
+static Status run_valid(Interpreter *in, const Expr *expr, Datum *result) {
+    Builder *builder = in->builder;
+    struct TypeCache *types = builder->types;
+    bool doubted = builder->doubts;
+    builder->types = NULL;
+    builder->doubts = true;
+    Status status = run_expr(in, expr, result);
+    bool unsuited = builder->unsuited;
+    builder->types = types;
+    builder->doubts = doubted;
+    builder->unsuited &= doubted;
+    if (!unsuited)
+        return status;
+    in->rejected = true;
+    return status != STATUS_OK ? STATUS_INVALID
+                               : fail(builder->error, STATUS_INVALID,
+                                      "it is not known to be valid before the model runs");
+}
+
 static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
+    if (expr->builtin == BUILTIN_VALID)
+        return run_valid(in, expr->args, result);
     if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 && expr->args[0].kind == EXPR_CALL)
         return run_call(in, &expr->args[0], true, result);
     Datum only = {0}, arguments = datum_list(1, &only);

@@ -205,7 +205,9 @@ static Status compare(Interpreter *in, ExprKind kind, Datum a, Datum b, Truth *t
     case EXPR_NOT_IN:
         return contains(in, b, a, truth);
     default:
-        if ((a.kind == DATUM_TENSOR) != (b.kind == DATUM_TENSOR) && in->in_definition)
+        // A numeric parameter is a tensor while its value is not known.
+        if ((a.kind == DATUM_TENSOR) != (b.kind == DATUM_TENSOR) && in->in_definition &&
+            a.kind != DATUM_STRING && b.kind != DATUM_STRING)
             return run_undecided(in, "a parameter");
         *truth = datum_equal(a, b);
         return STATUS_OK;

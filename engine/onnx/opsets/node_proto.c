@@ -4,6 +4,7 @@
 
 #include "onnx/opsets/legacy.h"
 #include "onnx/proto/tensor_proto.h"
+#include "ops/declared.h"
 
 static void add_attribute(Arena *arena, NodeProto *node, Bytes proto) {
     Attribute attribute = {proto, wire_bytes(proto, ATTRIBUTE_NAME), attribute_holds(proto)};
@@ -205,7 +206,8 @@ static Status read_attribute(Reading *reading, const Attribute *attribute) {
         return STATUS_OK;
     for (int i = 0; i < op->param_count; i++) {
         const ParamSpec *spec = &op->params[i];
-        if (param_form(reading->history, spec, reading->opset) != FORM_ATTRIBUTE ||
+        if (i == op_gaps_param(op) ||
+            param_form(reading->history, spec, reading->opset) != FORM_ATTRIBUTE ||
             !bytes_are(attribute->name, legacy_attribute_name(op, spec)))
             continue;
         Status status = reading->params[i].kind != ATTR_NONE
@@ -270,6 +272,23 @@ static const Tensor *empty_vector(Arena *arena, DType dtype) {
     return dtype_in(dtype, DTYPES_ALL) ? empty : NULL;
 }
 
+// An op that allows gaps in its `*xs` has only the operands that are given.
+static void close_gaps(Reading *reading, int param) {
+    ValueVec *operands = &reading->operands;
+    int64_t *gaps = NEW_ARRAY(reading->builder->arena, int64_t, operands->count);
+    int first = reading->op->operand_count - 1, count = 0;
+    for (int i = first; i < operands->count; i++) {
+        if (!operands->items[i]) {
+            gaps[count++] = i - first;
+            continue;
+        }
+        operands->items[i - count] = operands->items[i];
+        reading->places[i] = i - count;
+    }
+    operands->count -= count;
+    reading->params[param] = (Attr){.kind = ATTR_INTS, .count = count, .ints = gaps};
+}
+
 // An operand that is left out before one that is given becomes a constant that means the same.
 static Status fill_holes(Reading *reading) {
     Builder *builder = reading->builder;
@@ -323,6 +342,8 @@ Status node_proto_read(Reading *reading) {
         TRY(read_attribute(reading, &proto->attributes.items[i]));
     TRY(check_subgraphs(reading));
     TRY(read_inputs(reading));
+    if (op_gaps_param(op) >= 0 && !reading->gap)
+        close_gaps(reading, op_gaps_param(op));
     TRY(fill_holes(reading));
     if (!(op->flags & OP_LIST_RESULT) && proto->graphs.count == 0)
         while (reading->output_count > 1 &&

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "onnx/onnx.h"
 #include "onnx/opsets/legacy.h"
+#include "ops/declared.h"
 
 // ---- The plain spelling: normalising fills in defaults, which are taken out again here.
 
@@ -226,7 +227,11 @@ static Status place_params(Spelling *spelling) {
 Status spell_node(Spelling *spelling) {
     const Node *node = spelling->node;
     const Op *op = node->op;
-    for (int i = 0; i < node->operand_count; i++) {
+    int gaps_param = op_gaps_param(op);
+    Attr gaps = gaps_param >= 0 ? node->params[gaps_param] : (Attr){0};
+    for (int i = 0, gap = 0; i < node->operand_count; i++) {
+        for (; gap < gaps.count && gaps.ints[gap] == i + gap - (op->operand_count - 1); gap++)
+            PUSH(spelling->arena, spelling->inputs, (SpelledInput){0});
         bool absent =
             legacy_empty_means_absent(op, i) && type_static_count(node->inputs[i]->type) == 0;
         PUSH(spelling->arena, spelling->inputs,
@@ -238,6 +243,8 @@ Status spell_node(Spelling *spelling) {
     }
     spelling->op_name = op->id == OP_CHANGE_PRECISION ? "Cast" : op->name;
     spelling->params = COPY_ARRAY(spelling->arena, Attr, node->params, op->param_count);
+    if (gaps_param >= 0)
+        spelling->params[gaps_param] = (Attr){0};
     if (op->domain) {
         spelling->domain = op->domain;
         spelling->op_type = op->file_name ? op->file_name : op->name;

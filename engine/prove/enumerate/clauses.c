@@ -61,8 +61,9 @@ static bool scan(Schedule *schedule, const Expr *expr, Clause *clause, int *read
     Builtin builtin = expr->kind == EXPR_BUILTIN ? expr->builtin : BUILTIN_COUNT;
     bool compares = expr->kind == EXPR_EQUAL || expr->kind == EXPR_NOT_EQUAL ||
                     expr->kind == EXPR_IN || expr->kind == EXPR_NOT_IN || builtin == BUILTIN_INDEX;
-    // Distinct variables may be one tensor, and a model may give any of them more readers.
-    if ((compares && tensor) || builtin == BUILTIN_USES)
+    // Distinct variables may be one tensor, and a model may give any of them more readers, or
+    // leave a size symbolic.
+    if ((compares && tensor) || builtin == BUILTIN_USES || builtin == BUILTIN_STATIC)
         *ready = NEVER;
     if (builtin == BUILTIN_VALUES && chooser_of(schedule, expr->args))
         chooser_of(schedule, expr->args)->values_read = true;

@@ -305,9 +305,8 @@ static Status apply_definition(Path *path, Application *application) {
 
 // ---- Any op
 
-Status sym_apply(Path *path, Application *application) {
+static Status apply_checked(Path *path, Application *application) {
     const Op *op = application->op;
-    TRY(check_operands(path, application));
     for (int i = 0; i < op->param_count; i++) {
         TRY(settle_param(path, application, i));
         Sym *param = &application->params[i];
@@ -334,6 +333,21 @@ Status sym_apply(Path *path, Application *application) {
     }
     return op->flags & OP_RANDOM ? path_unsupported(path, op->name)
                                  : path->domain->apply(path, application);
+}
+
+// Within valid(...), operands of the wrong dtypes are no match. All that a primitive needs beyond
+// that must still be proved, since inference takes it on trust where a size is symbolic.
+Status sym_apply(Path *path, Application *application) {
+    bool proving = path->proving, in_valid = path->in_valid, guards = in_valid && !path->context;
+    path->proving &= !guards;
+    Status status = check_operands(path, application);
+    path->proving = proving;
+    path->rejected |= guards && status == STATUS_INVALID;
+    TRY(status);
+    path->in_valid &= application->op->definition != NULL;
+    status = apply_checked(path, application);
+    path->in_valid = in_valid;
+    return status;
 }
 
 // The type that the op ties an operand to, or else the first operand's, or else one that it allows.

@@ -221,7 +221,7 @@ static Status require_conjuncts(Path *path, const Expr *expr) {
 
 // In an op's definition it says what is valid. In a rule it says what matches, wherever it stands.
 static Status evaluate_where(Path *path, const Expr *clause) {
-    if (path->in_definition || path->context)
+    if ((path->in_definition && !path->in_valid) || path->context)
         return require_conjuncts(path, &clause->args[0]);
     bool proving = path->proving, in_guard = path->in_guard;
     path->proving = false;
@@ -272,11 +272,27 @@ static Status evaluate_operator(Path *path, const Expr *expr, Sym *result) {
     return sym_compute(path, expr, sym_list(expr->arg_count, operands), apply_operator, result);
 }
 
+static Status evaluate_valid(Path *path, const Expr *expr, Sym *result) {
+    bool in_valid = path->in_valid;
+    path->in_valid = true;
+    Status status = sym_evaluate(path, expr, result);
+    path->in_valid = in_valid;
+    return status;
+}
+
 static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
     if (expr->builtin == BUILTIN_OUTPUTS)
         return sym_call(path, &expr->args[0], true, result);
+    if (expr->builtin == BUILTIN_VALID)
+        return evaluate_valid(path, expr->args, result);
+    if (expr->builtin == BUILTIN_UNDEFINED)
+        return path_unsupported(path, "an op without a definition");
     Sym arguments;
     TRY(sym_evaluate_list(path, expr->args, expr->arg_count, &arguments));
+    if (expr->builtin == BUILTIN_STATIC) { // A model may leave any size symbolic.
+        *result = sym_number(path_variable(path, SORT_BOOL, false));
+        return path->context ? path_unsupported(path, "static(...) of each item") : STATUS_OK;
+    }
     return sym_compute(path, expr, arguments, sym_builtin, result);
 }
 

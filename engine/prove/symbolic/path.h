@@ -143,6 +143,7 @@ struct Path {
     const Term *result_extent, *own_index;
     const Term *block_coordinate; // Within a total there: the plainest way to spell a read.
     bool in_guard;                // Within a rule's `where`, whose ops are built but may never run.
+    bool in_valid; // Within valid(...), which makes guards of dtypes and of definitions' `where`s.
 
     const Term *assumed;
     bool proving; // Requirements must be proved. Otherwise they are conditions of the match.

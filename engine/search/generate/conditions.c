@@ -63,7 +63,8 @@ static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
         note_question(splitter, reads, builtin);
     if (builtin == BUILTIN_INDEX)
         note_comparison(splitter, reads);
-    reads->deferred |= builtin == BUILTIN_USES || builtin == BUILTIN_GRAD;
+    reads->deferred |=
+        builtin == BUILTIN_USES || builtin == BUILTIN_GRAD || builtin == BUILTIN_STATIC;
     splitter->plan->counts_uses |= builtin == BUILTIN_USES;
     if (builtin <= BUILTIN_ANY)
         reads->tensor = reads->rounded = false;
@@ -383,7 +384,7 @@ static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults
 }
 
 static bool has_guard(const Expr *expr) {
-    bool found = expr->kind == EXPR_WHERE;
+    bool found = expr->kind == EXPR_WHERE || expr->kind == EXPR_WHEN;
     for (int i = 0; i < expr->arg_count && !found; i++)
         found = has_guard(&expr->args[i]);
     return found;
