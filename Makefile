@@ -85,8 +85,8 @@ $(BUILD)/%.o: $(BUILD)/%.c Makefile | $(PARSERS)
 # A stored verdict holds for one text of the checker. That takes in the whole engine, new folders
 # too, but for the parts that cannot affect a verdict. The folders are listed to notice a deletion.
 CHECKER_PATHS := $(sort $(shell find engine grammar \( -path engine/api -o -path engine/command \
-    -o -path engine/python -o -path engine/store \) -prune -o -type d -print \
-    -o -name '*.[chy]' -print -o -name '*.re' -print))
+    -o -path engine/python -o -path engine/store -o -path engine/format -o -path engine/repair \
+    -o -path engine/server \) -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
 
 $(BUILD)/checker_hash.c: $(CHECKER_PATHS)
 	@mkdir -p $(@D)
@@ -107,7 +107,7 @@ $(BUILD)/shipped_rules.c: $(BUILD)/embed_rules $(RULE_FILES) $(shell find rules 
 $(PROGRAM): $(BUILD)/engine/command/main.o $(SHIPPED) $(ENGINE)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(LIBRARY): $(filter-out $(BUILD)/engine/command/%,$(OBJECTS)) $(SHIPPED)
+$(LIBRARY): $(filter-out $(BUILD)/engine/command/% $(BUILD)/engine/server/%,$(OBJECTS)) $(SHIPPED)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
 	    -o $@ $^ $(SHARED_LIBS)
 
@@ -185,6 +185,8 @@ FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-r
 SEEDS_binary_fuzz = $(wildcard /usr/share/libonnx-testdata/data/node/*/model.onnx)
 SEEDS_text_fuzz = $(wildcard tests/graphs/corpus/*.onnxtxt)
 SEEDS_rules_fuzz = $(RULE_FILES) $(wildcard tests/verdicts/corpus/*.rules)
+SEEDS_format_fuzz = $(SEEDS_rules_fuzz)
+SEEDS_server_fuzz = $(wildcard examples/*.rules rules/fuse/*.rules) tests/fuzz/session.jsonl
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(SHIPPED) $(ENGINE)
 	$(call show,LINK) $(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)

@@ -232,9 +232,10 @@ typedef struct RewriteVerdict {
     const char *rule;
     RewritePlace place;
     const char *verdict;     // "proved", "bounded", "tested", "refuted" or "vacuous".
-    int passes;              // Whether that is as strong as "require" asks.
+    int passes;              // Whether that is as strong as "require" asks, and its tests pass.
     const char *summary;     // One line: what was proved, within which bounds, or what is wrong.
-    const char *explanation; // Whole lines with the counterexample and hints; or "".
+    const char *explanation; // Whole lines with the counterexample; or "".
+    const char *repair;      // For a refuted rule, the whole text of one that passes; or NULL.
 } RewriteVerdict;
 
 // After rewrite_check: the verdicts, in the order of the rules.

@@ -140,8 +140,14 @@ static void tell_failing_rule(void *rw, const CheckResult *result) {
     const char *text = arena_format(&arena, "rule %s is %s%s: %s", rule->name,
                                     result->verdict <= VERDICT_TESTED ? "only " : "",
                                     verdict_name(result->verdict), result->detail);
+    if (result->failed_tests && result->verdict <= VERDICT_TESTED)
+        text =
+            arena_format(&arena, "rule %s fails %d of its tests", rule->name, result->failed_tests);
+    Text detail = {.arena = &arena};
+    check_add_explanation(&detail, result);
+    text_add(&detail, result->failed_tests ? result->test_failures : "");
     tell_message(rw, &(Diagnostic){true, rule->file, text, rule->line, rule->column,
-                                   .detail = result->explanation});
+                                   .detail = text_string(&detail)});
     arena_free(&arena);
 }
 

@@ -179,7 +179,7 @@ const OptionSpec OPTIONS[] = {
     {"--trace", NULL, parse_flag, FIELD(trace), IN(REWRITE) | IN(RUN),
      "print the nodes that each firing removes and adds"},
 
-    {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF),
+    {"--rules", "PATH", parse_repeated, FIELD(rule_paths), SELECTING | IN(DIFF) | IN(SERVE),
      "add a file or a folder of rules",
      .heading = "Choosing rules (NAMES lists rules, tags, files or folders, with commas)"},
     {"--level", "none|minimal|default|all", parse_enum, FIELD(level), SELECTING,
@@ -230,6 +230,8 @@ const OptionSpec OPTIONS[] = {
      "write the models and inputs that refute each wrong rule"},
     {"--effort", "N", parse_positive, FIELD(check.effort), IN(CHECK),
      "search N times as long for a counterexample"},
+    {"--no-advice", NULL, parse_flag, FIELD(no_advice), IN(CHECK) | REWRITING,
+     "look for no repairs and no needless clauses"},
     {"-j", "N", parse_positive, FIELD(check.jobs), IN(CHECK) | REWRITING,
      "use N threads (default: one for each processor)", "--jobs"},
     {"--shard", "I/N", parse_shard, FIELD(shard), IN(CHECK),

@@ -21,6 +21,8 @@ typedef enum Mode {
     MODE_LIST,
     MODE_FORGET,
     MODE_PRUNE,
+    MODE_FORMAT,
+    MODE_SERVE,
     MODE_HELP,
     MODE_VERSION,
     MODE_COUNT
@@ -56,6 +58,7 @@ typedef struct Options {
     const char *output;
     Format format;
     int kept_runs;
+    bool only_checks; // --fmt --check
 
     const char *database; // NULL if it was not stated.
     bool no_database;
@@ -88,6 +91,7 @@ typedef struct Options {
     const char *partials;
 
     CheckOptions check;
+    bool no_advice;
     Shard shard;
     Verdict required;
 } Options;

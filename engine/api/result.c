@@ -45,14 +45,15 @@ static RewriteStatus check(RewriteResult *result) {
     for (int i = 0; i < report.count; i++) {
         const CheckResult *checked = &report.results[i];
         const Rule *rule = checked->rule;
-        bool passes = verdict_passes(checked->verdict, task->options.required);
+        bool passes = check_passes(checked, task->options.required);
         PUSH(arena, result->verdicts,
              (RewriteVerdict){rule->name,
                               {string_printable(arena, rule->file), rule->line, rule->column},
                               verdict_name(checked->verdict),
                               passes,
                               string_printable(arena, checked->detail),
-                              string_printable(arena, checked->explanation)});
+                              string_printable(arena, checked->explanation),
+                              checked->repair.text});
         if (!passes)
             task->observer.rule_fails(task->observer.context, checked);
     }

@@ -23,6 +23,8 @@ typedef struct Observer {
     void (*step)(void *context, const char *line);
 } Observer;
 
+typedef VEC(Source) SourceList;
+
 typedef struct Task {
     Arena *arena;
     Options options;
@@ -33,7 +35,8 @@ typedef struct Task {
     double started_at, started_clock;
 
     Library *library;
-    RuleVec shipped; // Also those whose place a user's rule has taken.
+    SourceList sources; // Of the files that have been compiled into it.
+    RuleVec shipped;    // Also those whose place a user's rule has taken.
 
     const char *database; // NULL without one.
     Store *store;         // NULL if there is no file yet, or if it has failed.

@@ -16,7 +16,7 @@
 #include "search/subject.h"
 
 // A unit of work is about a microsecond.
-enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, HINT_BUDGET = 30000, MAX_JOBS = 256 };
+enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, MAX_JOBS = 256 };
 enum { STACK_BYTES = 16 << 20, WATCH_NANOSECONDS = 20000000 };
 
 typedef struct Queue {
@@ -44,6 +44,7 @@ typedef struct Job {
     const Rule *rule;
     Subject **subjects; // For each case, as are the proofs.
     Proof *proofs;
+    Subject *refuted; // It is kept for the review.
     CheckResult result;
     Status status;
     Error error;
@@ -55,8 +56,7 @@ static void refute(Job *job, Subject *subject) {
     if (!options->terse)
         shrink_counterexample(subject);
     explain_counterexample(subject, &detail, &explanation);
-    if (!options->no_search && !options->terse)
-        suggest_repair(subject, HINT_BUDGET, &explanation);
+    job->refuted = subject;
     if (options->counterexamples)
         job->status = counterexample_write(
             subject, options->files,
@@ -223,7 +223,8 @@ static void judge_rule(Job *job) {
         mention_size_limit(job);
     }
     for (int i = 0; i < rule->case_count; i++)
-        subject_free(job->subjects[i]);
+        if (job->subjects[i] != job->refuted)
+            subject_free(job->subjects[i]);
 }
 
 // The search and the prover see only the rule's plain form.
@@ -249,6 +250,12 @@ static void publish(Queue *queue, int index, const Job *job) {
     *result = job->result;
     result->detail = arena_format(queue->arena, "%s", result->detail);
     result->explanation = arena_format(queue->arena, "%s", result->explanation);
+    if (result->repair.text) {
+        result->repair.text = arena_format(queue->arena, "%s", result->repair.text);
+        result->repair.summary = arena_format(queue->arena, "%s", result->repair.summary);
+    }
+    result->unneeded.items =
+        COPY_ARRAY(queue->arena, Span, result->unneeded.items, result->unneeded.capacity);
     if (job->status != STATUS_OK && queue->status == STATUS_OK) {
         queue->status = job->status;
         *queue->error = job->error;
@@ -272,6 +279,9 @@ static void work(void *context) {
         double start = clock_seconds();
         judge_plain_form(&job);
         job.result.seconds = clock_seconds() - start;
+        if (queue->options->review && job.status == STATUS_OK)
+            queue->options->review(queue->options->context, &job.arena, job.refuted, &job.result);
+        subject_free(job.refuted);
         publish(queue, index, &job);
         arena_free(&job.arena);
     }

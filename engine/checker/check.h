@@ -16,6 +16,13 @@ typedef enum Verdict {
     VERDICT_COUNT
 } Verdict;
 
+// A rule of the same name that passes, and claims less.
+typedef struct Repair {
+    const char *text;    // The whole item; NULL if there is none.
+    const char *summary; // What has changed, as in "add `where rank(x) == 2`".
+    Verdict verdict;
+} Repair;
+
 typedef struct CheckResult {
     const Rule *rule;
     Verdict verdict;
@@ -23,11 +30,19 @@ typedef struct CheckResult {
     double seconds;
     // One line: what was proved, within which bounds, or what is wrong.
     const char *detail;
-    // Indented lines that show the counterexample or the nearest miss, and hints; "" if none.
+    // Indented lines that show the counterexample or the nearest miss; "" if none.
     const char *explanation;
     int tests, failed_tests;   // Those that stand beside the rule, once they have been run.
     const char *test_failures; // Each starts with its place.
+    // The checker leaves these two empty, for a review to fill in.
+    Repair repair;
+    VEC(Span) unneeded; // The `where` clauses without which the verdict is as strong.
 } CheckResult;
+
+typedef struct Subject Subject;
+// Gets each verdict on the thread that reached it, with an arena for what it adds. `refuted` is the
+// case that has a counterexample, or NULL.
+typedef void CheckReview(void *context, Arena *arena, const Subject *refuted, CheckResult *result);
 
 // Zeroed options are the defaults.
 typedef struct CheckOptions {
@@ -35,11 +50,12 @@ typedef struct CheckOptions {
     int effort;     // Multiplies the search's budget; 0 means 1.
     bool no_search; // Leaves everything to the prover, whose models are still replayed.
     bool no_proof;  // The best verdict is then `tested`.
-    bool terse;     // A counterexample is not shrunk, and gets no hint.
+    bool terse;     // A counterexample is not shrunk.
     const char *counterexamples; // A folder for the files of refuted rules; may be NULL.
     const RunFiles *files;       // What those may not overwrite; may be NULL.
     // Called after each rule, never by two threads at once; may be NULL.
     void (*progress)(void *context, const CheckResult *result, int done, int total);
+    CheckReview *review; // May be NULL.
     void *context;
 } CheckOptions;
 
@@ -75,6 +91,8 @@ int check_count_failures(const CheckReport *report, Verdict required);
 
 // One rule for people: a line with its verdict, then its place and explanation if it fails.
 void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour);
+// The indented lines that follow a failing verdict: its explanation, and its repair.
+void check_add_explanation(Text *text, const CheckResult *result);
 // Every rule, then a summary.
 void check_add_text(Text *text, const CheckReport *report, Verdict required, bool colour);
 void check_add_json(Text *text, const CheckReport *report, Verdict required);

@@ -40,6 +40,37 @@ static const char *arithmetic_of(const Rule *rule) {
     return rule->real ? "real" : "exact";
 }
 
+void check_add_explanation(Text *text, const CheckResult *result) {
+    text_add(text, result->explanation ? result->explanation : "");
+    if (!result->repair.text)
+        return;
+    text_format(text, "    repair (%s): %s\n", verdict_name(result->repair.verdict),
+                result->repair.summary);
+    for (const char *line = result->repair.text, *end; *line; line = end + (*end == '\n')) {
+        end = line + strcspn(line, "\n");
+        text_format(text, "%s%.*s\n", end > line ? "      " : "", (int)(end - line), line);
+    }
+}
+
+// In characters, and from 1.
+static int rule_column(const Rule *rule, Span span) {
+    int column = rule->column;
+    for (uint32_t i = 0; i < span.offset; i++)
+        column = rule->source[i] == '\n' ? 1 : column + ((rule->source[i] & 0xC0) != 0x80);
+    return column;
+}
+
+static void add_unneeded(Text *text, const CheckResult *result) {
+    const Rule *rule = result->rule;
+    for (int i = 0; i < result->unneeded.count; i++) {
+        Span span = result->unneeded.items[i];
+        text_format(text,
+                    "  %s:%d:%d: note: the proof does not need `%s`, which could be a `when`\n",
+                    rule->file, rule_line(rule, span), rule_column(rule, span),
+                    rule_excerpt(text->arena, rule, span));
+    }
+}
+
 // A failing rule's place and reason, in the form that editors follow, and its explanation.
 static void add_failure(Text *text, const CheckResult *result, Verdict required) {
     const Rule *rule = result->rule;
@@ -52,7 +83,8 @@ static void add_failure(Text *text, const CheckResult *result, Verdict required)
     if (result->verdict <= VERDICT_TESTED)
         text_format(text, "it must be %s%s: ", verdict_name(required),
                     required == VERDICT_PROVED ? "" : " or proved");
-    text_format(text, "%s\n%s", result->detail, result->explanation ? result->explanation : "");
+    text_format(text, "%s\n", result->detail);
+    check_add_explanation(text, result);
 }
 
 void check_add_result(Text *text, const CheckResult *result, Verdict required, bool colour) {
@@ -72,6 +104,7 @@ void check_add_result(Text *text, const CheckResult *result, Verdict required, b
             text_format(text, "; %d test%s", result->tests,
                         result->tests == 1 ? " passes" : "s pass");
         text_add(text, "\n");
+        add_unneeded(text, result);
         return;
     }
     if (result->failed_tests)
@@ -104,6 +137,21 @@ static void add_seconds(Json *json, double seconds) {
     json_float(json, "seconds", round(seconds * 1000) / 1000);
 }
 
+static void add_advice(Json *json, Arena *arena, const CheckResult *result) {
+    json_string(json, "repair", result->repair.text);
+    json_string(json, "repair_summary", result->repair.summary);
+    json_array(json, "unneeded");
+    for (int i = 0; i < result->unneeded.count; i++) {
+        Span span = result->unneeded.items[i];
+        json_object(json, NULL);
+        json_int(json, "line", rule_line(result->rule, span));
+        json_int(json, "column", rule_column(result->rule, span));
+        json_string(json, "text", rule_excerpt(arena, result->rule, span));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 void check_add_json(Text *text, const CheckReport *report, Verdict required) {
     Json *json = json_report(text);
     json_array(json, "rules");
@@ -119,6 +167,7 @@ void check_add_json(Text *text, const CheckReport *report, Verdict required) {
         add_seconds(json, result->seconds);
         json_string(json, "detail", result->detail);
         json_string(json, "explanation", result->explanation ? result->explanation : "");
+        add_advice(json, text->arena, result);
         json_int(json, "tests", result->tests);
         json_string(json, "test_failures", result->failed_tests ? result->test_failures : "");
         json_bool(json, "passed", check_passes(result, required));

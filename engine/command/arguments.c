@@ -27,6 +27,9 @@ static const ModeSpec MODES[MODE_COUNT] = {
                      "remove your rules from the database"},
     [MODE_PRUNE] = {.name = "--prune", "N", 1, 1,
                     "remove all but the latest N runs from the database"},
+    [MODE_FORMAT] = {.name = "--fmt", "PATH...", 1, INT_MAX,
+                     "format rule files, or with --check, list those to format"},
+    [MODE_SERVE] = {.name = "--lsp", "", 0, 0, "serve an editor on standard input and output"},
     [MODE_HELP] = {.name = "--help", "", 0, INT_MAX, "print this help", "-h"},
     [MODE_VERSION] = {.name = "--version", "", 0, INT_MAX, "print the version"},
 };
@@ -88,6 +91,10 @@ static Status choose_mode(ArgumentParser *parser, Mode mode) {
     Mode earlier = parser->options->mode;
     if (earlier == MODE_HELP)
         return STATUS_OK;
+    if (((1U << earlier) | (1U << mode)) == (IN(FORMAT) | IN(CHECK))) {
+        parser->options->only_checks = true;
+        earlier = mode = MODE_FORMAT;
+    }
     if (earlier != MODE_REWRITE && earlier != mode && mode != MODE_HELP)
         return fail(parser->error, STATUS_INVALID, "%s and %s cannot be combined",
                     MODES[earlier].name, MODES[mode].name);
@@ -142,7 +149,7 @@ static bool names_model(const char *word) {
 static Status check_operands(const Options *options, Error *error) {
     Mode mode = options->mode;
     const Words *operands = &options->operands;
-    bool takes_rules = mode == MODE_CHECK || mode == MODE_COMPILE;
+    bool takes_rules = mode == MODE_CHECK || mode == MODE_COMPILE || mode == MODE_FORMAT;
     for (int i = 0; i < operands->count; i++) {
         const char *word = operands->items[i];
         bool is_rule_name = mode == MODE_EXPLAIN && i == 0;
@@ -220,9 +227,9 @@ static Status parse_words(ArgumentParser *parser) {
     return mode == MODE_HELP || mode == MODE_VERSION ? STATUS_OK : check_combination(parser);
 }
 
-// "-" in place of a model is standard input.
+// "-" in place of a model, or of a file to format, is standard input.
 static void spell_out_dashes(Options *options) {
-    for (int i = 0; i < options->operands.count && LOADING >> options->mode & 1; i++)
+    for (int i = 0; i < options->operands.count && (LOADING | IN(FORMAT)) >> options->mode & 1; i++)
         if (string_equal(options->operands.items[i], "-"))
             options->operands.items[i] = "/dev/stdin";
 }

@@ -28,10 +28,11 @@ static RewriteStatus show_version(Session *session) {
 }
 
 static RewriteStatus (*const MODES[MODE_COUNT])(Session *session) = {
-    [MODE_REWRITE] = mode_rewrite, [MODE_RUN] = mode_run,   [MODE_CHECK] = mode_check,
-    [MODE_COMPILE] = mode_compile, [MODE_DIFF] = mode_diff, [MODE_EXPLAIN] = mode_explain,
-    [MODE_BISECT] = mode_bisect,   [MODE_LIST] = mode_list, [MODE_FORGET] = mode_forget,
-    [MODE_PRUNE] = mode_prune,     [MODE_HELP] = show_help, [MODE_VERSION] = show_version,
+    [MODE_REWRITE] = mode_rewrite, [MODE_RUN] = mode_run,         [MODE_CHECK] = mode_check,
+    [MODE_COMPILE] = mode_compile, [MODE_DIFF] = mode_diff,       [MODE_EXPLAIN] = mode_explain,
+    [MODE_BISECT] = mode_bisect,   [MODE_LIST] = mode_list,       [MODE_FORGET] = mode_forget,
+    [MODE_PRUNE] = mode_prune,     [MODE_FORMAT] = mode_format,   [MODE_SERVE] = mode_serve,
+    [MODE_HELP] = show_help,       [MODE_VERSION] = show_version,
 };
 
 typedef struct Invocation {

@@ -76,9 +76,13 @@ bool attempt_conclude(Attempt *attempt) {
     if (match.fault)
         match.replacement = (ValueList){0};
     Node **nodes = arena_take(arena, (size_t)attempt->pairings.count, sizeof(Node *));
-    for (int i = 0; i < attempt->pairings.count; i++)
+    const Pattern **calls = arena_take(arena, (size_t)attempt->pairings.count, sizeof(Pattern *));
+    for (int i = 0; i < attempt->pairings.count; i++) {
         nodes[i] = attempt->pairings.items[i].node;
+        calls[i] = attempt->pairings.items[i].pattern;
+    }
     match.nodes = nodes;
+    match.calls = calls;
     match.node_count = attempt->pairings.count;
     attempt->visited = true;
     return attempt->visitor->matched(attempt->visitor->context, &match);

@@ -15,7 +15,8 @@ typedef struct Match {
     const Rule *rule;
     const RuleCase *rule_case;
     const Datum *slots;
-    Node *const *nodes; // Every node that the pattern covers, with repeats; `root` first.
+    Node *const *nodes;          // Every node that the pattern covers, with repeats; `root` first.
+    const Pattern *const *calls; // The call of the pattern that each of them matches.
     int node_count;
     ValueList outs;
     // Drafts or values of the model, one for each of `outs`. For an `inplace` item, the tensors

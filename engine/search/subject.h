@@ -110,7 +110,3 @@ void text_add_position(Text *text, const Tensor *tensor, int64_t element);
 // Writes before.onnx, after.onnx and input_N.pb into `folder`.
 Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
                             Error *error);
-
-// hints.c
-// Tries the usual repairs, and suggests the first that the search cannot refute.
-void suggest_repair(Subject *subject, int64_t budget, Text *explanation);

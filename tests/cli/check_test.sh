@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# rewrite --check: verdicts, explanations, hints, reports, files and warnings.
+# rewrite --check: verdicts, explanations, reports, files and warnings.
 . "$(dirname "$0")/harness.sh"
 
 # refutes ITEM TEXT...: the item is refuted, and the report has each text.
 refutes() {
     echo "$1" >r.rules
     shift
-    expect 1 --check r.rules
+    expect 1 --check r.rules --no-advice
     has out 'refuted'
     for text; do has out "$text"; done
 }
@@ -14,7 +14,7 @@ refutes() {
 test_the_corpus_is_judged_rightly() {
     local pairs
     pairs=$(find "$ROOT/tests/verdicts/corpus" -name '*.rules' | wc -l)
-    expect 1 --check "$ROOT/tests/verdicts/corpus"
+    expect 1 --check "$ROOT/tests/verdicts/corpus" --no-advice
     same "$(grep -ciE '^refuted +\w+wrong\b' out)" "$pairs"
     same "$(grep -ciE '^(proved|bounded|tested) +\w+right\b' out)" "$pairs"
 }
@@ -37,17 +37,6 @@ test_each_kind_of_flaw_has_its_message() {
     refutes 'rule r for F in [Abs, Neg] { F(F(x) as t) => t }' 'for F = Neg, the values differ'
     refutes 'inplace R { Add(x, _) => modifies x }' 'but what it overwrites is'
     refutes 'inplace R { Reverse(x, **_) => modifies x }' 'out[0] reads x[1]'
-}
-
-test_hints() {
-    refutes 'rule r { x + 0 where shape(x) == shape(out) => x }' '`real` would pass'
-    refutes 'rule r [real] { x / y * y where shape(x) == shape(out) => x }' 'where dtype(x) in floats'
-    refutes 'rule r { x * 1 => x }' 'where shape(x) == shape(out)'
-    refutes 'rule r { Sin(x) => Cos(x) }'
-    lacks out hint
-    # Only the prover finds this x, so the search would pass any repair.
-    refutes 'rule r { x * x where dtype(x) == uint32 => Where(Equal(x * 3 + 5, 1000003), 0, x * x) }'
-    lacks out hint
 }
 
 test_a_rule_that_never_matches_is_vacuous() {

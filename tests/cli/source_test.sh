@@ -40,7 +40,7 @@ test_includes_point_up_the_table() {
 test_the_prover_the_simulator_and_the_command_include_less_still() {
     same "$(included engine/prove | xargs)" 'base ir language ops prove'
     same "$(included backend | xargs)" 'backend base eval ir ops'
-    same "$(included engine/command | xargs)" 'api base command'
+    same "$(included engine/command | xargs)" 'api base command server'
 }
 
 # symbols OPTION: the names in the shared library's dynamic table.

@@ -13,6 +13,7 @@
 // Rules that share a library.
 typedef struct Group {
     const Library *library;
+    SourceList sources;
     RuleVec rules;
 } Group;
 
@@ -31,7 +32,7 @@ static void add_group(Compilation *compilation, const SourceVec *files, Diagnost
     if (!assembly_build(task, library_shipped(task->arena), &compilation->superseded, files,
                         diagnostics, &assembly))
         return;
-    Group group = {.library = assembly.library};
+    Group group = {assembly.library, .sources = assembly.sources};
     for (int i = 0; i < assembly.compiled.count; i++)
         if (assembly.compiled.items[i]->kind != RULE_OP)
             PUSH(task->arena, group.rules, assembly.compiled.items[i]);
@@ -85,7 +86,7 @@ static RewriteStatus load_database(Task *task, GroupVec *groups) {
     Assembly assembly;
     PROCEED(assembly_load(task, &assembly));
     PUSH(task->arena, *groups,
-         (Group){assembly.library, selection_candidates(task->arena, assembly.library)});
+         (Group){assembly.library, .rules = selection_candidates(task->arena, assembly.library)});
     return REWRITE_OK;
 }
 
@@ -145,7 +146,7 @@ RewriteStatus check_task(Task *task, CheckReport *report) {
         const Group *group = &groups.items[i];
         check_rule_set(group->library, group->rules.items, group->rules.count, &task->diagnostics);
         int first = report->count;
-        if (gate_check(task, group->library, &group->rules, report) != REWRITE_OK)
+        if (gate_check(task, group->library, &group->sources, &group->rules, report) != REWRITE_OK)
             status = REWRITE_CANNOT_CHECK;
         for (int k = first; k < report->count; k++)
             check_run_tests(task->arena, group->library, &report->results[k]);

@@ -191,19 +191,18 @@ static void list_items(Assembler *assembler) {
 }
 
 static bool compile_files(Assembly *assembly, const SourceVec *files, Diagnostics *diagnostics) {
-    Arena scratch = {0};
-    Source *sources = NEW_ARRAY(&scratch, Source, files->count);
+    Arena *arena = assembly->library->arena;
+    Source *sources = NEW_ARRAY(arena, Source, files->count);
     bool sound = true;
     for (int i = 0; i < files->count; i++) {
         RewriteSource file = files->items[i];
-        sound &= file.bytes ? source_from_bytes(&scratch, file.name, file.bytes, file.length, false,
+        sound &= file.bytes ? source_from_bytes(arena, file.name, file.bytes, file.length, false,
                                                 diagnostics, &sources[i])
-                            : source_read(&scratch, file.name, diagnostics, &sources[i]);
+                            : source_read(arena, file.name, diagnostics, &sources[i]);
     }
-    sound = sound && library_compile(assembly->library, sources, files->count, diagnostics,
-                                     &assembly->compiled);
-    arena_free(&scratch);
-    return sound;
+    assembly->sources = (SourceList){sources, files->count, files->count};
+    return sound && library_compile(assembly->library, sources, files->count, diagnostics,
+                                    &assembly->compiled);
 }
 
 bool assembly_build(Task *task, Library *library, const Words *superseded, const SourceVec *files,
@@ -230,6 +229,7 @@ RewriteStatus assembly_load(Task *task, Assembly *assembly) {
     if (!assembly_build(task, task->library, &superseded, &files, &task->diagnostics, assembly))
         return REWRITE_BAD_RULES;
     task->supplied = assembly->supplied;
+    task->sources = assembly->sources;
     if (!assembly->left_out || task->options.mode == MODE_COMPILE)
         return REWRITE_OK;
     report_error(&task->diagnostics, task->database,

@@ -8,6 +8,7 @@
 
 typedef struct Assembly {
     Library *library;
+    SourceList sources;
     RuleVec compiled; // The items of the files.
     // What the database would hold if the files were compiled into it.
     VEC(ItemUpdate) items;

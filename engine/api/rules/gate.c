@@ -4,16 +4,35 @@
 
 #include "api/rules/assembly.h"
 #include "api/rules/database.h"
+#include "repair/repair.h"
 
-static void show_progress(void *task, const CheckResult *result, int done, int total) {
-    task_progress(task, "checking: %d of %d, %s", done, total, result->rule->name);
+typedef struct Checking {
+    Task *task;
+    Advisor advisor;
+} Checking;
+
+// Only --check reports on a rule that passes. The library's own clauses are no concern of a user's.
+static void review(void *context, Arena *arena, const Subject *refuted, CheckResult *result) {
+    const Checking *checking = context;
+    if (refuted)
+        advise_repair(&checking->advisor, arena, refuted, result);
+    else if (checking->task->options.mode == MODE_CHECK &&
+             !assembly_is_shipped(checking->task, result->rule))
+        advise_on_clauses(&checking->advisor, arena, result);
 }
 
-RewriteStatus gate_check(Task *task, const Library *library, const RuleVec *rules,
-                         CheckReport *report) {
+static void show_progress(void *checking, const CheckResult *result, int done, int total) {
+    task_progress(((Checking *)checking)->task, "checking: %d of %d, %s", done, total,
+                  result->rule->name);
+}
+
+RewriteStatus gate_check(Task *task, const Library *library, const SourceList *sources,
+                         const RuleVec *rules, CheckReport *report) {
     CheckOptions options = task->options.check;
     options.progress = show_progress;
-    options.context = task;
+    options.review = task->options.no_advice ? NULL : review;
+    options.context = &(Checking){
+        task, {library, sources->items, sources->count, options.effort, task->options.required}};
     CheckReport part = {0};
     Error error;
     Status status =
@@ -61,7 +80,7 @@ RewriteStatus gate_admit(Task *task, const RuleVec *rules) {
     if (!unchecked.count)
         return REWRITE_OK;
     CheckReport report = {0};
-    PROCEED(gate_check(task, task->library, &unchecked, &report));
+    PROCEED(gate_check(task, task->library, &task->sources, &unchecked, &report));
     uphold_refutations(task, &unchecked, &report);
     int failures = check_count_failures(&report, options->required);
     database_record_verdicts(task, &report, failures == 0);

@@ -4,8 +4,8 @@
 #include "api/task.h"
 
 // Checks rules afresh, with progress, and appends their results to the report.
-RewriteStatus gate_check(Task *task, const Library *library, const RuleVec *rules,
-                         CheckReport *report);
+RewriteStatus gate_check(Task *task, const Library *library, const SourceList *sources,
+                         const RuleVec *rules, CheckReport *report);
 // Unless --unchecked: checks each of the user's rules that has no stored verdict which passes, and
 // reports those that fail.
 RewriteStatus gate_admit(Task *task, const RuleVec *rules);

@@ -13,3 +13,5 @@ RewriteStatus mode_bisect(Session *session);
 RewriteStatus mode_list(Session *session);
 RewriteStatus mode_forget(Session *session);
 RewriteStatus mode_prune(Session *session);
+RewriteStatus mode_format(Session *session);
+RewriteStatus mode_serve(Session *session);

@@ -86,7 +86,7 @@ static const char *read_doc(const Reader *reader, uint32_t from, uint32_t to) {
     Text doc = {.arena = reader->arena};
     bool own_line = from == 0, continues = false;
     for (const char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
-        line += strspn(line, " \t");
+        line += strspn(line, " \t\f");
         bool is_doc = own_line && line[0] == '#' && line[1] == '#';
         if (is_doc) {
             doc = continues ? doc : (Text){.arena = reader->arena};

@@ -64,7 +64,7 @@ class Verdict:
     detail: str
     """One line: what was proved, within which bounds, or what is wrong."""
     explanation: str = field(repr=False)
-    """The counterexample and hints, or ""."""
+    """The counterexample, or ""."""
     repair: str | None = field(repr=False)
     """For a refuted rule, the text of a rule that passes in its place, if one was found."""
     report: dict[str, Any] = field(repr=False, compare=False)
