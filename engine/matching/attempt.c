@@ -140,8 +140,11 @@ static bool match_literal(Attempt *attempt, const Pattern *pattern, const Value 
     int64_t count = tensor_is_uniform(tensor) ? 1 : tensor->count;
     for (int64_t i = 0; i < count; i++)
         if (!element_equals(tensor, i, wanted, rounded))
-            return MISS(attempt, reader, pattern->span, "the constant holds %.9g, not %.9g",
-                        tensor_float(tensor, i), rounded);
+            return count > 1
+                       ? MISS(attempt, reader, pattern->span,
+                              "the constant's elements are not all %.9g", rounded)
+                       : MISS(attempt, reader, pattern->span, "the constant holds %.9g, not %.9g",
+                              tensor_float(tensor, i), rounded);
     return true;
 }
 

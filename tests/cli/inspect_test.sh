@@ -53,8 +53,67 @@ test_explain_looks_at_the_rewritten_model_too() {
     model m.onnxtxt '(float[2] x) => (float[2] y)' 'c = Cos(x) a = Neg(c) b = Neg(a) y = Sin(b)'
     echo 'rule r { Sin(Cos(x)) where rank(x) == 2 => x }' >r.rules
     expect 0 --explain r m.onnxtxt --rules r.rules "${MINE[@]}"
-    has out 'Nearer misses in the rewritten model'
+    has out 'Nearest misses in the rewritten model'
     has out 'rank(x) = 1'
+}
+
+test_explain_looks_inside_defs_and_named_patterns() {
+    model m.onnxtxt '(float[2,3] x, float[3] y) => (float[2,3] z)' 'a = Add(x, y) z = Sin(a)'
+    cat >r.rules <<'RULES'
+def matrices(ts) { => all(rank(t) == 2 for t in ts) }
+def suits(a, b) { => dtype(a) == float32 and matrices([a, b]) }
+def checked(t) { let n = numel(t) where n > 100 => t }
+pattern big_sum(a, b) { a + b where shape(a)[0] > 5 }
+rule nested { Sin(x + y) where rank(x) > 0 and suits(x, y) => x }
+rule result { Sin(x + y) => Sin(checked(y) + x) }
+rule named { Sin(big_sum(x, y)) => x + y }
+RULES
+    expect 0 --explain nested m.onnxtxt --rules r.rules
+    has out 'in `suits(x, y)`, `rank(t) == 2` is false'
+    has out 'rank(t) = 1'
+    has out "t = 'y' float32[3]"
+    expect 0 --explain result m.onnxtxt --rules r.rules --format json
+    same "$(json 'misses[0].cause'); $(json 'misses[0].values[0]')" \
+        'in `checked(y)`, `n > 100` is false; n = 3'
+    expect 0 --explain named m.onnxtxt --rules r.rules
+    has out 'in `big_sum(x, y)`, `shape(x)[0] > 5` is false'
+}
+
+test_explain_prints_no_weights() {
+    model m.onnxtxt '(float[2] x) => (float[2] y) <float[2] w = {7.75, 8.75}, float c = {0.5}>' \
+        'a = Mul(x, w) y = Pow(a, c)'
+    cat >r.rules <<'RULES'
+rule matches { Pow(x * w, c) where const(w) => Pow(x, c) * Pow(w, c) }
+rule elements { Pow(x * w, c) let vs = values(w) where max(vs) < values(c)[0] or vs == [] => x }
+rule each { Pow(x * w, _) where const(w) and all(v < 0 for v in values(w)) => x }
+rule picked { Pow(x * w, _) let one = Gather(w, tensor(0, int64)) where const(w) and values(one) == [] => x }
+rule literal { Pow(_ * 3, _) => out }
+RULES
+    local name
+    for name in matches each picked literal elements; do
+        expect 0 --explain $name m.onnxtxt --rules r.rules --level minimal
+        lacks out .75
+    done
+    has out 'values(c)[0] = 0.5'
+    expect 0 --explain matches m.onnxtxt --rules r.rules --level minimal
+    has out "w = 'w' constant float32[2]"
+}
+
+test_explain_says_what_took_an_inner_node_of_a_match() {
+    model m.onnxtxt '(float[2] x) => (float[2] y) <float[2] w = {1, 2}>' 'n = Sinh(w) y = Sub(x, n)'
+    echo 'rule r { x - Sinh(w) => x + Sinh(-w) }' >r.rules
+    expect 0 --explain r m.onnxtxt --rules r.rules
+    has out 'applies at 1 node'
+    has out "constant_folding gets to node 'n' first, which the match at 'y' needs"
+    has out 'Nearest misses in the rewritten model (1)'
+}
+
+test_explain_shows_the_misses_that_are_left_beside_firings() {
+    model m.onnxtxt '(float[2] x, float[2,2] m) => (float[2] y, float[2,2] z)' \
+        'c = Cos(x) y = Sinh(c) d = Cos(m) a = Neg(d) b = Neg(a) z = Sinh(b)'
+    echo 'rule r { Sinh(Cos(x)) where rank(x) == 1 => x }' >r.rules
+    expect 0 --explain r m.onnxtxt --rules r.rules --format json
+    same "$(json firings) $(json 'misses_afterwards[0].values[0]')" '1 rank(x) = 2'
 }
 
 test_explain_of_rules_that_loop_is_a_finding() {

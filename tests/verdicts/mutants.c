@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "checker/check.h"
-#include "tests/support/expr_text.h"
+#include "language/expr_text.h"
 
 #define SOUND_LIST "tests/verdicts/sound_mutants.txt"
 

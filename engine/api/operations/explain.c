@@ -36,35 +36,54 @@ static void note_refusal(void *context, const Rule *rule, const Node *node, cons
                        .reason = arena_format(arena, "%s", reason)});
 }
 
-// For each match, the first firing that had its node. A node that survives a merge is not taken.
-static void find_rivals(Explanation *explanation, const Journal *journal) {
+// For each match, the first firing that had one of its nodes, unless that is the rule's own. A node
+// that survives a merge is not taken.
+static void find_rivals(Explanation *explanation, const Journal *journal, int first_firing) {
     Arena *arena = explanation->arena;
     Table takers = {.arena = arena};
-    for (int i = 0; i < journal->firings.count; i++) {
-        const Firing *firing = &journal->firings.items[i];
-        Tally *tally = &journal->tallies.items[firing->tally];
-        int count = tally->rule ? firing->participant_count : firing->participant_count > 0;
+    for (int i = first_firing; i < journal->firings.count; i++) {
+        Firing *firing = &journal->firings.items[i];
+        int count = journal->tallies.items[firing->tally].rule ? firing->participant_count
+                                                               : firing->participant_count > 0;
         for (int k = 0; k < count; k++) {
             void **taker =
                 map_slot(&takers, journal->participants.items[firing->first_participant + k].node);
-            *taker = *taker ? *taker : tally;
+            *taker = *taker ? *taker : firing;
         }
     }
     const FindingVec *matches = &explanation->findings.matches;
-    for (int i = 0; i < matches->count; i++) {
-        const Tally *taker = map_get(&takers, matches->items[i].node);
-        if (taker)
-            PUSH(arena, explanation->rivals, (Rival){taker->name, matches->items[i].node});
+    for (const Finding *match = matches->items; match < matches->items + matches->count; match++) {
+        const Firing *first = NULL;
+        const char *taken = NULL;
+        for (int k = 0; k < match->nodes.count; k++) {
+            const Firing *taker = map_get(&takers, match->nodes.items[k]);
+            if (taker && (!first || taker < first))
+                first = taker, taken = match->nodes.items[k];
+        }
+        const Tally *tally = first ? &journal->tallies.items[first->tally] : NULL;
+        if (tally && (tally->rule != explanation->rule ||
+                      !string_equal(journal->participants.items[first->first_participant].node,
+                                    match->node)))
+            PUSH(arena, explanation->rivals, (Rival){tally->name, taken, match->node});
     }
 }
 
-// Whether the other rules bring the model nearer to the rule than it was.
-static bool is_nearer(const Findings *after, const Findings *before) {
-    if (before->matches.count || before->refused.count)
-        return false;
-    return after->refused.count ||
-           (after->misses.count && (!before->misses.count || after->misses.items[0].progress >
-                                                                 before->misses.items[0].progress));
+static const char *key_of(Arena *arena, const Finding *finding) {
+    return arena_format(arena, "%s\n%u\n%s\n%s", finding->node, finding->span.offset,
+                        finding->reason ? finding->reason : "",
+                        finding->cause ? finding->cause : "");
+}
+
+// Keeps what the model as it was loaded has not shown already.
+static FindingVec only_news(Arena *arena, const FindingVec *after, const FindingVec *before) {
+    Table known = {.arena = arena};
+    for (int i = 0; i < before->count; i++)
+        *map_slot(&known, key_of(arena, &before->items[i])) = &known;
+    FindingVec news = {0};
+    for (int i = 0; i < after->count; i++)
+        if (!map_get(&known, key_of(arena, &after->items[i])))
+            PUSH(arena, news, after->items[i]);
+    return news;
 }
 
 // Nothing is written, so the rules need not have passed the check.
@@ -88,13 +107,16 @@ static RewriteStatus count_firings(Pipeline *pipeline, Model *model, Explanation
     for (int i = 0; i < whole.journal.tallies.count; i++)
         if (whole.journal.tallies.items[i].rule == explanation->rule)
             explanation->firings = whole.journal.tallies.items[i].count;
-    if (explanation->firings != 0 || explanation->rule->kind == RULE_INPLACE)
+    if (explanation->rule->kind == RULE_INPLACE)
         return REWRITE_OK;
-    find_rivals(explanation, &whole.journal);
+    const Findings *before = &explanation->findings;
+    if (explanation->firings < before->matches.count)
+        find_rivals(explanation, &whole.journal, pipeline->journal.firings.count);
     Findings after = findings_collect(task->arena, model, explanation->rule, pipeline->for_file,
                                       pipeline->selection.unprotected);
-    if (is_nearer(&after, &explanation->findings))
-        explanation->afterwards = after;
+    explanation->afterwards =
+        (Findings){after.matches, only_news(task->arena, &after.refused, &before->refused),
+                   only_news(task->arena, &after.misses, &before->misses)};
     return REWRITE_OK;
 }
 
@@ -128,6 +150,7 @@ static void add_finding_json(Json *json, Arena *arena, const Rule *rule, const F
         {"case", finding->label},
         {"at", finding->stopped_node},
         {"reason", finding->reason},
+        {"cause", finding->cause},
         {"text", finding->span.length ? rule_excerpt(arena, rule, finding->span) : NULL},
     };
     json_row(json);
@@ -157,6 +180,7 @@ void explain_add_json(Text *text, const Explanation *explanation) {
     add_section_json(json, explanation, "matches", &explanation->findings.matches);
     add_section_json(json, explanation, "refused", &explanation->findings.refused);
     add_section_json(json, explanation, "misses", &explanation->findings.misses);
+    add_section_json(json, explanation, "matches_afterwards", &explanation->afterwards.matches);
     add_section_json(json, explanation, "refused_afterwards", &explanation->afterwards.refused);
     add_section_json(json, explanation, "misses_afterwards", &explanation->afterwards.misses);
     json_array(json, "rivals");
@@ -164,6 +188,7 @@ void explain_add_json(Text *text, const Explanation *explanation) {
         json_row(json);
         json_string(json, "rule", explanation->rivals.items[i].rule);
         json_string(json, "node", explanation->rivals.items[i].node);
+        json_string(json, "match", explanation->rivals.items[i].match);
         json_end_object(json);
     }
     json_end_array(json);

@@ -5,9 +5,10 @@
 #include "api/operations/findings.h"
 #include "api/task.h"
 
-// What took a node that the rule matches, when the rule never fires.
+// What took a node of a match before the rule could fire there.
 typedef struct Rival {
     const char *rule, *node;
+    const char *match; // Its root.
 } Rival;
 
 typedef struct Explanation {
@@ -15,7 +16,7 @@ typedef struct Explanation {
     const Rule *rule;
     Model *model; // If it is set, so are the findings, even after a failure. The caller closes it.
     Findings findings;
-    Findings afterwards; // In the rewritten model, if the rule never fires.
+    Findings afterwards; // What is new in the rewritten model, and the matches that are left.
     VEC(Rival) rivals;
     bool differentiated; // Whether the model has a backward graph.
     bool selected;       // By the options as they are.

@@ -29,60 +29,6 @@ static void start_finding(Collector *collector, Standing standing, const RuleCas
                                 .label = rule_case->label};
 }
 
-static void add_value(Collector *collector, const char *name, Datum datum) {
-    if (datum.kind == DATUM_UNBOUND)
-        return;
-    Text text = {.arena = collector->arena};
-    text_format(&text, "%s = ", name);
-    if (datum.kind == DATUM_TENSOR && datum.tensor->name)
-        text_format(&text, "'%s' ", datum.tensor->name);
-    text_add_datum(&text, datum);
-    for (int i = 0; i < collector->best.values.count; i++)
-        if (string_equal(collector->best.values.items[i], text_string(&text)))
-            return;
-    PUSH(collector->arena, collector->best.values, text_string(&text));
-}
-
-// ---- The values in a clause
-
-// A `def`'s own variables, and the terms of its body, are not in the rule's text.
-static void add_variables(Collector *collector, const Miss *miss, const Expr *expr) {
-    if (expr->kind == EXPR_VARIABLE) {
-        const char *name = miss->rule_case->slot_names[expr->slot];
-        if (name && string_equal(name, rule_excerpt(collector->arena, miss->rule, expr->span)))
-            add_value(collector, name, miss->slots[expr->slot]);
-    }
-    for (int i = 0; i < expr->arg_count; i++)
-        add_variables(collector, miss, &expr->args[i]);
-}
-
-static bool reads_variables(const Expr *expr) {
-    bool reads = expr->kind == EXPR_VARIABLE;
-    for (int i = 0; i < expr->arg_count && !reads; i++)
-        reads = reads_variables(&expr->args[i]);
-    return reads;
-}
-
-// Evaluates each side of each comparison, and each other test, that the clause is made of.
-static void add_terms(Collector *collector, const Miss *miss, const Expr *expr, bool whole) {
-    bool joins = expr->kind == EXPR_WHERE || (expr->kind >= EXPR_OR && expr->kind <= EXPR_NOT_IN);
-    for (int i = 0; joins && i < expr->arg_count; i++)
-        add_terms(collector, miss, &expr->args[i], expr->kind == EXPR_WHERE);
-    if (joins || whole || expr->kind == EXPR_VARIABLE || !reads_variables(expr))
-        return;
-    Error error;
-    Builder builder = *collector->builder;
-    builder.error = &error;
-    Interpreter interpreter = {
-        .builder = &builder,
-        .slots = COPY_ARRAY(builder.arena, Datum, miss->slots, miss->rule_case->slot_count)};
-    Datum value;
-    if (interpret(&interpreter, expr, &value) == OUTCOME_VALUE)
-        add_value(collector, rule_excerpt(collector->arena, miss->rule, expr->span), value);
-}
-
-// ---- Visits
-
 static bool matched(void *context, const Match *match) {
     Collector *collector = context;
     ValueList replacement;
@@ -102,8 +48,11 @@ static bool matched(void *context, const Match *match) {
     for (int slot = 0; slot < match->rule_case->slot_count; slot++) {
         const char *name = match->rule_case->slot_names[slot];
         if (name && slot <= match->rule_case->out_slot)
-            add_value(collector, name, match->slots[slot]);
+            value_lines_add(collector->arena, &collector->best.values, name, match->slots[slot]);
     }
+    for (int i = 0; i < match->node_count; i++)
+        PUSH(collector->arena, collector->best.nodes,
+             copy(collector->arena, node_label(match->nodes[i])));
     return !refused;
 }
 
@@ -127,8 +76,9 @@ static void missed(void *context, const Miss *miss) {
     best->span = miss->span;
     best->progress = miss->progress;
     if (miss->clause) {
-        add_terms(collector, miss, miss->clause, true);
-        add_variables(collector, miss, miss->clause);
+        ClauseCause cause = clause_cause(collector->arena, collector->builder, miss);
+        best->cause = cause.text;
+        best->values = cause.values;
     }
 }
 

@@ -1,8 +1,7 @@
 // What the real matcher and driver make of one rule at every node of a model.
 #pragma once
 
-#include "language/rule.h"
-#include "ops/build.h"
+#include "api/operations/clauses.h"
 
 // Strings are copies, in the arena that was given.
 typedef struct Finding {
@@ -11,7 +10,9 @@ typedef struct Finding {
     const char *label;        // The case of a `for`; may be NULL.
     const char *reason;       // Why it missed, or why the driver refuses it; NULL if it fires.
     Span span;                // The part of the rule that a miss stopped at.
-    VEC(const char *) values; // "x = float32[2]": the variables and terms that matter.
+    const char *cause;        // Within that, if it is a clause; may be NULL.
+    ValueLines values;        // The variables and terms that matter.
+    NameList nodes;           // Those that a match covers.
     int progress;             // Of a miss.
 } Finding;
 

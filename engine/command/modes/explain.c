@@ -19,6 +19,8 @@ static void add_finding(Text *text, const Rule *rule, const Finding *finding) {
     if (finding->span.length)
         text_format(text, "    %s:%d: %s\n", rule->file, rule_line(rule, finding->span),
                     rule_excerpt(text->arena, rule, finding->span));
+    if (finding->cause)
+        text_format(text, "      %s\n", finding->cause);
     for (int i = 0; i < finding->values.count; i++)
         text_format(text, "      %s\n", finding->values.items[i]);
 }
@@ -48,13 +50,21 @@ static void add_whole_rewrite(Text *text, const Explanation *explanation) {
     const Rule *rule = explanation->rule;
     text_format(text, "\nIn a whole rewrite, among the other rules, it fires %" PRId64 " time%s.\n",
                 explanation->firings, explanation->firings == 1 ? "" : "s");
-    for (int i = 0; i < explanation->rivals.count && i < SHOWN_OTHERS; i++)
-        text_format(text, "  %s gets to node '%s' first\n", explanation->rivals.items[i].rule,
-                    explanation->rivals.items[i].node);
+    for (int i = 0; i < explanation->rivals.count && i < SHOWN_OTHERS; i++) {
+        const Rival *rival = &explanation->rivals.items[i];
+        text_format(text, "  %s gets to node '%s' first", rival->rule, rival->node);
+        if (!string_equal(rival->node, rival->match))
+            text_format(text, ", which the match at '%s' needs", rival->match);
+        text_add(text, "\n");
+    }
+    if (explanation->rivals.count > SHOWN_OTHERS)
+        text_format(text, "  and %d more\n", explanation->rivals.count - SHOWN_OTHERS);
+    add_section(text, rule, "Matches that the driver's limits leave in the rewritten model",
+                &explanation->afterwards.matches, SHOWN_OTHERS);
     add_section(text, rule, "Matches that are refused in the rewritten model",
                 &explanation->afterwards.refused, SHOWN_OTHERS);
-    add_section(text, rule, "Nearer misses in the rewritten model", &explanation->afterwards.misses,
-                SHOWN_OTHERS);
+    add_section(text, rule, "Nearest misses in the rewritten model",
+                &explanation->afterwards.misses, SHOWN_OTHERS);
 }
 
 static void add_text(Text *text, const Explanation *explanation) {

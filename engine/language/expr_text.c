@@ -1,11 +1,13 @@
 // Writing a compiled expression out again. Operands that have operators get parentheses.
-#include "tests/support/expr_text.h"
+#include "language/expr_text.h"
 
-typedef struct Writer {
+#include "language/builtins.h"
+
+typedef struct ExprWriter {
     Text *text;
     const RuleCase *rule_case;
     const Expr *marked;
-} Writer;
+} ExprWriter;
 
 static const char *const operators[EXPR_KIND_COUNT] = {
     [EXPR_OR] = " or ",           [EXPR_AND] = " and ",
@@ -17,33 +19,28 @@ static const char *const operators[EXPR_KIND_COUNT] = {
     [EXPR_MULTIPLY] = " * ",      [EXPR_DIVIDE] = " / ",
     [EXPR_FLOOR_DIVIDE] = " // ", [EXPR_MODULO] = " % "};
 
-static const char *const builtins[BUILTIN_COUNT] = {
-    "shape",    "rank",    "numel", "dtype", "const",     "values", "uses", "len",
-    "range",    "all",     "any",   "sum",   "min",       "max",    "abs",  "sorted",
-    "reversed", "product", "index", "sqrt",  "broadcast", "tensor", "grad", ""};
-
 // The variables of a `def` are called "def.name".
-static const char *name_of(const Writer *writer, int slot) {
+static const char *name_of(const ExprWriter *writer, int slot) {
     const char *name = writer->rule_case->slot_names[slot], *dot = strrchr(name, '.');
     return dot ? dot + 1 : name;
 }
 
-static void write_expr(const Writer *writer, const Expr *expr);
+static void write_expr(const ExprWriter *writer, const Expr *expr);
 
-static void write_within(const Writer *writer, const char *before, const Expr *expr,
+static void write_within(const ExprWriter *writer, const char *before, const Expr *expr,
                          const char *after) {
     text_add(writer->text, before);
     write_expr(writer, expr);
     text_add(writer->text, after);
 }
 
-static void write_operand(const Writer *writer, const char *before, const Expr *expr) {
+static void write_operand(const ExprWriter *writer, const char *before, const Expr *expr) {
     bool compound = operators[expr->kind] || expr->kind == EXPR_IF;
     text_add(writer->text, before);
     write_within(writer, compound ? "(" : "", expr, compound ? ")" : "");
 }
 
-static void write_args(const Writer *writer, const char *open, const Expr *expr,
+static void write_args(const ExprWriter *writer, const char *open, const Expr *expr,
                        const char *close) {
     text_add(writer->text, open);
     for (int i = 0; i < expr->arg_count; i++) {
@@ -55,7 +52,7 @@ static void write_args(const Writer *writer, const char *open, const Expr *expr,
     text_add(writer->text, close);
 }
 
-static void write_atom(const Writer *writer, const Expr *expr) {
+static void write_atom(const ExprWriter *writer, const Expr *expr) {
     Text *text = writer->text;
     if (expr->kind == EXPR_BOOL)
         text_add(text, expr->integer ? "true" : "false");
@@ -75,7 +72,7 @@ static void write_atom(const Writer *writer, const Expr *expr) {
         text_add(text, "...");
 }
 
-static void write_unmarked(const Writer *writer, const Expr *expr) {
+static void write_unmarked(const ExprWriter *writer, const Expr *expr) {
     static const char *const prefixes[EXPR_KIND_COUNT] = {
         [EXPR_SPREAD] = "*", [EXPR_NOT] = "not ", [EXPR_NEGATE] = "-", [EXPR_PARAMS] = "**"};
     const Expr *args = expr->args;
@@ -85,7 +82,10 @@ static void write_unmarked(const Writer *writer, const Expr *expr) {
         break;
     case EXPR_BUILTIN:
     case EXPR_CALL:
-        text_add(writer->text, expr->kind == EXPR_CALL ? expr->op->name : builtins[expr->builtin]);
+        if (expr->kind == EXPR_CALL || builtin_signatures[expr->builtin].name)
+            text_add(writer->text, expr->kind == EXPR_CALL
+                                       ? expr->op->name
+                                       : builtin_signatures[expr->builtin].name);
         write_args(writer, "(", expr, ")");
         break;
     case EXPR_COMPREHENSION:
@@ -122,12 +122,12 @@ static void write_unmarked(const Writer *writer, const Expr *expr) {
     }
 }
 
-static void write_expr(const Writer *writer, const Expr *expr) {
+static void write_expr(const ExprWriter *writer, const Expr *expr) {
     text_add(writer->text, expr == writer->marked ? "{" : "");
     write_unmarked(writer, expr);
     text_add(writer->text, expr == writer->marked ? "}" : "");
 }
 
 void text_add_expr(Text *text, const RuleCase *rule_case, const Expr *expr, const Expr *marked) {
-    write_expr(&(Writer){text, rule_case, marked}, expr);
+    write_expr(&(ExprWriter){text, rule_case, marked}, expr);
 }
