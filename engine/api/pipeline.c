@@ -5,6 +5,7 @@
 
 #include "api/rules/assembly.h"
 #include "api/rules/database.h"
+#include "api/rules/gate.h"
 #include "passes/autodiff.h"
 #include "passes/batch.h"
 #include "passes/fixed_point.h"
@@ -124,6 +125,11 @@ static bool passes_check(void *context, const Rule *rule) {
            check_count_failures(&report, task->options.required) == 0;
 }
 
+static bool approves(void *task, const Builder *builder, const Match *match,
+                     ValueList replacement) {
+    return gate_approves(task, builder, match, replacement);
+}
+
 static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
                                       Error *error) {
     Task *task = pipeline->task;
@@ -139,6 +145,7 @@ static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const Ru
         .diagnostics = pipeline->quiet ? NULL : &task->diagnostics,
         .progress = show_progress,
         .passes = passes_check,
+        .approves = task->watch && !pipeline->quiet ? approves : NULL,
         .context = task,
     };
     DriverResult result = driver_run(model, &options, &pipeline->journal, error);
@@ -210,6 +217,8 @@ RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
             result = STAGES[i](pipeline, model, &error);
     if (result == DRIVER_DONE)
         return REWRITE_OK;
+    if (result == DRIVER_VETOED)
+        return REWRITE_RULE_FAILS;
     return task_fail(pipeline->task, result == DRIVER_LOOPS ? REWRITE_LOOPS : REWRITE_BAD_MODEL,
                      pipeline->source.name, &error);
 }

@@ -44,6 +44,9 @@ typedef struct Task {
     const char *checker; // This build's identity, to which a stored verdict adds Z3's.
     StoredItemVec stored;
     RuleVec supplied; // The stored items that are in the library.
+
+    struct Watch
+        *watch; // Over the user's rules that the gate has admitted; NULL if there are none.
 } Task;
 
 // `database` is used if the options name none, and may be NULL.

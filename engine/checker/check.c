@@ -1,7 +1,7 @@
-// Checking rules. Threads take rules from a queue, and each rule goes through three phases: a
-// search for a counterexample, an attempt at a proof, and a second search unless the proof is
-// complete. The search can only refute, and the prover can only prove. The weakest of a rule's
-// cases gives its verdict.
+// Checking rules. Threads take rules from a queue, and each rule goes through three phases: a short
+// search for a counterexample, an attempt at a proof, and a search of all that the proof leaves
+// open. The search can only refute, and the prover can only prove. The weakest of a rule's cases
+// gives its verdict.
 #include "checker/check.h"
 
 #include <pthread.h>
@@ -17,6 +17,9 @@
 
 // A unit of work is about a microsecond.
 enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, MAX_JOBS = 256 };
+// The first search, and that for overflow, get these parts of the budget. While matches are scarce,
+// a search takes up to PATIENCE budgets.
+enum { FIRST_PART = 6, FLOATS_PART = 8, PATIENCE = 10 };
 enum { STACK_BYTES = 16 << 20, WATCH_NANOSECONDS = 20000000 };
 
 typedef struct Queue {
@@ -79,16 +82,34 @@ static int64_t case_budget(const Job *job) {
            max_i64(job->queue->options->effort, 1);
 }
 
-// One round of the search, over the cases that are not proved. False if one is refuted, or is
+// A rule that names large sizes may match no small graph, and then patience would be wasted.
+static void search_before_proof(Subject *subject, int64_t budget) {
+    const Effort *effort = &subject->effort;
+    search_run(subject, budget / FIRST_PART, budget / 2);
+    if (subject->matched.count == 0)
+        search_real_sizes(subject, budget / 2);
+    if (effort->compared == 0 || (effort->full == 0 && subject->matched.count > 0))
+        search_run(subject, 0, effort->compared ? budget : PATIENCE * budget);
+    search_floats(subject, budget / FLOATS_PART);
+}
+
+static void search_after_proof(Subject *subject, int64_t budget) {
+    bool matches_small_graphs = subject->matched.count > 0;
+    search_run(subject, budget / 2, budget * (matches_small_graphs ? PATIENCE : 1));
+    search_widen(subject, budget / 2);
+    search_real_sizes(subject, budget / 2);
+}
+
+// One phase of the search, over the cases that are not proved. False if one is refuted, or is
 // too costly to check, which leaves the rule `vacuous`.
-static bool search_cases(Job *job, bool first_round) {
+static bool search_cases(Job *job, bool before_proof) {
     job->result.instances = 0;
     for (int i = 0; i < job->rule->case_count && !job->queue->options->no_search; i++) {
         Subject *subject = job->subjects[i];
-        if (first_round)
-            search_run(subject, case_budget(job), true);
-        else if (job->proofs[i].kind != PROOF_COMPLETE)
-            search_widen(subject, case_budget(job));
+        if (before_proof)
+            search_before_proof(subject, case_budget(job));
+        else if (job->proofs[i].kind != PROOF_COMPLETE || subject->narrows)
+            search_after_proof(subject, case_budget(job));
         job->result.instances += subject->effort.compared;
         if (subject->counterexample) {
             refute(job, subject);
@@ -198,12 +219,12 @@ static void mention_size_limit(Job *job) {
     for (int i = 0; i < job->rule->case_count; i++)
         if (job->subjects[i]->over_budget)
             return;
-    if (job->subjects[0]->plan->names_large_sizes && result->verdict != VERDICT_PROVED &&
+    if (job->subjects[0]->plan->names_huge_sizes && result->verdict != VERDICT_PROVED &&
         result->verdict != VERDICT_REFUTED)
         result->detail = arena_format(&job->arena,
-                                      "%s; the rule names a larger number, but no tensor of more "
+                                      "%s; the rule names a larger number, but no axis of more "
                                       "than %d elements was tried",
-                                      result->detail, MAX_SEARCH_ELEMENTS);
+                                      result->detail, 2 * MAX_LONG_AXIS);
 }
 
 static void judge_rule(Job *job) {

@@ -1,6 +1,8 @@
 // Verdicts as text, JSON and JUnit XML.
 #include "checker/check.h"
 
+#include "search/generate/plan.h"
+
 #include <math.h>
 
 #include "base/json.h"
@@ -71,6 +73,16 @@ static void add_unneeded(Text *text, const CheckResult *result) {
     }
 }
 
+// An `inplace` item claims nothing about arithmetic.
+static const char *arithmetic_in_words(const Rule *rule) {
+    if (rule->kind != RULE_REWRITE)
+        return "";
+    return !rule->real ? "; bit for bit"
+           : rule_claims_range(rule)
+               ? "; in real arithmetic, and no ordinary input that was tried overflows"
+               : "; in real arithmetic only";
+}
+
 // A failing rule's place and reason, in the form that editors follow, and its explanation.
 static void add_failure(Text *text, const CheckResult *result, Verdict required) {
     const Rule *rule = result->rule;
@@ -99,7 +111,8 @@ void check_add_result(Text *text, const CheckResult *result, Verdict required, b
     text_format(text, "  %s", result->rule->name);
     text_add(text, result->rule->real ? " [real]" : "");
     if (passes) {
-        text_format(text, "%s%s", *result->detail ? ": " : "", result->detail);
+        text_format(text, "%s%s%s", *result->detail ? ": " : "", result->detail,
+                    arithmetic_in_words(result->rule));
         if (result->tests)
             text_format(text, "; %d test%s", result->tests,
                         result->tests == 1 ? " passes" : "s pass");
@@ -196,7 +209,8 @@ static void add_test_case(Text *text, const CheckResult *result, Verdict require
     add_attribute(text, "file", rule->file);
     text_format(text, " line=\"%d\" time=\"%.3f\">\n      ", rule->line, result->seconds);
     if (check_passes(result, required)) {
-        text_format(&body, "%s: %s", verdict_name(result->verdict), result->detail);
+        text_format(&body, "%s: %s%s", verdict_name(result->verdict), result->detail,
+                    arithmetic_in_words(rule));
         text_add(text, "<system-out>");
         text_add_markup(text, text_string(&body));
         text_add(text, "</system-out>");

@@ -277,6 +277,13 @@ static bool resamples_in_place(const Evaluation *evaluation) {
            !tensor_identical(evaluation->inputs[0], evaluation->result);
 }
 
+// onnxruntime standardises in float32, or in float64 for that type, whatever the node says.
+static bool stashes_otherwise(const Evaluation *evaluation) {
+    const Node *node = evaluation->node;
+    DType used = evaluation->inputs[0]->dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    return node->params[op_param_index(node->op, "stash_type")].integer != used;
+}
+
 // ---- The table
 
 static const OpenCases OPEN_CASES[] = {
@@ -295,6 +302,7 @@ static const OpenCases OPEN_CASES[] = {
     {"GlobalMaxPool", .troubles = NOT_FINITE},
     {"GridSample", .troubles = NOT_FINITE},
     {"LRN", .troubles = NOT_FINITE},
+    {"LayerNormalization", .by_contents = stashes_otherwise},
     {"LpPool", .troubles = NOT_FINITE, .by_params = pools_oddly},
     {"Max", .troubles = NAN_OPERAND},
     {"MaxPool", .troubles = NOT_FINITE, .by_params = pools_oddly},
@@ -304,6 +312,7 @@ static const OpenCases OPEN_CASES[] = {
     {"NonZero", .by_params = may_be_scalar},
     {"Pow", .by_contents = power_is_inexact},
     {"QLinearConv", .by_params = strides_past_window},
+    {"RMSNormalization", .by_contents = stashes_otherwise},
     {"Range", .by_params = range_ends_at_a_step},
     {"ReduceL1", .troubles = LARGE_INTEGERS},
     {"ReduceL2", .troubles = INTEGERS},

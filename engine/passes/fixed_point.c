@@ -56,6 +56,7 @@ typedef struct DriverRun {
     NodeVec waiting;
     Node *visited;
     bool resumed; // Of the visited node.
+    bool vetoed;
 } DriverRun;
 
 static void warn_at(DriverRun *run, const Rule *rule, const Node *node, const char *complaint,
@@ -351,6 +352,11 @@ static bool on_match(void *context, const Match *match) {
     }
     if (!protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement))
         return false;
+    const DriverOptions *options = run->driver.options;
+    run->vetoed = options->approves &&
+                  !options->approves(options->context, &run->driver.builder, match, replacement);
+    if (run->vetoed)
+        return true;
     count_firing(run, match);
     warn_if_nothing_freed(run, match, replacement, fire(&run->driver, match, replacement));
     for (int i = 0; i < match->node_count; i++)
@@ -494,6 +500,8 @@ static DriverResult run_to_fixed_point(DriverRun *run, Error *error) {
             break;
         if (visit(run, node) != STATUS_OK)
             return DRIVER_INVALID;
+        if (run->vetoed)
+            return DRIVER_VETOED;
         driver_sweep(driver);
         arena_rewind(&driver->scratch, mark);
         note_progress(run, node);

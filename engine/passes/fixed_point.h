@@ -21,6 +21,9 @@ typedef struct DriverOptions {
     void (*progress)(void *context, int64_t steps);
     // Whether a rule that the driver has derived passes the check. If this is NULL, none does.
     bool (*passes)(void *context, const Rule *rule);
+    // Has the last word on each firing, and ends the run if it returns false; may be NULL.
+    bool (*approves)(void *context, const Builder *builder, const Match *match,
+                     ValueList replacement);
     void *context;
 } DriverOptions;
 
@@ -28,6 +31,7 @@ typedef enum DriverResult {
     DRIVER_DONE,
     DRIVER_LOOPS,   // The firing budget ran out; the error names the rules.
     DRIVER_INVALID, // Simplification showed that a node is invalid; the error names it.
+    DRIVER_VETOED,  // By `approves`. The error says nothing.
 } DriverResult;
 
 // Leaves the model sorted.
@@ -40,6 +44,7 @@ typedef enum Refusal {
     REFUSAL_FAULT,
     REFUSAL_DTYPE,
     REFUSAL_SHAPE,
+    REFUSAL_DRAW, // A random node would stay for another reader, and be drawn again for this one.
     // These do not.
     REFUSAL_IDENTICAL,
     REFUSAL_CYCLE,

@@ -144,6 +144,49 @@ static bool reads_out(const Match *match, NodeVec drafts) {
     return false;
 }
 
+static bool draws(const Node *node) {
+    if (node->op->id != OP_DROPOUT)
+        return node->op->flags & OP_RANDOM;
+    Attr training = node->params[DROPOUT_TRAINING_MODE];
+    return training.kind == ATTR_INPUT || training.integer;
+}
+
+static bool is_replaced(const Match *match, const Value *value) {
+    for (int i = 0; i < match->outs.count; i++)
+        if (match->outs.items[i] == value)
+            return true;
+    return false;
+}
+
+// Whether something outside the match will go on reading the node, directly or through others.
+static bool survives(const Match *match, const Table *matched, Table *seen, const Node *node) {
+    if (!pointer_set_has(matched, node))
+        return true;
+    if (!pointer_set_add(seen, node))
+        return false;
+    for (int i = 0; i < node->output_count; i++)
+        for (const Use *use = node->outputs[i]->uses; use; use = use->next)
+            if (!is_replaced(match, node->outputs[i]) && survives(match, matched, seen, use->node))
+                return true;
+    return false;
+}
+
+// The readers of one random node see the same numbers, and must go on doing so.
+static bool splits_a_draw(Arena *arena, const Match *match, NodeVec drafts) {
+    bool draws_anew = false;
+    for (int n = 0; n < drafts.count; n++)
+        draws_anew |= draws(drafts.items[n]);
+    if (!draws_anew)
+        return false;
+    Table matched = {.arena = arena}, seen = {.arena = arena};
+    for (int n = 0; n < match->node_count; n++)
+        pointer_set_add(&matched, match->nodes[n]);
+    for (int n = 0; n < match->node_count; n++)
+        if (draws(match->nodes[n]) && survives(match, &matched, &seen, match->nodes[n]))
+            return true;
+    return false;
+}
+
 static bool needs_sizes(NodeVec drafts) {
     for (int n = 0; n < drafts.count; n++)
         if (drafts.items[n]->op->id == OP_SIZES || sizes_has_loose_target(drafts.items[n]))
@@ -203,6 +246,11 @@ Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int6
                               : reads_out(match, drafts)) {
         fail(builder->error, STATUS_INVALID, "the replacement would depend on its own result");
         return REFUSAL_CYCLE;
+    }
+    if (splits_a_draw(arena, match, drafts)) {
+        fail(builder->error, STATUS_INVALID,
+             "a random node stays for another reader, and the replacement draws other numbers");
+        return REFUSAL_DRAW;
     }
     for (int n = 0; !match->rule->mandatory && n < drafts.count; n++) {
         if (drafts.items[n]->flags & NODE_LEFT_ALONE) {

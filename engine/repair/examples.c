@@ -2,7 +2,8 @@
 
 #include "base/checked.h"
 
-enum { POOL_SIZE = 16, SAMPLES = 3, ENOUGH_WRONG = 6, WORK_PER_GRAPH = 300, WORK_PER_STEP = 40 };
+enum { SAMPLES = 3, ORDINARY_SAMPLES = 16 };
+enum { POOL_SIZE = 16, ENOUGH_WRONG = 6, WORK_PER_GRAPH = 300, WORK_PER_STEP = 40 };
 
 // The way in which the rule itself matches a graph of the narrowed one.
 typedef struct Observation {
@@ -51,6 +52,7 @@ static bool add_match(void *context, const Match *match) {
     for (int i = 0; i < TRAIT_COUNT; i++)
         set_add(&examples->traits[i], index, is_full && traits >> i & 1);
     examples->values_differ |= observation->flaw == FLAW_VALUE;
+    examples->overflows |= observation->flaw == FLAW_OVERFLOW;
     observation->ordinariness = is_full ? __builtin_popcount(traits) : 0;
     return true;
 }
@@ -120,6 +122,7 @@ static int draw_case(Examples *examples, Subject *subject, Conjunction chosen, i
     Arena arena = {0};
     sampler.generator =
         generator_new(&arena, examples->ops, subject->plan, random_bits(&sampler.random));
+    generator_aim(sampler.generator, (Aim){.ordinary = examples->overflows});
     int wrong = 0, goal = (int)min_i64(examples->count + count, MAX_EXAMPLES);
     int64_t work = 0;
     for (int attempt = 0; examples->count < goal && work < (int64_t)count * WORK_PER_GRAPH &&
@@ -130,7 +133,8 @@ static int draw_case(Examples *examples, Subject *subject, Conjunction chosen, i
             continue;
         int64_t compared = subject->effort.substantial;
         const Counterexample *found =
-            judge_sketch(subject, sketch, SAMPLES, random_bits(&sampler.random));
+            judge_sketch(subject, sketch, examples->overflows ? ORDINARY_SAMPLES : SAMPLES,
+                         random_bits(&sampler.random));
         if (!found && subject->effort.substantial == compared)
             continue;
         Observation observation = {

@@ -41,6 +41,7 @@ typedef struct Examples {
     ExampleSet fair;  // Drawn from the rule itself, and so favouring no guard.
     ExampleSet traits[TRAIT_COUNT];
     bool values_differ; // In one of the wrong ones.
+    bool overflows;     // On ordinary inputs, so only those show which graphs are wrong.
 } Examples;
 
 // Draws graphs that match `narrowed`, which is the rule with the `chosen` guards, and judges them.

@@ -4,18 +4,6 @@
 #include "base/file.h"
 #include "onnx/onnx.h"
 
-enum { SHOWN_ELEMENTS = 24 };
-
-void text_add_position(Text *text, const Tensor *tensor, int64_t element) {
-    int64_t position[MAX_RANK];
-    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        position[axis] = element % tensor->dims[axis];
-        element /= tensor->dims[axis];
-    }
-    if (tensor->rank > 0)
-        text_add_shape(text, tensor->rank, position);
-}
-
 typedef struct Explainer {
     const Subject *subject;
     const Instance *instance;
@@ -120,60 +108,6 @@ static void add_unnamed(Explainer *explainer) {
     }
 }
 
-static void add_results(Text *text, const char *label, const Tensor **results, int count) {
-    text_format(text, "    %s ", label);
-    for (int i = 0; i < count; i++) {
-        text_add(text, i > 0 ? ", " : "");
-        text_add_tensor(text, results[i], SHOWN_ELEMENTS);
-    }
-    text_add(text, "\n");
-}
-
-static void add_element_flaw(Text *detail, const Subject *subject, const Replay *replay) {
-    const Finding *finding = &subject->counterexample->finding;
-    const Tensor *wanted = replay->wanted[finding->output], *got = replay->got[finding->output];
-    if (wanted->sequence) {
-        text_add(detail, "the values differ");
-        return;
-    }
-    if (finding->flaw == FLAW_VALUE)
-        text_add(detail, "the values differ: ");
-    else
-        text_add(detail,
-                 subject->rule.real
-                     ? "the replacement is undefined where the pattern is not: "
-                     : "ONNX leaves the replacement's result open, and not the pattern's: ");
-    text_add(detail, "out");
-    if (subject->rule.cases->list_result)
-        text_format(detail, "[%d]", finding->output);
-    text_add_position(detail, wanted, finding->element);
-    bool overruled = finding->overruled &&
-                     !(fabs(tensor_float(wanted, finding->element) - finding->wanted) < 1e-3);
-    text_add(detail, overruled ? " should be about " : " was ");
-    if (overruled)
-        text_format(detail, "%.4g", finding->wanted);
-    else
-        text_add_element(detail, wanted, finding->element);
-    text_add(detail, overruled ? " and is " : " and becomes ");
-    text_add_element(detail, got, finding->element);
-}
-
-static void add_flaw(Text *detail, const Subject *subject, const Replay *replay) {
-    static const char *const headings[] = {[FLAW_INVALID] = "the replacement is invalid",
-                                           [FLAW_DTYPE] = "the dtypes differ",
-                                           [FLAW_SHAPE] = "the shapes differ"};
-    const Finding *finding = &subject->counterexample->finding;
-    if (subject->rule.cases->label)
-        text_format(detail, "for %s, ", subject->rule.cases->label);
-    if (finding->flaw == FLAW_VALUE || finding->flaw == FLAW_UNDEFINED)
-        add_element_flaw(detail, subject, replay);
-    else if (finding->flaw == FLAW_CLAIM)
-        text_add(detail, finding->message);
-    else
-        text_format(detail, "%s%s%s", headings[finding->flaw], finding->message ? ": " : "",
-                    finding->message ? finding->message : "");
-}
-
 void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
     Replay replay;
     replay_run(subject, subject->counterexample, &replay);
@@ -181,15 +115,17 @@ void explain_counterexample(Subject *subject, Text *detail, Text *explanation) {
     Instance *instance =
         instance_new(&subject->scratch, subject->ops, subject->counterexample->sketch);
     Explainer explainer = {.subject = subject, .instance = instance, .text = explanation};
-    add_flaw(detail, subject, &replay);
+    text_add_finding(detail, subject->rule.cases, subject->rule.real,
+                     &subject->counterexample->finding, replay.wanted, replay.got);
     visit_way(subject, instance, subject->counterexample->finding.way, add_bindings, &explainer);
     add_unnamed(&explainer);
     instance_free(instance);
     int count = replay.out_count;
-    add_results(explanation,
-                subject->rule.kind == RULE_INPLACE ? "out =" : "before:", replay.wanted, count);
+    text_add_results(explanation,
+                     subject->rule.kind == RULE_INPLACE ? "out =" : "before:", replay.wanted,
+                     count);
     if (replay.got)
-        add_results(explanation, "after: ", replay.got, count);
+        text_add_results(explanation, "after: ", replay.got, count);
     replay_free(&replay);
 }
 

@@ -2,18 +2,9 @@
 // on the shadow evaluator's word alone.
 #include "search/subject.h"
 
-#include <math.h>
-
 #include "eval/eval.h"
 #include "ir/order.h"
 #include "passes/fixed_point.h"
-
-bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j) {
-    if (!dtype_is_float(a->dtype))
-        return tensor_int(a, i) == tensor_int(b, j);
-    double x = tensor_float(a, i), y = tensor_float(b, j);
-    return isnan(x) ? isnan(y) : x == y && !signbit(x) == !signbit(y);
-}
 
 typedef struct WayVisitor {
     int way;
@@ -86,30 +77,6 @@ static const Tensor **evaluate(const Instance *instance, const Tensor **inputs) 
                                                                                     : NULL;
 }
 
-static bool same_items(const Tensor *a, const Tensor *b) {
-    bool same = a->count == b->count;
-    for (int64_t i = 0; same && i < a->count; i++) {
-        same = tensor_same_shape(a->sequence[i], b->sequence[i]);
-        for (int64_t e = 0; same && e < a->sequence[i]->count; e++)
-            same = same_element(a->sequence[i], e, b->sequence[i], e);
-    }
-    return same;
-}
-
-static bool values_differ(const Subject *subject, const Finding *finding, const Tensor *wanted,
-                          const Tensor *got) {
-    if (wanted->sequence)
-        return !got->sequence || !same_items(wanted, got);
-    if (!subject->rule.real || !dtype_is_float(wanted->dtype))
-        return !same_element(wanted, finding->element, got, finding->element);
-    // Overflow is no difference, and neither is one that rounding has turned round.
-    double a = tensor_float(wanted, finding->element), b = tensor_float(got, finding->element);
-    if (finding->overruled)
-        return isfinite(b);
-    return isfinite(a) == isfinite(finding->wanted) && isfinite(b) == isfinite(finding->got) &&
-           (finding->wanted < finding->got ? a < b : a > b);
-}
-
 static bool shows(const Subject *subject, const Finding *finding, const Replay *replay) {
     if (finding->flaw == FLAW_INVALID)
         return !replay->got;
@@ -124,11 +91,9 @@ static bool shows(const Subject *subject, const Finding *finding, const Replay *
         }
         return false;
     }
-    const Tensor *wanted = replay->wanted[finding->output], *got = replay->got[finding->output];
-    if (wanted->dtype != got->dtype || !tensor_same_shape(wanted, got))
-        return false;
-    // An undefined step may well give the right number, as Exp(Log(0)) does.
-    return finding->flaw == FLAW_UNDEFINED || values_differ(subject, finding, wanted, got);
+    return finding->flaw == FLAW_DRAW ||
+           finding_shows(&subject->rule, finding, replay->wanted[finding->output],
+                         replay->got[finding->output]);
 }
 
 static bool try_rewriting(Subject *subject, const Counterexample *counterexample, bool by_driver,
@@ -175,9 +140,9 @@ bool replay_run(Subject *subject, const Counterexample *counterexample, Replay *
         return replay->wanted != NULL;
     // Where the flaw need not show in the numbers, nothing would tell that the driver took another
     // way.
-    bool by_driver =
-        (finding->flaw == FLAW_VALUE || (finding->flaw == FLAW_UNDEFINED && finding->way == 0)) &&
-        outputs_agree;
+    bool by_driver = (finding->flaw == FLAW_VALUE || finding->flaw == FLAW_OVERFLOW ||
+                      (finding->flaw == FLAW_UNDEFINED && finding->way == 0)) &&
+                     outputs_agree;
     return (by_driver && try_rewriting(subject, counterexample, true, replay)) ||
            try_rewriting(subject, counterexample, false, replay);
 }

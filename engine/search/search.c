@@ -1,13 +1,12 @@
 // The search for a counterexample. Half of the generator's work goes into new graphs, and half into
-// variations of those that have matched, which is how rare matches are explored. The first round
-// tries each graph on several samples of data. The second is after structure: it takes only graphs
-// of a new kind, and gives each one sample.
+// variations of those that have matched, which is how rare matches are explored. The rounds differ
+// in what they aim the generator at, and in how many samples of data each graph gets.
 #include "search/subject.h"
 
 #include "base/checked.h"
 #include "search/generate/novelty.h"
 
-enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, MIN_SAMPLES = 40, PATIENCE = 12, LARGE_SHARE = 3 };
+enum { POOL_SIZE = 64, ENOUGH_SAMPLES = 200, MIN_SAMPLES = 40, LARGE_SHARE = 3 };
 
 typedef struct Searcher {
     Subject *subject;
@@ -16,7 +15,10 @@ typedef struct Searcher {
     Random random;
     const Recipe *pool[POOL_SIZE];
     int pooled;
-    Novelty *novelty; // NULL in the first round.
+    Aim aim;
+    Novelty *novelty;       // NULL unless only graphs of a new kind are wanted.
+    int64_t start;          // The subject's work before this round.
+    int offered, evaluated; // Graphs with real sizes.
     int64_t fresh_work, varied_work, large_work;
     int64_t attempts;
     const char *miss; // Why the matcher rejected a graph that passed the generator's tests.
@@ -33,10 +35,15 @@ static int64_t attempt_length(int64_t attempt) {
     return min_i64(attempt & -attempt, 32);
 }
 
+static bool is_aimed_large(const Searcher *searcher) {
+    return searcher->aim.image || searcher->aim.real_sizes;
+}
+
 static bool generate(Searcher *searcher, bool *fresh) {
     enum { WORK_PER_STEP = 10 };
     Generator *generator = searcher->generator;
-    *fresh = searcher->pooled == 0 || searcher->fresh_work <= searcher->varied_work;
+    *fresh = searcher->pooled == 0 || is_aimed_large(searcher) ||
+             searcher->fresh_work <= searcher->varied_work;
     generator_load(generator, *fresh ? NULL : pick_recipe(searcher));
     if (!*fresh)
         generator_mutate(generator, pick_recipe(searcher));
@@ -61,11 +68,18 @@ static void remember(Searcher *searcher, bool fresh) {
     searcher->pooled++;
 }
 
-// Where ops only move elements, data that tells them apart is all that is needed.
-static int samples_for(const Searcher *searcher) {
-    enum { SAMPLES = 4 };
+// Of graphs with real sizes, only some can be evaluated, but types cost next to nothing.
+static int samples_for(Searcher *searcher, bool large) {
+    enum { SAMPLES = 4, ORDINARY_SAMPLES = 10, EVALUATED_ONE_IN = 2 };
     const Plan *plan = searcher->subject->plan;
-    for (int i = 0; i < plan->calls.count && !searcher->novelty; i++)
+    if (searcher->aim.image)
+        return 0;
+    if (searcher->aim.ordinary)
+        return large ? 2 : ORDINARY_SAMPLES;
+    if (searcher->aim.real_sizes)
+        return searcher->offered++ % EVALUATED_ONE_IN == EVALUATED_ONE_IN - 1 ? 3 : TYPES_ALONE;
+    // Where ops only move elements, data that tells them apart is all that is needed.
+    for (int i = 0; i < plan->calls.count && !searcher->novelty && !large; i++)
         if (!(plan->calls.items[i].pattern->op->flags & (OP_VIEW | OP_READS_SHAPE)))
             return SAMPLES;
     return 1;
@@ -114,6 +128,35 @@ static bool is_stale(Searcher *searcher, const Sketch *sketch) {
            random_below(&searcher->random, ONE_IN) > 0;
 }
 
+// A clause that reads a constant may look at only some of its elements.
+static Counterexample *judge_near_miss(Searcher *searcher, const Sketch *sketch) {
+    Subject *subject = searcher->subject;
+    int chosen = -1, seen = 0;
+    for (int i = 0; i < sketch->leaf_count; i++) {
+        const SketchLeaf *leaf = &sketch->leaves[i];
+        if (leaf->read && leaf->constant && !leaf_is_literal(leaf) && !leaf->data->sequence &&
+            leaf->data->count > 2 && random_below(&searcher->random, ++seen) == 0)
+            chosen = i;
+    }
+    if (chosen < 0 || sketch->hollow || searcher->aim.ordinary)
+        return NULL;
+    ArenaMark mark = arena_mark(&subject->scratch);
+    Sketch *near = sketch_copy(&subject->scratch, sketch);
+    Tensor *data = (Tensor *)near->leaves[chosen].data;
+    NumberSource source = plan_numbers(subject->plan, random_bits(&searcher->random), data->dtype);
+    numbers_disturb(&source, data);
+    Counterexample *found = judge_sketch(subject, near, 0, 0);
+    arena_rewind(&subject->scratch, mark);
+    return found;
+}
+
+static bool is_unwanted(Searcher *searcher, const Sketch *sketch, bool large) {
+    if (is_aimed_large(searcher))
+        return sketch->elements <= MAX_SEARCH_ELEMENTS;
+    int64_t spent = searcher->subject->effort.work - searcher->start;
+    return (large && searcher->large_work * LARGE_SHARE > spent) || is_stale(searcher, sketch);
+}
+
 static void try_once(Searcher *searcher) {
     Subject *subject = searcher->subject;
     bool fresh;
@@ -121,24 +164,27 @@ static void try_once(Searcher *searcher) {
         return;
     const Sketch *sketch = generator_sketch(searcher->generator);
     bool large = is_large(subject, sketch);
-    if ((large && searcher->large_work * LARGE_SHARE > subject->effort.work) ||
-        is_stale(searcher, sketch))
+    if (is_unwanted(searcher, sketch, large))
         return;
     Effort before = subject->effort;
-    Counterexample *found = judge_sketch(subject, sketch, large ? 1 : samples_for(searcher),
-                                         random_bits(&searcher->random));
+    int samples = samples_for(searcher, large);
+    Counterexample *found = judge_sketch(subject, sketch, samples, random_bits(&searcher->random));
+    bool matched = subject->effort.matches > before.matches;
+    if (!found && matched && samples != TYPES_ALONE)
+        found = judge_near_miss(searcher, sketch);
+    searcher->evaluated += matched && samples != TYPES_ALONE;
     searcher->large_work += large ? subject->effort.work - before.work : 0;
     *(fresh ? &searcher->fresh_work : &searcher->varied_work) +=
         (subject->effort.work - before.work) / 2;
     if (subject->effort.matches == 0 && generator_enforced_all(searcher->generator))
         explain_miss(searcher, sketch);
+    bool few = searcher->pooled < POOL_SIZE / 4;
     if (found) {
         found->recipe = generator_save(searcher->generator, &subject->arena);
         subject->counterexample = found;
-    } else if (subject->effort.substantial > before.substantial ||
-               (searcher->pooled < POOL_SIZE / 4 && subject->effort.matches > before.matches)) {
-        if (!large || searcher->pooled < POOL_SIZE / 4)
-            remember(searcher, fresh);
+    } else if ((matched && few) || (subject->effort.full > before.full && !large) ||
+               (subject->effort.substantial > before.substantial && !large && fresh)) {
+        remember(searcher, fresh);
     }
 }
 
@@ -159,10 +205,18 @@ static const char *describe_obstacle(Subject *subject, const Obstacle *obstacle)
         *reason ? ": " : "", reason);
 }
 
-static void searcher_start(Searcher *searcher, Subject *subject, uint64_t seed) {
-    *searcher = (Searcher){.subject = subject, .random = {seed}};
+// Small graphs start from those that have matched before.
+static void searcher_start(Searcher *searcher, Subject *subject, Aim aim) {
+    *searcher = (Searcher){.subject = subject,
+                           .random = {hash_mix(subject->seed, (uint64_t)subject->rounds++)},
+                           .aim = aim,
+                           .start = subject->effort.work};
     searcher->generator = generator_new(&searcher->arena, subject->ops, subject->plan,
                                         random_bits(&searcher->random));
+    generator_aim(searcher->generator, aim);
+    for (; !is_aimed_large(searcher) && searcher->pooled < subject->matched.count;
+         searcher->pooled++)
+        searcher->pool[searcher->pooled] = subject->matched.items[searcher->pooled];
 }
 
 static void searcher_free(Searcher *searcher) {
@@ -170,20 +224,25 @@ static void searcher_free(Searcher *searcher) {
     arena_free(&searcher->arena);
 }
 
-void search_run(Subject *subject, int64_t budget, bool persistent) {
+static bool goes_on(const Searcher *searcher, int64_t budget) {
+    const Subject *subject = searcher->subject;
+    return !subject->counterexample && !subject->over_budget &&
+           subject->effort.work - searcher->start < budget;
+}
+
+// Matches with an empty tensor say little, so they do not count.
+static bool are_scarce(const Searcher *searcher) {
+    const Effort *effort = &searcher->subject->effort;
+    bool hard_to_match = 2 * generator_work(searcher->generator) > effort->work - searcher->start;
+    return effort->full < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES);
+}
+
+void search_run(Subject *subject, int64_t budget, int64_t limit) {
     Searcher searcher;
-    searcher_start(&searcher, subject, subject->seed);
-    const Effort *effort = &subject->effort;
-    int64_t start = effort->work;
-    while (!subject->counterexample && !subject->over_budget) {
-        bool hard_to_match = 2 * generator_work(searcher.generator) > effort->work;
-        bool scarce =
-            persistent && effort->substantial < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES);
-        if (effort->work - start >= budget * (scarce ? PATIENCE : 1))
-            break;
+    searcher_start(&searcher, subject, (Aim){0});
+    while (goes_on(&searcher, are_scarce(&searcher) ? limit : budget))
         try_once(&searcher);
-    }
-    if (!subject->obstacle && effort->matches == 0)
+    if (subject->effort.matches == 0)
         subject->obstacle =
             searcher.miss ? searcher.miss
                           : describe_obstacle(subject, generator_obstacle(searcher.generator));
@@ -199,17 +258,53 @@ void search_run(Subject *subject, int64_t budget, bool persistent) {
 void search_widen(Subject *subject, int64_t budget) {
     enum { USUAL_WORK_PER_GRAPH = 80, MAX_BUDGETS = 4 };
     const Effort *effort = &subject->effort;
-    if (effort->matches == 0)
+    if (subject->matched.count == 0)
         return;
-    // The more expensive a graph is, the fewer of them the first round has seen.
+    // The more expensive a graph is, the fewer of them have been seen.
     int64_t share = budget * (effort->work / effort->matches) / USUAL_WORK_PER_GRAPH;
-    int64_t limit = effort->work + min_i64(share, MAX_BUDGETS * budget);
     Searcher searcher;
-    searcher_start(&searcher, subject, hash_mix(subject->seed, 1));
+    searcher_start(&searcher, subject, (Aim){0});
     searcher.novelty = NEW(&searcher.arena, Novelty);
-    for (; searcher.pooled < subject->matched.count; searcher.pooled++)
-        searcher.pool[searcher.pooled] = subject->matched.items[searcher.pooled];
-    while (!subject->counterexample && !subject->over_budget && effort->work < limit)
+    while (goes_on(&searcher, min_i64(share, MAX_BUDGETS * budget)))
         try_once(&searcher);
+    searcher_free(&searcher);
+}
+
+// Spends the budget, and up to PATIENCE times as much until so many samples have been compared.
+static void search_ordinary(Subject *subject, Aim aim, int64_t budget, int samples) {
+    enum { PATIENCE = 6 };
+    Searcher searcher;
+    int64_t enough = subject->effort.full + samples;
+    searcher_start(&searcher, subject, aim);
+    while (goes_on(&searcher, budget * (subject->effort.full < enough ? PATIENCE : 1)))
+        try_once(&searcher);
+    searcher_free(&searcher);
+}
+
+void search_floats(Subject *subject, int64_t budget) {
+    enum { SAMPLES = 400, IMAGES = 4, LARGE_SAMPLES = 4 };
+    if (!subject->plan->claims_range)
+        return;
+    if (subject->matched.count > 0)
+        search_ordinary(subject, (Aim){.ordinary = true}, budget, SAMPLES);
+    else
+        search_ordinary(subject, (Aim){.ordinary = true, .real_sizes = true}, budget,
+                        LARGE_SAMPLES);
+    if (subject->plan->takes_totals)
+        search_ordinary(subject, (Aim){.ordinary = true, .image = true}, budget, IMAGES);
+}
+
+void search_real_sizes(Subject *subject, int64_t budget) {
+    enum { GRAPHS = 16, PATIENCE = 12 };
+    const Plan *plan = subject->plan;
+    if (!plan->needs_real_sizes && !(plan->names_large_sizes && subject->matched.count == 0))
+        return;
+    Searcher searcher;
+    searcher_start(&searcher, subject, (Aim){.real_sizes = true});
+    bool over_budget = subject->over_budget;
+    while (goes_on(&searcher, budget * (searcher.evaluated < GRAPHS ? PATIENCE : 1)))
+        try_once(&searcher);
+    // Clauses that are too costly only at such sizes end this round, but do not prevent a verdict.
+    subject->over_budget = over_budget;
     searcher_free(&searcher);
 }

@@ -91,7 +91,7 @@ static Sketch *transplant(Shrinker *shrinker, const Sketch *smaller, int64_t off
 static bool try_graph(Shrinker *shrinker) {
     Subject *subject = shrinker->subject;
     const Sketch *sketch = generator_sketch(shrinker->generator);
-    if (cost_of(sketch) >= cost_of(subject->counterexample->sketch))
+    if (sketch->hollow || cost_of(sketch) >= cost_of(subject->counterexample->sketch))
         return false;
     ArenaMark mark = arena_mark(&subject->scratch);
     int64_t element = subject->counterexample->finding.element;
@@ -218,6 +218,9 @@ static bool try_number(Shrinker *shrinker, NumberPlace place, double value) {
 static void simplify_number(Shrinker *shrinker, NumberPlace place, double value) {
     double candidates[COUNT_OF(simple_numbers) + 3];
     int count = simpler_numbers(value, candidates);
+    // The lowest number is an ordinary mask, and a rounder one near it is not.
+    if (shrinker->subject->counterexample->finding.flaw == FLAW_OVERFLOW && value < -1e4)
+        count = COUNT_OF(simple_numbers);
     for (int i = 0; i < count && has_time(shrinker); i++)
         if (try_number(shrinker, place, candidates[i]))
             return;
@@ -232,7 +235,8 @@ static void simplify_leaf(Shrinker *shrinker, int leaf) {
     Flaw flaw = (*best)->finding.flaw;
     NumberPlace whole = {.leaf = leaf, .count = count},
                 counting = {.leaf = leaf, .count = count, .step = 1};
-    if ((count > 1 || (flaw != FLAW_VALUE && flaw != FLAW_UNDEFINED)) &&
+    bool stays_ordinary = flaw != FLAW_OVERFLOW || count <= 4;
+    if ((count > 1 || !flaw_is_in_element(flaw)) && stays_ordinary &&
         try_number(shrinker, counting, 1))
         return;
     if (count > 1 && (try_number(shrinker, whole, 1) || try_number(shrinker, whole, 0)))
@@ -262,6 +266,7 @@ void shrink_counterexample(Subject *subject) {
     Effort effort = subject->effort;
     Shrinker shrinker = {.subject = subject, .random = {subject->seed}};
     shrinker.generator = generator_new(&shrinker.arena, subject->ops, subject->plan, subject->seed);
+    generator_aim(shrinker.generator, subject->counterexample->sketch->aim);
     shrinker.limit = subject->effort.work + GRAPH_BUDGET;
     if (subject->counterexample->recipe)
         shrink_graph(&shrinker);

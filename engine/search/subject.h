@@ -3,26 +3,7 @@
 
 #include "base/run_files.h"
 #include "search/generate/generator.h"
-
-typedef enum Flaw {
-    FLAW_NONE,
-    FLAW_INVALID, // A `let` or the replacement fails, or the replacement cannot be run.
-    FLAW_DTYPE,
-    FLAW_SHAPE,
-    FLAW_UNDEFINED, // The replacement is undefined, or left open, where the pattern is not.
-    FLAW_VALUE,
-    FLAW_CLAIM, // What an `inplace` item claims does not hold.
-} Flaw;
-
-typedef struct Finding {
-    Flaw flaw;
-    int way;    // Which of the instance's matches, in the matcher's order.
-    int output; // For a flaw in an element, where it is.
-    int64_t element;
-    bool overruled;      // The pattern's value is a difference quotient, not the differentiator's.
-    double wanted, got;  // The two values in real arithmetic, for a `real` rule.
-    const char *message; // What is wrong, unless it is a value.
-} Finding;
+#include "search/trial/trial.h"
 
 typedef struct Counterexample {
     const Sketch *sketch; // With the data that shows the flaw.
@@ -36,6 +17,7 @@ typedef struct Effort {
     int64_t matches;     // Graphs that matched.
     int64_t compared;    // Samples on which both sides were compared.
     int64_t substantial; // Those of them with at least one element to compare.
+    int64_t full;        // Those of them in which no tensor is empty.
     int64_t blind;       // Samples that gave elements, but none that could be compared.
 } Effort;
 
@@ -48,10 +30,12 @@ typedef struct Subject {
     const Matcher *matcher;
     uint64_t seed;
     Effort effort;
-    VEC(const Recipe *) matched; // Some of the first round's graphs.
-    int64_t fewest_elements;     // In any graph that has been generated.
-    const char *obstacle;        // Why the last graph that got to the matcher was not compared.
+    VEC(const Recipe *) matched; // Some of the small graphs that have matched.
+    int rounds;
+    int64_t fewest_elements; // In any graph that has been generated.
+    const char *obstacle;    // Why the last graph that got to the matcher was not compared.
     Counterexample *counterexample;
+    bool narrows;     // The replacement computes in a narrower type, which a proof does not see.
     bool over_budget; // The clauses were too costly on some graph, so there can be no verdict.
 } Subject;
 
@@ -64,8 +48,9 @@ typedef bool InstanceVisitor(void *context, const Instance *instance);
 void instances_sample(Subject *subject, int count, InstanceVisitor *visit, void *context);
 
 // judge.c
+enum { TYPES_ALONE = -1 };
 // Compares both sides of every match in the sketch's graph, on its own data and then on `samples`
-// more. Returns what it finds, once it has been replayed; NULL if nothing.
+// more, or else by TYPES_ALONE. Returns what it finds, once it has been replayed; NULL if nothing.
 Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples, uint64_t seed);
 
 // claims.c
@@ -89,15 +74,18 @@ void replay_free(Replay *replay);
 // Calls `visit` with the instance's `way`th match, and returns whether there is one.
 bool visit_way(const Subject *subject, const Instance *instance, int way,
                void (*visit)(void *context, const Match *match), void *context);
-// Whether two elements have the same bits, with all NaNs as one value.
-bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j);
 
 // search.c
-// Sets the subject's counterexample if it finds one, and adds to its effort. A `persistent` search
-// goes beyond its budget while matches are scarce.
-void search_run(Subject *subject, int64_t budget, bool persistent);
-// The second round, for a case that has not been proved. `budget` is that of the first.
+// Each round sets the subject's counterexample if it finds one, and adds to its effort.
+// Small graphs with hostile numbers. It spends `budget`, and up to `limit` while matches are
+// scarce.
+void search_run(Subject *subject, int64_t budget, int64_t limit);
+// The same, but only graphs of a new kind. It is longer than `budget` if they are expensive.
 void search_widen(Subject *subject, int64_t budget);
+// What a proof over the real numbers says nothing about: overflow, on ordinary inputs.
+void search_floats(Subject *subject, int64_t budget);
+// A few graphs with the large sizes that the rule names, or that outgrow a type that it casts to.
+void search_real_sizes(Subject *subject, int64_t budget);
 
 // shrink.c
 void shrink_counterexample(Subject *subject);
@@ -105,8 +93,6 @@ void shrink_counterexample(Subject *subject);
 // explain.c
 // One line that says what is wrong, and the lines that show it.
 void explain_counterexample(Subject *subject, Text *detail, Text *explanation);
-// An element's place, as "[1,2]"; nothing for rank 0.
-void text_add_position(Text *text, const Tensor *tensor, int64_t element);
 // Writes before.onnx, after.onnx and input_N.pb into `folder`.
 Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
                             Error *error);

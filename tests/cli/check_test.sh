@@ -53,14 +53,22 @@ test_a_rule_that_never_matches_is_vacuous() {
 
 test_sizes_beyond_the_search_are_pointed_out() {
     echo 'rule r { Relu(Relu(x)) where shape(x) == [1, 3, 224, 224] => Relu(x) }' >r.rules
-    expect 1 --check r.rules
-    has out 'no tensor of more than 16384 elements was tried'
-    echo 'rule r { Slice(x, starts=[0], ends=e, axes=_) where e[0] >= 1000000 => x }' >r.rules
+    expect 0 --check r.rules --require proved
+    echo 'rule r { Slice(x, starts=[0], ends=e, axes=_) where e[0] >= 100000000 => x }' >r.rules
     expect 1 --check r.rules --require proved
-    has out 'no tensor of more than 16384 elements was tried'
+    has out 'no axis of more than 33554432 elements was tried'
     echo 'rule r { Slice(x, starts=[0], ends=[9223372036854775807], axes=_) => x }' >r.rules
     expect 0 --check r.rules
-    lacks out 'no tensor of more'
+    lacks out 'no axis of more'
+}
+
+test_a_verdict_says_in_which_arithmetic_it_holds() {
+    printf '%s\n' 'rule a { Neg(Neg(x)) => x }' 'rule b [real] { Relu(Abs(x) as t) where dtype(x) in floats => t }' \
+        'rule c [real, tags=["fast_math"]] { Tanh(x) => Sinh(x) / Cosh(x) }' >r.rules
+    expect 0 --check r.rules
+    same "$(grep -o '[^;]*$' out | head -3)" "$(printf ' %s\n' 'bit for bit' \
+        'in real arithmetic, and no ordinary input that was tried overflows' 'in real arithmetic only')"
+    refutes 'rule r [real] { Tanh(x) => Sinh(x) / Cosh(x) }' 'loses a number on ordinary inputs'
 }
 
 test_agreeing_on_empty_tensors_is_no_test() {

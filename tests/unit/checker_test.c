@@ -64,7 +64,7 @@ TEST(every_op_can_be_generated) {
             subject_new(library->ops, compile_item(library, rule_over(&arena, op)), 0);
         for (int64_t budget = BUDGET;
              subject->effort.compared == 0 && budget < 100 * (int64_t)BUDGET; budget *= 4)
-            search_run(subject, budget, true);
+            search_run(subject, budget, 12 * budget);
         if (subject->counterexample || subject->effort.compared == 0) {
             print_error("%s: %s\n", op->name,
                         subject->counterexample ? "refuted"

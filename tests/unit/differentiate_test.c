@@ -49,7 +49,7 @@ static const char *const FUNCTIONS[] = {
     "AveragePool(x, kernel_shape=[2], strides=[3], pads=[1, 0], dilations=[2])",
     "Softmax(x, axis=1) * LogSoftmax(x) + ReduceLogSumExp(x, axes=[1]) + ReduceL2(x, axes=[0])",
     "Softplus(x - 0.5) + Gelu(x) + Mish(x) + Selu(x - 0.5) + HardSwish(x) + Softsign(x - 0.5)",
-    "LayerNormalization(x, " PART("[5]") ", " PART("[5]") ") + LRN(x, size=3, alpha=0.5)",
+    "GroupNormalization(x, " PART("[4]") ", " PART("[4]") ", num_groups=2, stash_type=11) + LRN(x, size=3, alpha=0.5)",
     "BatchNormalization(x, *[" PART("[4]") "] * 4) + BatchNormalization(x, *[" PART("[4]") "] * 4, training_mode=1)",
     "Attention(x, x * x, x, q_num_heads=1, kv_num_heads=1, is_causal=1)",
 };

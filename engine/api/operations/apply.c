@@ -22,7 +22,7 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
     if (status == REWRITE_OK && task->options.verify)
         status = verify_rewritten(pipeline, applied->model, &applied->saving);
-    if (status_is_finding(status))
+    if (status_is_finding(status) && status != REWRITE_RULE_FAILS)
         record(applied, status == REWRITE_LOOPS ? "loops" : "differs");
     return status;
 }

@@ -5,6 +5,23 @@
 #include "api/rules/assembly.h"
 #include "api/rules/database.h"
 #include "repair/repair.h"
+#include "search/firing/firing.h"
+
+typedef struct Watch {
+    FiringChecker *checker;
+    Table admitted, proved, warned; // Sets of rules.
+} Watch;
+
+static void watch_over(Task *task, const Rule *rule, Verdict verdict) {
+    if (!task->watch) {
+        Table empty = {.arena = task->arena};
+        Watch watch = {firing_checker_new(task->arena), empty, empty, empty};
+        task->watch = COPY_ARRAY(task->arena, Watch, &watch, 1);
+    }
+    pointer_set_add(&task->watch->admitted, rule);
+    if (verdict == VERDICT_PROVED)
+        pointer_set_add(&task->watch->proved, rule);
+}
 
 typedef struct Checking {
     Task *task;
@@ -70,6 +87,8 @@ static RuleVec find_unchecked(Task *task, const RuleVec *rules) {
         if (!stored[i].verdict || !verdict_named(stored[i].verdict, &verdict) ||
             !verdict_passes(verdict, task->options.required))
             PUSH(task->arena, unchecked, users.items[i]);
+        else
+            watch_over(task, users.items[i], verdict);
     }
     return unchecked;
 }
@@ -84,6 +103,8 @@ RewriteStatus gate_admit(Task *task, const RuleVec *rules) {
     uphold_refutations(task, &unchecked, &report);
     int failures = check_count_failures(&report, options->required);
     database_record_verdicts(task, &report, failures == 0);
+    for (int i = 0; i < report.count && !failures; i++)
+        watch_over(task, report.results[i].rule, report.results[i].verdict);
     if (!failures)
         return REWRITE_OK;
 
@@ -95,4 +116,34 @@ RewriteStatus gate_admit(Task *task, const RuleVec *rules) {
                  "and --unchecked applies it anyway",
                  failures, failures == 1 ? "rule does" : "rules do");
     return REWRITE_RULE_FAILS;
+}
+
+bool gate_approves(Task *task, const Builder *builder, const Match *match, ValueList replacement) {
+    Watch *watch = task->watch;
+    const Rule *rule = match->rule;
+    if (!pointer_set_has(&watch->admitted, rule))
+        return true;
+    FiringResult found = firing_check(watch->checker, builder, match, replacement,
+                                      pointer_set_has(&watch->proved, rule));
+    const char *node = node_label(match->nodes[0]);
+    if (found.verdict == FIRING_UNCHECKED && pointer_set_add(&watch->warned, rule))
+        report_warning(&task->diagnostics,
+                       arena_format(task->arena, "%s:%d:%d", rule->file, rule->line, rule->column),
+                       "rule %s is not proved, and could not be checked at node '%s': %s",
+                       rule->name, node, found.detail);
+    if (found.verdict != FIRING_FAILS)
+        return true;
+    CheckResult result = {.rule = rule,
+                          .verdict = VERDICT_REFUTED,
+                          .detail =
+                              arena_format(task->arena, "at node '%s', %s", node, found.detail),
+                          .explanation = found.explanation};
+    task->observer.rule_fails(task->observer.context,
+                              COPY_ARRAY(task->arena, CheckResult, &result, 1));
+    report_error(
+        &task->diagnostics, PROGRAM_NAME,
+        "rule %s is wrong for this model, so nothing was rewritten; --disable leaves a rule "
+        "out, and --unchecked applies it anyway",
+        rule->name);
+    return false;
 }

@@ -12,6 +12,7 @@ typedef struct Reads {
     StepSet steps;
     bool tensor;  // The value may be or hold a tensor.
     bool rounded; // Its elements may have been rounded on the way.
+    bool number;  // It may be a float of the graph's: a parameter, or an element of a constant.
     bool deferred;
 } Reads;
 
@@ -33,6 +34,7 @@ static void join(Reads *reads, Reads other) {
     step_set_join(&reads->steps, &other.steps);
     reads->tensor |= other.tensor;
     reads->rounded |= other.rounded;
+    reads->number |= other.number;
     reads->deferred |= other.deferred;
 }
 
@@ -67,7 +69,9 @@ static void analyse_builtin(Splitter *splitter, Builtin builtin, Reads *reads) {
         builtin == BUILTIN_USES || builtin == BUILTIN_GRAD || builtin == BUILTIN_STATIC;
     splitter->plan->counts_uses |= builtin == BUILTIN_USES;
     if (builtin <= BUILTIN_ANY)
-        reads->tensor = reads->rounded = false;
+        reads->tensor = reads->rounded = reads->number = false;
+    reads->number |= builtin == BUILTIN_VALUES;
+    splitter->plan->reads_values |= builtin == BUILTIN_VALUES;
     reads->tensor |= builtin == BUILTIN_TENSOR;
 }
 
@@ -113,6 +117,8 @@ static Reads analyse(Splitter *splitter, const Expr *expr) {
     reads.rounded |= expr->kind == EXPR_CALL ||
                      (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_TENSOR) ||
                      (reads.tensor && expr->kind >= EXPR_ADD && expr->kind <= EXPR_DIVIDE);
+    if ((expr->kind == EXPR_ADD || expr->kind == EXPR_SUBTRACT) && splitter->frame == RULE_FRAME)
+        splitter->plan->adds_numbers |= reads.number && !reads.tensor;
     if (expr->kind == EXPR_BLOCK)
         reads.tensor = last.tensor;
     reads.tensor |= expr->kind == EXPR_CALL;
@@ -213,6 +219,13 @@ static void find_constraints(Splitter *splitter, const Condition *condition, con
     constraint.optional = optional || constraint.side != 0;
     if (test->kind == EXPR_BUILTIN && test->builtin == BUILTIN_CONST)
         add_constraint(splitter, test, constraint);
+    if (test->kind == EXPR_EQUAL && test->args[0].kind == EXPR_MODULO &&
+        test->args[1].kind == EXPR_INT && test->args[1].integer == 0) {
+        Constraint multiple = constraint;
+        multiple.multiple = true;
+        multiple.wanted = &test->args[0].args[1];
+        add_constraint(splitter, &test->args[0].args[0], multiple);
+    }
     int subjects = test->kind == EXPR_EQUAL || constraint.side != 0 ? 2 : constraint.among;
     for (int i = 0; i < subjects; i++, constraint.side = -constraint.side) {
         constraint.wanted = &test->args[1 - i];
@@ -250,11 +263,26 @@ static bool cannot_fail(const Expr *expr) {
     return expr->kind <= EXPR_VARIABLE;
 }
 
+// The test of an `if` need not hold, but should now and then.
+static void aim_at_branches(Splitter *splitter, const Expr *expr) {
+    if (expr->kind == EXPR_COMPREHENSION || expr->kind == EXPR_BLOCK)
+        return;
+    if (expr->kind == EXPR_IF) {
+        Condition branch = {.frame = splitter->frame, .order = splitter->plan->condition_count};
+        find_constraints(splitter, COPY_ARRAY(splitter->arena, Condition, &branch, 1), expr->args,
+                         true);
+    }
+    for (int i = 0; i < expr->arg_count; i++)
+        aim_at_branches(splitter, &expr->args[i]);
+}
+
 static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults);
 
 static void add_let(Splitter *splitter, int slot, const Expr *value, bool faults) {
     value = split_block(splitter, value, faults);
     Condition *condition = add_condition(splitter, value, slot);
+    if (splitter->frame == RULE_FRAME)
+        aim_at_branches(splitter, value);
     condition->faults = faults;
     if (faults && !cannot_fail(value))
         PUSH(splitter->arena, splitter->plan->lets, condition->order);
@@ -406,6 +434,7 @@ static void split_inner_blocks(Splitter *splitter, const Expr *expr) {
 
 static void split_replacement(Splitter *splitter, const Expr *replacement) {
     analyse(splitter, replacement);
+    aim_at_branches(splitter, replacement);
     if (!has_guard(replacement))
         return;
     // Any part of it may fail before such a `def` is reached.
@@ -437,6 +466,10 @@ static Reads reads_of_binding(const Plan *plan, const SlotSource *binding) {
     Reads reads = {.tensor = binding->call < 0};
     if (binding->step > 0)
         reads.steps = plan->steps.items[binding->step].made_from;
+    if (binding->call >= 0 && binding->param >= 0) {
+        ParamKind kind = plan->calls.items[binding->call].params[binding->param].spec.kind;
+        reads.number = kind == PARAM_FLOAT || kind == PARAM_FLOATS || kind == PARAM_ELEMENT;
+    }
     const Pattern *pattern = plan->steps.items[binding->step].pattern;
     reads.rounded = reads.tensor && pattern && pattern->kind == PATTERN_LITERAL;
     return reads;

@@ -32,14 +32,25 @@ static bool meet_bound(Generator *generator, const Constraint *constraint, Datum
     if (bound->kind != DATUM_INT)
         return bound->kind == DATUM_FLOAT && !constraint->strict;
     int64_t value = bound->integer.value;
-    if (!dim_known(bound->integer) ||
-        (value > LARGE && !chance(&generator->chooser, PERCENT_IF_LARGE)))
+    if (!dim_known(bound->integer) || (value > LARGE && !generator->aim.real_sizes &&
+                                       !chance(&generator->chooser, PERCENT_IF_LARGE)))
         return false;
     int distance =
         constraint->strict + choose_weighted(&generator->chooser, 3, (const int[]){5, 3, 2});
     if (__builtin_add_overflow(value, constraint->side * distance, &value))
         return false;
     *bound = datum_int(value);
+    return true;
+}
+
+static bool take_multiple(Generator *generator, Datum *number) {
+    static const int factors[] = {1, 2, 3, 4, 0}, weights[] = {8, 6, 3, 2, 1};
+    int factor = factors[choose_weighted(&generator->chooser, COUNT_OF(factors), weights)];
+    int64_t product;
+    if (number->kind != DATUM_INT ||
+        __builtin_mul_overflow(number->integer.value, factor, &product))
+        return false;
+    *number = datum_int(product);
     return true;
 }
 
@@ -52,7 +63,8 @@ static void vary_zero(Generator *generator, Datum *value) {
 static bool solve_constraint(Generator *generator, const Constraint *constraint,
                              ConstraintValue *solved) {
     int frame = constraint->condition->frame;
-    if (constraint->optional && !chance(&generator->chooser, constraint->side != 0 ? 12 : 30))
+    int percent = generator->aim.real_sizes ? 60 : constraint->side != 0 ? 12 : 30;
+    if (constraint->optional && !chance(&generator->chooser, percent))
         return false;
     *solved =
         (ConstraintValue){.value = datum_bool(true), .whole = !constraint->part, .stop = INT64_MAX};
@@ -64,6 +76,8 @@ static bool solve_constraint(Generator *generator, const Constraint *constraint,
     if (constraint->among && constraint->property != PROPERTY_DTYPE)
         solved->value = solved->value.items[choose(&generator->chooser, solved->value.count)];
     if (constraint->side != 0 && !meet_bound(generator, constraint, &solved->value))
+        return false;
+    if (constraint->multiple && !take_multiple(generator, &solved->value))
         return false;
     vary_zero(generator, &solved->value);
     if (!constraint->part)

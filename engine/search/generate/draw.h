@@ -3,7 +3,9 @@
 
 #include "search/generate/generator.h"
 
-enum { MAX_DRAWN_LIST = 64, MAX_DRAWN_RANK = 10 };
+enum { MAX_DRAWN_LIST = 64, MAX_DRAWN_RUN = 300, MAX_DRAWN_RANK = 10 };
+// An input with more elements gets none, and a constant with more is not drawn.
+enum { MAX_HELD_INPUT = 1 << 22, MAX_HELD_CONSTANT = 1 << 24 };
 
 typedef struct Shape {
     int rank;
@@ -31,7 +33,7 @@ typedef struct Preferences {
     bool avoids_widening; // Operands seldom widen a result by broadcasting.
     int constants;        // The percentage of leaves that are constant.
     SymbolicSizes symbolic;
-    bool shared; // Inner values may have other readers.
+    int readers; // How many more an inner value may have than the pattern gives it.
 } Preferences;
 
 // What a step has made, and the state before it.
@@ -53,6 +55,7 @@ typedef struct DraftLeaf {
 typedef struct DraftSite {
     SketchSite site;
     const Node *node;
+    bool pads_itself; // It has an `auto_pad`, which stays only where sizes are symbolic.
 } DraftSite;
 
 struct Generator {
@@ -68,6 +71,7 @@ struct Generator {
     Drawn *drawn;
     int *stalls; // For each step, how often it has failed in a row.
     Datum **frames;
+    Aim aim;
     Preferences preferences;
     VEC(DraftLeaf) leaves;
     VEC(DraftSite) sites;
@@ -118,8 +122,9 @@ void constraint_parts(Generator *generator, Property property, int count, int64_
 
 Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
 int64_t shape_elements(const Shape *shape);
-// Whether it has at most MAX_SEARCH_ELEMENTS elements, and no axis is longer than that.
-bool shape_is_small(const Shape *shape);
+int64_t most_elements(const Generator *generator);
+// Whether it is within that, and no axis is too long.
+bool shape_fits(const Generator *generator, const Shape *shape);
 // With that chance, if the preferences have a large literal.
 bool draw_near_large_literal(Generator *generator, int percent, int64_t *number);
 // Now and then a length or a rank near a literal of the rule, within these limits; otherwise -1.
@@ -165,3 +170,5 @@ int64_t draw_axis(Generator *generator, const ParamContext *context);
 int64_t draw_integer(Generator *generator);
 void draw_list(Generator *generator, const ParamContext *context, IntList *list);
 bool draw_param(Generator *generator, Drawn *drawn);
+// Whether the parameter is another way to say what others say, which normalising turns into them.
+bool param_is_shorthand(const Op *op, int index);

@@ -20,13 +20,13 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
                              .stalls = NEW_ARRAY(arena, int, plan->steps.count),
                              .frames = NEW_ARRAY(arena, Datum *, plan->frames.count)};
     generator->builder = (Builder){.arena = &generator->drafts,
-                                   .largest_result = MAX_SEARCH_ELEMENTS * (int64_t)sizeof(double),
                                    .ops = ops,
                                    .dims = &generator->dims,
                                    .error = &generator->error};
     for (int i = 0; i < plan->frames.count; i++)
         generator->frames[i] =
             NEW_ARRAY(arena, Datum, plan->frames.items[i]->slot_count + SPARE_SLOTS);
+    generator_aim(generator, (Aim){0});
     generator->drawn[0].mark = arena_mark(&generator->drafts);
     return generator;
 }
@@ -34,6 +34,12 @@ Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uin
 void generator_free(Generator *generator) {
     if (generator)
         arena_free(&generator->drafts);
+}
+
+void generator_aim(Generator *generator, Aim aim) {
+    generator->aim = aim;
+    generator->builder.largest_result =
+        min_i64(most_elements(generator), MAX_HELD_INPUT) * (int64_t)sizeof(double);
 }
 
 int64_t generator_work(const Generator *generator) {
@@ -248,10 +254,10 @@ static void sketch_outputs(Generator *generator, Sketch *sketch) {
     sketch->out_count = outputs.count;
     // The preferred axis serves as a source of bits, which keeps this within the recipe.
     Random random = {(uint64_t)generator->preferences.axis};
-    for (int i = 0; generator->preferences.shared && i < sketch->leaf_count + sketch->site_count;
-         i++) {
+    int most = generator->preferences.readers;
+    for (int i = 0; most > 0 && i < sketch->leaf_count + sketch->site_count; i++) {
         bool is_leaf = i < sketch->leaf_count;
-        if (random_below(&random, 2))
+        for (int readers = random_below(&random, 2) * most; readers > 0; readers--)
             PUSH(&generator->drafts, outputs,
                  (Ref){is_leaf ? i : -1, is_leaf ? -1 : i - sketch->leaf_count, 0});
     }
@@ -264,24 +270,30 @@ Sketch *generator_sketch(Generator *generator) {
     Arena *arena = &generator->drafts;
     generator->step = plan->steps.count;
     Sketch *sketch = NEW(arena, Sketch);
-    *sketch = (Sketch){.plan = plan,
-                       .leaves = NEW_ARRAY(arena, SketchLeaf, generator->leaves.count),
-                       .leaf_count = generator->leaves.count,
-                       .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
-                       .site_count = generator->sites.count,
-                       .symbolic = generator->preferences.symbolic,
-                       .keeps_twins = generator->preferences.shared,
-                       .hides_read_roots = plan->counts_uses && !generator->preferences.shared};
+    *sketch =
+        (Sketch){.plan = plan,
+                 .leaves = NEW_ARRAY(arena, SketchLeaf, generator->leaves.count),
+                 .leaf_count = generator->leaves.count,
+                 .sites = NEW_ARRAY(arena, SketchSite, generator->sites.count),
+                 .site_count = generator->sites.count,
+                 .symbolic = generator->preferences.symbolic,
+                 .aim = generator->aim,
+                 .keeps_twins = generator->preferences.readers > 0,
+                 .hides_read_roots = plan->counts_uses && generator->preferences.readers == 0};
     for (int i = 0; i < sketch->leaf_count; i++) {
         sketch->leaves[i] = generator->leaves.items[i].leaf;
         sketch->leaves[i].data = leaf_sample(generator, &generator->leaves.items[i]);
         sketch->elements += sketch->leaves[i].data->count;
+        sketch->hollow |= !sketch->leaves[i].data->data && !sketch->leaves[i].data->sequence &&
+                          sketch->leaves[i].data->count > 0;
     }
     for (int i = 0; i < sketch->site_count; i++) {
         const Node *node = generator->sites.items[i].node;
         sketch->sites[i] = generator->sites.items[i].site;
         sketch->elements +=
             node->output_count > 0 ? max_i64(type_static_count(node->outputs[0]->type), 0) : 0;
+        if (generator->sites.items[i].pads_itself && generator->preferences.axis % 4 > 0)
+            sketch->symbolic = SYMBOLIC_IMAGE;
         if (node == generator->drawn[plan->roots[0].step].node)
             sketch->root = i;
     }

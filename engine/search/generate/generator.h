@@ -23,6 +23,7 @@ typedef struct Obstacle {
 Generator *generator_new(Arena *arena, const OpTable *ops, const Plan *plan, uint64_t seed);
 void generator_free(Generator *generator);
 
+void generator_aim(Generator *generator, Aim aim);
 // Starts from a recipe, or from nothing if it is NULL.
 void generator_load(Generator *generator, const Recipe *recipe);
 Recipe *generator_save(const Generator *generator, Arena *arena);

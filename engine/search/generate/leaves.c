@@ -34,29 +34,70 @@ DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely) {
     return draw_any_dtype(generator, allowed);
 }
 
+// Overflow comes soonest in float16.
+static DType draw_preferred_dtype(Generator *generator) {
+    static const DType floats[] = {DTYPE_FLOAT32, DTYPE_FLOAT16, DTYPE_BFLOAT16, DTYPE_FLOAT64};
+    static const int usual[] = {8, 10, 1, 1}, for_image[] = {1, 8, 0, 0};
+    if (!generator->aim.ordinary)
+        return draw_any_dtype(generator, DTYPES_ALL);
+    return floats[choose_weighted(&generator->chooser, COUNT_OF(floats),
+                                  generator->aim.image ? for_image : usual)];
+}
+
+// Lists of indices go wrong from about 4 entries on, and ratios of sizes from a few tens.
+static int64_t draw_large_literal(Generator *generator) {
+    Chooser *chooser = &generator->chooser;
+    const Plan *plan = generator->plan;
+    bool real = generator->aim.real_sizes;
+    if (real && plan->real_sizes.count > 0 && chance(chooser, plan->large_literals.count ? 50 : 90))
+        return plan->real_sizes.items[choose(chooser, plan->real_sizes.count)];
+    if (plan->large_literals.count > 0 && chance(chooser, real ? 90 : 25))
+        return plan->large_literals.items[choose(chooser, plan->large_literals.count)];
+    if (plan->reads_values)
+        return chance(chooser, 12) ? choose_between(chooser, 4, 18) : 0;
+    return chance(chooser, 2) ? choose_between(chooser, 10, 100) : 0;
+}
+
+static int draw_readers(Generator *generator) {
+    Chooser *chooser = &generator->chooser;
+    const Plan *plan = generator->plan;
+    bool draws = false;
+    for (int i = 0; i < plan->calls.count; i++)
+        draws |= plan->calls.items[i].pattern->op->flags & OP_RANDOM;
+    if (!chance(chooser, plan->counts_uses || draws ? 35 : 5))
+        return 0;
+    if (!plan->counts_uses || !chance(chooser, 40))
+        return 1;
+    if (plan->sizes.count == 0 || !chance(chooser, 50))
+        return 2 + choose(chooser, 2);
+    return (int)min_i64(plan->sizes.items[choose(chooser, plan->sizes.count)], MAX_DRAWN_RUN);
+}
+
 void draw_preferences(Generator *generator) {
     static const int any_rank[] = {8, 20, 27, 22, 13, 7, 3}, image_rank[] = {0, 1, 3, 52, 40, 4, 0};
     static const int styles[SIZE_STYLE_COUNT] = {34, 14, 25, 13, 14}, constants[] = {0, 25, 95};
+    static const int never_empty[SIZE_STYLE_COUNT] = {50, 14, 25, 0, 11};
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
+    Aim aim = generator->aim;
     Preferences *preferences = &generator->preferences;
     *preferences = (Preferences){0};
-    preferences->dtype = draw_any_dtype(generator, DTYPES_ALL);
+    preferences->dtype = draw_preferred_dtype(generator);
     preferences->rank = draw_literal_count(generator, COUNT_OF(any_rank) - 1, MAX_DRAWN_RANK);
     if (preferences->rank < 0)
-        preferences->rank =
-            choose_weighted(chooser, COUNT_OF(any_rank), plan->windowed ? image_rank : any_rank);
-    preferences->sizes = (SizeStyle)choose_weighted(chooser, SIZE_STYLE_COUNT, styles);
-    preferences->axis = choose(chooser, 60);
-    if (plan->large_literals.count > 0 && chance(chooser, 25))
-        preferences->large_literal =
-            plan->large_literals.items[choose(chooser, plan->large_literals.count)];
-    preferences->avoids_widening = chance(chooser, 50);
+        preferences->rank = choose_weighted(chooser, COUNT_OF(any_rank),
+                                            plan->windowed || aim.image ? image_rank : any_rank);
+    preferences->sizes = (SizeStyle)choose_weighted(
+        chooser, SIZE_STYLE_COUNT, aim.ordinary || aim.real_sizes ? never_empty : styles);
+    // 59 is the last axis at every rank to 6, and the last is where long sums and products run.
+    preferences->axis = aim.real_sizes && chance(chooser, 50) ? 59 : choose(chooser, 60);
+    preferences->large_literal = aim.image ? 0 : draw_large_literal(generator);
+    preferences->avoids_widening = chance(chooser, aim.image || aim.real_sizes ? 90 : 50);
     preferences->constants =
         constants[choose_weighted(chooser, COUNT_OF(constants), (const int[]){6, 3, 1})];
     preferences->symbolic =
-        (SymbolicSizes)choose_weighted(chooser, SYMBOLIC_COUNT, (const int[]){90, 6, 4});
-    preferences->shared = chance(chooser, plan->counts_uses ? 35 : 5);
+        (SymbolicSizes)choose_weighted(chooser, SYMBOLIC_COUNT, (const int[]){89, 6, 4, 1});
+    preferences->readers = draw_readers(generator);
     // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
     if (plan->lets.count > 0 && chance(chooser, 10))
         generator->cutoff = plan->lets.items[choose(chooser, plan->lets.count)];
@@ -64,23 +105,39 @@ void draw_preferences(Generator *generator) {
 
 static Tensor *new_tensor(Generator *generator, DType dtype, const Shape *shape) {
     Tensor *tensor;
-    Status status =
-        tensor_new(&generator->drafts, dtype, shape->rank, shape->dims, &tensor, &generator->error);
-    generator->work += shape_elements(shape) / 32;
-    return status == STATUS_OK ? tensor : NULL;
+    if (shape_elements(shape) > MAX_HELD_CONSTANT ||
+        tensor_new(&generator->drafts, dtype, shape->rank, shape->dims, &tensor,
+                   &generator->error) != STATUS_OK)
+        return NULL;
+    generator->work += numbers_work(tensor) / 2;
+    return tensor;
 }
 
-static Tensor *fill(Generator *generator, Tensor *tensor, Distribution distribution, uint64_t seed,
-                    int64_t index_size) {
-    const Plan *plan = generator->plan;
-    if (!tensor)
-        return NULL;
-    NumberSource source = numbers_new(seed, &plan->literals, plan->rule->real, tensor->dtype);
-    if (index_size > 0)
-        numbers_fill_indices(&source, index_size, tensor);
-    else
-        numbers_fill(&source, distribution, tensor);
-    return tensor;
+static bool is_term(const Generator *generator) {
+    int code = current_call(generator)->pattern->op->id;
+    return code == OP_ADD || code == OP_SUB || code == OP_WHERE || code == OP_MAX;
+}
+
+// Only what is added or chosen may be a mask or an epsilon.
+static void fill_ordinary(Generator *generator, NumberSource *source, Tensor *tensor) {
+    enum { POSITIVE, SIGNED, NAMED, ZEROS, EPSILON, INFINITE_MASK, LOWEST_MASK, KINDS };
+    static const int of_term[KINDS] = {6, 4, 2, 2, 2, 2, 1}, of_other[KINDS] = {6, 4, 2, 1};
+    Chooser *chooser = &generator->chooser;
+    const NumberVec *literals = source->literals;
+    bool term = dtype_is_float(tensor->dtype) && is_term(generator) &&
+                current_step(generator)->kind != STEP_PARAM;
+    int kind = choose_weighted(chooser, KINDS, term ? of_term : of_other);
+    numbers_fill(source, kind == SIGNED ? DATA_TYPICAL : DATA_TYPICAL_POSITIVE, tensor);
+    double named = literals->count > 0 ? literals->items[choose(chooser, literals->count)] : 1;
+    for (int64_t i = 0; i < tensor->count && (kind == NAMED || kind == EPSILON); i++)
+        tensor_set_float(tensor, i, kind == EPSILON ? 1e-5 : fabs(named) <= 8 ? named : 1);
+    if (kind == ZEROS || kind >= INFINITE_MASK)
+        numbers_scatter(source,
+                        kind == ZEROS ? 0
+                        : kind == LOWEST_MASK && dtype_is_float(tensor->dtype)
+                            ? -dtype_largest(tensor->dtype)
+                            : -INFINITY,
+                        tensor);
 }
 
 Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int64_t index_size) {
@@ -93,15 +150,37 @@ Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int
     Distribution distribution =
         (Distribution)choose_weighted(&generator->chooser, DATA_COUNT, weights);
     uint64_t seed = (uint64_t)choose(&generator->chooser, 1 << 30);
-    return fill(generator, tensor, distribution, seed, index_size);
+    if (!tensor)
+        return NULL;
+    NumberSource source = plan_numbers(generator->plan, seed, dtype);
+    if (index_size > 0)
+        numbers_fill_indices(&source, index_size, tensor);
+    else if (generator->aim.ordinary)
+        fill_ordinary(generator, &source, tensor);
+    else
+        numbers_fill(&source, distribution, tensor);
+    return tensor;
 }
 
 const Tensor *leaf_sample(Generator *generator, DraftLeaf *leaf) {
-    Shape shape = shape_of_value(leaf->value);
     if (leaf->leaf.data)
         return leaf->leaf.data;
-    return fill(generator, new_tensor(generator, leaf->value->type.dtype, &shape), DATA_COUNTING, 0,
-                leaf->leaf.index_size > 0);
+    Shape shape = shape_of_value(leaf->value);
+    DType dtype = leaf->value->type.dtype;
+    int64_t count = shape_elements(&shape);
+    Tensor *tensor = count <= MAX_HELD_INPUT ? new_tensor(generator, dtype, &shape) : NULL;
+    if (!tensor) {
+        Tensor hollow = {.dtype = dtype, .rank = shape.rank, .count = count};
+        hollow.dims = COPY_ARRAY(&generator->drafts, int64_t, shape.dims, shape.rank);
+        return COPY_ARRAY(&generator->drafts, Tensor, &hollow, 1);
+    }
+    NumberSource source = plan_numbers(generator->plan, 0, dtype);
+    if (leaf->leaf.index_size > 0)
+        numbers_fill_indices(&source, 1, tensor);
+    else
+        numbers_fill(&source, generator->aim.ordinary ? DATA_TYPICAL_POSITIVE : DATA_COUNTING,
+                     tensor);
+    return tensor;
 }
 
 static void store(Tensor *tensor, int64_t index, Datum number) {
@@ -138,6 +217,7 @@ static bool draw_literal(Generator *generator, DType dtype, const Shape *shape, 
     leaf->written = number.kind == DATUM_FLOAT  ? number.real
                     : number.kind == DATUM_BOOL ? number.boolean
                                                 : (double)number.integer.value;
+    generator->work += tensor->count / 64;
     // The literal 0 matches -0 too, element by element.
     int signs = leaf->written == 0 && dtype_is_float(dtype) && chance(&generator->chooser, 40)
                     ? 1 + choose(&generator->chooser, 2)
@@ -312,7 +392,8 @@ static Value *draw_shared(Generator *generator) {
     if (count == 0 || current_step(generator)->pattern->kind == PATTERN_LITERAL ||
         generator->plan->rule->kind == RULE_INPLACE)
         return NULL;
-    if (!chance(chooser, compared ? 35 : 3))
+    // One large tensor in two places would be two, which is not ordinary.
+    if (!chance(chooser, compared ? 35 : generator->aim.ordinary ? 0 : 3))
         return NULL;
     int index = choose(chooser, count);
     if (index < leaves)
@@ -356,11 +437,11 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
 static int draw_run_length(Generator *generator, const Siblings *siblings) {
     static const int weights[] = {14, 24, 24, 15, 9, 7, 5, 2};
     const Pattern *pattern = current_call(generator)->pattern;
-    int required = (int)constraint_count(generator, PROPERTY_LENGTH, MAX_DRAWN_LIST);
+    int required = (int)constraint_count(generator, PROPERTY_LENGTH, MAX_DRAWN_RUN);
     if (required >= 0)
         return required;
     int room = 0;
-    while (room < MAX_DRAWN_LIST && op_operand_spec(pattern->op, siblings->position + room))
+    while (room < MAX_DRAWN_RUN && op_operand_spec(pattern->op, siblings->position + room))
         room++;
     if (room < COUNT_OF(weights))
         return choose(&generator->chooser, room + 1);

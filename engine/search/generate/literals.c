@@ -4,6 +4,9 @@
 
 #include <math.h>
 
+// How many terms a long sum has in a model, and a long product of matrices.
+enum { IMAGE_ELEMENTS = 3 * 224 * 224, PRODUCT_DEPTH = 10000 };
+
 // Returns whether it is new.
 static bool add_number(Arena *arena, Plan *plan, double value) {
     for (int i = 0; i < plan->literals.count; i++)
@@ -13,11 +16,22 @@ static bool add_number(Arena *arena, Plan *plan, double value) {
     return true;
 }
 
+static void add_real_size(Arena *arena, Plan *plan, int64_t size) {
+    for (int i = 0; i < plan->real_sizes.count; i++)
+        if (plan->real_sizes.items[i] == size)
+            return;
+    PUSH(arena, plan->real_sizes, size);
+    plan->needs_real_sizes = true;
+}
+
 // A negative number counts from the end of an axis.
 static void add_large_literal(Arena *arena, Plan *plan, double number) {
     enum { UNUSUAL = 10 };
-    if (fabs(number) >= UNUSUAL && fabs(number) <= MAX_SEARCH_ELEMENTS)
-        PUSH(arena, plan->large_literals, (int64_t)fabs(number));
+    double size = fabs(number);
+    if (size >= UNUSUAL && size <= MAX_SEARCH_ELEMENTS)
+        PUSH(arena, plan->large_literals, (int64_t)size);
+    else if (size > MAX_SEARCH_ELEMENTS && size <= MAX_LONG_AXIS)
+        add_real_size(arena, plan, (int64_t)size);
 }
 
 // Of the positive integers that a list spells out: their sum, or else their product.
@@ -31,8 +45,18 @@ static double total_of(const Expr *list, bool sum) {
 }
 
 // No tensor has 2^62 elements, so such a number does stand for the end of any axis.
-static bool is_large_size(double number) {
-    return number > MAX_SEARCH_ELEMENTS && number < 0x1p62;
+static void note_size(Arena *arena, Plan *plan, const Expr *expr) {
+    double size = expr->kind == EXPR_INT ? (double)expr->integer : total_of(expr, false);
+    if (size >= 0x1p62)
+        return;
+    plan->names_large_sizes |= size * size > MAX_SEARCH_ELEMENTS;
+    plan->names_huge_sizes |= expr->kind == EXPR_INT && size > MAX_LONG_AXIS;
+    plan->needs_real_sizes |=
+        size > MAX_SEARCH_ELEMENTS && (size <= MAX_LONG_AXIS || expr->kind == EXPR_LIST);
+    // What is reshaped to a list has as many elements as that.
+    for (int i = 0; expr->kind == EXPR_LIST && i < plan->calls.count; i++)
+        if (plan->calls.items[i].pattern->op->id == OP_RESHAPE && size > MAX_SEARCH_ELEMENTS)
+            add_large_literal(arena, plan, size);
 }
 
 // Large sizes are expensive, so each comes with small ones to be drawn instead.
@@ -59,16 +83,57 @@ static void add_conversion(Arena *arena, Plan *plan, const Expr *target) {
             add_size(arena, plan, too_large[i].size);
 }
 
-// A definition's numbers say little about the rule, so they are taken only from the rule's `own`
-// text. Its strings are its parameters' choices.
+// A position or a total that fits a wider type may do so only in a small tensor.
+static void add_cast(Arena *arena, Plan *plan, const Expr *target) {
+    const DTypeSet outgrown =
+        DTYPES(INT16) | DTYPES(UINT16) | DTYPES(INT32) | DTYPES(FLOAT16) | DTYPES(FLOAT32);
+    bool contracts = false;
+    for (int i = 0; i < plan->calls.count; i++)
+        contracts |=
+            plan->calls.items[i].core_op && (plan->calls.items[i].core_op->flags & OP_CONTRACTS);
+    if (target->kind == EXPR_DTYPE && dtype_in(target->dtype, outgrown))
+        add_real_size(arena, plan, contracts ? PRODUCT_DEPTH : IMAGE_ELEMENTS);
+}
+
+// As ReduceSum does, and the ops that are defined by it and have its parameters.
+static bool takes_total(const Op *op) {
+    for (int i = 0; op->definition && i < op->param_count; i++)
+        if (op->params[i].empty_means_all)
+            return true;
+    return op->combine == OP_ADD || op->combine == OP_MUL || op->id == OP_CUM_SUM ||
+           op->id == OP_CUM_PROD || op->id == OP_EINSUM;
+}
+
+static bool is_users_op(const Op *op) {
+    return op->definition && !(op->flags & OP_SHIPPED);
+}
+
+static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own);
+
+static void collect_call(Arena *arena, Plan *plan, const Expr *call, bool own) {
+    bool passes_string = false;
+    for (int i = 0; i < call->arg_count; i++) {
+        const Expr *arg = &call->args[i];
+        if (arg->kind != EXPR_KEYWORD)
+            continue;
+        passes_string |= call->op->params[arg->param].kind == PARAM_STRING;
+        if (own && call->op->id == OP_CAST)
+            add_cast(arena, plan, arg->args);
+    }
+    plan->takes_totals |= own && takes_total(call->op);
+    // A string that is passed on is compared further down.
+    if (call->op->definition && (passes_string || is_users_op(call->op)) &&
+        pointer_set_add(&plan->collected, call->op))
+        collect(arena, plan, rule_body(call->op->definition->cases), is_users_op(call->op));
+}
+
+// The numbers in the library's definitions say little about a rule, so they are taken only from its
+// author's `own` text. A definition's strings are its parameters' choices.
 static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
     if (expr->kind == EXPR_STRING)
         name_list_add(arena, &plan->strings, expr->string);
-    // A string that is passed on is compared further down.
-    for (int i = 0; expr->kind == EXPR_CALL && expr->op->definition && i < expr->arg_count; i++)
-        if (expr->args[i].kind == EXPR_KEYWORD &&
-            expr->op->params[expr->args[i].param].kind == PARAM_STRING)
-            collect(arena, plan, rule_body(expr->op->definition->cases), false);
+    if (expr->kind == EXPR_CALL)
+        collect_call(arena, plan, expr, own);
     if (expr->kind == EXPR_FLOAT && own)
         add_number(arena, plan, expr->real);
     if (expr->kind == EXPR_INT && own && add_number(arena, plan, (double)expr->integer))
@@ -77,8 +142,12 @@ static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
         add_number(arena, plan, -expr->args->real);
     if (expr->kind == EXPR_NEGATE && expr->args->kind == EXPR_INT && own)
         add_number(arena, plan, -(double)expr->args->integer);
-    plan->names_large_sizes |= own && is_large_size(expr->kind == EXPR_INT ? (double)expr->integer
-                                                                           : total_of(expr, false));
+    if (own && (expr->kind == EXPR_INT || expr->kind == EXPR_LIST))
+        note_size(arena, plan, expr);
+    // The first multiple of a modulus is the one that its author has thought of.
+    if (expr->kind == EXPR_MODULO && expr->args[1].kind == EXPR_INT && own)
+        for (int times = 2; times <= 3; times++)
+            add_large_literal(arena, plan, times * (double)expr->args[1].integer);
     if (expr->kind == EXPR_KEYWORD && own)
         add_conversion(arena, plan, expr->args);
     if (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_TENSOR && own)
@@ -90,8 +159,13 @@ static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
 }
 
 void plan_literals(Arena *arena, Plan *plan) {
-    for (int i = 0; i < plan->frames.count; i++)
-        collect(arena, plan, rule_body(plan->frames.items[i]), i == RULE_FRAME);
+    plan->collected = (Table){.arena = arena};
+    collect(arena, plan, rule_body(plan->rule_case), true);
+    for (int i = 0; i < plan->calls.count; i++) {
+        const Op *op = plan->calls.items[i].pattern->op;
+        if (op->definition && pointer_set_add(&plan->collected, op))
+            collect(arena, plan, rule_body(op->definition->cases), is_users_op(op));
+    }
     for (int i = 0; i < plan->steps.count; i++) {
         const PlanStep *step = &plan->steps.items[i];
         if (step->pattern && step->pattern->kind == PATTERN_LITERAL)
@@ -109,4 +183,10 @@ void plan_literals(Arena *arena, Plan *plan) {
                 add_large_literal(arena, plan, total_of(param->value, role == ROLE_SPLIT));
         }
     }
+}
+
+NumberSource plan_numbers(const Plan *plan, uint64_t seed, DType dtype) {
+    NumberSource source = numbers_new(seed, &plan->literals, plan->rule->real, dtype);
+    source.masks = !plan->rule->real || plan->claims_range;
+    return source;
 }

@@ -5,6 +5,8 @@
 
 // In real arithmetic, exponents beyond this only show overflow, which does not count.
 enum { MODERATE = 40 };
+// A longer tensor repeats so many numbers, which is a prime.
+enum { PERIOD = 1021 };
 
 static int below(NumberSource *source, int limit) {
     return random_below(&source->random, limit);
@@ -195,6 +197,23 @@ static double beside_literal(NumberSource *source) {
     return literal == 0 ? gap : literal * (1 + gap);
 }
 
+// Half are round, so that ties and exact cancellation are common.
+static double typical(NumberSource *source, DType dtype) {
+    static const double round[] = {1, 1, 2, 0.5, 3, 4, 0.25, 1.5};
+    if (!dtype_is_float(dtype))
+        return dtype == DTYPE_BOOL ? below(source, 8) > 0 : 1 + below(source, 4);
+    return below(source, 2) ? round[below(source, COUNT_OF(round))]
+                            : 0.25 + 3.75 * random_uniform(&source->random);
+}
+
+static double at_kink(NumberSource *source) {
+    if (below(source, 2))
+        return (below(source, 13) - 6) / 2.0;
+    double own =
+        below(source, 2) ? any_literal(source) : source->palette[below(source, PALETTE_SIZE)];
+    return fabs(own) <= 16 && own * 16 == floor(own * 16) ? own : 0;
+}
+
 static double plain_element(NumberSource *source, Distribution distribution, DType dtype,
                             int64_t index) {
     switch (distribution) {
@@ -212,6 +231,20 @@ static double plain_element(NumberSource *source, Distribution distribution, DTy
         return ordinary(source, dtype) * source->scale;
     case DATA_THRESHOLDS:
         return beside_literal(source);
+    case DATA_SATURATED:
+        if (dtype_is_float(dtype) || dtype == DTYPE_BOOL)
+            return dtype == DTYPE_BOOL ? below(source, 64) > 0 : typical(source, dtype);
+        return fmin((double)dtype_max(dtype), INT32_MAX) - (below(source, 4) == 0);
+    case DATA_KINKS:
+        return at_kink(source);
+    case DATA_TYPICAL:
+        return dtype_in(dtype, DTYPES_UNSIGNED) ? typical(source, dtype)
+                                                : either_sign(source, typical(source, dtype));
+    case DATA_TYPICAL_POSITIVE:
+        return typical(source, dtype);
+    case DATA_LEVEL:
+        return dtype_is_float(dtype) ? source->scale * (1 - below(source, 4) / 256.0)
+                                     : typical(source, dtype);
     case DATA_CANCELLING:
         return cancelling(source, dtype);
     default:
@@ -265,41 +298,99 @@ static void fill_band(NumberSource *source, Tensor *tensor) {
     int64_t rows = tensor->rank > 1 ? tensor->dims[tensor->rank - 2] : 1;
     int64_t shift = below(source, 3) ? 0 : columns - rows;
     bool triangle = below(source, 2), masks = below(source, 3) == 0;
-    double inside = masks ? 0 : 1, outside = !masks             ? 0
-                                             : below(source, 2) ? any_literal(source)
-                                                                : -INFINITY;
+    double inside = masks ? 0 : 1, outside = 0;
+    if (masks)
+        outside = below(source, 2) || !source->masks ? any_literal(source) : -INFINITY;
     for (int64_t i = 0; i < tensor->count; i++) {
         int64_t above = i % columns - i / columns % rows - shift;
         set_near(source, tensor, i, above == 0 || (triangle && above < 0) ? inside : outside, 0);
     }
 }
 
+// Fills the rest of the tensor with copies of its first PERIOD elements.
+static void repeat_period(Tensor *tensor) {
+    size_t total = tensor_bytes(tensor), done = PERIOD * (size_t)dtype_size(tensor->dtype);
+    for (char *data = tensor->data; done < total; done *= 2)
+        memcpy(data + done, data, done < total - done ? done : total - done);
+}
+
 static void fill_splat(NumberSource *source, Tensor *tensor) {
     double value = below(source, 3) ? notable(source, tensor->dtype) : any_literal(source);
     int step = nearby_step(source);
-    for (int64_t i = 0; i < tensor->count; i++)
+    for (int64_t i = 0; i < tensor->count && i < PERIOD; i++)
         set_near(source, tensor, i, value, step);
-    // For a clause that looks at only some of the elements.
+    repeat_period(tensor);
     if (tensor->count > 1 && below(source, 6) == 0)
-        set_element(source, DATA_SMALL, tensor,
-                    below(source, 2) ? tensor->count - 1 : below(source, (int)tensor->count));
+        numbers_disturb(source, tensor);
 }
 
 void numbers_fill(NumberSource *source, Distribution distribution, Tensor *tensor) {
-    if (distribution == DATA_SPLAT)
+    bool is_small = tensor->count <= (int64_t)PERIOD * 16;
+    if (distribution == DATA_SPLAT) {
         fill_splat(source, tensor);
-    else if (distribution == DATA_BANDED)
+    } else if (distribution == DATA_BANDED && is_small) {
         fill_band(source, tensor);
-    else
-        for (int64_t i = 0; i < tensor->count; i++)
+    } else {
+        for (int64_t i = 0; i < tensor->count && i < PERIOD; i++)
             set_element(source, distribution, tensor, i);
-    if (distribution == DATA_REPEATING && tensor->rank > 0)
+        repeat_period(tensor);
+    }
+    if (distribution == DATA_REPEATING && tensor->rank > 0 && is_small)
         repeat_along_axis(source, tensor);
+}
+
+int64_t numbers_work(const Tensor *tensor) {
+    return 1 + (tensor->count < PERIOD ? tensor->count : PERIOD) / 12 + tensor->count / 1024;
+}
+
+double numbers_level(NumberSource *source) {
+    static const double levels[] = {16, 40, 100, 128, 255, 255};
+    double level = levels[below(source, COUNT_OF(levels))];
+    return below(source, 3) ? level : -level;
+}
+
+static int64_t any_place(NumberSource *source, const Tensor *tensor) {
+    return (int64_t)(random_bits(&source->random) % (uint64_t)tensor->count);
+}
+
+void numbers_enlarge(NumberSource *source, Tensor *tensor) {
+    enum { MOST = 32 };
+    static const double sizes[] = {300, 300, 128, 100};
+    int sign = below(source, 3) - 1; // 0 for both.
+    for (int64_t i = 0; i < tensor->count && i < MOST; i++) {
+        double size = below(source, 2) ? sizes[below(source, COUNT_OF(sizes))]
+                                       : 4 * pow(75, random_uniform(&source->random));
+        tensor_set_float(tensor, tensor->count <= MOST ? i : any_place(source, tensor),
+                         sign ? sign * size : either_sign(source, size));
+    }
+}
+
+void numbers_scatter(NumberSource *source, double value, Tensor *tensor) {
+    enum { ONE, SOME, ALL, WAYS };
+    int way = below(source, WAYS);
+    for (int64_t i = 0; way != ONE && i < tensor->count; i++)
+        if (way == ALL || below(source, 2))
+            tensor_set_float(tensor, i, value);
+    if (tensor->count > 0)
+        tensor_set_float(tensor, any_place(source, tensor), value);
+}
+
+void numbers_disturb(NumberSource *source, Tensor *tensor) {
+    enum { LAST, NEAR_THE_END, ANY, SWAP, WAYS };
+    int way = below(source, WAYS);
+    int64_t place = way == LAST           ? tensor->count - 1
+                    : way == NEAR_THE_END ? tensor->count - 2
+                                          : any_place(source, tensor);
+    int64_t other = any_place(source, tensor);
+    double old = tensor_float(tensor, place), new = tensor_float(tensor, other);
+    if (way == SWAP)
+        tensor_set_float(tensor, other, old);
+    tensor_set_float(tensor, place, new != old ? new : old == 0 ? 1 : 0);
 }
 
 void numbers_fill_indices(NumberSource *source, int64_t size, Tensor *tensor) {
     enum { FORWARD, BACKWARD, ANY, ANY_SIGN, STYLES };
-    int limit = size < 1 ? 1 : size > 1000 ? 1000 : (int)size;
+    int limit = size < 1 ? 1 : size > INT32_MAX ? INT32_MAX : (int)size;
     int style = below(source, STYLES);
     int first = below(source, 2) ? 0 : below(source, limit);
     for (int64_t i = 0; i < tensor->count; i++) {

@@ -103,11 +103,8 @@ static int window_param(const Op *op, int which) {
     return op->window ? op->window->params[which] : op->flags & OP_SLIDES ? which : -1;
 }
 
-// Another way to say what other parameters say, which normalising turns into them.
-static bool is_shorthand(const ParamContext *context, int index) {
-    const Op *op = context->call->pattern->op;
+bool param_is_shorthand(const Op *op, int index) {
     return index == window_param(op, WINDOW_AUTO_PAD) ||
-           (index == window_param(op, WINDOW_KERNEL_SHAPE) && context->weighted) ||
            (op->id == OP_SPLIT && index == SPLIT_NUM_OUTPUTS) ||
            (op->id == OP_PAD && index == PAD_AXES);
 }
@@ -133,8 +130,10 @@ static bool leave_out(Generator *generator, const ParamContext *context) {
     bool named = context->call->pattern->params[step->position].kind == PARAM_PATTERN_BIND;
     if (is_spelled_out(generator, op, step->position))
         return true;
-    if (is_shorthand(context, step->position))
-        return !chance(chooser, spec->role == ROLE_WINDOW ? 0 : 12);
+    if (step->position == window_param(op, WINDOW_KERNEL_SHAPE) && context->weighted)
+        return true;
+    if (param_is_shorthand(op, step->position))
+        return !chance(chooser, 20);
     bool stays_absent = spec->fallback.kind == ATTR_NONE && spec->kind != PARAM_ELEMENT &&
                         (spec->role == ROLE_ANY || spec->role == ROLE_AXIS ||
                          spec->role == ROLE_SHAPE || spec->role == ROLE_COUNT ||
@@ -293,6 +292,10 @@ static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
     case PARAM_INT:
         return draw_int(generator, context);
     case PARAM_FLOAT:
+        // Such as an epsilon, which is ordinary though it is tiny.
+        if (generator->aim.ordinary && context->spec->fallback.kind == ATTR_FLOAT &&
+            chance(&generator->chooser, 30))
+            return context->spec->fallback;
         return draw_number(generator, DTYPE_FLOAT32);
     case PARAM_ELEMENT:
         return dtype_in(context->dtype, DTYPES_ALL) ? draw_number(generator, context->dtype)

@@ -252,10 +252,18 @@ static int plan_call(Planner *planner, const Pattern *pattern, bool describes) {
     return plan_node(planner, index);
 }
 
+bool rule_claims_range(const Rule *rule) {
+    for (int i = 0; i < rule->tag_count; i++)
+        if (string_equal(rule->tags[i], "fast_math"))
+            return false;
+    return rule->real && rule->kind == RULE_REWRITE;
+}
+
 const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case) {
     int slots = rule_case->slot_count;
     Plan *plan = NEW(arena, Plan);
     *plan = (Plan){.rule = rule, .rule_case = rule_case};
+    plan->claims_range = rule_claims_range(rule);
     plan->roots = NEW_ARRAY(arena, StepFeed, rule_case->root_count);
     Planner planner = {.arena = arena,
                        .plan = plan,

@@ -12,7 +12,8 @@
 
 // Each frame has these beyond its case's slots, for the `let`s that splitting copies.
 enum { SPARE_SLOTS = 64 };
-enum { MAX_SEARCH_ELEMENTS = 1 << 14 };
+// A tensor has at most MAX_SEARCH_ELEMENTS, but in the few graphs that are aimed at real sizes.
+enum { MAX_SEARCH_ELEMENTS = 1 << 14, MAX_LONG_AXIS = 1 << 24 };
 enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
 
 typedef struct StepSet {
@@ -57,6 +58,7 @@ typedef struct Constraint {
     bool optional;      // It is applied only now and then, to leave room for the other ways.
     int side;           // 1 or -1 if `wanted` is a lower or an upper bound.
     bool strict;        // The bound itself will not do.
+    bool multiple;      // Any multiple of `wanted` will do.
     const struct Condition *condition;
 } Constraint;
 
@@ -134,19 +136,32 @@ typedef struct Plan {
     NumberVec literals;
     VEC(int64_t) sizes;          // The literals that could be sizes, and their neighbours.
     VEC(int64_t) large_literals; // Those that the usual sizes seldom reach.
+    VEC(int64_t) real_sizes;     // Those beyond MAX_SEARCH_ELEMENTS, and what outgrows a Cast.
     NameList strings;
+    Table collected;        // The ops whose definitions have been searched for all these.
     DTypeSet named_dtypes;  // By the rule or by a definition.
     bool windowed;          // It has a convolution or a pool.
     bool compares_tensors;  // The rule may ask whether two tensors are the same.
-    bool names_large_sizes; // Which no tensor of the search can have.
+    bool names_large_sizes; // Which a small graph may be unable to have.
+    bool needs_real_sizes;  // It names one that no small graph has, or has `real_sizes`.
+    bool names_huge_sizes;  // Which no axis of the search can have.
+    bool claims_range;      // See rule_claims_range.
+    bool takes_totals;      // Its own text sums or multiplies along an axis.
+    bool reads_values;      // Of a constant.
+    bool adds_numbers;      // It adds or subtracts numbers of the graph, other than as tensors.
     bool counts_uses;
     bool computes_attributes; // The rule gives an op a float attribute that comes from arithmetic.
     bool rounds_numbers;      // The rule reads the elements of a literal, or of a tensor that it
                               // computes.
 } Plan;
 
+// Whether it is a `real` rule that may not turn a number into NaN or an infinity on ordinary
+// inputs.
+bool rule_claims_range(const Rule *rule);
 // NULL if the pattern needs more than MAX_STEPS.
 const Plan *plan_new(Arena *arena, const Rule *rule, const RuleCase *rule_case);
+// A source of the numbers that the rule makes a claim about.
+NumberSource plan_numbers(const Plan *plan, uint64_t seed, DType dtype);
 // Adds the conditions and constraints of every frame; part of plan_new.
 void plan_conditions(Arena *arena, Plan *plan);
 // Gathers the numbers, strings and dtypes that the rule and its ops name; part of plan_new.

@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 
-enum { UNDRAWN = -1 };
+enum { UNDRAWN = -1, IMAGE_SIDE = 224 };
 
 Shape shape_of_value(const Value *value) {
     Shape shape = {0};
@@ -20,11 +20,17 @@ int64_t shape_elements(const Shape *shape) {
     return shape_count(shape->rank, shape->dims, &count) ? count : INT64_MAX;
 }
 
-bool shape_is_small(const Shape *shape) {
+int64_t most_elements(const Generator *generator) {
+    return generator->aim.real_sizes ? INT32_MAX
+           : generator->aim.image    ? 4 * IMAGE_SIDE * IMAGE_SIDE
+                                     : MAX_SEARCH_ELEMENTS;
+}
+
+bool shape_fits(const Generator *generator, const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] > MAX_SEARCH_ELEMENTS)
+        if (shape->dims[axis] > min_i64(most_elements(generator), 2 * (int64_t)MAX_LONG_AXIS))
             return false;
-    return shape_elements(shape) <= MAX_SEARCH_ELEMENTS;
+    return shape_elements(shape) <= most_elements(generator);
 }
 
 static void append(Shape *shape, int64_t size) {
@@ -34,7 +40,7 @@ static void append(Shape *shape, int64_t size) {
 
 bool draw_near_large_literal(Generator *generator, int percent, int64_t *number) {
     int64_t large_literal = generator->preferences.large_literal;
-    const int64_t offsets[] = {0, 1, 2, -1, large_literal / 2};
+    const int64_t offsets[] = {0, 1, 2, generator->aim.real_sizes ? 1 : -1, large_literal / 2};
     if (large_literal == 0 || !chance(&generator->chooser, percent))
         return false;
     *number = large_literal + offsets[choose(&generator->chooser, COUNT_OF(offsets))];
@@ -63,6 +69,9 @@ int64_t draw_size(Generator *generator) {
     };
     Chooser *chooser = &generator->chooser;
     const Plan *plan = generator->plan;
+    int64_t near;
+    if (draw_near_large_literal(generator, 8, &near))
+        return near;
     if (plan->sizes.count > 0 &&
         chance(chooser, generator->preferences.sizes == SIZES_LARGE ? 35 : 2))
         return plan->sizes.items[choose(chooser, plan->sizes.count)];
@@ -87,6 +96,11 @@ static Shape undrawn_shape(int rank) {
 static void complete(Generator *generator, Shape *shape) {
     enum { COMFORTABLE = 100, LONG_AXIS = 16, ROOM_BESIDE = 4 };
     int64_t elements = 1, room = COMFORTABLE;
+    if (generator->aim.image && generator->leaves.count == 0 && shape->rank >= 2) {
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] == UNDRAWN)
+                shape->dims[axis] = axis >= shape->rank - 2 ? IMAGE_SIDE : 1;
+    }
     for (int i = 0; i < shape->rank; i++) {
         int64_t *size = &shape->dims[(generator->preferences.axis + i) % shape->rank];
         if (*size == UNDRAWN) {
@@ -126,7 +140,7 @@ Shape draw_factors(Generator *generator, int64_t count, int rank) {
     for (int axis = 0; axis < rank - 1; axis++) {
         int64_t divisors[MAX_DRAWN_LIST] = {1};
         int found = 1;
-        for (int64_t d = 2; d <= count && found < MAX_DRAWN_LIST; d++)
+        for (int64_t d = 2; d <= min_i64(count, MAX_SEARCH_ELEMENTS) && found < MAX_DRAWN_LIST; d++)
             if (count % d == 0)
                 divisors[found++] = d;
         // Even odds would give the first axes most of the elements.
@@ -445,13 +459,13 @@ static int64_t required_elements(Generator *generator) {
     Datum values;
     if (constraint_whole(generator, PROPERTY_VALUES, &values) && values.kind == DATUM_LIST)
         return values.count;
-    return constraint_count(generator, PROPERTY_NUMEL, MAX_SEARCH_ELEMENTS);
+    return constraint_count(generator, PROPERTY_NUMEL, most_elements(generator));
 }
 
 bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
     Datum required;
     if (constraint_whole(generator, PROPERTY_SHAPE, &required) && required.kind == DATUM_LIST)
-        return shape_from_datum(required, shape) && shape_is_small(shape);
+        return shape_from_datum(required, shape) && shape_fits(generator, shape);
     int rank = (int)constraint_count(generator, PROPERTY_RANK, MAX_DRAWN_RANK);
     *shape = outline(generator, siblings, position);
     if (rank >= 0)
@@ -464,5 +478,5 @@ bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *s
     if (elements >= 0 && shape_elements(shape) != elements && chance(&generator->chooser, 50))
         *shape = draw_factors(generator, elements,
                               rank >= 0 ? rank : 1 + choose(&generator->chooser, 3));
-    return shape_is_small(shape);
+    return shape_fits(generator, shape);
 }

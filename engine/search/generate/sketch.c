@@ -81,7 +81,8 @@ static Type input_type(Model *model, const SketchLeaf *leaf, SymbolicSizes symbo
     if (symbolic == SYMBOLIC_NONE || leaf->fixed || type.rank <= 0)
         return type;
     Dim *dims = COPY_ARRAY(&model->arena, Dim, type.dims, type.rank);
-    for (int axis = 0; axis < (symbolic == SYMBOLIC_FIRST_AXIS ? 1 : type.rank); axis++) {
+    int end = symbolic == SYMBOLIC_FIRST_AXIS ? 1 : type.rank;
+    for (int axis = symbolic == SYMBOLIC_IMAGE ? 2 : 0; axis < end; axis++) {
         int64_t size = dims[axis].value;
         if (size != 1 || symbolic == SYMBOLIC_FIRST_AXIS)
             dims[axis] = dim_named(&model->dims, arena_format(&model->arena, "n%d", (int)size));
@@ -95,9 +96,11 @@ static void add_leaves(Instance *instance) {
     Model *model = instance->model;
     for (int i = 0; i < sketch->leaf_count; i++) {
         const SketchLeaf *leaf = &sketch->leaves[i];
+        SymbolicSizes symbolic =
+            sketch->symbolic == SYMBOLIC_IMAGE && i > 0 ? SYMBOLIC_NONE : sketch->symbolic;
         Value *value = leaf->constant ? graph_add_constant(model->graph, leaf->name, leaf->data)
                                       : graph_add_input(model->graph, leaf->name,
-                                                        input_type(model, leaf, sketch->symbolic));
+                                                        input_type(model, leaf, symbolic));
         instance->leaves[i] = (Leaf){leaf->name, leaf->pattern, leaf->written, leaf->data, value};
     }
 }

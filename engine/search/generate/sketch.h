@@ -18,12 +18,17 @@ typedef struct SketchLeaf {
     const char *name;       // As the rule spells it: "x", "xs[1]".
     const Pattern *pattern; // For a PATTERN_LITERAL, `written` is the number as written.
     double written;
-    const Tensor *data; // Always there, also for an input.
+    const Tensor *data; // Also for an input. One that is too large to hold has no elements.
     bool constant;
     bool fixed;         // The contents are part of the graph's structure, and not only a sample.
     bool read;          // The rule reads its elements as numbers.
     int64_t index_size; // If above 0, its elements are positions on an axis of about this size.
 } SketchLeaf;
+
+// A leaf of a user's model may have no pattern.
+static inline bool leaf_is_literal(const SketchLeaf *leaf) {
+    return leaf->pattern && leaf->pattern->kind == PATTERN_LITERAL;
+}
 
 // A call of the pattern.
 typedef struct SketchSite {
@@ -31,7 +36,7 @@ typedef struct SketchSite {
     const Ref *operands;
     int operand_count;
     int output_count;  // As in a Call.
-    Attr *params;      // All known.
+    Attr *params;      // None is a tensor.
     const Ref *inputs; // For each parameter, the tensor that gives it, if any.
 } SketchSite;
 
@@ -47,8 +52,16 @@ typedef enum SymbolicSizes {
     SYMBOLIC_NONE,
     SYMBOLIC_BY_SIZE,
     SYMBOLIC_FIRST_AXIS,
+    SYMBOLIC_IMAGE, // Those of the first leaf, from its third on.
     SYMBOLIC_COUNT
 } SymbolicSizes;
+
+// What a graph is drawn for. All zeros is for any small graph, with hostile numbers.
+typedef struct Aim {
+    bool ordinary;   // It holds only such numbers as models do.
+    bool image;      // Its first tensor is as large as an image.
+    bool real_sizes; // It has sizes such as the plan's `real_sizes`.
+} Aim;
 
 typedef struct Sketch {
     const Plan *plan;
@@ -62,6 +75,8 @@ typedef struct Sketch {
     int out_count, output_count;
     int root; // A site.
     SymbolicSizes symbolic;
+    Aim aim;
+    bool hollow;           // Some leaf has no elements, so only types can be judged.
     int64_t elements;      // In all its tensors.
     bool hides_read_roots; // A result of the pattern's that the pattern also reads is no output.
     bool keeps_twins;      // Otherwise a node that repeats another is that other, as after merging.

@@ -34,6 +34,8 @@ Ref ref_of_value(const Generator *generator, const Value *value) {
 // What a value holds with the leaves' samples; NULL if it cannot be computed.
 static const Tensor *sample_of(Generator *generator, const Value *value) {
     Ref ref = ref_of_value(generator, value);
+    if (type_static_count(value->type) > MAX_HELD_INPUT)
+        return NULL;
     if (ref.leaf >= 0)
         return leaf_sample(generator, &generator->leaves.items[ref.leaf]);
     const Node *node = value->producer;
@@ -110,13 +112,42 @@ static bool settle_params(Generator *generator, Drawn *drawn) {
     return !op->normalize || op->normalize(&generator->builder, node) == STATUS_OK;
 }
 
-static bool has_wanted_outputs(const Pattern *pattern, const Node *node) {
+static bool has_wanted_outputs(const Generator *generator, const Pattern *pattern,
+                               const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         Shape shape = shape_of_value(node->outputs[i]);
-        if (node->outputs[i]->type.rank > MAX_DRAWN_RANK || !shape_is_small(&shape))
+        if (node->outputs[i]->type.rank > MAX_DRAWN_RANK || !shape_fits(generator, &shape))
             return false;
     }
     return pattern->kind == PATTERN_OUTPUTS || pattern->output < node->output_count;
+}
+
+// A node need not have every output that its op allows, which a pattern for all of them can tell.
+static void draw_output_count(Generator *generator, Call *call) {
+    enum { MOST = 4 };
+    if (current_call(generator)->pattern->kind == PATTERN_OUTPUTS && call->op->id != OP_SPLIT &&
+        chance(&generator->chooser, 35))
+        call->output_count = 1 + choose(&generator->chooser, MOST);
+}
+
+// Normalising spells a shorthand out here, where all is known. In a model it may have to stay, so
+// then the sketch gets the parameters as they were drawn.
+static void keep_shorthand(Generator *generator, const Call *call, DraftSite *draft) {
+    const Op *op = call->op;
+    bool kept = false;
+    for (int i = 0; i < op->param_count; i++) {
+        if (!param_is_shorthand(op, i) || call->params[i].kind == ATTR_NONE ||
+            attr_equal(call->params[i], draft->node->params[i]))
+            continue;
+        kept = true;
+        draft->pads_itself |= call->params[i].kind == ATTR_STRING;
+    }
+    if (!kept)
+        return;
+    draft->site.params = COPY_ARRAY(&generator->drafts, Attr, call->params, op->param_count);
+    for (int i = 0; i < op->param_count; i++)
+        if (call->params[i].kind == ATTR_INPUT)
+            draft->site.params[i] = draft->node->params[i];
 }
 
 static bool build_site(Generator *generator, Drawn *drawn) {
@@ -126,9 +157,11 @@ static bool build_site(Generator *generator, Drawn *drawn) {
     Call call;
     Node *node;
     generator->work += op->definition ? 3 : 0;
-    if (!gather_call(generator, &call, inputs) ||
-        build_node(&generator->builder, call, &node) != STATUS_OK ||
-        !has_wanted_outputs(planned->pattern, node))
+    if (!gather_call(generator, &call, inputs))
+        return false;
+    draw_output_count(generator, &call);
+    if (build_node(&generator->builder, call, &node) != STATUS_OK ||
+        !has_wanted_outputs(generator, planned->pattern, node))
         return false;
     if (call.operand_count > 0 &&
         dtype_in(call.operands[0]->type.dtype, op->operands->inner_dtypes))
@@ -141,7 +174,9 @@ static bool build_site(Generator *generator, Drawn *drawn) {
         node->outputs[i]->flags &= ~(unsigned)VALUE_FOLDABLE;
     SketchSite site = {planned->pattern,  operands,     call.operand_count,
                        call.output_count, node->params, inputs};
-    PUSH(generator->arena, generator->sites, (DraftSite){site, node});
+    DraftSite draft = {.site = site, .node = node};
+    keep_shorthand(generator, &call, &draft);
+    PUSH(generator->arena, generator->sites, draft);
     drawn->node = node;
     drawn->values = (ValueList){node->outputs, node->output_count};
     return true;

@@ -184,7 +184,7 @@ static Ball ball_in(const ElementwiseCall *sweep, int operand, int64_t element) 
     return ball;
 }
 
-static bool holds_every_value(DType wide, DType narrow) {
+bool holds_every_value(DType wide, DType narrow) {
     if (wide == narrow || wide == DTYPE_FLOAT64)
         return true;
     return wide == DTYPE_FLOAT32 ? narrow != DTYPE_FLOAT64
@@ -314,7 +314,7 @@ static Status run_really(const ShadowCall *call) {
             sweep.radius[i] = ball.radius;
     }
     tracer->work += 1 + result->count * sweep.operand_count / 16;
-    *call->results = (Shadow){result, sweep.radius, sweep.uncertainty};
+    *call->results = (Shadow){result, sweep.radius, .uncertainty = sweep.uncertainty};
     return STATUS_OK;
 }
 

@@ -20,8 +20,6 @@ typedef struct ShadowCall {
 // balls.c
 // An elementwise primitive on real numbers. For a comparison, `mid` is 0 or 1.
 Ball ball_apply(const Node *node, Ball a, Ball b);
-// The number of significant bits.
-int significant_bits(double value);
 
 // primitives.c
 Status shadow_primitive(const ShadowCall *call);
@@ -33,7 +31,16 @@ Tensor *tensor_like(Tracer *tracer, const Tensor *like, DType dtype);
 double param_slack(const Tracer *tracer, const Node *node, int param);
 
 // elementwise.c
+bool holds_every_value(DType wide, DType narrow);
 Status shadow_elementwise(const ShadowCall *call);
+
+// usage.c
+// Follows the leaves through a primitive that has been run, and rounds its results if it is
+// narrower than the pattern.
+void follow_usage(const ShadowCall *call);
+// Whether the replacement, in computing from these leaves in this type, is narrower than the
+// pattern.
+bool is_narrower(const Tracer *tracer, DType dtype, LeafSet sources);
 
 // quotients.c
 // Holds the result of a gradient op, whose inputs have been evaluated, against the function that it

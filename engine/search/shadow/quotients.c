@@ -1,13 +1,13 @@
-// What a gradient is at a kink. The differentiator gives some value everywhere, but a rule claims
-// one only where the two-sided derivative exists, and there it must be the true one. Difference
-// quotients from both sides tell which is which.
+// What a gradient is at a kink. The differentiator gives some value everywhere. A rule must give
+// the true one where the two-sided derivative exists, and one between the slopes on either side
+// where it does not. Difference quotients from both sides tell which is which.
 #include "search/shadow/internal.h"
 
 #include <math.h>
 
 #include "language/interpret.h"
 
-enum { MAX_ELEMENTS = 24, REFINEMENT = 16 };
+enum { MAX_ELEMENTS = 24, REFINEMENT = 16, HEADROOM = 8 };
 
 // y as a function of x, from grad(y, x, g).
 typedef struct Forward {
@@ -25,6 +25,7 @@ typedef struct Forward {
 typedef struct Slope {
     double value, error;
     bool known;
+    double spread; // At a kink, how far the slope on either side is from `value`.
 } Slope;
 
 static Status trace_definition(Forward *forward) {
@@ -101,7 +102,8 @@ static Slope quotient(const Forward *forward, Probe probe, int64_t i) {
     if (forward->plain || !forward->tied)
         noise = fmin(noise, (1 + fabs(here)) * 0x1p-46);
     double value = (there - here) / probe.step;
-    return (Slope){value, noise / fabs(probe.step) + fabs(value) * 0x1p-48, isfinite(value)};
+    return (Slope){value, noise / fabs(probe.step) + fabs(value) * 0x1p-48,
+                   .known = isfinite(value)};
 }
 
 // Extrapolated from two steps. It is not known unless the quotients are seen to converge.
@@ -112,10 +114,11 @@ static Slope one_sided(const Forward *forward, const Probe *probes, int64_t i) {
     bool vanishing = fabs(fine.value) * (REFINEMENT - 2) <= fabs(coarse.value);
     bool converging = vanishing || drift <= 0x1p-8 * fabs(fine.value) + 2 * fine.error;
     return (Slope){fine.value + (fine.value - coarse.value) / (REFINEMENT - 1),
-                   drift / 2 + 2 * fine.error, coarse.known && fine.known && clear && converging};
+                   drift / 2 + 2 * fine.error,
+                   .known = coarse.known && fine.known && clear && converging};
 }
 
-// Every element of y must have a derivative, even one whose g is 0.
+// Every element of y must have a slope on both sides, even one whose g is 0.
 static Slope derivative(Forward *forward, int64_t element) {
     double x = tensor_float(forward->shadows[forward->x].value, element);
     if (!isfinite(x))
@@ -128,8 +131,11 @@ static Slope derivative(Forward *forward, int64_t element) {
     for (int64_t i = 0; i < forward->g.value->count && total.known; i++) {
         Slope right = one_sided(forward, probes, i), left = one_sided(forward, probes + 2, i);
         double weight = tensor_float(forward->g.value, i), error = left.error + right.error;
-        total.known = left.known && right.known && fabs(left.value - right.value) <= error &&
-                      !shadow_uncertainty(forward->g, i);
+        total.known = left.known && right.known && !shadow_uncertainty(forward->g, i);
+        if (fabs(left.value - right.value) > error) {
+            total.known &= forward->plain;
+            total.spread += fabs(weight * (left.value - right.value)) / 2;
+        }
         total.value += weight * (left.value + right.value) / 2;
         total.error += fabs(weight) * error;
     }
@@ -159,6 +165,11 @@ static Ball settle(Tracer *tracer, const Forward *forward, Ball symbolic, Slope 
     double margin = 4 * slope.error + 0x1p-20 * fabs(slope.value);
     if (!slope.known)
         return (Ball){symbolic.mid, 0, UNCERTAINTY_VALUE};
+    // Two balls are taken to differ once they are twice their radii apart.
+    if (slope.spread > 0) {
+        tracer->corrected = tracer->at_kink = true;
+        return (Ball){slope.value, slope.spread / 2 + margin + 0x1p-20, UNCERTAINTY_NONE};
+    }
     if (symbolic.uncertainty == UNCERTAINTY_NONE &&
         fabs(symbolic.mid - slope.value) <= margin + symbolic.radius)
         return (Ball){symbolic.mid, symbolic.radius + (forward->tied ? margin : 0),
@@ -188,6 +199,12 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
         forward.shadows[forward.x].value->count != result->value->count ||
         result->value->dtype != DTYPE_FLOAT64)
         return STATUS_OK;
+    double limit = dtype_largest(node->outputs[0]->type.dtype) / HEADROOM;
+    for (int64_t i = 0; i < forward.y_here.value->count; i++) {
+        double y = tensor_float(forward.y_here.value, i);
+        tracer->off_domain |= shadow_uncertainty(forward.y_here, i) == UNCERTAINTY_UNDEFINED ||
+                              (isfinite(y) && fabs(y) > limit);
+    }
     Tensor *values = tensor_like(tracer, result->value, DTYPE_FLOAT64);
     double *radius = NEW_ARRAY(arena, double, values->count + 1);
     uint8_t *uncertainty = NEW_ARRAY(arena, uint8_t, values->count + 1);
@@ -204,6 +221,6 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
         uncertainty[i] = (uint8_t)ball.uncertainty;
     }
     tracer->work += forward.tracer.work;
-    *result = (Shadow){values, radius, uncertainty};
+    *result = (Shadow){values, radius, uncertainty, result->sources, 0};
     return STATUS_OK;
 }

@@ -7,17 +7,30 @@
 
 #include "ir/order.h"
 #include "language/rule.h"
+#include "ops/work.h"
 
-enum { MAX_RESULT = 1 << 20, EXACT_BITS = 12, MAX_SHADOW_DEPTH = 2000 };
+enum {
+    USUAL_LARGEST_RESULT = 1 << 22,
+    USUAL_MOST_STEPS = 1 << 26,
+    EXACT_BITS = 12,
+    MAX_SHADOW_DEPTH = 2000
+};
 
 Tracer tracer_new(Builder *builder, ShadowMode mode) {
     Table empty = {.arena = builder->arena};
-    return (Tracer){.builder = builder, .mode = mode, .shadows = empty, .expansions = empty};
+    return (Tracer){.builder = builder,
+                    .mode = mode,
+                    .largest_result = USUAL_LARGEST_RESULT,
+                    .most_steps = USUAL_MOST_STEPS,
+                    .shadows = empty,
+                    .expansions = empty};
 }
 
 void tracer_reset(Tracer *tracer) {
     tracer->shadows = (Table){.arena = tracer->builder->arena};
     tracer->corrected = tracer->unsorted = tracer->needs_order = false;
+    tracer->off_domain = tracer->at_kink = tracer->narrowed = tracer->replacing =
+        tracer->overflowed = false;
     tracer->draws = 0;
 }
 
@@ -76,7 +89,7 @@ static bool is_given(const Tracer *tracer, double value) {
     return is_among(tracer->known.given, tracer->known.given_count, value);
 }
 
-static double unit_roundoff(DType dtype) {
+double unit_roundoff(DType dtype) {
     return dtype == DTYPE_FLOAT64    ? 0x1p-53
            : dtype == DTYPE_FLOAT32  ? 0x1p-24
            : dtype == DTYPE_FLOAT16  ? 0x1p-11
@@ -87,6 +100,9 @@ static double unit_roundoff(DType dtype) {
 // A number of the rule's was worked out in float64, from literals that float64 only comes near.
 static double number_radius(const Tracer *tracer, double number, DType dtype) {
     const KnownNumbers *known = &tracer->known;
+    if (isfinite(number) && tracer->depth == 0 && tracer->replacing && known->doubt > 0 &&
+        !known->coarse)
+        return known->doubt + fabs(number) * 0x1p-50;
     if (!isfinite(number) || (is_given(tracer, number) && !known->coarse))
         return 0;
     bool computed = tracer->depth == 0 && (known->given_count > 0 || known->coarse) &&
@@ -129,19 +145,22 @@ static bool cuts_short(const Tracer *tracer, double value) {
     return false;
 }
 
-// Whether the node is of a replacement whose float attributes come from arithmetic.
-static bool may_be_computed(const Tracer *tracer, const Node *node) {
-    return tracer->known.computes_attributes && !node->graph && tracer->depth == 0;
+// Whether this is a node of a replacement whose float attributes come from arithmetic.
+static bool may_be_computed(const Tracer *tracer) {
+    return tracer->known.computes_attributes && tracer->replacing && tracer->depth == 0;
 }
 
 double param_slack(const Tracer *tracer, const Node *node, int param) {
     Attr attr = node->params[param];
     if (tracer->mode != SHADOW_REAL || attr.kind != ATTR_FLOAT ||
-        (is_given(tracer, attr.real) && !may_be_computed(tracer, node)))
+        (is_given(tracer, attr.real) && !may_be_computed(tracer)))
         return 0;
     if (node->op->params[param].kind == PARAM_ELEMENT)
-        return 2 * unit_roundoff(node->inputs[0]->type.dtype);
-    return !node->graph && cuts_short(tracer, attr.real) ? 0 : 2 * unit_roundoff(DTYPE_FLOAT32);
+        return is_narrower(tracer, node->inputs[0]->type.dtype, 0)
+                   ? 0
+                   : 2 * unit_roundoff(node->inputs[0]->type.dtype);
+    return tracer->replacing && cuts_short(tracer, attr.real) ? 0
+                                                              : 2 * unit_roundoff(DTYPE_FLOAT32);
 }
 
 // A table that an expansion in C has worked out, such as Resize's weights, is as good as float32.
@@ -158,8 +177,11 @@ static const double *table_radii(Tracer *tracer, const Tensor *table) {
 }
 
 static Shadow constant_shadow(Tracer *tracer, const Value *value) {
-    Shadow shadow = value->written ? shadow_of_numbers(tracer, value->constant, value->written, 1)
-                                   : shadow_of_tensor(tracer, value->constant);
+    bool as_written = value->written && !is_narrower(tracer, value->type.dtype, 0);
+    tracer->narrowed |= value->written && !as_written && value->constant->count > 0 &&
+                        value->written[0] != tensor_float(value->constant, 0);
+    Shadow shadow = as_written ? shadow_of_numbers(tracer, value->constant, value->written, 1)
+                               : shadow_of_tensor(tracer, value->constant);
     if (tracer->mode == SHADOW_REAL && tracer->depth > 0 && !value->written &&
         dtype_is_float(shadow.value->dtype))
         shadow.radius = table_radii(tracer, shadow.value);
@@ -233,7 +255,7 @@ static Status make_concrete(Tracer *tracer, const Node *node, const Shadow *inpu
 // A computed attribute may round to a number that looks exact, to one that the graph has, or to one
 // that a definition leaves out, as Gemm does an alpha of 1. So it is moved within its slack.
 static const Node *without_false_precision(const Tracer *tracer, const Node *node) {
-    if (!may_be_computed(tracer, node))
+    if (!may_be_computed(tracer))
         return node;
     Node *copy = COPY_ARRAY(tracer->builder->arena, Node, node, 1);
     copy->params = COPY_ARRAY(tracer->builder->arena, Attr, node->params, node->op->param_count);
@@ -316,12 +338,19 @@ static Status run_node(Tracer *tracer, const Node *node) {
     if (!is_concrete(node))
         TRY(make_concrete(tracer, node, inputs, &concrete));
     for (int i = 0; i < concrete->output_count; i++)
-        if (type_static_count(concrete->outputs[i]->type) > MAX_RESULT)
+        if (type_static_count(concrete->outputs[i]->type) > tracer->largest_result)
             return fail(builder->error, STATUS_UNSUPPORTED, "a result is too large to check");
-    if (node->op->eval)
-        TRY(shadow_primitive(&(ShadowCall){tracer, concrete, inputs, outputs}));
-    else
+    if (node->op->eval) {
+        double steps = node->op->flags & (OP_CONTRACTS | OP_SLIDES) ? primitive_steps(concrete) : 0;
+        if (steps > tracer->most_steps)
+            return fail(builder->error, STATUS_UNSUPPORTED, "a product is too large to check");
+        tracer->work += (int64_t)steps / 512;
+        ShadowCall call = {tracer, concrete, inputs, outputs};
+        TRY(shadow_primitive(&call));
+        follow_usage(&call);
+    } else {
         TRY(run_expansion(tracer, concrete, inputs, outputs));
+    }
     for (int i = 0; i < node->output_count; i++) {
         void **slot = pointer_slot(&tracer->shadows, node->outputs[i]);
         *slot = *slot ? *slot : &outputs[i];
