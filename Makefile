@@ -70,8 +70,8 @@ $(BUILD)/grammar/%.c: grammar/%.re
 	$(call show,RE2C) re2c -W $(WERROR) --no-generation-date --no-version -o $@ $<
 
 # The kernels' loops are worth vectorising at -O2. Nothing reads the floating-point flags.
-$(foreach family,elementwise reductions products windows,$(BUILD)/engine/ops/$(family)/%.o): \
-    BASE_FLAGS += -ftree-vectorize -fno-trapping-math
+$(foreach family,elementwise reductions products windows,$(BUILD)/engine/ops/$(family)/%.o) \
+    $(BUILD)/engine/passes/protect/floats%o: BASE_FLAGS += -ftree-vectorize -fno-trapping-math
 
 $(PARSERS:.c=.o): WARNINGS += -Wno-unused-parameter -Wno-unused-variable -Wno-missing-prototypes
 

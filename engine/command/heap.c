@@ -5,21 +5,25 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/guard.h"
 
-enum { RESERVED = 256 << 20, MAPPED_AHEAD = 4 * HUGE_PAGE_BYTES };
+enum { MAPPED_AHEAD = 4 * HUGE_PAGE_BYTES };
 
 #if defined(__GLIBC__) && defined(MADV_POPULATE_WRITE) && !defined(__SANITIZE_ADDRESS__)
 
 void heap_prepare(void) {
     enum { USUAL_MMAP_MAX = 65536 };
-    mallopt(M_TRIM_THRESHOLD, 2 * RESERVED);
+    struct rlimit space; // If it is limited, the model's files need their share.
+    bool is_unlimited = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur == RLIM_INFINITY;
+    size_t reserved = is_unlimited ? 1 << 30 : 256 << 20;
+    mallopt(M_TRIM_THRESHOLD, (int)(reserved + reserved / 2));
     mallopt(M_MMAP_MAX, 0);
-    char *heap = malloc(RESERVED);
+    char *heap = malloc(reserved);
     if (heap)
-        ask_for_huge_pages(heap, RESERVED);
+        ask_for_huge_pages(heap, reserved);
     free(heap);
     mallopt(M_MMAP_MAX, USUAL_MMAP_MAX);
 }

@@ -237,6 +237,16 @@ static void note_offsets(Review *review, const Match *match) {
 
 // ---- The walk
 
+// Otherwise nothing within a node of data can be objected to, and it need not be expanded.
+static bool reads_offset_or_new_numbers(Review *review, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Fact *input = fact_of(review, node->inputs[i]);
+        if (input->offset > 0 || input->computed)
+            return true;
+    }
+    return false;
+}
+
 static void review_value(Review *review, Value *value, bool is_new) {
     const Node *node = value->producer;
     if (!value_is_draft(value) || review->objection || own_fact(review, value)->visited)
@@ -253,6 +263,8 @@ static void review_value(Review *review, Value *value, bool is_new) {
     for (int i = 0; i < node->input_count; i++)
         review_value(review, node->inputs[i], is_new);
     bool is_constant = value_is_constant(value);
+    if (!is_constant && !reads_offset_or_new_numbers(review, node))
+        return;
     ValueList results;
     if (node->op->definition && expand_node(review->builder, node, &results) == STATUS_OK) {
         for (int i = 0; i < results.count; i++) {

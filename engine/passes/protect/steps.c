@@ -16,6 +16,7 @@
 #include <math.h>
 
 #include "ir/order.h"
+#include "ops/type_cache.h"
 #include "passes/protect/domains.h"
 
 typedef VEC(const Value *) ConstValueVec;
@@ -25,6 +26,8 @@ struct StepMap {
     VEC(const Node *) steps; // By value id; NULL where the value flows into none.
     ConstValueVec pending;   // Marked, while what they are computed from is not yet.
     Table visited;           // The nodes with several outputs whose inputs are marked.
+    // The kinds of defined node that hold no step whatever their inputs are, and those that may.
+    TypeCache *smooth, *stepping;
 };
 
 // ---- One node
@@ -188,8 +191,30 @@ static void spread(StepMap *map, Builder *builder) {
         mark_sources(map, builder, map->pending.items[--map->pending.count]);
 }
 
+// Expanding is slow, so it is done once for each kind of node, over inputs that could be anything.
+static bool is_always_smooth(StepMap *map, const Builder *builder, const Node *node) {
+    if (!node->op->definition || node->input_count != node->operand_count ||
+        type_cache_find(map->stepping, node))
+        return false;
+    if (type_cache_find(map->smooth, node))
+        return true;
+    Builder quiet = *builder;
+    quiet.error = &(Error){0};
+    quiet.opset_limit = 0;
+    Node bare = *node;
+    bare.inputs = NEW_ARRAY(quiet.arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        bare.inputs[i] = build_placeholder(&quiet, node->inputs[i]->type);
+    ConstValueVec inputs = {0};
+    add_sensitive_inputs(&quiet, &bare, false, &inputs);
+    bool is_smooth = !inputs.count && quiet.content_reads == builder->content_reads;
+    type_cache_add(is_smooth ? map->smooth : map->stepping, node, (ValueList){0});
+    return is_smooth;
+}
+
 void step_map_add_node(StepMap *map, Builder *builder, const Node *node) {
-    mark_inputs(map, builder, node, false, node);
+    if (!is_always_smooth(map, builder, node))
+        mark_inputs(map, builder, node, false, node);
     for (int g = 0; g < node->subgraph_count && node->op->id == OP_OPAQUE; g++)
         for (int i = 0; i < node->subgraphs[g]->results->input_count; i++)
             mark(map, node->subgraphs[g]->results->inputs[i], node);
@@ -199,6 +224,8 @@ void step_map_add_node(StepMap *map, Builder *builder, const Node *node) {
 StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model) {
     StepMap *map = NEW(arena, StepMap);
     map->arena = map->visited.arena = arena;
+    map->smooth = type_cache_new(arena);
+    map->stepping = type_cache_new(arena);
     Arena scratch = {0};
     Builder local = *builder;
     local.arena = &scratch;
