@@ -28,6 +28,11 @@ const char *path_folder(Arena *arena, const char *path) {
     return length ? arena_string(arena, path, length) : "./";
 }
 
+const char *path_of_temporary_folder(void) {
+    const char *stated = getenv("TMPDIR");
+    return stated && *stated ? stated : "/tmp";
+}
+
 int path_descriptor(const char *path) {
     Arena arena = {0};
     long descriptor = -1;
@@ -88,6 +93,30 @@ Status file_map(const char *path, MappedFile *file, Error *error) {
     *file = (MappedFile){bytes, (size_t)facts.st_size, descriptor, facts.st_mtim};
     guard_hold(release_mapping, file);
     return STATUS_OK;
+}
+
+bool file_map_scratch(size_t length, MappedFile *file) {
+    int descriptor =
+        open(path_of_temporary_folder(), O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, S_IRUSR);
+    if (descriptor < 0)
+        return false;
+    const void *bytes = mmap(NULL, length, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (bytes == MAP_FAILED) {
+        close(descriptor);
+        return false;
+    }
+    *file = (MappedFile){bytes, length, .descriptor = descriptor};
+    guard_hold(release_mapping, file);
+    return true;
+}
+
+bool file_write_at(const MappedFile *file, size_t offset, const void *bytes, size_t length) {
+    return offset <= file->length && length <= file->length - offset &&
+           pwrite(file->descriptor, bytes, length, (off_t)offset) == (ssize_t)length;
+}
+
+void file_release_pages(const MappedFile *file) {
+    madvise((void *)file->bytes, file->length, MADV_DONTNEED);
 }
 
 bool file_has_changed(const MappedFile *file) {

@@ -11,6 +11,7 @@
 // With its last slash, or "./".
 const char *path_folder(Arena *arena, const char *path);
 const char *path_name(const char *path);
+const char *path_of_temporary_folder(void);
 // The descriptor that a path such as /dev/stdout stands for, or -1.
 int path_descriptor(const char *path);
 
@@ -28,6 +29,12 @@ typedef struct MappedFile {
 
 // The MappedFile must not move until it is unmapped.
 Status file_map(const char *path, MappedFile *file, Error *error);
+// Makes a temporary file that has no name, and maps `length` bytes of it. Only those that have been
+// written with file_write_at may be read.
+bool file_map_scratch(size_t length, MappedFile *file);
+bool file_write_at(const MappedFile *file, size_t offset, const void *bytes, size_t length);
+// Takes its pages out of this process's memory. They come back when they are read.
+void file_release_pages(const MappedFile *file);
 // Whether something has written to the file since it was mapped.
 bool file_has_changed(const MappedFile *file);
 void file_unmap(MappedFile *file);

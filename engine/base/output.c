@@ -9,6 +9,9 @@
 // replace anything: they take a free name, and the rename of the graph that holds that name commits
 // both. Until then their writer locks them, so that a second run with the same weights does not
 // come to rely on a file that a failure would take back.
+//
+// A large file is written in whole blocks at aligned places, which the kernel caches in large
+// pages, and the disk is set to work on each stretch at once. Little is then left for the sync.
 #include "base/output.h"
 
 #include <errno.h>
@@ -22,7 +25,8 @@
 
 #include "base/guard.h"
 
-enum { BUFFER_SIZE = 64 << 10, MAX_AT_ONCE = 64 << 20, NAMES_TRIED = 100 };
+enum { BUFFER_SIZE = 512 << 10 }; // It stays in the processor's cache.
+enum { STRETCH = 2 << 20, DISK_BLOCK = 4096, NAMES_TRIED = 100 };
 
 // Takes the result of a system call, and keeps the first failure.
 static bool succeeded(Output *output, ssize_t result) {
@@ -179,12 +183,28 @@ static size_t at_most(size_t length, size_t limit) {
     return length < limit ? length : limit;
 }
 
+// These two only give hints. If something is wrong, writing or syncing will say so.
+void output_expect(Output *output, size_t length) {
+    if (!output->is_stream && length >= STRETCH)
+        fallocate(output->descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)length);
+}
+
+static void note_written(Output *output, size_t length) {
+    size_t start = output->written / STRETCH * STRETCH;
+    output->written += length;
+    size_t end = output->written / STRETCH * STRETCH;
+    if (end > start && !output->is_stream && !(output->files && output->files->transient))
+        sync_file_range(output->descriptor, (off_t)start, (off_t)(end - start),
+                        SYNC_FILE_RANGE_WRITE);
+}
+
 static void write_through(Output *output, const char *bytes, size_t length) {
     while (length && is_sound(output)) {
-        ssize_t written = write(output->descriptor, bytes, at_most(length, MAX_AT_ONCE));
+        ssize_t written = write(output->descriptor, bytes, at_most(length, STRETCH));
         if ((written >= 0 || errno != EINTR) && succeeded(output, written)) {
             bytes += written;
             length -= (size_t)written;
+            note_written(output, (size_t)written);
         }
     }
 }
@@ -200,14 +220,27 @@ static void drain(Output *output) {
     output->buffered = 0;
 }
 
-void output_write(Output *output, const void *bytes, size_t length) {
-    if (output->buffered + length > BUFFER_SIZE)
+// How much the buffer can take before the file reaches the end of a block.
+static size_t room(const Output *output) {
+    return BUFFER_SIZE - (output->written + output->buffered) % BUFFER_SIZE;
+}
+
+static void note_buffered(Output *output, size_t length) {
+    output->buffered += length;
+    if (room(output) == BUFFER_SIZE)
         drain(output);
-    if (length > BUFFER_SIZE) {
-        write_through(output, bytes, length);
-    } else if (length) {
-        memcpy(buffer_of(output) + output->buffered, bytes, length);
-        output->buffered += length;
+}
+
+void output_write(Output *output, const void *bytes, size_t length) {
+    for (size_t done = 0, part; done < length && !output->failure; done += part) {
+        const char *next = (const char *)bytes + done;
+        part = at_most(length - done, room(output));
+        if (part == BUFFER_SIZE) {
+            write_through(output, next, part);
+        } else {
+            memcpy(buffer_of(output) + output->buffered, next, part);
+            note_buffered(output, part);
+        }
     }
 }
 
@@ -224,17 +257,29 @@ static size_t read_block(Output *output, int descriptor, char *buffer, off_t sta
     return output->failure ? 0 : length;
 }
 
-void output_copy(Output *output, const MappedFile *file, size_t offset, size_t length) {
+// Stops early where the kernel cannot copy between the two kinds of file.
+static void copy_in_kernel(Output *output, int descriptor, off_t *at, off_t end) {
     drain(output);
+    while (*at < end && is_sound(output)) {
+        size_t length = at_most((size_t)(end - *at), STRETCH - output->written % STRETCH);
+        ssize_t copied = copy_file_range(descriptor, at, output->descriptor, NULL, length, 0);
+        if (copied <= 0)
+            break;
+        note_written(output, (size_t)copied);
+    }
+}
+
+// The kernel may share whole blocks between files. Any other range takes it twice as long to copy
+// as going through the buffer does.
+void output_copy(Output *output, const MappedFile *file, size_t offset, size_t length) {
     off_t at = (off_t)offset, end = (off_t)(offset + length);
-    while (at < end && is_sound(output) &&
-           copy_file_range(file->descriptor, &at, output->descriptor, NULL,
-                           at_most((size_t)(end - at), MAX_AT_ONCE), 0) > 0)
-        continue;
-    // The kernel does not copy between all kinds of file.
-    for (; at < end && !output->failure; at += BUFFER_SIZE) {
-        char *buffer = buffer_of(output);
-        write_through(output, buffer, read_block(output, file->descriptor, buffer, at, end));
+    if (offset % DISK_BLOCK == 0 && (output->written + output->buffered) % DISK_BLOCK == 0)
+        copy_in_kernel(output, file->descriptor, &at, end);
+    while (at < end && !output->failure) {
+        off_t stop = at + (off_t)at_most((size_t)(end - at), room(output));
+        char *buffer = buffer_of(output) + output->buffered;
+        note_buffered(output, read_block(output, file->descriptor, buffer, at, stop));
+        at = stop;
     }
 }
 
@@ -267,10 +312,14 @@ Status output_commit(Output *output, Error *error) {
 }
 
 static uint64_t hash_contents(Output *output, off_t size) {
+    enum { HASHED_AT_ONCE = 64 << 10 }; // The names of data files depend on it.
     uint64_t hash = 0;
     char *buffer = buffer_of(output);
-    for (off_t at = 0; at < size && !output->failure; at += BUFFER_SIZE)
-        hash = hash_bytes(hash, buffer, read_block(output, output->descriptor, buffer, at, size));
+    for (off_t at = 0; at < size && !output->failure; at += BUFFER_SIZE) {
+        size_t length = read_block(output, output->descriptor, buffer, at, size);
+        for (size_t done = 0; done < length; done += HASHED_AT_ONCE)
+            hash = hash_bytes(hash, buffer + done, at_most(length - done, HASHED_AT_ONCE));
+    }
     return hash;
 }
 

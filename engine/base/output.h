@@ -15,7 +15,7 @@ typedef struct Output {
     bool committed; // It has replaced the old file, even if output_commit then failed.
     int failure;    // The first errno. Writes do nothing after it, and committing reports it.
     char *buffer;
-    size_t buffered;
+    size_t written, buffered;
 } Output;
 
 // Refuses an input of the run, unless it is of the kind `replaceable`. If the path is a link to a
@@ -23,6 +23,8 @@ typedef struct Output {
 // the Output must not move.
 Status output_open(Arena *arena, const RunFiles *files, const char *path, InputKind replaceable,
                    Output *output, Error *error);
+// Says how long the file will be, which lets the file system place it all at once.
+void output_expect(Output *output, size_t length);
 void output_write(Output *output, const void *bytes, size_t length);
 // Appends a range of a mapped file without bringing it into this process's memory.
 void output_copy(Output *output, const MappedFile *file, size_t offset, size_t length);

@@ -136,7 +136,7 @@ static Status validate_and_import(Loading *loading) {
     Model *model = importer->model;
     BytesVec external = {0};
     Status status = schema_validate(&model->origin->proto, MESSAGE_MODEL, &model->arena, &external,
-                                    importer->error);
+                                    &model->origin->data.pages, importer->error);
     Bytes proto = model->origin->proto;
     if (!loading->text && (status != STATUS_OK || !wire_has(proto, MODEL_GRAPH))) {
         const char *verdict = identify(proto);
@@ -253,6 +253,8 @@ Model *onnx_load(const char *path, const OpTable *ops, const LoadOptions *option
     if (origin->file.descriptor < 0) {
         origin->file = (MappedFile){.descriptor = -1};
         piped_text = length >= TELLING_BYTES && is_text((Bytes){origin->proto.data, TELLING_BYTES});
+    } else {
+        pages_add_file(&origin->data.pages, &origin->file);
     }
     if (!piped_text && !path_has_ending(path, ".onnxtxt"))
         return finish_loading(model, &(Loading){.path = path, .diagnostics = diagnostics}, options);

@@ -1,6 +1,5 @@
 // Writing model files. Weights go from their old file to the new one without entering memory, and
 // are in place before the graph that names them: see base/output.c.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "onnx/export/export.h"
@@ -8,42 +7,27 @@
 
 // Protobuf libraries read no more in one message.
 #define MAX_PROTO_BYTES ((size_t)INT32_MAX)
-// Below this, a system call costs more than going through memory.
-enum { COPIED_FROM = 1 << 16, WRITTEN_AT_ONCE = 1 << 24 };
-
-static bool lies_in(const MappedFile *file, Bytes bytes) {
-    return file->bytes && (uintptr_t)bytes.data - (uintptr_t)file->bytes < file->length;
-}
-
-static const MappedFile *file_holding(const ModelOrigin *origin, Bytes bytes) {
-    if (!origin || bytes.length < COPIED_FROM)
-        return NULL;
-    for (int i = 0; i < origin->data.files.count; i++)
-        if (lies_in(&origin->data.files.items[i]->mapped, bytes))
-            return &origin->data.files.items[i]->mapped;
-    return lies_in(&origin->file, bytes) ? &origin->file : NULL;
-}
+enum { WRITTEN_AT_ONCE = 1 << 24 };
 
 static void write_bytes(Output *output, const Model *model, Bytes bytes) {
-    const MappedFile *file = file_holding(model->origin, bytes);
-    if (!file) {
-        if (bytes.length > 0)
-            output_write(output, bytes.data, bytes.length);
-    } else if (file->descriptor >= 0) {
+    Pages *pages = model_pages(model);
+    const MappedFile *file = pages_file_holding(pages, bytes);
+    if (file && file->descriptor >= 0) {
         output_copy(output, file, (size_t)(bytes.data - file->bytes), bytes.length);
-    } else {
-        for (size_t done = 0; done < bytes.length; done += WRITTEN_AT_ONCE) {
-            size_t left = bytes.length - done;
-            output_write(output, bytes.data + done,
-                         left < WRITTEN_AT_ONCE ? left : WRITTEN_AT_ONCE);
-            madvise((void *)file->bytes, file->length, MADV_DONTNEED);
-        }
+        return;
+    }
+    for (size_t done = 0; done < bytes.length; done += WRITTEN_AT_ONCE) {
+        size_t left = bytes.length - done;
+        Bytes part = {bytes.data + done, left < WRITTEN_AT_ONCE ? left : WRITTEN_AT_ONCE};
+        output_write(output, part.data, part.length);
+        pages_note_read(pages, part);
     }
 }
 
 static void write_spliced(Output *output, const Exporter *exporter) {
     const Writer *writer = &exporter->writer;
     size_t done = 0;
+    output_expect(output, wire_length(writer));
     for (int i = 0; i < writer->splices.count; i++) {
         Splice splice = writer->splices.items[i];
         output_write(output, writer->buffer.data + done, splice.at - done);

@@ -9,6 +9,8 @@
 #include "base/checked.h"
 #include "eval/eval.h"
 #include "ir/order.h"
+#include "onnx/proto/origin.h"
+#include "onnx/proto/tensor_proto.h"
 #include "ops/sizes/materialize.h"
 #include "passes/driver.h"
 
@@ -165,6 +167,28 @@ static bool is_affordable(const Driver *driver, const Node *node, int64_t bytes)
     return growth <= allowed && bytes <= min_i64(LARGEST_FOLD_BYTES, driver->work_budget);
 }
 
+// Takes a result out of the scratch arena. A large one is not copied if it is a view of an input,
+// and else leaves memory if it can.
+static const Tensor *keep_result(Driver *driver, const Node *node, const Tensor *result) {
+    Arena *arena = &driver->model->arena;
+    if (tensor_bytes(result) <= LARGE_BYTES || !driver->options->for_file)
+        return tensor_keep(arena, result);
+    const void *data = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const Tensor *input = node->inputs[i]->constant;
+        if (result == input)
+            return result;
+        if ((uintptr_t)result->data - (uintptr_t)input->data < tensor_bytes(input))
+            data = result->data;
+    }
+    if (!data && !(data = pages_spill(model_pages(driver->model), tensor_data(result))))
+        return tensor_keep(arena, result);
+    Tensor *kept = COPY_ARRAY(arena, Tensor, result, 1);
+    kept->dims = COPY_ARRAY(arena, int64_t, result->dims, result->rank);
+    kept->data = (void *)data;
+    return kept;
+}
+
 static bool evaluate(Driver *driver, Node *node, const Tensor **results) {
     int64_t bytes = result_bytes(node), read = 0;
     const Tensor **inputs = NEW_ARRAY(&driver->scratch, const Tensor *, node->input_count);
@@ -176,12 +200,15 @@ static bool evaluate(Driver *driver, Node *node, const Tensor **results) {
         return false;
     if (max_i64(bytes, read) > LARGE_BYTES && !is_quick(driver, node))
         return false;
-    // A large result is computed where it will stay; a small one is copied there without the
-    // litter.
+    // A large result that stays in memory is computed there. Any other is kept without the litter.
     Builder builder = driver->builder;
-    bool in_place = bytes > LARGE_BYTES;
+    Pages *pages = model_pages(driver->model);
+    bool in_place = bytes > LARGE_BYTES &&
+                    (!driver->options->for_file || pages_hold(pages, (size_t)(bytes + read)));
     builder.arena = in_place ? &driver->model->arena : &driver->scratch;
     Status status = eval_node(&builder, node, inputs, results);
+    for (int i = 0; i < node->input_count; i++)
+        pages_note_read(pages, tensor_data(inputs[i]));
     if (status == STATUS_UNDECIDED)
         node->flags |= NODE_LEFT_ALONE;
     if (status != STATUS_OK)
@@ -198,7 +225,7 @@ static bool evaluate(Driver *driver, Node *node, const Tensor **results) {
     if (!protector_allows_fold(driver->protector, &driver->builder, node, results))
         return false;
     for (int i = 0; i < node->output_count && !in_place; i++)
-        results[i] = tensor_keep(&driver->model->arena, results[i]);
+        results[i] = keep_result(driver, node, results[i]);
     return true;
 }
 

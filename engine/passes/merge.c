@@ -5,12 +5,14 @@
 // subgraphs collapse from their inputs upwards. Constants are merged in the same way, by their
 // contents. So are integer tensors whose elements are the same symbolic sizes, however they were
 // computed.
+#include "onnx/proto/origin.h"
+#include "onnx/proto/tensor_proto.h"
 #include "passes/driver.h"
 
 // ---- Constants
 
-// Beyond HASHED_WHOLE bytes only samples are hashed, so that weights are not read; two constants
-// beyond COMPARED_AT_MOST are never compared.
+// Beyond HASHED_WHOLE bytes only the two ends are hashed, so that weights are not read; two
+// constants beyond COMPARED_AT_MOST are never compared.
 enum { HASHED_WHOLE = 4096, SAMPLE = 256, COMPARED_AT_MOST = 64 << 20 };
 
 static uint64_t hash_contents(const Tensor *tensor) {
@@ -19,7 +21,7 @@ static uint64_t hash_contents(const Tensor *tensor) {
     if (bytes <= HASHED_WHOLE)
         return hash_bytes(hash, tensor->data, bytes);
     return hash_bytes(hash_bytes(hash, tensor->data, SAMPLE),
-                      (const char *)tensor->data + bytes / 2, SAMPLE);
+                      (const char *)tensor->data + bytes - SAMPLE, SAMPLE);
 }
 
 static bool can_stand_for_constant(const void *item, const void *key) {
@@ -35,10 +37,14 @@ Value *merge_constant(Driver *driver, Value *constant) {
         return constant;
     uint64_t hash = hash_contents(tensor);
     Value *first = table_find(&driver->constants, hash, can_stand_for_constant, constant);
+    Pages *pages = model_pages(driver->model);
     if (!first) {
+        pages_note_glance(pages, tensor_data(tensor));
         table_add(&driver->constants, hash, constant);
         return constant;
     }
+    pages_note_read(pages, tensor_data(first->constant));
+    pages_note_read(pages, tensor_data(tensor));
     driver_replace(driver, constant, first);
     return first;
 }

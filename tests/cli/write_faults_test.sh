@@ -158,6 +158,24 @@ test_data_that_is_cut_short_while_it_is_copied_is_an_error() {
     same "$(echo m.onnx* ./*.partial)" 'm.onnx* ./*.partial'
 }
 
+test_folded_weights_are_the_same_in_memory_and_in_a_temporary_file() {
+    local i weights='' nodes=''
+    head -c 9000003 /dev/urandom >w.bin
+    for i in 1 2 3; do
+        weights+="${weights:+,} uint8[3000000] w$i = [\"location\" : \"w.bin\", \"offset\" : \"$((3000001 * i - 3000000))\"]"
+        nodes+=" n$i = BitwiseNot(w$i) v$i = Unsqueeze(n$i, first)"
+    done
+    model m.onnxtxt "(uint8[1,3000000] x) => (uint8[4,3000000] y) <int64[1] first = {0}, $weights>" \
+        "$nodes y = Concat <axis = 0> (v1, x, v2, v3)"
+    mkdir scratch spilt held
+    TMPDIR=scratch faulty m.onnxtxt -o spilt/m.onnx
+    has log 'create scratch'
+    lacks spilt/m.onnx BitwiseNot
+    TMPDIR=absent expect 0 m.onnxtxt -o held/m.onnx --no-db
+    diff -r spilt held
+    same "$(ls scratch)" ''
+}
+
 test_a_proof_that_a_busy_machine_cuts_short_gives_no_verdict() {
     echo 'rule hard { (x / y) * y + Mod(x, y, fmod=1) where dtype(x) == int64 => x + y * 0 }' >hard.rules
     FAULT_BUSY=1 faulty --check hard.rules

@@ -1,8 +1,11 @@
 #include "tests/support/unit.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/hash.h"
+#include "base/output.h"
 #include "base/random.h"
 #include "ir/type.h"
 
@@ -186,6 +189,45 @@ TEST(sizes_that_overflow_are_refused) {
     assert_int_equal(count, INT64_C(1) << 33);
 }
 
+TEST(an_output_is_what_was_written_and_copied_at_any_alignment) {
+    enum { SIZE = 3 << 20, BLOCK = 512 << 10 };
+    static const size_t parts[][2] = {{0, SIZE},  {1, 0},    {7, BLOCK - 1}, {4096, 1},
+                                      {5, BLOCK}, {0, 4096}, {8192, 70001},  {3, SIZE - 3}};
+    Arena arena = {0};
+    Error error;
+    uint64_t *noise = NEW_ARRAY(&arena, uint64_t, SIZE / 8);
+    for (int i = 0; i < SIZE / 8; i++)
+        noise[i] = hash_mix(1, (uint64_t)i);
+    char *path = arena_format(&arena, "%s/output-XXXXXX", path_of_temporary_folder());
+    close(mkstemp(path));
+    MappedFile source;
+    assert_ok(file_write(NULL, path, noise, SIZE, &error), &error);
+    assert_ok(file_map(path, &source, &error), &error);
+    for (int copied = 0; copied < 2; copied++) { // Each part goes both ways.
+        Text wanted = {.arena = &arena};
+        Output output;
+        assert_ok(output_open(&arena, NULL, path, 0, &output, &error), &error);
+        output_expect(&output, 4 * (size_t)SIZE);
+        for (int i = 0; i < COUNT_OF(parts); i++) {
+            const char *bytes = (const char *)noise + parts[i][0];
+            text_add_bytes(&wanted, bytes, parts[i][1]);
+            if (i % 2 == copied)
+                output_copy(&output, &source, parts[i][0], parts[i][1]);
+            else
+                output_write(&output, bytes, parts[i][1]);
+        }
+        assert_ok(output_commit(&output, &error), &error);
+        output_close(&output);
+        char *got;
+        size_t length;
+        assert_ok(file_read(&arena, path, &got, &length, &error), &error);
+        require(length == wanted.length && memcmp(got, wanted.data, length) == 0);
+    }
+    file_unmap(&source);
+    unlink(path);
+    arena_free(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rewinding_reuses_memory_and_keeps_what_came_before),
@@ -198,6 +240,7 @@ int main(void) {
         cmocka_unit_test(float8_matches_popart),
         cmocka_unit_test(what_is_decided_of_sizes_holds_for_all_values),
         cmocka_unit_test(sizes_that_overflow_are_refused),
+        cmocka_unit_test(an_output_is_what_was_written_and_copied_at_any_alignment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

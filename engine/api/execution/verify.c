@@ -42,8 +42,7 @@ static void remove_folder(void *path) {
 // The model keeps its files mapped, so they can go at once.
 static RewriteStatus save_and_reload(Task *task, const Model *model, const SaveOptions *saving,
                                      Model **reloaded) {
-    const char *base = getenv("TMPDIR");
-    char *folder = arena_format(task->arena, "%s/rewrite-XXXXXX", base && *base ? base : "/tmp");
+    char *folder = arena_format(task->arena, "%s/rewrite-XXXXXX", path_of_temporary_folder());
     Error error;
     if (!mkdtemp(folder)) {
         fail(&error, STATUS_INVALID, "--verify cannot make a temporary folder: %s",

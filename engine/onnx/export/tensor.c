@@ -71,6 +71,7 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
     }
     if (name && !wire_has(proto, TENSOR_NAME))
         wire_put_string(writer, TENSOR_NAME, name);
+    pages_note_glance(model_pages(exporter->model), proto);
     if (moves && (exporter->whole || is_parameter(exporter, name)))
         wire_put_bytes(writer, TENSOR_RAW, data);
     else if (moves && data.length > 0)

@@ -23,6 +23,7 @@ DataFiles data_files_beside(Arena *arena, const char *path, RunFiles *run_files)
         .model = arena_string(arena, path, strlen(path)),
         .folder = path_folder(arena, path),
         .run_files = run_files,
+        .pages.arena = arena,
         .by_location = {.arena = arena},
         .by_path = {.arena = arena},
     };
@@ -123,6 +124,7 @@ Status data_files_open(DataFiles *files, Bytes tensor, Error *error) {
             close(file->mapped.descriptor);
             file->mapped.descriptor = -1;
         }
+        pages_add_file(&files->pages, &file->mapped);
         run_files_add(files->run_files, path, INPUT_DATA);
         PUSH(files->arena, files->files, file);
         *map_slot(&files->by_path, file->path) = file;
@@ -159,6 +161,7 @@ Status data_files_find(const DataFiles *files, Bytes tensor, Bytes *data, Error 
 }
 
 void data_files_close(DataFiles *files) {
+    pages_close(&files->pages);
     while (files->files.count) // The guard finds the newest first.
         file_unmap(&files->files.items[--files->files.count]->mapped);
 }

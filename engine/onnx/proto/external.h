@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/run_files.h"
+#include "onnx/proto/pages.h"
 #include "onnx/proto/schema.h"
 
 typedef struct DataFile {
@@ -19,6 +20,7 @@ typedef struct DataFiles {
     RunFiles *run_files; // Learns of each file; may be NULL.
     Table by_location, by_path;
     VEC(DataFile *) files;
+    Pages pages;
 } DataFiles;
 
 // In either case, as some systems save names in capitals.

@@ -15,6 +15,11 @@ struct ModelOrigin {
     VEC(const Op *) custom_ops; // Those outside the standard domain that the file uses.
 };
 
+// NULL for a model that was not loaded.
+static inline Pages *model_pages(const Model *model) {
+    return model->origin ? &model->origin->data.pages : NULL;
+}
+
 struct GraphOrigin {
     Bytes proto; // Without the nodes that it starts with.
 };

@@ -104,6 +104,7 @@ typedef struct Validation {
     Bytes file;
     Arena *arena;
     BytesVec *external;
+    Pages *pages;
     Error *error;
     bool needs_merging;
 } Validation;
@@ -182,6 +183,8 @@ static Status validate(Validation *validation, Bytes bytes, Message message, int
     }
     if (field.rest.length > 0)
         return malformed(validation, message, field.rest, depth);
+    if (message == MESSAGE_TENSOR)
+        pages_note_glance(validation->pages, bytes);
     if (message == MESSAGE_TENSOR && validation->external &&
         wire_int(bytes, TENSOR_LOCATION) == LOCATION_EXTERNAL)
         PUSH(validation->arena, *validation->external, bytes);
@@ -224,8 +227,8 @@ static void merge(Writer *writer, BytesVec parts, Message message) {
 }
 
 Status schema_validate(Bytes *bytes, Message message, Arena *arena, BytesVec *external,
-                       Error *error) {
-    Validation validation = {*bytes, arena, external, error, false};
+                       Pages *pages, Error *error) {
+    Validation validation = {*bytes, arena, external, pages, error, false};
     TRY(validate(&validation, *bytes, message, 0));
     if (!validation.needs_merging)
         return STATUS_OK;

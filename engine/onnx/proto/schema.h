@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 #include "ir/dtype.h"
-#include "onnx/proto/wire.h"
+#include "onnx/proto/pages.h"
 
 // clang-format off
 enum {
@@ -78,7 +78,7 @@ typedef VEC(Bytes) BytesVec;
 // external to `external`, unless that is NULL. Protobuf lets a field come in several parts; if one
 // does, the bytes become a copy in the arena in which each is in one piece.
 Status schema_validate(Bytes *bytes, Message message, Arena *arena, BytesVec *external,
-                       Error *error);
+                       Pages *pages, Error *error);
 // The message that a field holds, or MESSAGE_NONE.
 Message schema_child(Message message, uint32_t number);
 

@@ -50,7 +50,8 @@ static Status read_sequence(Arena *arena, Bytes file, const Tensor **tensor, Err
 
 static Status read_pb(Arena *arena, Bytes file, const Tensor **tensor, Bytes *name, Error *error) {
     bool sequence = is_sequence(file);
-    TRY(schema_validate(&file, sequence ? MESSAGE_SEQUENCE : MESSAGE_TENSOR, arena, NULL, error));
+    TRY(schema_validate(&file, sequence ? MESSAGE_SEQUENCE : MESSAGE_TENSOR, arena, NULL, NULL,
+                        error));
     *name = wire_bytes(file, sequence ? SEQUENCE_NAME : TENSOR_NAME);
     return (sequence ? read_sequence : read_proto)(arena, file, tensor, error);
 }

@@ -106,6 +106,7 @@ Status tensor_proto_read(Arena *arena, Bytes proto, DataFiles *files, const Tens
         return fail(error, STATUS_UNSUPPORTED, "it is stored in segments");
     made->dims = COPY_ARRAY(arena, int64_t, dims, made->rank);
     TRY(read_data(arena, proto, files, made, error));
+    pages_note_glance(files ? &files->pages : NULL, proto);
     TensorOrigin *origin = NEW(arena, TensorOrigin);
     *origin = (TensorOrigin){.tensor = made, .proto = proto};
     made->origin = origin;
