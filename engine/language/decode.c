@@ -317,7 +317,7 @@ static void get_roots(Decoder *decoder, RuleCase *rule_case) {
                    (roots[i].kind == PATTERN_OUTPUTS && rule_case->list_result),
                "root");
     }
-    if (count > 1 && decoder->status == STATUS_OK)
+    if (count > 1 && decoder->status == STATUS_OK && !decoder->shipped)
         expect(decoder, roots_are_joined(decoder->arena, roots, count, decoder->slot_count),
                "root");
 }

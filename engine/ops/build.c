@@ -24,16 +24,16 @@ static Status check_operand(Builder *builder, const Node *node, int position) {
                       : spec->sequence && type.rank != RANK_UNKNOWN)
         return fail(builder->error, STATUS_INVALID, "%s must be a %s", spec->name,
                     spec->sequence ? "sequence" : "tensor");
-    builder->unsuited |= builder->doubts && !dtype_in(type.dtype, spec->dtypes & DTYPES_ALL);
+    if (dtype_in(type.dtype, spec->dtypes & DTYPES_ALL))
+        return STATUS_OK;
+    builder->unsuited |= builder->doubts;
     if (type.dtype == DTYPE_UNKNOWN)
         return STATUS_OK;
     if (!dtype_in(type.dtype, DTYPES_ALL))
         return fail(builder->error, STATUS_UNSUPPORTED, "ONNX type %d is not supported",
                     type.dtype);
-    if (!dtype_in(type.dtype, spec->dtypes))
-        return fail(builder->error, STATUS_INVALID, "%s cannot be %s", spec->name,
-                    dtype_name(type.dtype));
-    return STATUS_OK;
+    return fail(builder->error, STATUS_INVALID, "%s cannot be %s", spec->name,
+                dtype_name(type.dtype));
 }
 
 static Status check_operands(Builder *builder, const Node *node) {
@@ -49,12 +49,12 @@ static Status check_operands(Builder *builder, const Node *node) {
         DType dtype = node->inputs[i]->type.dtype;
         if (tie == 0 || dtype == DTYPE_UNKNOWN)
             continue;
-        bool clashes = tied[tie] != DTYPE_UNKNOWN && tied[tie] != dtype;
-        builder->unsuited |= builder->doubts && clashes;
-        if (clashes)
+        if (tied[tie] != DTYPE_UNKNOWN && tied[tie] != dtype) {
+            builder->unsuited |= builder->doubts;
             return fail(builder->error, STATUS_INVALID,
                         "its operands must have one type, not %s and %s", dtype_name(tied[tie]),
                         dtype_name(dtype));
+        }
         tied[tie] = dtype;
     }
     return STATUS_OK;

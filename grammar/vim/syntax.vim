@@ -3,11 +3,11 @@ if exists('b:current_syntax')
     finish
 endif
 
-syntax match rewriteItem "^\s*\zs\%(rule\|inplace\|op\|def\)\ze\s\+\h" nextgroup=rewriteName skipwhite
+syntax match rewriteItem "^\s*\zs\%(rule\|inplace\|op\|def\|pattern\|phase\|test\)\ze\s\+\h" nextgroup=rewriteName skipwhite
 syntax match rewriteName "\h\w*" contained
-syntax keyword rewriteClause where let as aliases modifies
+syntax keyword rewriteClause where when let as aliases modifies
 syntax keyword rewriteWord for in if else and or not
-syntax keyword rewriteFlag real mandatory lower off priority tags domain quantizes dequantizes primitive
+syntax keyword rewriteFlag real mandatory lower off phase priority allow tags domain quantizes dequantizes primitive
 syntax keyword rewriteConstant true false inf nan pi
 syntax keyword rewriteType bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 floats integers
 syntax keyword rewriteType float16 bfloat16 float32 float64 float8_143 float8_152
@@ -15,7 +15,7 @@ syntax match rewriteType "\%(\w:\s*\)\@<=\%(flag\|count\|one_of\|permutation\|ax
 syntax keyword rewriteResult out
 syntax match rewriteBuiltin "\<\%(shape\|rank\|numel\|dtype\|const\|values\|uses\|len\|range\)\ze("
 syntax match rewriteBuiltin "\<\%(all\|any\|sum\|min\|max\|abs\|sorted\|reversed\|product\)\ze("
-syntax match rewriteBuiltin "\<\%(index\|sqrt\|broadcast\|tensor\|grad\)\ze("
+syntax match rewriteBuiltin "\<\%(index\|sqrt\|broadcast\|tensor\|grad\|given\|static\|valid\|zip\)\ze("
 syntax match rewriteOp "\<\u\w*\ze("
 syntax match rewriteArrow "=>"
 syntax match rewriteNumber "\<\d\+\%(\.\d*\)\=\%([eE][-+]\=\d\+\)\="

@@ -85,6 +85,8 @@ for file in "$ROOT"/tests/graphs/cases/*.cases; do
     (($# == 0)) || [[ " $* " == *" $(basename "$file" .cases) "* ]] && run_file "$file"
 done
 (($# > 0)) || run_test every_rule_fires same "$(grep -vxFf "$all_fired" <<<"$library" | xargs)" ''
+(($# > 0)) || run_test the_tests_beside_the_rules expect 0 --check "$ROOT/rules" --no-db \
+    --only "$(grep -rhoP '^test \K\w+' "$ROOT/rules" | sort -u | paste -sd,)"
 (($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/graphs/corpus/*.onnxtxt); do
     run_test "$(basename "$file" .onnxtxt)" corpus_graph "$file"
 done

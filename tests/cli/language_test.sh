@@ -277,4 +277,12 @@ END
     same "$(ops)" Sub
 }
 
+test_the_example_backend_passes_and_fires() {
+    expect 0 --check "$ROOT/examples/backend" --no-db
+    lacks err warning
+    expect 0 "$ROOT/examples/tiny_bert.onnx" --rules "$ROOT/examples/backend" --opset 17 --unchecked \
+        --verify --no-db -o out.onnxtxt
+    has out.onnxtxt com.microsoft.SkipLayerNormalization
+}
+
 run_tests

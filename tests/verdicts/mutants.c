@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "checker/check.h"
 #include "language/expr_text.h"
+#include "language/plain.h"
 
 #define SOUND_LIST "tests/verdicts/sound_mutants.txt"
 
@@ -166,9 +167,10 @@ static Pattern mutate_pattern(Mutator *mutator, const Pattern *original) {
     return pattern;
 }
 
-// Its `doc` says what was changed. NULL past the last mutant. Of a rule with a `for`, it takes the
-// first case.
-static Rule *make_mutant(Arena *arena, const Library *library, const Rule *rule, int index) {
+// Its `doc` says what was changed. NULL past the last mutant. Of a rule with several cases, it takes
+// the first.
+static Rule *make_mutant(Arena *arena, const Library *library, const Rule *written, int index) {
+    const Rule *rule = rule_made_plain(arena, written).rule;
     Mutator mutator = {arena, library, rule, .countdown = index};
     RuleCase *rule_case = COPY_ARRAY(arena, RuleCase, rule->cases, 1);
     Pattern *roots = NEW_ARRAY(arena, Pattern, rule_case->root_count);

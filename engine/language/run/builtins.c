@@ -261,23 +261,8 @@ static bool is_static(Datum datum) {
     return !datum_is_symbolic(datum);
 }
 
-static bool takes(Builtin builtin, int count) {
-    switch (builtin) {
-    case BUILTIN_RANGE:
-        return count >= 1 && count <= 3;
-    case BUILTIN_INDEX:
-    case BUILTIN_BROADCAST:
-    case BUILTIN_TENSOR:
-        return count == 2;
-    default:
-        return count == (builtin == BUILTIN_GRAD ? 3 : 1);
-    }
-}
-
+// The loader has checked the number of arguments.
 Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *result) {
-    if (!takes(builtin, arguments.count))
-        return fail(in->builder->error, STATUS_INVALID, "a function cannot take %d arguments",
-                    arguments.count);
     Datum first = arguments.items[0], last = arguments.items[arguments.count - 1];
     switch (builtin) {
     case BUILTIN_SHAPE:
