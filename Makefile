@@ -85,7 +85,7 @@ $(BUILD)/%.o: $(BUILD)/%.c Makefile | $(PARSERS)
 # A stored verdict holds for one text of the checker. That takes in the whole engine, new folders
 # too, but for the parts that cannot affect a verdict. The folders are listed to notice a deletion.
 CHECKER_PATHS := $(sort $(shell find engine grammar \( -path engine/api -o -path engine/command \
-    -o -path engine/python -o -path engine/store -o -path engine/format -o -path engine/repair \
+    -o -path engine/python -o -path engine/equivalence -o -path engine/store -o -path engine/format -o -path engine/repair \
     -o -path engine/server \) -prune -o -type d -print -o -name '*.[chy]' -print -o -name '*.re' -print))
 
 $(BUILD)/checker_hash.c: $(CHECKER_PATHS)
@@ -228,7 +228,7 @@ compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 
 # The peers get an environment of their own, unless VENV is given.
 BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
-BENCHMARKS ?= peers speed trained
+BENCHMARKS ?= peers speed trained proofs
 
 $(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
 	rm -rf $(BUILD)/bench/venv

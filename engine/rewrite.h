@@ -69,6 +69,7 @@ typedef enum RewriteStatus {
     REWRITE_LOOPS = 2,      // The rules never stop firing.
     REWRITE_DIFFERS = 3,    // Two models give different outputs.
     REWRITE_OVERFLOWS = 4,  // The model does not fit in the chip's memory.
+    REWRITE_UNPROVED = 5, // Under "prove", two models are neither proved equal nor seen to differ.
 
     // Failures: the work could not be done. The command exits with 2 for these.
     REWRITE_BAD_USAGE = 16,    // An option or an argument is wrong.
@@ -192,7 +193,7 @@ void rewrite_set_inputs(Rewrite *rw, const RewriteTensor *inputs, size_t count);
 // ---- Operations
 //
 // Each of these sets *result, which the caller passes to rewrite_free_result. It is NULL unless the
-// status is REWRITE_OK or the one finding that the function's comment names.
+// status is REWRITE_OK or a finding that the function's comment names.
 
 // Proves or refutes each rule that has been added, or if there are none, those of the database and
 // the shipped ones. If any fails, the status is REWRITE_RULE_FAILS. See rewrite_verdict.
@@ -203,10 +204,16 @@ RewriteStatus rewrite_check(Rewrite *rw, RewriteResult **result);
 // A rule of yours is checked before it is applied, unless the database holds a passing verdict on
 // it or "unchecked" is set. If one fails, nothing is rewritten, there is no result, and the error
 // holds the counterexample. With "verify", there is also none if the model's outputs have changed.
+// With "prove", there is none unless the rewritten model is proved equal to the original: the
+// status is REWRITE_DIFFERS or REWRITE_UNPROVED, and the error's detail says why.
 RewriteStatus rewrite_apply(Rewrite *rw, RewriteSource model, RewriteResult **result);
 
 // Executes two models on the same inputs. If their outputs are not the same but for rounding, the
 // status is REWRITE_DIFFERS, and the error's detail names the first tensor that differs.
+//
+// With "prove", the status is REWRITE_OK only if the models are proved equal for all inputs. It is
+// REWRITE_DIFFERS if they are refuted, and REWRITE_UNPROVED if neither is shown. All three leave a
+// result, whose JSON has the member "proof".
 RewriteStatus rewrite_compare(Rewrite *rw, RewriteSource a, RewriteSource b,
                               RewriteResult **result);
 

@@ -168,6 +168,8 @@ const OptionSpec OPTIONS[] = {
      "write the result as .onnx, .onnxtxt or .dot", "--output", .heading = "Rewriting"},
     {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE),
      "write it only if its outputs agree with the original's"},
+    {"--prove", NULL, parse_flag, FIELD(prove), IN(REWRITE) | IN(DIFF),
+     "prove the result, or the models of --diff, equal"},
     {"--shape", "NAME=1,3,224,224", parse_shape, FIELD(shapes), LOADING,
      "fix the dimensions of an input"},
     {"--opset", "N", parse_positive, FIELD(opset), LOADING,
@@ -226,8 +228,8 @@ const OptionSpec OPTIONS[] = {
 
     {"--require", "proved|bounded|tested", parse_enum, FIELD(required), IN(CHECK) | REWRITING,
      "fail any weaker verdict (default: tested)", .heading = "Checking (--check)"},
-    {"--counterexamples", "DIR", parse_string, FIELD(check.counterexamples), IN(CHECK),
-     "write the models and inputs that refute each wrong rule"},
+    {"--counterexamples", "DIR", parse_string, FIELD(check.counterexamples),
+     IN(CHECK) | IN(REWRITE) | IN(DIFF), "write what refutes each wrong rule, or a --prove"},
     {"--effort", "N", parse_positive, FIELD(check.effort), IN(CHECK),
      "search N times as long for a counterexample"},
     {"--no-advice", NULL, parse_flag, FIELD(no_advice), IN(CHECK) | REWRITING,
@@ -296,6 +298,9 @@ Status options_check(const Options *options, Error *error) {
     if (!options->loss && (options->weights.count || options->learning_rate > 0))
         return fail(error, STATUS_INVALID, "%s has no effect without --grad",
                     options->weights.count ? "--wrt" : "--sgd");
+    if (options->prove && options->loss && options->mode == MODE_REWRITE)
+        return fail(error, STATUS_INVALID,
+                    "--grad changes what a model computes, so it cannot go with --prove");
     if (options->carries.count && !options->steps)
         return fail(error, STATUS_INVALID, "--carry has no effect without --steps");
     if (options->estimate && options->steps)

@@ -71,7 +71,7 @@ typedef struct Options {
 
     InputShapeVec shapes;
     int opset;
-    bool verify, trace, inplace;
+    bool verify, prove, trace, inplace;
     int batch_slices; // 0 without --serialize-batch.
 
     const char *loss; // NULL without --grad.

@@ -223,11 +223,8 @@ RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
                      pipeline->source.name, &error);
 }
 
-int64_t pipeline_record(Pipeline *pipeline, const char *outcome, int nodes_before,
-                        int nodes_after) {
-    return database_record_run(pipeline->task, (RunRecord){.model = pipeline->source.name,
-                                                           .status = outcome,
-                                                           .nodes_before = nodes_before,
-                                                           .nodes_after = nodes_after,
-                                                           .journal = &pipeline->journal});
+int64_t pipeline_record(Pipeline *pipeline, RunRecord run) {
+    run.model = pipeline->source.name;
+    run.journal = &pipeline->journal;
+    return database_record_run(pipeline->task, run);
 }

@@ -33,5 +33,6 @@ RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **mod
 RewriteStatus pipeline_load_original(const Pipeline *pipeline, Model **model);
 // Runs every stage.
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model);
-// Puts the run in the database's history, and returns its id, or 0 if it has none.
-int64_t pipeline_record(Pipeline *pipeline, const char *outcome, int nodes_before, int nodes_after);
+// Puts the run in the database's history with its model and firings. Returns its id, or 0 if it has
+// none.
+int64_t pipeline_record(Pipeline *pipeline, RunRecord run);

@@ -80,11 +80,16 @@ static RewriteStatus apply(RewriteResult *result) {
 static RewriteStatus compare(RewriteResult *result) {
     Diff diff;
     RewriteStatus status = diff_models(&result->task, result->sources, &diff);
-    if (status == REWRITE_DIFFERS)
-        comparison_report(&result->task, &diff.comparison, result->sources[1].name,
-                          arena_format(&result->arena, "its outputs differ from those of %s",
-                                       result->sources[0].name));
-    if (status == REWRITE_OK || status == REWRITE_DIFFERS)
+    const char *first = result->sources[0].name, *second = result->sources[1].name;
+    const char *message =
+        status == REWRITE_UNPROVED
+            ? arena_format(&result->arena, "it is not proved equal to %s", first)
+            : arena_format(&result->arena, "its outputs differ from those of %s", first);
+    if (status_is_finding(status) && diff.proof.verdict)
+        proof_report(&result->task, &diff.proof, second, message);
+    else if (status_is_finding(status))
+        comparison_report(&result->task, &diff.comparison, second, message);
+    if (status == REWRITE_OK || status_is_finding(status))
         diff_add_json(&result->json, &diff);
     return status;
 }
@@ -163,7 +168,8 @@ static RewriteStatus operate(Rewrite *rw, const Operation *operation, const Rewr
     guard_init(&result->guard, false);
     result->guard.cancelled = &rw->cancelled;
     RewriteStatus status = handle_call(rw, &result->guard, run_task, result);
-    if (status == REWRITE_OK || (status == operation->finding && result->json.length))
+    bool found = status == operation->finding || status == REWRITE_UNPROVED;
+    if (status == REWRITE_OK || (found && result->json.length))
         *made = result;
     else
         rewrite_free_result(result);

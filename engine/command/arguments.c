@@ -194,10 +194,12 @@ static Status check_combination(const ArgumentParser *parser) {
                     *mode->name ? mode->name : PROGRAM_NAME, mode->operands);
     if (options->format == FORMAT_JUNIT && options->mode != MODE_CHECK)
         return fail(error, STATUS_INVALID, "--format junit goes only with --check");
-    if (options->mode == MODE_REWRITE && !options->verify &&
+    if (options->mode == MODE_REWRITE && !options->verify && !options->prove &&
         (options->inputs || options->tolerance >= 0))
         return fail(error, STATUS_INVALID, "%s has no effect without --verify",
                     options->inputs ? "--inputs" : "--tolerance");
+    if (options->mode != MODE_CHECK && options->check.counterexamples && !options->prove)
+        return fail(error, STATUS_INVALID, "--counterexamples goes only with --check or --prove");
     TRY(options_check(options, error));
     if (options->mode == MODE_PRUNE)
         return option_parse_count(mode->name, options->operands.items[0], &options->kept_runs,

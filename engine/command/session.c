@@ -113,7 +113,8 @@ static bool is_standard_output(const char *path) {
             file.st_dev == out.st_dev && file.st_ino == out.st_ino);
 }
 
-static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status) {
+static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status,
+                             const ModelProof *proof) {
     Json *json = json_report(text);
     json_int(json, "status", status);
     json_array(json, "errors");
@@ -131,6 +132,8 @@ static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status) 
         json_end_object(json);
     }
     json_end_array(json);
+    if (proof)
+        proof_add_json(json, proof);
     json_end_report(json);
 }
 
@@ -145,7 +148,7 @@ static LastWords truncation_words(Session *session) {
     text_add_diagnostic(&message, &cause, session->error_colour);
     if (options->format == FORMAT_JSON)
         add_failure_json(session->stdout_taken ? &message : &report,
-                         &(DiagnosticLog){.messages = {&cause, 1, 1}}, EXIT_BAD_INPUT);
+                         &(DiagnosticLog){.messages = {&cause, 1, 1}}, EXIT_BAD_INPUT, NULL);
     return (LastWords){text_string(&message), text_string(&report)};
 }
 
@@ -195,7 +198,7 @@ Exit session_finish(Session *session, RewriteStatus status) {
         Text text =
             session_text(session); // It stands in for the report of a mode that stopped short.
         if (task->options.format == FORMAT_JSON)
-            add_failure_json(&text, &session->log, exit);
+            add_failure_json(&text, &session->log, exit, session->proof);
         else
             check_add_junit_errors(&text, &session->log);
         session_print(session, stdout, &text);

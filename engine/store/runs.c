@@ -74,10 +74,13 @@ Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *
     sqlite3_stmt *insert = sql_prepare(
         store, "insert into stored_run values (1 + coalesce((select max(id) from stored_run),"
                " (select value from stored_setting where name = 'last run'), 0),"
-               " strftime('%Y-%m-%d %H:%M:%f', ?, 'unixepoch'), ?, ?, ?, ?, ?, ?)");
+               " strftime('%Y-%m-%d %H:%M:%f', ?, 'unixepoch'), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    SqlValue none = sql_text(NULL);
     SQL_RUN(store, insert, sql_real(run->started_at), sql_text(run->model), sql_text(run->command),
             sql_int(run->nodes_before), sql_int(run->nodes_after), sql_real(run->seconds),
-            sql_text(run->status));
+            sql_text(run->status), sql_text(run->proof), sql_text(run->proof_detail),
+            run->simulated ? sql_int(run->cycles) : none,
+            run->simulated ? sql_int(run->peak_tile_bytes) : none);
     int64_t recorded = sqlite3_last_insert_rowid(store->db);
     write_tallies(store, recorded, run->journal);
     int rest = write_batches(store, recorded, run->journal, 0, BATCH_ROWS);

@@ -34,6 +34,12 @@ static const char *const MIGRATIONS[] = {
     // - if it was matched. A row for each of them would cost several times as much to record.
     "create table stored_firing (run int, step int, tally int, op text, node text, nodes text,"
     " primary key (run, step)) without rowid;",
+
+    // Format 3.
+    "alter table stored_run add column proof text;"
+    "alter table stored_run add column proof_detail text;"
+    "alter table stored_run add column cycles int;"
+    "alter table stored_run add column peak_tile_bytes int;",
 };
 
 #define VIEW(name, query) "drop view if exists " name "; create view " name " as " query ";"
@@ -54,8 +60,8 @@ static const char VIEWS[] =
     VIEW("checks",
          "select rule, hash, verdict, detail, seconds, checked_at, checker, id from stored_check")
     VIEW("runs",
-         "select id, started_at, model, command, nodes_before, nodes_after, seconds, status"
-         " from stored_run")
+         "select id, started_at, model, command, nodes_before, nodes_after, seconds, status,"
+         " proof, proof_detail, cycles, peak_tile_bytes from stored_run")
     VIEW("tallies", "select run, rule, hash, count from stored_tally")
     VIEW("fired",
          "select rule, count from stored_tally where run = (select max(id) from stored_run)"

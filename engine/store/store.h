@@ -80,6 +80,9 @@ typedef struct RunRecord {
     int nodes_before, nodes_after;
     double seconds;
     const Journal *journal;
+    const char *proof, *proof_detail; // NULL without --prove.
+    bool simulated;                   // Otherwise the next two mean nothing.
+    int64_t cycles, peak_tile_bytes;
 } RunRecord;
 
 // Also keeps the text of each rule that fired and is not in the database.

@@ -308,6 +308,15 @@ test_each_format_has_a_file() {
     done
 }
 
+test_a_simulated_run_records_its_costs() {
+    fixtures
+    expect 0 --run m.onnxtxt --format json
+    same "$(sql 'select cycles, peak_tile_bytes from runs')" "$(json cycles)|$(json peak_tile_bytes)"
+    expect 0 --run m.onnxtxt --target reference
+    expect 0 m.onnxtxt
+    same "$(sql 'select id from runs where coalesce(cycles, peak_tile_bytes, proof) is null' | xargs)" '2 3'
+}
+
 # ---- Safety
 
 test_eight_runs_at_once() {

@@ -223,6 +223,17 @@ def test_diff() -> None:
     assert rw.diff(sine("y = Abs(x)"), sine("y = Relu(x)"), inputs=[X])
 
 
+def test_prove() -> None:
+    assert rw.prove(sine(), sine()).proof == "proved"
+    assert rw.prove(sine(), sine("y = Cos(x)")).proof == "refuted"
+    unknown = rw.prove(sine("y = Sin(x)"), sine("t = Tan(x) c = Cos(x) y = Mul(t, c)"))
+    assert not unknown and unknown.proof == "unknown" and "rule piece_1" in unknown.detail
+    assert rw.rewrite(sine(), prove=True).proof == "proved"
+    with pytest.raises(rw.UnprovedError):
+        rw.rewrite(sine("y = Sin(x)"), rules="rule r { Sin(x) => Tan(x) * Cos(x) }",
+                   unchecked=True, prove=True)
+
+
 def test_explain() -> None:
     found = rw.explain("odd_sine", sine("s = Sin(x) n = Neg(s) y = Sin(n)"), rules=RIGHT)
     assert (found.firings, len(found.matches), len(found.misses)) == (1, 1, 1)

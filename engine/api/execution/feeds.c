@@ -89,6 +89,16 @@ Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error) 
     return STATUS_OK;
 }
 
+Status feeds_write_inputs(const RunFiles *files, const char *folder, FeedVec feeds, Error *error) {
+    OutputSet set;
+    TRY(output_set_start(files, folder, "input_+([0-9]).pb", &set, error));
+    Status status = STATUS_OK;
+    for (int i = 0; i < feeds.count && status == STATUS_OK; i++)
+        status = tensor_file_write(&set, arena_format(&set.arena, "input_%d.pb", i),
+                                   feeds.items[i].tensor, feeds.items[i].name, error);
+    return output_set_finish(&set, status, error);
+}
+
 Status feeds_write_outputs(const RunFiles *files, const char *folder, const Graph *graph,
                            const Tensor *const *outputs, Error *error) {
     OutputSet set;

@@ -15,7 +15,7 @@ typedef VEC(Feed) FeedVec;
 Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error);
 
 // Trials differ in their seeds, their scalar flags and the sizes that they give symbolic
-// dimensions. In trial 0 those are all 1.
+// dimensions. In trial 0 those are all 1. Beyond these trials they are random, and may be 0.
 enum { FEED_TRIALS = 3 };
 // A tensor for each input that has no default. Integers that are used as indices are in range.
 // `other`, which may be NULL, is a graph whose fixed sizes stand for this one's symbolic ones.
@@ -33,6 +33,8 @@ Status feeds_redraw(Arena *arena, const Graph *graph, FeedVec drawn, int attempt
 Status feeds_bind(Arena *arena, FeedVec *feeds, const Graph *graph, const Tensor ***inputs,
                   Error *error);
 
+// Writes input_0.pb and so on, making the folder.
+Status feeds_write_inputs(const RunFiles *files, const char *folder, FeedVec feeds, Error *error);
 // Writes output_0.pb and so on, making the folder. With NULL, it only removes earlier ones.
 Status feeds_write_outputs(const RunFiles *files, const char *folder, const Graph *graph,
                            const Tensor *const *outputs, Error *error);

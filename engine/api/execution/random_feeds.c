@@ -117,10 +117,18 @@ static KnownSizes sizes_fixed_by(Arena *arena, const Graph *graph, const Graph *
     return known;
 }
 
-static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *known,
-                       Tensor **tensor, Error *error) {
+// Of the symbolic dimension that comes at this place.
+static int64_t size_in_trial(int trial, size_t place) {
     // The last trial suits a model whose dimensions must agree although their names differ.
     static const int64_t sizes[FEED_TRIALS][3] = {{1, 1, 1}, {3, 5, 2}, {4, 4, 4}};
+    static const int64_t further[] = {0, 1, 1, 2, 2, 3, 4, 7};
+    Random random = {hash_mix((uint64_t)trial, place << 16)};
+    return trial < FEED_TRIALS ? sizes[trial][place % 3]
+                               : further[random_below(&random, COUNT_OF(further))];
+}
+
+static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *known,
+                       Tensor **tensor, Error *error) {
     Type type = input->type;
     if (type.sequence || !dtype_size(type.dtype))
         return fail(error, STATUS_UNSUPPORTED, "no random tensor can be made for its type");
@@ -128,7 +136,7 @@ static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *
         return fail(error, STATUS_UNSUPPORTED, "its shape is unknown; give --shape or --inputs");
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < type.rank; axis++)
-        dims[axis] = feeds_settle_size(known, type.dims[axis], sizes[trial][known->count % 3]);
+        dims[axis] = feeds_settle_size(known, type.dims[axis], size_in_trial(trial, known->count));
     return tensor_new(arena, type.dtype, type.rank, dims, tensor, error);
 }
 

@@ -8,6 +8,7 @@
 
 #include "api/execution/comparison.h"
 #include "base/guard.h"
+#include "onnx/proto/external.h"
 
 static RewriteStatus compare(Task *task, const char *path, Model *original, Model *result) {
     Reference reference;
@@ -45,12 +46,15 @@ static RewriteStatus save_and_reload(Task *task, const Model *model, const SaveO
     char *folder = arena_format(task->arena, "%s/rewrite-XXXXXX", path_of_temporary_folder());
     Error error;
     if (!mkdtemp(folder)) {
-        fail(&error, STATUS_INVALID, "--verify cannot make a temporary folder: %s",
-             strerror(errno));
+        fail(&error, STATUS_INVALID, "%s cannot make a temporary folder: %s",
+             task->options.verify ? "--verify" : "--prove", strerror(errno));
         return task_fail(task, REWRITE_CANNOT_WRITE, folder, &error);
     }
     guard_hold(remove_folder, folder);
-    const char *path = arena_format(task->arena, "%s/rewritten.onnx", folder);
+    const char *output = task->options.prove ? task->options.output : NULL;
+    const char *path =
+        arena_format(task->arena, "%s/rewritten.%s", folder,
+                     output && path_has_ending(output, ".onnxtxt") ? "onnxtxt" : "onnx");
     SaveOptions transient = *saving;
     transient.files = &(RunFiles){.interrupts = task->files->interrupts, .transient = true};
     if (onnx_save(model, path, &transient, NULL, &error) == STATUS_OK)
@@ -62,22 +66,42 @@ static RewriteStatus save_and_reload(Task *task, const Model *model, const SaveO
     return *reloaded ? REWRITE_OK : REWRITE_CANNOT_WRITE;
 }
 
+static RewriteStatus read_back(Task *task, const Model *model, const SaveOptions *saving,
+                               Model **reloaded) {
+    const Interrupts *interrupts = task->files->interrupts;
+    if (interrupts)
+        interrupts->defer();
+    RewriteStatus status = save_and_reload(task, model, saving, reloaded);
+    if (interrupts)
+        interrupts->allow();
+    return status;
+}
+
 RewriteStatus verify_rewritten(Pipeline *pipeline, const Model *rewritten,
                                const SaveOptions *saving) {
     Task *task = pipeline->task;
     Model *original = NULL, *result = NULL;
     RewriteStatus status = pipeline_load_original(pipeline, &original);
-    if (status == REWRITE_OK) {
-        const Interrupts *interrupts = task->files->interrupts;
-        if (interrupts)
-            interrupts->defer();
-        status = save_and_reload(task, rewritten, saving, &result);
-        if (interrupts)
-            interrupts->allow();
-    }
+    if (status == REWRITE_OK)
+        status = read_back(task, rewritten, saving, &result);
     if (status == REWRITE_OK)
         status = compare(task, pipeline->source.name, original, result);
     onnx_close(result);
     onnx_close(original);
+    return status;
+}
+
+RewriteStatus prove_rewritten(Pipeline *pipeline, const Model *rewritten, const SaveOptions *saving,
+                              ModelProof *proof) {
+    Task *task = pipeline->task;
+    Model *models[2] = {0};
+    RewriteStatus status =
+        pipeline_read(task, pipeline->source, proof_load_options(task), &models[0]);
+    if (status == REWRITE_OK)
+        status = read_back(task, rewritten, saving, &models[1]);
+    if (status == REWRITE_OK)
+        status = proof_make(task, pipeline->source.name, models, proof);
+    onnx_close(models[1]);
+    onnx_close(models[0]);
     return status;
 }

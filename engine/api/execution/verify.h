@@ -1,8 +1,12 @@
-// --verify: holding a rewritten model against the source that it came from.
+// --verify and --prove: holding a rewritten model against the source that it came from.
 #pragma once
 
+#include "api/execution/proof.h"
 #include "api/pipeline.h"
 
 // REWRITE_DIFFERS, with a report, if their outputs differ.
 RewriteStatus verify_rewritten(Pipeline *pipeline, const Model *rewritten,
                                const SaveOptions *saving);
+// As proof_make.
+RewriteStatus prove_rewritten(Pipeline *pipeline, const Model *rewritten, const SaveOptions *saving,
+                              ModelProof *proof);

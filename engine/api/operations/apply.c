@@ -6,7 +6,33 @@
 static void record(Applied *applied, const char *outcome) {
     Census *census = &applied->census;
     census_take(census, applied->model, true);
-    applied->run = pipeline_record(&applied->pipeline, outcome, census->before, census->after);
+    const ModelProof *proof = &applied->proof;
+    Text detail = {.arena = applied->pipeline.task->arena};
+    if (proof->equivalence.proved)
+        text_format(&detail, "%s\n", proof_arithmetic(proof));
+    if (proof->verdict)
+        proof_add_text(&detail, proof);
+    applied->run =
+        pipeline_record(&applied->pipeline,
+                        (RunRecord){.status = outcome,
+                                    .nodes_before = census->before,
+                                    .nodes_after = census->after,
+                                    .proof = proof->verdict,
+                                    .proof_detail = proof->verdict ? text_string(&detail) : NULL});
+}
+
+static RewriteStatus prove(Applied *applied) {
+    Pipeline *pipeline = &applied->pipeline;
+    RewriteStatus status =
+        prove_rewritten(pipeline, applied->model, &applied->saving, &applied->proof);
+    if (!status_is_finding(status))
+        return status;
+    return proof_report(
+        pipeline->task, &applied->proof, pipeline->source.name,
+        status == REWRITE_DIFFERS
+            ? "refuted: the rewritten model differs from the original, so it was not written"
+            : "unknown: the rewritten model is not proved equal to the original, so it was not "
+              "written");
 }
 
 RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
@@ -22,8 +48,12 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
     if (status == REWRITE_OK && task->options.verify)
         status = verify_rewritten(pipeline, applied->model, &applied->saving);
+    if (status == REWRITE_OK && task->options.prove)
+        status = prove(applied);
     if (status_is_finding(status) && status != REWRITE_RULE_FAILS)
-        record(applied, status == REWRITE_LOOPS ? "loops" : "differs");
+        record(applied, status == REWRITE_LOOPS      ? "loops"
+                        : status == REWRITE_UNPROVED ? "unproved"
+                                                     : "differs");
     return status;
 }
 
@@ -43,4 +73,6 @@ void apply_add_json(Json *json, const Applied *applied) {
     }
     json_end_object(json);
     json_int(json, "bytes_before", applied->bytes_before);
+    if (applied->proof.verdict)
+        proof_add_json(json, &applied->proof);
 }

@@ -1,6 +1,7 @@
 // Applying the rules to a model that is then to be saved.
 #pragma once
 
+#include "api/execution/proof.h"
 #include "api/summary.h"
 
 typedef struct Applied {
@@ -9,10 +10,11 @@ typedef struct Applied {
     SaveOptions saving;
     Census census;
     int64_t bytes_before;
+    ModelProof proof;
     int64_t run;
 } Applied;
 
-// Loads, differentiates, passes the rules through the gate, rewrites and verifies.
+// Loads, differentiates, passes the rules through the gate, rewrites, verifies and proves.
 RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied);
 // Puts a success in the history. A finding is there already.
 void apply_record(Applied *applied);

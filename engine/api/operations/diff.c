@@ -41,15 +41,29 @@ static RewriteStatus compare(Task *task, const RewriteSource sources[2], Model *
     return comparison->outputs.count ? REWRITE_DIFFERS : REWRITE_OK;
 }
 
+static RewriteStatus prove(Task *task, const RewriteSource sources[2], Model *const models[2],
+                           Diff *diff) {
+    RewriteStatus status = proof_make(task, sources[0].name, models, &diff->proof);
+    diff->trials = diff->proof.counterexample.trials;
+    if (status == REWRITE_DIFFERS)
+        diff->comparison = diff->proof.counterexample.comparison;
+    return status;
+}
+
 RewriteStatus diff_models(Task *task, const RewriteSource sources[2], Diff *diff) {
+    *diff = (Diff){0};
+    bool proves = task->options.prove;
     PROCEED(database_open(task, DATABASE_INCIDENTAL));
     Assembly assembly; // For the user's ops.
     PROCEED(assembly_load(task, &assembly));
     Model *models[2]; // Both are read, so that both have their errors shown.
     for (int i = 0; i < COUNT_OF(models); i++)
-        pipeline_read(task, sources[i], pipeline_load_options(task, true), &models[i]);
-    RewriteStatus status =
-        models[0] && models[1] ? compare(task, sources, models, diff) : REWRITE_BAD_MODEL;
+        pipeline_read(task, sources[i],
+                      proves ? proof_load_options(task) : pipeline_load_options(task, true),
+                      &models[i]);
+    RewriteStatus status = models[0] && models[1]
+                               ? (proves ? prove : compare)(task, sources, models, diff)
+                               : REWRITE_BAD_MODEL;
     onnx_close(models[0]);
     onnx_close(models[1]);
     return status;
@@ -57,8 +71,14 @@ RewriteStatus diff_models(Task *task, const RewriteSource sources[2], Diff *diff
 
 void diff_add_json(Text *text, const Diff *diff) {
     Json *json = json_report(text);
-    json_bool(json, "same", !diff->comparison.outputs.count);
+    const ModelProof *proof = &diff->proof;
+    if (proof->verdict && !proof->equivalence.proved && !proof->counterexample.found)
+        json_null(json, "same");
+    else
+        json_bool(json, "same", !diff->comparison.outputs.count && !proof->counterexample.found);
     json_int(json, "trials", diff->trials);
     comparison_add_json(json, &diff->comparison);
+    if (proof->verdict)
+        proof_add_json(json, proof);
     json_end_report(json);
 }

@@ -1,13 +1,14 @@
-// Running two models on the same inputs, to find where they differ.
+// Running two models on the same inputs, to find where they differ; or proving them equal.
 #pragma once
 
-#include "api/execution/comparison.h"
+#include "api/execution/proof.h"
 
 typedef struct Diff {
     int trials;
     Comparison comparison;
+    ModelProof proof; // Its verdict is NULL without --prove.
 } Diff;
 
-// A difference is in `diff`, and gets no message.
+// A finding is in `diff`, and gets no message.
 RewriteStatus diff_models(Task *task, const RewriteSource sources[2], Diff *diff);
 void diff_add_json(Text *text, const Diff *diff);

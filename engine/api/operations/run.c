@@ -20,8 +20,14 @@ static Status write_files(ModelRun *run, Error *error) {
     return file_write(task->files, options->report, page.data, page.length, error);
 }
 
-static void record(ModelRun *run, const char *outcome) {
-    run->id = pipeline_record(&run->main.pipeline, outcome, run->nodes_before, run->nodes_after);
+static void record(ModelRun *run, const char *outcome, bool simulated) {
+    run->id = pipeline_record(&run->main.pipeline,
+                              (RunRecord){.status = outcome,
+                                          .nodes_before = run->nodes_before,
+                                          .nodes_after = run->nodes_after,
+                                          .simulated = simulated,
+                                          .cycles = run->main.report.cycles,
+                                          .peak_tile_bytes = run->main.report.peak_tile_bytes});
 }
 
 RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
@@ -38,7 +44,7 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
     RewriteStatus status = pipeline_rewrite(&main->pipeline, main->model);
     run->nodes_after = onnx_count_nodes(main->model);
     if (status == REWRITE_LOOPS)
-        record(run, "loops");
+        record(run, "loops", false);
     PROCEED(status);
 
     Error error;
@@ -47,7 +53,7 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
     if (write_files(run, &error) != STATUS_OK)
         return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
     bool fits = !run->target || main->report.fits;
-    record(run, fits ? "ok" : "overflows");
+    record(run, fits ? "ok" : "overflows", run->target != NULL);
     return fits ? REWRITE_OK : REWRITE_OVERFLOWS;
 }
 

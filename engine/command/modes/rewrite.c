@@ -77,6 +77,11 @@ static void report_text(RewriteJob *job) {
     if (applied->run)
         text_format(&text, "; run %" PRId64 " in %s", applied->run, task->database);
     text_add(&text, "\n");
+    if (applied->proof.verdict) {
+        text_format(&text, "proved: the result and the original are equal %s,\n",
+                    proof_arithmetic(&applied->proof));
+        proof_add_text(&text, &applied->proof);
+    }
     session_print(session, output ? stdout : stderr, &text);
 }
 
@@ -90,6 +95,8 @@ RewriteStatus mode_rewrite(Session *session) {
         apply_record(&job.applied);
         (task->options.format == FORMAT_JSON ? report_json : report_text)(&job);
     }
+    if (status_is_finding(status) && job.applied.proof.verdict)
+        session->proof = COPY_ARRAY(task->arena, ModelProof, &job.applied.proof, 1);
     onnx_close(job.applied.model);
     return status;
 }

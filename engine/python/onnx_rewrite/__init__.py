@@ -23,6 +23,7 @@ from ._errors import (
     RuleFailsError,
     RuleSourceError,
     RunError,
+    UnprovedError,
     UsageError,
     WriteError,
 )
@@ -34,7 +35,7 @@ __all__ = [
     "Comparison", "Execution", "Explanation", "Rewritten", "Verdict",
     "CheckerError", "DatabaseError", "DiffersError", "LoopError", "Message", "ModelError",
     "OutOfMemoryError", "RewriteError", "RewriteWarning", "RuleFailsError", "RuleSourceError",
-    "RunError", "UsageError", "WriteError",
+    "RunError", "UnprovedError", "UsageError", "WriteError",
 ]
 
 

@@ -46,6 +46,10 @@ class DiffersError(RewriteError):
     """The rewritten model's outputs are not the original's."""
 
 
+class UnprovedError(RewriteError):
+    """The rewritten model is neither proved equal to the original nor seen to differ."""
+
+
 class UsageError(RewriteError, ValueError):
     """An option or an argument is wrong."""
 
@@ -79,7 +83,7 @@ class OutOfMemoryError(RewriteError, MemoryError):
 
 
 BY_STATUS: dict[int, type[RewriteError]] = {
-    1: RuleFailsError, 2: LoopError, 3: DiffersError, 16: UsageError, 17: RuleSourceError,
-    18: ModelError, 19: DatabaseError, 20: CheckerError, 21: RunError, 22: WriteError,
-    23: OutOfMemoryError,
+    1: RuleFailsError, 2: LoopError, 3: DiffersError, 5: UnprovedError, 16: UsageError,
+    17: RuleSourceError, 18: ModelError, 19: DatabaseError, 20: CheckerError, 21: RunError,
+    22: WriteError, 23: OutOfMemoryError,
 }

@@ -1,0 +1,81 @@
+// What the files of the core share.
+#pragma once
+
+#include "equivalence/core/index.h"
+#include "onnx/proto/wire.h"
+#include "prove/solve/decide.h"
+
+// Conditions that are known to hold, by what they speak of.
+typedef struct Facts {
+    Table by_subject;
+    const struct Facts *outer; // May be NULL.
+} Facts;
+
+struct Joint {
+    Arena arena, scratch;
+    DimTable dims;
+    Builder builder;
+    Error error;
+    const Model *models[2];
+    Guide guide;
+
+    Table leaves, nodes;
+    Table magnitudes; // Of constants: see algebra.c.
+    int value_count;
+
+    // Where the walk over the models is.
+    ModelSide side;
+    int depth; // Of subgraphs.
+    const Node *site;
+    RunConditionVec *conditions;
+
+    RunConditionVec main_conditions[2];
+    Table first_sizes; // The symbolic ones that its values have.
+    Facts facts;       // What holds wherever the first model runs.
+    Digits digits;
+    Terms terms;
+    Decider decider;
+    bool paired; // The models have the same inputs and outputs.
+    bool assumed;
+    JointOutcome outcome;
+};
+
+// ---- values.c
+
+JointValue *joint_new_value(Joint *joint, Type type);
+// Equal arguments give the same value from each of these.
+JointValue *joint_constant(Joint *joint, const Tensor *tensor);
+JointValue *joint_sizes(Joint *joint, Type type, const Dim *elements);
+// A tensor of which only a type is known, and a description that says which it is.
+JointValue *joint_unknown(Joint *joint, Type type, Bytes description);
+// Points the newer of two values at the older.
+void joint_unite(JointValue *a, JointValue *b);
+
+// ---- nodes.c
+
+// The values that stand for the outputs of a node that has no subgraphs, over other inputs.
+JointValue **joint_add(Joint *joint, const Node *node, Value *const *inputs);
+// The same for a node that is only some function of its inputs and of its `bodies`, if it has any.
+JointValue **joint_add_unknown(Joint *joint, const Node *node, Value *const *inputs,
+                               const Type *types, JointBody *bodies);
+
+// ---- conditions.c
+
+// Notes what a primitive needs, and returns whether its elements have a meaning in scalar.c.
+bool conditions_of_primitive(Joint *joint, const Node *draft, JointNode *shaping);
+// Notes what a node needs beyond what its expansion does.
+void conditions_of_expanded(Joint *joint, const Node *draft);
+void condition_add(Joint *joint, RunCondition condition);
+Facts facts_new(Arena *arena, RunConditionVec conditions, const Facts *outer);
+bool facts_imply_positive(const Facts *facts, Dim size);
+bool facts_imply(const Facts *facts, RunCondition condition);
+
+// ---- foreign.c
+
+// A text that is the same for two nodes that pass through only if they apply the same function.
+// NULL if there is none.
+const char *foreign_identity(Joint *joint, const Node *node);
+bool foreign_draws(const Node *node);
+bool foreign_is_inplace(const Node *node);
+// A constant of the model that is being walked, whatever its type.
+JointValue *foreign_constant(Joint *joint, const Tensor *tensor);
