@@ -10,6 +10,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/guard.h"
+#include "checker/independence.h"
 #include "checker/witness.h"
 #include "language/plain.h"
 #include "prove/solve/z3_api.h"
@@ -248,16 +249,36 @@ static void judge_rule(Job *job) {
             subject_free(job->subjects[i]);
 }
 
+static bool prove_lemma(void *context, const Rule *lemma) {
+    const Job *owner = context;
+    CheckOptions options = {.terse = true};
+    Queue queue = {.ops = owner->queue->ops, .options = &options};
+    Job job = {.queue = &queue, .rule = lemma};
+    judge_rule(&job);
+    subject_free(job.refuted);
+    arena_free(&job.arena);
+    return job.result.verdict == VERDICT_PROVED;
+}
+
 // The search and the prover see only the rule's plain form.
 static void judge_plain_form(Job *job) {
     const Rule *rule = job->rule;
     PlainRule plain = rule_made_plain(&job->arena, rule);
     job->result =
         (CheckResult){.verdict = VERDICT_VACUOUS, .detail = plain.obstacle, .explanation = ""};
-    job->rule = plain.rule;
-    if (plain.rule)
-        judge_rule(job);
+    job->result.rule = rule;
+    if (!plain.rule)
+        return;
+    job->rule = job->queue->options->no_proof
+                    ? plain.rule
+                    : rule_without_implied_cases(&job->arena, plain.rule, prove_lemma, job);
+    judge_rule(job);
+    int implied = plain.rule->case_count - job->rule->case_count;
     job->rule = job->result.rule = rule;
+    if (implied > 0 && job->result.verdict <= VERDICT_TESTED)
+        job->result.detail =
+            arena_format(&job->arena, "%s; %d of its %d cases follow from the others",
+                         job->result.detail, implied, plain.rule->case_count);
     if (!plain.unrolled || job->result.verdict > VERDICT_BOUNDED)
         return;
     job->result.verdict = VERDICT_BOUNDED;

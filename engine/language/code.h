@@ -82,6 +82,8 @@ Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
                    const unsigned char *bytes, size_t length, BodyPool *pool, Rule **rule,
                    Error *error);
 
+// Whether it has a `let` or a comprehension.
+bool expr_binds_slots(const Expr *expr);
 // Whether the result of a body is a grad(...).
 bool body_is_gradient(const Expr *body);
 // Whether it calls an op that draws random numbers, or that may for all that is known of it.

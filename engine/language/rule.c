@@ -45,6 +45,13 @@ bool expr_reads_slot(const Expr *expr, int slot) {
     return expr->kind == EXPR_VARIABLE && expr->slot == slot;
 }
 
+bool expr_binds_slots(const Expr *expr) {
+    bool binds = expr->kind == EXPR_LET || expr->kind == EXPR_COMPREHENSION;
+    for (int i = 0; i < expr->arg_count && !binds; i++)
+        binds = expr_binds_slots(&expr->args[i]);
+    return binds;
+}
+
 static bool same_payload(const Expr *a, const Expr *b) {
     switch (a->kind) {
     case EXPR_BOOL:

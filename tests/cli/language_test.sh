@@ -25,6 +25,21 @@ test_a_wrong_alternative_is_refuted_and_named() {
     has out 'for `Relu(x)`'
 }
 
+test_equal_alternatives_are_not_checked_in_every_combination() {
+    check 1 <<'END'
+pattern same(x) { x | Identity(x) | -(-x) }
+pattern near(x) { x | Abs(x) }
+rule many { (same(a) + same(b)) * (same(c) - same(d)) => (c - d) * (b + a) }
+rule one_differs { (same(a) + same(b)) * (same(c) - near(d)) => (c - d) * (b + a) }
+rule all_wrong { (same(a) + same(b)) * (same(c) - same(d)) => (d - c) * (b + a) }
+rule tells_apart {
+    (same(a) as t) + same(b) where dtype(a) in floats => a + b if const(t) == const(a) else a - b
+}
+END
+    has out '80 of its 81 cases follow from the others'
+    has out '4 rules: 1 proved, 3 refuted'
+}
+
 test_the_alternative_that_covers_more_nodes_wins() {
     check 0 <<'END'
 op Affine(x, *b) [domain="mine"] { => sum([Exp(x)] + b) }

@@ -40,13 +40,6 @@ void compiler_label(Compiler *compiler, const char *choice) {
 
 // ---- The values of a `for`
 
-static bool binds_slots(const Expr *expr) {
-    bool binds = expr->kind == EXPR_LET || expr->kind == EXPR_COMPREHENSION;
-    for (int i = 0; i < expr->arg_count && !binds; i++)
-        binds = binds_slots(&expr->args[i]);
-    return binds;
-}
-
 // The expression for one item of a list, if the list is written out; else NULL.
 static const Expr *written_item(const Expr *list, int index) {
     if (!list || list->kind != EXPR_LIST)
@@ -71,7 +64,7 @@ static Typed constant_of(Compiler *compiler, Datum value, const Expr *written, S
             kinds |= item.kinds;
         }
         constant = compiler_node(compiler, EXPR_LIST, span, kinds_list(kinds), value.count, items);
-    } else if (value.kind == DATUM_FLOAT && written && !binds_slots(written)) {
+    } else if (value.kind == DATUM_FLOAT && written && !expr_binds_slots(written)) {
         constant = (Typed){.expr = *written, .kinds = KIND_FLOAT};
     } else {
         constant = compiler_scalar(compiler, value, span);

@@ -31,6 +31,10 @@ static const char HELPERS[] =
     "    where all(i >= 0 for i in gaps_in(xs, start))\n"
     "    => [x for x in xs if x != \"\"]\n"
     "}\n"
+    "def without_last(xs, start) {\n"
+    "    where gaps_in(xs, start) == []\n"
+    "    => [x for x in xs if x != \"\"]\n"
+    "}\n"
     // A recurrent op takes an empty tensor for an operand that is left out.
     "def with_empty_tensors(xs, lengths) {\n"
     "    => [xs[i] if xs[i] != \"\" else tensor([], int32 if i == lengths else dtype(xs[0]))\n"
@@ -173,12 +177,14 @@ static ExprVec close_gaps_later(Compiler *compiler, const Op *op, Syntax *const 
                                 int count, Span span) {
     bool has_gaps = op_gaps_param(op) >= 0, is_recurrent = op->flags & OP_RECURRENT;
     Typed start = compiler_integer(compiler,
-                                   has_gaps       ? op->operand_count - 1
-                                   : is_recurrent ? RECURRENT_LENGTHS
-                                                  : INT32_MAX,
+                                   is_recurrent ? RECURRENT_LENGTHS
+                                   : has_gaps   ? op->operand_count - 1
+                                                : 0,
                                    span);
-    Typed kept = call_helper(compiler, is_recurrent ? "with_empty_tensors" : "without_gaps", span,
-                             KINDS_LIST(KIND_TENSOR),
+    const char *helper = is_recurrent ? "with_empty_tensors"
+                         : has_gaps   ? "without_gaps"
+                                      : "without_last";
+    Typed kept = call_helper(compiler, helper, span, KINDS_LIST(KIND_TENSOR),
                              (Typed[]){operand_list(compiler, operands, count, span), start});
     ExprVec args = {0};
     PUSH(compiler->arena, args, compiler_node(compiler, EXPR_SPREAD, span, 0, 1, &kept.expr).expr);
