@@ -1,6 +1,7 @@
 // The prover: a proof for every rank and size if it can find one, and otherwise one within bounds.
 //
 //   terms/     formulas, and the meanings of the elementwise ops
+//   indices/   deciding formulas about ranks, sizes and indices
 //   solve/     deciding formulas: algebra, trying every value, Z3
 //   symbolic/  running a rule's clauses on unknowns
 //   any_rank/  tensors of any rank, for `proved`
@@ -13,15 +14,15 @@
 #include "prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 13000000, BOUNDED_BUDGET = 2400000, MIN_BOUNDED_BUDGET = 480000 };
+enum { ANY_RANK_BUDGET = 20000000, BOUNDED_BUDGET = 2400000, MIN_BOUNDED_BUDGET = 480000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
     Terms terms;
     Decider decider;
     const Rule *rule;
-    bool is_bounded; // A case has no proof for any rank, so the others need none.
-    Covered covered; // Then, what has been covered of every case so far.
+    const char *stopped_at; // Once a case has no proof for any rank, the others need none.
+    Covered covered;        // Then, what has been covered of every case so far.
     BoundsLegend legend;
 };
 
@@ -58,22 +59,30 @@ static bool is_view_of_operands(const Rule *rule, const RuleCase *rule_case) {
 }
 
 static Proof prove_with(Prover *prover, Path base, Refuter refuter, Arena *arena) {
-    const char *obstacle = NULL;
     prover->decider.limit = prover->terms.work + ANY_RANK_BUDGET;
-    if (!prover->is_bounded && any_rank_prove(base, &obstacle))
+    const char *obstacle;
+    if (!prover->stopped_at && any_rank_prove(base, &obstacle))
         return (Proof){PROOF_COMPLETE, "for every dtype, rank, size and value"};
+    bool is_first = !prover->stopped_at;
+    const char *label = prover->rule->case_count > 1 ? base.rule_case->label : NULL;
+    if (is_first)
+        prover->stopped_at =
+            arena_format(&prover->terms.arena, "the proof for every shape stopped%s%s%s at %s",
+                         label ? ", for " : "", label ? label : "", label ? "," : "", obstacle);
     int64_t budget = max_i64(BOUNDED_BUDGET / prover->rule->case_count, MIN_BOUNDED_BUDGET);
     const Schedule *schedule = schedule_new(&prover->terms.arena, base.rule_case);
     Covered covered;
     obstacle = sized_prove_within_bounds(base, schedule, refuter, budget, &covered);
     if (obstacle)
-        return (Proof){PROOF_NONE, arena_format(arena, "no proof: %s", obstacle)};
-    if (prover->is_bounded)
+        return (Proof){PROOF_NONE,
+                       arena_format(arena, "no proof: %s; %s", obstacle, prover->stopped_at)};
+    if (!is_first)
         covered_narrow(&covered, &prover->covered);
-    prover->is_bounded = true;
     prover->covered = covered;
     schedule_describe(schedule, &prover->terms.arena, &prover->legend);
-    return (Proof){PROOF_BOUNDED, covered_describe(&covered, &prover->legend, arena)};
+    return (Proof){PROOF_BOUNDED,
+                   arena_format(arena, "%s; %s", covered_describe(&covered, &prover->legend, arena),
+                                prover->stopped_at)};
 }
 
 Proof prove_case(Prover *prover, const RuleCase *rule_case, Refuter refuter, Arena *arena) {

@@ -36,11 +36,33 @@ static const Term *interpret_reduce(World *world, const Term *term) {
         .value;
 }
 
+// Each long axis of either extent has a partner of its size, and they are in the same order.
+static bool squeezes(World *world, const Term *relation) {
+    bool holds = true;
+    for (int side = 0; side < 2; side++)
+        for (int64_t k = 0, last = -1; k < WORLD_AXES; k++) {
+            int64_t size = world_integer_at(world, relation->args[side], k);
+            if (size == 1)
+                continue;
+            int64_t partner = world_integer_at(world, relation->args[3 - side], k);
+            holds &=
+                partner > last && world_integer_at(world, relation->args[!side], partner) == size;
+            last = partner;
+        }
+    return holds;
+}
+
 static const Term *interpret_opaque(World *world, const Term *term) {
     Terms *terms = world->terms;
-
+    if (term->extra == OPAQUE_SQUEEZES)
+        return term_bool(terms, squeezes(world, term));
     int64_t last = term->count > 1 ? world_value(world, term->args[1])->value : WORLD_AXES,
             kept = 0;
+    if (term->extra == OPAQUE_PREFIX) {
+        for (int64_t i = 0; i < last; i++)
+            kept += world_integer_at(world, term->args[0], i);
+        return term_integer(terms, kept);
+    }
     if (term->extra == OPAQUE_FIRST_POSITION) {
         int64_t at = 0;
         while (at < WORLD_AXES && world_integer_at(world, term->args[0], at) != last)

@@ -303,8 +303,12 @@ enum { MAX_ELEMENTS = 40, MAX_OPERANDS = 8 };
 
 // Operand i is the variable i + 1.
 static const Term *read_operand(World *world, const Term *variable) {
-    const Tensor *operand = ((const Tensor *const *)world->context)[variable->extra - 1];
+    const Tensor *operand =
+        ((const Tensor *const *)world->context)[variable->extra % FIRST_WIDE - 1];
     int64_t at = world_value(world, variable->args[0])->value;
+    if (variable->sort == SORT_INTEGER)
+        return term_integer(world->terms,
+                            at >= 0 && at < operand->count ? tensor_int(operand, at) : 99);
     return at >= 0 && at < operand->count
                ? constant_of((Arithmetic){world->terms, true}, operand, at)
                : term_whole(world->terms, variable->sort, 99);
@@ -400,7 +404,7 @@ static void compare_on_path(Trial *trial, Path *path, const Node *node,
     Status status = sym_apply(path, &application);
     if (status != STATUS_OK)
         fail_msg("%s: %s", path->rule->source,
-                 status == STATUS_INVALID ? "it is taken to be invalid" : path->obstacle);
+                 status == STATUS_INVALID ? "it is taken to be invalid" : path->obstacle.what);
     const SymTensor *result = application.results.items[0];
     assert_int_equal(result->dtype, wanted->dtype);
     if (trial->domain == &any_rank_domain)
@@ -443,7 +447,10 @@ static void compare_validity(Trial *trial, Path path, const Node *node,
     for (int i = 0; i < node->operand_count; i++)
         inputs[i] = build_constant(path.builder, operands[i]);
     call.operands = inputs;
+    call.output_count *= !(node->op->flags & OP_LIST_RESULT);
     bool is_valid = build_node(path.builder, call, &built) == STATUS_OK;
+    if (is_valid && (node->op->flags & OP_GATHERS)) // Only running it checks the indices.
+        is_valid = eval_node(path.builder, built, operands, &(const Tensor *){NULL}) == STATUS_OK;
     Application application = application_of(trial, &path, &changed, operands);
     World world = {path.terms, read_operand, operands, (int64_t[WORLD_AXES]){0}};
     bool is_accepted = sym_apply(&path, &application) == STATUS_OK &&
@@ -536,10 +543,14 @@ TEST(ops_of_known_sizes_compute_what_the_evaluator_does) {
 
 TEST(ops_of_any_rank_compute_what_the_evaluator_does) {
     static const char *const patterns[] = {
-        "Sub(_, _)",         "Reshape(_, **_)",   "Squeeze(_, **_)", "Unsqueeze(_, **_)",
-        "Flatten(_, **_)",   "Transpose(_, **_)", "Reverse(_, **_)", "Expand(_, **_)",
-        "Slice(_, **_)",     "Pad(_, **_)",       "Concat(*_, **_)", "ReduceSum(_, **_)",
-        "ReduceMax(_, **_)", "MatMul(_, _)",
+        "Sub(_, _)",           "Reshape(_, **_)",        "Squeeze(_, **_)",
+        "Unsqueeze(_, **_)",   "Flatten(_, **_)",        "Transpose(_, **_)",
+        "Reverse(_, **_)",     "Expand(_, **_)",         "Slice(_, **_)",
+        "Pad(_, **_)",         "Concat(*_, **_)",        "ReduceSum(_, **_)",
+        "ReduceMax(_, **_)",   "MatMul(_, _)",           "Tile(_, **_)",
+        "Split(_, **_)[0]",    "Gather(_, _, **_)",      "GatherElements(_, _, **_)",
+        "Conv(*_, **_)",       "ConvTranspose(*_, **_)", "MaxPool(_, **_)",
+        "AveragePool(_, **_)",
     };
     compare_ops(&any_rank_domain, patterns, COUNT_OF(patterns), 60);
 }

@@ -57,13 +57,21 @@ TEST(no_rule_passes_on_a_difference_between_the_provers_reading_and_the_engines)
     arena_free(&arena);
 }
 
-// Without the bounded proof behind it, and with more budget than a check gives it.
+static void confirm_with_z3(Decider *decider, const Term *ground) {
+    int64_t work = decider->terms->work;
+    Query query = {.formula = ground, .limit = 3000000};
+    assert_int_not_equal(solver_satisfiable(&decider->solver, &query), TRUTH_YES);
+    decider->terms->work = work;
+}
+
+// Without the bounded proof behind it.
 static bool proves_for_any_rank(const Library *library, const Rule *rule, const char **obstacle) {
     enum { BUDGET = 20000000 };
     Terms terms;
     terms_init(&terms, library->ops, (Arena){0});
     Decider decider = decider_new(&terms);
     decider.limit = BUDGET;
+    decider.audit = string_ends_with(rule->name, "_proved") ? confirm_with_z3 : NULL;
     Arena drafts = {0};
     Error error;
     Builder builder = {.arena = &drafts, .ops = library->ops, .error = &error};
@@ -101,9 +109,11 @@ TEST(verdicts_say_what_they_cover) {
         const char *detail;
     } cases[] = {
         {"rule r { Neg(Neg(x)) => x }", VERDICT_PROVED, "every dtype, rank, size and value"},
-        {"rule r { Concat(Concat(*xs, axis=k), axis=k) => Concat(*xs, axis=k) }", VERDICT_BOUNDED,
-         ", list lengths 0.."},
-        {"rule r [real] { -Conv(x, w, **attrs) => Conv(x, -w, **attrs) }", VERDICT_BOUNDED,
+        {"rule r { Identity(Max(*xs)) => Max(*xs) }", VERDICT_BOUNDED, ", list lengths 0.."},
+        // A verdict that falls short says where the proof stopped.
+        {"rule r { Identity(ArgMax(x)) => ArgMax(x) }", VERDICT_BOUNDED,
+         "stopped at `ArgMax(x)`: no argument covers ArgMax"},
+        {"rule r { Identity(Conv(x, w, **attrs)) => Conv(x, w, **attrs) }", VERDICT_BOUNDED,
          "Conv(strides=1..2, dilations=1..2, pads=0..2, "},
         // All four sizes must be varied at once.
         {"rule r { CumSum(x, axis=0) => CumSum(x, axis=0) if shape(x) != [2, 2, 2, 2] else x }",
@@ -113,7 +123,8 @@ TEST(verdicts_say_what_they_cover) {
          "float16 else -c }",
          VERDICT_REFUTED, ""},
         // Its bounds would stop short of rank 3.
-        {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => Tile(out, repeats=[1] "
+        {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => Tile(Max(*[out] * "
+         "rank(out), out), repeats=[1] "
          "* rank(out)) }",
          VERDICT_VACUOUS, "too few"},
         // The bounds hold for every case.

@@ -46,22 +46,53 @@ static const Term *settle_coordinate(Path *path, const SymTensor *x, const Term 
     return axes_reindex(terms, coordinate, path->own_index);
 }
 
+// An element that is a coordinate counts from the end of its axis if it is negative.
+static Status as_coordinate(Path *path, const SymTensor *x, const Term *axis, Sym *item) {
+    Terms *terms = path->terms;
+    const Term *index = any_rank_as_integer(path, item->tensor->elements[0].value, true);
+    if (!index)
+        return path_unsupported(path, "an index that is computed in this way");
+    const Term *size = term_at(terms, x->extent, axes_mirror(terms, x->rank, axis));
+    *item = sym_number(term_where(terms, term_less(terms, index, term_integer(terms, 0)),
+                                  term_add(terms, index, size), index));
+    return STATUS_OK;
+}
+
+static Status evaluate_index(Path *path, const Expr *expr, const SymTensor *x, Sym *index) {
+    if (expr->kind != EXPR_LIST)
+        return sym_evaluate(path, expr, index);
+    *index = sym_list(0, NULL);
+    for (int i = 0; i < expr->arg_count; i++) {
+        Sym part;
+        TRY(sym_evaluate_list(path, &expr->args[i], 1, &part));
+        if (part.kind == SYM_LIST && part.count == 1 && part.items[0].kind == SYM_TENSOR) {
+            Sym *item = COPY_ARRAY(path_arena(path), Sym, part.items, 1);
+            TRY(as_coordinate(path, x, list_length(path, *index), item));
+            part.items = item;
+        }
+        TRY(list_join(path, *index, part, index));
+    }
+    return STATUS_OK;
+}
+
 static Status read_element(Path *path, const Expr *expr, SymTensor **result) {
     Terms *terms = path->terms;
     Sym tensor, index;
     Series coordinates;
     TRY(sym_evaluate(path, &expr->args[0], &tensor));
-    TRY(sym_evaluate(path, &expr->args[1], &index));
+    if (tensor.kind != SYM_TENSOR)
+        return path_unsupported(path, "a read of this kind");
+    TRY(evaluate_index(path, &expr->args[1], tensor.tensor, &index));
     TRY(list_as_series(path, index, &coordinates));
-    if (tensor.kind != SYM_TENSOR || coordinates.item->sort != SORT_INTEGER)
+    if (coordinates.item->sort != SORT_INTEGER)
         return path_unsupported(path, "a read of this kind");
     const SymTensor *x = tensor.tensor;
     const Term *coordinate =
         term_at(terms, coordinates.item, axes_mirror(terms, x->rank, axes_axis(terms)));
     coordinate = settle_coordinate(path, x, terms->yes, coordinate);
-    if (path->block_coordinate &&
-        holds_where_long(path, x, term_same(terms, coordinate, path->block_coordinate)))
-        coordinate = path->block_coordinate;
+    if (path->block && path->block->rank == x->rank &&
+        holds_where_long(path, x, term_same(terms, coordinate, path->block->coordinate)))
+        coordinate = path->block->coordinate;
     *result = lone_element(path, x, any_rank_element_at(path, x, coordinate));
     return STATUS_OK;
 }
@@ -88,21 +119,25 @@ static Status next_element(Path *path, const Expr *each, SymTensor **result) {
 // Runs the item of an EXPR_NDINDEX at the index that has `coordinate` for axes_axis. It needs
 // nothing of its own: that its reads are in range is tested, as the rest of the definition is.
 static Status item_at(Path *path, const Expr *each, const Term *rank, const Term *coordinate,
-                      SymTensor **item) {
+                      SymTensor **item, const Term **passes) {
     Terms *terms = path->terms;
     Series index = {.length = rank,
                     .item =
                         axes_function(terms, term_at(terms, axes_function(terms, coordinate),
                                                      axes_mirror(terms, rank, axes_axis(terms))))};
-    Sym element;
+    Sym element, filter = sym_number(terms->yes);
     path->slots[each->slot] = sym_series(path, index);
     Scope scope = path_enter(path, terms->yes);
     Status status = sym_evaluate(path, &each->args[1], &element);
+    if (status == STATUS_OK && each->arg_count > 2)
+        status = sym_evaluate(path, &each->args[2], &filter);
     path_leave(path, scope, status);
-    if (status != STATUS_OK || element.kind != SYM_TENSOR || each->arg_count > 2)
+    if (status == STATUS_UNSUPPORTED)
+        return status;
+    if (status != STATUS_OK || element.kind != SYM_TENSOR)
         return path_unsupported(path, "an element of this kind");
     *item = element.tensor;
-    return STATUS_OK;
+    return sym_as_truth(path, filter, passes);
 }
 
 static Status whole_tensor(Path *path, const Expr *each, const Series *shape, SymTensor **result) {
@@ -112,25 +147,33 @@ static Status whole_tensor(Path *path, const Expr *each, const Series *shape, Sy
     path->own_index =
         axes_function(terms, term_where(terms, term_same_as(terms, axes_each(terms, extent), 1),
                                         term_integer(terms, 0), index));
-    Status status = item_at(path, each, shape->length, index, result);
+    Status status = item_at(path, each, shape->length, index, result, &(const Term *){NULL});
     path->own_index = path->result_extent = NULL;
     TRY(status);
     *result = any_rank_like(path, *result, shape->length, extent, (*result)->elements[0]);
     return STATUS_OK;
 }
 
-// The items are numbered in row-major order, and a total of one item is that item.
+// The items are numbered in row-major order, and a total of one item is that item. An item that
+// the filter drops counts as the total of no items, which changes nothing unless floats round.
 static Status total(Path *path, const Expr *expr, const Series *shape, SymTensor **result) {
-    Terms *terms = path->terms;
     Block block = any_rank_block(path, series_extent(path, shape));
-    path->block_coordinate = block.coordinate;
-    const Term *coordinate = term_is_whole(axes_product(terms, block.extent), 1)
-                                 ? term_integer(terms, 0)
-                                 : axes_coordinate(terms, block.extent, block.at, axes_axis(terms));
-    Status status = item_at(path, &expr->args[0], shape->length, coordinate, result);
-    path->block_coordinate = NULL;
+    OpCode code = ndindex_reduction(expr);
+    const Term *passes;
+    path->block = &block;
+    block.rank = shape->length;
+    Status status = item_at(path, &expr->args[0], shape->length, block.inside, result, &passes);
+    path->block = NULL;
     TRY(status);
-    Element element = any_rank_total(path, ndindex_reduction(expr), block, (*result)->elements[0]);
+    Element element = (*result)->elements[0];
+    if (passes != path->terms->yes) {
+        if (sort_is_float(element.value->sort) && code != OP_REDUCE_MAX && code != OP_REDUCE_MIN)
+            return path_unsupported(path, "a float total of some items in exact arithmetic");
+        element = element_where(path->arithmetic,
+                                axes_reindex(path->terms, passes, path->own_index), element,
+                                element_total(path->arithmetic, code, (*result)->dtype, 0, NULL));
+    }
+    element = any_rank_total(path, code, block, element);
     *result = lone_element(path, *result, element);
     (*result)->held_in = (*result)->dtype;
     return STATUS_OK;

@@ -34,7 +34,12 @@ Status any_rank_apply(Path *path, Application *application) {
         bool hides_marks = is_marked(operand) && plain.op->id != OP_EXPAND;
         plain.operands.items[i] = hides_marks ? unmarked(path, operand) : operand;
         is_taped |= hides_marks;
+        if (hides_marks && operand->run)
+            return path_unsupported(path, "the gradient of any number of tensors");
     }
+    if (plain.op->id == OP_SPLIT)
+        return is_taped ? path_unsupported(path, "the gradient of a Split")
+                        : any_rank_split(path, application);
     SymTensor *result = NULL;
     TRY(any_rank_op(path, &plain, &result));
     // Marks go through an Expand as they go through broadcasting, which needs the very same term.
@@ -44,6 +49,7 @@ Status any_rank_apply(Path *path, Application *application) {
     TRY(application_result(path, application, result));
     if (is_taped && result && result->elements[0].value->sort == SORT_REAL) {
         result->tag = ++path->tags;
+        result->reshaped_from = NULL;
         result->elements[0].value =
             term_mark(path->terms, result->tag, 0, result->elements[0].value);
         path->tape = COPY_ARRAY(path_arena(path), Tape, (&(Tape){path->tape, *application}), 1);

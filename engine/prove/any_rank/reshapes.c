@@ -1,5 +1,6 @@
-// The ops that keep their elements in order. An element is found by its row-major position, so all
-// that has to be known of the two shapes is that they have as many elements.
+// The ops that keep their elements in order. A Reshape finds an element by its row-major position,
+// so all that has to be known of the two shapes is that they have as many elements. Squeeze and
+// Unsqueeze only renumber the axes, which is cheaper unless they meet a Reshape.
 #include "prove/any_rank/any_rank.h"
 
 static const Term *same_count(Terms *terms, const Term *a, const Term *b) {
@@ -8,12 +9,39 @@ static const Term *same_count(Terms *terms, const Term *a, const Term *b) {
 
 SymTensor *any_rank_reshaped(Path *path, const SymTensor *x, const Term *rank, const Term *extent) {
     Terms *terms = path->terms;
-    if (path_knows(path, axes_agree(terms, x->extent, extent)))
-        return any_rank_like(path, x, rank, extent, x->elements[0]);
+    const SymTensor *origin = tensor_origin(x);
+    if (path_knows(path, axes_agree(terms, origin->extent, extent)))
+        return any_rank_like(path, origin, rank, extent, origin->elements[0]);
     path_assume(path, same_count(terms, x->extent, extent));
     const Term *coordinate =
-        axes_coordinate(terms, x->extent, axes_own_position(terms, extent), axes_axis(terms));
-    return any_rank_like(path, x, rank, extent, any_rank_element_at(path, x, coordinate));
+        axes_coordinate(terms, origin->extent, axes_own_position(terms, extent), axes_axis(terms));
+    SymTensor *result =
+        any_rank_like(path, x, rank, extent, any_rank_element_at(path, origin, coordinate));
+    result->reshaped_from = origin;
+    result->is_by_position = true;
+    return result;
+}
+
+// x with unit axes added or removed. `kept` lists the axes of the wider of the two that the other
+// has too.
+static SymTensor *renumbered(Path *path, const SymTensor *x, const Term *rank, const Term *extent,
+                             const Series *kept, bool widens) {
+    Terms *terms = path->terms;
+    if (x->reshaped_from && x->is_by_position)
+        return any_rank_reshaped(path, x, rank, extent);
+    const Term *k = axes_axis(terms), *wide_rank = widens ? rank : x->rank;
+    const Term *place = axes_mirror(
+        terms, wide_rank, term_at(terms, kept->item, axes_mirror(terms, kept->length, k)));
+    const Term *source = axes_mirror(
+        terms, kept->length, term_at(terms, kept->position, axes_mirror(terms, wide_rank, k)));
+    path_assume(path, same_count(terms, x->extent, extent));
+    path_assume(path, axes_squeezes(terms, widens ? extent : x->extent, widens ? x->extent : extent,
+                                    axes_function(terms, place), axes_function(terms, source)));
+    SymTensor *result =
+        any_rank_like(path, x, rank, extent,
+                      any_rank_element_at(path, x, axes_index(terms, widens ? place : source)));
+    result->reshaped_from = tensor_origin(x);
+    return result;
 }
 
 // `size` is of axes_axis, counted from the first.
@@ -59,7 +87,7 @@ static Status reshape(Path *path, const SymTensor *x, const Sym *params, SymTens
     Terms *terms = path->terms;
     Series shape;
     TRY(list_as_series(path, params[RESHAPE_SHAPE], &shape));
-    const Term *each = series_each(path, &shape), *size = each, *extent = shape.extent;
+    const Term *each = series_each(path, &shape), *size = each, *extent;
     bool copies = term_is_whole(params[RESHAPE_ALLOWZERO].term, 0), is_complete = true;
     copies = copies && !path_knows(path, series_all(path, shape.length,
                                                     term_not(terms, term_same_as(terms, each, 0))));
@@ -80,9 +108,8 @@ static Status reshape(Path *path, const SymTensor *x, const Sym *params, SymTens
     }
     if (!is_complete)
         TRY(fill_wildcard(path, x, &shape, &size));
-    if (copies || !extent)
-        extent = extent_of(path, shape.length, size);
-    if (is_complete && !path_knows(path, axes_agree(terms, x->extent, extent)))
+    extent = size == each ? series_extent(path, &shape) : extent_of(path, shape.length, size);
+    if (is_complete && !(path->proving && path_knows(path, axes_agree(terms, x->extent, extent))))
         TRY(path_require(path, same_count(terms, x->extent, extent)));
     *result = any_rank_reshaped(path, x, shape.length, extent);
     return STATUS_OK;
@@ -94,22 +121,28 @@ static Status other_axes(Path *path, const Series *axes, Series *others) {
     const Term *count = term_subtract(terms, axes->bound, axes->length);
     const Term *i = axes_axis(terms), *first = term_at(terms, axes->item, term_integer(terms, 0));
     const Term *in_block = term_within(terms, term_subtract(terms, i, first), axes->length);
-    if (term_is_whole(axes->length, 1) ||
-        path_knows(path, axes_for_all(
-                             terms, term_same(terms, series_contains(path, axes, i), in_block)))) {
-        const Term *before = term_less(terms, i, first);
-        *others = (Series){
-            .length = count,
-            .item = axes_function(terms,
-                                  term_where(terms, before, i, term_add(terms, i, axes->length))),
-            .position = axes_function(
-                terms, term_where(terms, before, i, term_subtract(terms, i, axes->length)))};
+    const Term *is_block =
+        axes_for_all(terms, term_same(terms, series_contains(path, axes, i), in_block));
+    const Term *before = term_less(terms, i, first);
+    Series around = {
+        .length = count,
+        .item =
+            axes_function(terms, term_where(terms, before, i, term_add(terms, i, axes->length))),
+        .position = axes_function(
+            terms, term_where(terms, before, i, term_subtract(terms, i, axes->length)))};
+    *others = around;
+    if (term_is_whole(axes->length, 1) || path_knows(path, is_block))
         return STATUS_OK;
-    }
-    const Term *unlisted = term_not(terms, series_contains(path, axes, axes_axis(terms)));
+    const Term *unlisted = term_not(terms, series_contains(path, axes, i));
     TRY(series_filter(path, axes->bound, axes_function(terms, unlisted), others));
     path_assume(path, term_same(terms, others->length, count));
     others->length = count;
+    // A later condition may leave only one axis.
+    const Term *kept = series_each(path, &around);
+    const Term *agree = term_and(terms, term_same(terms, series_each(path, others), kept),
+                                 term_same(terms, term_at(terms, others->position, kept), i));
+    const Term *is_one = term_same_as(terms, axes->length, 1);
+    path_assume(path, term_implies(terms, is_one, series_all(path, count, agree)));
     return STATUS_OK;
 }
 
@@ -117,7 +150,8 @@ Status any_rank_squeezed(Path *path, const SymTensor *x, const Series *axes, Sym
     Series others;
     TRY(other_axes(path, axes, &others));
     const Term *size = size_at(path->terms, x, series_each(path, &others));
-    *result = any_rank_reshaped(path, x, others.length, extent_of(path, others.length, size));
+    *result =
+        renumbered(path, x, others.length, extent_of(path, others.length, size), &others, false);
     return STATUS_OK;
 }
 
@@ -148,7 +182,7 @@ static Status unsqueeze(Path *path, const SymTensor *x, Sym *listed, SymTensor *
     const Term *size =
         term_where(terms, series_contains(path, &axes, axes_axis(terms)), term_integer(terms, 1),
                    size_at(terms, x, axes_each(terms, others.position)));
-    *result = any_rank_reshaped(path, x, rank, extent_of(path, rank, size));
+    *result = renumbered(path, x, rank, extent_of(path, rank, size), &others, true);
     return STATUS_OK;
 }
 
@@ -187,6 +221,6 @@ Status any_rank_reshape(Path *path, Application *application, SymTensor **result
     case OP_FLATTEN:
         return flatten(path, x, &application->params[FLATTEN_AXIS], result);
     default:
-        return path_unsupported(path, application->op->name);
+        return path_unsupported_op(path, application->op);
     }
 }

@@ -6,7 +6,9 @@ SymTensor *any_rank_like(Path *path, const SymTensor *x, const Term *rank, const
     SymTensor *tensor = tensor_symbolic(path, x->dtype, 1);
     tensor->held_in = x->held_in;
     tensor->rank = rank;
-    tensor->extent = extent;
+    bool is_known = term_is_constant(rank) && rank->value <= MAX_KNOWN_RANK;
+    tensor->extent =
+        is_known ? axes_of_rank(path->terms, rank->value, axes_each(path->terms, extent)) : extent;
     tensor->elements[0] = element;
     return tensor;
 }
@@ -118,7 +120,7 @@ static Status normalize_param(Path *path, Application *application, int index) {
         return STATUS_INVALID;
     const Term *rank = application->operands.items[spec->operand]->rank;
     if (spec->role == ROLE_AXIS_OR_INT)
-        return path_unsupported(path, application->op->name);
+        return path_unsupported_op(path, application->op);
     if (spec->role == ROLE_NEW_AXIS)
         rank = term_add(terms, rank, term_integer(terms, 1));
     if (spec->kind == PARAM_INT)
@@ -138,7 +140,7 @@ static Status normalize_param(Path *path, Application *application, int index) {
 static Status normalize(Path *path, Application *application) {
     const Op *op = application->op;
     if (op->window)
-        return path_unsupported(path, op->name);
+        return path_unsupported_op(path, op);
     for (int i = 0; i < op->param_count; i++)
         if (param_counts_axes(&op->params[i]))
             TRY(normalize_param(path, application, i));
@@ -179,19 +181,61 @@ Status any_rank_op(Path *path, Application *application, SymTensor **result) {
                                result);
     case OP_CONSTANT_OF_SHAPE:
         return any_rank_filled(path, application->params, result);
+    case OP_TILE:
+        return any_rank_tiled(path, application->operands.items[0],
+                              application->params[TILE_REPEATS], result);
+    case OP_GATHER:
+    case OP_GATHER_ELEMENTS:
+        return any_rank_gather(path, application, result);
+    case OP_RANGE:
+        return any_rank_range(path, application->operands, result);
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+        return any_rank_window(path, application, result);
     case OP_SHAPE:
         return apply_shape(path, application, result);
     default:
-        return path_unsupported(path, application->op->name);
+        return path_unsupported_op(path, application->op);
     }
 }
 
 // ---- The domain
 
-static const Term *greater_rank(Terms *terms, const Term *a, const Term *b) {
-    if (term_is_whole(a, 0) || term_is_whole(b, 0))
-        return term_is_whole(a, 0) ? b : a;
-    return term_binary(terms, OP_MAX, a, b);
+// Whether `whole` was made as the greatest of some ranks, and `part` is among them.
+static bool takes_in_rank(Terms *terms, const Term *whole, const Term *part) {
+    if (whole == part || whole->kind != OP_WHERE)
+        return whole == part || term_is_whole(part, 0);
+    const Term *a = whole->args[1], *b = whole->args[2];
+    return (whole == term_binary(terms, OP_MAX, a, b) ||
+            whole == term_binary(terms, OP_MAX, b, a)) &&
+           (takes_in_rank(terms, a, part) || takes_in_rank(terms, b, part));
+}
+
+const Term *any_rank_greater(Path *path, const Term *a, const Term *b) {
+    Terms *terms = path->terms;
+    return takes_in_rank(terms, a, b)   ? a
+           : takes_in_rank(terms, b, a) ? b
+                                        : term_binary(terms, OP_MAX, a, b);
+}
+
+// Beside literals, which are the same everywhere, one operand alone says where the result varies.
+static const Term *support_of(const Path *path, TensorList operands) {
+    const Term *support = NULL;
+    bool is_smaller = false;
+    for (int i = 0; i < operands.count; i++) {
+        const SymTensor *x = operands.items[i];
+        bool is_uniform =
+            x->literal &&
+            !((x->elements[0].value->traits | x->elements[0].defined->traits) & HAS_INDEX);
+        const Term *own = x->support ? x->support : x->extent;
+        if (!is_uniform && support && support != own)
+            return NULL;
+        support = is_uniform ? support : own;
+        is_smaller |= is_uniform || x->support;
+    }
+    return is_smaller && path->arithmetic.real ? support : NULL;
 }
 
 static Status broadcast(Path *path, Application *application, DType dtype, ElementRule *rule) {
@@ -201,14 +245,27 @@ static Status broadcast(Path *path, Application *application, DType dtype, Eleme
     for (int i = 0; i < operands.count; i++) {
         elements[i] = operands.items[i]->elements[0];
         TRY(extent_broadcast(path, extent, operands.items[i]->extent, &extent));
-        rank = greater_rank(path->terms, rank, operands.items[i]->rank);
+        rank = any_rank_greater(path, rank, operands.items[i]->rank);
+    }
+    // All the conditions are known by now, and they often keep the shape of an operand.
+    for (int i = 0; path->proving && !path->context && i < operands.count; i++) {
+        const SymTensor *operand = operands.items[i];
+        if (term_is_whole(operand->rank, 0))
+            continue;
+        rank = path_knows(path, term_same(path->terms, rank, operand->rank)) ? operand->rank : rank;
+        if (rank == operand->rank &&
+            path_knows(path, axes_agree(path->terms, extent, operand->extent))) {
+            extent = operand->extent;
+            break;
+        }
     }
     Element element = rule(path, application, elements);
     if (!element.value)
-        return path_unsupported(path, application->op->name);
+        return path_unsupported_op(path, application->op);
     SymTensor model = {.dtype = dtype, .held_in = dtype};
-    return application_result(path, application,
-                              any_rank_like(path, &model, rank, extent, element));
+    SymTensor *result = any_rank_like(path, &model, rank, extent, element);
+    result->support = support_of(path, operands);
+    return application_result(path, application, result);
 }
 
 static Status constant(Path *path, Sym contents, DType dtype, SymTensor **tensor) {
@@ -233,8 +290,7 @@ static Status constant(Path *path, Sym contents, DType dtype, SymTensor **tensor
         term_where(terms, term_same(terms, series.length, one), zero, axes_index(terms, zero));
     element->value = term_replace(terms, element->value, at, place);
     (*tensor)->rank = one;
-    (*tensor)->extent = axes_function(
-        terms, term_where(terms, term_same(terms, axes_axis(terms), zero), series.length, one));
+    (*tensor)->extent = axes_of_rank(terms, 1, series.length);
     if (dtype_in(dtype, DTYPES_INTEGER) && series.item->sort == SORT_INTEGER)
         (*tensor)->contents = COPY_ARRAY(path_arena(path), Sym, &contents, 1);
     return STATUS_OK;
@@ -255,13 +311,24 @@ static Status values(Path *path, SymTensor *tensor, Sym *list) {
         path, tensor, axes_coordinate(terms, tensor->extent, at, axes_axis(terms)));
     if (element.defined != terms->yes)
         return path_unsupported(path, "the values of a tensor that may be undefined");
-    *list = sym_series(
-        path, (Series){.length = axes_product(terms, tensor->extent),
-                       .item = term_function(terms, at, sym_of_element(path, element.value).term)});
+    const Term *item =
+        sort_is_word(element.value->sort) ? any_rank_as_integer(path, element.value, false) : NULL;
+    item = item && (item->traits & HAS_VARIABLE) ? item : sym_of_element(path, element.value).term;
+    *list = sym_series(path, (Series){.length = axes_product(terms, tensor->extent),
+                                      .item = term_function(terms, at, item)});
     return STATUS_OK;
 }
 
 static Status compare(Path *path, const SymTensor *before, const SymTensor *after) {
+    // Reshapes of equal tensors to one shape are equal.
+    const SymTensor *origins[] = {tensor_origin(before), tensor_origin(after)};
+    if (origins[0] == origins[1])
+        return STATUS_OK;
+    if ((origins[0] != before || origins[1] != after) &&
+        path_knows(path, axes_agree(path->terms, origins[0]->extent, origins[1]->extent))) {
+        before = origins[0];
+        after = origins[1];
+    }
     const Term *assumed = term_and(path->terms, path->assumed, has_index(path, before));
     // An infinity mostly comes of reducing nothing, and then the result may have no elements
     // either.
@@ -307,6 +374,7 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
                : path_unsupported(path, "an element may be read after it is overwritten");
 }
 
-const Domain any_rank_domain = {any_rank_apply, normalize,        broadcast,         constant,
-                                shape,          values,           any_rank_gradient, compare,
-                                check_access,   any_rank_elements};
+const Domain any_rank_domain = {
+    any_rank_apply,   normalize,         broadcast, constant,     shape,
+    values,           any_rank_gradient, compare,   check_access, any_rank_elements,
+    any_rank_position};

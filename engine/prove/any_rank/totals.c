@@ -1,72 +1,65 @@
 // Reductions and MatMul over any number of elements. A total is an unknown function of its items,
-// in order; all that is known besides is that a real sum is linear.
+// in order. solve/totals.c has the laws that it obeys.
 #include "prove/any_rank/any_rank.h"
 
-typedef struct Total {
-    Terms *terms;
-    OpCode code;
-    const Term *count, *at; // The items are terms of `at`.
-} Total;
-
-static const Term *plain_total(const Total *total, const Term *item) {
-    const Term *args[] = {total->count, term_function(total->terms, total->at, item)};
-    return term_apply(total->terms, SYMBOL_REDUCE, total->code, item->sort, 2, args);
+// The item is a term of `at`. `block` may be NULL.
+static Element total_of(Terms *terms, OpCode code, const Term *count, const Term *at, Element item,
+                        const Term *block) {
+    const Term *args[] = {count, term_function(terms, at, item.value), block};
+    return (Element){
+        term_apply(terms, SYMBOL_REDUCE, code, item.value->sort, block ? 3 : 2, args),
+        term_for_all(terms, at, term_implies(terms, term_less(terms, at, count), item.defined))};
 }
 
-// Returns the factor that is the same for every item, and leaves the rest.
-static const Term *common_factor(const Total *total, const Term **item) {
-    Terms *terms = total->terms;
-    const Term *whole = *item, *one = term_whole(terms, SORT_REAL, 1);
-    if (!term_contains(terms, whole, total->at)) {
-        *item = one;
-        return whole;
-    }
-    if (whole->kind != OP_MUL && whole->kind != OP_DIV)
-        return one;
-    const Term *a = whole->args[0], *b = whole->args[1];
-    const Term *first = common_factor(total, &a), *second = common_factor(total, &b);
-    *item = term_binary(terms, whole->kind, a, b);
-    return term_binary(terms, whole->kind, first, second);
+// An axis, counted from the last, beside which the extent is known to have no long one; or NULL.
+static const Term *only_long_axis(Path *path, const Term *extent) {
+    Terms *terms = path->terms;
+    const Term *k = axes_axis(terms), *size = axes_each(terms, extent);
+    if (axes_known_rank(extent) == 1)
+        return term_integer(terms, 0);
+    const Term *test = size;
+    while (test->kind == OP_WHERE && test->args[0]->kind == OP_LESS)
+        test = test->args[term_is_whole(test->args[1], 1) ? 2 : 1];
+    if (test->kind != OP_WHERE || test->args[0]->kind != TERM_SAME ||
+        test->args[0]->args[0]->sort != SORT_INTEGER)
+        return NULL;
+    const Term *gap = term_subtract(terms, test->args[0]->args[0], test->args[0]->args[1]);
+    const Term *axis = term_subtract(terms, k, gap);
+    axis = term_contains(terms, axis, k) ? term_add(terms, k, gap) : axis;
+    const Term *is_alone = axes_for_all(
+        terms, term_or(terms, term_same(terms, k, axis), term_same_as(terms, size, 1)));
+    return !term_contains(terms, axis, k) &&
+                   path_knows(path, term_and(terms, is_alone,
+                                             term_at_most(terms, term_integer(terms, 0), axis)))
+               ? axis
+               : NULL;
 }
 
-static const Term *real_sum(const Total *total, const Term *item) {
-    Terms *terms = total->terms;
-    const Term *factor = common_factor(total, &item);
-    if (item->kind != OP_ADD)
-        return term_multiply(terms, factor, plain_total(total, item));
-    const Term *first = real_sum(total, item->args[0]);
-    return term_multiply(terms, factor, term_add(terms, first, real_sum(total, item->args[1])));
-}
-
-static Element total_of(const Total *total, Element item) {
-    Terms *terms = total->terms;
-    bool is_real = item.value->sort == SORT_REAL;
-    const Term *defined =
-        term_for_all(terms, total->at,
-                     term_implies(terms, term_less(terms, total->at, total->count), item.defined));
-
-    bool is_linear =
-        is_real && total->code == OP_REDUCE_SUM && !(item.value->traits & HAS_INFINITY);
-    return (Element){is_linear ? real_sum(total, item.value) : plain_total(total, item.value),
-                     defined};
-}
-
+// A block along one axis needs no row-major positions.
 Block any_rank_block(Path *path, const Term *extent) {
     Terms *terms = path->terms;
-    const Term *one = term_integer(terms, 1), *single = axes_function(terms, one);
-    Block block = {path_knows(path, axes_agree(terms, extent, single)) ? single
-                                                                       : path_recall(path, extent),
-                   path_variable(path, SORT_INTEGER, false), NULL};
-    block.coordinate = term_where(terms, term_same(terms, axes_each(terms, block.extent), one),
-                                  axes_index(terms, axes_axis(terms)),
-                                  axes_coordinate(terms, block.extent, block.at, axes_axis(terms)));
+    const Term *k = axes_axis(terms), *zero = term_integer(terms, 0), *one = term_integer(terms, 1);
+    Block block = {axes_function(terms, one), one, path_variable(path, SORT_INTEGER, false), zero,
+                   axes_index(terms, k),      NULL};
+    if (path_knows(path, axes_agree(terms, extent, block.extent)))
+        return block;
+    extent = block.extent = path_recall(path, extent);
+    const Term *axis = only_long_axis(path, extent);
+    block.count = axis ? term_at(terms, extent, axis) : axes_product(terms, block.extent);
+    block.extent = axis ? axes_along(terms, axis, block.count) : extent;
+    block.inside = axis ? term_where(terms, term_same(terms, k, axis), block.at, zero)
+                        : axes_coordinate(terms, block.extent, block.at, k);
+    block.coordinate =
+        axis ? term_where(terms, term_same(terms, k, axis), block.at, block.coordinate)
+             : term_where(terms, term_same(terms, axes_each(terms, block.extent), one),
+                          block.coordinate, block.inside);
     return block;
 }
 
 Element any_rank_total(Path *path, OpCode code, Block block, Element item) {
-    Terms *terms = path->terms;
-    const Term *count = axes_product(terms, block.extent);
-    return term_is_whole(count, 1) ? item : total_of(&(Total){terms, code, count, block.at}, item);
+    return term_is_whole(block.count, 1) && term_is_whole(block.inside, 0)
+               ? item
+               : total_of(path->terms, code, block.count, block.at, item, block.extent);
 }
 
 // The greatest or least of no reals is an infinity, which is a case of its own.
@@ -84,6 +77,30 @@ static Status allow_for_infinity(Path *path, SymTensor *result) {
     return STATUS_OK;
 }
 
+// Where a literal has broadcast a tensor, a sum takes each of its elements several times.
+static Status sum_of_copies(Path *path, const SymTensor *x, const Series *axes, const Sym *params,
+                            SymTensor **result) {
+    Terms *terms = path->terms;
+    SymTensor *small = any_rank_like(path, x, x->rank, x->support, x->elements[0]);
+    TRY(any_rank_defined(path, OP_REDUCE_SUM, (TensorList){&small, 1}, params, result));
+    const Term *is_listed = any_rank_is_listed(path, axes), *one = term_integer(terms, 1);
+    const Term *size = axes_each(terms, x->extent), *own = axes_each(terms, x->support);
+    const Term *sizes[] = {size, own, term_where(terms, term_same(terms, own, one), size, one)},
+               *blocks[3];
+    for (int i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] =
+            path_recall(path, axes_function(terms, term_where(terms, is_listed, sizes[i], one)));
+    const Term *copies = axes_product(terms, blocks[2]);
+    term_map_put(&path->factored, blocks[0], 0,
+                 term_multiply(terms, axes_product(terms, blocks[1]), copies));
+    Element sum = (*result)->elements[0];
+    sum.value = term_multiply(terms, term_cast(terms, copies, SORT_REAL, false), sum.value);
+    sum.defined = term_or(terms, term_same_as(terms, copies, 0), sum.defined);
+    *result = any_rank_like(path, *result, x->rank,
+                            axes_function(terms, term_where(terms, is_listed, one, size)), sum);
+    return STATUS_OK;
+}
+
 Status any_rank_reduce(Path *path, Application *application, SymTensor **result) {
     const SymTensor *x = application->operands.items[0];
     Sym *params = application->params;
@@ -92,8 +109,13 @@ Status any_rank_reduce(Path *path, Application *application, SymTensor **result)
                               !term_is_whole(params[REDUCE_NOOP_WITH_EMPTY_AXES].term, 0), &axes));
     Sym keeping[] = {params[REDUCE_AXES], sym_integer(path, 1),
                      params[REDUCE_NOOP_WITH_EMPTY_AXES]};
-    TRY(any_rank_defined(path, (OpCode)application->op->id, application->operands, keeping,
-                         result));
+    OpCode code = (OpCode)application->op->id;
+    bool has_copies = code == OP_REDUCE_SUM && x->support &&
+                      x->elements[0].value->sort == SORT_REAL &&
+                      !(x->elements[0].value->traits & HAS_INFINITY) &&
+                      !path_knows(path, axes_agree(path->terms, x->support, x->extent));
+    TRY(has_copies ? sum_of_copies(path, x, &axes, keeping, result)
+                   : any_rank_defined(path, code, application->operands, keeping, result));
     TRY(allow_for_infinity(path, *result));
     if (term_is_whole(params[REDUCE_KEEPDIMS].term, 0))
         return any_rank_squeezed(path, *result, &axes, result);
@@ -137,15 +159,17 @@ static Status multiply_matrices(Path *path, const SymTensor *a, const SymTensor 
         axes_function(terms, except_at(terms, axes_each(terms, b->extent), 1, one)), &extent));
     // In exact arithmetic it rounds in a way of its own, and an `inplace` item may not read through
     // it.
-    Total total = {terms, path->arithmetic.real ? OP_REDUCE_SUM : OP_MATMUL, depth,
-                   term_placeholder(terms, 1)};
-    Element pair[] = {any_rank_element_at(path, a, except_at(terms, own, 0, total.at)),
-                      any_rank_element_at(path, b, except_at(terms, own, 1, total.at))};
+    OpCode code = sort_is_float(a->elements[0].value->sort) || path->rule->kind == RULE_INPLACE
+                      ? OP_MATMUL
+                      : OP_REDUCE_SUM;
+    const Term *at = term_placeholder(terms, 1);
+    Element pair[] = {any_rank_element_at(path, a, except_at(terms, own, 0, at)),
+                      any_rank_element_at(path, b, except_at(terms, own, 1, at))};
     Element product = sort_is_float(pair[0].value->sort)
                           ? element_of_kernel(path->arithmetic, OP_MATMUL, OP_MUL, 2, pair)
                           : element_binary(path->arithmetic, OP_MUL, pair[0], pair[1]);
-    *result = any_rank_like(path, a, term_binary(terms, OP_MAX, a->rank, b->rank), extent,
-                            total_of(&total, product));
+    *result = any_rank_like(path, a, any_rank_greater(path, a->rank, b->rank), extent,
+                            total_of(terms, code, depth, at, product, NULL));
     (*result)->held_in = a->dtype;
     return STATUS_OK;
 }

@@ -225,7 +225,7 @@ bool sized_prove(Path base, const SizedInstance *instance, Refuter refuter, Atte
         matched |= attempted->instances > 0 ? status == STATUS_OK : claim_has_match(&path, status);
         settled = claim_is_settled(&path, status);
         if (!settled) {
-            attempted->obstacle = path.obstacle;
+            attempted->obstacle = path.obstacle.what;
             attempted->wants_contents = path.wants_contents;
             attempted->ran_out = decider_exhausted(path.decider);
             // A rare value that breaks a rule is worth a longer search, but only in a small

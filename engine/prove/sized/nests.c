@@ -51,12 +51,12 @@ static Status apply_op(Unrolling *u, int n) {
     for (int i = 0; i < op->param_count; i++)
         TRY(sym_of_attr(path, step->node->params[i], true, &params[i]));
     if (u->kernel && (op->param_count || step->dtype != u->steps[NEST_RESULT].dtype))
-        return path_unsupported(path, u->kernel->name);
+        return path_unsupported_op(path, u->kernel);
     u->elements[n] = u->kernel
                          ? kernel_step(u, (OpCode)op->id, step->arg_count, operands)
                          : elementwise_element(path, op, params, u->steps[step->args[0]].dtype,
                                                step->arg_count, operands);
-    return u->elements[n].value ? STATUS_OK : path_unsupported(path, op->name);
+    return u->elements[n].value ? STATUS_OK : path_unsupported_op(path, op);
 }
 
 typedef VEC(Element) ElementVec;
@@ -179,7 +179,7 @@ Status sized_primitive(Path *path, const Application *application, Node *node, S
         node->params[i] = attr_input(stand_in(path, &drafts, *result));
     }
     if (nest_of_primitive(path->builder, node, &nest) != STATUS_OK)
-        return path_unsupported(path, node->op->name);
+        return path_unsupported_op(path, node->op);
     bool rounds = !path->arithmetic.real && nest_computes_floats(&nest);
     return unroll(path, &nest, rounds ? node->op : NULL, drafts, result);
 }

@@ -7,8 +7,7 @@
 #include "prove/sized/sized.h"
 
 static Status checked(Path *path, Status status, const Op *op) {
-    return status == STATUS_OK || status == STATUS_INVALID ? status
-                                                           : path_unsupported(path, op->name);
+    return status == STATUS_OK || status == STATUS_INVALID ? status : path_unsupported_op(path, op);
 }
 
 // ---- Moving elements
@@ -52,6 +51,15 @@ Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *va
     term_map_put(&path->fixed, index, 0, chosen);
     path->rejected |= path->assumed == terms->no;
     return path->rejected ? STATUS_INVALID : STATUS_OK;
+}
+
+Status sized_position(Path *path, const SymTensor *position, const Term *count, const Term **at) {
+    int64_t value;
+    if (position->count != 1)
+        return path_unsupported(path, "a position of this shape");
+    TRY(sized_choose_index(path, position->elements[0], count->value, &value));
+    *at = term_integer(path->terms, value);
+    return STATUS_OK;
 }
 
 // The axis of the data that an element of the indices is on.
@@ -130,13 +138,13 @@ static Status apply_scatter(Path *path, Application *application, const Node *no
                               !by_rows, by_rows ? NULL : &node->params[SCATTER_AXIS]);
     const Tensor *places;
     if (!targets || type_static_count(targets->type) != updates->count)
-        return path_unsupported(path, node->op->name);
+        return path_unsupported_op(path, node->op);
     TRY(checked(path, eval_constant(path->builder, targets, &places), node->op));
     int way = COUNT_OF(names) - 1;
     while (way >= 0 && !string_equal(names[way], node->params[SCATTER_REDUCTION].string))
         way--;
     if (way >= 0 && !dtype_in(result->dtype, DTYPES_NUMBER))
-        return path_unsupported(path, node->op->name);
+        return path_unsupported_op(path, node->op);
     bool *is_written = NEW_ARRAY(path_arena(path), bool, result->count);
     for (int i = 0; i < updates->count; i++) {
         int64_t place = tensor_int(places, i);
@@ -208,7 +216,7 @@ static Status apply_constant_of_shape(Path *path, Application *application, SymT
 static Status apply_shape(Path *path, const Node *node, SymTensor *result) {
     Dim sizes[MAX_TRACKED_ELEMENTS];
     if (value_elements(node->outputs[0], sizes) != result->count)
-        return path_unsupported(path, node->op->name);
+        return path_unsupported_op(path, node->op);
     for (int i = 0; i < result->count; i++)
         result->elements[i] = element_whole(path->arithmetic, DTYPE_INT64, sizes[i].value);
     return STATUS_OK;
@@ -257,7 +265,7 @@ Status sized_draft(Path *path, DraftVec *drafts, Value *value, SymTensor **tenso
 static Status apply_expansion(Path *path, Application *application, const Node *node) {
     for (int i = 0; i < node->op->param_count; i++) // The node was built without such parameters.
         if (node->op->params[i].kind == PARAM_FLOAT || node->op->params[i].kind == PARAM_FLOATS)
-            return path_unsupported(path, node->op->name);
+            return path_unsupported_op(path, node->op);
     ValueList results;
     DraftVec drafts = {0};
     TRY(checked(path, expand_node(path->builder, node, &results), node->op));
@@ -327,12 +335,10 @@ Status sized_apply(Path *path, Application *application) {
     const Op *op = application->op;
     if ((op->flags & OP_VIEW) && !op_definition(path->terms->ops, op))
         return apply_view(path, application);
-    if (op->flags & OP_ON_SEQUENCES)
-        return sized_sequence_op(path, application);
     if (op->id == OP_RANGE)
         return apply_range(path, application);
     if (!is_understood(path->terms->ops, op))
-        return path_unsupported(path, op->name);
+        return path_unsupported_op(path, op);
     Node *node;
     TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
     if (op->flags & OP_SCATTERS)

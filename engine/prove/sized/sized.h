@@ -22,6 +22,8 @@ Value **sized_placeholders(Path *path, TensorList tensors);
 Status sized_apply(Path *path, Application *application);
 // Takes one case of an index that is not known, which must be within `size` from either end.
 Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *value);
+// The `position` hook.
+Status sized_position(Path *path, const SymTensor *position, const Term *count, const Term **at);
 
 // A value of the builder's, and the tensor that it stands for.
 typedef struct Draft {
@@ -33,10 +35,6 @@ typedef VEC(Draft) DraftVec;
 
 // Computes a value from those in `drafts`, and adds the values between.
 Status sized_draft(Path *path, DraftVec *drafts, Value *value, SymTensor **tensor);
-
-// ---- sequences.c
-
-Status sized_sequence_op(Path *path, Application *application);
 
 // ---- nests.c
 

@@ -72,7 +72,7 @@ static Status take_node(Path *path, Status status, const Node *node, Application
     if (status == STATUS_INVALID)
         return status;
     if (status != STATUS_OK)
-        return path_unsupported(path, node->op->name);
+        return path_unsupported_op(path, node->op);
     for (int i = 0; i < node->op->param_count; i++)
         if (is_structural(&node->op->params[i]))
             TRY(sym_of_attr(path, node->params[i], false, &application->params[i]));
@@ -127,7 +127,7 @@ static Status broadcast(Path *path, Application *application, DType dtype, Eleme
                 operands.items[i]->elements[broadcast_position(operands.items[i]->type, type, at)];
         result->elements[at] = rule(path, application, row);
         if (!result->elements[at].value)
-            return path_unsupported(path, application->op->name);
+            return path_unsupported_op(path, application->op);
     }
     return application_result(path, application, result);
 }
@@ -219,5 +219,6 @@ static Status check_access(Path *path, const SymTensor *result, TensorList leave
     return STATUS_OK;
 }
 
-const Domain sized_domain = {sized_apply, normalize, broadcast, constant,     shape,
-                             values,      gradient,  compare,   check_access, sized_elements};
+const Domain sized_domain = {sized_apply,  normalize,      broadcast,     constant,
+                             shape,        values,         gradient,      compare,
+                             check_access, sized_elements, sized_position};

@@ -1,63 +1,82 @@
 // Goals about tensors of any rank. Questions about indices are kept apart from those about
-// elements: the first go to Z3 in linear arithmetic and are the same for every dtype, and their
-// answers say which reads are of the same element, which leaves a goal about a few numbers.
+// elements. The first go to indices/ and are the same for every dtype. Their answers say which
+// reads are of the same element (canonical.c), and that leaves a goal about a few numbers
+// (scalar.c). Where an element is chosen by its index, as in a Pad, each choice is a case.
 #include "prove/solve/decide.h"
 
+#include "base/checked.h"
+#include "prove/indices/indices.h"
+#include "prove/solve/canonical.h"
 #include "prove/terms/axes.h"
 
 enum {
     METHOD_INDICES = 4,
     METHOD_ELEMENTS,
     METHOD_READILY,
-    MAX_QUERY_WORK = 300000,
-    MAX_DEPTH = 6,
-    MAX_EXTENTS = 10,
-    MAX_CONDITIONS = 12,
+    LOW_EFFORT_WORK = 30000,
+    FULL_EFFORT_WORK = 500000,
+    MAX_SPLITS = 8,
     FIRST_ABSTRACT = -100000,
-    FIRST_WITNESS = -1, // Variables for goals within binders are numbered down from here.
 };
 
-// The assumptions that speak of elements, or those that do not.
-static const Term *select_facts(Terms *terms, const Term *assumed, bool of_elements) {
+typedef enum Topic { TOPIC_INDICES, TOPIC_ELEMENTS, TOPIC_PLAIN } Topic;
+
+static bool is_on_topic(const Term *fact, Topic topic) {
+    if (topic == TOPIC_ELEMENTS)
+        return (fact->traits & HAS_ELEMENT) || !(fact->traits & HAS_INTEGER);
+    return !(fact->traits & (topic == TOPIC_PLAIN ? HAS_ELEMENT | HAS_BINDER : HAS_ELEMENT));
+}
+
+static const Term *select_facts(Terms *terms, const Term *assumed, Topic topic) {
+    const Term *selected = term_map_get(&terms->selected, assumed, (int)topic);
+    if (selected)
+        return selected;
     ArenaMark mark = arena_mark(&terms->scratch);
     TermVec facts = {0};
     term_conjuncts(assumed, &terms->scratch, &facts);
     int count = 0;
-    for (int i = 0; i < facts.count; i++) {
-        unsigned traits = facts.items[i]->traits;
-        if (of_elements ? (traits & HAS_ELEMENT) || !(traits & HAS_INTEGER)
-                        : !(traits & HAS_ELEMENT))
+    for (int i = 0; i < facts.count; i++)
+        if (is_on_topic(facts.items[i], topic))
             facts.items[count++] = facts.items[i];
-    }
-    const Term *selected = term_all_of(terms, count, facts.items);
+    selected = term_all_of(terms, count, facts.items);
     arena_rewind(&terms->scratch, mark);
+    term_map_put(&terms->selected, assumed, (int)topic, selected);
     return selected;
 }
 
-static bool with_effort(Decider *decider, const Term *assumed, const Term *goal, int effort) {
-    Query query = {.formula = instantiate(decider->terms, assumed, goal, effort),
-                   .limit = MAX_QUERY_WORK};
-    return decide_satisfiable(decider, query) == TRUTH_NO;
+static bool with_effort(Decider *decider, const Term *assumed, const Term *goal,
+                        IndexEffort effort) {
+    Terms *terms = decider->terms;
+    const Term *ground;
+    int64_t limit = terms->work + (effort == EFFORT_LOW ? LOW_EFFORT_WORK : FULL_EFFORT_WORK);
+    if (!indices_refute(terms, assumed, term_not(terms, goal), effort,
+                        min_i64(limit, decider->limit), decider->audit ? &ground : NULL))
+        return false;
+    if (decider->audit)
+        decider->audit(decider, ground);
+    return true;
 }
 
 static bool with_little_effort(Decider *decider, const Term *assumed, const Term *goal) {
-    return with_effort(decider, assumed, goal, 0);
+    return with_effort(decider, assumed, goal, EFFORT_LOW);
 }
 
-static bool by_instantiation(Decider *decider, const Term *assumed, const Term *goal) {
-    return decide_once(decider, METHOD_READILY, with_little_effort, assumed, goal) ||
-           (((assumed->traits | goal->traits) & HAS_BINDER) &&
-            with_effort(decider, assumed, goal, 1));
+static bool with_full_effort(Decider *decider, const Term *assumed, const Term *goal) {
+    return with_effort(decider, assumed, goal, EFFORT_FULL);
 }
 
+// A goal about ranks and lengths alone seldom needs what is known of each axis.
 bool decide_readily(Decider *decider, const Term *assumed, const Term *goal) {
-    return decide_once(decider, METHOD_READILY, with_little_effort,
-                       select_facts(decider->terms, assumed, false), goal);
+    Terms *terms = decider->terms;
+    assumed = select_facts(terms, assumed, TOPIC_INDICES);
+    if (goal != terms->no && !(goal->traits & (HAS_CALL | HAS_BINDER)))
+        assumed = select_facts(terms, assumed, TOPIC_PLAIN);
+    return decide_once(decider, METHOD_READILY, with_little_effort, assumed, goal);
 }
 
-static bool decide_indices(Decider *decider, const Term *assumed, const Term *goal) {
-    return decide_once(decider, METHOD_INDICES, by_instantiation,
-                       select_facts(decider->terms, assumed, false), goal);
+bool decide_indices(Decider *decider, const Term *assumed, const Term *goal) {
+    return decide_once(decider, METHOD_INDICES, with_full_effort,
+                       select_facts(decider->terms, assumed, TOPIC_INDICES), goal);
 }
 
 // An assumption and a goal, as they are being simplified.
@@ -71,17 +90,8 @@ static TermVec element_parts(const Problem *problem) {
     TermMap seen = {.arena = &terms->scratch};
     TermVec parts = {0};
     term_collect(problem->goal, &seen, &parts);
-    term_collect(select_facts(terms, problem->assumed, true), &seen, &parts);
+    term_collect(select_facts(terms, problem->assumed, TOPIC_ELEMENTS), &seen, &parts);
     return parts;
-}
-
-static void replace_throughout(Problem *problem, const Term *old, const Term *replacement) {
-    Terms *terms = problem->decider->terms;
-    problem->goal = term_replace(terms, problem->goal, old, replacement);
-    // The facts about indices stay as they are, so that the answers about them are reused.
-    problem->assumed = term_and(
-        terms, select_facts(terms, problem->assumed, false),
-        term_replace(terms, select_facts(terms, problem->assumed, true), old, replacement));
 }
 
 // Assumes, at one position, what is assumed of all the elements of a tensor or a reduction. If
@@ -89,7 +99,7 @@ static void replace_throughout(Problem *problem, const Term *old, const Term *re
 static void assume_at(Problem *problem, const Term *position, const Term *read) {
     Terms *terms = problem->decider->terms;
     TermVec facts = {0};
-    term_conjuncts(select_facts(terms, problem->assumed, true), &terms->scratch, &facts);
+    term_conjuncts(select_facts(terms, problem->assumed, TOPIC_ELEMENTS), &terms->scratch, &facts);
     for (int i = 0; i < facts.count; i++) {
         if (facts.items[i]->kind != TERM_ALL)
             continue;
@@ -102,92 +112,23 @@ static void assume_at(Problem *problem, const Term *position, const Term *read) 
     }
 }
 
-static bool is_read(const Term *term) {
-    return term_applies(term, SYMBOL_VARIABLE) && term->count == 1 && term->sort != SORT_INTEGER;
+const Term *decide_witness(const Decider *decider, int depth) {
+    return term_variable(decider->terms, -depth, SORT_INTEGER);
 }
 
-static bool is_reduction(const Term *term) {
-    return term_applies(term, SYMBOL_REDUCE);
-}
-
-static bool are_same_element(const Problem *problem, const Term *a, const Term *b) {
-    Decider *decider = problem->decider;
+const Term *decide_at_witness(Decider *decider, const Term *assumed) {
     Terms *terms = decider->terms;
-    if (a->value != b->value || a->extra != b->extra || a->sort != b->sort ||
-        !decide_indices(decider, problem->assumed, term_same(terms, a->args[0], b->args[0])))
-        return false;
-    if (is_read(a))
-        return true;
-    const Term *at = term_placeholder(terms, -1);
-    const Term *agree = term_implies(
-        terms, term_less(terms, at, a->args[0]),
-        term_same(terms, term_at(terms, a->args[1], at), term_at(terms, b->args[1], at)));
-    return decide(decider, problem->assumed, term_for_all(terms, at, agree));
-}
-
-// A reduction of one element is that element.
-static bool drop_one_reduction(Problem *problem) {
-    Terms *terms = problem->decider->terms;
-    TermVec parts = element_parts(problem);
-    const Term *zero = term_integer(terms, 0), *one = term_integer(terms, 1);
-    for (int i = 0; i < parts.count; i++) {
-        const Term *part = parts.items[i];
-        if (is_reduction(part) && part->extra != OP_MATMUL &&
-            decide_indices(problem->decider, problem->assumed,
-                           term_same(terms, part->args[0], one))) {
-            assume_at(problem, zero, NULL);
-            replace_throughout(problem, part, term_at(terms, part->args[1], zero));
-            return true;
-        }
-    }
-    return false;
-}
-
-static void merge_elements(Problem *problem, bool (*is_wanted)(const Term *)) {
-    TermVec parts = element_parts(problem), distinct = {0};
-    for (int i = 0; i < parts.count; i++) {
-        const Term *part = parts.items[i];
-        int like = 0;
-        if (!is_wanted(part))
-            continue;
-        while (like < distinct.count && !are_same_element(problem, distinct.items[like], part))
-            like++;
-        if (like < distinct.count)
-            replace_throughout(problem, part, distinct.items[like]);
-        else
-            PUSH(&problem->decider->terms->scratch, distinct, part);
-    }
-}
-
-static bool is_about_indices(const Term *term) {
-    return term->sort == SORT_BOOL && (term->traits & HAS_INTEGER) && !(term->traits & HAS_ELEMENT);
-}
-
-// Puts in the truth of those conditions on indices that the assumptions settle.
-static void settle_conditions(Problem *problem) {
-    Terms *terms = problem->decider->terms;
-    TermVec parts = element_parts(problem);
-    int tried = 0;
-    for (int i = 0; i < parts.count; i++) {
-        const Term *user = parts.items[i];
-        if (!(user->traits & HAS_ELEMENT) || user->kind == TERM_ALL)
-            continue;
-        for (int j = 0; j < user->count && tried < MAX_CONDITIONS; j++) {
-            const Term *condition = user->args[j];
-            if (!is_about_indices(condition))
-                continue;
-            tried++;
-            if (decide_indices(problem->decider, problem->assumed, condition))
-                replace_throughout(problem, condition, terms->yes);
-            else if (decide_readily(problem->decider, problem->assumed, term_not(terms, condition)))
-                replace_throughout(problem, condition, terms->no);
-        }
-    }
+    const Term *witness = decide_witness(decider, decider->depth);
+    Problem problem = {
+        decider, term_and(terms, assumed, term_at_most(terms, term_integer(terms, 0), witness)),
+        terms->yes};
+    assume_at(&problem, witness, NULL);
+    return problem.assumed;
 }
 
 static bool is_plain(const Problem *problem) {
     return decide_plainly(problem->decider,
-                          select_facts(problem->decider->terms, problem->assumed, true),
+                          select_facts(problem->decider->terms, problem->assumed, TOPIC_ELEMENTS),
                           problem->goal);
 }
 
@@ -245,110 +186,128 @@ static bool by_abstraction(const Problem *problem) {
     return decide_indices(problem->decider, assumed, goal);
 }
 
-static bool chooses_by_index(const Problem *problem) {
+// Whether it is an equation between elements that are only read and chosen.
+static bool only_moves_elements(Terms *terms, const Term *goal) {
     TermVec parts = {0};
-    term_collect(problem->goal, &(TermMap){.arena = &problem->decider->terms->scratch}, &parts);
-    for (int i = 0; i < parts.count; i++)
-        if (parts.items[i]->kind == OP_WHERE && (parts.items[i]->traits & HAS_ELEMENT) &&
-            is_about_indices(parts.items[i]->args[0]))
-            return true;
-    return false;
+    term_collect(goal, &(TermMap){.arena = &terms->scratch}, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        const Term *part = parts.items[i];
+        if (part->sort != SORT_BOOL && part->sort != SORT_INTEGER && part->count > 0 &&
+            part->kind != OP_WHERE && !term_is_read(part))
+            return false;
+    }
+    return true;
 }
 
 // ---- The methods in turn
 
-static void collect_extents(const Term *term, TermMap *seen, TermVec *extents) {
-    if (!(term->traits & HAS_BINDER) || term_map_get(seen, term, 0))
+// Finds the positions that may undo coordinates, and the coordinates that may undo positions, and
+// maps the newer of their two extents to the older if they are equal.
+static void pair_extents(const Problem *problem, const Term *term, TermMap *seen, TermMap *like) {
+    Terms *terms = problem->decider->terms;
+    if (!(term->traits & HAS_POSITION) || term_map_get(seen, term, 0))
         return;
     term_map_put(seen, term, 0, term);
-    bool has_extent = term_applies(term, SYMBOL_POSITION) || term_applies(term, SYMBOL_COORDINATE);
-    if (has_extent && term->args[0]->loose == 0 && !term_map_get(seen, term->args[0], 1)) {
-        term_map_put(seen, term->args[0], 1, term);
-        PUSH(seen->arena, *extents, term->args[0]);
-    }
-    for (int i = has_extent; i < term->count; i++)
-        collect_extents(term->args[i], seen, extents);
-}
-
-static bool has_coordinates(const Term *term, TermMap *seen) {
-    if (!(term->traits & HAS_BINDER) || term_map_get(seen, term, 0))
-        return false;
-    term_map_put(seen, term, 0, term);
-    bool found = term_applies(term, SYMBOL_COORDINATE);
-    for (int i = 0; i < term->count && !found; i++)
-        found = has_coordinates(term->args[i], seen);
-    return found;
+    for (int i = 0; i < term->count; i++)
+        pair_extents(problem, term->args[i], seen, like);
+    const Term *inner = term_applies(term, SYMBOL_COORDINATE) ? term->args[1]
+                        : term_applies(term, SYMBOL_POSITION) ? term->args[1]->args[0]
+                                                              : NULL;
+    if (!inner || inner->value == term->value ||
+        (!term_applies(inner, SYMBOL_POSITION) && !term_applies(inner, SYMBOL_COORDINATE)))
+        return;
+    const Term *extents[] = {term->args[0], inner->args[0]};
+    terms_sort(extents, 2);
+    if (extents[0] != extents[1] && extents[0]->loose + extents[1]->loose == 0 &&
+        decide_readily(problem->decider, problem->assumed,
+                       axes_agree(terms, extents[0], extents[1])))
+        term_map_put(like, extents[1], 0, extents[0]);
 }
 
 // Gives equal extents one spelling, so that a Reshape and its inverse cancel.
 static void merge_extents(Problem *problem) {
     Terms *terms = problem->decider->terms;
-    TermVec extents = {0};
     TermMap like = {.arena = &terms->scratch};
-    if (!has_coordinates(problem->goal, &(TermMap){.arena = &terms->scratch}))
-        return;
-    collect_extents(problem->goal, &(TermMap){.arena = &terms->scratch}, &extents);
-    terms_sort(extents.items, extents.count);
-    for (int i = 0; i < extents.count && i < MAX_EXTENTS; i++)
-        for (int j = 0; j < i && !term_map_get(&like, extents.items[i], 0); j++)
-            if (!term_map_get(&like, extents.items[j], 0) &&
-                decide_readily(problem->decider, problem->assumed,
-                               axes_agree(terms, extents.items[i], extents.items[j])))
-                term_map_put(&like, extents.items[i], 0, extents.items[j]);
+    pair_extents(problem, problem->goal, &(TermMap){.arena = &terms->scratch}, &like);
     problem->goal = axes_respell(terms, problem->goal, &like);
     problem->assumed =
-        term_and(terms, select_facts(terms, problem->assumed, false),
-                 axes_respell(terms, select_facts(terms, problem->assumed, true), &like));
+        term_and(terms, select_facts(terms, problem->assumed, TOPIC_INDICES),
+                 axes_respell(terms, select_facts(terms, problem->assumed, TOPIC_ELEMENTS), &like));
 }
 
-static bool merge_reads(Problem *problem) {
-    TermVec parts = element_parts(problem);
-    for (int i = 0; i < parts.count; i++)
-        if (is_read(parts.items[i]))
-            assume_at(problem, parts.items[i]->args[0], parts.items[i]);
-    merge_elements(problem, is_read);
-    return is_plain(problem);
-}
-
-static bool by_scalars(Problem *problem) {
-    settle_conditions(problem);
+static bool by_scalars(const Problem *problem) {
     return decide_scalar(problem->decider,
-                         select_facts(problem->decider->terms, problem->assumed, true),
+                         select_facts(problem->decider->terms, problem->assumed, TOPIC_ELEMENTS),
                          problem->goal);
 }
 
+// Gives the assumptions the goal's spellings. Those about all the elements of a tensor or all the
+// items of a total are first stated of the elements that are read, and of the first.
+static void respell_assumptions(Problem *problem, Canonicalizer *c) {
+    Terms *terms = problem->decider->terms;
+    TermVec parts = element_parts(problem);
+    for (int i = 0; i < parts.count; i++)
+        if (term_is_read(parts.items[i]))
+            assume_at(problem, parts.items[i]->args[0], parts.items[i]);
+    if (c->reach == REACH_SETTLED)
+        assume_at(problem, term_integer(terms, 0), NULL);
+    c->settles_conditions = true;
+    problem->assumed = term_and(
+        terms, select_facts(terms, problem->assumed, TOPIC_INDICES),
+        canonical(c, problem->assumed, select_facts(terms, problem->assumed, TOPIC_ELEMENTS)));
+}
+
+static bool by_cases(const Problem *problem, const Term *condition) {
+    Decider *decider = problem->decider;
+    Terms *terms = decider->terms;
+    bool holds = decider->splits++ < MAX_SPLITS;
+    for (int truth = 0; truth < 2 && holds; truth++) {
+        const Term *value = term_bool(terms, truth);
+        holds =
+            decide(decider, term_and(terms, problem->assumed, term_same(terms, condition, value)),
+                   term_replace(terms, problem->goal, condition, value));
+    }
+    decider->splits--;
+    return holds;
+}
+
+static bool by_canonical_form(Problem problem, Reach reach) {
+    Terms *terms = problem.decider->terms;
+    Canonicalizer c = {
+        .decider = problem.decider, .reach = reach, .settles_conditions = reach == REACH_SETTLED};
+    problem.goal = canonical(&c, problem.assumed, problem.goal);
+    bool holds = is_plain(&problem), is_open = !holds && reach != REACH_SHALLOW;
+    const Term *condition = is_open ? index_condition(terms, problem.goal) : NULL;
+    if (is_open && !condition)
+        respell_assumptions(&problem, &c);
+    arena_free(&c.arena);
+    if (condition)
+        return reach == REACH_DEEP && by_cases(&problem, condition);
+    return holds || (is_open && by_scalars(&problem));
+}
+
 static bool by_elements(Problem *problem) {
+    Decider *decider = problem->decider;
+    Terms *terms = decider->terms;
     if (is_plain(problem))
         return true;
     merge_extents(problem);
-    if (is_plain(problem) || (chooses_by_index(problem) && by_abstraction(problem)))
-        return true;
-    do {
-        if (merge_reads(problem))
-            return true;
-        merge_elements(problem, is_reduction);
-        if (is_plain(problem))
-            return true;
-    } while (drop_one_reduction(problem));
-    if (by_scalars(problem))
-        return true;
-    // What is assumed of all the items of a reduction may be needed of its only one.
-    const Term *before = problem->assumed;
-    assume_at(problem, term_integer(problem->decider->terms, 0), NULL);
-    return problem->assumed != before && (merge_reads(problem) || by_scalars(problem));
+    return is_plain(problem) ||
+           (index_condition(terms, problem->goal) && only_moves_elements(terms, problem->goal) &&
+            by_abstraction(problem)) ||
+           by_canonical_form(*problem, REACH_SHALLOW) ||
+           (decider->splits > 0 && decide_readily(decider, problem->assumed, terms->no)) ||
+           by_canonical_form(*problem, REACH_DEEP) || by_canonical_form(*problem, REACH_SETTLED) ||
+           decide_indices(decider, problem->assumed, terms->no);
 }
 
-static bool for_every_position(Problem *problem) {
+static bool for_every_position(const Problem *problem) {
     Decider *decider = problem->decider;
-    Terms *terms = decider->terms;
-    if (decider->depth == MAX_DEPTH)
+    if (decider->depth == MAX_DECISION_DEPTH)
         return false;
-    const Term *witness = term_variable(terms, FIRST_WITNESS - decider->depth, SORT_INTEGER);
-    problem->assumed =
-        term_and(terms, problem->assumed, term_at_most(terms, term_integer(terms, 0), witness));
-    assume_at(problem, witness, NULL);
-    decider->depth++;
-    bool holds = decide(decider, problem->assumed, term_at(terms, problem->goal, witness));
+    const Term *witness = decide_witness(decider, ++decider->depth);
+    bool holds = decide(decider, decide_at_witness(decider, problem->assumed),
+                        term_at(decider->terms, problem->goal, witness));
     decider->depth--;
     return holds;
 }
@@ -358,11 +317,11 @@ static bool take_premises(Problem *problem) {
     Terms *terms = problem->decider->terms;
     if (problem->goal->kind != OP_NOT || problem->goal->args[0]->kind != OP_AND)
         return false;
-    const Term *premises = select_facts(terms, problem->goal->args[0], false);
+    const Term *premises = select_facts(terms, problem->goal->args[0], TOPIC_INDICES);
     if (!(premises->traits & HAS_INTEGER))
         return false;
     problem->assumed = term_and(terms, problem->assumed, premises);
-    problem->goal = term_not(terms, select_facts(terms, problem->goal->args[0], true));
+    problem->goal = term_not(terms, select_facts(terms, problem->goal->args[0], TOPIC_ELEMENTS));
     return true;
 }
 
@@ -371,7 +330,8 @@ static bool decide_goal(Decider *decider, const Term *assumed, const Term *goal)
     if (!(goal->traits & HAS_ELEMENT))
         return ((assumed->traits | goal->traits) & HAS_INTEGER &&
                 decide_indices(decider, assumed, goal)) ||
-               (decide_scalar(decider, select_facts(decider->terms, assumed, true), goal));
+               (decide_scalar(decider, select_facts(decider->terms, assumed, TOPIC_ELEMENTS),
+                              goal));
     if (!((assumed->traits | goal->traits) & (HAS_BINDER | HAS_INTEGER)))
         return decide_scalar(decider, assumed, goal);
     if (goal->kind == OP_AND) {
@@ -396,5 +356,5 @@ bool decide(Decider *decider, const Term *assumed, const Term *goal) {
 bool decide_impossible(Decider *decider, const Term *assumed) {
     Terms *terms = decider->terms;
     return ((assumed->traits & HAS_INTEGER) && decide_readily(decider, assumed, terms->no)) ||
-           decide_scalar(decider, select_facts(terms, assumed, true), terms->no);
+           decide_scalar(decider, select_facts(terms, assumed, TOPIC_ELEMENTS), terms->no);
 }

@@ -317,9 +317,50 @@ static bool by_order(Decider *decider, const Term *claim) {
            decide_scalar(decider, terms->yes, term_rewrite(terms, claim, word_as_integer, terms));
 }
 
+// ---- Maxima and minima
+
+static void collect_compared(Terms *terms, const Term *term, TermVec *leaves) {
+    bool is_new = term->kind != OP_MAX && term->kind != OP_MIN;
+    for (int i = 0; !is_new && i < term->count; i++)
+        collect_compared(terms, term->args[i], leaves);
+    for (int i = 0; is_new && i < leaves->count; i++)
+        is_new = leaves->items[i] != term;
+    if (is_new)
+        PUSH(&terms->scratch, *leaves, term);
+}
+
+// Its value if the leaves in the set are 1 and the others 0.
+static bool is_high(const Term *term, TermVec leaves, unsigned set) {
+    for (int i = 0; i < leaves.count; i++)
+        if (leaves.items[i] == term)
+            return set >> i & 1;
+    for (int i = 0; i < term->count; i++)
+        if (is_high(term->args[i], leaves, set) == (term->kind == OP_MAX))
+            return term->kind == OP_MAX;
+    return term->kind != OP_MAX;
+}
+
+// Two nests of maxima and minima are equal if they are for all leaves of 0 and 1. They must have
+// the same leaves, since a NaN wins from any.
+static bool by_zeros_and_ones(Terms *terms, const Term *goal) {
+    enum { MAX_LEAVES = 8 };
+    TermVec leaves = {0}, others = {0};
+    if (goal->kind != TERM_SAME)
+        return false;
+    collect_compared(terms, goal->args[0], &leaves);
+    collect_compared(terms, goal->args[1], &others);
+    int count = leaves.count;
+    collect_compared(terms, goal->args[1], &leaves);
+    bool holds = count <= MAX_LEAVES && leaves.count == count && others.count == count;
+    for (unsigned set = 0; holds && set < 1U << count; set++)
+        holds = is_high(goal->args[0], leaves, set) == is_high(goal->args[1], leaves, set);
+    return holds;
+}
+
 static bool decide_renamed(Decider *decider, const Term *assumed, const Term *goal) {
     Terms *terms = decider->terms;
-    Truth truth = by_assumed_values(decider, assumed, goal);
+    Truth truth =
+        by_zeros_and_ones(terms, goal) ? TRUTH_YES : by_assumed_values(decider, assumed, goal);
     if (truth == TRUTH_MAYBE)
         truth = term_always_holds(terms, term_implies(terms, assumed, goal), MAX_TRIED_BITS);
     if (truth == TRUTH_MAYBE)

@@ -55,9 +55,3 @@ Z3_ast encode_term(Encoder *encoder, const Term *term);
 
 // What is known of the functions in a formula that Z3 takes for unknowns.
 const Term *axioms_for(Terms *terms, const Term *formula);
-
-// ---- instantiate.c
-
-// A formula that can be true if the goal can fail: with consequences of the binders, and of the
-// meanings in axes.h. With an effort of 0, the latter are only those that bear on the goal itself.
-const Term *instantiate(Terms *terms, const Term *assumed, const Term *goal, int effort);

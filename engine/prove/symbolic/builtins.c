@@ -266,7 +266,7 @@ Status extent_broadcast(Path *path, const Term *a, const Term *b, const Term **e
     const Term *size = broadcast_size(terms, x, y, &agree);
     // Where two sizes agree and one is made from the other, it is their broadcast.
     *extent = takes_in(terms, x, y) ? a : takes_in(terms, y, x) ? b : axes_function(terms, size);
-    return a == b ? STATUS_OK : path_require(path, axes_for_all(terms, agree));
+    return a == b ? STATUS_OK : path_require(path, axes_for_both(terms, a, b, agree));
 }
 
 static Status broadcast_lists(Path *path, Sym a, Sym b, Sym *result) {
@@ -333,12 +333,23 @@ static Status series_product(Path *path, const Series *series, Sym *result) {
     const Term *sizes = term_at_most(terms, term_integer(terms, 0), axes_each(terms, extent));
     if (!series->extent && !path_knows(path, axes_for_all(terms, sizes)))
         return path_unsupported(path, "product() of a list of any length");
-    *result = sym_number(axes_product(terms, path_recall(path, extent)));
+    extent = path_recall(path, extent);
+    const Term *factors = term_map_get(&path->factored, extent, 0);
+    *result = sym_number(factors ? factors : axes_product(terms, extent));
+    return STATUS_OK;
+}
+
+static Status series_sum(Path *path, const Series *series, Sym *result) {
+    const Term *each = series_each(path, series);
+    if (each->sort != SORT_INTEGER || (each->traits & HAS_ELEMENT) ||
+        term_is_wide(path->terms, each))
+        return path_unsupported(path, "sum() of a list of any length");
+    *result = sym_number(series_prefix(path, series, series->length));
     return STATUS_OK;
 }
 
 static Status list_function(Path *path, Builtin builtin, Sym list, Sym second, Sym *result) {
-    if (!sym_is_list(list))
+    if (!sym_is_list(list) && !(list.kind == SYM_RUNS && builtin == BUILTIN_LEN))
         return path_unsupported(path, "a list of this kind");
     *result = sym_number(list_length(path, list));
     switch (builtin) {
@@ -350,7 +361,7 @@ static Status list_function(Path *path, Builtin builtin, Sym list, Sym second, S
         return STATUS_OK;
     case BUILTIN_SUM:
         return list.kind == SYM_LIST ? accumulate(path, list, EXPR_ADD, result)
-                                     : path_unsupported(path, "sum() of a list of any length");
+                                     : series_sum(path, list.series, result);
     case BUILTIN_PRODUCT:
         return list.kind == SYM_LIST ? accumulate(path, list, EXPR_MULTIPLY, result)
                                      : series_product(path, list.series, result);

@@ -13,9 +13,28 @@ Status application_result(Path *path, Application *application, SymTensor *resul
 
 // ---- Operands and parameters
 
+static bool differentiates(const Expr *expr) {
+    bool found = expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
+    for (int i = 0; i < expr->arg_count && !found; i++)
+        found = differentiates(&expr->args[i]);
+    return found;
+}
+
+// Whether the op can be followed with any number of operands from this position on.
+static bool takes_run(const Op *op, int position) {
+    if (!op->definition)
+        return op->id == OP_CONCAT || op->id == OP_SEQUENCE_CONSTRUCT;
+    return op->operand_count > 0 && position >= op->operand_count - 1 &&
+           op->operands[op->operand_count - 1].arity == ARITY_ANY && !op->window &&
+           !differentiates(rule_body(op->definition->cases));
+}
+
 static Status check_operands(Path *path, const Application *application) {
     const Op *op = application->op;
     DType tied[MAX_TIES] = {0};
+    for (int i = 0; i < application->operands.count; i++)
+        if (application->operands.items[i]->run && !takes_run(op, i))
+            return path_unsupported(path, "any number of operands");
     if (application->operands.count < op_least_operands(op))
         return STATUS_INVALID;
     for (int i = 0; i < application->operands.count; i++) {
@@ -117,6 +136,8 @@ static Status settle_value(Path *path, const Application *application, const Par
     case PARAM_STRING:
         if (param->kind == SYM_STRING && (param->string || !spec->choices))
             return check_choice(spec, *param);
+        if (param->kind == SYM_STRING && param->choices == spec->choices)
+            return STATUS_OK;
         break;
     case PARAM_DTYPE:
         if (param->kind == SYM_DTYPE)
@@ -128,9 +149,13 @@ static Status settle_value(Path *path, const Application *application, const Par
             return STATUS_OK;
         break;
     case PARAM_FLOATS:
-        if (param->kind == SYM_LIST && !application->op->definition)
-            return STATUS_OK;
-        break;
+        if (param->kind != SYM_LIST)
+            break;
+        param->items = COPY_ARRAY(path_arena(path), Sym, param->items, param->count);
+        for (int i = 0; i < param->count && application->op->definition; i++)
+            TRY(settle_value(path, application, &(ParamSpec){.kind = PARAM_FLOAT},
+                             (Sym *)&param->items[i]));
+        return STATUS_OK;
     case PARAM_TENSOR:
         if (param->kind == SYM_TENSOR)
             return tensor_settle(path, param->tensor, DTYPES_ALL);
@@ -231,13 +256,6 @@ static Status apply_clip(Path *path, Application *application) {
 
 // ---- Defined ops
 
-static bool differentiates(const Expr *expr) {
-    bool found = expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_GRAD;
-    for (int i = 0; i < expr->arg_count && !found; i++)
-        found = differentiates(&expr->args[i]);
-    return found;
-}
-
 // A gradient is partial: it is for one operand, even if another is the same tensor.
 static void mark_operands(Path *path, TensorList *operands) {
     operands->items = COPY_ARRAY(path_arena(path), SymTensor *, operands->items, operands->count);
@@ -297,6 +315,8 @@ static Status apply_definition(Path *path, Application *application) {
     TRY(sym_as_tensors(path, result, &application->results));
     for (int i = 0; i < application->results.count; i++) {
         SymTensor **item = &application->results.items[i];
+        if ((*item)->run)
+            return path_unsupported(path, "any number of results");
         TRY(tensor_settle(path, *item, DTYPES_ALL));
         *item = tensor_without_marks(path, *item, first_tag);
     }
@@ -317,6 +337,8 @@ static Status apply_checked(Path *path, Application *application) {
             *param = sym_integer(path, flag);
         }
     }
+    if (op->flags & OP_ON_SEQUENCES)
+        return sym_sequence_op(path, application);
     if (op->definition)
         return apply_definition(path, application);
     if (op->flags & OP_ELEMENTWISE)
@@ -331,13 +353,19 @@ static Status apply_checked(Path *path, Application *application) {
             path, application,
             tensor_without_marks(path, application->operands.items[0], first_tag));
     }
-    return op->flags & OP_RANDOM ? path_unsupported(path, op->name)
+    return op->flags & OP_RANDOM ? path_unsupported_op(path, op)
                                  : path->domain->apply(path, application);
 }
 
 // Within valid(...), operands of the wrong dtypes are no match. All that a primitive needs beyond
 // that must still be proved, since inference takes it on trust where a size is symbolic.
 Status sym_apply(Path *path, Application *application) {
+    if (path->expects_rejection && path->proving && !path->context) { // The clauses have been met.
+        path->expects_rejection = false;
+        path->rejected = decide_indices(path->decider, path->assumed, path->terms->no);
+        if (path->rejected)
+            return STATUS_INVALID;
+    }
     bool proving = path->proving, in_valid = path->in_valid, guards = in_valid && !path->context;
     path->proving &= !guards;
     Status status = check_operands(path, application);
@@ -381,6 +409,14 @@ static Status number_dtype(Path *path, const Op *op, Sym operands, int position,
 
 static Status apply_to(Path *path, const Op *op, Sym operands, Sym *params, bool all_outputs,
                        Sym *result) {
+    TensorList tensors;
+    if (operands.kind == SYM_RUNS) { // From here on, one tensor stands for each run.
+        TRY(sym_as_tensors(path, operands, &tensors));
+        Sym *items = NEW_ARRAY(path_arena(path), Sym, tensors.count);
+        for (int i = 0; i < tensors.count; i++)
+            items[i] = sym_tensor(tensors.items[i]);
+        operands = sym_list(tensors.count, items);
+    }
     if (operands.kind != SYM_LIST)
         return path_unsupported(path, "any number of operands");
     if (all_outputs && op->id == OP_MAX_POOL) // They include the positions.

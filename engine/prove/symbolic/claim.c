@@ -41,7 +41,49 @@ static Status claim_same_type(Path *path, SymTensor *before, SymTensor *after) {
     return STATUS_OK;
 }
 
+static Status claim_same_tensors(Path *path, TensorList before, TensorList after);
+
+static Status claim_same_length(Path *path, const Term *a, const Term *b) {
+    const Term *same = term_same(path->terms, a, b);
+    return decide(path->decider, path->assumed, same)
+               ? STATUS_OK
+               : leave_unproved(path, path->assumed, same, "the numbers of results may differ");
+}
+
+static Status claim_same_items(Path *path, Sym before, Sym after) {
+    if (before.kind != SYM_TENSOR || after.kind != SYM_TENSOR)
+        return path_unsupported(path, "a result that is not a tensor");
+    return claim_same_tensors(path, (TensorList){&before.tensor, 1},
+                              (TensorList){&after.tensor, 1});
+}
+
+// Each run is compared with a run in the same place, or a lone run with a list of known length.
+static Status claim_same_runs(Path *path, Sym before, Sym after) {
+    bool is_listed = before.kind == SYM_LIST || after.kind == SYM_LIST;
+    const SymRun *lone = is_listed ? list_as_run(before.kind == SYM_LIST ? after : before) : NULL;
+    if (is_listed ? !lone : before.count != after.count)
+        return path_unsupported(path, "lists of results that are made up differently");
+    if (lone)
+        TRY(claim_same_length(path, list_length(path, before), list_length(path, after)));
+    for (int i = 0; i < (before.kind == SYM_LIST ? before.count : after.count); i++) {
+        Sym other = lone ? run_item(path, lone, term_integer(path->terms, i)) : (Sym){0};
+        Sym a = lone && before.kind == SYM_RUNS ? other : before.items[i];
+        Sym b = lone && after.kind == SYM_RUNS ? other : after.items[i];
+        if (a.kind == SYM_RUN && b.kind == SYM_RUN) {
+            TRY(claim_same_length(path, a.run->length, b.run->length));
+            const Term *at = run_any_position(path, a.run->length);
+            a = run_item(path, a.run, at);
+            b = run_item(path, b.run, at);
+        }
+        TRY(claim_same_items(path, a, b));
+    }
+    return STATUS_OK;
+}
+
 static Status claim_same_tensors(Path *path, TensorList before, TensorList after) {
+    Sym lists[] = {sym_tensors(path, before), sym_tensors(path, after)};
+    if (lists[0].kind == SYM_RUNS || lists[1].kind == SYM_RUNS)
+        return claim_same_runs(path, lists[0], lists[1]);
     if (before.count != after.count)
         return STATUS_INVALID;
     for (int i = 0; i < before.count; i++) {
@@ -57,6 +99,8 @@ static Status claim_same_tensors(Path *path, TensorList before, TensorList after
 }
 
 static Status claim_in_place(Path *path, TensorList outs, TensorList targets) {
+    if (sym_tensors(path, outs).kind == SYM_RUNS)
+        return path_unsupported(path, "any number of results");
     for (int i = 0; i < targets.count; i++) {
         TRY(tensor_settle(path, targets.items[i], DTYPES_ALL));
         if (!targets.items[i]->name || targets.items[i]->literal)
@@ -75,24 +119,28 @@ static Status claim_in_place(Path *path, TensorList outs, TensorList targets) {
 }
 
 Status claim_prove(Path *path, const RuleCase *rule_case, TensorList outs) {
-    if (rule_case->out_slot != NO_SLOT)
+    if (rule_case->out_slot != NO_SLOT && (rule_case->list_result || !outs.items[0]->run))
         path->slots[rule_case->out_slot] =
             rule_case->list_result ? sym_tensors(path, outs) : sym_tensor(outs.items[0]);
     Sym result;
     TensorList results;
     path->proving = true;
-    TRY(sym_evaluate(path, rule_body(rule_case), &result));
-    TRY(sym_as_tensors(path, result, &results));
-    if (path->rule->kind == RULE_INPLACE)
-        return claim_in_place(path, outs, results);
-    return claim_same_tensors(path, outs, results);
+    const Expr *body = rule_body(rule_case);
+    TRY(sym_evaluate(path, body, &result));
+    if (path->is_scouting)
+        return path_unsupported(path, "nothing has been proved");
+    Status status = sym_as_tensors(path, result, &results);
+    if (status == STATUS_OK)
+        status = path->rule->kind == RULE_INPLACE ? claim_in_place(path, outs, results)
+                                                  : claim_same_tensors(path, outs, results);
+    return path_blame(path, &body->args[body->arg_count - 1].span, status);
 }
 
 bool claim_is_settled(Path *path, Status status) {
     if (status == STATUS_OK || path->rejected || (status == STATUS_INVALID && !path->proving))
         return true;
     if (status == STATUS_INVALID) {
-        path->obstacle = "a step of the replacement may fail";
+        path_blame(path, NULL, status);
         path->unproved = path->terms->no;
     }
     path->rejected = decide_impossible(path->decider, path->assumed);

@@ -32,8 +32,10 @@ static Status evaluate_if(Path *path, const Term *condition, const Expr *expr, S
     Scope scope = path_enter(path, condition);
     Status status = sym_evaluate(path, expr, result);
     const Term *needed = path_leave(path, scope, status);
-    if (status == STATUS_INVALID)
+    if (status == STATUS_INVALID) {
         *result = (Sym){0};
+        path->obstacle = (Impasse){0};
+    }
     return status == STATUS_UNSUPPORTED || path->rejected ? status : path_require(path, needed);
 }
 
@@ -94,11 +96,13 @@ static Status map_items(Path *path, const Expr *expr, Sym source, Sym *result) {
 // A comprehension's element and filter at one item, which may be any.
 typedef struct Sample {
     const Term *at, *item, *passes, *element;
+    const SymRun *run; // If it is not NULL, `item` is a position in this.
 } Sample;
 
 static Status evaluate_sample(Path *path, const Expr *expr, Sample *sample) {
     Sym element;
-    path->slots[expr->slot] = sym_number(sample->item);
+    path->slots[expr->slot] =
+        sample->run ? run_item(path, sample->run, sample->item) : sym_number(sample->item);
     if (expr->arg_count > 2)
         TRY(evaluate_truth(path, &expr->args[2], &sample->passes));
     TRY(evaluate_if(path, sample->passes, &expr->args[1], &element));
@@ -125,9 +129,11 @@ static Status filter_series(Path *path, const Series *source, Sample sample, Ser
     return STATUS_OK;
 }
 
-static Status map_series(Path *path, const Expr *expr, const Series *source, Sym *result) {
+static Status map_series(Path *path, const Expr *expr, const Series *source, const SymRun *run,
+                         Sym *result) {
     Terms *terms = path->terms;
-    Sample sample = {.at = path_variable(path, SORT_INTEGER, false), .passes = terms->yes};
+    Sample sample = {
+        .at = path_variable(path, SORT_INTEGER, false), .passes = terms->yes, .run = run};
     sample.item = term_at(terms, source->item, sample.at);
     Scope scope = path_enter(path, term_within(terms, sample.at, source->length));
     const Term *outer_sample = path->sample;
@@ -157,17 +163,57 @@ static Status map_series(Path *path, const Expr *expr, const Series *source, Sym
     return STATUS_OK;
 }
 
+// Of a SYM_SERIES or a SYM_RUN. It gives a series if it can.
+static Status map_any_length(Path *path, const Expr *expr, Sym source, Sym *result) {
+    Terms *terms = path->terms;
+    const SymRun *run = source.kind == SYM_RUN ? source.run : NULL;
+    Series positions = {.length = run ? run->length : NULL,
+                        .item = axes_function(terms, axes_axis(terms))};
+    Status status = map_series(path, expr, run ? &positions : source.series, run, result);
+    return status == STATUS_UNSUPPORTED && !path->context && !path->rejected && expr->arg_count == 2
+               ? run_map(path, expr, source, result)
+               : status;
+}
+
 static Status evaluate_comprehension(Path *path, const Expr *expr, Sym *result) {
-    Sym source;
+    Sym source, part;
     TRY(sym_evaluate(path, &expr->args[0], &source));
     if (source.kind == SYM_SERIES)
-        return map_series(path, expr, source.series, result);
-    return source.kind == SYM_LIST ? map_items(path, expr, source, result)
-                                   : path_unsupported(path, "a list of this kind");
+        return map_any_length(path, expr, source, result);
+    if (source.kind != SYM_RUNS)
+        return source.kind == SYM_LIST ? map_items(path, expr, source, result)
+                                       : path_unsupported(path, "a list of this kind");
+    *result = sym_list(0, NULL);
+    for (const Sym *item = source.items; item < source.items + source.count; item++) {
+        TRY(item->kind == SYM_RUN ? map_any_length(path, expr, *item, &part)
+                                  : map_items(path, expr, sym_list(1, item), &part));
+        TRY(list_join(path, *result, part, result));
+    }
+    return STATUS_OK;
 }
 
 static bool is_builtin(const Expr *expr, Builtin builtin) {
     return expr->kind == EXPR_BUILTIN && expr->builtin == builtin;
+}
+
+// The leaf in `dtype(x)`, if it has no dtype yet; otherwise NULL.
+static SymTensor *unsettled_leaf(const Path *path, const Expr *expr) {
+    if (!is_builtin(expr, BUILTIN_DTYPE) || expr->args[0].kind != EXPR_VARIABLE)
+        return NULL;
+    Sym value = path->slots[expr->args[0].slot];
+    SymTensor *leaf = value.kind == SYM_TENSOR ? value.tensor : NULL;
+    while (leaf && leaf->dtype == DTYPE_UNKNOWN && leaf->typed_like)
+        leaf = leaf->typed_like;
+    return leaf && leaf->dtype == DTYPE_UNKNOWN && !leaf->stands_for ? leaf : NULL;
+}
+
+// Assumes `dtype(x) == dtype(y)` without taking their cases yet, if it can.
+static bool tie_dtypes(const Path *path, const Expr *expr) {
+    SymTensor *a = expr->kind == EXPR_EQUAL ? unsettled_leaf(path, &expr->args[0]) : NULL;
+    SymTensor *b = a ? unsettled_leaf(path, &expr->args[1]) : NULL;
+    if (b && a != b)
+        a->typed_like = b;
+    return b;
 }
 
 // Spares a condition `dtype(x) == t` or `dtype(x) in ts` the cases that it would reject.
@@ -192,6 +238,8 @@ static Status assume_condition(Path *path, const Expr *expr) {
     const Expr *each = is_builtin(expr, BUILTIN_ALL) ? &expr->args[0] : expr;
     Sym source = {0};
     const Term *truth;
+    if (tie_dtypes(path, expr))
+        return STATUS_OK;
     TRY(narrow_dtype(path, expr));
     if (each != expr && each->kind == EXPR_COMPREHENSION && each->arg_count == 2)
         TRY(sym_evaluate(path, &each->args[0], &source));
@@ -214,19 +262,28 @@ static Status require_conjuncts(Path *path, const Expr *expr) {
     const Term *truth;
     bool is_assumed = !path->proving && !path->context;
     Status status = is_assumed ? assume_condition(path, expr) : evaluate_truth(path, expr, &truth);
-    if (status == STATUS_UNSUPPORTED && !path->proving)
+    if (status == STATUS_UNSUPPORTED && !path->proving) {
+        path_skip(path);
         return STATUS_OK;
+    }
     return status == STATUS_OK && !is_assumed ? path_require(path, truth) : status;
+}
+
+static Status check_clause(Path *path, const Expr *clause) {
+    TRY(require_conjuncts(path, &clause->args[0]));
+    bool is_impossible = path->expects_rejection && !path->proving && !path->context &&
+                         decide_readily(path->decider, path->assumed, path->terms->no);
+    return is_impossible ? STATUS_INVALID : STATUS_OK;
 }
 
 // In an op's definition it says what is valid. In a rule it says what matches, wherever it stands.
 static Status evaluate_where(Path *path, const Expr *clause) {
     if ((path->in_definition && !path->in_valid) || path->context)
-        return require_conjuncts(path, &clause->args[0]);
+        return check_clause(path, clause);
     bool proving = path->proving, in_guard = path->in_guard;
     path->proving = false;
     path->in_guard = true;
-    Status status = require_conjuncts(path, &clause->args[0]);
+    Status status = check_clause(path, clause);
     path->proving = proving;
     path->in_guard = in_guard;
     path->rejected |= status == STATUS_INVALID;
@@ -280,6 +337,26 @@ static Status evaluate_valid(Path *path, const Expr *expr, Sym *result) {
     return status;
 }
 
+// all(e for v in xs if c) is all(not c or e for v in xs), which needs no list of the items that are
+// kept. any() is alike.
+static const Expr *without_filter(Path *path, const Expr *call) {
+    const Expr *each = &call->args[0];
+    bool is_all = is_builtin(call, BUILTIN_ALL);
+    if ((!is_all && !is_builtin(call, BUILTIN_ANY)) || each->kind != EXPR_COMPREHENSION ||
+        each->arg_count < 3)
+        return call->args;
+    Arena *arena = path_arena(path);
+    Expr no = {.kind = EXPR_NOT, .span = each->span}, test = no;
+    Expr parts[] = {expr_with_args(arena, no, 1, &each->args[2]),
+                    expr_with_args(arena, no, 1, &each->args[1])};
+    for (int i = is_all; i < 2; i++)
+        parts[i] = expr_with_args(arena, no, 1, &parts[i]);
+    test.kind = is_all ? EXPR_OR : EXPR_AND;
+    Expr unfiltered = expr_with_args(
+        arena, *each, 2, (Expr[]){each->args[0], expr_with_args(arena, test, 2, parts)});
+    return COPY_ARRAY(arena, Expr, &unfiltered, 1);
+}
+
 static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
     if (expr->builtin == BUILTIN_OUTPUTS)
         return sym_call(path, &expr->args[0], true, result);
@@ -288,7 +365,7 @@ static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
     if (expr->builtin == BUILTIN_UNDEFINED)
         return path_unsupported(path, "an op without a definition");
     Sym arguments;
-    TRY(sym_evaluate_list(path, expr->args, expr->arg_count, &arguments));
+    TRY(sym_evaluate_list(path, without_filter(path, expr), expr->arg_count, &arguments));
     if (expr->builtin == BUILTIN_STATIC) { // A model may leave any size symbolic.
         *result = sym_number(path_variable(path, SORT_BOOL, false));
         return path->context ? path_unsupported(path, "static(...) of each item") : STATUS_OK;
@@ -324,7 +401,7 @@ static Sym literal(Path *path, const Expr *expr) {
     }
 }
 
-Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
+static Status evaluate(Path *path, const Expr *expr, Sym *result) {
     *result = literal(path, expr);
     if (expr->kind == EXPR_VARIABLE && result->kind == SYM_ABSENT)
         return path_unsupported(path, "a name for what could not be followed");
@@ -332,7 +409,7 @@ Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
         return STATUS_OK;
     path->terms->work++;
     if (decider_exhausted(path->decider))
-        return path_unsupported(path, "it takes too long");
+        return path_unsupported(path, "the budget ran out");
     switch (expr->kind) {
     case EXPR_LIST:
         return sym_evaluate_list(path, expr->args, expr->arg_count, result);
@@ -358,4 +435,8 @@ Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
     default:
         return evaluate_operator(path, expr, result);
     }
+}
+
+Status sym_evaluate(Path *path, const Expr *expr, Sym *result) {
+    return path_blame(path, &expr->span, evaluate(path, expr, result));
 }

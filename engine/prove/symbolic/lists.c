@@ -45,7 +45,14 @@ Status list_as_series(Path *path, Sym list, Series *series) {
 }
 
 const Term *list_length(Path *path, Sym list) {
-    return list.kind == SYM_SERIES ? list.series->length : term_integer(path->terms, list.count);
+    if (list.kind == SYM_SERIES)
+        return list.series->length;
+    const Term *length = term_integer(path->terms, list.count);
+    for (int i = 0; list.kind == SYM_RUNS && i < list.count; i++)
+        if (list.items[i].kind == SYM_RUN)
+            length = term_offset(path->terms,
+                                 term_add(path->terms, length, list.items[i].run->length), -1);
+    return length;
 }
 
 Sym list_of_extent(Path *path, const Term *rank, const Term *extent) {
@@ -63,6 +70,11 @@ const Term *series_extent(Path *path, const Series *series) {
     if (term_is_whole(series->length, 0))
         return axes_function(terms, one);
     const Term *size = term_at(terms, series->item, axes_mirror(terms, series->length, axis));
+    if (term_is_constant(series->length) && series->length->value <= MAX_RANK)
+        return axes_of_rank(terms, series->length->value, size);
+    if (series->only)
+        return axes_along(terms, axes_mirror(terms, series->length, series->only),
+                          term_at(terms, series->item, series->only));
     return axes_function(terms,
                          term_where(terms, term_less(terms, axis, series->length), size, one));
 }
@@ -98,6 +110,43 @@ const Term *series_contains(Path *path, const Series *series, const Term *number
     return term_not(terms, term_for_all(terms, at, term_not(terms, found)));
 }
 
+// The sums of the first items of lists that are known to be equal have one spelling. They are known
+// to grow by each item, and to stay within the total if no item is negative.
+const Term *series_prefix(Path *path, const Series *series, const Term *count) {
+    Terms *terms = path->terms;
+    if (series->head_of)
+        return series_prefix(path, series->head_of, count);
+    const Term *i = axes_axis(terms), *zero = term_integer(terms, 0), *length = series->length;
+    const Term *each = series_each(path, series);
+    if (term_is_constant(each))
+        return term_multiply(terms, each, count);
+    const Term *items =
+        axes_function(terms, term_where(terms, term_less(terms, i, length), each, zero));
+    items =
+        path->context ? items : path_recall(path, items); // The facts hold outside a branch too.
+    const Term *args[] = {items, i};
+    const Term *sum = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_PREFIX, SORT_INTEGER, 2, args);
+    const Term *sums = axes_function(terms, sum), *total = term_at(terms, sums, length);
+    const Term *next = term_add(terms, sum, each);
+    const Term *is_last = term_same(terms, term_offset(terms, i, 1), length);
+    path_assume(path, term_same(terms, term_at(terms, sums, zero), zero));
+    path_assume(path, series_all(path, length,
+                                 term_implies(terms, is_last, term_same(terms, next, total))));
+    path_assume(path, term_implies(terms, series_all(path, length, term_at_most(terms, zero, each)),
+                                   series_all(path, length,
+                                              term_and(terms, term_at_most(terms, zero, sum),
+                                                       term_at_most(terms, next, total)))));
+    // The steps from sum to sum lead the solver on and on, so they are only stated for such a
+    // count.
+    int64_t offset;
+    const Term *step = term_same(terms, term_at(terms, sums, term_offset(terms, i, 1)), next);
+    bool is_number = term_is_constant(term_split_offset(terms, count, &offset));
+    if (offset > 0)
+        path_assume(path, series_all(path, is_number ? count : length,
+                                     term_implies(terms, term_less(terms, i, length), step)));
+    return term_at(terms, sums, count);
+}
+
 Status series_filter(Path *path, const Term *length, const Term *filter, Series *kept) {
     Terms *terms = path->terms;
     if (path->context)
@@ -113,7 +162,13 @@ Status series_filter(Path *path, const Term *length, const Term *filter, Series 
                      .item = axes_function(terms, source),
                      .position = axes_function(terms, before),
                      .member = axes_function(terms, passes)};
-    path_assume(path, term_at_most(terms, zero, count));
+    const Term *dropped = term_subtract(terms, length, count);
+    path_assume(path,
+                term_and(terms, term_at_most(terms, zero, count),
+                         term_at_most(terms, count, term_binary(terms, OP_MAX, length, zero))));
+    path_assume(path, series_all(path, count,
+                                 term_within(terms, term_subtract(terms, source, i),
+                                             term_offset(terms, dropped, 1))));
     path_assume(path,
                 series_all(path, count,
                            term_and(terms, term_at(terms, kept->member, source),
@@ -172,16 +227,32 @@ Status list_range(Path *path, const Term *start, const Term *stop, int64_t step,
         const Term *position = term_multiply(terms, term_integer(terms, step),
                                              term_subtract(terms, axes_axis(terms), start));
         series.position = axes_function(terms, position);
+        series.member = axes_function(terms, term_within(terms, position, length));
     }
     *result = sym_series(path, series);
     return STATUS_OK;
 }
 
+static bool is_all_ones(Series series) {
+    return series.item->sort == SORT_INTEGER && term_is_whole(series.item->args[0], 1);
+}
+
+// See Series.only.
+static const Term *only_position(Terms *terms, Sym list, Series series) {
+    int others = 0, position = 0;
+    for (int i = 0; i < list.count; i++) {
+        others += !term_is_whole(list.items[i].term, 1);
+        position = term_is_whole(list.items[i].term, 1) ? position : i;
+    }
+    return others == 1 ? term_integer(terms, position) : series.only;
+}
+
 Status list_join(Path *path, Sym a, Sym b, Sym *result) {
     Terms *terms = path->terms;
-    if (a.kind == SYM_LIST && b.kind == SYM_LIST) {
+    if ((a.kind == SYM_LIST || a.kind == SYM_RUNS) && (b.kind == SYM_LIST || b.kind == SYM_RUNS)) {
         Sym *items;
         TRY(new_list(path, a.count + b.count, &items, result));
+        result->kind = a.kind == SYM_RUNS ? a.kind : b.kind;
         for (int i = 0; i < result->count; i++)
             items[i] = i < a.count ? a.items[i] : b.items[i - a.count];
         return STATUS_OK;
@@ -198,8 +269,25 @@ Status list_join(Path *path, Sym a, Sym b, Sym *result) {
     const Term *item =
         term_where(terms, term_less(terms, i, first.length), series_each(path, &first),
                    term_at(terms, second.item, term_subtract(terms, i, first.length)));
+    const Term *only = NULL;
+    if (is_all_ones(second) && only_position(terms, a, first))
+        only = only_position(terms, a, first);
+    else if (is_all_ones(first) && only_position(terms, b, second))
+        only = term_add(terms, first.length, only_position(terms, b, second));
     *result = sym_series(path, (Series){.length = term_add(terms, first.length, second.length),
-                                        .item = axes_function(terms, item)});
+                                        .item = axes_function(terms, item),
+                                        .only = only});
+    return STATUS_OK;
+}
+
+static Status repeat_tensor(Path *path, SymTensor *x, const Term *times, Sym *result) {
+    bool has_items;
+    if (!x->rank || x->tag || x->sequence)
+        return path_unsupported(path, "a list of any length with such items");
+    TRY(tensor_settle(path, x, DTYPES_ALL));
+    TRY(path_branch(path, term_less(path->terms, term_integer(path->terms, 0), times), &has_items));
+    SymRun run = {times, path_variable(path, SORT_INTEGER, false), .item = sym_tensor(x)};
+    *result = has_items ? sym_run(path, run) : sym_list(0, NULL);
     return STATUS_OK;
 }
 
@@ -207,6 +295,8 @@ Status list_repeat(Path *path, Sym list, const Term *times, Sym *result) {
     Terms *terms = path->terms;
     if (list.kind == SYM_LIST && list.count == 1 && !term_is_constant(times) &&
         !(times->traits & HAS_ELEMENT)) {
+        if (list.items[0].kind == SYM_TENSOR)
+            return repeat_tensor(path, list.items[0].tensor, times, result);
         Series series;
         TRY(list_as_series(path, list, &series));
         series.length = at_least(path, times, term_integer(terms, 0));
@@ -241,6 +331,13 @@ Status list_index(Path *path, Sym list, const Term *index, Sym *result) {
         *result = list.items[at < 0 ? at + list.count : at];
         return STATUS_OK;
     }
+    const SymRun *run = list_as_run(list);
+    if (run) {
+        index = path_wrap(path, index, run->length);
+        TRY(path_require(path, term_within(terms, index, run->length)));
+        *result = run_item(path, run, index);
+        return STATUS_OK;
+    }
     Series series;
     TRY(list_as_series(path, list, &series));
     if (!path->in_primitive || term_is_constant(index))
@@ -268,7 +365,7 @@ Status list_slice(Path *path, Sym list, const Sym bounds[3], Sym *result) {
     Terms *terms = path->terms;
     int64_t step = 1;
     const Term *given;
-    if (!sym_is_list(list))
+    if (!sym_is_list(list) && !list_as_run(list))
         return path_unsupported(path, "a slice of a value of this kind");
     if (bounds[2].kind != SYM_ABSENT) {
         TRY(sym_as_integer(path, bounds[2], &given));
@@ -282,6 +379,9 @@ Status list_slice(Path *path, Sym list, const Sym bounds[3], Sym *result) {
     const Term *stop = step < 0 ? term_integer(terms, -1) : length;
     TRY(slice_bound(path, bounds[0], length, step < 0, &start));
     TRY(slice_bound(path, bounds[1], length, step < 0, &stop));
+    if (list.kind == SYM_RUNS)
+        return step == 1 ? run_between(path, list_as_run(list), start, stop, result)
+                         : path_unsupported(path, "a slice of a value of this kind");
     const Term *count = step_count(path, start, stop, step);
     if (list.kind == SYM_LIST && term_is_constant(start) && term_is_constant(count)) {
         Sym *items;
@@ -297,6 +397,9 @@ Status list_slice(Path *path, Sym list, const Sym bounds[3], Sym *result) {
     Series whole;
     TRY(list_as_series(path, list, &whole));
     const Term *item = term_at(terms, whole.item, stepped(terms, start, step));
-    *result = sym_series(path, (Series){.length = count, .item = axes_function(terms, item)});
+    bool is_head = list.kind == SYM_SERIES && step == 1 && term_is_whole(start, 0);
+    *result = sym_series(path, (Series){.length = count,
+                                        .item = axes_function(terms, item),
+                                        .head_of = is_head ? list.series : NULL});
     return STATUS_OK;
 }

@@ -71,6 +71,9 @@ static Status as_like_numbers(Path *path, Sym a, Sym b, bool floats, const Term 
 Status sym_arithmetic(Path *path, ExprKind kind, Sym a, Sym b, Sym *result) {
     bool has_list = sym_is_list(a) || sym_is_list(b);
     const Term *x, *y;
+    if (a.kind == SYM_RUNS || b.kind == SYM_RUNS)
+        return kind == EXPR_ADD ? list_join(path, a, b, result)
+                                : path_unsupported(path, "an operator on a list of any length");
     if (has_list && kind == EXPR_ADD)
         return list_join(path, a, b, result);
     if (has_list && kind == EXPR_MULTIPLY) {
@@ -113,6 +116,17 @@ static Status comparable(Path *path, Sym a, Sym b, const Term **x, const Term **
     return path_unsupported(path, "a large integer compared with a float");
 }
 
+static const Term *same_positions(Path *path, const Series *a, const Series *b) {
+    Terms *terms = path->terms;
+    const Term *is_item = series_contains(path, a, axes_axis(terms));
+    const Term *same =
+        term_same(terms, axes_each(terms, a->position), axes_each(terms, b->position));
+    return axes_for_all(
+        terms,
+        term_and(terms, term_same(terms, is_item, series_contains(path, b, axes_axis(terms))),
+                 term_implies(terms, is_item, same)));
+}
+
 static Status lists_equal(Path *path, Sym a, Sym b, const Term **truth) {
     Terms *terms = path->terms;
     *truth = term_same(terms, list_length(path, a), list_length(path, b));
@@ -125,8 +139,8 @@ static Status lists_equal(Path *path, Sym a, Sym b, const Term **truth) {
                             sym_number(series_each(path, b.series)), &same));
             same = series_all(path, a.series->length, same);
             // It follows, but only by a long way round.
-            if (a.series->member && b.series->member && !path->proving)
-                same = term_and(terms, same, axes_agree(terms, a.series->member, b.series->member));
+            if (a.series->position && b.series->position && !path->proving)
+                same = term_and(terms, same, same_positions(path, a.series, b.series));
         }
         *truth = term_and(terms, *truth, same);
         return STATUS_OK;
@@ -164,6 +178,8 @@ static Status tensors_equal(Path *path, const SymTensor *a, const SymTensor *b,
 static Status equal(Path *path, Sym a, Sym b, const Term **truth) {
     Terms *terms = path->terms;
     *truth = terms->no;
+    if (a.kind == SYM_RUNS || b.kind == SYM_RUNS)
+        return path_unsupported(path, "== of lists of tensors of any length");
     if (sym_is_list(a) && sym_is_list(b))
         return lists_equal(path, a, b, truth);
     if (a.kind != b.kind || a.kind == SYM_NAN)
@@ -192,8 +208,12 @@ static Status contains(Path *path, Sym list, Sym item, const Term **truth) {
     const Term *one;
     *truth = path->terms->no;
     if (list.kind == SYM_SERIES) {
-        if (list.series->item->sort != SORT_INTEGER)
-            return path_unsupported(path, "`in` a list of this kind");
+        if (list.series->item->sort != SORT_INTEGER) {
+            TRY(equal(path, item, sym_number(series_each(path, list.series)), &one));
+            *truth = term_not(path->terms,
+                              series_all(path, list.series->length, term_not(path->terms, one)));
+            return STATUS_OK;
+        }
         TRY(sym_as_integer(path, item, &one));
         *truth = series_contains(path, list.series, one);
         return STATUS_OK;

@@ -1,8 +1,7 @@
 // The cases that a path takes, and what it assumes and must prove on the way.
 #include "prove/symbolic/path.h"
 
-// Variables that may be near the limits of 64 bits are numbered from here.
-#define FIRST_WIDE (INT64_C(1) << 32)
+static const char MAY_FAIL[] = "this step may fail";
 
 Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCase *rule_case) {
     return (Path){.terms = decider->terms,
@@ -12,8 +11,11 @@ Path path_new(Decider *decider, Builder *builder, const Rule *rule, const RuleCa
                   .rule_case = rule_case,
                   .builder = builder,
                   .assumed = decider->terms->yes,
+                  .cases = decider->terms->yes,
                   .fixed = {.arena = builder->arena},
                   .attributes = {.arena = builder->arena},
+                  .index_tensors = {.arena = builder->arena},
+                  .factored = {.arena = builder->arena},
                   .positions = {.arena = builder->arena}};
 }
 
@@ -45,8 +47,50 @@ DType path_choose_dtype(Path *path, DTypeSet dtypes) {
 }
 
 Status path_unsupported(Path *path, const char *what) {
-    path->obstacle = what;
+    path->obstacle = (Impasse){what, NULL};
     return STATUS_UNSUPPORTED;
+}
+
+Status path_unsupported_op(Path *path, const Op *op) {
+    return path_unsupported(path,
+                            arena_format(&path->terms->arena, "no argument covers %s", op->name));
+}
+
+Status path_blame(Path *path, const Span *span, Status status) {
+    if (status == STATUS_OK || path->in_definition)
+        return status;
+    if (status == STATUS_INVALID && (!path->obstacle.span || path->obstacle.what != MAY_FAIL))
+        path->obstacle = (Impasse){MAY_FAIL, NULL};
+    if (!path->obstacle.span)
+        path->obstacle.span = span;
+    return status;
+}
+
+void path_skip(Path *path) {
+    if (!path->skipped.what)
+        path->skipped = path->obstacle;
+    path->obstacle = (Impasse){0};
+}
+
+static const char *describe(const Path *path, Impasse obstacle) {
+    enum { MAX_EXCERPT = 60 };
+    Arena *arena = &path->terms->arena;
+    if (!obstacle.span)
+        return arena_format(arena, "the whole rule: %s", obstacle.what);
+    const char *text = rule_excerpt(arena, path->rule, *obstacle.span);
+    int length = (int)strnlen(text, MAX_EXCERPT);
+    while (((unsigned char)text[length] & 0xC0) == 0x80) // Within a character.
+        length--;
+    return arena_format(arena, "`%.*s%s`: %s", length, text, text[length] ? "..." : "",
+                        obstacle.what);
+}
+
+const char *path_explain(const Path *path) {
+    const char *stop = describe(path, path->obstacle);
+    if (!path->skipped.what)
+        return stop;
+    return arena_format(&path->terms->arena, "%s, after skipping %s", stop,
+                        describe(path, path->skipped));
 }
 
 static int64_t new_number(Path *path, bool wide) {
@@ -67,6 +111,23 @@ const Term *path_function(Path *path, Sort sort, bool wide) {
 
 static bool is_beyond(const Term *integer, int64_t limit) {
     return term_is_constant(integer) && (integer->value > limit || integer->value < -limit);
+}
+
+static bool has_name_from(const Term *term, int first, TermMap *seen) {
+    if (!(term->traits & HAS_VARIABLE) || term_map_get(seen, term, 0))
+        return false;
+    term_map_put(seen, term, 0, term);
+    bool found = term_is_variable(term) && term->extra % FIRST_WIDE >= first;
+    for (int i = 0; i < term->count && !found; i++)
+        found = has_name_from(term->args[i], first, seen);
+    return found;
+}
+
+bool term_has_name_from(Terms *terms, const Term *term, int first) {
+    ArenaMark mark = arena_mark(&terms->scratch);
+    bool found = has_name_from(term, first, &(TermMap){.arena = &terms->scratch});
+    arena_rewind(&terms->scratch, mark);
+    return found;
 }
 
 bool term_is_wide(Terms *terms, const Term *integer) {
@@ -102,15 +163,15 @@ Status path_require(Path *path, const Term *condition) {
         path_assume(path, condition);
         return path->assumed == terms->no ? STATUS_INVALID : STATUS_OK;
     }
-    if (decide(path->decider, path->assumed, condition))
+    if (path->is_scouting || decide(path->decider, path->assumed, condition))
         return STATUS_OK;
     path->unproved = condition;
-    return path_unsupported(path, "a step of the replacement may fail");
+    return path_unsupported(path, MAY_FAIL);
 }
 
 bool path_knows(Path *path, const Term *condition) {
     Terms *terms = path->terms;
-    if (term_is_constant(condition) || (condition->traits & HAS_ELEMENT))
+    if (term_is_constant(condition) || (condition->traits & HAS_ELEMENT) || path->is_scouting)
         return condition == terms->yes;
     const Term *known =
         path->context ? term_and(terms, path->assumed, path->context) : path->assumed;
@@ -125,9 +186,11 @@ Status path_branch(Path *path, const Term *condition, bool *holds) {
     if (*holds || term_and(terms, path->assumed, condition) == terms->no ||
         ((condition->traits & HAS_INTEGER) && path_knows(path, opposite)))
         return STATUS_OK;
-    if (path->context)
+    if (path->context ||
+        (path->first_local && term_has_name_from(terms, condition, path->first_local)))
         return path_unsupported(path, "a choice that differs from item to item");
     *holds = path_choose(path, 2) == 0;
+    path->cases = term_and(terms, path->cases, *holds ? condition : opposite);
     path_assume(path, *holds ? condition : opposite);
     return STATUS_OK;
 }

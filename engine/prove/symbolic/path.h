@@ -14,6 +14,9 @@
 // Ranks, sizes, and the parameters that are like them, are taken to be below this.
 #define MAX_PROVED_SIZE (INT64_C(1) << 48)
 
+// Variables that may be near the limits of 64 bits are numbered from here.
+#define FIRST_WIDE (INT64_C(1) << 32)
+
 typedef struct Path Path;
 typedef struct Sym Sym;
 typedef struct SymTensor SymTensor;
@@ -22,10 +25,12 @@ typedef struct SymTensor SymTensor;
 typedef struct Series {
     const Term *length, *item;
     // Each of the rest may be NULL.
-    const Term *position; // Gives an item's position, so the items are distinct.
-    const Term *member;   // Whether a number is an item.
-    const Term *extent;   // The items are sizes, and this is the shape as in axes.h.
-    const Term *bound;    // The items are axes of a tensor of this rank.
+    const Term *position;         // Gives an item's position, so the items are distinct.
+    const Term *member;           // Whether a number is an item.
+    const Term *extent;           // The items are sizes, and this is the shape as in axes.h.
+    const Term *bound;            // The items are axes of a tensor of this rank.
+    const Term *only;             // Every item is 1 but for the one at this position.
+    const struct Series *head_of; // The items are the first of this list's.
     // The items are `mapping` of those of `source`.
     const struct Series *source;
     const Term *mapping;
@@ -42,6 +47,8 @@ typedef enum SymKind {
     SYM_SERIES,
     SYM_TENSOR,
     SYM_PARAMS, // `op` and `items`.
+    SYM_RUNS,   // A list of any length: `items`, at least one of which is a SYM_RUN.
+    SYM_RUN,    // Only ever an item of a SYM_RUNS, where it stands for all the items of `run`.
 } SymKind;
 
 // The counterpart of a Datum.
@@ -53,6 +60,7 @@ struct Sym {
         const Sym *items;
         const Series *series;
         SymTensor *tensor;
+        struct SymRun *run;
         DType dtype;
     };
     union {
@@ -60,7 +68,20 @@ struct Sym {
         const Op *op;
         const double *rounded; // Of a known float in real arithmetic: see known.c.
     };
+    const char *const *choices; // If it is not NULL, a string that is not known is one of these.
 };
+
+// One or more values that are not numbers, however many: see runs.c.
+typedef struct SymRun {
+    const Term *length;
+    const Term *at; // A variable: the position of `item`.
+    Sym item;
+    // If `whole` is not NULL, the items are its consecutive parts along an axis, with these sizes.
+    SymTensor *whole;
+    const Term *axis;
+    const Series *sizes;
+    bool is_axis_open; // The pattern has yet to say which axis that is.
+} SymRun;
 
 struct SymTensor {
     DType dtype;   // DTYPE_UNKNOWN in a leaf until something asks: see tensor_settle.
@@ -70,13 +91,21 @@ struct SymTensor {
     int count;
     Type type;                 // With known sizes.
     const Term *rank, *extent; // With any rank.
-    const Sym *contents;       // With any rank: its elements as a list, if they are known so.
+    // With any rank: unless it is NULL, a smaller extent that the elements are broadcast from.
+    const Term *support;
+    const Sym *contents; // With any rank: its elements as a list, if they are known so.
+    // With any rank: a tensor with the same elements in the same order, if a reshape made this one.
+    const SymTensor *reshaped_from;
+    bool is_by_position; // Then, whether its element is found through a row-major position.
     const struct TensorList *sequence; // With known sizes: the tensors, if it is an ONNX sequence.
     const Term *is_constant;           // Made when it is first asked for.
     const Sym *literal;                // Of a leaf that a literal matches.
     int name;                          // Of a leaf's variable; otherwise 0.
     int tag;                           // Of its marks, in an operand of a gradient op; otherwise 0.
-    SymTensor *stands_for;             // That operand, unmarked.
+    struct SymRun *run; // With any rank: if it is not NULL, this is a run's first item, and stands
+                        // for them all.
+    SymTensor *typed_like; // Of a leaf with no dtype yet: another that must have the same.
+    SymTensor *stands_for; // That operand, unmarked.
 };
 
 typedef struct TensorList {
@@ -113,6 +142,8 @@ typedef struct Domain {
     Status (*check_access)(Path *path, const SymTensor *result, TensorList leaves);
     // An EXPR_NDINDEX, or an EXPR_ELEMENT or EXPR_NEXT within one.
     Status (*by_elements)(Path *path, const Expr *expr, SymTensor **result);
+    // An element that says which of so many items is meant, as an integer.
+    Status (*position)(Path *path, const SymTensor *position, const Term *count, const Term **at);
 } Domain;
 
 typedef struct Fork {
@@ -124,6 +155,12 @@ typedef struct Trail {
     VEC(Fork) forks;
     int next;
 } Trail;
+
+// What the prover could not follow or could not prove, and where in the rule.
+typedef struct Impasse {
+    const char *what;
+    const Span *span; // NULL until the evaluation has returned to the rule's own text.
+} Impasse;
 
 struct Path {
     Terms *terms;
@@ -141,8 +178,8 @@ struct Path {
     // SYMBOL_INDEX with 0 along the axes of size 1.
     bool in_primitive;
     const Term *result_extent, *own_index;
-    const Term *block_coordinate; // Within a total there: the plainest way to spell a read.
-    bool in_guard;                // Within a rule's `where`, whose ops are built but may never run.
+    const struct Block *block; // Within a total there: the indices that it runs over.
+    bool in_guard;             // Within a rule's `where`, whose ops are built but may never run.
     bool in_valid; // Within valid(...), which makes guards of dtypes and of definitions' `where`s.
 
     const Term *assumed;
@@ -153,18 +190,26 @@ struct Path {
     // The position that the innermost comprehension over a series is at, and how many there are.
     const Term *sample;
     int sample_count;
-    TermMap fixed;      // The values that cases have given to variables.
-    TermMap attributes; // The variables that stand for float parameters.
-    TermMap positions;  // For each list of axes that has been met, its Series.position.
-    TermVec functions;  // For path_recall.
+    TermMap fixed;         // The values that cases have given to variables.
+    TermMap attributes;    // The variables that stand for float parameters.
+    TermMap positions;     // For each list of axes that has been met, its Series.position.
+    TermMap index_tensors; // The names of the leaves that have been used as indices.
+    TermMap factored;      // Extents whose number of elements is best spelt as a product.
+    TermVec functions;     // For path_recall.
     int names, tags;
+    int first_local; // Within the item of a run: the first name that may differ from item to item.
     bool has_differentiated;
-    struct Tape *tape; // What a gradient of any rank goes back through.
+    bool is_scouting;        // Nothing is proved, or asked of the solver: see any_rank/guesses.c.
+    const Term *cases;       // Those of the assumptions that path_branch has chosen.
+    bool expects_rejection;  // By a `where`, so it is worth asking after each.
+    bool skips_background;   // Of the pattern: see any_rank/cases.c.
+    struct Guesses *guesses; // NULL with known sizes.
+    struct Tape *tape;       // What a gradient of any rank goes back through.
 
     bool rejected;        // There is no match on this path.
     bool wants_contents;  // It stopped for want of the value of an integer element.
-    const char *obstacle; // Why it is STATUS_UNSUPPORTED.
-    const char *skipped;  // Why a part of the pattern was taken for any tensor.
+    Impasse obstacle;     // Why it is STATUS_UNSUPPORTED.
+    Impasse skipped;      // The first condition left out, or call taken for any tensor.
     const Term *unproved; // What could not be proved from `assumed`.
 };
 
@@ -179,10 +224,19 @@ int trail_choose(Trail *trail, int count);
 int path_choose(Path *path, int count);
 DType path_choose_dtype(Path *path, DTypeSet dtypes);
 Status path_unsupported(Path *path, const char *what);
+Status path_unsupported_op(Path *path, const Op *op);
+// Returns the status of a part of the rule, and blames that part if no smaller one has been.
+Status path_blame(Path *path, const Span *span, Status status);
+// Goes on without the part that has just been blamed.
+void path_skip(Path *path);
+// For the report: "`Conv(x, w)`: the elements may differ".
+const char *path_explain(const Path *path);
 // A new unknown. `wide` is for an integer that may be near the limits of 64 bits.
 const Term *path_variable(Path *path, Sort sort, bool wide);
 // A new unknown function of an integer.
 const Term *path_function(Path *path, Sort sort, bool wide);
+// Whether it has an unknown with this name or a later one.
+bool term_has_name_from(Terms *terms, const Term *term, int first);
 bool term_is_wide(Terms *terms, const Term *integer);
 
 // For what is true on this path, or defines a new unknown.
@@ -225,6 +279,10 @@ static inline Sym sym_tensor(SymTensor *tensor) {
 
 static inline bool sym_is_list(Sym sym) {
     return sym.kind == SYM_LIST || sym.kind == SYM_SERIES;
+}
+
+static inline const SymTensor *tensor_origin(const SymTensor *tensor) {
+    return tensor->reshaped_from ? tensor->reshaped_from : tensor;
 }
 
 Sym sym_integer(Path *path, int64_t value);
@@ -282,6 +340,8 @@ const Term *series_contains(Path *path, const Series *series, const Term *number
 const Term *series_all(Path *path, const Term *length, const Term *truth);
 // The item at axes_axis.
 const Term *series_each(Path *path, const Series *series);
+// The sum of the first `count` items, which must be integers. The list must have that many.
+const Term *series_prefix(Path *path, const Series *series, const Term *count);
 // The positions below `length` for which the function `filter` holds.
 Status series_filter(Path *path, const Term *length, const Term *filter, Series *kept);
 Status list_range(Path *path, const Term *start, const Term *stop, int64_t step, Sym *result);
@@ -291,6 +351,29 @@ Status list_index(Path *path, Sym list, const Term *index, Sym *result);
 Status list_slice(Path *path, Sym list, const Sym bounds[3], Sym *result);
 // A position that counts from the end if it is negative.
 const Term *path_wrap(Path *path, const Term *position, const Term *length);
+
+// ---- runs.c
+
+Sym sym_run(Path *path, SymRun run);
+// The run, if the list is that and nothing else; otherwise NULL.
+SymRun *list_as_run(Sym list);
+// At a position that is in range.
+Sym run_item(Path *path, const SymRun *run, const Term *position);
+// A new variable that may be any position below `length`, which must be positive.
+const Term *run_any_position(Path *path, const Term *length);
+// Evaluates a comprehension whose elements are not numbers over a SYM_RUN or a SYM_SERIES.
+Status run_map(Path *path, const Expr *comprehension, Sym source, Sym *result);
+// The items from `start` to `stop`, which must be in range.
+Status run_between(Path *path, const SymRun *run, const Term *start, const Term *stop, Sym *result);
+// The positions from `start` on, along an axis that is counted from the first.
+SymTensor *tensor_part(Path *path, const SymTensor *x, const Term *axis, const Term *start,
+                       const Term *size);
+// The run of the consecutive parts of a tensor. There must be at least one size.
+SymRun run_of_parts(Path *path, SymTensor *whole, const Term *axis, const Series *sizes);
+
+// ---- sequences.c
+
+Status sym_sequence_op(Path *path, Application *application);
 
 // ---- builtins.c
 

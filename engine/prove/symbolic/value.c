@@ -29,9 +29,13 @@ Sym sym_string(Path *path, const char *string) {
 
 Sym sym_tensors(Path *path, TensorList tensors) {
     Sym *items = NEW_ARRAY(path_arena(path), Sym, tensors.count);
-    for (int i = 0; i < tensors.count; i++)
-        items[i] = sym_tensor(tensors.items[i]);
-    return sym_list(tensors.count, items);
+    Sym list = sym_list(tensors.count, items);
+    for (int i = 0; i < tensors.count; i++) {
+        SymRun *run = tensors.items[i]->run;
+        items[i] = run ? (Sym){.kind = SYM_RUN, .run = run} : sym_tensor(tensors.items[i]);
+        list.kind = run ? SYM_RUNS : list.kind;
+    }
+    return list;
 }
 
 static Status tensor_attr(Path *path, const Tensor *tensor, Sym *sym) {
@@ -71,18 +75,24 @@ Status sym_of_attr(Path *path, Attr attr, bool single, Sym *sym) {
 }
 
 Status sym_as_tensors(Path *path, Sym sym, TensorList *tensors) {
-    Sym list = sym.kind == SYM_LIST ? sym : sym_list(1, &sym);
+    Sym list = sym.kind == SYM_LIST || sym.kind == SYM_RUNS ? sym : sym_list(1, &sym);
     *tensors = (TensorList){NEW_ARRAY(path_arena(path), SymTensor *, list.count), list.count};
     for (int i = 0; i < list.count; i++) {
-        if (list.items[i].kind != SYM_TENSOR)
+        SymRun *run = list.items[i].kind == SYM_RUN ? list.items[i].run : NULL;
+        Sym item = run ? run_item(path, run, term_integer(path->terms, 0)) : list.items[i];
+        if (item.kind != SYM_TENSOR)
             return path_unsupported(path, "a result that is not a tensor");
-        tensors->items[i] = list.items[i].tensor;
+        tensors->items[i] = item.tensor;
+        if (run)
+            item.tensor->run = run;
     }
     return STATUS_OK;
 }
 
 Status sym_as_truth(Path *path, Sym sym, const Term **truth) {
-    *truth = path->terms->no;
+    *truth = term_bool(path->terms, sym.kind == SYM_RUNS);
+    if (sym.kind == SYM_RUNS)
+        return STATUS_OK;
     if (sym.kind != SYM_NUMBER && !sym_is_list(sym))
         return path_unsupported(path, "a condition of this kind");
     if (sym.kind == SYM_NUMBER && sym.rounded) {
@@ -173,6 +183,8 @@ SymTensor *tensor_duplicate(Path *path, const SymTensor *tensor) {
     copy->elements = COPY_ARRAY(path_arena(path), Element, tensor->elements, tensor->count);
     copy->name = copy->tag = 0;
     copy->is_constant = NULL;
+    copy->reshaped_from = NULL;
+    copy->run = NULL;
     return copy;
 }
 
@@ -217,6 +229,10 @@ SymTensor *tensor_without_marks(Path *path, const SymTensor *tensor, int first_t
     for (Element *element = plain->elements; element < plain->elements + plain->count; element++)
         *element = (Element){term_unmark(path->terms, element->value, first_tag),
                              term_unmark(path->terms, element->defined, first_tag)};
+    if (plain->rank && !(tensor->elements[0].value->traits & HAS_MARK)) {
+        plain->reshaped_from = tensor_origin(tensor);
+        plain->is_by_position = tensor->reshaped_from && tensor->is_by_position;
+    }
     return plain;
 }
 
@@ -230,7 +246,11 @@ Status tensor_settle(Path *path, SymTensor *tensor, DTypeSet allowed) {
     if (path->context)
         return path_unsupported(path, "a dtype that only a branch asks for");
     // On the right side, a dtype that is not allowed is a case that must fail.
-    tensor->dtype = tensor->held_in = path_choose_dtype(path, path->proving ? DTYPES_ALL : allowed);
+    if (tensor->typed_like)
+        TRY(tensor_settle(path, tensor->typed_like, allowed));
+    tensor->dtype = tensor->held_in =
+        tensor->typed_like ? tensor->typed_like->dtype
+                           : path_choose_dtype(path, path->proving ? DTYPES_ALL : allowed);
     // A literal that its type cannot hold is no match, on whichever side it is first asked for.
     bool proving = path->proving;
     path->proving = false;

@@ -363,6 +363,10 @@ static const Term *machine_op(Terms *terms, int kind, int64_t extra, int count,
         if (folded)
             return folded;
     }
+    // A remainder is its own remainder.
+    if (kind == OP_MOD && args[0]->kind == kind && args[0]->extra == extra &&
+        args[0]->args[1] == args[1])
+        return args[0];
     return (sort_is_float(sort) ? float_op : word_op)(terms, kind, extra, count, args);
 }
 

@@ -9,8 +9,9 @@
 //   SYMBOL_POSITION(extent, index)             an index's place in row-major order
 //   SYMBOL_COORDINATE(extent, position, axis)  the inverse of that
 //   SYMBOL_REDUCE(count, items)                the reduction `extra` of so many items, in order
+//   SYMBOL_REDUCE(count, items, block)         the same, where `count` is the product of `block`
 //
-// instantiate.c has the facts about them.
+// indices/positions.c has the facts about them.
 #pragma once
 
 #include "prove/terms/term.h"
@@ -24,11 +25,31 @@ const Term *axes_each(Terms *terms, const Term *function);
 // Whether two functions are the same.
 const Term *axes_agree(Terms *terms, const Term *f, const Term *g);
 
+// The extent of a rank that is known, with `size` for axes_axis below it.
+const Term *axes_of_rank(Terms *terms, int64_t rank, const Term *size);
+// The rank of an extent that was made so; otherwise -1.
+int64_t axes_known_rank(const Term *extent);
+// The extent that has a size along one axis, and 1 along the others.
+const Term *axes_along(Terms *terms, const Term *axis, const Term *size);
+// The position of an index in an extent of a known rank, as arithmetic.
+const Term *axes_horner(Terms *terms, const Term *extent, const Term *index);
+// `truth` is of axes_axis. It must hold anyway where both extents are beyond their ranks.
+const Term *axes_for_both(Terms *terms, const Term *a, const Term *b, const Term *truth);
+// That the long axes of two extents have the same sizes, in the same order. For each long axis of
+// `narrow`, `places` gives its axis in `wide`, and `sources` is the inverse of that.
+const Term *axes_squeezes(Terms *terms, const Term *wide, const Term *narrow, const Term *places,
+                          const Term *sources);
+
 const Term *axes_index(Terms *terms, const Term *axis);
 const Term *axes_product(Terms *terms, const Term *extent);
 
 const Term *axes_coordinate(Terms *terms, const Term *extent, const Term *position,
                             const Term *axis);
+const Term *axes_position(Terms *terms, const Term *extent, const Term *index);
+// Whether two indices agree along every axis whose size is not 1.
+const Term *axes_same_index(Terms *terms, const Term *extent, const Term *a, const Term *b);
+// Whether the term has a position that is used as a number, as it is after a Reshape.
+bool axes_has_reshape(Terms *terms, const Term *term);
 // The position of SYMBOL_INDEX itself.
 const Term *axes_own_position(Terms *terms, const Term *extent);
 // The index that has this position.

@@ -28,6 +28,12 @@ enum {
     OPAQUE_KEPT_BEFORE,
     OPAQUE_FIRST_POSITION, // Of a number in a list.
     OPAQUE_KERNEL_STEP,
+    OPAQUE_LONG_AXIS, // Of an extent: one whose size is not 1, if there is any.
+    OPAQUE_WRAPPED,   // An integer in a type that does not hold it.
+    OPAQUE_AUTO_PAD,
+    OPAQUE_PREFIX,   // The sum of the first items of a list.
+    OPAQUE_OWNER,    // Which of the tensors that are joined has a position.
+    OPAQUE_SQUEEZES, // See axes_squeezes.
 };
 
 static inline Sort element_sort(Arithmetic arithmetic, DType dtype) {

@@ -17,6 +17,7 @@ typedef struct TermKey {
 void terms_init(Terms *terms, const OpTable *ops, Arena arena) {
     *terms = (Terms){.arena = arena, .ops = ops};
     terms->interned.arena = terms->opened.arena = terms->closed.arena = &terms->arena;
+    terms->agreements.arena = terms->selected.arena = terms->triggers.arena = &terms->arena;
     terms->no = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 0, 0, 0, NULL);
     terms->yes = term_intern(terms, TERM_CONSTANT, SORT_BOOL, 1, 0, 0, NULL);
 }
@@ -90,6 +91,8 @@ static unsigned own_traits(const Term *term) {
     return traits | (term->count > 0 ? HAS_CALL : 0) |
            (term->value == SYMBOL_VARIABLE ? HAS_VARIABLE : 0) |
            (term->value == SYMBOL_PLACEHOLDER ? HAS_PLACEHOLDER : 0) |
+           (term->value == SYMBOL_PRODUCT ? HAS_PRODUCT : 0) |
+           (term->value == SYMBOL_POSITION ? HAS_POSITION : 0) |
            (term->value == SYMBOL_INDEX ? HAS_INDEX : 0);
 }
 

@@ -50,10 +50,12 @@ typedef enum Trait {
     HAS_INTEGER = 1 << 6,
     HAS_INFINITY = 1 << 7,
     HAS_CALL = 1 << 8, // A TERM_APPLY with arguments.
-    INHERITED_TRAITS = (1 << 9) - 1,
+    HAS_PRODUCT = 1 << 9,
+    HAS_POSITION = 1 << 10,
+    INHERITED_TRAITS = (1 << 11) - 1,
     // Of reals, as far as their form shows.
-    IS_NONNEGATIVE = 1 << 9,
-    IS_POSITIVE = 1 << 10,
+    IS_NONNEGATIVE = 1 << 11,
+    IS_POSITIVE = 1 << 12,
 } Trait;
 
 typedef struct Term {
@@ -83,6 +85,8 @@ typedef struct Terms {
     Table interned;
     // Binders that have been opened and closed. Paths that differ in a dtype repeat most of these.
     TermMap opened, closed;
+    TermMap selected;             // Of each assumption, for solve/decide.c.
+    TermMap triggers, agreements; // For indices/.
     int count;
     int64_t work; // The measure of effort that budgets are counted in.
     const Term *yes, *no;
@@ -110,6 +114,15 @@ static inline bool term_applies(const Term *term, Symbol symbol) {
 
 static inline bool term_is_variable(const Term *term) {
     return term_applies(term, SYMBOL_VARIABLE);
+}
+
+// An element of an unknown tensor, at a position.
+static inline bool term_is_read(const Term *term) {
+    return term_is_variable(term) && term->count == 1 && term->sort != SORT_INTEGER;
+}
+
+static inline bool term_is_about_indices(const Term *term) {
+    return term->sort == SORT_BOOL && (term->traits & HAS_INTEGER) && !(term->traits & HAS_ELEMENT);
 }
 
 // ---- term.c

@@ -1,5 +1,5 @@
 // The ops on sequences that a pattern builds itself, so that their tensors are known.
-#include "prove/sized/sized.h"
+#include "prove/symbolic/path.h"
 
 static Status give_sequence(Path *path, Application *application, DType dtype, TensorList items) {
     SymTensor *sequence = tensor_symbolic(path, dtype, 0);
@@ -21,16 +21,12 @@ static Status apply_along(Path *path, OpCode code, TensorList operands, Sym firs
 }
 
 static Status take_item(Path *path, Application *application) {
-    TensorList items = *application->operands.items[0]->sequence;
-    const SymTensor *position = application->operands.items[1];
-    int64_t at;
-    if (position->count != 1)
-        return path_unsupported(path, "a position of this shape");
-    TRY(sized_choose_index(path, position->elements[0], items.count, &at));
-    if (at < -items.count || at >= items.count)
-        return STATUS_INVALID;
-    return application_result(path, application,
-                              tensor_duplicate(path, items.items[at < 0 ? at + items.count : at]));
+    Sym items = sym_tensors(path, *application->operands.items[0]->sequence), item;
+    const Term *at;
+    TRY(path->domain->position(path, application->operands.items[1], list_length(path, items),
+                               &at));
+    TRY(list_index(path, items, at, &item));
+    return application_result(path, application, tensor_duplicate(path, item.tensor));
 }
 
 static Status append(Path *path, Application *application) {
@@ -47,24 +43,34 @@ static Status append(Path *path, Application *application) {
 
 // Into parts of size 1.
 static Status unstack(Path *path, Application *application) {
-    const SymTensor *x = application->operands.items[0];
-    Node *node;
-    TRY(sized_node(path, application, sized_placeholders(path, application->operands), &node));
-    Sym axis = application->params[SEQUENCE_AXIS], one = sym_integer(path, 1), sizes;
-    int64_t size = x->type.dims[axis.term->value].value;
+    Terms *terms = path->terms;
+    Sym shape = path->domain->shape(path, application->operands.items[0]);
+    Sym *axis = &application->params[SEQUENCE_AXIS], one = sym_integer(path, 1), size, sizes;
+    TRY(list_index(path, shape, axis->term, &size));
+    axis->term = path_wrap(path, axis->term, list_length(path, shape));
     TensorList items = {0}, squeezed;
-    TRY(list_repeat(path, sym_list(1, &one), term_integer(path->terms, size), &sizes));
-    if (size > 0)
-        TRY(apply_along(path, OP_SPLIT, application->operands, sizes, axis, &items));
-    for (int i = 0; i < items.count && !node->params[SEQUENCE_KEEPDIMS].integer; i++) {
-        TRY(apply_along(path, OP_SQUEEZE, (TensorList){&items.items[i], 1}, sym_list(1, &axis),
-                        axis, &squeezed));
+    bool has_items;
+    TRY(list_repeat(path, sym_list(1, &one), size.term, &sizes));
+    TRY(path_branch(path, term_less(terms, term_integer(terms, 0), size.term), &has_items));
+    if (has_items)
+        TRY(apply_along(path, OP_SPLIT, application->operands, sizes, *axis, &items));
+    for (int i = 0;
+         i < items.count && term_is_whole(application->params[SEQUENCE_KEEPDIMS].term, 0); i++) {
+        SymRun *run = items.items[i]->run;
+        SymTensor *part = run ? run->item.tensor : items.items[i];
+        TRY(apply_along(path, OP_SQUEEZE, (TensorList){&part, 1}, sym_list(1, axis), *axis,
+                        &squeezed));
+        if (run)
+            TRY(sym_as_tensors(path,
+                               sym_run(path, (SymRun){run->length, run->at,
+                                                      .item = sym_tensor(squeezed.items[0])}),
+                               &squeezed));
         items.items[i] = squeezed.items[0];
     }
-    return give_sequence(path, application, x->dtype, items);
+    return give_sequence(path, application, application->operands.items[0]->dtype, items);
 }
 
-Status sized_sequence_op(Path *path, Application *application) {
+Status sym_sequence_op(Path *path, Application *application) {
     const Op *op = application->op;
     TensorList operands = application->operands;
     const Sym *params = application->params;
@@ -81,5 +87,5 @@ Status sized_sequence_op(Path *path, Application *application) {
     if (op->id == OP_CONCAT_FROM_SEQUENCE && term_is_whole(params[SEQUENCE_NEW_AXIS].term, 0))
         return apply_along(path, OP_CONCAT, *operands.items[0]->sequence, params[0], params[0],
                            &application->results);
-    return path_unsupported(path, op->name);
+    return path_unsupported_op(path, op);
 }
