@@ -90,6 +90,16 @@ Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *
     return STATUS_OK;
 }
 
+Status store_withdraw_run(Store *store, int64_t id, Error *error) {
+    static const char *const deletions[] = {"delete from stored_firing where run = ?",
+                                            "delete from stored_tally where run = ?",
+                                            "delete from stored_run where id = ?"};
+    sql_begin(store, SQL_WRITE);
+    for (int i = 0; i < COUNT_OF(deletions); i++)
+        SQL_RUN(store, sql_prepare(store, deletions[i]), sql_int(id));
+    return sql_end(store, error);
+}
+
 Status store_prune(Store *store, int64_t keep, int64_t *dropped, Error *error) {
     sql_begin(store, SQL_WRITE);
     // So that no later run takes the id of one that is dropped.

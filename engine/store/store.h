@@ -87,6 +87,8 @@ typedef struct RunRecord {
 
 // Also keeps the text of each rule that fired and is not in the database.
 Status store_record_run(Store *store, const RunRecord *run, int64_t *id, Error *error);
+// Takes back a run whose id nobody has been told.
+Status store_withdraw_run(Store *store, int64_t id, Error *error);
 // Drops all but the latest `keep` runs, with the old versions and verdicts that nothing then needs,
 // and shrinks the file.
 Status store_prune(Store *store, int64_t keep, int64_t *dropped, Error *error);

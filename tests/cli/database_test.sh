@@ -502,6 +502,18 @@ test_a_full_disk() {
     same "$(sql 'pragma integrity_check; select count(*) from runs' | xargs)" 'ok 1'
 }
 
+test_a_run_that_cannot_write_its_model_is_taken_back() {
+    fixtures
+    expect 2 m.onnxtxt -o absent/out.onnx
+    absent rules.db
+    expect 0 m.onnxtxt -o out.onnx "${MINE[@]}"
+    expect 2 m.onnxtxt -o absent/out.onnx "${MINE[@]}"
+    same "$(sql 'select id from runs union select run from firings union select run from tallies')" 1
+    expect 0 m.onnxtxt -o out.onnx "${MINE[@]}"
+    has out 'run 2 in'
+    same "$(sql 'select count(*) from firings group by run' | uniq | wc -l)" 1
+}
+
 test_make_keeps_the_history() {
     make -C "$ROOT" --no-print-directory -n clean >plan
     lacks plan rules.db

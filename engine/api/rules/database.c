@@ -141,6 +141,12 @@ int64_t database_record_run(Task *task, RunRecord run) {
     return id;
 }
 
+void database_withdraw_run(Task *task, int64_t id) {
+    Error error;
+    if (id && store_withdraw_run(task->store, id, &error) != STATUS_OK)
+        give_up(task, &error, "the run stays in the history, though it wrote nothing");
+}
+
 Words database_supplied(const Task *task, const RuleVec *selected) {
     Table supplied = {.arena = task->arena};
     for (int i = 0; i < task->supplied.count; i++)

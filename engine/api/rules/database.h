@@ -23,6 +23,8 @@ StoredVerdict *database_read_verdicts(Task *task, const RuleVec *rules);
 void database_record_verdicts(Task *task, const CheckReport *report, bool create);
 // Takes the times and the command from the task. Returns the run's id, or 0 if it has none.
 int64_t database_record_run(Task *task, RunRecord run);
+// The id may be 0.
+void database_withdraw_run(Task *task, int64_t id);
 
 // The names of those selected rules that came from the database.
 Words database_supplied(const Task *task, const RuleVec *selected);

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "api/operations/apply.h"
+#include "api/operations/deliver.h"
 #include "command/tables.h"
 
 typedef struct RewriteJob {
@@ -21,17 +21,18 @@ static void warn_of_ending(Task *task, const char *output) {
                        "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
 }
 
-static RewriteStatus write_model(RewriteJob *job) {
+static RewriteStatus write_and_record(RewriteJob *job) {
     Task *task = &job->session->task;
-    const Applied *applied = &job->applied;
+    Applied *applied = &job->applied;
     const char *output = task->options.output;
     warn_of_ending(task, output);
+    if (output)
+        return deliver_model(applied, output, &job->saved);
     Error error;
-    Status status = output
-                        ? onnx_save(applied->model, output, &applied->saving, &job->saved, &error)
-                        : onnx_print(applied->model, &applied->saving, &job->graph, &error);
-    const char *place = output ? PROGRAM_NAME : applied->pipeline.source.name;
-    return status == STATUS_OK ? REWRITE_OK : task_fail(task, REWRITE_CANNOT_WRITE, place, &error);
+    if (onnx_print(applied->model, &applied->saving, &job->graph, &error) != STATUS_OK)
+        return task_fail(task, REWRITE_CANNOT_WRITE, applied->pipeline.source.name, &error);
+    apply_record(applied);
+    return REWRITE_OK;
 }
 
 static void report_json(RewriteJob *job) {
@@ -90,11 +91,9 @@ RewriteStatus mode_rewrite(Session *session) {
     RewriteJob job = {session, .saved.arena = task->arena, .graph = session_text(session)};
     RewriteStatus status = apply_rules(task, session_operand(session, 0), &job.applied);
     if (status == REWRITE_OK)
-        status = write_model(&job);
-    if (status == REWRITE_OK) {
-        apply_record(&job.applied);
+        status = write_and_record(&job);
+    if (status == REWRITE_OK)
         (task->options.format == FORMAT_JSON ? report_json : report_text)(&job);
-    }
     if (status_is_finding(status) && job.applied.proof.verdict)
         session->proof = COPY_ARRAY(task->arena, ModelProof, &job.applied.proof, 1);
     onnx_close(job.applied.model);
