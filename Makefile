@@ -228,7 +228,7 @@ compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 
 # The peers get an environment of their own, unless VENV is given.
 BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
-BENCHMARKS ?= peers speed trained proofs
+BENCHMARKS ?= side_by_side peers speed trained proofs
 
 $(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
 	rm -rf $(BUILD)/bench/venv
@@ -237,9 +237,10 @@ $(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
 	@touch $@
 
 .PHONY: bench
-bench: $(PROGRAM) $(BENCH_VENV)/bin/python
+bench: $(PROGRAM) package $(BENCH_VENV)/bin/python
 	@status=0; for name in $(BENCHMARKS); do \
-	    REWRITE=$(abspath $(PROGRAM)) $(BENCH_VENV)/bin/python tests/bench/$$name.py || status=1; \
+	    REWRITE=$(abspath $(PROGRAM)) PYTHONPATH=$(abspath $(BUILD))/python \
+	        $(BENCH_VENV)/bin/python tests/bench/$$name.py || status=1; \
 	done; exit $$status
 
 # ---- Installing

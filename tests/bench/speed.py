@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time `rewrite` against other programs and against itself, and print a Markdown table.
+"""Time `rewrite` on generated models, mostly against itself, and print a Markdown table.
 
 Whole processes take turns, and each time is a median. Every run writes a new file. The table can be
 pasted into docs/performance.md. Rows whose ratio is worse than its bound are listed after it, and
@@ -22,18 +22,7 @@ from shapes import RULES, SHAPES
 
 TOOLS = Path(__file__).resolve().parent.parent / "support"
 REWRITE = os.path.abspath(os.environ.get("REWRITE", "rewrite"))
-TRANSFORMERS = ("bert", "bert_dynamic", "bert_dynamo", "gpt2", "gpt2_dynamo", "llama",
-                "llama_dynamo", "vit")
-# These run in processes of their own, since a child's peak memory starts at its parent's.
-ONNXSLIM = """import sys, onnx, onnxslim
-onnx.save(onnxslim.slim(onnx.load(sys.argv[1])), sys.argv[2])"""
-ORT_BASIC = """import sys, onnxruntime as ort
-options = ort.SessionOptions()
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-options.intra_op_num_threads = 1
-options.add_session_config_entry("session.disable_prepacking", "1")
-options.optimized_model_filepath = sys.argv[2]
-ort.InferenceSession(sys.argv[1], options)"""
+# This runs in a process of its own, since a child's peak memory starts at its parent's.
 ORT_INFERENCE = """import statistics, sys, time, timeit, numpy, onnxruntime as ort
 options = ort.SessionOptions()
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -124,10 +113,6 @@ class Bench:
             self.misses.append(f"{work}, against {against}: {ratio}, but should be {goal}")
         print(f"| {work} | {ours} | {against} | {theirs} | {ratio} |", flush=True)
 
-    def faster(self, work: str, ours: Cost, against: str, theirs: Cost, goal: float) -> None:
-        ratio = theirs.seconds / ours.seconds
-        self.row(work, ours, against, theirs, f"1/{ratio:.1f}", f"≤ 1/{goal}", ratio >= goal)
-
     def at_most(self, work: str, ours: Cost, against: str, theirs: Cost, goal: float) -> None:
         ratio = ours.seconds / theirs.seconds
         self.row(work, ours, against, theirs, f"{ratio:.2f}", f"≤ {goal}", ratio <= goal)
@@ -135,16 +120,6 @@ class Bench:
     def memory(self, work: str, ours: float, against: str, theirs: float, goal: float) -> None:
         self.row(f"{work}, memory", f"{ours:,.0f} MiB", against, f"{theirs:,.0f} MiB",
                  f"{ours / theirs:.2f}", f"≤ {goal}", ours / theirs <= goal)
-
-
-def transformers(bench: Bench) -> None:
-    for name in TRANSFORMERS:
-        model = bench.model(name)
-        ours, basic = bench.measure(21, bench.rewriting(model, recorded=True),
-                                    [sys.executable, "-c", ORT_BASIC, model, bench.out])
-        slim, = bench.measure(1, [sys.executable, "-c", ONNXSLIM, model, bench.out])
-        bench.faster(name, ours, "onnxruntime", basic, 10)
-        bench.faster(name, ours, "onnxslim", slim, 50)
 
 
 def resnet(bench: Bench) -> None:
@@ -159,24 +134,6 @@ def large(bench: Bench) -> None:
                                ["cp", "--sparse=never", model.with_suffix(".data"), bench.out])
     bench.at_most("3 GiB model", ours, "`cp`", copy, 1.5)
     bench.memory("3 GiB model", ours.mebibytes, "a limit", 200, 1)
-
-
-def chain(bench: Bench) -> None:
-    mlir = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
-    if not mlir:
-        bench.row("100,000 nodes", "", "`mlir-opt`", "run `make setup-bench`", "", "≤ 1/8", False)
-        return
-    ours, theirs = bench.measure(
-        15, bench.rewriting(bench.chain(100_000)),
-        [mlir, "--canonicalize", "--emit-bytecode", bench.chain(100_000, "mlir"), "-o", bench.out])
-    bench.faster("100,000 nodes", ours, "`mlir-opt`", theirs, 8)
-
-
-def million(bench: Bench) -> None:
-    ours, tenth = bench.measure(5, bench.rewriting(bench.chain(1_000_000)),
-                                bench.rewriting(bench.chain(100_000)))
-    bench.at_most("1,000,000 nodes", ours, "100,000 nodes", tenth, 13)
-    bench.memory("1,000,000 nodes", ours.mebibytes, "100,000 nodes", tenth.mebibytes, 11)
 
 
 def recording(bench: Bench) -> None:
@@ -246,8 +203,7 @@ def shape_row(name: str) -> Callable[[Bench], None]:
 
 
 ROWS: dict[str, Callable[[Bench], None]] = {
-    **{row.__name__: row for row in (transformers, resnet, large, chain, million, recording, rules,
-                                     start, run)},
+    **{row.__name__: row for row in (resnet, large, recording, rules, start, run)},
     **{name: shape_row(name) for name in SHAPES}}
 
 
