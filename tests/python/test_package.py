@@ -234,6 +234,12 @@ def test_prove() -> None:
                    unchecked=True, prove=True)
 
 
+def test_a_repair_passes() -> None:
+    wrong, = rw.check("rule most { -Max(-a, -b) => Min(a, b) }")
+    assert wrong.verdict == "refuted" and wrong.repair
+    assert [(rule.name, rule.passed) for rule in rw.check(wrong.repair)] == [("most", True)]
+
+
 def test_explain() -> None:
     found = rw.explain("odd_sine", sine("s = Sin(x) n = Neg(s) y = Sin(n)"), rules=RIGHT)
     assert (found.firings, len(found.matches), len(found.misses)) == (1, 1, 1)

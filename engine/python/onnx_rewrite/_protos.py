@@ -5,6 +5,7 @@ grows. The engine has no such limit. So protobuf is handed only the small parts 
 fields that frame them are written and read here.
 """
 
+import functools
 import math
 import mmap
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,7 @@ def varint(number: int) -> bytes:
     return bytes(digits)
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def head(number: int, length: int) -> bytes:
     return varint(number << 3 | DELIMITED) + varint(length)
 
@@ -55,7 +57,8 @@ def field_pieces(kind: type[Message], fields: Fields) -> Iterator[bytes]:
     for field, value in fields:
         if field.message_type:
             for item in [value] if isinstance(value, Message) else value:
-                inner = list(pieces(item))
+                whole = serialized(item)
+                inner = list(pieces(item)) if whole is None else [whole]
                 yield head(field.number, sum(map(len, inner)))
                 yield from inner
         elif isinstance(value, bytes):
@@ -71,11 +74,15 @@ def is_bulky(message: Message) -> bool:
     return isinstance(message, onnx.GraphProto)
 
 
+def serialized(message: Message) -> bytes | None:
+    """None for a message that is better taken in pieces."""
+    try:
+        return None if is_bulky(message) else message.SerializeToString()
+    except (EncodeError, ValueError):  # It is too large after all.
+        return None
+
+
 def pieces(message: Message) -> Iterator[bytes]:
-    if not is_bulky(message):
-        with suppress(EncodeError, ValueError):  # It is too large after all.
-            yield message.SerializeToString()
-            return
     yield from field_pieces(type(message), message.ListFields())
     yield from unknown_pieces(UnknownFieldSet(message))
 

@@ -58,7 +58,7 @@ class Verdict:
     verdict: str
     """One of "proved", "bounded", "tested", "refuted" and "vacuous"."""
     passed: bool
-    """Whether the verdict is as strong as `require` asks."""
+    """Whether the verdict is as strong as `require` asks, and the rule's tests pass."""
     file: str
     line: int
     detail: str
@@ -74,7 +74,7 @@ class Verdict:
 
     def __str__(self) -> str:
         head = f"{self.file}:{self.line}: {self.name} is {self.verdict}: {self.detail}"
-        return f"{head}\n{self.explanation}".rstrip("\n")
+        return f"{head}\n{self.explanation}{self.report['test_failures']}".rstrip("\n")
 
 
 @dataclass(frozen=True)
