@@ -170,7 +170,7 @@ static Status make_input(MatchCopier *copier, const Value *value, SketchLeaf *le
     if (leaf->index_size > 0)
         numbers_fill_indices(&source, leaf->index_size, data);
     else
-        numbers_fill(&source, dtype_is_float(type.dtype) ? DATA_TYPICAL_POSITIVE : DATA_BINARY,
+        numbers_fill(&source, dtype_in(type.dtype, DTYPES_INDEX) ? DATA_BINARY : DATA_SATURATED,
                      data);
     return STATUS_OK;
 }

@@ -51,8 +51,9 @@ static bool find_spoiled(const Results *results, int output_count, Finding *find
     return false;
 }
 
-// It may be a number only because it has overflowed itself. Where it has no real value, it is a
-// number on purpose, as Max(Log(x), 0) is at 0. But a function that has no value has no gradient.
+// It may be a number only because it has overflowed or cancelled itself. Where it has no real
+// value, it is a number on purpose, as Max(Log(x), 0) is at 0. But a function that has no value has
+// no gradient.
 static bool pattern_is_sound(MatchTrial *trial, const Results *results, const Finding *finding) {
     Shadow real;
     if (trial_real_result(trial, finding->output, finding->element, &real) != STATUS_OK ||
@@ -60,8 +61,10 @@ static bool pattern_is_sound(MatchTrial *trial, const Results *results, const Fi
         return false;
     if (shadow_uncertainty(real, finding->element) != UNCERTAINTY_NONE)
         return !isfinite(tensor_float(results->got[finding->output], finding->element));
-    return !is_far_off(tensor_float(results->wanted[finding->output], finding->element),
-                       tensor_float(real.value, finding->element));
+    double wanted = tensor_float(results->wanted[finding->output], finding->element);
+    double mid = tensor_float(real.value, finding->element);
+    double radius = shadow_radius(real, finding->element);
+    return !is_far_off(wanted, mid - radius) && !is_far_off(wanted, mid + radius);
 }
 
 static const Tensor *eased(Arena *arena, const Tensor *tensor) {

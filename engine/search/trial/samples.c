@@ -190,7 +190,7 @@ void trial_draw(MatchTrial *trial) {
 // product, so only one tensor at a time has such numbers there.
 typedef enum Extreme {
     EXTREME_NONE,
-    EXTREME_ZEROS,
+    EXTREME_ZEROS, // Or one of the numbers that the rule names.
     EXTREME_LARGE,
     EXTREME_LEVEL, // All tensors have one large size and sign.
     EXTREME_MASK,
@@ -240,6 +240,13 @@ static Extreme draw_extreme(MatchTrial *trial) {
     return extreme == EXTREME_LEVEL && !can_be_level(trial) ? EXTREME_LARGE : extreme;
 }
 
+// One of the rule's or the graph's, where a difference may vanish; 0 if that is not moderate.
+static double own_number(MatchTrial *trial) {
+    const NumberVec *numbers = below(trial, 2) ? &trial->numbers : &trial->plan->literals;
+    double number = numbers->count > 0 ? numbers->items[below(trial, numbers->count)] : 0;
+    return fabs(number) >= 0x1p-4 && fabs(number) <= 8 ? below(trial, 3) ? number : -number : 0;
+}
+
 // A pattern that tests a tensor for NaN or for infinities expects it to hold some.
 static void add_what_is_tested(MatchTrial *trial, NumberSource *source, int leaf, Tensor *tensor) {
     const Usage *usage = &trial->tracer.usage;
@@ -261,6 +268,7 @@ void trial_draw_ordinary(MatchTrial *trial) {
     if (extreme == EXTREME_LARGE || (extreme == EXTREME_MASK && !lowest && below(trial, 2)))
         large = pick_input(trial, data);
     bool all_large = large >= 0 && below(trial, 2), positive = below(trial, 2);
+    double special = below(trial, 3) ? 0 : own_number(trial);
     source.scale = numbers_level(&source);
     trial->plain = false;
     for (int i = 0; i < trial->leaf_count; i++) {
@@ -281,7 +289,7 @@ void trial_draw_ordinary(MatchTrial *trial) {
         if (i == large || (all_large && is_data && tensor->dtype != DTYPE_FLOAT16))
             numbers_enlarge(&source, tensor);
         if (extreme == EXTREME_ZEROS && tensor->count <= MAX_SEARCH_ELEMENTS && below(trial, 3))
-            numbers_scatter(&source, 0, tensor);
+            numbers_scatter(&source, special, tensor);
         if (i == masked)
             numbers_scatter(&source, lowest ? -dtype_largest(tensor->dtype) : -INFINITY, tensor);
         add_what_is_tested(trial, &source, i, tensor);
