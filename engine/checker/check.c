@@ -67,6 +67,7 @@ static void refute(Job *job, Subject *subject) {
             arena_format(&job->arena, "%s/%s", options->counterexamples, job->rule->name),
             &job->error);
     job->result.verdict = VERDICT_REFUTED;
+    job->result.beyond_proof = subject->counterexample->finding.beyond_proof;
     job->result.detail = text_string(&detail);
     job->result.explanation = text_string(&explanation);
 }

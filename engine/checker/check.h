@@ -32,6 +32,8 @@ typedef struct CheckResult {
     const char *detail;
     // Indented lines that show the counterexample or the nearest miss; "" if none.
     const char *explanation;
+    // A `real` rule is refuted by what floats do, or at a kink, which no proof speaks of.
+    bool beyond_proof;
     int tests, failed_tests;   // Those that stand beside the rule, once they have been run.
     const char *test_failures; // Each starts with its place.
     // The checker leaves these two empty, for a review to fill in.

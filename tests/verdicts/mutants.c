@@ -4,8 +4,8 @@
 //
 // A mutant that the search does not refute goes to the prover, and if that cannot decide it, to a
 // longer search. It is listed unless it is proved sound. The prover then gets each refuted mutant
-// with the search off. The run fails if it proves one, if the longer search refutes one, or if one
-// is left undecided that SOUND_LIST does not account for.
+// with the search off, unless only floats refute it. The run fails if it proves one, if the longer
+// search refutes one, or if one is left undecided that SOUND_LIST does not account for.
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -167,8 +167,8 @@ static Pattern mutate_pattern(Mutator *mutator, const Pattern *original) {
     return pattern;
 }
 
-// Its `doc` says what was changed. NULL past the last mutant. Of a rule with several cases, it takes
-// the first.
+// Its `doc` says what was changed. NULL past the last mutant. Of a rule with several cases, it
+// takes the first.
 static Rule *make_mutant(Arena *arena, const Library *library, const Rule *written, int index) {
     const Rule *rule = rule_made_plain(arena, written).rule;
     Mutator mutator = {arena, library, rule, .countdown = index};
@@ -310,7 +310,11 @@ int main(int argc, char **argv) {
     RuleVec open = with_verdict(&arena, longer, VERDICT_TESTED);
     int unlisted = list_undecided(&arena, open, known);
 
-    CheckReport unaided = check(&arena, library, refuted, (CheckOptions){.no_search = true});
+    RuleVec disproved = {0};
+    for (int i = 0; i < searched.count; i++)
+        if (searched.results[i].verdict == VERDICT_REFUTED && !searched.results[i].beyond_proof)
+            PUSH(&arena, disproved, searched.results[i].rule);
+    CheckReport unaided = check(&arena, library, disproved, (CheckOptions){.no_search = true});
     int beyond = show_beyond_bounds(&arena, library, unaided);
     int unsound = list(unaided, VERDICT_PROVED, "WRONG, YET PROVED");
 
@@ -319,9 +323,10 @@ int main(int argc, char **argv) {
         "%d vacuous, %d undecided (%d not listed as sound), %d missed\n",
         mutants.count, refuted.count + late, late, proved, bounded, vacuous, open.count, unlisted,
         missed);
-    printf("Of the %d that the search refutes, the prover alone refutes %d, calls %d bounded and "
+    printf("Of the %d that the search refutes within what a proof covers, the prover alone refutes "
+           "%d, calls %d bounded and "
            "proves %d\n",
-           refuted.count, list(unaided, VERDICT_REFUTED, NULL), beyond, unsound);
+           disproved.count, list(unaided, VERDICT_REFUTED, NULL), beyond, unsound);
     bool passed = mutants.count > 0 && unsound == 0 && missed == 0 && unlisted == 0;
     arena_free(&arena);
     return passed ? 0 : 1;

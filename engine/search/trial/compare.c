@@ -157,6 +157,10 @@ static Status compare_sides(MatchTrial *trial, LiteralReading reading, Finding *
     }
     finding->overruled = tracer->corrected;
     finding->narrower = tracer->narrowed;
+    finding->beyond_proof = tracer->narrowed || tracer->at_kink || reading == READ_COLLAPSED;
+    for (int i = 0; i < trial->leaf_count && finding->flaw && tracer->mode == SHADOW_REAL; i++)
+        finding->beyond_proof |=
+            !leaf_is_literal(&trial->leaves[i]) && has_infinity(trial->data[i]);
     return STATUS_OK;
 }
 

@@ -43,7 +43,8 @@ static bool find_spoiled(const Results *results, int output_count, Finding *find
             continue;
         for (int64_t i = 0; i < wanted->count; i++) {
             if (is_spoiled(results, output, i)) {
-                *finding = (Finding){.flaw = FLAW_OVERFLOW, .output = output, .element = i};
+                *finding = (Finding){
+                    .flaw = FLAW_OVERFLOW, .output = output, .element = i, .beyond_proof = true};
                 return true;
             }
         }
