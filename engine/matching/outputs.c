@@ -14,6 +14,8 @@ static ValueList outputs_of_call(Builder *builder, const Node *node, int count) 
 
 // A new node should not have outputs that the old one left out.
 static void shorten_call(Builder *builder, ValueList *replacement) {
+    if (!replacement->count)
+        return;
     const Node *call = replacement->items[0]->producer;
     for (int i = 0; i < replacement->count; i++)
         if (!call || call->graph || i >= call->output_count ||

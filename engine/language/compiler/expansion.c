@@ -237,10 +237,11 @@ static Syntax *expand_use(Expansion *expansion, PatternUse *caller, Entry *entry
         return variable(expansion, "_", use->call);
     if (expansion->in_run && item->body->args.count)
         return refuse(expansion, caller, call, "a pattern with clauses cannot stand within a run");
+    int params = use->names.count; // the pattern's own names will follow them
     Syntax *pattern = expand(expansion, use, item->pattern);
     bool as_value = expansion->as_value;
     expansion->as_value = true;
-    for (int i = 0; i < item->params->args.count; i++)
+    for (int i = 0; i < params; i++)
         if (!use->names.items[i]->meaning && !mentions(item->pattern, use->names.items[i]->name))
             expand_argument(expansion, use, use->names.items[i]);
     expansion->as_value = as_value;
