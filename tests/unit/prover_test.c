@@ -123,9 +123,8 @@ TEST(verdicts_say_what_they_cover) {
          "float16 else -c }",
          VERDICT_REFUTED, ""},
         // Its bounds would stop short of rank 3.
-        {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => Tile(Max(*[out] * "
-         "rank(out), out), repeats=[1] "
-         "* rank(out)) }",
+        {"rule r { Slice(Slice(Slice(Concat(*_, axis=0), **_), **_), **_) => "
+         "out if sum([1.0] * rank(out)) >= 0 else -out }",
          VERDICT_VACUOUS, "too few"},
         // The bounds hold for every case.
         {"rule r for F in [Neg, Sqrt] { F(CumSum(x, axis=0)) => F(CumSum(x, axis=0)) }",
