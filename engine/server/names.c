@@ -234,7 +234,8 @@ void answer_hover(const Inquiry *query, Json *json) {
 static const char *shipped_uri(const Inquiry *query, const Source *shipped) {
     static const char *const folders[] = {"", "../share/doc/rewrite/"};
     char program[PATH_MAX] = {0}, resolved[PATH_MAX];
-    if (query->workspace->isolated || readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+    if (query->workspace->options.isolated ||
+        readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return NULL;
     for (int i = 0; i < COUNT_OF(folders); i++) {
         const char *path = arena_format(query->arena, "%s%s%s", path_folder(query->arena, program),

@@ -23,7 +23,6 @@ typedef enum ErrorCode {
 
 struct Server {
     Workspace workspace;
-    int wakeup;
     ServerState state;
     Text input; // What has come, and is not yet a whole message.
     Check *check;
@@ -123,8 +122,8 @@ static void publish(Turn *turn, const Document *document) {
 static void start_next_check(Turn *turn) {
     Server *server = turn->server;
     for (Document *next = server->workspace.documents; next && !server->check; next = next->next) {
-        if (next->wants_check && next->library && !server->workspace.isolated &&
-            !(server->check = check_start(next, server->wakeup)))
+        if (next->wants_check && next->library && !server->workspace.options.isolated &&
+            !(server->check = check_start(next, server->workspace.options.wakeup)))
             show_error(turn, "no thread can be started");
         next->wants_check = false;
     }
@@ -420,8 +419,7 @@ void server_collect(Server *server, Text *output) {
 
 Server *server_new(Arena *arena, const ServerOptions *options) {
     Server *server = NEW(arena, Server);
-    *server = (Server){workspace_new(arena, options->rule_paths, options->isolated),
-                       options->wakeup, .input = {.arena = arena}};
+    *server = (Server){workspace_new(arena, options), .input = {.arena = arena}};
     return server;
 }
 

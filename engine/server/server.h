@@ -2,12 +2,12 @@
 // command/modes/serve.c.
 #pragma once
 
-#include "base/file.h"
-#include "base/text.h"
+#include "language/library.h"
 
 typedef struct Server Server;
 
 typedef struct ServerOptions {
+    Library *(*new_library)(Arena *arena); // What each document is compiled into.
     PathList rule_paths; // Where to find ops and defs, besides a document's own folder.
     bool isolated;       // It reads no file and checks no rule.
     int wakeup;          // A descriptor that gets a byte whenever a check has ended.

@@ -15,11 +15,31 @@ static RuleFile parse_file(Arena *arena, Source source, const char *uri) {
     return (RuleFile){source, syntax_parse(arena, &source, &(Diagnostics){0}, false), uri};
 }
 
-Workspace workspace_new(Arena *arena, PathList rule_paths, bool isolated) {
-    Workspace workspace = {arena, rule_paths, isolated, .library = library_shipped(arena)};
+// A constant is seen only in its own file.
+static bool is_named(const Item *item, bool from_within) {
+    return item->kind == ITEM_OP || item->kind == ITEM_DEF || item->kind == ITEM_PATTERN ||
+           item->kind == ITEM_PHASE || (item->kind == ITEM_LET && from_within);
+}
+
+// The first file that defines a name has it.
+static Table index_names(Arena *arena, const RuleFileVec *files) {
+    Table names = {.arena = arena};
+    for (int i = files->count - 1; i >= 0; i--) {
+        const RuleFile *file = &files->items[i];
+        for (int k = 0; k < file->items.count; k++)
+            if (is_named(&file->items.items[k], false))
+                *map_slot(&names, file->items.items[k].name) =
+                    COPY_ARRAY(arena, Definition, (&(Definition){file, &file->items.items[k]}), 1);
+    }
+    return names;
+}
+
+Workspace workspace_new(Arena *arena, const ServerOptions *options) {
+    Workspace workspace = {arena, *options, .library = options->new_library(arena)};
     for (int i = 0; i < workspace.library->shipped_source_count; i++)
         PUSH(arena, workspace.shipped,
              parse_file(arena, workspace.library->shipped_sources[i], NULL));
+    workspace.shipped_names = index_names(arena, &workspace.shipped);
     return workspace;
 }
 
@@ -36,7 +56,7 @@ Document *workspace_open(Workspace *workspace, const char *uri) {
     document->next = workspace->documents;
     document->uri = arena_format(&own, "%s", uri);
     document->path = uri_path(&own, uri);
-    if (document->path[0] == '/' && !workspace->isolated)
+    if (document->path[0] == '/' && !workspace->options.isolated)
         document->path = assembly_resolve(&own, document->path);
     document->own = own;
     return workspace->documents = document;
@@ -58,32 +78,25 @@ void workspace_close(Workspace *workspace, Document *document) {
 static const Item *find_item(const RuleFile *file, const char *name, bool from_within) {
     for (int i = 0; i < file->items.count; i++) {
         const Item *item = &file->items.items[i];
-        bool is_named = item->kind == ITEM_OP || item->kind == ITEM_DEF ||
-                        item->kind == ITEM_PATTERN || item->kind == ITEM_PHASE ||
-                        (item->kind == ITEM_LET && from_within);
-        if (is_named && string_equal(item->name, name))
+        if (is_named(item, from_within) && string_equal(item->name, name))
             return item;
     }
     return NULL;
 }
 
-static Definition find_among(const RuleFileVec *files, const char *name) {
-    for (int i = 0; i < files->count; i++) {
-        const Item *item = find_item(&files->items[i], name, false);
-        if (item)
-            return (Definition){&files->items[i], item};
-    }
-    return (Definition){0};
+static Definition find_among(const Table *names, const char *name) {
+    const Definition *found = map_get(names, name);
+    return found ? *found : (Definition){0};
 }
 
 static Definition look_up(const Workspace *workspace, const Document *document,
                           const RuleFile *file, const char *name) {
     Definition found = {file, find_item(file, name, true)};
-    found = found.item ? found : find_among(&workspace->shipped, name);
+    found = found.item ? found : find_among(&workspace->shipped_names, name);
     if (found.item || op_named(workspace->library->ops, name))
         return found;
     found = (Definition){&document->file, find_item(&document->file, name, false)};
-    return found.item ? found : find_among(&document->neighbours, name);
+    return found.item ? found : find_among(&document->neighbour_names, name);
 }
 
 Definition document_look_up(const Workspace *workspace, const Document *document,
@@ -114,15 +127,16 @@ static PathList list_neighbours(const Workspace *workspace, Document *document) 
         if (ending && strcasecmp(ending, ".rules") == 0 && !file_is_stream(entries.items[i]))
             PUSH(arena, paths, entries.items[i]);
     }
-    for (int i = 0; i < workspace->rule_paths.count; i++)
-        file_find(arena, workspace->rule_paths.items[i], ".rules", &paths, &(Error){0});
+    for (int i = 0; i < workspace->options.rule_paths.count; i++)
+        file_find(arena, workspace->options.rule_paths.items[i], ".rules", &paths, &(Error){0});
     return paths;
 }
 
 // A file that is open is taken as the editor has it.
 static void read_neighbours(const Workspace *workspace, Document *document) {
     Arena *arena = &document->arena;
-    PathList paths = workspace->isolated ? (PathList){0} : list_neighbours(workspace, document);
+    PathList paths =
+        workspace->options.isolated ? (PathList){0} : list_neighbours(workspace, document);
     for (int i = 0; i < paths.count && i < MAX_NEIGHBOURS; i++) {
         const char *path = assembly_resolve(arena, paths.items[i]);
         const Document *open = workspace->documents;
@@ -206,8 +220,9 @@ void document_update(const Workspace *workspace, Document *document, const char 
                                      &diagnostics, &source);
     document->file = parse_file(arena, source, document->uri);
     read_neighbours(workspace, document);
+    document->neighbour_names = index_names(arena, &document->neighbours);
     gather_unit(workspace, document);
-    Library *library = library_shipped(arena);
+    Library *library = workspace->options.new_library(arena);
     if (is_text &&
         library_compile(library, document->unit.items, document->unit.count, &diagnostics, NULL))
         document->library = library;

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/json_reader.h"
 #include "language/compiler/syntax.h"
-#include "language/library.h"
+#include "server/server.h"
 
 typedef enum Severity {
     SEVERITY_ERROR = 1,
@@ -51,6 +51,7 @@ typedef struct Document {
     size_t length;
     RuleFile file;
     RuleFileVec neighbours;
+    Table neighbour_names;
     VEC(Source) unit;       // Its text, and the helpers of the neighbours that it uses.
     const Library *library; // With its items; NULL if it has errors.
     RemarkVec remarks;      // The compiler's.
@@ -61,16 +62,16 @@ typedef struct Document {
 
 typedef struct Workspace {
     Arena *arena;
-    PathList rule_paths;
-    bool isolated;
+    ServerOptions options;
     const Library *library; // The shipped one.
     RuleFileVec shipped;
+    Table shipped_names; // Of Definitions.
     Document *documents;
 } Workspace;
 
 // ---- workspace.c
 
-Workspace workspace_new(Arena *arena, PathList rule_paths, bool isolated);
+Workspace workspace_new(Arena *arena, const ServerOptions *options);
 // NULL if it is not open.
 Document *workspace_find(const Workspace *workspace, const char *uri);
 Document *workspace_open(Workspace *workspace, const char *uri);

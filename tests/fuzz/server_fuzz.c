@@ -27,7 +27,8 @@ static void use_as_document(Server *server, const char *text, size_t size, Text 
                            quoted.data),
               output);
     uint64_t place = hash_bytes(0, text, size);
-    for (int i = 0; i < COUNT_OF(requests); i++, place = hash_mix(place, 1))
+    // Completion, which comes last, lists every op and is slow for that.
+    for (int i = 0; i < COUNT_OF(requests) - (size % 4 > 0); i++, place = hash_mix(place, 1))
         send_text(
             server,
             arena_format(output->arena,
@@ -53,7 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
     Text output = {.arena = &arena};
     const char *text = arena_string(&arena, (const char *)data, size);
-    Server *server = server_new(&arena, &(ServerOptions){.isolated = true});
+    // Without the shipped rules a run is much quicker.
+    ServerOptions options = {size % 128 ? library_new : library_shipped, .isolated = true};
+    Server *server = server_new(&arena, &options);
     send_text(server, "{\"id\":0,\"method\":\"initialize\"}", &output);
     if (*text != '{')
         use_as_document(server, text, size, &output);

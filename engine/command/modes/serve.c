@@ -50,7 +50,8 @@ RewriteStatus mode_serve(Session *session) {
         return REWRITE_CANNOT_CHECK;
     }
     Server *server =
-        server_new(task->arena, &(ServerOptions){task->options.rule_paths, .wakeup = wakeup[1]});
+        server_new(task->arena, &(ServerOptions){library_shipped, task->options.rule_paths,
+                                                 .wakeup = wakeup[1]});
     ServerState state = serve(server, wakeup[0]);
     server_free(server);
     close(wakeup[0]);
