@@ -123,11 +123,8 @@ static bool is_free(const Edition *edition, const char *name, const NameList *ta
 const char *edition_fresh_name(Arena *arena, const Edition *edition, const char *wanted,
                                NameList *taken) {
     const char *name = wanted;
-    for (int number = 1; !is_free(edition, name, taken); number++) {
-        bool next_letter = !wanted[1] && wanted[0] + number <= 'z';
-        name = next_letter ? arena_format(arena, "%c", wanted[0] + number)
-                           : arena_format(arena, "%s%d", wanted, number + 1);
-    }
+    for (int number = 2; !is_free(edition, name, taken); number++)
+        name = arena_format(arena, "%s%d", wanted, number);
     PUSH(arena, *taken, name);
     return name;
 }

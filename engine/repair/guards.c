@@ -242,15 +242,16 @@ static bool is_pinning(const FilledForm *candidate) {
            !candidate->terms[1]->variable && string_starts_with(candidate->form->text + 1, " == ");
 }
 
-// A guard reads best if it speaks of what the pattern names.
+// A guard reads best if it speaks of few things, and the pattern names them.
 static void add_candidate(Guards *guards, FilledForm candidate) {
-    enum { WORDS_OF_CALL = 3, WORDS_OF_DETOUR = 4 };
+    enum { WORDS_OF_CALL = 3, WORDS_OF_VARIABLE = 4, WORDS_OF_DETOUR = 4 };
     const char *fillings[MAX_HOLES];
     candidate.length = candidate.form->word_count;
     for (int i = 0; i < candidate.form->hole_count; i++) {
         const Filling *term = candidate.terms[i];
         fillings[i] = term->text;
         candidate.length += term->aspect == ASPECT_ITSELF ? 0 : WORDS_OF_CALL;
+        candidate.length += term->variable ? WORDS_OF_VARIABLE : 0;
         if (term->variable && (term->variable->call.length || term->variable->bound_at) &&
             !is_pinning(&candidate))
             candidate.length += WORDS_OF_DETOUR;
@@ -295,7 +296,8 @@ static void add_loops(Guards *guards) {
 Guards *guards_new(Arena *arena, const Forms *forms, const Edition *edition, const Match *sample) {
     Guards *guards = NEW(arena, Guards);
     *guards = (Guards){arena, forms, edition, .slots = NEW_ARRAY(arena, Datum, forms->slot_count)};
-    guards->item = edition_fresh_name(arena, edition, "v", &guards->taken);
+    guards->item = edition_fresh_name(arena, edition, edition_has_word(edition, "v") ? "item" : "v",
+                                      &guards->taken);
     const Rule *rule = edition->rule;
     for (int i = 0; i < rule->case_count; i++)
         for (int k = 0; k < rule->cases[i].root_count; k++)

@@ -36,6 +36,7 @@ static const struct {
 // The search under one claim.
 typedef struct Study {
     bool started;
+    const char *summary; // Of the flags that have been added.
     Examples examples;
     RejectionVec rejections;
     Conjunction proposed;
@@ -54,6 +55,7 @@ typedef struct Repairer {
 
 static void start_study(Repairer *repairer, Study *study, Edition edition) {
     study->started = true;
+    study->summary = "";
     study->examples = (Examples){repairer->arena,
                                  repairer->advisor->library->ops,
                                  &repairer->forms,
@@ -67,17 +69,20 @@ static bool compile(Repairer *repairer, const char *text, Edition *edition) {
     return text && edition_compile(&repairer->press, text, edition);
 }
 
-// NULL if that flag cannot help.
+// NULL if that flag cannot help. Only a `real` rule can overflow, so `fast_math` may need both.
 static Study *study_of(Repairer *repairer, Strength claim) {
     Study *study = &repairer->studies[claim];
-    const Examples *written = &repairer->studies[CLAIM_AS_WRITTEN].examples;
-    const Rule *rule = written->edition.rule;
+    const Study *real = &repairer->studies[CLAIM_REAL];
+    const Study *base = claim == CLAIM_FAST_MATH && real->started ? real : repairer->studies;
+    const Examples *known = &base->examples;
     Edition edition;
-    if (!study->started && rule->kind == RULE_REWRITE &&
-        (claim == CLAIM_REAL ? written->values_differ : rule->real) &&
-        compile(repairer, edition_with_flag(repairer->arena, &written->edition, FLAGS[claim]),
+    if (!study->started && known->edition.rule->kind == RULE_REWRITE &&
+        (claim == CLAIM_REAL ? known->values_differ : known->overflows) &&
+        compile(repairer, edition_with_flag(repairer->arena, &known->edition, FLAGS[claim]),
                 &edition)) {
         start_study(repairer, study, edition);
+        study->summary = arena_format(repairer->arena, "%s%sadd the flag `%s`", base->summary,
+                                      *base->summary ? ", " : "", FLAGS[claim]);
         examples_draw(&study->examples, edition.plain, (Conjunction){0}, FIRST_EXAMPLES / 2);
     }
     return study->started ? study : NULL;
@@ -102,9 +107,7 @@ static bool try_proposal(Repairer *repairer, Study *study, Demand demand) {
     Examples *examples = &study->examples;
     Conjunction guards = study->proposed;
     Text summary = {.arena = repairer->arena};
-    const char *flag = FLAGS[study - repairer->studies];
-    if (flag)
-        text_format(&summary, "add the flag `%s`", flag);
+    text_add(&summary, study->summary);
     const char *text = guards.count ? guards_apply(examples->guards, guards, &summary)
                                     : examples->edition.source.text;
     Edition edition = {0};
@@ -134,7 +137,7 @@ static bool attempt(Repairer *repairer, Study *study, Coverage coverage) {
     const Examples *examples = &study->examples;
     Demand demand = {traits_usual(examples), coverage == COVER_MOST_FLOATS ? 0.5 : 0};
     if (coverage == COVER_ANY)
-        demand.traits &= ~(1U << TRAIT_FLOATS);
+        demand.traits &= ~(1U << TRAIT_FLOATS | 1U << TRAIT_FLOAT32);
     if (coverage == COVER_ALL) {
         study->proposed.count = 0;
         return try_proposal(repairer, study, demand);

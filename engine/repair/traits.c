@@ -71,6 +71,7 @@ bool traits_of_match(const Match *match, unsigned *traits) {
                 return false;
             if (value)
                 *traits |= (unsigned)dtype_is_float(value->type.dtype) << TRAIT_FLOATS |
+                           (unsigned)(value->type.dtype == DTYPE_FLOAT32) << TRAIT_FLOAT32 |
                            (unsigned)((value->flags & VALUE_INPUT) != 0) << TRAIT_INPUT |
                            (unsigned)is_wide(value->type) << TRAIT_WIDE;
         }

@@ -6,11 +6,12 @@
 
 enum {
     TRAIT_FLOATS, // It computes with floats.
-    TRAIT_INPUT,  // Not every operand is a constant.
-    TRAIT_WIDE,   // Some tensor has two axes of different sizes above 1, and one of them is last.
-    TRAIT_NODES,  // From here on, two for each node: it does more than pass its operand on, and any
-                  // weights are not square.
-    TRAIT_COUNT = 31
+    TRAIT_FLOAT32,
+    TRAIT_INPUT, // Not every operand is a constant.
+    TRAIT_WIDE,  // Some tensor has two axes of different sizes above 1, and one of them is last.
+    TRAIT_NODES, // From here on, two for each node: it does more than pass its operand on, and any
+                 // weights are not square.
+    TRAIT_COUNT = 30
 };
 
 // A bit for each trait. False if a tensor is empty, which no ordinary one is.

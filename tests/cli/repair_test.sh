@@ -50,6 +50,11 @@ test_real_is_preferred_to_giving_up_floats() {
     repairs 'rule r { x + 0 => x }' 'rule r [real] { x + 0 where shape(x) == shape(out) => x }'
 }
 
+test_a_rule_that_overflows_keeps_float32_and_gets_the_tag() {
+    repairs 'rule r [real] { Exp(a - b) => Exp(a) / Exp(b) }' \
+        'rule r [real, tags=["fast_math"]] { Exp(a - b) => Exp(a) / Exp(b) }'
+}
+
 test_no_repair_leaves_only_degenerate_graphs() {
     # These are right for empty tensors, square weights, pads of 0 and factors of 1, in that order.
     repairs 'rule r { Sin(x) => Cos(x) }' ''

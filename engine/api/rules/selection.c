@@ -31,7 +31,8 @@ static bool path_has(const char *path, const char *place) {
     size_t length = strlen(place);
     while (length > 1 && place[length - 1] == '/')
         length--;
-    for (const char *part = path; part && length; part = strchr(part, '/'), part += part != NULL)
+    for (const char *part = path; part && length;
+         part = strchr(part, '/') ? strchr(part, '/') + 1 : NULL)
         if (strncmp(part, place, length) == 0 &&
             (part[length] == '/' || !part[length] || string_equal(part + length, ".rules")))
             return true;
