@@ -43,8 +43,13 @@ static bool add_match(void *context, const Match *match) {
     if (!is_full && !is_wrong)
         return true;
     int index = examples->count++;
+    // No proof covers overflow, so a guard on numbers could pass by merely hiding it from the
+    // search.
+    bool overflows = observation->flaw == FLAW_OVERFLOW;
     for (int i = 0; i < guards_count(examples->guards); i++)
-        set_add(&examples->satisfied[i], index, guard_holds(examples->guards, i));
+        set_add(&examples->satisfied[i], index,
+                (overflows && guard_is_about_numbers(examples->guards, i)) ||
+                    guard_holds(examples->guards, i));
     *examples->work += guards_count(examples->guards) / 8;
     set_add(&examples->all, index, true);
     set_add(is_wrong ? &examples->wrong : &examples->right, index, true);
@@ -52,7 +57,7 @@ static bool add_match(void *context, const Match *match) {
     for (int i = 0; i < TRAIT_COUNT; i++)
         set_add(&examples->traits[i], index, is_full && traits >> i & 1);
     examples->values_differ |= observation->flaw == FLAW_VALUE;
-    examples->overflows |= observation->flaw == FLAW_OVERFLOW;
+    examples->overflows |= overflows;
     observation->ordinariness = is_full ? __builtin_popcount(traits) : 0;
     return true;
 }

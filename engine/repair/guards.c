@@ -323,6 +323,14 @@ int guard_length(const Guards *guards, int number) {
     return guards->candidates.items[number].length;
 }
 
+bool guard_is_about_numbers(const Guards *guards, int number) {
+    const Form *form = guards->candidates.items[number].form;
+    for (int i = 0; form && i < form->hole_count; i++)
+        if (!(form->holes[i].sorts & (SORT_DTYPE | SORT_DTYPE_NAME)))
+            return true;
+    return false;
+}
+
 // ---- Evaluating
 
 static Datum value_of_variable(const Guards *guards, const Nameable *variable) {

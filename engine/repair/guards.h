@@ -20,6 +20,7 @@ Guards *guards_new(Arena *arena, const Forms *forms, const Edition *edition, con
 int guards_count(const Guards *guards);
 // How much there is to read, in words.
 int guard_length(const Guards *guards, int number);
+bool guard_is_about_numbers(const Guards *guards, int number); // As opposed to dtypes or ops.
 
 // Makes a match of the rule the one on which guards are evaluated, for as long as it lasts.
 void guards_bind(Guards *guards, Builder *builder, const Match *match);

@@ -45,7 +45,8 @@ static bool does_something(const Node *node) {
     Type operand = node->inputs[0]->type, result = node->outputs[0]->type;
     if (has_weights(node))
         return size_at(node->inputs[1]->type, channel_axis(node)) > 1 &&
-               size_at(node->inputs[1]->type, channel_axis(node) + 1) > 1;
+               size_at(node->inputs[1]->type, channel_axis(node) + 1) > 1 &&
+               size_at(node->inputs[1]->type, -1) > 1;
     for (int i = 0; i < op->param_count && node->operand_count == 1; i++) {
         if (op->params[i].role == ROLE_AXIS && node->params[i].kind == ATTR_INT)
             return size_at(operand, (int)node->params[i].integer) > 1;
