@@ -50,6 +50,7 @@ typedef struct Piece {
     int ragged_cost;           // For going on in the last line of a part that has several.
     int hang;                  // How far its further lines are indented.
     bool all_or_none;          // Of its parts start lines.
+    bool starts_lines;         // Each part that has several lines should start one.
     const Solution *solutions;
 } Piece;
 
@@ -129,6 +130,7 @@ static Piece *split(const Sheet *sheet, int first, int end, Joint joint, int dep
                              joint == JOINT_HEADING ? 2 * INDENT : awkward * INDENT);
     piece->ragged_cost = joint == JOINT_FOR ? COST_OF_AWKWARD : COST_OF_LINE / 2;
     piece->break_cost += joint == JOINT_IF ? COST_OF_LINE : 0;
+    piece->starts_lines = joint == JOINT_BAR || joint == JOINT_ELSE || joint == JOINT_HEADING;
     piece->all_or_none = joint == JOINT_BAR || joint == JOINT_ELSE;
     for (int start = first, i = first; start < end; i = i < end ? sheet->words[i].last + 1 : i) {
         if (i < end && (i == first || sheet->words[i].joint != joint))
@@ -201,7 +203,8 @@ static void extend(const Sheet *sheet, const Piece *piece, int index, int indent
     for (int i = 0; i < own.count; i++) {
         Layout layout = {own.items[i].column, before.cost + own.items[i].cost, before.breaks};
         Breaks breaks = {before.breaks, own.items[i].breaks, next, SAME_LINE};
-        if (breaks.within && piece->all_or_none && choices == MAY_STAY)
+        bool stayed_on = index > 0 && before.column != indent;
+        if (breaks.within && piece->starts_lines && stayed_on)
             layout.cost += COST_OF_AWKWARD;
         if (next < 0) {
             offer_with(sheet, layouts, layout, breaks);

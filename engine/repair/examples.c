@@ -62,18 +62,16 @@ static bool add_match(void *context, const Match *match) {
     return true;
 }
 
-// A guard that a symbolic size leaves undecided would seem to exclude the graph.
-static void add_graph(Observation *observation, const Subject *subject, Sketch sketch) {
+static void add_graph(Observation *observation, const Subject *subject, const Sketch *sketch) {
     Examples *examples = observation->examples;
     const Rule *rule = examples->edition.plain;
     const char *label = subject->rule.cases->label;
     for (int i = 0; label && i < rule->case_count; i++)
         if (rule->cases[i].label && string_equal(rule->cases[i].label, label))
             observation->label = label;
-    sketch.symbolic = SYMBOLIC_NONE;
     Arena scratch = {0};
     Instance *instance =
-        examples->count < MAX_EXAMPLES ? instance_new(&scratch, examples->ops, &sketch) : NULL;
+        examples->count < MAX_EXAMPLES ? instance_new(&scratch, examples->ops, sketch) : NULL;
     if (instance) {
         observation->builder = instance->builder;
         matcher_run(examples->matcher, instance->builder, instance->root,
@@ -87,7 +85,7 @@ void examples_add_refutation(Examples *examples, const Subject *refuted, Conjunc
     const Finding *finding = &refuted->counterexample->finding;
     add_graph(
         &(Observation){examples, .chosen = chosen, .way = finding->way, .flaw = finding->flaw},
-        refuted, *refuted->counterexample->sketch);
+        refuted, refuted->counterexample->sketch);
 }
 
 // Random graphs are mostly tiny, so half of the draws vary one of the more ordinary ones so far.
@@ -145,7 +143,7 @@ static int draw_case(Examples *examples, Subject *subject, Conjunction chosen, i
         Observation observation = {
             examples, .chosen = chosen, .way = found ? found->finding.way : 0,
             .flaw = found ? found->finding.flaw : FLAW_NONE, .fair = !chosen.count};
-        add_graph(&observation, subject, *sketch);
+        add_graph(&observation, subject, sketch);
         wrong += found != NULL;
         remember(&sampler, observation.ordinariness);
     }

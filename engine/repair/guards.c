@@ -394,11 +394,12 @@ bool guard_holds(const Guards *guards, int number) {
     }
     ArenaMark mark = arena_mark(guards->builder->arena);
     Datum truth;
-    bool holds = interpret(&(Interpreter){guards->builder, .slots = guards->slots},
-                           candidate->form->condition, &truth) == OUTCOME_VALUE &&
-                 truth.kind == DATUM_BOOL && truth.boolean;
+    Outcome outcome = interpret(&(Interpreter){guards->builder, .slots = guards->slots},
+                                candidate->form->condition, &truth);
     arena_rewind(guards->builder->arena, mark);
-    return holds;
+    // Otherwise any guard on a size would seem to repair a flaw, by giving up symbolic sizes.
+    return outcome == OUTCOME_UNDECIDED ||
+           (outcome == OUTCOME_VALUE && truth.kind == DATUM_BOOL && truth.boolean);
 }
 
 // ---- Applying
