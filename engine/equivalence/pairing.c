@@ -3,7 +3,7 @@
 // The first model is in the joint graph before the second begins. When the second gives a node that
 // is new, its ancestors lead back to values that both models have. Its partner, if it has one, is
 // near those in the first model, has the same type, and lies behind as many matrix products. Each
-// such candidate is handed to the core.
+// such candidate is handed to the core, and if none is equal, so are their transposes and reshapes.
 //
 // A comparison stops at the values that both models have, so it sees only a small window, and the
 // time is linear in the layers. If only one side stopped at some value, the window is widened
@@ -15,6 +15,7 @@ enum {
     MAX_VISITS = 256,
     MAX_CANDIDATES = 12,
     MAX_SHARED_CANDIDATES = 3,
+    MAX_LAYOUT_CANDIDATES = 4,
     MAX_WINDOW = 400, // Unfolded values.
     QUICK_WIDENINGS = 3,
     THOROUGH_WIDENINGS = 8,
@@ -123,7 +124,7 @@ static bool compare(Pairing *pairing, JointValue *a, JointValue *b, Tactic tacti
             note_merged(pairing, a, b);
             return true;
         }
-        if (left == 0 || !widen(&trial))
+        if (left == 0 || tactic.composes || !widen(&trial))
             return false;
     }
 }
@@ -274,6 +275,47 @@ static bool try_candidates(Pairing *pairing, JointValueVec candidates, JointNode
     return false;
 }
 
+// The order of the axes of `from` that gives the shape of `to`; false if there is none.
+static bool find_permutation(Type from, Type to, int64_t *perm) {
+    uint64_t taken = 0;
+    for (int axis = 0; axis < to.rank && from.rank == to.rank; axis++) {
+        int source = 0;
+        while (source < from.rank &&
+               ((taken >> source & 1U) || !dim_same(from.dims[source], to.dims[axis])))
+            source++;
+        if (source == from.rank)
+            return false;
+        taken |= UINT64_C(1) << (perm[axis] = source);
+    }
+    return from.rank == to.rank;
+}
+
+// The second model may keep its tensors in another layout for a long way.
+static bool try_other_layouts(Pairing *pairing, JointValueVec near, JointValue *own) {
+    Type type = own->value.type;
+    int level = pairing_sighting(pairing, own)->level, room = MAX_LAYOUT_CANDIDATES;
+    for (int i = 0; i < near.count && room > 0; i++) {
+        JointValue *value = near.items[i];
+        Sighting *sighting = pairing_sighting(pairing, value);
+        int64_t perm[MAX_RANK];
+        if (value->equal || sighting->sides != SIDE_FIRST || sighting->level != level ||
+            !value->node || value->node->draft->op != own->node->draft->op ||
+            value->value.type.dtype != type.dtype || type_same(value->value.type, type))
+            continue;
+        bool permutes = find_permutation(value->value.type, type, perm);
+        JointValue *view = joint_view(pairing->joint, value, permutes ? perm : NULL, type);
+        if (!view)
+            continue;
+        room--;
+        *pairing_sighting(pairing, view) = (Sighting){.sides = SIDE_FIRST, .level = level};
+        if (try_pair(pairing, view, own, false) || try_pair(pairing, view, own, true)) {
+            sighting->sides = SIDE_BOTH;
+            return true;
+        }
+    }
+    return false;
+}
+
 // An op that only the first model has may repeat what the one before it did, as a second Relu does.
 static bool merge_repeat(Pairing *pairing, JointValue *value) {
     Sighting *sighting = pairing_sighting(pairing, value);
@@ -302,7 +344,9 @@ static void propose(Pairing *pairing, JointNode *node) {
     JointValueVec near =
         neighbours(pairing, &scratch, shared_ancestors(pairing, &scratch, node), level);
     JointValueVec candidates = candidates_among(pairing, &scratch, near, node);
-    if (!try_candidates(pairing, candidates, node)) {
+    if (!try_candidates(pairing, candidates, node) &&
+        (!node->understood || is_transparent(node->results[0]) ||
+         !try_other_layouts(pairing, near, node->results[0]))) {
         bool simpler = false;
         for (int i = 0; i < near.count; i++)
             simpler |= merge_repeat(pairing, near.items[i]);

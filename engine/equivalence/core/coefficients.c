@@ -15,8 +15,9 @@
 #include "base/guard.h"
 #include "equivalence/core/scalar.h"
 
-#define MAX_PRODUCTS 0x1p30
-#define MAX_COMPOSED_PRODUCTS 0x1p25
+#define FREE_PRODUCTS 0x1p20
+#define PRODUCTS_FOR_WEIGHT 16
+#define MAX_COMPOSED_PRODUCTS 0x1p26 // In all those that compose weights.
 // However long a fold is, its relative error may be no more than this, or than a few roundings.
 #define MAX_RELATIVE_ERROR 0x1p-16
 enum { FEW_ROUNDINGS = 8 };
@@ -108,7 +109,7 @@ typedef struct ReadyProduct {
 
 typedef struct ReadySum {
     VEC(ReadyProduct) products;
-    double operations, reads;
+    double operations, reads, weights;
 } ReadySum;
 
 // Half the distance between the numbers of a type just above 1.
@@ -171,6 +172,9 @@ static bool prepare(Odometer *odometer, CoefficientVec coefficients, ReadySum *s
         addends += span;
         sum->operations += span * product.roundings;
         sum->reads += span * (product.factors.count + 1);
+        for (int k = 0; k < product.factors.count; k++)
+            sum->weights +=
+                product.factors.items[k].table ? (double)product.factors.items[k].table->count : 0;
         PUSH(odometer->arena, sum->products, product);
     }
     sum->operations += fmax(addends - 1, 0);
@@ -224,13 +228,23 @@ static double least_number(const ReadySum *sum) {
     return least;
 }
 
+// A fold reads each weight a few times. Far more work than that is an outer product of weights.
+static bool affords(Inquiry *inquiry, double products, double weights) {
+    double *composed = &inquiry->joint->composed;
+    if (!inquiry->tactic->composes)
+        return products <= FREE_PRODUCTS + PRODUCTS_FOR_WEIGHT * weights;
+    bool fits = *composed + products <= MAX_COMPOSED_PRODUCTS;
+    *composed += fits ? products : 0;
+    return fits;
+}
+
 bool coefficients_equal(Inquiry *inquiry, CoefficientVec a, CoefficientVec b, DType dtype) {
     cancel(inquiry, &a, &b);
     Odometer odometer = {.digits = inquiry->digits, .arena = inquiry->arena};
     ReadySum left, right;
     if (!prepare(&odometer, a, &left) || !prepare(&odometer, b, &right) ||
-        counters_span(odometer.counters) * (left.reads + right.reads) >
-            (inquiry->tactic->composes ? MAX_COMPOSED_PRODUCTS : MAX_PRODUCTS))
+        !affords(inquiry, counters_span(odometer.counters) * (left.reads + right.reads),
+                 left.weights + right.weights))
         return false;
     // Where nothing was folded, only our own float64 arithmetic may differ.
     double unit = unit_roundoff(left.operations == right.operations ? DTYPE_FLOAT64 : dtype);
@@ -267,7 +281,9 @@ bool constants_identical(Inquiry *inquiry, KnownFactor a, KnownFactor b) {
     const Tensor *x = a.table->value.constant, *y = b.table->value.constant;
     Odometer odometer = {.digits = inquiry->digits, .arena = inquiry->arena};
     const Address *here = address_of(&odometer, a.at), *there = address_of(&odometer, b.at);
-    if (!here || !there || x->dtype != y->dtype || counters_span(odometer.counters) > MAX_PRODUCTS)
+    if (!here || !there || x->dtype != y->dtype ||
+        counters_span(odometer.counters) >
+            FREE_PRODUCTS + PRODUCTS_FOR_WEIGHT * (double)(x->count + y->count))
         return false;
     size_t size = (size_t)dtype_size(x->dtype);
     do {

@@ -77,9 +77,12 @@ bool scalars_alike(Inquiry *inquiry, const Scalar *a, const Scalar *b, const Var
 }
 
 bool scalars_equal(Inquiry *inquiry, const Scalar *a, const Scalar *b, const VariableMap *map) {
-    return scalars_alike(inquiry, a, b, map) ||
-           (same_sort(inquiry, a, b) && (a->kind == SCALAR_OP || b->kind == SCALAR_OP) &&
-            equal_by_prover(inquiry, a, b, map));
+    if (scalars_alike(inquiry, a, b, map))
+        return true;
+    // Without Z3, the prover would only multiply out again.
+    const Tactic *tactic = inquiry->tactic;
+    bool in_vain = tactic->real && !tactic->solver && (algebra_applies(a) || algebra_applies(b));
+    return !in_vain && same_sort(inquiry, a, b) && equal_by_prover(inquiry, a, b, map);
 }
 
 static bool equal_at(Inquiry *inquiry, JointValue *a, JointValue *b, const Dim *index) {

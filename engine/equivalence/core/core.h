@@ -33,6 +33,7 @@ struct Joint {
     Table first_sizes; // The symbolic ones that its values have.
     Facts facts;       // What holds wherever the first model runs.
     Digits digits;
+    double composed; // Products of weights so far.
     Terms terms;
     Decider decider;
     bool paired; // The models have the same inputs and outputs.
@@ -48,7 +49,7 @@ JointValue *joint_constant(Joint *joint, const Tensor *tensor);
 JointValue *joint_sizes(Joint *joint, Type type, const Dim *elements);
 // A tensor of which only a type is known, and a description that says which it is.
 JointValue *joint_unknown(Joint *joint, Type type, Bytes description);
-// Points the newer of two values at the older.
+// Points the younger of two values at the older.
 void joint_unite(JointValue *a, JointValue *b);
 
 // ---- nodes.c

@@ -21,7 +21,8 @@ typedef enum ModelSide { SIDE_FIRST = 1, SIDE_SECOND = 2, SIDE_BOTH = 3 } ModelS
 struct JointValue {
     Value value;       // Its ids are dense and in order of creation. It has no producer.
     JointNode *node;   // The primitive that computes it; NULL for an input, sizes or plain data.
-    JointValue *equal; // An older value that it has been merged with.
+    JointValue *equal; // A value that it has been merged with.
+    int age;           // Of two that are merged, the one with the lower number stays.
     int roundings;     // Of a constant: how often computing it has rounded.
 };
 
@@ -109,6 +110,10 @@ static inline JointValue *joint_value(const Value *value) {
         joint = joint->equal;
     return joint;
 }
+
+// A value that neither model need have: the elements of `value`, transposed if there is a `perm`,
+// and else in the same order in the shape of `like`. NULL if that cannot be.
+JointValue *joint_view(Joint *joint, JointValue *value, const int64_t *perm, Type like);
 
 // How to compare two values.
 typedef struct Tactic {

@@ -384,6 +384,27 @@ JointValue **joint_add(Joint *joint, const Node *node, Value *const *inputs) {
     return use_node(joint, added);
 }
 
+JointValue *joint_view(Joint *joint, JointValue *value, const int64_t *perm, Type like) {
+    Builder *builder = &joint->builder;
+    Type type = value->value.type;
+    Dim before, after;
+    if (type.rank == RANK_UNKNOWN || like.rank == RANK_UNKNOWN ||
+        !dim_product(builder->dims, type.rank, type.dims, &before) ||
+        !dim_product(builder->dims, like.rank, like.dims, &after) || !dim_same(before, after))
+        return NULL;
+    const Value *view = perm ? build_transpose(builder, &value->value, perm)
+                             : build_reshape(builder, &value->value, like.rank, like.dims);
+    if (!view || !view->producer || !type_same(view->type, like))
+        return NULL;
+    view->producer->input_count = 1; // Its target is no joint value, and its type says as much.
+    JointNode *node =
+        new_node(joint, (JointNode){.draft = view->producer, .identity = "", .understood = true});
+    JointValue *result = new_result(joint, node, like);
+    result->age = value->age;
+    node->results = COPY_ARRAY(&joint->arena, JointValue *, &result, 1);
+    return result;
+}
+
 JointValue **joint_add_unknown(Joint *joint, const Node *node, Value *const *inputs,
                                const Type *types, JointBody *bodies) {
     const char *identity = foreign_identity(joint, node);

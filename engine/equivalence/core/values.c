@@ -12,6 +12,7 @@ typedef struct JointLeaf {
 JointValue *joint_new_value(Joint *joint, Type type) {
     JointValue *value = NEW(&joint->arena, JointValue);
     value->value = (Value){.id = joint->value_count++, .type = type};
+    value->age = value->value.id;
     for (int axis = 0; axis < type.rank && joint->side == SIDE_FIRST; axis++)
         if (!dim_known(type.dims[axis]))
             pointer_set_add(&joint->first_sizes, type.dims[axis].symbolic);
@@ -21,7 +22,7 @@ JointValue *joint_new_value(Joint *joint, Type type) {
 void joint_unite(JointValue *a, JointValue *b) {
     a = joint_value(&a->value);
     b = joint_value(&b->value);
-    if (a->value.id < b->value.id)
+    if (a->age < b->age)
         b->equal = a;
     else if (a != b)
         a->equal = b;
