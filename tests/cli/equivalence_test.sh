@@ -210,6 +210,25 @@ test_branches_are_compared() {
     refuted "$(ints i 5) g = Gather(x, i) $(branches 'p = Identity(g)' 'q = Sin(x)')"
 }
 
+# Within the branch, where N is 2, its first two elements are all of x. That must not leak out.
+test_what_holds_in_a_branch_stays_there() {
+    local inside="$(ints two 2) s = Shape(x) r = Reshape(x, two) p = Reshape <allowzero = 1> (r, s)"
+    signature='(float[N] x, bool c) => (float[N] y, float[N] z)'
+    first "$signature" "$(branches "$inside" 'q = Sin(x)') z = Neg(x)"
+    exact "$(branches 'p = Identity(x)' 'q = Sin(x)') z = Neg(x)"
+    refuted "$inside $(branches 'u = Identity(p)' 'q = Sin(x)' | sed 's/\] p)/] u)/') z = Neg(p)"
+}
+
+test_layouts_may_differ_for_a_long_way() {
+    local i plain=''
+    for ((i = 0; i < 100; i++)); do
+        plain+="s$i = Sin(v$i) v$((i + 1)) = Add(s$i, v$i) "
+    done
+    first '(float[N,3] x) => (float[3,N] y)' "v0 = Identity(x) $plain y = Transpose(v100)"
+    exact "v0 = Transpose(x) $plain y = Identity(v100)"
+    refuted "v0 = Transpose(x) ${plain/Sin(v50)/Cos(v50)} y = Identity(v100)"
+}
+
 loop() {
     echo "n = Constant <value_int = $1> () y = Loop(n, , x) <body = b (int64 i, bool go, float[N] v)
         => (bool again, float[N] w) { again = Identity(go) $2 }>"

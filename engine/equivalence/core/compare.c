@@ -134,8 +134,8 @@ bool joint_merge_values(Joint *joint, JointValue *a, JointValue *b, const Tactic
     Type type = a->value.type;
     if (a == b)
         return true;
-    if (type.rank == RANK_UNKNOWN || !dtype_in(type.dtype, DTYPES_ALL) ||
-        !joint_types_agree(joint, a, b))
+    if (!scopes_nest(a->scope, b->scope) || type.rank == RANK_UNKNOWN ||
+        !dtype_in(type.dtype, DTYPES_ALL) || !joint_types_agree(joint, a, b))
         return false;
     ArenaMark mark = arena_mark(&joint->scratch);
     joint->digits.variables = 0;

@@ -11,6 +11,24 @@ typedef struct Facts {
     const struct Facts *outer; // May be NULL.
 } Facts;
 
+// A subgraph, which both models share if theirs run at the same times. What is inferred in it holds
+// only while it runs, so nothing outside it may be replaced by one of its values.
+struct JointScope {
+    const JointScope *outer;
+    int id;
+    unsigned sides;
+};
+
+static inline bool scope_encloses(const JointScope *outer, const JointScope *inner) {
+    while (inner && inner != outer)
+        inner = inner->outer;
+    return inner == outer;
+}
+
+static inline bool scopes_nest(const JointScope *a, const JointScope *b) {
+    return scope_encloses(a, b) || scope_encloses(b, a);
+}
+
 struct Joint {
     Arena arena, scratch;
     DimTable dims;
@@ -19,13 +37,13 @@ struct Joint {
     const Model *models[2];
     Guide guide;
 
-    Table leaves, nodes;
+    Table leaves, nodes, scopes;
     Table magnitudes; // Of constants: see algebra.c.
     int value_count;
 
     // Where the walk over the models is.
     ModelSide side;
-    int depth; // Of subgraphs.
+    const JointScope *scope;
     const Node *site;
     RunConditionVec *conditions;
 
@@ -49,7 +67,8 @@ JointValue *joint_constant(Joint *joint, const Tensor *tensor);
 JointValue *joint_sizes(Joint *joint, Type type, const Dim *elements);
 // A tensor of which only a type is known, and a description that says which it is.
 JointValue *joint_unknown(Joint *joint, Type type, Bytes description);
-// Points the younger of two values at the older.
+// Points one value at the other, which is the outer or else the older. Nothing happens unless their
+// scopes nest.
 void joint_unite(JointValue *a, JointValue *b);
 
 // ---- nodes.c

@@ -106,9 +106,6 @@ static void add_stack_declarations(Text *text, const Node *loop) {
 const char *foreign_identity(Joint *joint, const Node *node) {
     Text text = {.arena = &joint->arena};
     text_add(&text, "unknown");
-    // The inputs of a body are known by their depth.
-    if (node->subgraph_count && node->op->id != OP_IF)
-        text_format(&text, " at depth %d", joint->depth);
     if (node->op->id == OP_LOOP)
         add_stack_declarations(&text, node);
     return !node->opaque || add_unknown_op(joint, &text, node) ? text_string(&text) : NULL;

@@ -14,6 +14,7 @@
 
 typedef struct Joint Joint;
 typedef struct JointNode JointNode;
+typedef struct JointScope JointScope;
 typedef struct JointValue JointValue;
 
 typedef enum ModelSide { SIDE_FIRST = 1, SIDE_SECOND = 2, SIDE_BOTH = 3 } ModelSide;
@@ -22,8 +23,9 @@ struct JointValue {
     Value value;       // Its ids are dense and in order of creation. It has no producer.
     JointNode *node;   // The primitive that computes it; NULL for an input, sizes or plain data.
     JointValue *equal; // A value that it has been merged with.
-    int age;           // Of two that are merged, the one with the lower number stays.
-    int roundings;     // Of a constant: how often computing it has rounded.
+    const JointScope *scope; // Where it is computed; NULL for the main graph.
+    int age;       // Of two in one scope that are merged, the one with the lower number stays.
+    int roundings; // Of a constant: how often computing it has rounded.
 };
 
 // Something that must hold for a node to run.
@@ -47,6 +49,7 @@ typedef struct RunCondition {
 typedef VEC(RunCondition) RunConditionVec;
 
 typedef struct JointBody {
+    const JointScope *scope;
     ValueList results; // In terms of values that stand for the body's inputs.
     RunConditionVec conditions;
 } JointBody;
@@ -55,6 +58,7 @@ struct JointNode {
     const Node *draft;    // Over joint values.
     const char *identity; // What else tells it from other nodes; may be "".
     JointValue **results;
+    const JointScope *scope;
     // Its elements have a meaning in terms of its operands'. Otherwise it is some function of them.
     bool understood;
     bool draws;     // It is random, so it stands for at most one node of each model.

@@ -50,7 +50,7 @@ static Type translate(ModelWalk *walk, Type own, const Dim *place) {
         if (find_size(walk, own.dims[axis], &dims[axis]))
             continue;
         const char *name =
-            joint->side == SIDE_FIRST && !joint->depth ? dim_name(own.dims[axis]) : NULL;
+            joint->side == SIDE_FIRST && !joint->scope ? dim_name(own.dims[axis]) : NULL;
         dims[axis] = place  ? dim_function(&joint->dims, "carried", *place, dim_of(axis))
                      : name ? dim_named(&joint->dims, name)
                             : dim_fresh(&joint->dims);
@@ -90,23 +90,45 @@ static void place(ModelWalk *walk, const Value *own, JointValue *value) {
 
 static ValueList walk_graph(ModelWalk *walk, const Graph *graph);
 
-static JointBody walk_body(ModelWalk *walk, const Graph *graph) {
+// A branch runs whenever its condition says so. Any other subgraph gets inputs of its own, so it
+// has at most one partner: the first over the same operands that this model has not used.
+static JointScope *scope_for(Joint *joint, const Node *owner, Value *const *inputs, int index) {
+    Text key = {.arena = &joint->arena};
+    text_format(&key, "%d %d %d:", joint->scope ? joint->scope->id : 0, owner->op->id, index);
+    for (int i = 0; i < owner->input_count; i++)
+        text_format(&key, " %d", inputs[i] ? inputs[i]->id : -1);
+    for (int number = 0;; number++) {
+        void **slot = map_slot(&joint->scopes,
+                               arena_format(&joint->arena, "%d %s", number, text_string(&key)));
+        if (!*slot)
+            *slot = COPY_ARRAY(&joint->arena, JointScope,
+                               (&(JointScope){joint->scope, .id = (int)joint->scopes.count}), 1);
+        JointScope *scope = *slot;
+        if (owner->op->id == OP_IF || !(scope->sides & joint->side)) {
+            scope->sides |= joint->side;
+            return scope;
+        }
+    }
+}
+
+static JointBody walk_body(ModelWalk *walk, const Graph *graph, const JointScope *scope) {
     Joint *joint = walk->joint;
-    JointBody body = {0};
+    JointBody body = {.scope = scope};
     RunConditionVec *outer_conditions = joint->conditions;
     SizeMap *outer_sizes = walk->sizes, sizes = {{.arena = &joint->arena}, outer_sizes};
     joint->conditions = &body.conditions;
     walk->sizes = &sizes;
-    joint->depth++;
+    joint->scope = scope;
     for (int i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
-        Dim where = dim_function(&joint->dims, "input", dim_of(joint->depth), dim_of(i));
-        const char *name = arena_format(&joint->arena, "input %d at depth %d", i, joint->depth);
-        place(walk, input,
-              joint_unknown(joint, translate(walk, input->type, &where), bytes_of(name)));
+        const Value *own = graph->inputs.items[i];
+        Dim where = dim_function(&joint->dims, "input", dim_of(scope->id), dim_of(i));
+        const char *name = arena_format(&joint->arena, "input %d of %d", i, scope->id);
+        JointValue *input =
+            joint_unknown(joint, translate(walk, own->type, &where), bytes_of(name));
+        place(walk, own, input);
     }
     body.results = walk_graph(walk, graph);
-    joint->depth--;
+    joint->scope = scope->outer;
     walk->sizes = outer_sizes;
     joint->conditions = outer_conditions;
     return body;
@@ -162,7 +184,7 @@ static JointValue **walk_node(ModelWalk *walk, const Node *node) {
     JointBody *bodies =
         node->subgraph_count ? NEW_ARRAY(&joint->arena, JointBody, node->subgraph_count) : NULL;
     for (int i = 0; i < node->subgraph_count; i++)
-        bodies[i] = walk_body(walk, node->subgraphs[i]);
+        bodies[i] = walk_body(walk, node->subgraphs[i], scope_for(joint, node, inputs, i));
     Type *types = NEW_ARRAY(&joint->arena, Type, node->output_count);
     for (int i = 0; i < node->output_count; i++)
         types[i] = branches && bodies
@@ -311,7 +333,7 @@ Joint *joint_new(const Model *first, const Model *second, Guide guide) {
                                .error = &joint->error,
                                .avoids_open_results = true};
     joint->first_sizes.arena = joint->magnitudes.arena = arena;
-    joint->leaves.arena = joint->nodes.arena = arena;
+    joint->scopes.arena = joint->leaves.arena = joint->nodes.arena = arena;
     joint->digits = (Digits){.dims = &joint->dims, .known.arena = arena};
     terms_init(&joint->terms, first->ops, (Arena){0});
     joint->decider = decider_new(&joint->terms);

@@ -26,7 +26,8 @@ bool joint_nodes_alike(const JointNode *a, const JointNode *b) {
             (x->params[i].kind != ATTR_INPUT && !attr_equal(x->params[i], y->params[i])))
             return false;
     for (int i = 0; i < x->subgraph_count; i++)
-        if (a->bodies[i].results.count != b->bodies[i].results.count)
+        if (a->bodies[i].scope != b->bodies[i].scope ||
+            a->bodies[i].results.count != b->bodies[i].results.count)
             return false;
     return true;
 }
@@ -40,7 +41,9 @@ static bool same_values(int count, Value *const *a, Value *const *b) {
 
 static bool same_node(const void *item, const void *key) {
     const JointNode *a = item, *b = key;
-    return a->draw == b->draw && joint_nodes_alike(a, b) &&
+    return a->draw == b->draw &&
+           (a->draws ? a->scope == b->scope : scope_encloses(a->scope, b->scope)) &&
+           joint_nodes_alike(a, b) &&
            same_values(a->draft->input_count, a->draft->inputs, b->draft->inputs);
 }
 
@@ -60,8 +63,7 @@ static JointNode *new_node(Joint *joint, JointNode key) {
 
 // A new node has no results yet. A random one is the first such that this model has not used.
 static JointNode *find_node(Joint *joint, JointNode key) {
-    if (key.draws)
-        key.identity = arena_format(&joint->arena, "%s at depth %d", key.identity, joint->depth);
+    key.scope = joint->scope;
     for (;; key.draw++) {
         uint64_t hash = hash_node(&key);
         JointNode *node = table_find(&joint->nodes, hash, same_node, &key);
@@ -82,7 +84,9 @@ static JointValue **use_node(Joint *joint, JointNode *node) {
 
 bool joint_merge_nodes(Joint *joint, JointNode *a, JointNode *b) {
     if (a == b || a->equal || b->equal || b->sides != SIDE_SECOND || !(a->sides & SIDE_FIRST) ||
-        (a->draws && a->sides != SIDE_FIRST) || !joint_nodes_alike(a, b) ||
+        !scope_encloses(a->scope, b->scope) ||
+        (a->draws && (a->sides != SIDE_FIRST || a->scope != b->scope)) ||
+        !joint_nodes_alike(a, b) ||
         !same_values(a->draft->input_count, a->draft->inputs, b->draft->inputs))
         return false;
     for (int i = 0; i < a->draft->subgraph_count; i++) {
@@ -311,6 +315,7 @@ static JointNode *shaping_of(Joint *joint, const Node *draft) {
 static JointValue *new_result(Joint *joint, JointNode *node, Type type) {
     JointValue *result = joint_new_value(joint, type);
     result->node = node;
+    result->scope = node->scope;
     return result;
 }
 
@@ -365,7 +370,10 @@ JointValue **joint_add(Joint *joint, const Node *node, Value *const *inputs) {
         built = draft->inputs[i]->id >= 0; // Normalising has not put a draft among them.
     if (!built)
         return joint_add_unknown(joint, node, inputs, NULL, NULL);
-    JointNode key = {.draft = draft, .identity = "", .draws = draft->op->flags & OP_RANDOM};
+    JointNode key = {.draft = draft,
+                     .identity = "",
+                     .scope = joint->scope,
+                     .draws = draft->op->flags & OP_RANDOM};
     // A random op that has an expansion leaves the drawing to that.
     ValueList results = {0};
     bool expands = key.draws && meaning_of(&joint->builder, draft, &results);
@@ -397,8 +405,10 @@ JointValue *joint_view(Joint *joint, JointValue *value, const int64_t *perm, Typ
     if (!view || !view->producer || !type_same(view->type, like))
         return NULL;
     view->producer->input_count = 1; // Its target is no joint value, and its type says as much.
-    JointNode *node =
-        new_node(joint, (JointNode){.draft = view->producer, .identity = "", .understood = true});
+    JointNode *node = new_node(joint, (JointNode){.draft = view->producer,
+                                                  .identity = "",
+                                                  .scope = value->scope,
+                                                  .understood = true});
     JointValue *result = new_result(joint, node, like);
     result->age = value->age;
     node->results = COPY_ARRAY(&joint->arena, JointValue *, &result, 1);
@@ -412,6 +422,7 @@ JointValue **joint_add_unknown(Joint *joint, const Node *node, Value *const *inp
                      .identity = identity ? identity
                                           : arena_format(&joint->arena, "%d", joint->value_count),
                      .draws = foreign_draws(node) || (node->op->flags & OP_RANDOM),
+                     .scope = joint->scope,
                      .bodies = bodies};
     joint->outcome.premises.draws |= key.draws;
     JointNode *added = bodies ? new_node(joint, key) : find_node(joint, key);

@@ -22,9 +22,11 @@ JointValue *joint_new_value(Joint *joint, Type type) {
 void joint_unite(JointValue *a, JointValue *b) {
     a = joint_value(&a->value);
     b = joint_value(&b->value);
-    if (a->age < b->age)
+    if (a == b || !scopes_nest(a->scope, b->scope))
+        return;
+    if (a->scope == b->scope ? a->age < b->age : scope_encloses(a->scope, b->scope))
         b->equal = a;
-    else if (a != b)
+    else
         a->equal = b;
 }
 
