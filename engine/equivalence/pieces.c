@@ -172,8 +172,8 @@ static void describe_shape(PieceWriter *writer, const PieceValue *value, const c
 }
 
 static const char *new_name(PieceWriter *writer, const PieceValue *value) {
-    char letter = value->inner ? 't' : constant_of(value) ? 'c' : 'x';
-    return arena_format(writer->arena, "%c%d", letter, ++writer->names);
+    const char *letter = value->inner ? "t" : constant_of(value) ? "c" : "x";
+    return arena_format(writer->arena, "%s%d", letter, ++writer->names);
 }
 
 // A weight that both models have is any tensor.
