@@ -1,6 +1,7 @@
 // One table describes every option: its spelling, its parser, the modes that take it and its help.
 #include "api/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
@@ -140,7 +141,7 @@ static Status parse_shard(const Argument *argument) {
 }
 
 static Status parse_shape(const Argument *argument) {
-    const char *wanted = "a name and its sizes, such as x=1,3,224,224";
+    const char *wanted = "a name and its sizes, such as x=1,3,H,W or batch=1";
     const char *equals = strrchr(argument->value, '=');
     if (!equals || equals == argument->value)
         return refuse_value(argument, wanted);
@@ -148,13 +149,20 @@ static Status parse_shape(const Argument *argument) {
     if (sizes.count > MAX_RANK)
         return refuse_value(argument, arena_format(argument->arena, "at most %d sizes", MAX_RANK));
     int64_t *dims = NEW_ARRAY(argument->arena, int64_t, sizes.count);
-    for (int i = 0; i < sizes.count; i++)
-        if (!scan_number(&sizes.items[i], INT64_MAX, &dims[i]) || *sizes.items[i])
+    const char **names = NEW_ARRAY(argument->arena, const char *, sizes.count);
+    for (int i = 0; i < sizes.count; i++) {
+        const char *size = sizes.items[i];
+        dims[i] = -1;
+        if (isalpha((unsigned char)*size) || *size == '_')
+            names[i] = size;
+        else if (!string_equal(size, "?") && !string_equal(size, "-1") &&
+                 (!scan_number(&size, INT64_MAX, &dims[i]) || *size))
             return refuse_value(argument, wanted);
+    }
     const char *name =
         arena_string(argument->arena, argument->value, (size_t)(equals - argument->value));
     InputShapeVec *shapes = argument->field;
-    PUSH(argument->arena, *shapes, (InputShape){name, sizes.count, dims});
+    PUSH(argument->arena, *shapes, (InputShape){name, sizes.count, dims, names});
     return STATUS_OK;
 }
 
@@ -170,10 +178,12 @@ const OptionSpec OPTIONS[] = {
      "write it only if its outputs agree with the original's"},
     {"--prove", NULL, parse_flag, FIELD(prove), IN(REWRITE) | IN(DIFF),
      "prove the result, or the models of --diff, equal"},
-    {"--shape", "NAME=1,3,224,224", parse_shape, FIELD(shapes), LOADING,
-     "fix the dimensions of an input"},
+    {"--shape", "NAME=1,3,H,W", parse_shape, FIELD(shapes), LOADING,
+     "fix sizes of an input, or one named dimension"},
+    {"--keep", "NAMES", parse_names, FIELD(kept), LOADING,
+     "make these tensors the only outputs"},
     {"--opset", "N", parse_positive, FIELD(opset), LOADING,
-     "raise the opset, so that rules can use newer ops"},
+     "convert the model to this opset"},
     {"--inplace", NULL, parse_flag, FIELD(inplace), IN(REWRITE) | IN(RUN),
      "write inplace variants of ops where that is safe"},
     {"--serialize-batch", "N", parse_positive, FIELD(batch_slices), REWRITING,

@@ -70,6 +70,7 @@ typedef struct Options {
     bool exact, unchecked;
 
     InputShapeVec shapes;
+    Words kept;
     int opset;
     bool verify, prove, trace, inplace;
     int batch_slices; // 0 without --serialize-batch.

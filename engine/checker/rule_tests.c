@@ -294,8 +294,8 @@ void check_run_tests(Arena *arena, const Library *library, CheckResult *result) 
             !string_equal(test->file, result->rule->file))
             continue;
         TestRun run = {.test = test, .rule = result->rule};
-        Model *got = model_new(library->ops, NEWEST_OPSET),
-              *wanted = model_new(library->ops, NEWEST_OPSET);
+        Model *got = model_new(library->ops, DEFAULT_OPSET),
+              *wanted = model_new(library->ops, DEFAULT_OPSET);
         Text flaw = {.arena = arena};
         judge(&run, got, wanted, &flaw);
         model_free(got);

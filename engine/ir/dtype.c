@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "ir/packed.h"
 
 static const struct {
     const char *name;
@@ -34,7 +35,13 @@ int dtype_size(DType dtype) {
     return dtype_in(dtype, DTYPES_ALL) ? dtypes[dtype].size : 0;
 }
 
+int dtype_bits(DType dtype) {
+    return packed_type(dtype) ? packed_type(dtype)->bits : 8 * dtype_size(dtype);
+}
+
 const char *dtype_name(DType dtype) {
+    if (packed_type(dtype))
+        return packed_type(dtype)->name;
     return dtype_in(dtype, DTYPES_ALL) ? dtypes[dtype].name : "unknown";
 }
 

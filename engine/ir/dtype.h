@@ -48,9 +48,11 @@ static inline bool dtype_is_float(DType dtype) {
     return dtype_in(dtype, DTYPES_FLOAT | DTYPES_FLOAT8);
 }
 
-// Bytes per element; 0 for a type that only passes through.
+// Bytes per element; 0 for a type outside DTYPES_ALL.
 int dtype_size(DType dtype);
-// As rules spell it; "unknown" for any other.
+// Bits per element, also of a packed type (see packed.h); 0 for a type that only passes through.
+int dtype_bits(DType dtype);
+// As rules spell it, or as ONNX's text spells a packed type; "unknown" for any other.
 const char *dtype_name(DType dtype);
 DType dtype_named(const char *name);
 // The range of an integer type or bool.

@@ -23,6 +23,7 @@ typedef struct OperandSpec {
     bool sequence;
     // Those of `dtypes` that ONNX does not allow, but definitions need. No pattern matches them.
     DTypeSet inner_dtypes;
+    bool packed; // It may also have a type of ir/packed.h.
 } OperandSpec;
 
 typedef enum ParamKind {

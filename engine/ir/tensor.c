@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "ir/packed.h"
 
 bool shape_count(int rank, const int64_t *dims, int64_t *count) {
     // Sizes beside a 0 must not overflow either, since strides are made of them.
@@ -30,10 +31,11 @@ static Tensor *tensor_header(Arena *arena, DType dtype, int rank, const int64_t 
 
 Status tensor_new(Arena *arena, DType dtype, int rank, const int64_t *dims, Tensor **tensor,
                   Error *error) {
-    int64_t count, bytes;
-    if (!shape_count(rank, dims, &count) || !checked_mul(count, dtype_size(dtype), &bytes))
+    int64_t count, bits;
+    if (!shape_count(rank, dims, &count) || !checked_mul(count, dtype_bits(dtype), &bits))
         return fail(error, STATUS_UNSUPPORTED, "the size of a tensor overflows 64 bits");
     *tensor = tensor_header(arena, dtype, rank, dims, count);
+    int64_t bytes = ceil_div(bits, 8);
     (*tensor)->data = arena_try(arena, (size_t)bytes);
     if (!(*tensor)->data)
         return fail(error, STATUS_UNSUPPORTED, "no memory for a tensor of %" PRId64 " bytes",
@@ -148,6 +150,8 @@ static int64_t truncate_to(DType dtype, double value) {
 }
 
 double tensor_float(const Tensor *tensor, int64_t index) {
+    if (!dtype_in(tensor->dtype, DTYPES_ALL) && tensor->data && packed_type(tensor->dtype))
+        return packed_read(packed_type(tensor->dtype), tensor->data, index);
     if (!dtype_is_float(tensor->dtype)) {
         int64_t value = tensor_int(tensor, index);
         return tensor->dtype == DTYPE_UINT64 ? (double)(uint64_t)value : (double)value;
@@ -161,7 +165,8 @@ double tensor_float(const Tensor *tensor, int64_t index) {
 }
 
 int64_t tensor_int(const Tensor *tensor, int64_t index) {
-    if (dtype_is_float(tensor->dtype))
+    if (dtype_is_float(tensor->dtype) ||
+        (!dtype_in(tensor->dtype, DTYPES_ALL) && tensor->data && packed_type(tensor->dtype)))
         return truncate_to(DTYPE_INT64, tensor_float(tensor, index));
     uint64_t bits = load(tensor, index).bits;
     if (tensor->dtype == DTYPE_BOOL)
@@ -221,7 +226,8 @@ bool tensor_identical(const Tensor *a, const Tensor *b) {
                 return false;
         return true;
     }
-    if (!tensor_same_shape(a, b) || dtype_size(a->dtype) == 0)
+    if (!tensor_same_shape(a, b) || dtype_bits(a->dtype) == 0 ||
+        (a->count && (!a->data || !b->data)))
         return false;
     return a->count == 0 || a->data == b->data || memcmp(a->data, b->data, tensor_bytes(a)) == 0;
 }
@@ -234,7 +240,8 @@ void text_add_shape(Text *text, int rank, const int64_t *dims) {
 }
 
 void text_add_element(Text *text, const Tensor *tensor, int64_t index) {
-    if (dtype_is_float(tensor->dtype))
+    const PackedType *packed = packed_type(tensor->dtype);
+    if (dtype_is_float(tensor->dtype) || (packed && !packed_is_integer(packed)))
         text_add_float(text, tensor_float(tensor, index), tensor->dtype != DTYPE_FLOAT64);
     else if (tensor->dtype == DTYPE_BOOL)
         text_add(text, tensor_int(tensor, index) ? "true" : "false");

@@ -40,11 +40,12 @@ const Tensor *tensor_keep(Arena *arena, const Tensor *tensor);
 const Tensor *tensor_aligned(Arena *arena, const Tensor *tensor);
 
 static inline size_t tensor_bytes(const Tensor *tensor) {
-    return (size_t)tensor->count * (size_t)dtype_size(tensor->dtype);
+    return ((size_t)tensor->count * (size_t)dtype_bits(tensor->dtype) + 7) / 8;
 }
 
 // One element of any type, at any alignment. Storing rounds to a float type, wraps an integer, and
 // truncates a float to an integer, saturating, with NaN as 0. A uint64 travels as its bits.
+// A packed type can only be read.
 double tensor_float(const Tensor *tensor, int64_t index);
 int64_t tensor_int(const Tensor *tensor, int64_t index);
 void tensor_set_float(Tensor *tensor, int64_t index, double value);

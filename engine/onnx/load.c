@@ -131,6 +131,23 @@ static Status open_all_data(Importer *importer, const BytesVec *external) {
     return STATUS_OK;
 }
 
+// Where inlining is only preferred, a failure in it must not cost the model. Another opset needs
+// it.
+static Status import_either_way(Importer *importer) {
+    Importer fresh = *importer;
+    Model *model = importer->model;
+    Status status = import_model(importer);
+    ModelOrigin *origin = model->origin;
+    bool moves = fresh.options.opset && fresh.options.opset != origin->opset;
+    if (status == STATUS_OK || importer->inlined == 0 || fresh.options.inline_functions || moves)
+        return status;
+    *importer = fresh;
+    importer->options.prefer_inlining = origin->inlines = false;
+    origin->custom_ops.count = 0;
+    model->graph = graph_new(model, NULL);
+    return import_model(importer);
+}
+
 static Status validate_and_import(Loading *loading) {
     Importer *importer = &loading->importer;
     Model *model = importer->model;
@@ -144,7 +161,7 @@ static Status validate_and_import(Loading *loading) {
             return fail(importer->error, STATUS_INVALID, "%s", verdict);
     }
     TRY(status);
-    TRY(import_model(importer));
+    TRY(import_either_way(importer));
     return open_all_data(importer, &external);
 }
 
@@ -158,6 +175,7 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
                                    .builder = builder_for(model, &scratch, &error),
                                    .names.arena = arena,
                                    .sizes.arena = arena,
+                                   .summands.arena = arena,
                                    .functions.arena = arena,
                                    .node_cache.arena = arena,
                                    .error = &error};
@@ -177,7 +195,7 @@ static Model *finish_loading(Model *model, Loading *loading, const LoadOptions *
 }
 
 static Model *model_for(const char *path, const OpTable *ops, const LoadOptions *options) {
-    Model *model = model_new(ops, NEWEST_OPSET);
+    Model *model = model_new(ops, DEFAULT_OPSET);
     model->origin = NEW(&model->arena, ModelOrigin);
     model->origin->file.descriptor = -1;
     DataFiles *data = &model->origin->data;

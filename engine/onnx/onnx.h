@@ -5,19 +5,25 @@
 #include "base/source.h"
 #include "ops/build.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 23 };
+// The default is for a model that states no opset.
+enum { OLDEST_OPSET = 7, DEFAULT_OPSET = 23 };
 
+// The sizes of an input; or, if no input has the name, the one size of a named dimension.
 typedef struct InputShape {
     const char *name;
     int rank;
-    const int64_t *dims;
+    const int64_t *dims;      // A negative one stays as it is.
+    const char *const *names; // For those, if they have no name yet. May be NULL, as each may.
 } InputShape;
 
 typedef struct LoadOptions {
     const InputShape *shapes; // Fixes these inputs, and the symbolic dimensions that they name.
     int shape_count;
-    int opset;             // Raises the model's opset to this; 0 keeps it.
+    const char *const *outputs; // If there are any, these tensors become the only outputs.
+    int output_count;
+    int opset;             // Changes the model's opset to this; 0 keeps it.
     bool inline_functions; // For running: calls of local functions become their bodies.
+    bool prefer_inlining;  // For writing: so they do, unless that fails or makes too many nodes.
     // These float initializers become VALUE_WEIGHTs, or with `all_weights`, all that hold data.
     const char *const *weights;
     int weight_count;
@@ -65,9 +71,12 @@ Status onnx_save(const Model *model, const char *path, const SaveOptions *option
 // These two append the text form and the binary form. External tensors keep their old locations.
 Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Error *error);
 Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error);
+// The first term of a dimension's name, such as "past + new". `rest` moves past it, and becomes
+// NULL after the last.
+const char *onnx_next_summand(Arena *arena, const char **rest);
 // The size of the files that the model was read from.
 int64_t onnx_loaded_bytes(const Model *model);
-// The opset before it was raised.
+// The opset before it was changed.
 int onnx_file_opset(const Model *model);
 // Nodes other than Constant in the file, as onnx_save would write it: graph_count_nodes, and each
 // Identity that an output needs.

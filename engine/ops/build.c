@@ -30,8 +30,10 @@ static Status check_operand(Builder *builder, const Node *node, int position) {
     if (type.dtype == DTYPE_UNKNOWN)
         return STATUS_OK;
     if (!dtype_in(type.dtype, DTYPES_ALL))
-        return fail(builder->error, STATUS_UNSUPPORTED, "ONNX type %d is not supported",
-                    type.dtype);
+        return spec->packed && dtype_bits(type.dtype) > 0
+                   ? STATUS_OK
+                   : fail(builder->error, STATUS_UNSUPPORTED, "ONNX type %d is not supported",
+                          type.dtype);
     return fail(builder->error, STATUS_INVALID, "%s cannot be %s", spec->name,
                 dtype_name(type.dtype));
 }

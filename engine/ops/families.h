@@ -6,7 +6,8 @@
 extern const OpFamily elementwise_family, clip_family, reduce_family, along_axis_family,
     matmul_family, conv_family, pool_family, reshape_family, layout_family, slice_family,
     pad_family, indexing_family, generate_family, random_family, resize_family, einsum_family,
-    sequence_family, control_family, recurrent_family, algorithm_family;
+    sequence_family, control_family, recurrent_family, algorithm_family, linear_recurrence_family,
+    packed_family;
 
 // The types that ONNX allows in sums and products.
 enum {

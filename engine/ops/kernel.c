@@ -18,15 +18,16 @@ Status no_memory_for_tensor(Builder *builder) {
 Status kernel_result(Kernel *kernel, int index, Tensor **result) {
     Builder *builder = kernel->builder;
     Type type = kernel->node->outputs[index]->type;
-    int64_t dims[MAX_RANK], count, bytes;
-    if (!type_static_shape(type, dims) || dtype_size(type.dtype) == 0)
+    int64_t dims[MAX_RANK], count, bits;
+    if (!type_static_shape(type, dims) || dtype_bits(type.dtype) == 0)
         return fail(builder->error, STATUS_UNSUPPORTED, "a result of type %s cannot be computed",
                     type_string(builder->arena, type));
     if (!shape_count(type.rank, dims, &count) ||
-        !checked_mul(count, dtype_size(type.dtype), &bytes) || bytes > MAX_EVALUATED_BYTES)
+        !checked_mul(count, dtype_bits(type.dtype), &bits) || bits > 8 * MAX_EVALUATED_BYTES)
         return fail(builder->error, STATUS_UNSUPPORTED,
                     "a result of type %s is above the limit of %" PRId64 " GiB for one tensor",
                     type_string(builder->arena, type), MAX_EVALUATED_BYTES >> 30);
+    int64_t bytes = ceil_div(bits, 8);
     if (builder->largest_result && bytes > builder->largest_result)
         return fail(builder->error, STATUS_UNSUPPORTED, "a result is too large to try");
     Runtime *runtime = kernel->runtime;

@@ -134,11 +134,20 @@ typedef enum OpCode {
     OP_RNN,
     OP_GRU,
     OP_LSTM,
+    OP_REQUANTIZING_LSTM,
+    OP_LINEAR_RECURRENCE,
 
     // Algorithms that only the evaluator knows.
     OP_UNIQUE,
     OP_NON_MAX_SUPPRESSION,
     OP_DET,
+
+    // Conversions of the packed types, which rules cannot name.
+    OP_BIT_CAST,
+    OP_PACKED_CAST,
+    OP_PACKED_CAST_LIKE,
+    OP_PACKED_QUANTIZE,
+    OP_PACKED_DEQUANTIZE,
 
     OP_CODE_COUNT // Defined ops have ids from here on.
 } OpCode;

@@ -13,12 +13,18 @@ static const Op placeholder_ops[] = {
 static const OpFamily placeholder_family = {placeholder_ops, COUNT_OF(placeholder_ops)};
 
 static const OpFamily *const families[] = {
-    &placeholder_family, &reshape_family,    &layout_family,      &slice_family,
-    &pad_family,         &indexing_family,   &generate_family,    &random_family,
-    &resize_family,      &einsum_family,     &sequence_family,    &control_family,
-    &recurrent_family,   &algorithm_family,  &elementwise_family, &clip_family,
-    &reduce_family,      &along_axis_family, &matmul_family,      &conv_family,
-    &pool_family,
+    &placeholder_family, &reshape_family,
+    &layout_family,      &slice_family,
+    &pad_family,         &indexing_family,
+    &generate_family,    &random_family,
+    &resize_family,      &einsum_family,
+    &sequence_family,    &control_family,
+    &recurrent_family,   &algorithm_family,
+    &elementwise_family, &clip_family,
+    &reduce_family,      &along_axis_family,
+    &matmul_family,      &conv_family,
+    &pool_family,        &linear_recurrence_family,
+    &packed_family,
 };
 
 typedef struct SpellingKey {

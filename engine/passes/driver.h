@@ -93,3 +93,6 @@ Value *merge_constant(Driver *driver, Value *constant);
 // Offers the node that merge_node last left to later ones, unless a rule has removed it since.
 void merge_remember(Driver *driver);
 void merge_forget(Driver *driver, const Node *node);
+
+// tie.c: stores a matrix once that the model has both as a table and as the weights of a product.
+void tie_weights(Driver *driver);

@@ -474,6 +474,8 @@ static void start(DriverRun *run) {
     for (int n = 0; n < count && driver->model->nests; n++)
         for (int i = 0; i < driver->queue.items[n]->subgraph_count; i++)
             merge_constants_of(driver, driver->queue.items[n]->subgraphs[i]);
+    if (driver->options->for_file && !(driver->options->skipped & SKIP_MERGING))
+        tie_weights(driver);
 }
 
 static DriverResult report_loop(DriverRun *run, Error *error) {

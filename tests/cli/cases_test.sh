@@ -64,15 +64,17 @@ run_file() {
     done < <(cat "$1"; echo end)
 }
 
-# The `# expect:` lines of a corpus graph, as far as they are about ops.
+# The `# expect:` lines of a corpus graph, as far as they need no other runtime.
 corpus_graph() {
     if grep -q '^# expect: error' "$1"; then
         expect 2 "$1" -o out.onnx --no-db
         [[ ! -e out.onnx ]]
         return
     fi
-    expect 0 "$1" -o out.onnxtxt --no-db --format json
-    local line found
+    local line found options
+    read -ra options <<<"$(sed -n 's/^# options: //p; s/^# expect: verifies/--verify/p' "$1" | xargs)"
+    expect 0 "$1" -o out.onnxtxt --no-db "${options[@]}"
+    ! grep -q '^# expect: warns' "$1" || has err warning
     while read -r line; do
         [[ ${line/#no /0 } =~ ^(at most )?([0-9]+)\ ([A-Za-z.]+)$ ]] || continue
         local bound=${BASH_REMATCH[1]} limit=${BASH_REMATCH[2]} op=${BASH_REMATCH[3]##*.}
@@ -87,6 +89,6 @@ done
 (($# > 0)) || run_test every_rule_fires same "$(grep -vxFf "$all_fired" <<<"$library" | xargs)" ''
 (($# > 0)) || run_test the_tests_beside_the_rules expect 0 --check "$ROOT/rules" --no-db \
     --only "$(grep -rhoP '^test \K\w+' "$ROOT/rules" | sort -u | paste -sd,)"
-(($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/graphs/corpus/*.onnxtxt); do
+(($# > 0)) || for file in $(grep -l '^# expect' "$ROOT"/tests/graphs/{corpus,deploy}/*.onnxtxt); do
     run_test "$(basename "$file" .onnxtxt)" corpus_graph "$file"
 done

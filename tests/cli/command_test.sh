@@ -44,7 +44,7 @@ m.onnxtxt out.onnx|unexpected 'out.onnx'
 m.onnxtxt --exact=1|takes no value
 m.onnxtxt --opset 99999999999|whole number
 m.onnxtxt --shape x=1,,2|such as
-m.onnxtxt --shape x=-1|such as
+m.onnxtxt --shape x=-2|such as
 m.onnxtxt --only a,,b|commas
 m.onnxtxt --estimate|goes only with --run
 m.onnxtxt --format junit|only with --check

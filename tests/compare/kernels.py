@@ -22,7 +22,7 @@ from onnx.reference import ReferenceEvaluator
 SOURCE = Path("engine/passes/protect/kernels.c")
 HISTORY = Path("engine/onnx/opsets/history.c")
 NEVER_WRITTEN = {"Constant", "If", "Loop", "Scan", "Scatter", "Upsample"}
-OPSETS = range(7, 28)
+OPSETS = range(7, 29)
 TYPES = {"F16": "float16", "BF16": "bfloat16", "F32": "float", "F64": "double", "BOOL": "bool",
          "F8": "float8e4m3fnuz",
          **{f"{s[0].upper()}{n}": f"{s}{n}" for s in ("int", "uint") for n in (8, 16, 32, 64)}}

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 TINY_BERT = "examples/tiny_bert.onnx"
 GRAPHS = "tests/graphs/corpus"
 DEFAULTS = "tests/graphs/defaults"
+DEPLOY = "tests/graphs/deploy"
 ALIASING = "tests/graphs/aliasing"
 
 
@@ -30,7 +31,7 @@ def main() -> int:
         if (filling := run_tool("fill_models.py", filled)).returncode:
             sys.exit(filling.stdout)
         jobs = [[filled], [TINY_BERT], ["--run", TINY_BERT], [GRAPHS], [DEFAULTS], [ALIASING],
-                ["--run", ALIASING]]
+                ["--run", ALIASING], [DEPLOY]]
         with ThreadPoolExecutor(2) as pool:
             return int(not all(list(pool.map(check, jobs))))
 

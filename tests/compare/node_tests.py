@@ -14,6 +14,7 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+LEAST_PASSED = 2000
 LEFT_OUT = [
     # They expect NumPy's random draws.
     "test_bernoulli*",
@@ -71,7 +72,7 @@ def main() -> int:
         command = [str(runner), program, "reference", root, *LEFT_OUT]
         run = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     print("\n".join(line for line in run.stdout.splitlines() if not line.startswith("refused")))
-    return run.returncode
+    return run.returncode or int(int(run.stdout.splitlines()[-1].split()[0]) < LEAST_PASSED)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Holds the table in engine/onnx/opsets/history.c against ONNX's own schemas.
 
-For each op and each opset from 7 to 23: the types that the table allows for its data, the
+For each op and each opset from 7 to 29: the types that the table allows for its data, the
 attributes that it has gained, and those that have become inputs.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from onnx import defs
 
-OLDEST, NEWEST = 7, 23
+OLDEST, NEWEST = 7, 29
 SOURCE = Path("engine/onnx/opsets/history.c")
 NAMES = {
     "F8": "float8e4m3fnuz",
@@ -37,6 +37,8 @@ ELSEWHERE = {
     ("Resize", "coordinate_transformation_mode"),
     ("Resize", "nearest_mode"),
     ("Erf", "TYPES"),
+    ("ReduceLogSum", "TYPES"),
+    ("ReduceLogSumExp", "TYPES"),
 }
 NOT_RESPELT = {"Constant", "Scan", "Upsample"}
 Change = tuple[str, int, str]

@@ -2,7 +2,8 @@
 
 Each model is relabelled with the oldest opset that accepts it, with its inputs but the first as
 constants and as they are. It must come back unchanged from a plain load and save, in both forms,
-and when raised it must pass the checker and give onnxruntime the same results.
+and when raised, or lowered from there to an older opset, it must pass the checker and give
+onnxruntime the same results.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from onnx import numpy_helper
 
 DATA = Path("/usr/share/libonnx-testdata/data/node")
 REWRITE = os.environ.get("REWRITE", "./rewrite")
-OLDEST, NEWEST = 7, 23
+OLDEST, NEWEST = 7, 28  # The newest that onnxruntime loads.
 RANDOM = ("bernoulli", "training_dropout")
 Feed = dict[str, np.ndarray]
 
@@ -126,11 +127,23 @@ def compare(model: onnx.ModelProto, feed: Feed, work: Path, every_opset: bool) -
             assert_same_results(wanted, run(onnx.load(result), feed))
         except Exception as error:
             raise AssertionError(f"from opset {own} to {opset}: {error}") from None
+    raised = work / "raised.onnx"
+    if rewrite(source, raised, "--opset", str(NEWEST)):
+        return
+    for opset in range(OLDEST, own + 1) if every_opset else sorted({max(own - 1, OLDEST), own}):
+        if refusal := rewrite(raised, result, "--opset", str(opset)):
+            assert "cannot be written" in refusal or "passes through" in refusal, refusal
+            continue
+        try:
+            check(onnx.load(result))
+            assert_same_results(wanted, run(onnx.load(result), feed))
+        except Exception as error:
+            raise AssertionError(f"from opset {NEWEST} to {opset}: {error}") from None
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every-opset", action="store_true", help="raise to each, not to three")
+    parser.add_argument("--every-opset", action="store_true", help="try each, and not a few")
     parser.add_argument("names", nargs="*", help="only the tests whose names hold one of these")
     arguments = parser.parse_args()
     passed = failed = 0

@@ -31,7 +31,7 @@ static inline void fuzz_require(bool holds, const char *what) {
 
 // The input's length picks the options, so that the seeds stay plain files.
 static inline LoadOptions fuzz_options(size_t size) {
-    return (LoadOptions){.opset = size % 4 == 1 ? NEWEST_OPSET : 0,
+    return (LoadOptions){.opset = size % 4 == 1 ? DEFAULT_OPSET : 0,
                          .inline_functions = size % 4 == 2};
 }
 

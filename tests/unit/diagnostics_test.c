@@ -140,7 +140,7 @@ TEST(clauses_phases_and_tests) {
 TEST(names) {
     static const Case cases[] = {
         {MATCHES("Transpos(x)"), "1:10: error: unknown op 'Transpos'; did you mean 'Transpose'?"},
-        {MATCHES("SwiGLU(x, y)"), "unknown op 'SwiGLU'; declare your own as op SwiGLU("},
+        {MATCHES("Conformer(x, y)"), "unknown op 'Conformer'; declare your own as op Conformer("},
         {MATCHES("-max(x, y)"), "a pattern matches only ops; did you mean 'Max'?"},
         {MATCHES("grad(Neg(x), x, g)"), "declare op FGrad(g, x)"},
         {MATCHES("Matmul(x, y)"), "did you mean 'MatMul'?"},

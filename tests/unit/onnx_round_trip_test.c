@@ -212,7 +212,7 @@ TEST(numbers_keep_their_bits_in_text) {
         for (int64_t i = 0; i < tensor->count; i++)
             if (isnan(tensor_float(tensor, i)) || (dtype == DTYPE_FLOAT32 && i % 2))
                 tensor_set_float(tensor, i, ldexp(random_normal(&random), (int)(i % 32) - 16));
-        Model *model = model_new(ops, NEWEST_OPSET);
+        Model *model = model_new(ops, DEFAULT_OPSET);
         Value *constant = graph_add_constant(model->graph, NULL, tensor);
         graph_set_outputs(model->graph, 1, &constant, &(Port){.name = "y"});
         Model *again = model_from_text(ops, model_to_text(&arena, model), NULL);

@@ -85,7 +85,10 @@ TEST(what_is_not_understood_passes_through) {
         {OPSET(9) "g (float[2] x) => (float[2] y, float[2] m) ", "y, m = Dropout (x)"},
         {OPSET(18) "g (float[2] x) => (string[2] y) ", "y = Cast <to = 8> (x)"},
         {OPSET(21) "g (int4[2] x) => (int4[2] y) ", "y = Transpose (x)"},
-        {OPSET(24) "g (float x) => (float8e4m3fnuz y) ", "y = Cast <to = 18> (x)"},
+        {OPSET(23) "g (float8e5m2 x) => (float8e4m3fnuz y) ", "y = Cast <to = 18> (x)"},
+        {OPSET(18) VECTORS, "y = com.microsoft.FastGelu (x, x, x)"},
+        {OPSET(18) "g (float[1,1,1] x) => (float[] y) ",
+         "y = RNN <activations = [\"Relu\"]> (x, x, x)"},
         {OPSET(18) "g (optional(seq(float)) x) => (optional(seq(float)) y) ", "y = Identity (x)"},
         {OPSET(18) "g () => (string y) ", "y = Constant <value_string = \"a \\\"b\\\"\"> ()"},
     };
@@ -113,7 +116,7 @@ TEST(old_spellings_are_read_and_written) {
          "Dropout <ratio = 0.25> (x)", "Dropout (x, ratio)"},
         {OPSET(11) CUBE "{ y = Softmax <axis = 2> (x) }", "Softmax", "Softmax <axis = 2> (x)",
          "y = Softmax"},
-        {OPSET(11) CUBE "{ y = Softmax (x) }", "FlatSoftmax", "y = Softmax (x)", "y = Div"},
+        {OPSET(11) CUBE "{ y = Softmax (x) }", "FlatSoftmax", "y = Softmax (x)", "= Flatten (x)"},
         {OPSET(11) CUBE "{ y, z = Split (x) }", "Split", "Split <split = [1, 1]> (x)",
          "Split (x, split)"},
         {OPSET(11) "g (float[N] x) => (float[] y) { y, z = Split (x) }", "Split", "Split (x)",
@@ -195,7 +198,8 @@ TEST(raising_refuses_what_it_cannot_respell) {
          "function 'F': node 'b' (Softmax)"},
         {OPSET(13) VECTORS "{ y = Shape <end = \"last\"> (x) }", "it would be invalid in opset 18"},
         {OPSET(13) VECTORS "{ y = Mish (x, x) }", "it would be invalid in opset 18"},
-        {OPSET(21) VECTORS "{ y = Neg (x) }", "cannot be lowered"},
+        {OPSET(21) VECTORS "{ y = Neg <novel = 1> (x) }", "cannot be lowered"},
+        {OPSET(9) VECTORS "{ y = GivenTensorFill (x) }", "the op changed in opset 10"},
     };
     LoadOptions options = {.opset = 18};
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -219,8 +223,8 @@ TEST(functions_are_inlined_for_running) {
                                   "F <k: float = 2.0> (a, low) => (b) "
                                   "{ x = Clip (a, low) b = Elu <alpha: float = @k> (x) }",
                 &options);
-    assert_contains(text, "x_1 = Clip (x, \"\")\n  b = Elu <alpha = 0.5> (x_1)");
-    assert_contains(text, "y = Elu <alpha = 2.0> (x_2)");
+    assert_contains(text, "\"F_1/x\" = Clip (x, \"\")\n  b = Elu <alpha = 0.5> (\"F_1/x\")");
+    assert_contains(text, "y = Elu <alpha = 2.0> (\"F_2/x\")");
     text =
         printed(state,
                 "<ir_version: 8, opset_import: [\"vendor\" : 1]> " VECTORS "{ y = vendor.F (x) } "
@@ -237,7 +241,7 @@ TEST(functions_are_inlined_for_running) {
 
 TEST(shapes_are_fixed_on_request) {
     const char *model = "g (float[N,?] x, float[N] u) => (float[N,M] y) { y = Neg (x) }";
-    InputShape shape = {"x", 2, (int64_t[]){5, 7}};
+    InputShape shape = {"x", 2, (int64_t[]){5, 7}, NULL};
     LoadOptions options = {.shapes = &shape, .shape_count = 1};
     const char *text = printed(state, model, &options);
     assert_contains(text, "(float[5,7] x, float[5] u) => (float[5,7] y)");
@@ -245,7 +249,7 @@ TEST(shapes_are_fixed_on_request) {
     assert_contains(text, "input 'x': it is float32[N,N], which cannot be float32[5,7]");
     shape.name = "z";
     text = model_text_error(ARENA, OPS, model, &options);
-    assert_contains(text, "no input 'z'");
+    assert_contains(text, "no input or dimension 'z'");
 }
 
 TEST(declarations_give_only_a_dtype_that_inference_does_not_know) {

@@ -28,17 +28,23 @@ static void note_output(Task *task, Comparison *comparison, const char *name, co
              (Difference){arena_string(task->arena, name, strlen(name)), how});
 }
 
-static void compare_outputs(Task *task, const Graph *a, const Tensor *const *wanted, const Graph *b,
-                            const Tensor *const *got, Comparison *comparison) {
+static double tolerance_of(const Task *task, const Reference *reference, const Value *value) {
+    return task->options.tolerance < 0 ? reference->tolerances[value->id] : task->options.tolerance;
+}
+
+static void compare_outputs(Task *task, const Reference *reference, const Tensor *const *wanted,
+                            const Graph *b, const Tensor *const *got, Comparison *comparison) {
+    const Graph *a = reference->model->graph;
     int a_count = a->results->input_count, b_count = b->results->input_count;
     const int *places = pair_outputs(task->arena, a, b);
     bool *paired = NEW_ARRAY(task->arena, bool, a_count + b_count);
     for (int i = 0; i < a_count; i++) {
         paired[places[i]] = true;
         note_output(task, comparison, a->ports[i].name,
-                    places[i] >= b_count ? "only the first model has it"
-                                         : tensors_differ(task->arena, wanted[i], got[places[i]],
-                                                          task->options.tolerance));
+                    places[i] >= b_count
+                        ? "only the first model has it"
+                        : tensors_differ(task->arena, wanted[i], got[places[i]],
+                                         tolerance_of(task, reference, a->results->inputs[i])));
     }
     for (int i = 0; i < b_count && b_count > a_count; i++)
         if (!paired[i])
@@ -58,8 +64,7 @@ Status comparison_run(Task *task, const Reference *reference, Model *model, Comp
                                    &(EvalOptions){.budget = &budget}, &outputs, error);
         comparison->endless = status != STATUS_OK && loop_budget_is_spent(&budget);
         if (status == STATUS_OK)
-            compare_outputs(task, reference->model->graph, trial->outputs, model->graph, outputs,
-                            comparison);
+            compare_outputs(task, reference, trial->outputs, model->graph, outputs, comparison);
         arena_free(&scratch);
         if (comparison->outputs.count) {
             comparison->trial = i;
@@ -71,26 +76,35 @@ Status comparison_run(Task *task, const Reference *reference, Model *model, Comp
 
 // ---- Inner tensors
 
+typedef struct Expected {
+    const Tensor *tensor;
+    double tolerance;
+} Expected;
+
 typedef struct Locator {
     Task *task;
-    Table tensors; // The reference's, by name.
+    const Reference *reference;
+    Table tensors; // What is Expected, by name.
     Comparison *comparison;
 } Locator;
 
 static void remember(void *context, const Value *value, const Tensor *tensor) {
     Locator *locator = context;
-    if (value->name)
-        *map_slot(&locator->tensors, value->name) = tensor_copy(locator->tensors.arena, tensor);
+    Arena *arena = locator->tensors.arena;
+    Expected expected = {value->name ? tensor_copy(arena, tensor) : NULL,
+                         tolerance_of(locator->task, locator->reference, value)};
+    if (expected.tensor)
+        *map_slot(&locator->tensors, value->name) = COPY_ARRAY(arena, Expected, &expected, 1);
 }
 
 static void hold_against(void *context, const Value *value, const Tensor *tensor) {
     Locator *locator = context;
     Arena *arena = locator->task->arena;
     Comparison *comparison = locator->comparison;
-    const Tensor *wanted = value->name ? map_get(&locator->tensors, value->name) : NULL;
+    const Expected *wanted = value->name ? map_get(&locator->tensors, value->name) : NULL;
     if (!wanted || comparison->first.tensor)
         return;
-    const char *how = tensors_differ(arena, wanted, tensor, locator->task->options.tolerance);
+    const char *how = tensors_differ(arena, wanted->tensor, tensor, wanted->tolerance);
     if (!how)
         return;
     comparison->first = (Difference){arena_format(arena, "%s", value->name), how};
@@ -103,7 +117,7 @@ static void hold_against(void *context, const Value *value, const Tensor *tensor
 void comparison_locate(Task *task, const Reference *reference, Model *model,
                        Comparison *comparison) {
     Arena scratch = {0}, copies = {0};
-    Locator locator = {task, {.arena = &copies}, comparison};
+    Locator locator = {task, reference, {.arena = &copies}, comparison};
     const FeedVec *feeds = &reference->trials.items[comparison->trial].feeds;
     const Tensor **outputs;
     Error error;

@@ -5,7 +5,7 @@
 static void blame_node(const Graph *graph, Error *error) {
     const Value *input = NULL;
     for (int i = 0; i < graph->inputs.count && !input; i++)
-        if (!dtype_in(graph->inputs.items[i]->type.dtype, DTYPES_ALL))
+        if (dtype_bits(graph->inputs.items[i]->type.dtype) == 0)
             input = graph->inputs.items[i];
     if (!input)
         return;
@@ -49,7 +49,8 @@ static bool add_fed_shapes(ModelRun *run) {
         const Value *input = map_get(&open, feed->name);
         if (!input || feed->tensor->sequence)
             continue;
-        PUSH(task->arena, shapes, (InputShape){feed->name, feed->tensor->rank, feed->tensor->dims});
+        PUSH(task->arena, shapes,
+             (InputShape){feed->name, feed->tensor->rank, feed->tensor->dims, NULL});
         if (!options_give_inputs(&task->options))
             report_warning(&task->diagnostics, run->source.name,
                            "input '%s' is %s and is run as %s; --shape or --inputs sets its sizes",

@@ -16,7 +16,8 @@ Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error);
 
 // Trials differ in their seeds, their scalar flags and the sizes that they give symbolic
 // dimensions. In trial 0 those are all 1. Beyond these trials they are random, and may be 0.
-enum { FEED_TRIALS = 3 };
+// The spare trials count down from -1, and are for a model that the others do not suit.
+enum { FEED_TRIALS = 3, FEED_SPARE_TRIALS = 6 };
 // A tensor for each input that has no default. Integers that are used as indices are in range.
 // `other`, which may be NULL, is a graph whose fixed sizes stand for this one's symbolic ones.
 Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,

@@ -1,6 +1,8 @@
 // Seeded inputs. Floats are standard normal; what an integer may be depends on who reads it.
 #include "api/execution/feeds.h"
 
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/random.h"
 
@@ -127,22 +129,72 @@ static int64_t size_in_trial(int trial, size_t place) {
                                : further[random_below(&random, COUNT_OF(further))];
 }
 
-static Status allocate(Arena *arena, const Value *input, int trial, KnownSizes *known,
-                       Tensor **tensor, Error *error) {
+// The first spare trial suits a decoder that names its total length. The rest are for windows and
+// strides, with a batch of one.
+static const int64_t SPARE_SIZES[FEED_SPARE_TRIALS] = {4, 32, 64, 224, 512, 16000};
+enum { TOTAL_TRIAL = -1, MOST_SPARE_ELEMENTS = 1 << 22 };
+
+typedef struct SizeDraw {
+    KnownSizes known;
+    DimTable *dims;
+    int trial;
+} SizeDraw;
+
+static int64_t draw_size(SizeDraw *draw, Dim dim, bool is_batch);
+
+// A name such as "past + 1" is no promise, but it is the best guess. -1 if the size is no sum.
+static int64_t draw_sum(SizeDraw *draw, Dim dim) {
+    enum { LARGEST_TERM = 1 << 20 };
+    const char *rest = dim_name(dim);
+    int64_t sum = dim.value;
+    if (rest ? !strchr(rest, '+') : dim_is_vague(dim))
+        return -1;
+    for (int i = 0; !rest && i < dim_term_count(dim); i++) {
+        DimTerm term = dim_term(dim, i);
+        if (!checked_add(sum, term.coefficient * draw_size(draw, term.atoms[0], false), &sum))
+            return -1;
+    }
+    while (rest) {
+        const char *term = onnx_next_summand(draw->dims->arena, &rest);
+        char *end;
+        int64_t size = strtoll(term, &end, 10);
+        if (*end || size < 0 || size > LARGEST_TERM)
+            size = draw_size(draw, dim_named(draw->dims, term), false);
+        if (!checked_add(sum, size, &sum))
+            return -1;
+    }
+    return sum;
+}
+
+static int64_t draw_size(SizeDraw *draw, Dim dim, bool is_batch) {
+    int64_t size = draw_sum(draw, dim);
+    if (size >= 0)
+        return feeds_settle_size(&draw->known, dim, size);
+    size = draw->trial < 0 ? SPARE_SIZES[-1 - draw->trial]
+                           : size_in_trial(draw->trial, draw->known.count);
+    if (draw->trial == TOTAL_TRIAL && dim_name(dim) && strcasestr(dim_name(dim), "total"))
+        size *= 2;
+    return feeds_settle_size(&draw->known, dim, is_batch && draw->trial < TOTAL_TRIAL ? 1 : size);
+}
+
+static Status allocate(Arena *arena, const Value *input, SizeDraw *draw, Tensor **tensor,
+                       Error *error) {
     Type type = input->type;
     if (type.sequence || !dtype_size(type.dtype))
         return fail(error, STATUS_UNSUPPORTED, "no random tensor can be made for its type");
     if (type.rank == RANK_UNKNOWN)
         return fail(error, STATUS_UNSUPPORTED, "its shape is unknown; give --shape or --inputs");
-    int64_t dims[MAX_RANK];
+    int64_t dims[MAX_RANK], count;
     for (int axis = 0; axis < type.rank; axis++)
-        dims[axis] = feeds_settle_size(known, type.dims[axis], size_in_trial(trial, known->count));
+        dims[axis] = draw_size(draw, type.dims[axis], axis == 0 && type.rank > 1);
+    if (draw->trial < 0 && (!shape_count(type.rank, dims, &count) || count > MOST_SPARE_ELEMENTS))
+        return fail(error, STATUS_UNSUPPORTED, "it would be too large");
     return tensor_new(arena, type.dtype, type.rank, dims, tensor, error);
 }
 
 Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
                   Error *error) {
-    KnownSizes known = sizes_fixed_by(arena, graph, other);
+    SizeDraw draw = {sizes_fixed_by(arena, graph, other), &graph->model->dims, trial};
     Random random = {(uint64_t)trial};
     int flags = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -150,12 +202,12 @@ Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int tria
         if (input->initial)
             continue;
         Tensor *tensor = NULL;
-        Status status = allocate(arena, input, trial, &known, &tensor, error);
+        Status status = allocate(arena, input, &draw, &tensor, error);
         if (status != STATUS_OK || !tensor)
             return fail_within(error, status, "input '%s'", input->name);
         // Flags are all true, then all false, then mixed, so that every branch is taken.
         if (tensor->dtype == DTYPE_BOOL && tensor->count == 1)
-            tensor_set_int(tensor, 0, trial < 2 ? !trial : flags++ % 2 == 0);
+            tensor_set_int(tensor, 0, trial == 0 || trial == 1 ? !trial : flags++ % 2 == 0);
         else
             fill(tensor, input, NULL, &random);
         PUSH(arena, *feeds, (Feed){input->name, tensor});

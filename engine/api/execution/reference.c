@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "api/execution/coverage.h"
+#include "api/execution/tolerance.h"
 
 Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
                          const EvalOptions *options, const Tensor ***outputs, Error *error) {
@@ -146,20 +147,46 @@ static bool trials_differ(const Graph *graph) {
     return false;
 }
 
+// Sizes of 1 show little, so one of the other trials should run.
+static void add_spare_trial(Task *task, Reference *reference, const Model *other) {
+    Status status = STATUS_INVALID;
+    for (int i = 0; i < FEED_SPARE_TRIALS && status == STATUS_INVALID; i++) {
+        ArenaMark mark = arena_mark(task->arena);
+        LoopBudget budget = {.limit = task->options.loop_limit};
+        Error error;
+        status = add_trials(task, reference, other, -1 - i, &budget, &error);
+        if (status != STATUS_OK)
+            arena_rewind(task->arena, mark);
+        if (loop_budget_is_spent(&budget))
+            return;
+    }
+}
+
+static bool has_open_sizes(const Graph *graph) {
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (!type_static_shape(graph->inputs.items[i]->type, NULL))
+            return true;
+    return false;
+}
+
 RewriteStatus reference_make(Task *task, const char *path, Model *model, const Model *other,
                              Reference *reference) {
-    *reference = (Reference){.model = model};
+    *reference = (Reference){.model = model, .tolerances = tolerances_by_value(task->arena, model)};
     int trials =
         options_give_inputs(&task->options) || !trials_differ(model->graph) ? 1 : FEED_TRIALS;
     Error error;
     Status status = STATUS_OK;
     bool endless = false; // Leaving such a trial out would leave the loop's body uncompared.
+    bool ran_beyond_ones = false;
     for (int i = 0; i < trials && !endless; i++) {
         task_progress(task, "evaluating %s", path);
         LoopBudget budget = {.limit = task->options.loop_limit};
         status = add_trials(task, reference, other, i, &budget, &error);
         endless = status != STATUS_OK && loop_budget_is_spent(&budget);
+        ran_beyond_ones |= i > 0 && status == STATUS_OK;
     }
+    if (trials > 1 && !ran_beyond_ones && !endless && has_open_sizes(model->graph))
+        add_spare_trial(task, reference, other);
     if (reference->trials.count && !endless)
         return REWRITE_OK;
     if ((status == STATUS_INVALID || endless) && !options_give_inputs(&task->options))

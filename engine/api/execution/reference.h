@@ -14,7 +14,8 @@ typedef struct Trial {
 typedef struct Reference {
     Model *model;
     VEC(Trial) trials;
-    double *coverage; // By output, the best of any trial: see coverage.c.
+    const double *tolerances; // By value id: see tolerances_by_value.
+    double *coverage;         // By output, the best of any trial: see coverage.c.
 } Reference;
 
 // Runs the model on --inputs, or else on each set of random inputs that suits it. `other`, which

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ir/type.h"
+#include "ir/packed.h"
 
 static double default_tolerance(DType dtype) {
     switch (dtype) {
@@ -22,6 +22,47 @@ static double default_tolerance(DType dtype) {
     default:
         return 0.125;
     }
+}
+
+static double inherited(const double *tolerances, const Node *node) {
+    double tolerance = 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            tolerance = fmax(tolerance, tolerances[node->inputs[i]->id]);
+    return tolerance;
+}
+
+// Moving elements rounds nothing, and what is computed from constants alone is rounded alike.
+static bool may_round(const Node *node) {
+    if (node->op->flags & (OP_VIEW | OP_GATHERS))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->constant)
+            return true;
+    return false;
+}
+
+static void add_tolerances(double *tolerances, const Graph *graph) {
+    for (const Node *node = graph->first; node; node = node->next) {
+        double tolerance = inherited(tolerances, node);
+        for (int g = 0; g < node->subgraph_count; g++) {
+            add_tolerances(tolerances, node->subgraphs[g]);
+            tolerance = fmax(tolerance, inherited(tolerances, node->subgraphs[g]->results));
+        }
+        for (int i = 0; i < node->output_count; i++) {
+            const Value *value = node->outputs[i];
+            if (dtype_in(value->type.dtype, DTYPES_FLOAT) && (tolerance > 0 || may_round(node)))
+                tolerances[value->id] = fmax(tolerance, default_tolerance(value->type.dtype));
+        }
+    }
+}
+
+const double *tolerances_by_value(Arena *arena, const Model *model) {
+    double *tolerances = NEW_ARRAY(arena, double, model->value_limit);
+    add_tolerances(tolerances, model->graph);
+    for (int id = 0; id < model->value_limit; id++)
+        tolerances[id] = tolerances[id] > 0 ? tolerances[id] : -1;
+    return tolerances;
 }
 
 // The power of two just above the lower quartile of the finite magnitudes other than 0.
@@ -60,7 +101,8 @@ static void add_position(Text *text, const Tensor *tensor, int64_t index) {
 
 static const char *elements_differ(Arena *arena, const Tensor *a, const Tensor *b,
                                    double tolerance) {
-    bool is_float = dtype_is_float(a->dtype);
+    const PackedType *packed = packed_type(a->dtype);
+    bool is_float = packed ? !packed_is_integer(packed) : dtype_is_float(a->dtype);
     double usual = is_float ? usual_magnitude(a) : 0, largest = 0;
     int64_t count = 0, first = 0;
     for (int64_t i = 0; i < a->count; i++) {

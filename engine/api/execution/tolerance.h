@@ -1,9 +1,12 @@
 // Whether two tensors are the same but for rounding.
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/graph.h"
 
 // NULL if they agree, and else how they differ, for people. Integers must be equal, as must
 // infinities, and NaN equals NaN. Floats a and b agree if |a - b| <= tolerance * (|a| + s), where s
 // is the magnitude of a's smaller elements. A negative tolerance asks for the dtype's own.
 const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, double tolerance);
+// By value id, the tolerance of the coarsest float type in which the value or a float that it comes
+// from is computed. It is negative for a value that nothing has rounded.
+const double *tolerances_by_value(Arena *arena, const Model *model);

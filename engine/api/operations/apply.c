@@ -2,6 +2,8 @@
 
 #include "api/execution/verify.h"
 #include "api/rules/gate.h"
+#include "passes/protect/kernels.h"
+#include "passes/protect/protect.h"
 
 static void record(Applied *applied, const char *outcome) {
     Census *census = &applied->census;
@@ -46,6 +48,8 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     PROCEED(pipeline_differentiate(pipeline, applied->model));
     PROCEED(gate_admit(task, &pipeline->selection.all));
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
+    if (status == REWRITE_OK && !(pipeline->selection.unprotected & PROTECT_KERNELS))
+        kernels_warn_of_opset(applied->model, source.name, &task->diagnostics);
     if (status == REWRITE_OK && task->options.verify)
         status = verify_rewritten(pipeline, applied->model, &applied->saving);
     if (status == REWRITE_OK && task->options.prove)

@@ -6,6 +6,9 @@
 
 typedef enum Closeness { NOT_NAMED, BY_PLACE, BY_TAG, BY_NAME } Closeness;
 
+// It is done as the model is read, and not by the driver.
+static const char INLINE_FUNCTIONS[] = "inline_functions";
+
 static const struct {
     const char *name;
     unsigned skip;
@@ -60,7 +63,7 @@ bool selection_is_built_in(const char *name) {
     for (int i = 0; i < COUNT_OF(PROTECTIONS); i++)
         if (string_equal(name, PROTECTIONS[i].name))
             return true;
-    return false;
+    return string_equal(name, INLINE_FUNCTIONS);
 }
 
 RuleVec selection_candidates(Arena *arena, const Library *library) {
@@ -102,6 +105,7 @@ static void check_names(Task *task, const RuleVec *rules, const char *option, co
         Suggestion suggestion = {.word = names->items[i]};
         for (int k = 0; k < rules->count; k++)
             offer_names(task->arena, &suggestion, rules->items[k]);
+        suggestion_offer(&suggestion, INLINE_FUNCTIONS);
         for (int k = 0; k < COUNT_OF(BUILT_IN); k++)
             suggestion_offer(&suggestion, BUILT_IN[k].name);
         for (int k = 0; k < COUNT_OF(PROTECTIONS); k++)
@@ -195,6 +199,13 @@ unsigned selection_unprotected(const Options *options) {
         unprotected |=
             lists_name(&options->disable, PROTECTIONS[i].name) ? PROTECTIONS[i].protection : 0U;
     return unprotected;
+}
+
+bool selection_inlines(const Options *options) {
+    bool asked = options->opset || lists_name(&options->only, INLINE_FUNCTIONS) ||
+                 lists_name(&options->enable, INLINE_FUNCTIONS);
+    return (options->level != LEVEL_NONE || asked) &&
+           !lists_name(&options->disable, INLINE_FUNCTIONS);
 }
 
 // --only leaves them on. Any one of them brings the removal of dead code with it.

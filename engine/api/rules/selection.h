@@ -27,6 +27,8 @@ RewriteStatus selection_check_mandatory(Task *task, const RuleVec *rules);
 // Warns of each name in --only or --enable that stands for a rule which --exact leaves out.
 void selection_warn_of_exact(Task *task, const RuleVec *rules);
 unsigned selection_unprotected(const Options *options);
+// Whether the calls of local functions are to be inlined in a model that is written.
+bool selection_inlines(const Options *options);
 // The rules to list or to check: all of them unless an option says otherwise, with no exception for
 // mandatory ones.
 RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *rules);

@@ -218,6 +218,9 @@ static const Op *hide_shipped_op(Compiler *compiler, Op *op, const Op *shipped) 
     return taken ? taken : op;
 }
 
+// Users had ops such as Swish before ONNX did, and may keep those names.
+enum { LAST_RESERVED_OPSET = 23 };
+
 // The op that the item's name stands for from now on: this one, or an earlier one that is alike.
 static const Op *place_op(Compiler *compiler, Op *op) {
     const Entry *entry = compiler->entry;
@@ -231,7 +234,8 @@ static const Op *place_op(Compiler *compiler, Op *op) {
     if (is_alike(other, op->definition))
         return other;
     if (!entry->namesake && other->flags & OP_SHIPPED &&
-        (!other->since || entry->file->origin == ORIGIN_EDITION))
+        (!other->since || other->since > LAST_RESERVED_OPSET ||
+         entry->file->origin == ORIGIN_EDITION))
         return hide_shipped_op(compiler, op, other);
     const Rule *earlier = other->definition;
     compiler_error(

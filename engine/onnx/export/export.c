@@ -234,20 +234,20 @@ void export_note_domain(Exporter *exporter, const char *domain) {
     PUSH(exporter->arena, exporter->domains, domain);
 }
 
-static void write_import(Writer *writer, uint32_t number, Bytes domain, int version) {
+static void write_import(Writer *writer, uint32_t number, Bytes domain, int64_t version) {
     Nested nested = wire_begin(writer, number);
     wire_put_bytes(writer, OPSET_DOMAIN, domain);
     wire_put_int(writer, OPSET_VERSION, version);
     wire_end(writer, nested);
 }
 
-static bool is_raised(const Model *model) {
+static bool has_new_opset(const Model *model) {
     return model->origin && model->origin->opset != 0 && model->origin->opset != model->opset;
 }
 
 static void copy_import(Exporter *exporter, const Field *import) {
     Bytes domain = wire_bytes(import->bytes, OPSET_DOMAIN);
-    if (is_raised(exporter->model) && domain_is_standard(domain))
+    if (has_new_opset(exporter->model) && domain_is_standard(domain))
         write_import(&exporter->writer, import->number, domain, exporter->model->opset);
     else
         wire_put_raw(&exporter->writer, import->whole);
@@ -272,9 +272,11 @@ static void add_missing_imports(Exporter *exporter, Bytes proto) {
                                                ir_version(exporter->model) < 3);
         FOR_REPEATED (import, proto, MODEL_OPSET)
             imported |= bytes_equal(wire_bytes(import.bytes, OPSET_DOMAIN), domain);
-        if (!imported)
-            write_import(&exporter->writer, MODEL_OPSET, domain,
-                         domain.length == 0 ? exporter->model->opset : 1);
+        if (imported)
+            continue;
+        int64_t version =
+            domain.length == 0 ? exporter->model->opset : schema_domain_version(proto, domain);
+        write_import(&exporter->writer, MODEL_OPSET, domain, version ? version : 1);
     }
 }
 
@@ -292,9 +294,9 @@ static Status write_model(Exporter *exporter) {
             TRY(export_graph(exporter, MODEL_GRAPH, model->graph));
         else if (field.number == MODEL_OPSET)
             copy_import(exporter, &field);
-        else if (field.number == MODEL_FUNCTION)
+        else if (field.number == MODEL_FUNCTION && !model->origin->drops_functions)
             TRY(copy_function(exporter, field.bytes));
-        else if (field.number != MODEL_IR_VERSION)
+        else if (field.number != MODEL_IR_VERSION && field.number != MODEL_FUNCTION)
             TRY(export_copy(exporter, MESSAGE_MODEL, &field));
     }
     add_missing_imports(exporter, proto);

@@ -285,10 +285,7 @@ static Status write_expansion(Exporter *exporter, const Node *node, ValueList re
 }
 
 static Status write_node(Exporter *exporter, const Node *node, int depth) {
-    Spelling spelling = {.arena = &exporter->scratch,
-                         .node = node,
-                         .opset = exporter->model->opset,
-                         .error = exporter->error};
+    Spelling spelling = spelling_for(&exporter->scratch, exporter->model, node, exporter->error);
     Status spelled = spell_node(&spelling);
     if (spelled == STATUS_OK &&
         (node->variant || spelling_allows_domain(exporter->model, node->op)))

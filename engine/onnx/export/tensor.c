@@ -94,7 +94,7 @@ static Status copy_sparse(Exporter *exporter, Bytes proto, const char *name) {
 
 static Status write_tensor(Exporter *exporter, const Tensor *tensor, const char *name) {
     Bytes data = tensor_data(tensor);
-    if (tensor->sequence || dtype_size(tensor->dtype) == 0)
+    if (tensor->sequence || dtype_bits(tensor->dtype) == 0)
         return fail(exporter->error, STATUS_UNSUPPORTED, "the constant '%s' is not a plain tensor",
                     name ? name : "");
     tensor_proto_write_head(&exporter->writer, tensor, name);

@@ -1,5 +1,5 @@
 // The shapes of well-known ops that only pass through. Declared shapes are not believed, so without
-// these nothing would be known of a quantised or fused model beyond its first such node.
+// these nothing would be known of a model beyond its first such node.
 #include "onnx/import/import.h"
 
 // Returns the shape of the first output. The first input has a known rank.
@@ -16,40 +16,6 @@ static Type like_first_input(Builder *builder, const NodeProto *proto, const Nod
     return node->inputs[0]->type;
 }
 
-// A product with a packed matrix of N columns.
-static Type packed_product(Builder *builder, const NodeProto *proto, const Node *node) {
-    Type x = node->inputs[0]->type;
-    int64_t columns = integer_attribute(builder, proto, "N");
-    if (x.rank < 1 || columns < 1)
-        return type_unranked(x.dtype);
-    Dim *dims = COPY_ARRAY(builder->arena, Dim, x.dims, x.rank);
-    dims[x.rank - 1] = dim_of(columns);
-    x.dims = dims;
-    return x;
-}
-
-// The shape of the input, as a float32 draft, with the last two axes swapped if `flag` is set.
-static Value *factor(Builder *builder, const NodeProto *proto, const Value *input,
-                     const char *flag) {
-    Type type = input->type;
-    Dim *dims = COPY_ARRAY(builder->arena, Dim, type.dims, type.rank);
-    if (type.rank >= 2 && integer_attribute(builder, proto, flag)) {
-        dims[type.rank - 1] = type.dims[type.rank - 2];
-        dims[type.rank - 2] = type.dims[type.rank - 1];
-    }
-    return build_placeholder(builder, (Type){DTYPE_FLOAT32, type.rank, dims, NULL});
-}
-
-static Type fused_product(Builder *builder, const NodeProto *proto, const Node *node) {
-    const Value *b = node->input_count > 1 ? node->inputs[1] : NULL, *product = NULL;
-    if (b && b->type.rank > 0 && !integer_attribute(builder, proto, "transBatchA") &&
-        !integer_attribute(builder, proto, "transBatchB"))
-        product =
-            build_binary(builder, OP_MATMUL, factor(builder, proto, node->inputs[0], "transA"),
-                         factor(builder, proto, b, "transB"));
-    return product ? product->type : type_unranked(DTYPE_UNKNOWN);
-}
-
 static Type hidden_states(Builder *builder, const NodeProto *proto, const Node *node) {
     Type x = node->inputs[0]->type;
     int64_t hidden = integer_attribute(builder, proto, "hidden_size");
@@ -61,7 +27,7 @@ static Type hidden_states(Builder *builder, const NodeProto *proto, const Node *
     return type_new(builder->arena, x.dtype, COUNT_OF(dims), dims);
 }
 
-// The standard ops here pass through on types such as int4, or with unusual attributes.
+// The standard ops here pass through on types such as float6, or with unusual attributes.
 static const struct {
     const char *domain, *op;
     ShapeRule *shape;
@@ -70,24 +36,11 @@ static const struct {
     {"", "Cast", like_first_input, false},
     {"", "DequantizeLinear", like_first_input, false},
     {"", "QuantizeLinear", like_first_input, false},
-    {"", "SimplifiedLayerNormalization", like_first_input, false},
     {"", "GRU", hidden_states, true},
     {"", "LSTM", hidden_states, true},
     {"", "RNN", hidden_states, true},
-    {"com.microsoft", "BiasGelu", like_first_input, true},
-    {"com.microsoft", "DequantizeLinear", like_first_input, false},
-    {"com.microsoft", "DynamicQuantizeLSTM", hidden_states, true},
-    {"com.microsoft", "DynamicQuantizeMatMul", fused_product, true},
-    {"com.microsoft", "FastGelu", like_first_input, true},
-    {"com.microsoft", "FusedMatMul", fused_product, true},
-    {"com.microsoft", "Gelu", like_first_input, true},
-    {"com.microsoft", "MatMulIntegerToFloat", fused_product, false},
-    {"com.microsoft", "MatMulNBits", packed_product, true},
-    {"com.microsoft", "QuantizeLinear", like_first_input, false},
-    {"com.microsoft", "QuickGelu", like_first_input, true},
-    {"com.microsoft", "RotaryEmbedding", like_first_input, true},
-    {"com.microsoft", "SkipLayerNormalization", like_first_input, true},
-    {"com.microsoft", "SkipSimplifiedLayerNormalization", like_first_input, true},
+    {RUNTIME_DOMAIN, "DequantizeLinear", like_first_input, false},
+    {RUNTIME_DOMAIN, "QuantizeLinear", like_first_input, false},
 };
 
 void import_foreign_shapes(Builder *builder, const NodeProto *proto, Node *node) {

@@ -1,9 +1,12 @@
-// Local functions. They are written back as they are; only for running are their calls inlined.
+// Local functions. Their calls are inlined if the options ask for that. The functions are written
+// back as they are, unless no call is left.
 #include "base/checked.h"
 #include "onnx/import/import.h"
 
 // A few functions that each call the next twice describe more nodes than any machine holds.
 enum { MAX_INLINED_NODES = 2000000 };
+// Where inlining is only preferred, it may add this many nodes, and one for each few bytes read.
+enum { FREE_INLINED_NODES = 50000, BYTES_PER_INLINED_NODE = 8 };
 
 static const char *function_key(Arena *arena, Bytes domain, Bytes name, Bytes overload) {
     Text key = {.arena = arena};
@@ -13,10 +16,15 @@ static const char *function_key(Arena *arena, Bytes domain, Bytes name, Bytes ov
     return text_string(&key);
 }
 
-Status import_check_raising(Arena *arena, const NodeProto *node, int from, int to, Error *error) {
-    if (from >= to || !domain_is_standard(node->domain))
+Status import_check_moving(Arena *arena, const NodeProto *node, int from, int to, Error *error) {
+    if (from == to || !domain_is_standard(node->domain))
         return STATUS_OK;
-    int changed = history_break(history_of(bytes_string(arena, node->op_type)), from, to);
+    if (from > to)
+        return fail(error, STATUS_UNSUPPORTED, "it cannot be lowered from opset %d to %d", from,
+                    to);
+    const char *op = bytes_string(arena, node->op_type);
+    int changed =
+        history_retires(op, from, to) ? RETIRING_OPSET : history_break(history_of(op), from, to);
     if (changed == 0 && from >= OLDEST_OPSET)
         return STATUS_OK;
     if (changed == 0)
@@ -31,8 +39,8 @@ Status import_check_raising(Arena *arena, const NodeProto *node, int from, int t
 static Status check_body(Importer *importer, Bytes message, uint32_t number, int from) {
     FOR_REPEATED (field, message, number) {
         NodeProto node = node_proto_parse(importer->arena, field.bytes);
-        Status status = import_check_raising(importer->arena, &node, from, importer->model->opset,
-                                             importer->error);
+        Status status = import_check_moving(importer->arena, &node, from, importer->model->opset,
+                                            importer->error);
         if (status != STATUS_OK)
             return fail_within(importer->error, import_blame(importer, status, field.bytes), "%s",
                                node_proto_label(importer->arena, field.bytes));
@@ -47,22 +55,44 @@ static int function_opset(const Importer *importer, Bytes function) {
     return opset > 0 ? (int)min_i64(opset, INT32_MAX) : importer->model->origin->opset;
 }
 
-Status function_index(Importer *importer) {
+void function_index(Importer *importer) {
     Arena *arena = importer->arena;
-    const ModelOrigin *origin = importer->model->origin;
-    bool raised = importer->options.opset > origin->opset;
-    FOR_REPEATED (field, origin->proto, MODEL_FUNCTION) {
-        Bytes function = field.bytes, name = wire_bytes(function, FUNCTION_NAME);
-        *map_slot(&importer->functions,
-                  function_key(arena, wire_bytes(function, FUNCTION_DOMAIN), name,
-                               wire_bytes(function, FUNCTION_OVERLOAD))) =
+    FOR_REPEATED (field, importer->model->origin->proto, MODEL_FUNCTION) {
+        Bytes function = field.bytes;
+        *map_slot(&importer->functions, function_key(arena, wire_bytes(function, FUNCTION_DOMAIN),
+                                                     wire_bytes(function, FUNCTION_NAME),
+                                                     wire_bytes(function, FUNCTION_OVERLOAD))) =
             COPY_ARRAY(arena, Bytes, &function, 1);
-        if (raised && !importer->options.inline_functions &&
-            check_body(importer, function, FUNCTION_NODE, function_opset(importer, function)) !=
-                STATUS_OK)
-            return fail_within(importer->error, STATUS_UNSUPPORTED, "function '%.*s'", SHOWN(name));
     }
+}
+
+Status function_settle(Importer *importer) {
+    ModelOrigin *origin = importer->model->origin;
+    bool moves = importer->options.opset && importer->options.opset != origin->opset;
+    origin->drops_functions = (origin->inlines || moves) && !importer->keeps_calls &&
+                              !wire_has(origin->proto, MODEL_TRAINING);
+    if (origin->drops_functions || !moves)
+        return STATUS_OK;
+    FOR_REPEATED (function, origin->proto, MODEL_FUNCTION)
+        if (check_body(importer, function.bytes, FUNCTION_NODE,
+                       function_opset(importer, function.bytes)) != STATUS_OK)
+            return fail_within(importer->error, STATUS_UNSUPPORTED, "function '%.*s'",
+                               SHOWN(wire_bytes(function.bytes, FUNCTION_NAME)));
     return STATUS_OK;
+}
+
+// A function with the name of one of a runtime's own ops is only a fallback for its kernel.
+bool function_is_inlined(const Importer *importer, const NodeProto *call) {
+    return importer->options.inline_functions ||
+           (importer->options.prefer_inlining && !bytes_are(call->domain, RUNTIME_DOMAIN));
+}
+
+const char *import_name(Importer *importer, const NameScope *scope, Bytes name) {
+    Arena *arena = &importer->model->arena;
+    if (!scope->site)
+        return bytes_string(arena, name);
+    return arena_format(arena, "%s/%s", scope->site->prefix,
+                        bytes_string(importer->builder.arena, name));
 }
 
 Bytes function_find(Importer *importer, const NodeProto *node) {
@@ -135,7 +165,8 @@ static Status bind_arguments(Importer *importer, NameScope *body, Value *const *
     return STATUS_OK;
 }
 
-static Status take_results(Importer *importer, const NameScope *body, NameEntry *const *outputs) {
+static Status take_results(Importer *importer, const NameScope *caller, const NameScope *body,
+                           NameEntry *const *outputs) {
     const BytesVec *names = &body->site->call->outputs;
     Field output = {.rest = body->site->function};
     for (int i = 0; i < names->count; i++) {
@@ -148,24 +179,52 @@ static Status take_results(Importer *importer, const NameScope *body, NameEntry 
             return fail(importer->error, STATUS_INVALID, "its function does not compute '%.*s'",
                         SHOWN(output.bytes));
         if (result->producer >= 0 && result->value->producer)
-            result->value->name = bytes_string(&importer->model->arena, names->items[i]);
+            result->value->name = import_name(importer, caller, names->items[i]);
+        if (result->producer >= 0 && result->value->producer && outputs[i]->info.data)
+            import_declaration(importer, caller, result->value, outputs[i]->info);
         outputs[i]->value = result->value;
     }
     return STATUS_OK;
 }
 
-Status function_inline(Importer *importer, const NameScope *scope, const CallSite *site,
+// The nodes will join a model that has one version of each domain.
+static Status check_imports(Importer *importer, Bytes function) {
+    FOR_REPEATED (own, function, FUNCTION_OPSET) {
+        Bytes domain = wire_bytes(own.bytes, OPSET_DOMAIN);
+        if (!domain_is_standard(domain) &&
+            schema_domain_version(importer->model->origin->proto, domain) !=
+                wire_int(own.bytes, OPSET_VERSION))
+            return fail(importer->error, STATUS_UNSUPPORTED,
+                        "its function imports another version of '%.*s' than the model does",
+                        SHOWN(domain));
+    }
+    return STATUS_OK;
+}
+
+static int most_inlined_nodes(const Importer *importer) {
+    if (importer->options.inline_functions)
+        return MAX_INLINED_NODES;
+    size_t length = importer->model->origin->proto.length;
+    return (int)min_i64(MAX_INLINED_NODES,
+                        FREE_INLINED_NODES + (int64_t)(length / BYTES_PER_INLINED_NODE));
+}
+
+Status function_inline(Importer *importer, const NameScope *scope, CallSite *site,
                        Value *const *inputs, NameEntry *const *outputs) {
     if (scope->depth >= MAX_NESTING)
         return fail(importer->error, STATUS_UNSUPPORTED,
                     "a function calls itself, or calls are nested beyond the limit of %d levels",
                     MAX_NESTING);
     FOR_REPEATED (node, site->function, FUNCTION_NODE)
-        if (++importer->inlined > MAX_INLINED_NODES)
+        if (++importer->inlined > most_inlined_nodes(importer))
             return fail(importer->error, STATUS_UNSUPPORTED,
                         "the calls of functions stand for more than the limit of %d nodes",
-                        MAX_INLINED_NODES);
+                        most_inlined_nodes(importer));
+    if (!importer->options.inline_functions)
+        TRY(check_imports(importer, site->function));
     importer->model->origin->inlines = true;
+    site->prefix = arena_format(importer->builder.arena, "%.*s_%d", SHOWN(site->call->op_type),
+                                ++importer->calls);
     NameScope body = {.names = scope->names,
                       .graph = scope->graph,
                       .site = site,
@@ -173,7 +232,7 @@ Status function_inline(Importer *importer, const NameScope *scope, const CallSit
                       .depth = scope->depth + 1};
     TRY(bind_arguments(importer, &body, inputs));
     TRY(import_nodes(importer, &body, site->function));
-    TRY(take_results(importer, &body, outputs));
+    TRY(take_results(importer, scope, &body, outputs));
     scope_close(&body);
     return STATUS_OK;
 }

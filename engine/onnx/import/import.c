@@ -1,6 +1,7 @@
 // Reads a model's versions, and the inputs, initializers and outputs of its graphs.
 #include "onnx/import/import.h"
 
+#include "base/checked.h"
 #include "onnx/proto/tensor_proto.h"
 
 static Status blame(Importer *importer, Status status, const char *what, Bytes name,
@@ -22,30 +23,14 @@ Status import_bind(Importer *importer, NameScope *scope, Bytes name, NameEntry *
 
 // ---- Declared types
 
-// Exporters use these for "any size", so two of them need not be equal.
-static bool names_no_size(Bytes name) {
-    return name.length == 0 || bytes_hold_nul(name) || bytes_are(name, "?") ||
-           bytes_are(name, "*") || bytes_are(name, "None") || bytes_start_with(name, "-");
-}
-
-static Dim main_graph_dim(void *context, Bytes name) {
-    Importer *importer = context;
-    if (names_no_size(name))
-        return dim_fresh(&importer->model->dims);
-    const char *string = bytes_string(&importer->model->arena, name);
-    const int64_t *size = map_get(&importer->sizes, string);
-    return size ? dim_of(*size) : dim_named(&importer->model->dims, string);
-}
-
 // In the body of a loop a name may stand for another size each time round.
 static Dim subgraph_dim(void *context, __attribute__((unused)) Bytes name) {
     return dim_fresh(&((Importer *)context)->model->dims);
 }
 
 Status import_declared_type(Importer *importer, bool in_subgraph, Bytes info, Type *type) {
-    return info_read_type(&importer->model->arena, info,
-                          in_subgraph ? subgraph_dim : main_graph_dim, importer, type,
-                          importer->error);
+    return info_read_type(&importer->model->arena, info, in_subgraph ? subgraph_dim : interface_dim,
+                          importer, type, importer->error);
 }
 
 // What inference found, with the dtype from the declaration if it found none.
@@ -70,70 +55,6 @@ void import_declaration(Importer *importer, const NameScope *scope, Value *value
     value->origin = origin_of(importer, info);
     if (value->type.dtype == DTYPE_UNKNOWN || value->type.rank == RANK_UNKNOWN)
         value->type = completed_type(importer, scope, value->type, info);
-}
-
-// ---- Shapes that the user fixes
-
-static Status find_input(Importer *importer, Bytes graph, const char *name, Bytes *info) {
-    Suggestion suggestion = {.word = name};
-    FOR_REPEATED (input, graph, GRAPH_INPUT) {
-        *info = input.bytes;
-        if (bytes_are(wire_bytes(*info, INFO_NAME), name))
-            return STATUS_OK;
-        suggestion_offer(&suggestion, bytes_string(importer->arena, wire_bytes(*info, INFO_NAME)));
-    }
-    if (suggestion.best)
-        return fail(importer->error, STATUS_INVALID,
-                    "the model has no input '%s'; did you mean '%s'?", name, suggestion.best);
-    return fail(importer->error, STATUS_INVALID, "the model has no input '%s'", name);
-}
-
-static Status fix_named_sizes(Importer *importer, Bytes info, const InputShape *shape) {
-    Type declared;
-    int64_t count = 0;
-    if (shape->rank > MAX_RANK || !shape_count(shape->rank, shape->dims, &count))
-        return fail(importer->error, STATUS_INVALID, "the shape that is given for it is too large");
-    TRY(info_read_type(importer->arena, info, main_graph_dim, importer, &declared,
-                       importer->error));
-    Type wanted = type_of_shape(importer->arena, declared.dtype, shape->rank, shape->dims);
-    bool fits = !declared.sequence && declared.dtype != DTYPE_NOT_A_TENSOR &&
-                (declared.rank == RANK_UNKNOWN || declared.rank == shape->rank);
-    for (int axis = 0; fits && axis < declared.rank; axis++) {
-        const char *name = dim_name(declared.dims[axis]);
-        const int64_t *size = &shape->dims[axis];
-        if (name) {
-            void **slot = map_slot(&importer->sizes, name);
-            *slot = *slot ? *slot : (void *)size;
-            fits = *(const int64_t *)*slot == *size;
-        } else {
-            fits = !dim_known(declared.dims[axis]) || declared.dims[axis].value == *size;
-        }
-    }
-    if (!fits)
-        return fail(importer->error, STATUS_INVALID, "it is %s, which cannot be %s",
-                    type_string(importer->arena, declared), type_string(importer->arena, wanted));
-    return STATUS_OK;
-}
-
-static Status fix_sizes(Importer *importer, Bytes graph) {
-    for (int i = 0; i < importer->options.shape_count; i++) {
-        const InputShape *shape = &importer->options.shapes[i];
-        Bytes info = {0};
-        TRY(find_input(importer, graph, shape->name, &info));
-        Status status = fix_named_sizes(importer, info, shape);
-        if (status != STATUS_OK)
-            return blame(importer, status, "input", bytes_of(shape->name), info);
-    }
-    return STATUS_OK;
-}
-
-static Type fixed_type(Importer *importer, Bytes name, Type declared) {
-    for (int i = 0; i < importer->options.shape_count; i++) {
-        const InputShape *shape = &importer->options.shapes[i];
-        if (bytes_are(name, shape->name))
-            return type_of_shape(&importer->model->arena, declared.dtype, shape->rank, shape->dims);
-    }
-    return declared;
 }
 
 static bool has_fixed_sizes(const Importer *importer, const NameScope *scope) {
@@ -231,11 +152,9 @@ static Status add_input(Importer *importer, NameScope *scope, NameEntry *binding
     if (scope->graph->parent)
         type = completed_type(importer, scope, passed, binding->info);
     else
-        TRY(import_declared_type(importer, false, binding->info, &type));
-    if (has_fixed_sizes(importer, scope)) {
-        type = fixed_type(importer, name, type);
+        TRY(interface_input_type(importer, binding->info, &type));
+    if (has_fixed_sizes(importer, scope))
         binding->info = info_with_sizes(arena, binding->info, type);
-    }
     Value *value = graph_add_input(scope->graph, bytes_string(arena, name), type);
     value->origin = origin_of(importer, binding->info);
     value->initial = map_get(defaults, value->name);
@@ -342,20 +261,32 @@ static Status read_port(Importer *importer, const NameScope *scope, Bytes info, 
     return STATUS_OK;
 }
 
+static void remove_unused_nodes(const Graph *graph) {
+    for (Node *node = graph->last, *previous; node; node = previous) {
+        previous = node->previous;
+        if (!node_is_used(node))
+            node_remove(node);
+    }
+}
+
 static Status read_outputs(Importer *importer, const NameScope *scope, Bytes graph) {
     ValueVec values = {0};
     VEC(Port) ports = {0};
-    FOR_REPEATED (output, graph, GRAPH_OUTPUT) {
+    BytesVec infos = {0};
+    TRY(interface_outputs(importer, scope, graph, &infos));
+    for (int i = 0; i < infos.count; i++) {
+        Bytes info = infos.items[i];
         Value *value = NULL;
         Port port = {0};
-        Status status = read_port(importer, scope, output.bytes, &value, &port);
+        Status status = read_port(importer, scope, info, &value, &port);
         if (status != STATUS_OK)
-            return blame(importer, status, "output", wire_bytes(output.bytes, INFO_NAME),
-                         output.bytes);
+            return blame(importer, status, "output", wire_bytes(info, INFO_NAME), info);
         PUSH(importer->arena, values, value);
         PUSH(importer->arena, ports, port);
     }
     graph_set_outputs(scope->graph, values.count, values.items, ports.items);
+    if (!scope->graph->parent && importer->options.output_count > 0)
+        remove_unused_nodes(scope->graph);
     return STATUS_OK;
 }
 
@@ -417,26 +348,44 @@ static Status read_versions(Importer *importer) {
         return fail(importer->error, STATUS_INVALID, "%lld is not an opset", (long long)opset);
     // Before IR version 3 there were no opset imports.
     origin->opset = opset == 0 && version > 0 && version < 3 ? 1 : (int)opset;
-    model->opset = origin->opset > 0 ? origin->opset : NEWEST_OPSET;
+    int64_t of_functions = opset ? 0 : schema_domain_version(origin->proto, (Bytes){0});
+    model->opset = origin->opset > 0                               ? origin->opset
+                   : of_functions > 0 && of_functions <= INT32_MAX ? (int)of_functions
+                                                                   : DEFAULT_OPSET;
     int wanted = importer->options.opset;
-    if (wanted != 0 && wanted < origin->opset)
+    bool moves = wanted != 0 && wanted != origin->opset;
+    if (moves && (wanted < OLDEST_OPSET || wanted > LAST_SURVEYED_OPSET))
         return fail(importer->error, STATUS_UNSUPPORTED,
-                    "the model has opset %d, which cannot be lowered to %d", origin->opset, wanted);
-    bool raised = wanted > origin->opset;
-    if (raised && (wanted < OLDEST_OPSET || wanted > NEWEST_OPSET))
+                    "the opset can be changed to one from %d to %d, not to %d", OLDEST_OPSET,
+                    LAST_SURVEYED_OPSET, wanted);
+    if (moves && wire_has(origin->proto, MODEL_TRAINING))
         return fail(importer->error, STATUS_UNSUPPORTED,
-                    "the opset can be raised to %d to %d, not to %d", OLDEST_OPSET, NEWEST_OPSET,
-                    wanted);
-    if (raised && wire_has(origin->proto, MODEL_TRAINING))
-        return fail(importer->error, STATUS_UNSUPPORTED,
-                    "the opset of a model with training graphs cannot be raised");
-    if (raised)
+                    "the opset of a model with training graphs cannot be changed");
+    if (moves)
         model->opset = wanted;
     int least = history_ir_version(model->opset);
-    origin->ir_version = version <= 0                ? (least > 4 ? least : 4)
-                         : raised && version < least ? least
-                                                     : version;
+    origin->ir_version = version <= 0               ? (least > 4 ? least : 4)
+                         : moves && version < least ? least
+                                                    : version;
     return STATUS_OK;
+}
+
+static bool has_newer_type(ValueVec values) {
+    for (int i = 0; i < values.count; i++)
+        if (values.items[i]->type.dtype > DTYPE_BFLOAT16)
+            return true;
+    return false;
+}
+
+// A runtime that needs an older opset refuses a newer IR version too.
+static void lower_ir_version(Importer *importer) {
+    enum { WITH_INITIALIZERS_APART = 4 };
+    Model *model = importer->model;
+    ModelOrigin *origin = model->origin;
+    if (model->opset < origin->opset && !importer->keeps_calls &&
+        !has_newer_type(model->graph->inputs) && !has_newer_type(model->graph->constants))
+        origin->ir_version = min_i64(
+            origin->ir_version, max_i64(history_ir_version(model->opset), WITH_INITIALIZERS_APART));
 }
 
 Status import_model(Importer *importer) {
@@ -446,12 +395,13 @@ Status import_model(Importer *importer) {
         return fail(importer->error, STATUS_INVALID,
                     "the model has no graph: the file may be truncated");
     TRY(read_versions(importer));
-    TRY(function_index(importer));
-    TRY(fix_sizes(importer, graph));
+    function_index(importer);
+    TRY(interface_read_sizes(importer, graph));
     NameScope scope = {
         .names = &importer->names, .graph = model->graph, .opset = model->origin->opset};
     TRY(read_graph(importer, &scope, graph, 0, NULL));
     if (!importer->options.trust_declared_shapes)
         keep_wrong_shapes_hidden(importer->arena, model->graph);
-    return STATUS_OK;
+    lower_ir_version(importer);
+    return function_settle(importer);
 }

@@ -1,6 +1,7 @@
 // One node of a file becomes a constant, a node that is understood, or one that passes through.
 #include "onnx/import/import.h"
 #include "onnx/import/node_cache.h"
+#include "onnx/opsets/aliases.h"
 #include "onnx/proto/tensor_proto.h"
 
 // ---- Constant
@@ -61,9 +62,11 @@ static void add_constant(Importer *importer, const NameScope *scope, const NodeP
                          const Tensor *tensor, NameEntry *output) {
     Arena *arena = &importer->model->arena;
     ValueOrigin *origin = NEW(arena, ValueOrigin);
-    *origin = (ValueOrigin){.info = output->info, .node = proto->proto};
-    output->value =
-        graph_add_constant(scope->graph, bytes_string(arena, proto->outputs.items[0]), tensor);
+    bool may_stay_a_node = scope->opset <= importer->model->opset;
+    *origin =
+        (ValueOrigin){.info = output->info, .node = may_stay_a_node ? proto->proto : (Bytes){0}};
+    output->value = graph_add_constant(
+        scope->graph, import_name(importer, scope, proto->outputs.items[0]), tensor);
     output->value->origin = origin;
 }
 
@@ -80,7 +83,7 @@ static Graph **ordered_subgraphs(const Reading *reading, Graph **subgraphs) {
     return COPY_ARRAY(reading->builder->arena, Graph *, swapped, 2);
 }
 
-static Status build_draft(Reading *reading, Graph **subgraphs, Node **draft) {
+static Status build_reading(Reading *reading, Graph **subgraphs, Node **draft) {
     TRY(node_proto_read(reading));
     Call call = {.op = reading->op,
                  .operands = reading->operands.items,
@@ -91,11 +94,32 @@ static Status build_draft(Reading *reading, Graph **subgraphs, Node **draft) {
                  .subgraph_count = reading->proto->graphs.count};
     reading->builder->status = STATUS_OK;
     Status status = build_node(reading->builder, call, draft);
-    if (status == STATUS_INVALID && reading->opset >= OLDEST_OPSET) {
-        int widened = history_opset(reading->history, CHANGE_WIDENS, NULL);
-        return widened > 0 && reading->opset >= widened ? STATUS_UNSUPPORTED : status;
-    }
-    return status == STATUS_OK ? status : STATUS_UNSUPPORTED;
+    if (status == STATUS_OK)
+        return status;
+    // The definitions of onnxruntime's ops cover less than its kernels take.
+    const char *domain = reading->op->domain;
+    bool is_partial =
+        domain && reading->op->flags & OP_SHIPPED && string_equal(domain, RUNTIME_DOMAIN);
+    return status == STATUS_INVALID && reading->opset >= OLDEST_OPSET && !is_partial
+               ? status
+               : STATUS_UNSUPPORTED;
+}
+
+static Status build_draft(Reading *reading, Graph **subgraphs, Node **draft) {
+    Reading fallback = *reading;
+    Status status = build_reading(reading, subgraphs, draft);
+    if (status == STATUS_OK || !reading->op || !domain_is_standard(reading->proto->domain) ||
+        !alias_named(reading->op->name, reading->opset, true))
+        return status;
+    Error *error = reading->builder->error, first = *error;
+    fallback.falls_back = true;
+    Status second = build_reading(&fallback, subgraphs, draft);
+    if (second == STATUS_OK)
+        *reading = fallback;
+    if (second == STATUS_OK || (second != STATUS_INVALID && status == STATUS_INVALID))
+        return second;
+    *error = first;
+    return status;
 }
 
 // Where the value of a parameter is among the node's inputs.
@@ -148,7 +172,10 @@ static Node *add_understood(const Reading *reading, Graph *graph, Node *draft, N
     }
     Node *node = graph_insert(graph, draft, NULL);
     remember_spelling(reading, node, origin);
-    if (node->op->domain && !reading->is_variant)
+    const Alias *alias = node->op->domain ? alias_of_op(node->op) : NULL;
+    bool is_standard =
+        domain_is_standard(reading->proto->domain) && !(alias && alias->kind == ALIAS_UNOFFICIAL);
+    if (node->op->domain && !reading->is_variant && !is_standard)
         note_custom_op(reading->model, node->op);
     return node;
 }
@@ -204,11 +231,13 @@ static Status check_in_later_opset(const Reading *reading, Graph **subgraphs, Er
 
 static Status check_passing_through(Importer *importer, const NameScope *scope,
                                     const Reading *reading, Graph **subgraphs) {
-    if (importer->options.opset <= importer->model->origin->opset)
+    // Without --opset, what is loaded in order to be run is never written in another opset.
+    if (scope->opset == importer->model->opset ||
+        (importer->options.inline_functions && !importer->options.opset))
         return STATUS_OK;
     Error refusal;
-    if (import_check_raising(importer->builder.arena, reading->proto, scope->opset,
-                             importer->model->opset, &refusal) == STATUS_OK &&
+    if (import_check_moving(importer->builder.arena, reading->proto, scope->opset,
+                            importer->model->opset, &refusal) == STATUS_OK &&
         (scope->graph->parent || check_in_later_opset(reading, subgraphs, &refusal) == STATUS_OK))
         return STATUS_OK;
     return fail_within(importer->error, STATUS_UNSUPPORTED, "%s, and the node only passes through",
@@ -226,7 +255,7 @@ static void bind_outputs(Importer *importer, const NameScope *scope, const NodeP
             value->origin = &left_out;
             continue;
         }
-        value->name = bytes_string(&importer->model->arena, proto->outputs.items[i]);
+        value->name = import_name(importer, scope, proto->outputs.items[i]);
         outputs[i]->value = value;
         if (outputs[i]->info.data)
             import_declaration(importer, scope, value, outputs[i]->info);
@@ -273,7 +302,7 @@ static Status add_node(Importer *importer, const NameScope *scope, const NodePro
     if (!node)
         TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
     node->origin = origin;
-    node->name = proto->name.length > 0 ? bytes_string(&model->arena, proto->name) : NULL;
+    node->name = proto->name.length > 0 ? import_name(importer, scope, proto->name) : NULL;
     bind_outputs(importer, scope, proto, node, outputs);
     return STATUS_OK;
 }
@@ -300,11 +329,10 @@ static Status import_any(Importer *importer, const NameScope *scope, const NodeP
             add_constant(importer, scope, proto, tensor, outputs[0]);
         return STATUS_OK;
     }
-    if (importer->options.inline_functions) {
-        CallSite site = {function_find(importer, proto), proto};
-        if (site.function.data)
-            return function_inline(importer, scope, &site, inputs, outputs);
-    }
+    CallSite site = {.function = function_find(importer, proto), .call = proto};
+    if (site.function.data && function_is_inlined(importer, proto))
+        return function_inline(importer, scope, &site, inputs, outputs);
+    importer->keeps_calls |= site.function.data != NULL;
     Graph **subgraphs = NEW_ARRAY(importer->builder.arena, Graph *, proto->graphs.count);
     for (int i = 0; i < proto->graphs.count; i++)
         TRY(import_body(importer, scope, proto->graphs.items[i], proto, inputs, &subgraphs[i]));

@@ -9,6 +9,7 @@ typedef struct NameScope NameScope;
 typedef struct CallSite {
     Bytes function;
     const NodeProto *call;
+    const char *prefix; // Of the names in its body.
 } CallSite;
 
 typedef struct NameEntry {

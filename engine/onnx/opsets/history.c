@@ -21,8 +21,6 @@ enum {
 #define MOVES(opset, param) {CHANGE_MOVES, (opset), 0, (param)}
 #define BREAKS(opset) {CHANGE_BREAKS, (opset), 0, NULL}
 #define KNOWN_FROM(opset) {CHANGE_KNOWN_FROM, (opset), 0, NULL}
-#define UNKNOWN(opset) {CHANGE_UNKNOWN, (opset), 0, NULL}
-#define WIDENS(opset) {CHANGE_WIDENS, (opset), 0, NULL}
 
 // Sorted by name. Opset 1 stands for the op's first version that is still in opset 7 or came later.
 // tests/compare/opset_history.py holds the types and parameters against ONNX's own schemas.
@@ -39,29 +37,31 @@ static const History histories[] = {
     {"Asinh", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Atan", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Atanh", {TYPES(1, IEEE), TYPES(22, BF16)}},
-    {"Attention", {TYPES(1, IEEE | BF16), UNKNOWN(24)}},
+    {"Attention", {TYPES(1, IEEE | BF16), BREAKS(24), GAINS(25, "left_window_size"),
+        GAINS(25, "right_window_size")}},
     {"AveragePool", {TYPES(1, IEEE), GAINS(10, "ceil_mode"), GAINS(19, "dilations"),
         TYPES(22, BF16)}},
     {"BatchNormalization", {TYPES(1, IEEE), TYPES(14, BF16), GAINS(14, "training_mode"),
         KNOWN_FROM(7), BREAKS(9), BREAKS(14)}},
     {"Bernoulli", {TYPES(1, IEEE), RESULTS(1, ANY | BF16), TYPES(22, BF16)}},
-    {"BitShift", {TYPES(1, U8 | U16 | U32 | U64), WIDENS(28)}},
+    {"BitShift", {TYPES(1, U8 | U16 | U32 | U64), TYPES(28, SIGNED)}},
     {"BitwiseAnd", {TYPES(1, INTS)}},
     {"BitwiseNot", {TYPES(1, INTS)}},
     {"BitwiseOr", {TYPES(1, INTS)}},
     {"BitwiseXor", {TYPES(1, INTS)}},
     {"BlackmanWindow", {TYPES(1, I32 | I64)}},
     {"Cast", {TYPES(1, ANY), RESULTS(1, ANY), TYPES(13, BF16), RESULTS(13, BF16), TYPES(19, F8),
-        RESULTS(19, F8), GAINS(19, "saturate"), KNOWN_FROM(6)}},
+        RESULTS(19, F8), GAINS(19, "saturate"), KNOWN_FROM(6), GAINS(24, "round_mode")}},
     {"CastLike", {TYPES(1, ANY | BF16), RESULTS(1, ANY | BF16), TYPES(19, F8), RESULTS(19, F8),
-        GAINS(19, "saturate")}},
+        GAINS(19, "saturate"), GAINS(24, "round_mode")}},
+    {"CausalConvWithState", {TYPES(1, F16 | F32 | BF16), GAINS(29, "dilation")}},
     {"Ceil", {TYPES(1, IEEE), TYPES(13, BF16)}},
-    {"Celu", {TYPES(1, F32), WIDENS(28)}},
+    {"Celu", {TYPES(1, F32), TYPES(28, F16 | BF16 | F64)}},
     {"CenterCropPad", {TYPES(1, ANY | BF16)}},
     {"Clip", {TYPES(1, IEEE), MOVES(11, "max"), MOVES(11, "min"), TYPES(12, INTS),
         TYPES(13, BF16)}},
     {"Col2Im", {TYPES(1, ANY | BF16)}},
-    {"Compress", {TYPES(1, ANY)}},
+    {"Compress", {TYPES(1, ANY), TYPES(28, BF16)}},
     {"Concat", {TYPES(1, ANY), TYPES(13, BF16), KNOWN_FROM(4)}},
     {"Constant", {RESULTS(1, IEEE), RESULTS(9, INTS | BOOL), RESULTS(13, BF16), RESULTS(19, F8)}},
     {"ConstantOfShape", {RESULTS(1, ANY), RESULTS(20, BF16 | F8)}},
@@ -83,7 +83,7 @@ static const History histories[] = {
     {"Dropout", {TYPES(1, IEEE), GAINS(12, "seed"), MOVES(12, "ratio"), TYPES(13, BF16),
         TYPES(22, F8), KNOWN_FROM(7), BREAKS(10), GAINS(12, "training_mode")}},
     {"DynamicQuantizeLinear", {TYPES(1, F32)}},
-    {"Einsum", {TYPES(1, IEEE | INTS)}},
+    {"Einsum", {TYPES(1, IEEE | INTS), TYPES(28, BF16)}},
     {"Elu", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Equal", {TYPES(1, I32 | I64 | BOOL), TYPES(11, IEEE | NARROW | U32 | U64), TYPES(13, BF16)}},
     {"Erf", {TYPES(1, IEEE), TYPES(13, BF16), BREAKS(13)}},
@@ -95,7 +95,7 @@ static const History histories[] = {
     {"GRU", {TYPES(1, IEEE), GAINS(14, "layout"), TYPES(22, BF16), KNOWN_FROM(7)}},
     {"Gather", {TYPES(1, ANY), TYPES(13, BF16)}},
     {"GatherElements", {TYPES(1, ANY), TYPES(13, BF16)}},
-    {"GatherND", {TYPES(1, ANY), GAINS(12, "batch_dims"), TYPES(13, BF16), WIDENS(29)}},
+    {"GatherND", {TYPES(1, ANY), GAINS(12, "batch_dims"), TYPES(13, BF16)}},
     {"Gelu", {TYPES(1, IEEE | BF16)}},
     {"Gemm", {TYPES(1, IEEE), TYPES(9, WIDE), TYPES(13, BF16)}},
     {"GlobalAveragePool", {TYPES(1, IEEE), TYPES(22, BF16)}},
@@ -105,7 +105,7 @@ static const History histories[] = {
     {"GreaterOrEqual", {TYPES(1, IEEE | INTS), TYPES(16, BF16)}},
     {"GridSample", {TYPES(1, ANY), TYPES(22, BF16), BREAKS(20)}},
     {"GroupNormalization", {TYPES(1, IEEE | BF16), GAINS(21, "stash_type"), BREAKS(21)}},
-    {"HammingWindow", {TYPES(1, I32 | I64), UNKNOWN(29)}},
+    {"HammingWindow", {TYPES(1, I32 | I64), BREAKS(29), GAINS(29, "alpha"), GAINS(29, "beta")}},
     {"HannWindow", {TYPES(1, I32 | I64)}},
     {"HardSigmoid", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"HardSwish", {TYPES(1, IEEE), TYPES(22, BF16)}},
@@ -120,6 +120,7 @@ static const History histories[] = {
     {"LeakyRelu", {TYPES(1, IEEE), TYPES(16, BF16)}},
     {"Less", {TYPES(1, IEEE), TYPES(9, INTS), TYPES(13, BF16)}},
     {"LessOrEqual", {TYPES(1, IEEE | INTS), TYPES(16, BF16)}},
+    {"LinearAttention", {TYPES(1, F16 | F32 | BF16), GAINS(29, "v_num_heads")}},
     {"Log", {TYPES(1, IEEE), TYPES(13, BF16)}},
     {"LogSoftmax", {TYPES(1, IEEE), TYPES(13, BF16), BREAKS(13)}},
     {"LpNormalization", {TYPES(1, IEEE), TYPES(22, BF16)}},
@@ -133,11 +134,12 @@ static const History histories[] = {
     {"MaxRoiPool", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"MaxUnpool", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Mean", {TYPES(1, IEEE), TYPES(13, BF16)}},
-    {"MeanVarianceNormalization", {TYPES(1, IEEE), TYPES(13, BF16)}},
+    {"MeanVarianceNormalization", {TYPES(1, IEEE), TYPES(13, BF16), GAINS(29, "epsilon"),
+        BREAKS(9)}},
     {"MelWeightMatrix", {TYPES(1, I32 | I64)}},
     {"Min", {TYPES(1, IEEE), TYPES(12, INTS), TYPES(13, BF16)}},
     {"Mish", {TYPES(1, IEEE), TYPES(22, BF16)}},
-    {"Mod", {TYPES(1, IEEE | INTS), TYPES(13, BF16), WIDENS(28)}},
+    {"Mod", {TYPES(1, IEEE | INTS), TYPES(13, BF16)}},
     {"Mul", {TYPES(1, IEEE | WIDE), TYPES(13, BF16), TYPES(14, NARROW)}},
     {"Multinomial", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Neg", {TYPES(1, IEEE | SIGNED), TYPES(13, BF16)}},
@@ -145,7 +147,7 @@ static const History histories[] = {
     {"NonMaxSuppression", {TYPES(1, F32)}},
     {"NonZero", {TYPES(1, ANY), TYPES(13, BF16)}},
     {"Not", {TYPES(1, BOOL)}},
-    {"OneHot", {TYPES(1, IEEE | INTS), RESULTS(1, ANY)}},
+    {"OneHot", {TYPES(1, IEEE | INTS), RESULTS(1, ANY), RESULTS(28, BF16)}},
     {"Or", {TYPES(1, BOOL)}},
     {"PRelu", {TYPES(1, IEEE), TYPES(9, WIDE), TYPES(16, BF16), KNOWN_FROM(7)}},
     {"Pad", {TYPES(1, IEEE), TYPES(11, INTS), MOVES(11, "pads"), MOVES(11, "constant_value"),
@@ -162,7 +164,7 @@ static const History histories[] = {
     {"RandomNormalLike", {TYPES(1, ANY), RESULTS(1, IEEE), TYPES(22, BF16), RESULTS(22, BF16)}},
     {"RandomUniform", {RESULTS(1, IEEE), RESULTS(22, BF16)}},
     {"RandomUniformLike", {TYPES(1, ANY), RESULTS(1, IEEE), TYPES(22, BF16), RESULTS(22, BF16)}},
-    {"Range", {TYPES(1, F32 | F64 | I16 | I32 | I64), WIDENS(27)}},
+    {"Range", {TYPES(1, F32 | F64 | I16 | I32 | I64), TYPES(27, F16 | BF16), GAINS(27, "stash_type")}},
     {"Reciprocal", {TYPES(1, IEEE), TYPES(13, BF16)}},
     {"ReduceL1", {TYPES(1, IEEE | WIDE), TYPES(13, BF16), GAINS(18, "noop_with_empty_axes"),
         MOVES(18, "axes")}},
@@ -191,7 +193,7 @@ static const History histories[] = {
         GAINS(11, "extrapolation_value"), TYPES(13, BF16), GAINS(18, "antialias"),
         GAINS(18, "axes"), GAINS(18, "keep_aspect_ratio_policy"), KNOWN_FROM(7), MOVES(9, "scales"),
         BREAKS(11), GAINS(11, "roi"), GAINS(11, "sizes")}},
-    {"ReverseSequence", {TYPES(1, ANY)}},
+    {"ReverseSequence", {TYPES(1, ANY), TYPES(28, BF16)}},
     {"RoiAlign", {TYPES(1, IEEE), GAINS(16, "coordinate_transformation_mode"), TYPES(22, BF16),
         BREAKS(16)}},
     {"RotaryEmbedding", {TYPES(1, F16 | F32 | BF16)}},
@@ -200,7 +202,7 @@ static const History histories[] = {
     {"Scan", {KNOWN_FROM(9)}},
     {"Scatter", {BREAKS(11)}},
     {"ScatterElements", {TYPES(1, ANY), TYPES(13, BF16), GAINS(16, "reduction")}},
-    {"ScatterND", {TYPES(1, ANY), TYPES(13, BF16), GAINS(16, "reduction"), WIDENS(29)}},
+    {"ScatterND", {TYPES(1, ANY), TYPES(13, BF16), GAINS(16, "reduction")}},
     {"Selu", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Shape", {TYPES(1, ANY), TYPES(13, BF16), GAINS(15, "end"), GAINS(15, "start"),
         TYPES(19, F8)}},
@@ -216,23 +218,26 @@ static const History histories[] = {
     {"SoftmaxCrossEntropyLoss", {TYPES(1, IEEE), TYPES(13, BF16)}},
     {"Softplus", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Softsign", {TYPES(1, IEEE), TYPES(22, BF16)}},
-    {"SpaceToDepth", {TYPES(1, ANY), TYPES(13, BF16)}},
+    {"SpaceToDepth", {TYPES(1, ANY), TYPES(13, BF16), GAINS(28, "mode")}},
     {"Split", {TYPES(1, ANY), TYPES(13, BF16), MOVES(13, "split"), GAINS(18, "num_outputs"),
         KNOWN_FROM(2), BREAKS(18)}},
-    {"SplitToSequence", {TYPES(1, ANY)}},
+    {"SplitToSequence", {TYPES(1, ANY), TYPES(24, BF16)}},
     {"Sqrt", {TYPES(1, IEEE), TYPES(13, BF16)}},
     {"Squeeze", {TYPES(1, ANY), TYPES(13, BF16), MOVES(13, "axes"), TYPES(21, F8)}},
     {"Sub", {TYPES(1, IEEE | WIDE), TYPES(13, BF16), TYPES(14, NARROW)}},
     {"Sum", {TYPES(1, IEEE), TYPES(13, BF16)}},
+    {"SwiGLU", {TYPES(1, IEEE | BF16)}},
+    {"Swish", {TYPES(1, IEEE | BF16)}},
     {"Tan", {TYPES(1, IEEE), TYPES(22, BF16)}},
     {"Tanh", {TYPES(1, IEEE), TYPES(13, BF16)}},
-    {"ThresholdedRelu", {TYPES(1, IEEE), TYPES(22, BF16)}},
+    {"TensorScatter", {TYPES(1, ANY | BF16 | F8)}},
+    {"ThresholdedRelu", {TYPES(1, IEEE), TYPES(22, BF16), BREAKS(10)}},
     {"Tile", {TYPES(1, ANY), TYPES(13, BF16), KNOWN_FROM(6)}},
     {"TopK", {TYPES(1, IEEE), MOVES(10, "k"), TYPES(11, INTS), GAINS(11, "largest"),
-        GAINS(11, "sorted")}},
+        GAINS(11, "sorted"), TYPES(24, BF16)}},
     {"Transpose", {TYPES(1, ANY), TYPES(13, BF16), TYPES(21, F8)}},
     {"Trilu", {TYPES(1, ANY | BF16)}},
-    {"Unique", {TYPES(1, ANY)}},
+    {"Unique", {TYPES(1, ANY), TYPES(28, BF16)}},
     {"Unsqueeze", {TYPES(1, ANY), TYPES(13, BF16), MOVES(13, "axes"), TYPES(21, F8)}},
     {"Upsample", {BREAKS(7), BREAKS(9), BREAKS(10)}},
     {"Where", {TYPES(1, ANY), TYPES(16, BF16)}},
@@ -287,8 +292,7 @@ int history_dtype_opset(const History *history, ChangeKind kind, DType dtype) {
 
 bool history_covers(const History *history, int opset) {
     FOR_CHANGES (change, history)
-        if ((change->kind == CHANGE_KNOWN_FROM && opset < change->opset) ||
-            (change->kind == CHANGE_UNKNOWN && opset >= change->opset))
+        if (change->kind == CHANGE_KNOWN_FROM && opset < change->opset)
             return false;
     return opset <= LAST_SURVEYED_OPSET;
 }
@@ -297,13 +301,25 @@ int history_break(const History *history, int from, int to) {
     FOR_CHANGES (change, history)
         if (from < change->opset && change->opset <= to &&
             (change->kind == CHANGE_MOVES || change->kind == CHANGE_BREAKS ||
-             change->kind == CHANGE_KNOWN_FROM || change->kind == CHANGE_UNKNOWN))
+             change->kind == CHANGE_KNOWN_FROM))
             return change->opset;
     return 0;
 }
 
+bool history_retires(const char *op, int from, int to) {
+    static const char *const EXPERIMENTAL[] = {
+        "ATen",    "Affine",      "ConstantFill",       "Crop",  "DynamicSlice", "GivenTensorFill",
+        "GRUUnit", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"};
+    for (int i = 0; i < COUNT_OF(EXPERIMENTAL) && from < RETIRING_OPSET && to >= RETIRING_OPSET;
+         i++)
+        if (string_equal(op, EXPERIMENTAL[i]))
+            return true;
+    return false;
+}
+
 int history_ir_version(int opset) {
-    static const int first_opsets[] = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25}; // Of IR 4 and up.
+    static const int first_opsets[] = {9,  10, 11, 12, 15, 19,
+                                       21, 23, 24, 25, 28}; // Of IR 4 and up.
     int version = 3;
     for (int i = 0; i < COUNT_OF(first_opsets) && opset >= first_opsets[i]; i++)
         version++;

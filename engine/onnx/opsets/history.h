@@ -6,6 +6,8 @@
 
 // The newest opset whose changes are listed. Nothing is assumed about an op beyond it.
 enum { LAST_SURVEYED_OPSET = 29 };
+// The first opset without the experimental ops.
+enum { RETIRING_OPSET = 10 };
 
 typedef enum ChangeKind {
     CHANGE_NONE,
@@ -15,8 +17,6 @@ typedef enum ChangeKind {
     CHANGE_MOVES,      // An attribute becomes an input.
     CHANGE_BREAKS,     // Something else that alters a node's meaning or validity: see legacy.h.
     CHANGE_KNOWN_FROM, // Earlier versions pass through.
-    CHANGE_UNKNOWN,    // This version and later ones pass through.
-    CHANGE_WIDENS,     // After the newest opset, it allows more; such uses pass through.
 } ChangeKind;
 
 typedef struct Change {
@@ -43,5 +43,7 @@ int history_dtype_opset(const History *history, ChangeKind kind, DType dtype);
 bool history_covers(const History *history, int opset);
 // An opset after `from` and up to `to` in which a node cannot stay as it is; 0 if there is none.
 int history_break(const History *history, int from, int to);
+// Whether the op is an experimental one that the first opset has and the second has not.
+bool history_retires(const char *op, int from, int to);
 // The oldest IR version that goes with an opset.
 int history_ir_version(int opset);

@@ -1,22 +1,10 @@
 #include "onnx/opsets/legacy.h"
 
 #include <assert.h>
-
 #include <math.h>
 
-// Before opset `until`, and from `from`, files call `op` by another name.
-typedef struct OldName {
-    const char *name;
-    int from, until;
-    const char *op;
-} OldName;
-
-// The ops that no opset has under their own name are defined in rules/ops/legacy.rules.
-static const OldName old_names[] = {
-    {"Softmax", 1, 13, "FlatSoftmax"},     {"LogSoftmax", 1, 13, "FlatLogSoftmax"},
-    {"Hardmax", 1, 13, "FlatHardmax"},     {"GroupNormalization", 18, 21, "PerGroupNormalization"},
-    {"Scatter", 9, 11, "ScatterElements"}, {"Upsample", 7, 10, "Resize"},
-};
+#include "ir/packed.h"
+#include "onnx/opsets/aliases.h"
 
 // What a parameter was before opset `until`. If `fixed`, files could not say otherwise.
 typedef struct OldDefault {
@@ -130,6 +118,48 @@ static bool may_scale_to_fraction(const Reading *reading, Attr scales) {
     return false;
 }
 
+// ---- Nodes that are spelt alike in two opsets, and mean different things
+
+static bool saturates_to_fnuz(const Node *node) {
+    const Op *op = node->op;
+    bool is_like = is(op, "CastLike") || op->id == OP_PACKED_CAST_LIKE;
+    if (node->operand_count != 1 + is_like ||
+        !(is_like || op->id == OP_CAST || op->id == OP_PACKED_CAST))
+        return false;
+    Attr to =
+        is_like ? attr_dtype(node->inputs[1]->type.dtype) : node->params[op_param_index(op, "to")];
+    Attr saturate = node->params[op_param_index(op, "saturate")];
+    return dtype_in(to.kind == ATTR_DTYPE ? to.dtype : (DType)to.integer, DTYPES_FLOAT8) &&
+           (saturate.kind == ATTR_NONE || saturate.integer);
+}
+
+static bool mask_may_be_short(DimTable *dims, const Node *attention) {
+    enum { KEYS = 1, MASK = 3, PAST_KEYS };
+    if (attention->operand_count <= MASK || attention->inputs[MASK]->type.rank == 0)
+        return false;
+    Type mask = attention->inputs[MASK]->type;
+    Dim total = dim_of(0);
+    for (int i = KEYS; i <= PAST_KEYS && i < attention->operand_count; i += PAST_KEYS - KEYS) {
+        Type keys = attention->inputs[i]->type;
+        if (keys.rank < 2 || !dim_add(dims, total, keys.dims[keys.rank - 2], &total))
+            return true;
+    }
+    return mask.rank == RANK_UNKNOWN || !dim_same(mask.dims[mask.rank - 1], total);
+}
+
+// Why the node's op is not, or may not be, what its spelling means in the opset; else NULL.
+static const char *change_of_meaning(DimTable *dims, const Node *node, int opset) {
+    const Op *op = node->op;
+    bool is_packed_cast = op->id == OP_PACKED_CAST || op->id == OP_PACKED_CAST_LIKE;
+    if (is_packed_cast != (opset >= 24) && saturates_to_fnuz(node))
+        return "opset 24 changed how infinities are cast to float8";
+    if (opset >= 24 && is(op, "Attention") && mask_may_be_short(dims, node))
+        return "from opset 24 on, Attention pads a mask that is shorter than its keys";
+    if (opset >= 29 && is(op, "Gemm") && node->operand_count > 0 && node->inputs[0]->type.rank != 2)
+        return "from opset 29 on, Gemm takes more than matrices";
+    return NULL;
+}
+
 // ---- Reading
 
 static bool reads_as_new_softmax(const Reading *reading, const char *name) {
@@ -142,22 +172,39 @@ static bool reads_as_new_softmax(const Reading *reading, const char *name) {
 const Op *legacy_find_op(Reading *reading, const char *name) {
     const OpTable *ops = reading->builder->ops;
     int opset = reading->opset;
-    const OldName *old = NULL;
-    for (int i = 0; i < COUNT_OF(old_names); i++)
-        if (opset >= old_names[i].from && opset < old_names[i].until &&
-            name[0] == old_names[i].name[0] && string_equal(name, old_names[i].name) &&
-            !reads_as_new_softmax(reading, name))
-            old = &old_names[i];
-    const Op *op = old ? op_named(ops, old->op) : op_spelled(ops, "", name);
-    if (!op || (!old && opset < op->since))
+    const Alias *alias = alias_named(name, opset, reading->falls_back);
+    if (alias && reads_as_new_softmax(reading, name))
+        alias = NULL;
+    const Op *op = alias ? alias_op(ops, alias) : op_spelled(ops, "", name);
+    if (!op || (!alias && (opset < op->since || reading->falls_back)))
         return NULL;
-    reading->history = history_of(old && op->since > 0 ? op->name : name);
+    reading->history = history_of(alias && op->since > 0 ? op->name : name);
     reading->gap = op->id == OP_RESIZE && opset < 11;
     return history_covers(reading->history, opset) ? op : NULL;
 }
 
+// Once for each direction, though RNN's own default has two whatever the direction.
+static bool lists_default_activations(const Reading *reading, const Attribute *attribute) {
+    static const char *const GATES[] = {"Sigmoid", "Tanh", "Tanh"};
+    const Op *op = reading->op;
+    int cycle = op->id == OP_RNN ? 1 : op->id == OP_GRU ? 2 : 3, count = 0;
+    FOR_REPEATED (name, attribute->proto, ATTRIBUTE_STRINGS)
+        if (!bytes_are(name.bytes, GATES[count++ % cycle + (op->id == OP_RNN)]))
+            return false;
+    return count > 0 && count % cycle == 0;
+}
+
 bool legacy_ignores(const Reading *reading, const Attribute *attribute) {
-    return reading->opset < 9 && is(reading->op, "BatchNormalization") &&
+    const Op *op = reading->op;
+    if (bytes_are(attribute->name, "activations"))
+        return (op->flags & OP_RECURRENT || is(op, "DynamicQuantizeLSTM")) &&
+               lists_default_activations(reading, attribute);
+    // These two bear only on types that the fallbacks take.
+    if (bytes_are(attribute->name, "round_mode"))
+        return reading->opset >= 24 && (op->id == OP_CAST || is(op, "CastLike"));
+    if (bytes_are(attribute->name, "stash_type"))
+        return reading->opset >= 27 && op->id == OP_RANGE;
+    return reading->opset < 9 && is(op, "BatchNormalization") &&
            bytes_are(attribute->name, "spatial") && wire_int(attribute->proto, ATTRIBUTE_INT) == 1;
 }
 
@@ -197,12 +244,13 @@ static Status read_outputs(Reading *reading) {
     return STATUS_OK;
 }
 
-static bool casts_to_float8(const Reading *reading) {
-    if (reading->op->id == OP_CAST)
-        return reading->params[CAST_TO].kind == ATTR_DTYPE &&
-               dtype_in(reading->params[CAST_TO].dtype, DTYPES_FLOAT8);
-    return is(reading->op, "CastLike") && reading->operands.count == 2 &&
-           dtype_in(reading->operands.items[1]->type.dtype, DTYPES_FLOAT8);
+static Status check_meaning(const Reading *reading) {
+    Node node = {.op = reading->op,
+                 .inputs = reading->operands.items,
+                 .operand_count = reading->operands.count,
+                 .params = reading->params};
+    const char *change = change_of_meaning(reading->builder->dims, &node, reading->opset);
+    return change ? fail(reading->builder->error, STATUS_UNSUPPORTED, "%s", change) : STATUS_OK;
 }
 
 Status legacy_read(Reading *reading) {
@@ -225,9 +273,7 @@ Status legacy_read(Reading *reading) {
     }
     if (op->id == OP_SPLIT && opset < 18 && reading->params[SPLIT_SPLIT].kind == ATTR_NONE)
         reading->params[SPLIT_NUM_OUTPUTS] = attr_int(reading->output_count);
-    if (opset >= 24 && casts_to_float8(reading))
-        return fail(reading->builder->error, STATUS_UNSUPPORTED,
-                    "opset 24 changed how infinities are cast to float8");
+    TRY(check_meaning(reading));
     return op->id == OP_RESIZE ? read_resize(reading) : read_outputs(reading);
 }
 
@@ -246,18 +292,20 @@ Status legacy_name_op(Spelling *spelling) {
         spelling->op_type = "Cast";
     spelling->history = history_of(spelling->op_type);
     spelling->gap = op->id == OP_RESIZE && opset < 11;
-    for (int i = 0; i < COUNT_OF(old_names); i++) {
-        const OldName *old = &old_names[i];
-        if (opset < old->from || opset >= old->until)
-            continue;
-        if (is(op, old->op)) {
-            spelling->op_type = old->name;
-            spelling->history = history_of(op->since > 0 ? op->name : old->name);
-            return STATUS_OK;
-        }
-        if (is(op, old->name) && !is_softmax(op->name))
-            return needs(spelling, "in this form", old->until);
+    const Alias *alias = alias_of_op(op), *usurper = alias_named(op->name, opset, false);
+    if (alias_is_in(alias, opset)) {
+        spelling->op_type = alias->name;
+        spelling->history = history_of(op->since > 0 ? op->name : alias->name);
+        return STATUS_OK;
     }
+    if (alias && alias->kind == ALIAS_FALLBACK)
+        return fail(spelling->error, STATUS_UNSUPPORTED,
+                    "%s in this form needs opset %d, and the model has %d", alias->name,
+                    alias->from, opset);
+    if (usurper && !is_softmax(op->name))
+        return opset < op->since ? needs(spelling, "in this form", usurper->until)
+                                 : fail(spelling->error, STATUS_UNSUPPORTED,
+                                        "%s changed in opset %d", op->name, usurper->from);
     if (op->id == OP_CHANGE_PRECISION)
         return STATUS_OK;
     if (op->flags & OP_INTERNAL && op->definition)
@@ -337,6 +385,8 @@ static Status write_resize(Spelling *spelling) {
 static Status write_split(Spelling *spelling) {
     const Node *node = spelling->node;
     bool even = spelling->params[SPLIT_SPLIT].kind == ATTR_NONE;
+    if (even && spelling->opset < 18 && spelling->file_opset >= 18)
+        return needs(spelling, "into parts that may differ in size", 18);
     spelling->params[SPLIT_NUM_OUTPUTS] =
         even && spelling->opset >= 18 ? attr_int(node->output_count) : (Attr){0};
     return STATUS_OK;
@@ -357,6 +407,42 @@ static bool operands_share_dtype(const Node *node) {
     return true;
 }
 
+// Normalising makes an axis non-negative if the rank is known.
+static bool has_negative_axis(const Node *node) {
+    for (int i = 0; i < node->op->param_count; i++) {
+        Attr param = node->params[i];
+        if (!param_is_axis(&node->op->params[i]))
+            continue;
+        if (param.kind == ATTR_INT && param.integer < 0)
+            return true;
+        for (int k = 0; param.kind == ATTR_INTS && k < param.count; k++)
+            if (param.ints[k] < 0)
+                return true;
+    }
+    return false;
+}
+
+static bool handles_sequence(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type.sequence)
+            return true;
+    return false;
+}
+
+// Of the packed types and the opsets that brought them.
+static Status check_packed_types(const Spelling *spelling) {
+    const Node *node = spelling->node;
+    for (int i = 0; i <= node->operand_count && node->op->flags & OP_HIDDEN; i++) {
+        const Value *value = i < node->operand_count ? node->inputs[i] : node->outputs[0];
+        const PackedType *packed = packed_type(value->type.dtype);
+        if (packed && spelling->opset < packed->since)
+            return fail(spelling->error, STATUS_UNSUPPORTED,
+                        "%s needs opset %d, and the model has %d", packed->name, packed->since,
+                        spelling->opset);
+    }
+    return STATUS_OK;
+}
+
 // What came with a later opset and is neither a type nor a parameter.
 static Status check_uses(const Spelling *spelling) {
     const Node *node = spelling->node;
@@ -370,6 +456,11 @@ static Status check_uses(const Spelling *spelling) {
     if (opset < 10 && op->id == OP_DROPOUT && node->output_count > 1 &&
         (value_is_draft(node->outputs[1]) || node->outputs[1]->use_count > 0))
         return needs(spelling, "with a boolean mask", 10);
+    if (opset < 11 && spelling->file_opset >= 11 && has_negative_axis(node))
+        return needs(spelling, "with a negative axis", 11);
+    if (opset < 13 && node->subgraph_count > 0 && spelling->file_opset >= 13 &&
+        handles_sequence(node))
+        return needs(spelling, "of a sequence", 13);
     if (opset < 11 && is(op, "Gemm") && node->operand_count < 3)
         return needs(spelling, "without a bias", 11);
     if (opset < 12 && op->id == OP_POW && !operands_share_dtype(node))
@@ -384,7 +475,15 @@ static Status check_uses(const Spelling *spelling) {
         return needs(spelling, "of a sequence", 14);
     if (opset < 15 && is(op, "BatchNormalization") && !operands_share_dtype(node))
         return needs(spelling, "of several types", 15);
-    return STATUS_OK;
+    if (opset < 29 && is(op, "LinearAttention") && node->output_count > 2)
+        return needs(spelling, "with every state", 29);
+    if (opset >= 28 && (is(op, "ReduceLogSum") || is(op, "ReduceLogSumExp")) &&
+        dtype_in(node->inputs[0]->type.dtype, DTYPES_INTEGER))
+        return fail(spelling->error, STATUS_UNSUPPORTED, "%s lost the integers in opset 28",
+                    op->name);
+    const char *change = change_of_meaning(spelling->dims, node, opset);
+    return change ? fail(spelling->error, STATUS_UNSUPPORTED, "%s", change)
+                  : check_packed_types(spelling);
 }
 
 Status legacy_write(Spelling *spelling) {

@@ -13,7 +13,7 @@ const char *legacy_attribute_name(const Op *op, const ParamSpec *spec);
 
 // The op that a standard name means in the reading's opset, or NULL. Sets `history` and `gap`.
 const Op *legacy_find_op(Reading *reading, const char *name);
-// Whether an old attribute says what is now always so.
+// Whether an attribute that the op has no parameter for says only what the op does anyway.
 bool legacy_ignores(const Reading *reading, const Attribute *attribute);
 // Turns parameters, as they were read, into what they mean today.
 Status legacy_read(Reading *reading);

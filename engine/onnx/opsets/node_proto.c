@@ -144,7 +144,7 @@ static Status tensor_value(const Reading *reading, const Attribute *attribute, A
     *value = (Attr){.kind = ATTR_TENSOR};
     TRY(tensor_proto_read(&model->arena, wire_bytes(attribute->proto, ATTRIBUTE_TENSOR),
                           &model->origin->data, &value->tensor, error));
-    if (!value->tensor->data)
+    if (!dtype_in(value->tensor->dtype, DTYPES_ALL))
         return fail(error, STATUS_UNSUPPORTED, "its type only passes through");
     return STATUS_OK;
 }

@@ -39,6 +39,7 @@ typedef struct Reading {
     Value *const *inputs; // One for each in the file; NULL where it is left out.
     int output_count;     // Reading may lower it.
     bool second_output_read;
+    bool falls_back; // It is to be read as the fallback of its op: see aliases.h.
 
     // What node_proto_read works out.
     const Op *op;

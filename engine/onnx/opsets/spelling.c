@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "onnx/onnx.h"
+#include "onnx/opsets/aliases.h"
 #include "onnx/opsets/legacy.h"
 #include "ops/declared.h"
 
@@ -97,7 +98,7 @@ static bool has_no_axes(const Node *node) {
 // ---- Types
 
 static Status check_dtype(const Spelling *spelling, ChangeKind kind, Type type) {
-    if (type.dtype == DTYPE_UNKNOWN || type.sequence)
+    if (!dtype_in(type.dtype, DTYPES_ALL) || type.sequence)
         return STATUS_OK;
     int since = history_dtype_opset(spelling->history, kind, type.dtype);
     const char *verb = kind == CHANGE_TYPES ? "on" : "to";
@@ -224,6 +225,16 @@ static Status place_params(Spelling *spelling) {
 
 // ---- Nodes
 
+Spelling spelling_for(Arena *arena, const Model *model, const Node *node, Error *error) {
+    // Spelling adds only to the table of dimensions, which no reader of the model can tell.
+    return (Spelling){.arena = arena,
+                      .node = node,
+                      .opset = model->opset,
+                      .file_opset = onnx_file_opset(model),
+                      .dims = (DimTable *)&model->dims,
+                      .error = error};
+}
+
 Status spell_node(Spelling *spelling) {
     const Node *node = spelling->node;
     const Op *op = node->op;
@@ -245,7 +256,7 @@ Status spell_node(Spelling *spelling) {
     spelling->params = COPY_ARRAY(spelling->arena, Attr, node->params, op->param_count);
     if (gaps_param >= 0)
         spelling->params[gaps_param] = (Attr){0};
-    if (op->domain) {
+    if (op->domain && !alias_is_in(alias_of_op(op), spelling->opset)) {
         spelling->domain = op->domain;
         spelling->op_type = op->file_name ? op->file_name : op->name;
         spelling->history = history_of("");
@@ -263,6 +274,9 @@ Status spell_node(Spelling *spelling) {
 bool spelling_allows_domain(const Model *model, const Op *op) {
     if (!op->domain || (op->definition && !(op->flags & OP_SHIPPED)))
         return true;
+    const Alias *alias = alias_of_op(op);
+    if (alias_is_in(alias, model->opset) && alias->kind != ALIAS_UNOFFICIAL)
+        return true;
     for (int i = 0; model->origin && i < model->origin->custom_ops.count; i++)
         if (model->origin->custom_ops.items[i] == op)
             return true;
@@ -275,6 +289,7 @@ bool onnx_can_express(Arena *scratch, const Model *model, const Node *node, Erro
     if (op->id == OP_OPAQUE || op->id == OP_SIZES)
         return true;
     Status status = STATUS_OK;
+    Spelling spelling = spelling_for(scratch, model, node, error);
     if (!spelling_allows_domain(model, op))
         status = fail(error, STATUS_UNSUPPORTED,
                       "%s belongs to the domain %s, and the model has no such node", op->name,
@@ -283,7 +298,6 @@ bool onnx_can_express(Arena *scratch, const Model *model, const Node *node, Erro
         status = fail(error, STATUS_UNSUPPORTED, "new nodes need opset %d, and the model has %d",
                       OLDEST_OPSET, model->opset);
     else
-        status = spell_node(
-            &(Spelling){.arena = scratch, .node = node, .opset = model->opset, .error = error});
+        status = spell_node(&spelling);
     return status == STATUS_OK;
 }

@@ -19,7 +19,8 @@ typedef struct SpelledAttribute {
 typedef struct Spelling {
     Arena *arena;
     const Node *node;
-    int opset;
+    int opset, file_opset; // The one to write, and the one that the model was read in.
+    DimTable *dims;
     Error *error;
 
     // What spell_node works out.
@@ -33,6 +34,7 @@ typedef struct Spelling {
     VEC(SpelledAttribute) attributes;
 } Spelling;
 
+Spelling spelling_for(Arena *arena, const Model *model, const Node *node, Error *error);
 // STATUS_UNSUPPORTED, with what is lacking, if the opset has no such node. Any op with a domain can
 // be spelt.
 Status spell_node(Spelling *spelling);

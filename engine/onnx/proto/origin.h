@@ -9,9 +9,10 @@ struct ModelOrigin {
     MappedFile file; // Not mapped if the model came from text or from a pipe.
     size_t length;   // Of the file, whatever its form.
     DataFiles data;
-    int64_t ir_version;         // To be written: raising the opset raises it too.
+    int64_t ir_version;         // To be written: it follows a change of the opset.
     int opset;                  // The file's own; 0 if it does not import the standard domain.
     bool inlines;               // Nodes of local functions have joined its graphs.
+    bool drops_functions;       // No node calls them any more.
     VEC(const Op *) custom_ops; // Those outside the standard domain that the file uses.
 };
 
@@ -65,3 +66,6 @@ static inline uint64_t node_fingerprint(const Node *node) {
 // An inplace variant is written in this domain, and this hint names the op that it is a form of.
 #define VARIANT_DOMAIN "ai.graphcore"
 #define VARIANT_HINT "__variant_of"
+
+// The domain of onnxruntime's own ops.
+#define RUNTIME_DOMAIN "com.microsoft"

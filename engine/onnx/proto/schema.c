@@ -285,3 +285,20 @@ int64_t schema_standard_opset(Bytes message, uint32_t number) {
             version = wire_int(import.bytes, OPSET_VERSION);
     return version;
 }
+
+static int64_t imported_version(Bytes message, uint32_t number, Bytes domain) {
+    if (domain_is_standard(domain))
+        return schema_standard_opset(message, number);
+    FOR_REPEATED (import, message, number)
+        if (bytes_equal(wire_bytes(import.bytes, OPSET_DOMAIN), domain))
+            return wire_int(import.bytes, OPSET_VERSION);
+    return 0;
+}
+
+int64_t schema_domain_version(Bytes model, Bytes domain) {
+    int64_t version = imported_version(model, MODEL_OPSET, domain);
+    for (Field function = {.rest = model};
+         !version && wire_next_numbered(&function, MODEL_FUNCTION);)
+        version = imported_version(function.bytes, FUNCTION_OPSET, domain);
+    return version;
+}

@@ -110,3 +110,6 @@ static inline bool domain_is_standard(Bytes domain) {
 
 // The version of the standard domain among the opset imports in a field; 0 if it is not there.
 int64_t schema_standard_opset(Bytes message, uint32_t number);
+// The version of a domain that a model imports, or else the first of its functions that does; 0 if
+// none does. The standard domain is "".
+int64_t schema_domain_version(Bytes model, Bytes domain);

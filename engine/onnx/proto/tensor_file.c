@@ -12,7 +12,7 @@ static Status read_proto(Arena *arena, Bytes proto, const Tensor **tensor, Error
     TRY(tensor_proto_read(arena, proto, NULL, &stored, error));
     *tensor = stored;
     const ElementType *type = element_type(stored->dtype);
-    if (dtype_size(stored->dtype) == 0)
+    if (!stored->data)
         return fail(error, STATUS_UNSUPPORTED, "tensors of type %s cannot be computed with",
                     type ? type->name : "unknown");
     const Tensor *aligned = tensor_aligned(arena, stored);
@@ -172,7 +172,7 @@ static Status read_npy(Arena *arena, Bytes file, const Tensor **tensor, Error *e
 
 static Status write_npy(Writer *writer, const Tensor *tensor, Error *error) {
     enum { PREFIX = 10, ALIGNMENT = 64 };
-    if (tensor->sequence || !npy_types[tensor->dtype])
+    if (tensor->sequence || !dtype_in(tensor->dtype, DTYPES_ALL) || !npy_types[tensor->dtype])
         return fail(error, STATUS_UNSUPPORTED, "NumPy has no %s: use .pb",
                     tensor->sequence ? "sequence of tensors" : dtype_name(tensor->dtype));
     Text header = {.arena = writer->buffer.arena};
@@ -210,7 +210,7 @@ Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, c
 
 Status tensor_file_write(OutputSet *set, const char *file_name, const Tensor *tensor,
                          const char *name, Error *error) {
-    if (!tensor->sequence && dtype_size(tensor->dtype) == 0)
+    if (!tensor->sequence && dtype_bits(tensor->dtype) == 0)
         return fail(error, STATUS_UNSUPPORTED, "%s: the tensor's type only passes through",
                     file_name);
     Arena arena = {0};

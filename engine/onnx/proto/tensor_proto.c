@@ -41,7 +41,12 @@ static Status read_numbers(Arena *arena, Bytes proto, Tensor *tensor, Error *err
     const ElementType *type = element_type(tensor->dtype);
     WireType wire_type = element_wire_type(type);
     int64_t count = wire_count_numbers(proto, type->field, wire_type);
-    if (count != tensor->count)
+    // Each number is a byte of a packed type. Writers of text have put one element in each, and
+    // such a tensor only passes through.
+    bool is_packed = dtype_size(tensor->dtype) == 0;
+    if (is_packed && count != raw_size(tensor))
+        return STATUS_OK;
+    if (!is_packed && count != tensor->count)
         return fail(error, STATUS_INVALID, "it has %lld elements, but its shape needs %lld",
                     (long long)count, (long long)tensor->count);
     Bytes packed = wire_bytes(proto, type->field);
@@ -49,7 +54,7 @@ static Status read_numbers(Arena *arena, Bytes proto, Tensor *tensor, Error *err
         tensor->data = (void *)packed.data;
         return STATUS_OK;
     }
-    size_t size = (size_t)dtype_size(tensor->dtype);
+    size_t size = is_packed ? 1 : (size_t)dtype_size(tensor->dtype);
     char *out = arena_try(arena, tensor_bytes(tensor) + 1);
     if (!out)
         return fail(error, STATUS_UNSUPPORTED, "there is not enough memory for it");
@@ -77,7 +82,7 @@ static void tidy_bools(Arena *arena, Tensor *tensor) {
 
 static Status read_data(Arena *arena, Bytes proto, DataFiles *files, Tensor *tensor, Error *error) {
     Bytes raw = wire_bytes(proto, TENSOR_RAW);
-    bool external = tensor_is_external(proto), understood = dtype_size(tensor->dtype) > 0;
+    bool external = tensor_is_external(proto), understood = dtype_bits(tensor->dtype) > 0;
     if (external) {
         if (!files)
             return fail(error, STATUS_UNSUPPORTED, "its data is in another file");
@@ -128,6 +133,15 @@ static Bytes declared_tensor(Bytes info) {
     return wire_bytes(wire_bytes(info, INFO_TYPE), TYPE_TENSOR);
 }
 
+Bytes info_shape(Bytes info) {
+    return wire_bytes(declared_tensor(info), TENSOR_TYPE_SHAPE);
+}
+
+bool dimension_is_nameless(Bytes name) {
+    return name.length == 0 || bytes_hold_nul(name) || bytes_are(name, "?") ||
+           bytes_are(name, "*") || bytes_are(name, "None") || bytes_start_with(name, "-");
+}
+
 static DType declared_dtype(Bytes tensor_type) {
     int64_t dtype = wire_int(tensor_type, TENSOR_TYPE_ELEMENT);
     return dtype >= 0 && dtype < DTYPE_NOT_A_TENSOR ? (DType)dtype : DTYPE_NOT_A_TENSOR;
@@ -155,7 +169,7 @@ Type info_read_unranked(Bytes info) {
 
 Status info_read_type(Arena *arena, Bytes info, DimNamer *namer, void *context, Type *type,
                       Error *error) {
-    Bytes shape = wire_bytes(declared_tensor(info), TENSOR_TYPE_SHAPE);
+    Bytes shape = info_shape(info);
     *type = info_read_unranked(info);
     if (!shape.data)
         return STATUS_OK;
@@ -208,7 +222,10 @@ static void write_fixed_shape(Writer *writer, Bytes shape, Type type) {
     Field old = {.rest = shape};
     for (int axis = 0; axis < type.rank; axis++) {
         bool declared = wire_next_numbered(&old, SHAPE_DIMENSION);
-        if (declared && (declared_size(old.bytes) >= 0 || !dim_known(type.dims[axis])))
+        bool gains_name = declared && dim_name(type.dims[axis]) &&
+                          dimension_is_nameless(wire_bytes(old.bytes, DIMENSION_NAME));
+        if (declared &&
+            (declared_size(old.bytes) >= 0 || !(dim_known(type.dims[axis]) || gains_name)))
             wire_put_raw(writer, old.whole);
         else
             write_dimension(writer, type.dims[axis]);

@@ -15,6 +15,11 @@ static inline Bytes tensor_data(const Tensor *tensor) {
     return (Bytes){tensor->data, tensor_bytes(tensor)};
 }
 
+// The TensorShapeProto of a declaration; its `data` is NULL if there is none.
+Bytes info_shape(Bytes info);
+// Exporters use names such as "?" for any size, so two of them need not be equal.
+bool dimension_is_nameless(Bytes name);
+
 // Gives the Dim that a name in a declaration stands for.
 typedef Dim DimNamer(void *context, Bytes name);
 
@@ -25,7 +30,8 @@ Status info_read_type(Arena *arena, Bytes info, DimNamer *namer, void *context, 
 Type info_read_unranked(Bytes info);
 // Whether the declaration can be true of a value of this type.
 bool info_agrees(Bytes info, Type type);
-// The declaration with a number for each open size that `type` knows.
+// The declaration with a number for each open size that `type` knows, and a name for each that
+// only `type` names.
 Bytes info_with_sizes(Arena *arena, Bytes info, Type type);
 // The INFO_TYPE field; nothing, if the dtype is unknown.
 void info_write_type(Writer *writer, Type type);

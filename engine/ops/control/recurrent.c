@@ -1,5 +1,6 @@
 // RNN, GRU and LSTM with their default activations. They expand to one cell for each time step, so
-// the length of the sequence must be known.
+// the length of the sequence must be known. RequantizingLSTM is an LSTM that first rounds what it
+// multiplies by weights to 8 bits, as onnxruntime's DynamicQuantizeLSTM does.
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/sizes/extent.h"
@@ -13,6 +14,10 @@ typedef struct Sizes {
     int directions, gates;
     bool batch_first;
 } Sizes;
+
+static bool is_lstm(const Node *node) {
+    return node->op->id == OP_LSTM || node->op->id == OP_REQUANTIZING_LSTM;
+}
 
 static Status check_shape(Builder *builder, const Node *node, int position, int rank,
                           const Dim *dims) {
@@ -52,7 +57,7 @@ static Status read_sizes(Builder *builder, const Node *node, Sizes *sizes) {
                 .batch = x.dims[!batch_first],
                 .hidden = hidden.kind == ATTR_INT ? dim_of(hidden.integer) : recurrence.dims[2],
                 .directions = string_equal(node->params[DIRECTION].string, "bidirectional") ? 2 : 1,
-                .gates = node->op->id == OP_LSTM  ? 4
+                .gates = is_lstm(node)            ? 4
                          : node->op->id == OP_GRU ? 3
                                                   : 1,
                 .batch_first = batch_first};
@@ -73,7 +78,7 @@ static Status read_sizes(Builder *builder, const Node *node, Sizes *sizes) {
 }
 
 static int most_outputs(const Node *node) {
-    return node->op->id == OP_LSTM ? 3 : 2;
+    return is_lstm(node) ? 3 : 2;
 }
 
 static Status infer_recurrent(Builder *builder, Node *node) {
@@ -133,8 +138,19 @@ static Value *activate(const Cell *cell, OpCode activation, Value *x) {
     return build_unary(cell->builder, activation, x);
 }
 
+static Value *weighted(const Cell *cell, Value *x, Value *weights) {
+    Builder *builder = cell->builder;
+    if (x && cell->node->op->id == OP_REQUANTIZING_LSTM) {
+        Call call = {op_named(builder->ops, "RoundedToBytes"), &x, .operand_count = 1};
+        Node *rounding;
+        Status status = build_node(builder, call, &rounding);
+        x = status == STATUS_OK ? rounding->outputs[0] : build_failure(builder, status);
+    }
+    return build_binary(builder, OP_MATMUL, x, weights);
+}
+
 static Value *recurred(const Cell *cell, Value *h) {
-    return add(cell, build_binary(cell->builder, OP_MATMUL, h, cell->recurrence), cell->bias);
+    return add(cell, weighted(cell, h, cell->recurrence), cell->bias);
 }
 
 static void step_gru(Cell *cell, Value *projected) {
@@ -170,7 +186,7 @@ static void step_lstm(Cell *cell, Value *projected) {
 }
 
 static void step(Cell *cell, Value *projected) {
-    if (cell->node->op->id == OP_LSTM)
+    if (is_lstm(cell->node))
         step_lstm(cell, projected);
     else if (cell->node->op->id == OP_GRU)
         step_gru(cell, projected);
@@ -216,9 +232,8 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
     Dim state[] = {sizes->batch, sizes->hidden}, rows = dim_of(sizes->gates * cell->hidden);
     Dim both = dim_of(2 * rows.value);
     Value *biases = part_or_zeros(cell, RECURRENT_BIASES, 0, direction, 1, &both);
-    Value *projected = add(
-        cell, build_binary(builder, OP_MATMUL, x, weights_of(cell, RECURRENT_WEIGHTS, direction)),
-        build_slice(builder, biases, 0, dim_of(0), rows));
+    Value *projected = add(cell, weighted(cell, x, weights_of(cell, RECURRENT_WEIGHTS, direction)),
+                           build_slice(builder, biases, 0, dim_of(0), rows));
     cell->recurrence = weights_of(cell, RECURRENT_RECURRENCE, direction);
     cell->bias = build_slice(builder, biases, 0, rows, both);
     cell->h = part_or_zeros(cell, RECURRENT_INITIAL_H, sizes->batch_first, direction, 2, state);
@@ -290,14 +305,22 @@ static const char *const directions[] = {"forward", "reverse", "bidirectional", 
 #define RECURRENT(code, text)                                                                      \
     .id = (code), .name = (text), .since = 1, .flags = OP_RECURRENT, .infer = infer_recurrent,     \
     .expand = expand_recurrent
+#define LSTM_SIGNATURE                                                                             \
+    OPERANDS(SHARED_OPERANDS, FLOATS("initial_c", ARITY_OPTIONAL), FLOATS("P", ARITY_OPTIONAL)),   \
+        PARAMS(SHARED_PARAMS, FLAG("input_forget"))
 
 static const Op recurrent_ops[] = {
     {RECURRENT(OP_RNN, "RNN"), OPERANDS(SHARED_OPERANDS), PARAMS(SHARED_PARAMS)},
     {RECURRENT(OP_GRU, "GRU"), OPERANDS(SHARED_OPERANDS),
      PARAMS(SHARED_PARAMS, FLAG("linear_before_reset"))},
-    {RECURRENT(OP_LSTM, "LSTM"),
-     OPERANDS(SHARED_OPERANDS, FLOATS("initial_c", ARITY_OPTIONAL), FLOATS("P", ARITY_OPTIONAL)),
-     PARAMS(SHARED_PARAMS, FLAG("input_forget"))},
+    {RECURRENT(OP_LSTM, "LSTM"), LSTM_SIGNATURE},
+    {.id = OP_REQUANTIZING_LSTM,
+     .name = "RequantizingLSTM",
+     .flags = OP_RECURRENT | OP_INTERNAL | OP_QUANTIZES,
+     .count_outputs = most_outputs,
+     .infer = infer_recurrent,
+     .expand = expand_recurrent,
+     LSTM_SIGNATURE},
 };
 
 const OpFamily recurrent_family = {recurrent_ops, COUNT_OF(recurrent_ops)};

@@ -83,6 +83,8 @@ DEFINE_PANEL_PRODUCT(long_words_16, uint64_t, 0, 16, )
 DEFINE_PANEL_PRODUCT(floats_16, float, NAN, 16, )
 DEFINE_PANEL_PRODUCT(doubles_16, double, NAN, 16, )
 #ifdef __x86_64__
+DEFINE_PANEL_PRODUCT(words_32, uint32_t, 0, 32, __attribute__((target("avx2"))))
+DEFINE_PANEL_PRODUCT(words_64, uint32_t, 0, 64, __attribute__((target("avx512f"))))
 DEFINE_PANEL_PRODUCT(floats_32, float, NAN, 32, __attribute__((target("avx"))))
 DEFINE_PANEL_PRODUCT(doubles_32, double, NAN, 32, __attribute__((target("avx"))))
 DEFINE_PANEL_PRODUCT(floats_64, float, NAN, 64, __attribute__((target("avx512f"))))
@@ -98,6 +100,14 @@ typedef struct PanelKernel {
 // The widest that the processor has, unless a narrower one covers what is left of a row.
 static PanelKernel panel_kernel(DType dtype, __attribute__((unused)) int64_t row_bytes) {
     bool is_long = dtype_size(dtype) == sizeof(uint64_t);
+#ifdef __x86_64__
+    // The products of quantised models.
+    bool is_word = !dtype_is_float(dtype) && !is_long;
+    if (is_word && row_bytes > 64 && __builtin_cpu_supports("avx512f"))
+        return (PanelKernel){words_64, 128};
+    if (is_word && row_bytes > 32 && __builtin_cpu_supports("avx2"))
+        return (PanelKernel){words_32, 64};
+#endif
     if (!dtype_is_float(dtype))
         return (PanelKernel){is_long ? long_words_16 : words_16, 32};
 #ifdef __x86_64__

@@ -280,16 +280,20 @@ static DType dtype_at(const Node *node, Place place) {
     return (int)place < node->input_count ? node->inputs[place]->type.dtype : DTYPE_INT64;
 }
 
-static bool cannot_load(KernelMap *map, const Node *node) {
-    if (node->op->flags & OP_INTERNAL ||
-        (node->op->domain && string_equal(node->op->domain, "ai.graphcore")))
-        return true;
+static bool lacks_kernel(KernelMap *map, const Node *node) {
     const Support *support = support_of(map, node->op);
     for (Place place = 0; place < PLACE_COUNT && !support->is_erratic; place++)
         if (support->dtypes[place] != ALL &&
             dtype_in(dtype_at(node, place), ALL & ~support->dtypes[place]))
             return true;
     return false;
+}
+
+static bool cannot_load(KernelMap *map, const Node *node) {
+    if (node->op->flags & OP_INTERNAL)
+        return true;
+    return node->op->domain ? string_equal(node->op->domain, "ai.graphcore")
+                            : lacks_kernel(map, node);
 }
 
 // A type outside the table will do if a matched node of the same op has it. An unknown one will do
@@ -349,4 +353,35 @@ bool kernels_allow_firing(KernelMap *map, Builder *builder, const Match *match,
     for (int n = 0; n < match->node_count && is_flawed; n++)
         is_flawed = !cannot_load(map, match->nodes[n]);
     return !is_flawed;
+}
+
+// ---- Changing the opset
+
+void kernels_warn_of_opset(const Model *model, const char *path, Diagnostics *diagnostics) {
+    enum { NEWEST_RUNTIME_OPSET = 28 };
+    int file_opset = onnx_file_opset(model);
+    if (model->opset == file_opset)
+        return;
+    if (model->opset > NEWEST_RUNTIME_OPSET) {
+        report_warning(diagnostics, path, "onnxruntime 1.32 loads no opset newer than %d",
+                       NEWEST_RUNTIME_OPSET);
+        return;
+    }
+    Arena arena = {0};
+    KernelMap *now = kernel_map_new(&arena, model);
+    KernelMap before = {file_opset, file_opset, {.arena = &arena}};
+    Table warned = {.arena = &arena};
+    NodeVec nodes = {0};
+    graph_collect_nodes(model->graph, &arena, &nodes);
+    for (int n = 0; n < nodes.count; n++) {
+        const Node *node = nodes.items[n];
+        Error expanded;
+        if (!node->opaque && lacks_kernel(now, node) && !lacks_kernel(&before, node) &&
+            onnx_can_express(&arena, model, node, &expanded) && pointer_set_add(&warned, node->op))
+            report_warning(diagnostics, path,
+                           "onnxruntime has a kernel for node '%s' (%s) in opset %d, but none in "
+                           "opset %d",
+                           node_label(node), node->op->name, file_opset, model->opset);
+    }
+    arena_free(&arena);
 }

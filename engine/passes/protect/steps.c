@@ -39,7 +39,7 @@ static bool is_infinity(const Value *value) {
 }
 
 static bool steps_at_operands(Builder *builder, const Node *node) {
-    if (node->op->id == OP_OPAQUE)
+    if (node->op->id == OP_OPAQUE || node->op->flags & OP_QUANTIZES)
         return true;
     bool on_floats = node->operand_count > 0 && may_be_float(node->inputs[0]);
     switch (node->op->id) {

@@ -189,7 +189,7 @@ Instance *instance_new(Arena *arena, const OpTable *ops, const Sketch *sketch) {
     Instance *instance = NEW(arena, Instance);
     *instance = (Instance){.rule = sketch->plan->rule,
                            .rule_case = sketch->plan->rule_case,
-                           .model = model_new(ops, NEWEST_OPSET),
+                           .model = model_new(ops, DEFAULT_OPSET),
                            .builder = NEW(arena, Builder),
                            .leaves = NEW_ARRAY(arena, Leaf, sketch->leaf_count),
                            .leaf_count = sketch->leaf_count,

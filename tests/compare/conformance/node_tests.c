@@ -82,9 +82,11 @@ static Outcome judge_refusal(NodeTest *test, const char *log) {
 
 static bool elements_agree(const NodeTest *test, const Tensor *got, const Tensor *wanted,
                            int64_t index) {
+    double a = tensor_float(got, index), b = tensor_float(wanted, index);
+    if (!dtype_in(wanted->dtype, DTYPES_ALL)) // A packed type.
+        return a == b || (isnan(a) && isnan(b));
     if (!dtype_is_float(wanted->dtype))
         return tensor_int(got, index) == tensor_int(wanted, index);
-    double a = tensor_float(got, index), b = tensor_float(wanted, index);
     double relative =
         wanted->dtype == DTYPE_BFLOAT16 ? fmax(test->relative, 0x1p-6) : test->relative;
     return isfinite(b) ? fabs(a - b) <= test->absolute + relative * fabs(b)
@@ -101,8 +103,7 @@ static Outcome compare(NodeTest *test, int index, const Tensor *got, const Tenso
         return outcome;
     }
     Text text = {.arena = test->arena};
-    if (got->dtype != wanted->dtype || !tensor_same_shape(got, wanted) ||
-        !dtype_in(wanted->dtype, DTYPES_ALL)) {
+    if (got->dtype != wanted->dtype || !tensor_same_shape(got, wanted)) {
         text_format(&text, "output %d is %s, not %s", index,
                     type_string(test->arena, type_of_tensor(test->arena, got)),
                     type_string(test->arena, type_of_tensor(test->arena, wanted)));

@@ -65,6 +65,7 @@ static Status print_page(Arena *arena, const char *page_path, const char *log_pa
            page, MARKER, last_break ? last_break + 1 : log);
     const OpTable *ops = library_shipped(arena)->ops;
     print_table(arena, ops, NULL);
+    print_table(arena, ops, "com.microsoft");
     print_table(arena, ops, "ai.graphcore");
     return STATUS_OK;
 }
