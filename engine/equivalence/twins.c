@@ -115,8 +115,10 @@ const Value **equivalence_find_twins(Arena *arena, Model *const models[2],
     Arena scratch = {0};
     TwinSearch search = {{.arena = &scratch},
                          NEW_ARRAY(arena, const Value *, models[1]->value_limit)};
-    bool ran = inputs && run(models[0], inputs[0], (EvalObserver){remember, &search}) &&
-               run(models[1], inputs[1], (EvalObserver){look_up, &search});
+    bool ran =
+        inputs &&
+        run(models[0], inputs[0], (EvalObserver){.computed = remember, .context = &search}) &&
+        run(models[1], inputs[1], (EvalObserver){.computed = look_up, .context = &search});
     pair_by_name(&scratch, models, !ran, search.twins);
     arena_free(&scratch);
     return search.twins;

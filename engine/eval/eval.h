@@ -12,6 +12,7 @@ typedef struct EvalObserver {
     // Called for each value of the main graph. The tensor may be gone after the call.
     void (*computed)(void *context, const Value *value, const Tensor *tensor);
     void *context;
+    int64_t *elements_left; // If not NULL, the run fails once its nodes have made more than this.
 } EvalObserver;
 
 // All zeros is the default.

@@ -37,6 +37,9 @@ static Status keep_outputs(GraphRun *run, const Node *node, const Slot *inputs, 
         if (!slot->tensor)
             return no_memory_for_tensor(&run->builder);
         observe(run, value, slot->tensor);
+        int64_t *left = run->observer ? run->observer->elements_left : NULL;
+        if (left && (*left -= slot->tensor->count) < 0)
+            return fail(run->builder.error, STATUS_UNSUPPORTED, "the run has grown too large");
         slot->readers = value->use_count + 1;
         slot_finish_reading(run->frame, slot);
     }

@@ -27,8 +27,9 @@ static Status run(Arena *arena, const char *text, const Tensor *input, double *l
     Builder builder = builder_for(model, arena, error);
     Table seen = {.arena = arena};
     const Tensor *output;
-    Status status = eval_graph(&builder, model->graph, &input, &output,
-                               &(EvalOptions){.observer = &(EvalObserver){note_place, &seen}});
+    Status status = eval_graph(
+        &builder, model->graph, &input, &output,
+        &(EvalOptions){.observer = &(EvalObserver){.computed = note_place, .context = &seen}});
     *last = status == STATUS_OK ? tensor_float(output, output->count - 1) : 0;
     *places = seen.count;
     onnx_close(model);

@@ -78,8 +78,9 @@ static Status run_first(Hunt *hunt, Trial *trial, Error *error) {
     Task *task = hunt->task;
     task_progress(task, "looking for inputs on which the models differ");
     LoopBudget budget = {.limit = task->options.loop_limit};
-    EvalOptions options = {.budget = &budget,
-                           .observer = &(EvalObserver){count_elements, &hunt->computed}};
+    EvalOptions options = {
+        .budget = &budget,
+        .observer = &(EvalObserver){.computed = count_elements, .context = &hunt->computed}};
     Status status = evaluate_on_feeds(task->arena, hunt->models[0], &trial->feeds, &options,
                                       &trial->outputs, error);
     hunt->hopeless |= status == STATUS_UNSUPPORTED || loop_budget_is_spent(&budget);

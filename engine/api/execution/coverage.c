@@ -104,7 +104,8 @@ static void observe(void *context, const Value *value, const Tensor *tensor) {
 }
 
 EvalObserver coverage_observer(Arena *arena, const Model *model) {
-    return (EvalObserver){observe, NEW_ARRAY(arena, Provenance, model->value_limit)};
+    return (EvalObserver){.computed = observe,
+                          .context = NEW_ARRAY(arena, Provenance, model->value_limit)};
 }
 
 double coverage_of(const EvalObserver *observer, const Value *value, const Tensor *tensor) {

@@ -23,8 +23,9 @@ Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
 // Runs the trial, and raises each output's entry in `coverage` to what it reaches there. `rose`
 // says whether any did rise.
 static Status run_trial(Arena *arena, Model *model, Trial *trial, LoopBudget *budget,
-                        double *coverage, bool *rose, Error *error) {
+                        int64_t *elements_left, double *coverage, bool *rose, Error *error) {
     EvalObserver observer = coverage_observer(arena, model);
+    observer.elements_left = elements_left;
     TRY(evaluate_on_feeds(arena, model, &trial->feeds,
                           &(EvalOptions){.budget = budget, .observer = &observer}, &trial->outputs,
                           error));
@@ -88,18 +89,22 @@ static bool needs_other_inputs(const double *coverage, int count) {
     return all_empty || count_below(coverage, count, FULL_COVERAGE);
 }
 
-static void add_redrawn_trials(Task *task, Reference *reference, FeedVec first, double *coverage) {
+static void add_redrawn_trials(Task *task, Reference *reference, FeedVec first, int64_t elements,
+                               double *coverage) {
+    // Values can decide sizes, as a speed does that of speech. A far larger run is given up.
+    enum { GROWTH = 2, FREE_ELEMENTS = 1 << 22 };
     Arena *arena = task->arena;
     const Graph *graph = reference->model->graph;
     int count = graph->results->input_count;
     for (int i = 0; i < FEED_REDRAWS && needs_other_inputs(coverage, count); i++) {
         ArenaMark mark = arena_mark(arena);
         LoopBudget budget = {.limit = task->options.loop_limit};
+        int64_t left = FREE_ELEMENTS + GROWTH * elements;
         Trial trial = {0};
         Error error;
         bool rose;
         if (feeds_redraw(arena, graph, first, i, &trial.feeds, &error) == STATUS_OK &&
-            run_trial(arena, reference->model, &trial, &budget, coverage, &rose, &error) ==
+            run_trial(arena, reference->model, &trial, &budget, &left, coverage, &rose, &error) ==
                 STATUS_OK &&
             rose)
             PUSH(arena, reference->trials, trial);
@@ -127,10 +132,11 @@ static Status add_trials(Task *task, Reference *reference, const Model *other, i
     for (int i = 0; i < count; i++)
         coverage[i] = NO_ELEMENTS;
     bool rose;
-    TRY(run_trial(arena, model, &trial, budget, coverage, &rose, error));
+    int64_t left = INT64_MAX;
+    TRY(run_trial(arena, model, &trial, budget, &left, coverage, &rose, error));
     PUSH(arena, reference->trials, trial);
     if (!options_give_inputs(&task->options) && trial.feeds.count)
-        add_redrawn_trials(task, reference, trial.feeds, coverage);
+        add_redrawn_trials(task, reference, trial.feeds, INT64_MAX - left, coverage);
     for (int i = 0; i < count && reference->coverage; i++)
         coverage[i] = fmax(coverage[i], reference->coverage[i]);
     reference->coverage = coverage;
