@@ -50,6 +50,11 @@ static void add_rule(Library *library, Rule *rule) {
     table_add(&library->by_name, hash, rule);
 }
 
+bool library_lets_take_over(const Op *op, const Op *other) {
+    return !(op->flags & OP_SHIPPED) && other->flags & OP_SHIPPED && other->domain &&
+           string_equal(other->domain, "com.microsoft");
+}
+
 static Status add_op(Library *library, Rule *rule, Error *error) {
     Op *op = (Op *)rule->op;
     const Op *other = op_named(library->ops, op->name);
@@ -67,7 +72,7 @@ static Status add_op(Library *library, Rule *rule, Error *error) {
     if (!other && !(op->flags & OP_INTERNAL))
         other = op_spelled(library->ops, op->domain ? op->domain : "",
                            op->file_name ? op->file_name : op->name);
-    if (other)
+    if (other && !library_lets_take_over(op, other))
         return fail(error, STATUS_INVALID, "the op %s clashes with another op, %s", rule->name,
                     other->name);
     op_table_add(library->ops, op);

@@ -20,6 +20,9 @@ typedef struct Library {
 
 // With the ops in C and nothing else.
 Library *library_new(Arena *arena);
+// Whether `op` may take the other's spelling in files. A user's op may take that of a shipped
+// kernel of onnxruntime, as users fuse into those by definitions of their own.
+bool library_lets_take_over(const Op *op, const Op *other);
 // With the shipped rules, which are built into the program.
 Library *library_shipped(Arena *arena);
 

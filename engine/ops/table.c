@@ -78,6 +78,13 @@ OpTable *op_table_new(Arena *arena) {
 }
 
 void op_table_add(OpTable *table, Op *op) {
+    // A user's op takes its spelling from any earlier one. The library decides when it may.
+    if (!(op->flags & (OP_SHIPPED | OP_INTERNAL))) {
+        SpellingKey spelling = spelling_of(op);
+        const Op *earlier = op_spelled(table, spelling.domain, spelling.name);
+        if (earlier)
+            table_remove(&table->by_spelling, hash_string(spelling.name), earlier);
+    }
     op->id = table->by_id.count;
     PUSH(table->arena, table->by_id, op);
     enter(table, op);

@@ -300,4 +300,21 @@ test_the_example_backend_passes_and_fires() {
     has out.onnxtxt com.microsoft.SkipLayerNormalization
 }
 
+test_a_users_definition_of_a_runtime_op_is_read_and_written() {
+    cat >own.rules <<'RULES'
+op QuickGelu(x) [domain="com.microsoft"] { => Relu(Neg(x)) }
+rule fuse { Relu(Neg(x)) => QuickGelu(x) }
+RULES
+    cat >in.onnxtxt <<'MODEL'
+<ir_version: 8, opset_import: ["" : 17]>
+g (float[2] x) => (float[2] y) { n = Neg(x) y = Relu(n) }
+MODEL
+    expect 0 in.onnxtxt --rules own.rules --no-db -o fused.onnxtxt
+    lacks err warning
+    has fused.onnxtxt com.microsoft.QuickGelu
+    echo 'rule twice { QuickGelu(x) => Max(Neg(x), x - x) }' >>own.rules
+    expect 0 fused.onnxtxt --rules own.rules --disable fuse --unchecked --no-db -o out.onnxtxt
+    has out.onnxtxt Max
+}
+
 run_tests

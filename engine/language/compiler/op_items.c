@@ -179,7 +179,7 @@ static void claim_spelling(Compiler *compiler, const Op *op) {
         arena_format(compiler->arena, "%s%s%s", domain, *domain ? "." : "", name);
     void **claim = map_slot(&compiler->unit->spellings, spelling);
     const Op *other = *claim ? *claim : op_spelled(compiler->unit->library->ops, domain, name);
-    if (other)
+    if (other && !library_lets_take_over(op, other))
         compiler_error(compiler, compiler->entry->item->name_span,
                        "in files, %s already means the op %s", spelling, other->name);
     *claim = (void *)op;
@@ -201,9 +201,11 @@ static void warn_of_hiding(Compiler *compiler) {
 }
 
 // The library's rules were checked against the library's op, and models mean that op, so it stays.
-// The new one is another op, with primes after its name. Files can spell it only in another domain.
+// The new one is another op, with primes after its name. Files can spell it only in another domain,
+// or if it may take the spelling over.
 static const Op *hide_shipped_op(Compiler *compiler, Op *op, const Op *shipped) {
-    if (!op->domain || (shipped->domain && string_equal(op->domain, shipped->domain))) {
+    if (!op->domain || (shipped->domain && string_equal(op->domain, shipped->domain) &&
+                        !library_lets_take_over(op, shipped))) {
         op->flags |= OP_INTERNAL;
         warn_of_hiding(compiler);
     }
