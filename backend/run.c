@@ -7,13 +7,19 @@
 #include "backend/machine/route.h"
 #include "base/checked.h"
 
-static void summarize_cycles(const Profile *profile, RunReport *report) {
+static void summarize_cycles(const Profile *profile, ChipReport *chips, RunReport *report) {
     const Program *program = profile->program;
     Cycles cycles = {0};
     for (int i = 0; i < program->steps.count; i++) {
         cycles_add(&cycles, profile->costs[i].cycles, profile->executions[i]);
         report->rearrangements += profile->costs[i].rearranges;
+        const Step *step = program->steps.items[i];
+        int64_t spent = cycles_total(profile->costs[i].cycles) * profile->executions[i];
+        chips[step->chip].cycles += spent;
+        chips[step->source_chip].cycles += step_crosses_chips(step) ? spent : 0;
     }
+    for (int chip = 0; chip < program->chips; chip++)
+        report->pipeline_cycles = max_i64(report->pipeline_cycles, chips[chip].cycles);
     report->cycles = cycles_total(cycles);
     report->compute_cycles = cycles.compute;
     report->exchange_cycles = cycles.exchange;
@@ -21,11 +27,18 @@ static void summarize_cycles(const Profile *profile, RunReport *report) {
     report->steps = program->steps.count;
 }
 
-static void summarize_memory(const Profile *profile, RunReport *report) {
+static void summarize_memory(const Profile *profile, ChipReport *chips, RunReport *report) {
     const Program *program = profile->program;
-    for (int tile = 0; tile < program->target->tiles; tile++)
+    for (int tile = 0; tile < program->chips * MAX_TILES; tile++) {
+        ChipReport *chip = &chips[tile / MAX_TILES];
+        chip->peak_tile_bytes = max_i64(chip->peak_tile_bytes, profile->tile_peak_bytes[tile]);
+        chip->total_bytes += profile->tile_peak_bytes[tile];
         report->total_bytes += profile->tile_peak_bytes[tile];
-    report->peak_tile = profile->peak_tile;
+    }
+    report->chips = chips;
+    report->chip_count = program->chips;
+    report->peak_chip = profile->peak_tile / MAX_TILES;
+    report->peak_tile = profile->peak_tile % MAX_TILES;
     report->peak_tile_bytes = profile->tile_peak_bytes[profile->peak_tile];
     report->fits = report->peak_tile_bytes <= program->target->tile_bytes;
     report->profile = profile;
@@ -59,10 +72,14 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
     *report = (RunReport){.target = options->target,
                           .copies = lowered.copies,
                           .specialized = lowered.specialized,
+                          .needs_inputs = lowered.needs_inputs,
                           .culprit = lowered.culprit};
     TRY(status);
     Program *program = lowered.program;
     TRY(program_validate(program, builder->error));
+    report->needs_inputs = program_branches_on_absent_input(program);
+    if (report->needs_inputs)
+        return fail(builder->error, STATUS_UNSUPPORTED, "an input's elements are needed");
     program_add_routes(program);
 
     Profile *profile = NEW(builder->arena, Profile);
@@ -72,7 +89,8 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
                          .costs = program_costs(program),
                          .executions = executions};
     profile_measure_memory(profile);
-    summarize_memory(profile, report);
+    ChipReport *chips = NEW_ARRAY(builder->arena, ChipReport, program->chips);
+    summarize_memory(profile, chips, report);
 
     report->executed =
         !options->estimate && (report->fits || memory_host_holds(host_bytes(profile, &lowered)));
@@ -82,6 +100,6 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
                         executions, builder->error));
     for (int i = 0; i < graph->results->input_count && report->executed; i++)
         outputs[i] = lowered.outputs[i];
-    summarize_cycles(profile, report);
+    summarize_cycles(profile, chips, report);
     return STATUS_OK;
 }

@@ -3,7 +3,7 @@
 
 #include "ir/dtype.h"
 
-enum { MAX_TILES = 1472, WORKERS = 6, VECTOR_BYTES = 8 };
+enum { MAX_CHIPS = 64, MAX_TILES = 1472, WORKERS = 6, VECTOR_BYTES = 8 };
 
 typedef struct Target {
     const char *name;

@@ -8,7 +8,8 @@ Binding *bind_expr(Lowering *lowering, MapExpr *elements, int rank, const int64_
     *binding = (Binding){.dtype = elements->dtype,
                          .rank = rank,
                          .dims = COPY_ARRAY(lowering->arena, int64_t, dims, rank),
-                         .elements = elements};
+                         .elements = elements,
+                         .chip = lowering->program->chip};
     if (elements->count == 0) {
         Tensor empty = {.dtype = binding->dtype, .rank = rank, .dims = binding->dims};
         empty.data = NEW(lowering->arena, int64_t);
@@ -38,7 +39,8 @@ Binding *bind_tensor(Lowering *lowering, const Tensor *tensor, VariableKind kind
     }
     MapExpr *elements = expr_of(lowering, view_from_host(lowering, tensor, kind, name));
     Binding *binding = bind_expr(lowering, elements, tensor->rank, tensor->dims);
-    binding->known = tensor;
+    if (tensor->count > 0)
+        binding->known = tensor;
     binding->constant |= kind == VARIABLE_CONSTANT;
     elements->scalar = kind == VARIABLE_CONSTANT && tensor->count == 1 ? tensor : NULL;
     return binding;
@@ -47,6 +49,7 @@ Binding *bind_tensor(Lowering *lowering, const Tensor *tensor, VariableKind kind
 Binding *binding_moved(Lowering *lowering, const Binding *binding, View *view) {
     Binding *moved = COPY_ARRAY(lowering->arena, Binding, binding, 1);
     moved->elements = expr_of(lowering, view);
+    moved->chip = lowering->program->chip;
     return moved;
 }
 
@@ -73,6 +76,10 @@ Status binding_contents(Lowering *lowering, Binding *binding, const Tensor **ten
     PUSH(lowering->arena, stack, binding);
     while (stack.count > 0) {
         Binding *top = stack.items[stack.count - 1];
+        if (top->known && !top->known->data) {
+            lowering->needs_inputs = true;
+            return fail(lowering->error, STATUS_UNSUPPORTED, "an input's elements are needed");
+        }
         if (top->known) {
             stack.count--;
             continue;
@@ -83,7 +90,7 @@ Status binding_contents(Lowering *lowering, Binding *binding, const Tensor **ten
                         "can give, and a program for the chip is laid out before it runs");
         int waiting = stack.count;
         for (int i = 0; i < top->recipe->input_count; i++)
-            if (!top->ingredients[i]->known)
+            if (!top->ingredients[i]->known || !top->ingredients[i]->known->data)
                 PUSH(lowering->arena, stack, top->ingredients[i]);
         if (stack.count == waiting)
             TRY(follow_recipe(lowering, top));

@@ -3,20 +3,41 @@
 #include "backend/lower/lower.h"
 
 #include "backend/lower/lowering.h"
+#include "ir/hints.h"
 #include "ops/kernel.h"
 
 // Unrolling stops here.
 enum { MAX_STEPS = 20000000 };
 
+static Binding *bind_on_chip(Lowering *lowering, int chip, const Tensor *tensor, VariableKind kind,
+                             const char *name) {
+    int current = lowering->program->chip;
+    lowering->program->chip = chip;
+    Binding *binding = bind_tensor(lowering, tensor, kind, name);
+    lowering->program->chip = current;
+    return binding;
+}
+
+static Binding **slot_of(Lowering *lowering, const Value *value, int chip) {
+    return &lowering->values[(int64_t)value->id * lowering->program->chips + chip];
+}
+
+// Wherever it is. Each chip that reads a constant, other than through a copy, stores its own.
 static Status find_binding(Lowering *lowering, const Value *value, Binding **binding) {
-    Binding **slot = &lowering->values[value->id];
+    bool repeats =
+        value->constant && !(lowering->node && node_copies_between_chips(lowering->node));
+    int chip = repeats           ? lowering->program->chip
+               : value->constant ? lowering_home_chip(lowering, value)
+                                 : 0;
+    Binding **slot = slot_of(lowering, value, chip);
     if (!*slot) {
         const Tensor *tensor = value->constant ? value->constant : value->initial;
         const char *name = value->name ? value->name : "constant";
         if (!tensor)
             return fail(lowering->error, STATUS_INVALID, "'%s' is read before it is computed",
                         name);
-        *slot = bind_tensor(lowering, tensor, VARIABLE_CONSTANT, name);
+        *slot = bind_on_chip(lowering, value->constant ? chip : lowering_home_chip(lowering, value),
+                             tensor, VARIABLE_CONSTANT, name);
     }
     *binding = *slot;
     // A type that only passes through files has no size to lay out.
@@ -27,8 +48,13 @@ static Status find_binding(Lowering *lowering, const Value *value, Binding **bin
 }
 
 static Status find_bindings(Lowering *lowering, const Node *node, Binding **bindings) {
-    for (int i = 0; i < node->input_count; i++)
+    // The host reads the model's outputs from any chip, and parameters are known when compiling.
+    bool reads_elements = lowering->node && !(node->op->flags & OP_READS_SHAPE);
+    for (int i = 0; i < node->input_count; i++) {
         TRY(find_binding(lowering, node->inputs[i], &bindings[i]));
+        if (reads_elements && (i < node->operand_count || node_is_results(node)))
+            bindings[i] = binding_fetch(lowering, bindings[i]);
+    }
     return STATUS_OK;
 }
 
@@ -51,7 +77,8 @@ static bool waits_for_reader(const Node *node) {
     const Node *reader = node->outputs[0]->uses->node, *next = node->next;
     for (int i = 0; i < MAX_WAIT && next && next != reader; i++)
         next = overwrites(next) || next->subgraph_count > 0 ? NULL : next->next;
-    return next && next == reader && is_rewritten_map(reader) && reader->origin == node->origin;
+    return next && next == reader && is_rewritten_map(reader) && reader->origin == node->origin &&
+           node_chip(reader) == node_chip(node);
 }
 
 // What a node that overwrites an operand writes to; NULL if that operand has been fused away.
@@ -112,18 +139,20 @@ static Status lower_model_node(Lowering *lowering, const Node *node) {
     Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, node->input_count);
     Binding **outputs = NEW_ARRAY(lowering->arena, Binding *, node->output_count);
     NodeCall op = {node, inputs, outputs, false};
+    if (!node->graph->owner)
+        TRY(lowering_enter_chip(lowering, node));
     TRY(find_bindings(lowering, node, inputs));
     TRY(lower_node(lowering, &op));
     TRY(store_results(lowering, &op, first_step));
     for (int i = 0; i < node->output_count; i++)
-        lowering->values[node->outputs[i]->id] = outputs[i];
+        *slot_of(lowering, node->outputs[i], 0) = outputs[i];
     return STATUS_OK;
 }
 
 Status lower_subgraph(Lowering *lowering, const Graph *graph, Binding *const *inputs,
                       Binding **outputs) {
     for (int i = 0; i < graph->inputs.count; i++)
-        lowering->values[graph->inputs.items[i]->id] = inputs[i];
+        *slot_of(lowering, graph->inputs.items[i], 0) = inputs[i];
     const Node *owner = lowering->node;
     uint64_t stream =
         owner ? stream_next_seed(&lowering->stream) : (uint64_t)lowering->options->step;
@@ -147,7 +176,8 @@ static Status bind_input(Lowering *lowering, const Value *input, const Tensor *g
     const char *name = input->name ? input->name : "input";
     if (!tensor)
         return fail(lowering->error, STATUS_INVALID, "input '%s' has no value", name);
-    *binding = bind_tensor(lowering, tensor, VARIABLE_INPUT, name);
+    *binding =
+        bind_on_chip(lowering, lowering_home_chip(lowering, input), tensor, VARIABLE_INPUT, name);
     return STATUS_OK;
 }
 
@@ -164,6 +194,7 @@ static Status add_output(Lowering *lowering, Binding *binding, const Tensor **ou
         return STATUS_OK;
     }
     TRY(lowering_check_dtype(lowering, binding->dtype));
+    lowering->program->chip = binding->chip;
     View *view = expr_view(lowering, binding->elements);
     place_anywhere(lowering, view);
     *tensor = (Tensor){binding->dtype, binding->rank, binding->dims, .count = view->count};
@@ -177,7 +208,9 @@ static Status lower_main_graph(Lowering *lowering, const Graph *graph, const Ten
     Arena *arena = lowering->arena;
     int output_count = graph->results->input_count;
     lowering->program = program_new(arena, lowering->target);
-    lowering->values = NEW_ARRAY(arena, Binding *, graph->model->value_limit);
+    lowering->program->chips = (int)max_i64(1, lowering->options->chips);
+    lowering->values = NEW_ARRAY(
+        arena, Binding *, (size_t)graph->model->value_limit * (size_t)lowering->program->chips);
     Binding **inputs = NEW_ARRAY(arena, Binding *, graph->inputs.count);
     Binding **outputs = NEW_ARRAY(arena, Binding *, output_count);
     for (int i = 0; i < graph->inputs.count; i++)
@@ -210,12 +243,14 @@ Status lower_graph(Builder *builder, const Graph *graph, const Tensor *const *in
     Status status = lower_main_graph(&lowering, graph, inputs, lowered);
     // Branches and loops on the tiles need shapes that are the same whichever way they go. Where
     // they are not, the program is compiled for the way that these inputs take.
-    if (status != STATUS_OK && lowering.branches && !loop_budget_is_spent(&lowering.budget)) {
+    if (status != STATUS_OK && lowering.branches && !lowering.needs_inputs &&
+        !loop_budget_is_spent(&lowering.budget)) {
         lowering = start;
         lowering.unrolls = true;
         builder->status = STATUS_OK;
         status = lower_main_graph(&lowering, graph, inputs, lowered);
     }
+    lowered->needs_inputs = lowering.needs_inputs;
     lowered->culprit = lowering.node;
     return status == STATUS_UNDECIDED ? STATUS_UNSUPPORTED : status;
 }

@@ -9,6 +9,7 @@
 #include "ops/views/shared.h"
 
 enum { BATCHES, ROWS, PICKS, COLUMNS };
+enum { FEWEST_SHARED_PICKS = 64 }; // That are worth a copy of a table.
 
 typedef struct Lookup {
     Grid grid;
@@ -18,18 +19,26 @@ typedef struct Lookup {
     DType index_dtype;
     int element_bytes;
     bool scatters;
+    bool adds; // So its picks can be shared out among copies of the table, which are then summed.
     ElementwiseLoop *combine; // For a scatter; NULL overwrites.
 } Lookup;
 
 // ---- The kernel
 
+// Costs do not depend on data, so the picks are taken to fall evenly on the rows. A gather also
+// writes the zeros of those that miss.
+static int64_t block_cycles(const Lookup *lookup, const int64_t *size) {
+    int64_t hits =
+        ceil_div(size[PICKS], lookup->scatters ? lookup->grid.extent[ROWS] / size[ROWS] : 1);
+    return index_cycles(size[BATCHES], size[PICKS] * lookup->coordinates, hits,
+                        size[COLUMNS] * lookup->element_bytes);
+}
+
 static int64_t lookup_vertex_cycles(const Vertex *vertex) {
     const Lookup *lookup = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&lookup->grid, vertex->index, start, size);
-    // Costs do not depend on data, so a tile is priced as if every pick fell in its rows.
-    int64_t picks = size[BATCHES] * size[PICKS];
-    return index_cycles(picks * lookup->coordinates, picks, size[COLUMNS] * lookup->element_bytes);
+    return block_cycles(lookup, size);
 }
 
 static Status picked_row(const Vertex *vertex, int64_t pick, int64_t *row) {
@@ -89,11 +98,22 @@ static int64_t lookup_cost(const Target *target, const Lookup *lookup, const Gri
             picks = block[BATCHES] * block[PICKS];
     int64_t bytes = block[BATCHES] * block[ROWS] * row_bytes + picks * row_bytes +
                     picks * lookup->coordinates * dtype_size(lookup->index_dtype);
-    int64_t cost = bytes + index_cycles(picks * lookup->coordinates, picks, row_bytes);
+    int64_t cost = bytes + block_cycles(lookup, block);
     if (!lookup->scatters && block[ROWS] < grid->extent[ROWS])
-        cost += target->sync_cycles + COMPUTE_SET_CYCLES +
+        cost += exchange_overhead(target) + COMPUTE_SET_CYCLES +
                 picks * row_bytes / target->exchange_bytes + add_partials_cycles(picks * row_bytes);
+    int64_t table_bytes = block[BATCHES] * block[ROWS] * row_bytes;
+    if (lookup->scatters && block[PICKS] < grid->extent[PICKS])
+        cost += exchange_overhead(target) + COMPUTE_SET_CYCLES + table_bytes +
+                table_bytes / target->exchange_bytes + add_partials_cycles(table_bytes);
     return cost;
+}
+
+// How many picks of a scatter a tile has room for at a time.
+static int64_t picks_per_pass(const Target *target, const Lookup *lookup, const int64_t *block) {
+    int64_t bytes = block[COLUMNS] * lookup->element_bytes +
+                    lookup->coordinates * (int64_t)dtype_size(lookup->index_dtype);
+    return max_i64(1, target->tile_bytes / 4 / max_i64(1, block[BATCHES] * bytes));
 }
 
 static void plan_lookup(const Target *target, Lookup *lookup) {
@@ -107,10 +127,13 @@ static void plan_lookup(const Target *target, Lookup *lookup) {
         int64_t left = tiles / grid_splits(&grid, COLUMNS);
         for (block[ROWS] = extent[ROWS]; block[ROWS] && grid_splits(&grid, ROWS) <= left;
              block[ROWS] = next_smaller_block(extent[ROWS], block[ROWS], 1)) {
-            // A scatter's rows each have one home, so all its picks go to every tile.
-            int64_t shares = lookup->scatters ? 1 : left / grid_splits(&grid, ROWS);
+            int64_t shares = left / grid_splits(&grid, ROWS);
             block[PICKS] =
                 min_i64(extent[PICKS], max_i64(WORKERS, ceil_div(extent[PICKS], shares)));
+            // Otherwise a scatter's rows each have one home, so all its picks go to every tile.
+            if (lookup->scatters && (!lookup->adds || block[PICKS] < FEWEST_SHARED_PICKS ||
+                                     block[PICKS] > picks_per_pass(target, lookup, block)))
+                block[PICKS] = extent[PICKS];
             int64_t cost = lookup_cost(target, lookup, &grid);
             if (cost < best) {
                 best = cost;
@@ -144,6 +167,8 @@ static Lookup restate(Lowering *lowering, const NodeCall *op, Operands *operands
                      .index_dtype = indices.view->dtype,
                      .element_bytes = dtype_size(table.view->dtype),
                      .scatters = node->operand_count > 2};
+    lookup.adds = lookup.scatters && dtype_is_float(table.view->dtype) &&
+                  string_equal(node->params[op_param_index(node->op, "reduction")].string, "add");
     Array updates = lookup.scatters ? binding_array(lowering, op->inputs[2]) : indices;
     int first =
         code == OP_SCATTER_ND ? 0 : (int)node->params[lookup.scatters ? SCATTER_AXIS : 0].integer;
@@ -190,7 +215,7 @@ static View *axis_restored(Lowering *lowering, Array result, int axis) {
 // ---- Gathers
 
 // One index that is a constant picks a slice, and no tile has to look it up.
-static View *constant_pick(Lowering *lowering, const NodeCall *op) {
+static MapExpr *constant_pick(Lowering *lowering, const NodeCall *op) {
     const Tensor *scalar = op->inputs[1]->elements->scalar;
     if (op->node->op->id != OP_GATHER || !scalar || op->inputs[1]->elements->count != 1)
         return NULL;
@@ -198,8 +223,12 @@ static View *constant_pick(Lowering *lowering, const NodeCall *op) {
     int64_t index = tensor_int(scalar, 0), size = op->inputs[0]->dims[axis];
     if (index < -size || index >= size)
         return NULL;
-    Array table = binding_array(lowering, op->inputs[0]);
-    return array_sliced(lowering->arena, table, axis, index < 0 ? index + size : index, 1, 1).view;
+    // A widening stays on top, as it does over a view op.
+    const Binding *x = op->inputs[0];
+    Array table = {expr_view(lowering, expr_unwidened(x->elements)), x->rank, x->dims};
+    Array slice =
+        array_sliced(lowering->arena, table, axis, index < 0 ? index + size : index, 1, 1);
+    return expr_rounded(lowering, expr_of(lowering, slice.view), x->dtype);
 }
 
 static View *look_up(Lowering *lowering, const NodeCall *op) {
@@ -230,8 +259,8 @@ static View *look_up(Lowering *lowering, const NodeCall *op) {
 }
 
 Status lower_gather(Lowering *lowering, const NodeCall *op) {
-    View *slice = constant_pick(lowering, op);
-    bind_output(lowering, op, 0, expr_of(lowering, slice ? slice : look_up(lowering, op)));
+    MapExpr *slice = constant_pick(lowering, op);
+    bind_output(lowering, op, 0, slice ? slice : expr_of(lowering, look_up(lowering, op)));
     return STATUS_OK;
 }
 
@@ -242,18 +271,17 @@ static void apply_updates(Lowering *lowering, const Lookup *whole, const Operand
                           Variable *table) {
     Arena *arena = lowering->arena;
     const int64_t *extent = whole->grid.extent, *block = whole->grid.block;
-    int64_t pick_bytes =
-        block[BATCHES] * (block[COLUMNS] * whole->element_bytes +
-                          whole->coordinates * (int64_t)dtype_size(whole->index_dtype));
-    int64_t most = max_i64(1, lowering->target->tile_bytes / 4 / max_i64(1, pick_bytes));
+    int64_t most = block[PICKS] < extent[PICKS] ? extent[PICKS]
+                                                : picks_per_pass(lowering->target, whole, block);
     for (int64_t done = 0; done < extent[PICKS]; done += most) {
         Lookup *lookup = COPY_ARRAY(arena, Lookup, whole, 1);
         int64_t count = min_i64(most, extent[PICKS] - done);
-        lookup->grid.extent[PICKS] = lookup->grid.block[PICKS] = count;
+        lookup->grid.extent[PICKS] = count;
+        lookup->grid.block[PICKS] = min_i64(count, block[PICKS]);
         View *indices = view_columns(arena, operands->indices.view, extent[BATCHES],
                                      done * whole->coordinates, count * whole->coordinates);
-        View *updates = view_columns(arena, operands->updates.view, extent[BATCHES],
-                                     done * extent[COLUMNS], count * extent[COLUMNS]);
+        View *updates = place_columns(lowering, operands->updates.view, extent[BATCHES],
+                                      done * extent[COLUMNS], count * extent[COLUMNS]);
         Superstep superstep = {"scatter", &lookup_codelet, lookup, {table}, .need_count = 3};
         superstep.needs[0] = indices_need(lowering, lookup, indices);
         superstep.needs[1] =
@@ -261,6 +289,30 @@ static void apply_updates(Lowering *lowering, const Lookup *whole, const Operand
         superstep.needs[2] = (Need){view_of_variable(arena, table), table->mapping};
         superstep_add(lowering, &superstep);
     }
+}
+
+// All copies of the table but the first start as -0, which changes no sum.
+static View *update_table(Lowering *lowering, const Lookup *lookup, const Operands *operands,
+                          View *table) {
+    Arena *arena = lowering->arena;
+    Grid layout = grid_partials(&lookup->grid, PICKS);
+    Reduction sum = {.combine = OP_ADD,
+                     .of_partials = true,
+                     .result = table->dtype,
+                     .outer = layout.extent[BATCHES] * layout.extent[ROWS],
+                     .reduced = layout.extent[PICKS],
+                     .inner = layout.extent[COLUMNS]};
+    if (sum.reduced > 1)
+        table = array_padded(arena, (Array){table, 3, (int64_t[]){sum.outer, 1, sum.inner}}, 1, 0,
+                             sum.reduced - 1, view_of_number(lowering, table->dtype, -0.0))
+                    .view;
+    Need need =
+        grid_need(lowering, table, &layout, GRID_AXES, (int[]){BATCHES, ROWS, PICKS, COLUMNS});
+    Variable *copies = copy_as(lowering, need.view, need.regions);
+    apply_updates(lowering, lookup, operands, copies);
+    table = view_unblocked(arena, view_of_variable(arena, copies), GRID_AXES, layout.extent,
+                           layout.block);
+    return sum.reduced > 1 ? lower_reduction(lowering, table, sum) : table;
 }
 
 // `part` with the rest of `whole` around it, as within_indices left that out.
@@ -276,6 +328,11 @@ static Array restore_margins(Arena *arena, Array part, Array whole, int axis) {
 
 Status lower_scatter(Lowering *lowering, const NodeCall *op) {
     Arena *arena = lowering->arena;
+    View *unpooled = scatter_to_maxima(lowering, op);
+    if (unpooled) {
+        bind_output(lowering, op, 0, expr_of(lowering, unpooled));
+        return STATUS_OK;
+    }
     Operands operands;
     Lookup lookup = restate(lowering, op, &operands);
     lookup.combine =
@@ -283,12 +340,7 @@ Status lower_scatter(Lowering *lowering, const NodeCall *op) {
     Array result = operands.table;
     if (operands.axis >= 0)
         result = within_indices(arena, result, operands.indices);
-    Need need = table_need(lowering, &lookup, result.view);
-    Variable *table = copy_as(lowering, need.view, need.regions);
-    apply_updates(lowering, &lookup, &operands, table);
-    Grid layout = grid_partials(&lookup.grid, PICKS);
-    result.view = view_unblocked(arena, view_of_variable(arena, table), GRID_AXES, layout.extent,
-                                 layout.block);
+    result.view = update_table(lowering, &lookup, &operands, result.view);
     if (operands.axis >= 0)
         result = restore_margins(arena, result, operands.table, 0);
     bind_output(lowering, op, 0, expr_of(lowering, axis_restored(lowering, result, operands.axis)));

@@ -9,7 +9,7 @@ typedef struct Lowered {
     const Tensor **outputs; // One for each of the graph's.
     Tensor **received;      // What each of the program's output streams fills. None has data yet.
     int64_t copies;
-    bool specialized;
+    bool specialized, needs_inputs;
     const Node *culprit; // After a failure, the node that could not be lowered; may be NULL.
 } Lowered;
 

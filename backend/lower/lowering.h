@@ -10,8 +10,6 @@
 
 // No tensor, and no view that lowering makes of one, has more elements.
 #define MAX_LOWERED_ELEMENTS (INT64_C(1) << 40)
-// The share of a tile that the temporaries of one op are meant to stay within.
-#define TEMPORARY_SHARE 0.6
 
 typedef struct Binding Binding;
 typedef struct Unplaced Unplaced;
@@ -23,7 +21,7 @@ typedef struct Lowering {
     const RunOptions *options;
     const Target *target;
     Program *program;
-    Binding **values; // By the id of a value of the model.
+    Binding **values; // By the id of a value of the model, and for a constant by chip as well.
     const Node *node; // Of the model, that is being lowered.
     int expansions;   // How deep in that node's definition.
     VEC(Unplaced *) unplaced;
@@ -37,8 +35,8 @@ typedef struct Lowering {
     int loops;         // How many loops on the tiles enclose the node.
     LoopBudget budget; // For unrolling,
     size_t paid_bytes; // which has paid for this much of the arena.
-    bool specialized;
-    uint64_t stream; // Seeds random draws as the reference evaluator does.
+    bool specialized, needs_inputs; // See RunReport.
+    uint64_t stream;                // Seeds random draws as the reference evaluator does.
 } Lowering;
 
 // ---- place.c: storage, and getting elements to where they are wanted
@@ -131,6 +129,7 @@ struct Binding {
     int rank;
     const int64_t *dims;
     MapExpr *elements; // NULL for a sequence.
+    int chip;          // That has them.
     View *destination; // What `elements` would have overwritten, had it been computed.
     Binding **items;
     int item_count;
@@ -159,6 +158,15 @@ Binding *binding_copy(Lowering *lowering, Binding *binding);
 // Copies each tensor, unless it is the only one of them in a variable made since `first_step`.
 void bindings_unshare(Lowering *lowering, int count, Binding **bindings, int first_step);
 
+// ---- link.c: several chips
+
+// Makes the node's chip the one that new variables and steps are on.
+Status lowering_enter_chip(Lowering *lowering, const Node *node);
+// Where the host writes a value.
+int lowering_home_chip(const Lowering *lowering, const Value *value);
+// The same value on the current chip.
+Binding *binding_fetch(Lowering *lowering, Binding *binding);
+
 // ---- One function for each family of ops
 
 // A node with its inputs lowered. For a primitive other than control flow and sequences, the node's
@@ -183,8 +191,8 @@ void bind_output(Lowering *lowering, const NodeCall *op, int index, MapExpr *ele
 Status lowering_check_dtype(Lowering *lowering, DType dtype);
 
 OpLowering lower_elementwise, lower_view, lower_reduce, lower_matmul;
-OpLowering lower_conv, lower_pool, lower_gather, lower_scatter;
-OpLowering lower_along_axis, lower_on_one_tile, lower_random;
+OpLowering lower_conv, lower_pool, lower_maxima, lower_gather, lower_scatter;
+OpLowering lower_running_total, lower_selection, lower_on_one_tile, lower_random;
 OpLowering lower_if, lower_loop, lower_scan, lower_sequence;
 
 typedef struct Reduction {
@@ -204,11 +212,11 @@ typedef struct Matmul {
 } Matmul;
 
 // [groups, m, k] x [groups, k, n].
-View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul);
+Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View **product);
 // sequence.c: a range of one axis, and tensors side by side along an axis that they have or gain.
 Status binding_take(Lowering *lowering, Binding *x, int64_t axis, int64_t start, int64_t count,
                     bool keep_axis, Binding **part);
 Status bindings_join(Lowering *lowering, int count, Binding *const *items, int64_t axis,
                      bool new_axis, Binding **joined);
-// The positions of a MaxPool's results.
-View *lower_pool_indices(Lowering *lowering, const NodeCall *op);
+// maxima.c: the result of a scatter whose indices are a MaxPool's, or NULL for any other.
+View *scatter_to_maxima(Lowering *lowering, const NodeCall *op);

@@ -9,15 +9,21 @@
 // picks the fastest of those that exceed the memory budget least.
 #include "backend/lower/lowering.h"
 
+#include <strings.h>
+
+#include "ir/hints.h"
 #include "ops/elementwise/cast.h"
 #include "ops/products/gemm.h"
 
 // With `k` first, the partials are a plain matrix that has a row for each block of it.
 enum { K, GROUPS, M, N };
 
+static const double USUAL_AVAILABLE_MEMORY = 0.6;
+
 typedef struct MatmulProblem {
     int64_t extent[GRID_AXES];
     DType dtype, partials;
+    int64_t budget;    // The bytes of a tile that the temporaries are meant to stay within.
     bool placeable[2]; // Whether each operand can still be stored where the plan wants it.
 } MatmulProblem;
 
@@ -34,16 +40,29 @@ typedef struct MatmulPlan {
 typedef struct Partials {
     const Target *target;
     Grid grid;
-    DType dtype, partials;
+    const MatmulProblem *problem;
     bool accumulates;
 } Partials;
+
+// The matrix unit takes `k` in whole groups, so operands that end in part of one are padded first.
+// The kernel for a depthwise convolution takes its vectors across the groups instead.
+static int64_t block_cycles(const Target *target, const MatmulProblem *problem,
+                            const int64_t *size) {
+    int64_t cycles = product_cycles(target, problem->dtype, problem->partials, size[GROUPS],
+                                    size[M], size[K], size[N]);
+    int group = matrix_unit(target, problem->dtype, problem->partials).inputs;
+    bool depthwise = problem->extent[GROUPS] > 1 && problem->extent[M] == 1;
+    if (group > 0 && !depthwise && problem->extent[K] % group != 0)
+        cycles += local_copy_cycles(size[GROUPS] * size[M] * size[K] * dtype_size(problem->dtype)) +
+                  local_copy_cycles(size[GROUPS] * size[K] * size[N] * dtype_size(problem->dtype));
+    return cycles;
+}
 
 static int64_t partials_vertex_cycles(const Vertex *vertex) {
     const Partials *kernel = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&kernel->grid, vertex->index, start, size);
-    return product_cycles(kernel->target, kernel->dtype, kernel->partials, size[GROUPS], size[M],
-                          size[K], size[N]);
+    return block_cycles(kernel->target, kernel->problem, size);
 }
 
 // The fields are the partials and the two operands. The host has no float16 arithmetic, so it
@@ -52,10 +71,11 @@ static Status run_partials_vertex(const Vertex *vertex) {
     const Partials *kernel = vertex->state;
     int64_t start[GRID_AXES], size[GRID_AXES];
     grid_block(&kernel->grid, vertex->index, start, size);
-    DType wide = product_dtype(kernel->dtype);
+    DType wide = product_dtype(kernel->problem->dtype);
+    DType partials = kernel->problem->partials;
     void *data[3];
     for (int i = 0; i < COUNT_OF(data); i++) {
-        DType stored = i == 0 ? kernel->partials : kernel->dtype;
+        DType stored = i == 0 ? partials : kernel->problem->dtype;
         data[i] = stored == wide
                       ? vertex->fields[i]
                       : arena_try(vertex->stack, (size_t)(vertex->counts[i] * dtype_size(wide)));
@@ -73,8 +93,8 @@ static Status run_partials_vertex(const Vertex *vertex) {
                                  .c = element_slot(data[0], wide, group * size[M] * size[N]),
                                  .a_stride = size[K],
                                  .accumulate = kernel->accumulates});
-    if (kernel->partials != wide)
-        cast_elements(vertex->counts[0], kernel->partials, vertex->fields[0], wide, data[0], 1);
+    if (partials != wide)
+        cast_elements(vertex->counts[0], partials, vertex->fields[0], wide, data[0], 1);
     return STATUS_OK;
 }
 
@@ -96,7 +116,7 @@ static void price(const Target *target, MatmulPlan *plan) {
     const MatmulProblem *problem = &plan->problem;
     const Grid *grid = &plan->grid;
     const int64_t *block = grid->block;
-    int64_t budget = (int64_t)(TEMPORARY_SHARE * (double)target->tile_bytes);
+    int64_t budget = problem->budget;
     int64_t rows = block[GROUPS] * block[M] * dtype_size(problem->dtype);
     int64_t columns = block[GROUPS] * block[N] * dtype_size(problem->dtype);
     int64_t results = block[GROUPS] * block[M] * block[N];
@@ -114,11 +134,11 @@ static void price(const Target *target, MatmulPlan *plan) {
                                       problem->placeable[0] && passes == 1) +
                        receive_cycles(target, plan->pass * columns, down, across == 1,
                                       problem->placeable[1] && passes == 1);
-    plan->cycles = passes * ((exchange ? target->sync_cycles : 0) + exchange + COMPUTE_SET_CYCLES +
-                             product_cycles(target, problem->dtype, problem->partials,
-                                            block[GROUPS], block[M], plan->pass, block[N]));
+    int64_t size[] = {[K] = plan->pass, [GROUPS] = block[GROUPS], [M] = block[M], [N] = block[N]};
+    plan->cycles = passes * ((exchange ? exchange_overhead(target) : 0) + exchange +
+                             COMPUTE_SET_CYCLES + block_cycles(target, problem, size));
     // Results that are not reduced stay where they are, and whatever follows works on them there.
-    plan->cycles += cut ? target->sync_cycles + COMPUTE_SET_CYCLES +
+    plan->cycles += cut ? exchange_overhead(target) + COMPUTE_SET_CYCLES +
                               partial_bytes / target->exchange_bytes +
                               add_partials_cycles(partial_bytes)
                         : results / 2;
@@ -161,6 +181,7 @@ static void search(const Target *target, MatmulPlan *candidate, int axis, int64_
 static bool solves(const void *item, const void *key) {
     const MatmulProblem *a = &((const MatmulPlan *)item)->problem, *b = key;
     return memcmp(a->extent, b->extent, sizeof a->extent) == 0 && a->dtype == b->dtype &&
+           a->partials == b->partials && a->budget == b->budget &&
            a->placeable[0] == b->placeable[0] && a->placeable[1] == b->placeable[1];
 }
 
@@ -206,7 +227,7 @@ static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View
     }
     for (int64_t done = 0; done < extent[K]; done += pass) {
         Partials *kernel = NEW(lowering->arena, Partials);
-        *kernel = (Partials){lowering->target, plan->grid, a->dtype, partials->dtype, done > 0};
+        *kernel = (Partials){lowering->target, plan->grid, &plan->problem, done > 0};
         int64_t count = min_i64(pass, extent[K] - done);
         kernel->grid.extent[K] = count;
         View *left = view_columns(lowering->arena, a, extent[GROUPS] * extent[M], done, count);
@@ -219,13 +240,42 @@ static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View
     }
 }
 
-View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
-    bool widens = a->dtype == DTYPE_FLOAT16 && !lowering->options->half_partials;
+// A node's hint comes before the option, here and below.
+static Status choose_partials(const Lowering *lowering, DType dtype, DType *partials) {
+    Attr hint = hints_get(lowering->node->hints, HINT_PARTIALS);
+    const char *name = hint.kind == ATTR_STRING ? hint.string : "";
+    bool half =
+        hint.kind == ATTR_NONE ? lowering->options->half_partials : !strcasecmp(name, "HALF");
+    *partials = dtype == DTYPE_FLOAT16 && !half ? DTYPE_FLOAT32 : dtype;
+    if (hint.kind != ATTR_NONE && !half && strcasecmp(name, "FLOAT") != 0)
+        return fail(lowering->error, STATUS_INVALID, "its %s must be \"HALF\" or \"FLOAT\"",
+                    HINT_PARTIALS);
+    return STATUS_OK;
+}
+
+static Status choose_budget(const Lowering *lowering, int64_t *budget) {
+    Attr hint = hints_get(lowering->node->hints, HINT_MEMORY);
+    double share = lowering->options->available_memory;
+    if (hint.kind != ATTR_NONE)
+        share = hint.kind == ATTR_FLOAT ? hint.real
+                : hint.kind == ATTR_INT ? (double)hint.integer
+                                        : 0;
+    else if (share == 0)
+        share = USUAL_AVAILABLE_MEMORY;
+    if (!(share > 0 && share <= 1))
+        return fail(lowering->error, STATUS_INVALID, "its %s must be above 0 and at most 1",
+                    HINT_MEMORY);
+    *budget = (int64_t)(share * (double)lowering->target->tile_bytes);
+    return STATUS_OK;
+}
+
+Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View **product) {
     MatmulProblem problem = {
         {[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
         a->dtype,
-        widens ? DTYPE_FLOAT32 : a->dtype,
-        {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
+        .placeable = {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
+    TRY(choose_partials(lowering, a->dtype, &problem.partials));
+    TRY(choose_budget(lowering, &problem.budget));
     const MatmulPlan *plan = find_plan(lowering, problem);
     Grid blocks = grid_partials(&plan->grid, K);
     int64_t cuts = blocks.extent[K];
@@ -233,8 +283,11 @@ View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
     Variable *partials = grid_variable(lowering, problem.partials, &blocks,
                                        cuts > 1 ? "partials" : node_label(lowering->node), &sums);
     add_passes(lowering, plan, a, b, partials);
-    if (cuts == 1)
-        return expr_view(lowering, expr_rounded(lowering, expr_of(lowering, sums), matmul.result));
+    if (cuts == 1) {
+        *product =
+            expr_view(lowering, expr_rounded(lowering, expr_of(lowering, sums), matmul.result));
+        return STATUS_OK;
+    }
     Reduction reduction = {.combine = OP_ADD,
                            .of_partials = true,
                            .result = matmul.result,
@@ -242,7 +295,9 @@ View *lower_product(Lowering *lowering, View *a, View *b, Matmul matmul) {
                            .reduced = cuts,
                            .inner = sums->count / cuts};
     sums = lower_reduction(lowering, view_of_variable(lowering->arena, partials), reduction);
-    return view_unblocked(lowering->arena, sums, 3, &blocks.extent[GROUPS], &blocks.block[GROUPS]);
+    *product =
+        view_unblocked(lowering->arena, sums, 3, &blocks.extent[GROUPS], &blocks.block[GROUPS]);
+    return STATUS_OK;
 }
 
 // ---- Nodes
@@ -259,6 +314,13 @@ static View *with_batch(Lowering *lowering, Array x, const int64_t *batch, int b
 Status lower_matmul(Lowering *lowering, const NodeCall *op) {
     // Operands that are widened only to be multiplied go into the matrix unit as they are.
     MapExpr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
+    // The state of a float16 recurrence is bounded, so it is rounded to go in beside its weights.
+    if (lowering->node->op->flags & OP_RECURRENT && expr_unwidened(operands[1]) != operands[1] &&
+        expr_unwidened(operands[0]) == operands[0]) {
+        MapExpr *state = expr_of(lowering, expr_view(lowering, operands[0]));
+        operands[0] =
+            expr_rounded(lowering, expr_rounded(lowering, state, DTYPE_FLOAT16), DTYPE_FLOAT32);
+    }
     bool narrow =
         expr_unwidened(operands[0]) != operands[0] && expr_unwidened(operands[1]) != operands[1];
     Array x[2];
@@ -285,6 +347,8 @@ Status lower_matmul(Lowering *lowering, const NodeCall *op) {
         a = with_batch(lowering, x[0], dims, batch_rank);
         b = with_batch(lowering, x[1], dims, batch_rank);
     }
-    bind_output(lowering, op, 0, expr_of(lowering, lower_product(lowering, a, b, matmul)));
+    View *product;
+    TRY(lower_product(lowering, a, b, matmul, &product));
+    bind_output(lowering, op, 0, expr_of(lowering, product));
     return STATUS_OK;
 }

@@ -66,12 +66,31 @@ static bool is_narrowed(NodeVec drafts, int n, ValueList results) {
            last->outputs[0]->type.dtype == DTYPE_FLOAT16;
 }
 
+// The values that are read both before a product and after it, as a recurrence's state is. Fusing
+// one into each of its readers would compute it again and again.
+static Table find_lasting(Arena *arena, NodeVec drafts) {
+    Table first_read = {.arena = arena}, lasting = {.arena = arena};
+    void *era = NEW(arena, char);
+    for (int n = 0; n < drafts.count; n++) {
+        const Node *draft = drafts.items[n];
+        for (int i = 0; i < draft->operand_count; i++) {
+            void **slot = pointer_slot(&first_read, draft->inputs[i]);
+            *slot = *slot ? *slot : era;
+            if (*slot != era)
+                pointer_set_add(&lasting, draft->inputs[i]);
+        }
+        era = draft->op->id == OP_MATMUL ? NEW(arena, char) : era;
+    }
+    return lasting;
+}
+
 static Status lower_drafts(Lowering *lowering, const NodeCall *op, ValueList results) {
     Table bindings = {.arena = lowering->arena};
     for (int i = 0; i < op->node->operand_count; i++)
         *pointer_slot(&bindings, op->node->inputs[i]) = op->inputs[i];
     NodeVec drafts = {0};
     draft_collect_nodes(results, lowering->arena, &drafts);
+    Table lasting = find_lasting(lowering->arena, drafts);
     for (int n = 0; n < drafts.count; n++) {
         const Node *draft = drafts.items[n];
         Binding **inputs = NEW_ARRAY(lowering->arena, Binding *, draft->input_count);
@@ -80,8 +99,11 @@ static Status lower_drafts(Lowering *lowering, const NodeCall *op, ValueList res
             inputs[i] = draft_binding(lowering, &bindings, draft->inputs[i]);
         TRY(lower_node(lowering,
                        &(NodeCall){draft, inputs, outputs, is_narrowed(drafts, n, results)}));
-        for (int i = 0; i < draft->output_count; i++)
+        for (int i = 0; i < draft->output_count; i++) {
             *pointer_slot(&bindings, draft->outputs[i]) = outputs[i];
+            if (outputs[i]->elements && pointer_set_has(&lasting, draft->outputs[i]))
+                expr_view(lowering, expr_unwidened(outputs[i]->elements));
+        }
     }
     for (int i = 0; i < op->node->output_count; i++)
         op->outputs[i] = draft_binding(lowering, &bindings, results.items[i]);
@@ -181,9 +203,10 @@ static OpLowering *lowering_of_primitive(const Op *op) {
     case OP_ARG_MAX:
     case OP_ARG_MIN:
     case OP_TOP_K:
+        return lower_selection;
     case OP_CUM_SUM:
     case OP_CUM_PROD:
-        return lower_along_axis;
+        return lower_running_total;
     case OP_MATMUL:
         return lower_matmul;
     case OP_CONV:

@@ -12,7 +12,7 @@ struct Unplaced {
     View *view;
     VariableKind kind;
     const char *name;
-    int generation;
+    int chip, generation;
     const Tensor *tensor; // What the host writes; NULL for a slice of that, and for a copy.
     View *original;       // For a copy: of what, and in which step.
     Step *step;
@@ -35,6 +35,7 @@ static View *add_unplaced(Lowering *lowering, DType dtype, int64_t count, Unplac
     if (count == 0)
         return view;
     record.view = view;
+    record.chip = lowering->program->chip;
     view->kind = VIEW_UNPLACED;
     view->count = count;
     view->unplaced = COPY_ARRAY(lowering->arena, Unplaced, &record, 1);
@@ -121,6 +122,7 @@ Variable *place_as(Lowering *lowering, View *view, const Mapping *partition) {
         program_add_variable(lowering->program, view->dtype, partition, origin->name,
                              origin->step ? origin->step->node : NULL);
     variable->kind = origin->kind;
+    variable->chip = origin->chip;
     if (origin->kind == VARIABLE_CONSTANT) {
         lowering->constant_bytes += variable_bytes(variable, view->count);
         lowering->first_tile_constant_bytes +=

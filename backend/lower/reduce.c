@@ -101,8 +101,8 @@ static int64_t plan_stages(const Target *target, DType dtype, DType partial, Red
         Grid grid = spread_results(target, dtype, reduction, ceil_div(reduction.reduced, splits));
         const int64_t *block = grid.block;
         int64_t bytes = block[OUTER] * block[REDUCED] * block[INNER] * dtype_size(dtype);
-        int64_t cycles = target->sync_cycles + bytes / target->exchange_bytes + COMPUTE_SET_CYCLES +
-                         block_cycles(dtype, reduction.of_partials, block);
+        int64_t cycles = exchange_overhead(target) + bytes / target->exchange_bytes +
+                         COMPUTE_SET_CYCLES + block_cycles(dtype, reduction.of_partials, block);
         Reduction rest = reduction;
         rest.reduced = grid_splits(&grid, REDUCED);
         if (rest.reduced > 1 && cycles < best)

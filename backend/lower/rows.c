@@ -1,136 +1,167 @@
-// Ops that need a whole row, or a whole plane, at once. The rows are shared out over the tiles, and
-// each tile runs the op's own kernel on those that it holds. An op that cannot be divided at all
-// runs on one tile.
+// Ops that work along rows, for which each tile runs the op's own kernel on a block of them. A
+// running total needs whole rows. A selection, such as ArgMax or TopK, is a tournament: each tile
+// picks from its piece of a row, and the winners meet in the next round. An op that cannot be
+// divided at all runs on one tile.
 #include "backend/lower/lowering.h"
 
 #include <math.h>
 
 #include "eval/eval.h"
+#include "ops/elementwise/cast.h"
 
 static Builder vertex_builder(const Vertex *vertex, const Builder *like) {
     return (Builder){
         .arena = vertex->stack, .ops = like->ops, .dims = like->dims, .error = vertex->error};
 }
 
-// ---- By rows
+// ---- Along rows
+
+enum { ROWS, COLUMNS };
 
 typedef struct RowKernel {
     const Builder *builder;
-    const Node *node;
-    // The operand of a tile that has one row. With more, the first axis grows.
+    const Node *node; // The op, along the second of two axes.
     DType dtype;
-    int rank;
-    const int64_t *dims;
-    int64_t row_length, rows_per_tile;
-    int64_t row_cycles; // Of a worker.
-    int output_count;
-    int first_output; // Of the node's, the first that is wanted.
-    bool indexes;     // That output holds positions in the operand, which count from tile 0.
+    Grid grid;
+    int64_t element_cycles; // Of a worker.
+    bool has_positions;     // In a selection: the elements are an earlier round's winners.
 } RowKernel;
 
-static int64_t row_vertex_cycles(const Vertex *vertex) {
-    const RowKernel *kernel = vertex->state;
-    return scalar_loop_cycles(vertex->counts[kernel->output_count] / kernel->row_length,
-                              kernel->row_cycles);
-}
-
-static Status run_row_vertex(const Vertex *vertex) {
-    const RowKernel *kernel = vertex->state;
-    Builder builder = vertex_builder(vertex, kernel->builder);
-    int64_t *dims = COPY_ARRAY(vertex->stack, int64_t, kernel->dims, kernel->rank);
-    int64_t count = vertex->counts[kernel->output_count];
-    dims[0] = count / kernel->row_length;
-    const Tensor *results[2], *operand = &(Tensor){.dtype = kernel->dtype,
-                                                   .rank = kernel->rank,
-                                                   .dims = dims,
-                                                   .count = count,
-                                                   .data = vertex->fields[kernel->output_count]};
-    TRY(eval_node(&builder, kernel->node, &operand, results));
-    for (int i = 0; i < kernel->output_count; i++) {
-        const Tensor *result = results[kernel->first_output + i];
-        memcpy(vertex->fields[i], result->data, tensor_bytes(result));
-    }
-    for (int64_t i = 0; kernel->indexes && i < vertex->counts[0]; i++)
-        ((int64_t *)vertex->fields[0])[i] +=
-            vertex->index * kernel->rows_per_tile * kernel->row_length;
-    return STATUS_OK;
-}
-
-static const Codelet row_codelet = {row_vertex_cycles, run_row_vertex};
-
-static Grid row_grid(const RowKernel *kernel, int64_t rows, int64_t length) {
-    return (Grid){{rows, length, 1, 1}, {kernel->rows_per_tile, length, 1, 1}};
-}
-
-// `types` are those of the wanted outputs, for all the rows.
-static void run_by_rows(Lowering *lowering, RowKernel given, Array one_row, View *x,
-                        const Type *types, View **results) {
-    RowKernel *kernel = COPY_ARRAY(lowering->arena, RowKernel, &given, 1);
-    kernel->builder = lowering->builder;
-    kernel->dtype = x->dtype;
-    kernel->rank = one_row.rank;
-    kernel->dims = COPY_ARRAY(lowering->arena, int64_t, one_row.dims, one_row.rank);
-    kernel->row_length = dims_product(one_row.dims, 0, one_row.rank);
-    int64_t rows = x->count / kernel->row_length;
-    kernel->rows_per_tile = ceil_div(rows, lowering->target->tiles);
-    Superstep superstep = {kernel->node->op->name, &row_codelet, kernel, .need_count = 1};
-    Grid grid = row_grid(kernel, rows, kernel->row_length);
-    superstep.needs[0] = grid_need(lowering, x, &grid, 2, (int[]){0, 1});
-    for (int i = 0; i < kernel->output_count; i++) {
-        grid = row_grid(kernel, rows, type_static_count(types[i]) / rows);
-        superstep.outputs[i] =
-            grid_variable(lowering, types[i].dtype, &grid, node_label(lowering->node), &results[i]);
-    }
-    superstep_add(lowering, &superstep);
-}
-
-Status lower_along_axis(Lowering *lowering, const NodeCall *op) {
+// Starts a kernel for the node, and gives its operand with the axis last.
+static Status start_rows(Lowering *lowering, const NodeCall *op, RowKernel *kernel, View **rows) {
     Arena *arena = lowering->arena;
     const Node *node = op->node;
     int param = op_param_with_role(node->op, ROLE_AXIS), axis = (int)node->params[param].integer;
     Array x = binding_array(lowering, op->inputs[0]);
-    Array one_row = {NULL, 2, (int64_t[]){1, x.dims[axis]}};
-    Value *operand =
-        build_placeholder(lowering->builder, type_of_shape(arena, x.view->dtype, 2, one_row.dims));
+    int64_t length = x.dims[axis], count = x.view->count / length;
+    Value *operand = build_placeholder(
+        lowering->builder, type_of_shape(arena, x.view->dtype, 2, (int64_t[]){count, length}));
     Attr *params = COPY_ARRAY(arena, Attr, node->params, node->op->param_count);
     params[param] = attr_int(1);
     Node *on_rows;
     TRY(build_node(lowering->builder,
                    (Call){node->op, &operand, 1, params, .output_count = node->output_count},
                    &on_rows));
-    // TopK keeps a heap.
-    int64_t depth = node->op->id == OP_TOP_K ? 1 + ilogb((double)params[TOP_K_K].integer) : 1;
-    RowKernel kernel = {.node = on_rows,
-                        .row_cycles = 10 + 4 * depth * x.dims[axis],
-                        .output_count = node->output_count};
-    Type types[] = {node->outputs[0]->type, node->outputs[node->output_count - 1]->type};
-    View *results[2];
-    run_by_rows(lowering, kernel, one_row, array_axis_moved(arena, x, axis, x.rank - 1).view, types,
-                results);
-    int64_t outer = dims_product(x.dims, 0, axis), inner = dims_product(x.dims, axis + 1, x.rank);
-    for (int i = 0; i < node->output_count; i++) {
-        Array result = {results[i], 3,
-                        (int64_t[]){outer, inner, results[i]->count / outer / inner}};
-        bind_output(lowering, op, i, expr_of(lowering, array_axis_moved(arena, result, 2, 1).view));
+    *kernel = (RowKernel){
+        .builder = lowering->builder,
+        .node = on_rows,
+        .dtype = x.view->dtype,
+        .grid = {{count, length, 1, 1}, {ceil_div(count, lowering->target->tiles), length, 1, 1}},
+        .element_cycles = 4};
+    *rows = array_axis_moved(arena, x, axis, x.rank - 1).view;
+    return STATUS_OK;
+}
+
+// Puts the axis back where it was.
+static void bind_rows(Lowering *lowering, const NodeCall *op, int index, View *rows) {
+    const Binding *x = op->inputs[0];
+    int axis = (int)op->node->params[op_param_with_role(op->node->op, ROLE_AXIS)].integer;
+    int64_t outer = dims_product(x->dims, 0, axis),
+            inner = dims_product(x->dims, axis + 1, x->rank);
+    Array result = {rows, 3, (int64_t[]){outer, inner, rows->count / outer / inner}};
+    bind_output(lowering, op, index,
+                expr_of(lowering, array_axis_moved(lowering->arena, result, 2, 1).view));
+}
+
+static int64_t row_vertex_cycles(const Vertex *vertex) {
+    const RowKernel *kernel = vertex->state;
+    int64_t start[GRID_AXES], size[GRID_AXES];
+    grid_block(&kernel->grid, vertex->index, start, size);
+    return scalar_loop_cycles(size[ROWS], 10 + kernel->element_cycles * size[COLUMNS]);
+}
+
+// Runs the op on the block that a field holds.
+static Status run_on_block(const Vertex *vertex, int field, const Tensor **results) {
+    const RowKernel *kernel = vertex->state;
+    Builder builder = vertex_builder(vertex, kernel->builder);
+    int64_t start[GRID_AXES], *size = NEW_ARRAY(vertex->stack, int64_t, GRID_AXES);
+    grid_block(&kernel->grid, vertex->index, start, size);
+    const Tensor *operand =
+        &(Tensor){kernel->dtype, 2, size, vertex->counts[field], .data = vertex->fields[field]};
+    return eval_node(&builder, kernel->node, &operand, results);
+}
+
+static Status run_total_vertex(const Vertex *vertex) {
+    const Tensor *totals;
+    TRY(run_on_block(vertex, 1, &totals));
+    memcpy(vertex->fields[0], totals->data, tensor_bytes(totals));
+    return STATUS_OK;
+}
+
+static const Codelet total_codelet = {row_vertex_cycles, run_total_vertex};
+
+Status lower_running_total(Lowering *lowering, const NodeCall *op) {
+    RowKernel *kernel = NEW(lowering->arena, RowKernel);
+    View *rows;
+    TRY(start_rows(lowering, op, kernel, &rows));
+    Superstep superstep = {op->node->op->name, &total_codelet, kernel, .need_count = 1};
+    superstep.needs[0] = grid_need(lowering, rows, &kernel->grid, 2, (int[]){ROWS, COLUMNS});
+    superstep.outputs[0] =
+        grid_variable(lowering, kernel->dtype, &kernel->grid, node_label(lowering->node), &rows);
+    superstep_add(lowering, &superstep);
+    bind_rows(lowering, op, 0, rows);
+    return STATUS_OK;
+}
+
+// The fields are the winners and their positions, and then the candidates and perhaps theirs. Equal
+// winners stay in the order of their positions, so a later round breaks ties as the op does.
+static Status run_round_vertex(const Vertex *vertex) {
+    const RowKernel *kernel = vertex->state;
+    const Tensor *results[2];
+    TRY(run_on_block(vertex, 2, results));
+    int64_t start[GRID_AXES], size[GRID_AXES], *positions = vertex->fields[1];
+    grid_block(&kernel->grid, vertex->index, start, size);
+    size_t bytes = (size_t)dtype_size(kernel->dtype);
+    const Tensor *picks = results[kernel->node->output_count - 1];
+    for (int64_t i = 0, each = picks->count / size[ROWS]; i < picks->count; i++) {
+        int64_t column = tensor_int(picks, i), at = i / each * size[COLUMNS] + column;
+        memcpy(element_slot(vertex->fields[0], kernel->dtype, i),
+               element_at(vertex->fields[2], kernel->dtype, at), bytes);
+        positions[i] = kernel->has_positions ? ((const int64_t *)vertex->fields[3])[at]
+                                             : start[COLUMNS] + column;
     }
     return STATUS_OK;
 }
 
-View *lower_pool_indices(Lowering *lowering, const NodeCall *op) {
-    Array x = binding_array(lowering, op->inputs[0]);
-    Array plane = array_resized(lowering->arena, NULL, x, 0, 1);
-    plane = array_resized(lowering->arena, NULL, plane, 1, 1);
-    Type type = op->node->outputs[1]->type;
-    Attr window = op->node->params[WINDOW_KERNEL_SHAPE];
-    RowKernel kernel = {.node = op->node,
-                        .row_cycles = type_static_count(type) / x.dims[0] / x.dims[1] *
-                                      (6 + 4 * dims_product(window.ints, 0, window.count)),
-                        .output_count = 1,
-                        .first_output = 1,
-                        .indexes = true};
-    View *indices = NULL;
-    run_by_rows(lowering, kernel, plane, x.view, &type, &indices);
-    return indices;
+static const Codelet round_codelet = {row_vertex_cycles, run_round_vertex};
+
+// The shortest pieces that there are tiles for, and that are worth a round. Each has a full set of
+// winners.
+static int64_t piece_length(const Target *target, const Grid *grid, int64_t winners) {
+    enum { SHORTEST = 32, LEAST_SHRINKAGE = 4 };
+    int64_t length = grid->extent[COLUMNS], tiles = target->tiles / grid_splits(grid, ROWS);
+    int64_t piece = max_i64(ceil_div(length, tiles), max_i64(SHORTEST, LEAST_SHRINKAGE * winners));
+    while (2 * piece <= length && length % piece != 0 && length % piece < winners)
+        piece++;
+    return 2 * piece <= length ? piece : length;
+}
+
+Status lower_selection(Lowering *lowering, const NodeCall *op) {
+    RowKernel next;
+    View *values, *positions = NULL;
+    TRY(start_rows(lowering, op, &next, &values));
+    int64_t winners = op->node->op->id == OP_TOP_K ? op->node->params[TOP_K_K].integer : 1;
+    next.element_cycles *= 1 + ilogb((double)winners); // TopK keeps a heap.
+    do {
+        RowKernel *kernel = COPY_ARRAY(lowering->arena, RowKernel, &next, 1);
+        kernel->grid.block[COLUMNS] = piece_length(lowering->target, &next.grid, winners);
+        Superstep superstep = {op->node->op->name, &round_codelet, kernel,
+                               .need_count = 1 + kernel->has_positions};
+        for (int i = 0; i < superstep.need_count; i++)
+            superstep.needs[i] = grid_need(lowering, i ? positions : values, &kernel->grid, 2,
+                                           (int[]){ROWS, COLUMNS});
+        next.grid.extent[COLUMNS] = grid_splits(&kernel->grid, COLUMNS) * winners;
+        next.grid.block[COLUMNS] = winners;
+        next.has_positions = true;
+        const char *name = node_label(lowering->node);
+        superstep.outputs[0] = grid_variable(lowering, next.dtype, &next.grid, name, &values);
+        superstep.outputs[1] = grid_variable(lowering, DTYPE_INT64, &next.grid, name, &positions);
+        superstep_add(lowering, &superstep);
+    } while (next.grid.extent[COLUMNS] > winners);
+    if (op->node->output_count > 1)
+        bind_rows(lowering, op, 0, values);
+    bind_rows(lowering, op, op->node->output_count - 1, positions);
+    return STATUS_OK;
 }
 
 // ---- On one tile

@@ -184,19 +184,29 @@ int64_t reduce_cycles(DType dtype, int64_t outer, int64_t reduced, int64_t inner
     bool vectors = has_vector_instructions(dtype);
     int64_t width = vectors ? VECTOR_BYTES / dtype_size(dtype) : 1;
     int64_t each = vectors ? 1 : dtype == DTYPE_FLOAT64 ? SOFTWARE_FLOAT_CYCLES : 3;
-    // The general kernel first decodes its list of regions.
-    int64_t setup = WORKERS * (int64_t)(33 + 30);
     if (inner == 1)
-        return setup + scalar_loop_cycles(outer, 12 + each * (reduced / width));
-    return setup + scalar_loop_cycles(outer * ceil_div(inner, width), 10 + each * reduced);
+        return DECODING_CYCLES + scalar_loop_cycles(outer, 12 + each * (reduced / width));
+    return DECODING_CYCLES +
+           scalar_loop_cycles(outer * ceil_div(inner, width), 10 + each * reduced);
 }
 
 int64_t add_partials_cycles(int64_t bytes) {
     return scalar_loop_cycles(ceil_div(bytes, VECTOR_BYTES), 1) + WORKERS * (int64_t)10;
 }
 
-int64_t index_cycles(int64_t indices, int64_t hits, int64_t bytes) {
-    return scalar_loop_cycles(indices, 8) + hits * (4 + 2 * ceil_div(bytes, VECTOR_BYTES));
+int64_t index_cycles(int64_t lists, int64_t indices, int64_t hits, int64_t bytes) {
+    return scalar_loop_cycles(lists, 16 * indices + hits * (4 + 2 * ceil_div(bytes, VECTOR_BYTES)));
+}
+
+int64_t local_copy_cycles(int64_t bytes) {
+    return COPY_LAUNCH_CYCLES + ceil_div(bytes, VECTOR_BYTES);
+}
+
+// The chips stand in a row, and two links join each to the next (assumed).
+int64_t link_cycles(const Target *target, int hops, int64_t bytes) {
+    const double hop_nanoseconds = 650, bytes_per_nanosecond = 2 * 14.6;
+    return (int64_t)ceil(target->gigahertz *
+                         (hops * hop_nanoseconds + (double)bytes / bytes_per_nanosecond));
 }
 
 int64_t rearrange_cycles(int64_t elements) {

@@ -8,9 +8,20 @@ enum {
     // What hardware spends on starting a compute set, beyond its slowest vertex.
     COMPUTE_SET_CYCLES = 70,
     COPY_LAUNCH_CYCLES = 288,
+    // For a general kernel to decode its list of regions.
+    DECODING_CYCLES = WORKERS * (33 + 30),
     // For the receiver of an exchange to turn to another sender. Assumed.
     FRAGMENT_CYCLES = 2,
+    // For the first bytes of an exchange to cross the chip.
+    LATENCY_CYCLES = 100,
+    // To bring two chips to the start of a copy between them.
+    CHIP_SYNC_CYCLES = 600,
 };
+
+// What an exchange costs however little it moves.
+static inline int64_t exchange_overhead(const Target *target) {
+    return target->sync_cycles + LATENCY_CYCLES;
+}
 
 // One op of an elementwise expression.
 typedef struct MapOp {
@@ -44,9 +55,14 @@ int64_t product_cycles(const Target *target, DType dtype, DType partials, int64_
 int64_t reduce_cycles(DType dtype, int64_t outer, int64_t reduced, int64_t inner);
 // Of adding up the partials of a product, whose kernel streams through them.
 int64_t add_partials_cycles(int64_t bytes);
-// Of looking at `indices` indices, and moving `bytes` for each of `hits` of them.
-int64_t index_cycles(int64_t indices, int64_t hits, int64_t bytes);
+// Of looking at `indices` indices, and moving `bytes` for each of `hits` of them, in each of some
+// lists. One worker takes a whole list, in order.
+int64_t index_cycles(int64_t lists, int64_t indices, int64_t hits, int64_t bytes);
 // Of a plain loop that takes some worker cycles for each item.
 int64_t scalar_loop_cycles(int64_t items, int64_t worker_cycles);
+// Of copying contiguous bytes within a tile.
+int64_t local_copy_cycles(int64_t bytes);
+// Of sending bytes to the chip that is `hops` away.
+int64_t link_cycles(const Target *target, int hops, int64_t bytes);
 // Of putting elements that are not contiguous in order.
 int64_t rearrange_cycles(int64_t elements);

@@ -167,6 +167,24 @@ static const bool *find_unused(const Program *program, const bool *idle, Arena *
     return unused;
 }
 
+bool program_branches_on_absent_input(Program *program) {
+    bool *idle = NEW_ARRAY(program->arena, bool, program->steps.count);
+    if (!mark_idle_steps(program, program->arena, idle))
+        return false;
+    VariableVec absent = {0};
+    for (int i = 0; i < program->inputs.count; i++)
+        if (!program->inputs.items[i].data)
+            program_collect_variables(program, program->inputs.items[i].view, &absent);
+    bool *needed = NEW_ARRAY(program->arena, bool, program->variables.count);
+    for (int i = 0; i < program->steps.count; i++)
+        if (!idle[i])
+            need_all(needed, program->steps.items[i]->reads);
+    for (int i = 0; i < absent.count; i++)
+        if (needed[absent.items[i]->id])
+            return true;
+    return false;
+}
+
 // Sets `next` if the step goes anywhere but on.
 static Status run_step(const Memory *memory, const Step *step, Arena *stack, int *next,
                        Error *error) {

@@ -1,6 +1,8 @@
 // Pricing steps, and adding up live bytes. A copy is priced from the runs that it would move.
 #include "backend/machine/profile.h"
 
+#include <stdlib.h>
+
 #include "backend/machine/cycles.h"
 #include "backend/machine/route.h"
 #include "base/checked.h"
@@ -11,9 +13,8 @@
 typedef struct Traffic {
     // As the home of a view's elements.
     int64_t home_bytes;
-    int64_t strided;                       // Elements, which it has to put in order.
+    int64_t strided, strided_bytes;        // Of the elements that it has to put in order.
     int64_t stored_bytes, stored_elements; // Of the variables involved: no element is sent twice.
-    const Variable *counted;
     Run latest;
     int latest_part; // Of the buffer that `latest` went to, plus one.
     // As the holder of a buffer.
@@ -40,12 +41,7 @@ static void meter_run(void *context, const Run *run) {
     Meter *meter = context;
     int tile = run_tile(run), size = run->variable->element_bytes;
     Traffic *home = &meter->tiles[tile];
-    if (home->counted != run->variable) {
-        home->counted = run->variable;
-        home->stored_elements += run->variable->mapping->parts[run->part].count;
-        home->stored_bytes += run->variable->mapping->parts[run->part].count * size;
-        meter->tile_count = (int)max_i64(meter->tile_count, tile + 1);
-    }
+    meter->tile_count = (int)max_i64(meter->tile_count, tile + 1);
     // What a broadcast repeats crosses the exchange once, and is then copied on the tile.
     bool same_part = home->latest_part == meter->part + 1;
     int64_t distinct = same_part && same_run(run, &home->latest) ? 0
@@ -61,6 +57,7 @@ static void meter_run(void *context, const Run *run) {
     home->latest_part = meter->part + 1;
     meter->previous_home = tile;
     home->strided += strided ? distinct : 0;
+    home->strided_bytes += strided ? distinct * size : 0;
     int64_t crossing = tile == meter->tile && !meter->multicast ? 0 : distinct * size;
     home->home_bytes += crossing;
     meter->bytes += crossing;
@@ -113,35 +110,76 @@ static int64_t meter_transfer(Meter *meter, const Target *target, const Transfer
     return exchanged;
 }
 
-static StepCost copy_cost(const Target *target, const Step *step, Traffic *tiles) {
+static void count_stored(const Meter *meter, Arena *scratch, VariableVec variables) {
+    ArenaMark mark = arena_mark(scratch);
+    Table counted = {.arena = scratch};
+    for (int i = 0; i < variables.count; i++) {
+        const Variable *variable = variables.items[i];
+        const Mapping *mapping = variable->mapping;
+        int parts = (int)min_i64(mapping->count, meter->tile_count - mapping->first_tile);
+        if (!pointer_set_add(&counted, variable))
+            continue;
+        for (int part = 0; part < parts; part++) {
+            Traffic *home = &meter->tiles[mapping->first_tile + part];
+            home->stored_elements += mapping->parts[part].count;
+            home->stored_bytes += mapping->parts[part].count * variable->element_bytes;
+        }
+    }
+    arena_rewind(scratch, mark);
+}
+
+static StepCost copy_cost(const Target *target, const Step *step, Arena *scratch, Traffic *tiles) {
     StepCost cost = {0};
     Meter meter = {.tiles = tiles};
     for (int i = 0; i < step->transfers.count; i++)
         cost.exchanged_bytes += meter_transfer(&meter, target, &step->transfers.items[i]);
-    int64_t strided = 0, local_bytes = 0;
+    bool scatters = step->transfers.count > 0 && step->transfers.items[0].scatters;
+    count_stored(&meter, scratch, scatters ? step->writes : step->reads);
+    int64_t strided = 0, strided_bytes = 0, local_bytes = 0;
     for (int i = 0; i < meter.tile_count; i++) {
         const Traffic *tile = &tiles[i];
         int64_t sending =
             ceil_div(min_i64(tile->home_bytes, tile->stored_bytes), target->exchange_bytes);
         cost.cycles.exchange = max_i64(cost.cycles.exchange, max_i64(sending, tile->buffer_cycles));
         strided = max_i64(strided, min_i64(tile->strided, tile->stored_elements));
+        strided_bytes = max_i64(strided_bytes, min_i64(tile->strided_bytes, tile->stored_bytes));
         local_bytes = max_i64(local_bytes, tile->local_bytes);
     }
     memset(tiles, 0, (size_t)meter.tile_count * sizeof(Traffic));
     cost.rearranges = strided > 0;
     cost.cycles.sync = cost.exchanged_bytes > 0 ? target->sync_cycles : 0;
+    cost.cycles.exchange += cost.exchanged_bytes > 0 ? LATENCY_CYCLES : 0;
     cost.cycles.compute = ceil_div(local_bytes, VECTOR_BYTES);
     if (cost.rearranges)
         cost.cycles.compute += rearrange_cycles(strided);
     else if (cost.exchanged_bytes == 0)
         cost.cycles.compute += COPY_LAUNCH_CYCLES;
+    // A tile can transpose only whole blocks, which an exchange of their own has to bring together.
+    if (cost.rearranges && cost.exchanged_bytes > 0) {
+        cost.cycles.sync += target->sync_cycles;
+        cost.cycles.exchange += LATENCY_CYCLES + ceil_div(strided_bytes, target->exchange_bytes);
+        cost.cycles.compute += COMPUTE_SET_CYCLES;
+    }
+    return cost;
+}
+
+// The tiles send and receive while the links carry, so the slower of the two counts.
+static StepCost link_cost(const Target *target, const Step *step, StepCost on_tiles) {
+    StepCost cost = {.cycles.sync = CHIP_SYNC_CYCLES};
+    for (int i = 0; i < step->transfers.count; i++) {
+        const Variable *buffer = step->transfers.items[i].buffer;
+        cost.exchanged_bytes += buffer->mapping->covered * buffer->element_bytes;
+    }
+    cost.cycles.exchange =
+        max_i64(cycles_total(on_tiles.cycles),
+                link_cycles(target, abs(step->chip - step->source_chip), cost.exchanged_bytes));
     return cost;
 }
 
 // ---- Steps
 
-static int64_t compute_set_cycles(const ComputeSet *set) {
-    int64_t slowest = 0, counts[MAX_FIELDS] = {0};
+static StepCost compute_set_cost(const ComputeSet *set) {
+    int64_t slowest = 0, latest = 0, busy = 0, counts[MAX_FIELDS] = {0};
     for (int i = 0; i < set->fields[0].regions->count; i++) {
         // Vertices with as many elements as the one before are taken to cost as much.
         bool differs = false;
@@ -151,33 +189,43 @@ static int64_t compute_set_cycles(const ComputeSet *set) {
         }
         if (differs) {
             Vertex vertex = {.index = i, .state = set->state, .counts = counts};
-            slowest = max_i64(slowest, set->codelet->cycles(&vertex));
+            latest = set->codelet->cycles(&vertex);
         }
+        slowest = max_i64(slowest, latest);
+        busy += latest;
     }
-    return COMPUTE_SET_CYCLES + slowest;
+    return (StepCost){.cycles.compute = COMPUTE_SET_CYCLES + slowest, .busy = busy};
 }
 
 const StepCost *program_costs(const Program *program) {
     StepCost *costs = NEW_ARRAY(program->arena, StepCost, program->steps.count);
-    Traffic *tiles = NEW_ARRAY(program->arena, Traffic, MAX_TILES);
+    Arena scratch = {0};
+    Traffic *tiles = NEW_ARRAY(&scratch, Traffic, MAX_TILES);
     const Target *target = program->target;
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = program->steps.items[i];
-        if (step->kind == STEP_COPY)
-            costs[i] = copy_cost(target, step, tiles);
+        if (step_crosses_chips(step))
+            costs[i] = link_cost(target, step, copy_cost(target, step, &scratch, tiles));
+        else if (step->kind == STEP_COPY)
+            costs[i] = copy_cost(target, step, &scratch, tiles);
         else if (step->kind == STEP_COMPUTE)
-            costs[i].cycles.compute = compute_set_cycles(&step->set);
+            costs[i] = compute_set_cost(&step->set);
         else if (step->kind == STEP_BRANCH)
             costs[i] = (StepCost){.cycles = {.exchange = 1, .sync = target->sync_cycles},
                                   .exchanged_bytes = target->tiles};
     }
+    arena_free(&scratch);
     return costs;
 }
 
 // ---- Memory
 
+static int first_tile_of(const Variable *variable) {
+    return variable->chip * MAX_TILES + variable->mapping->first_tile;
+}
+
 int64_t variable_bytes_on_tile(const Variable *variable, int tile) {
-    int part = tile - variable->mapping->first_tile;
+    int part = tile - first_tile_of(variable);
     if (part < 0 || part >= variable->mapping->count)
         return 0;
     return variable_bytes(variable, variable->mapping->parts[part].count);
@@ -188,7 +236,8 @@ static int64_t occupy(VariableVec variables, int sign, int64_t *live, int64_t *p
     int64_t change = 0;
     for (int i = 0; i < variables.count; i++) {
         const Mapping *mapping = variables.items[i]->mapping;
-        for (int part = 0, tile = mapping->first_tile; part < mapping->count; part++, tile++) {
+        for (int part = 0, tile = first_tile_of(variables.items[i]); part < mapping->count;
+             part++, tile++) {
             int64_t bytes = sign * variable_bytes(variables.items[i], mapping->parts[part].count);
             live[tile] += bytes;
             peaks[tile] = max_i64(peaks[tile], live[tile]);
@@ -220,10 +269,11 @@ static void follow_peak_tile(Profile *profile) {
 
 void profile_measure_memory(Profile *profile) {
     const Program *program = profile->program;
-    int64_t *peaks = NEW_ARRAY(program->arena, int64_t, MAX_TILES);
-    int64_t *constants = NEW_ARRAY(program->arena, int64_t, MAX_TILES);
+    int tiles = program->chips * MAX_TILES;
+    int64_t *peaks = NEW_ARRAY(program->arena, int64_t, tiles);
+    int64_t *constants = NEW_ARRAY(program->arena, int64_t, tiles);
     int64_t *totals = NEW_ARRAY(program->arena, int64_t, program->steps.count + 2) + 1;
-    int64_t live[MAX_TILES] = {0}, total = 0;
+    int64_t *live = NEW_ARRAY(program->arena, int64_t, tiles), total = 0;
     for (int step = -1; step <= program->steps.count; step++) {
         totals[step] = total + occupy(profile->liveness.births[step], 1, live, peaks);
         total = totals[step] + occupy(profile->liveness.deaths[step], -1, live, peaks);
@@ -231,7 +281,7 @@ void profile_measure_memory(Profile *profile) {
     for (int i = 0; i < program->variables.count; i++)
         if (program->variables.items[i]->kind == VARIABLE_CONSTANT)
             occupy((VariableVec){&program->variables.items[i], 1, 1}, 1, live, constants);
-    for (int tile = 0; tile < MAX_TILES; tile++)
+    for (int tile = 0; tile < tiles; tile++)
         if (peaks[tile] > peaks[profile->peak_tile])
             profile->peak_tile = tile;
     profile->live_bytes = totals;

@@ -20,6 +20,7 @@ static inline void cycles_add(Cycles *sum, Cycles cycles, int64_t times) {
 typedef struct StepCost {
     Cycles cycles;           // Of one execution. Each phase lasts as long as its slowest tile.
     int64_t exchanged_bytes; // As received.
+    int64_t busy;            // The cycles of all its vertices together.
     bool rearranges;
 } StepCost;
 
@@ -30,7 +31,7 @@ typedef struct Profile {
     const StepCost *costs;
     const int64_t *executions;
     const int64_t *live_bytes, *peak_tile_live_bytes; // These two also have -1 and the step count.
-    // By tile.
+    // By tile, where those of chip c are numbered from c * MAX_TILES.
     const int64_t *tile_peak_bytes, *tile_constant_bytes;
     int peak_tile, peak_step;
 } Profile;

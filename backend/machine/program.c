@@ -7,7 +7,8 @@
 
 Program *program_new(Arena *arena, const Target *target) {
     Program *program = NEW(arena, Program);
-    *program = (Program){.arena = arena, .target = target, .mappings = {.arena = arena}};
+    *program =
+        (Program){.arena = arena, .target = target, .chips = 1, .mappings = {.arena = arena}};
     return program;
 }
 
@@ -18,6 +19,7 @@ Variable *program_add_variable(Program *program, DType dtype, const Mapping *par
     *variable = (Variable){.id = program->variables.count,
                            .dtype = dtype,
                            .element_bytes = dtype_size(dtype),
+                           .chip = program->chip,
                            .mapping = partition,
                            .name = name,
                            .node = node,
@@ -28,7 +30,11 @@ Variable *program_add_variable(Program *program, DType dtype, const Mapping *par
 
 Step *program_add_step(Program *program, StepKind kind, const char *name, const Node *node) {
     Step *step = NEW(program->arena, Step);
-    *step = (Step){.kind = kind, .name = name, .node = node};
+    *step = (Step){.kind = kind,
+                   .name = name,
+                   .node = node,
+                   .chip = program->chip,
+                   .source_chip = program->chip};
     PUSH(program->arena, program->steps, step);
     return step;
 }

@@ -59,7 +59,8 @@ typedef VEC(Variable *) VariableVec;
 typedef struct Step {
     StepKind kind;
     const char *name;
-    const Node *node; // That it was lowered from; may be NULL.
+    const Node *node;      // That it was lowered from; may be NULL.
+    int chip, source_chip; // Where it writes, and where it reads. Only a copy's may differ.
     VEC(Transfer) transfers;
     ComputeSet set;
     View *predicate;
@@ -67,16 +68,22 @@ typedef struct Step {
     VariableVec reads, writes; // Filled in by program_validate; may hold repeats.
 } Step;
 
+static inline bool step_crosses_chips(const Step *step) {
+    return step->source_chip != step->chip;
+}
+
 // What the host writes before the first step, or reads after the last.
 typedef struct Stream {
     View *view;
-    void *data; // May be misaligned. NULL for an output that nobody wants.
+    void *data; // May be misaligned. NULL if its elements do not matter.
 } Stream;
 
 // Start one with program_new.
 typedef struct Program {
     Arena *arena;
     const Target *target;
+    int chips;
+    int chip; // That new variables and steps are on.
     Table mappings;
     VariableVec variables;
     VEC(Step *) steps;
@@ -94,9 +101,9 @@ static inline VertexField field_of(Variable *variable) {
     return (VertexField){variable, variable->mapping};
 }
 
-// Checks that no vertex reaches beyond its tile, that no step writes a constant, writes an element
-// twice or reads what another part of it writes, and that nothing is read before it is written.
-// Everything below needs a program that has passed.
+// Checks that no vertex reaches beyond its tile, nor any step but a copy beyond its chip, that no
+// step writes a constant, writes an element twice or reads what another part of it writes, and that
+// nothing is read before it is written. Everything below needs a program that has passed.
 Status program_validate(Program *program, Error *error);
 // Puts "node NAME (OP): " before the recorded reason.
 Status fail_at_node(Error *error, Status status, const Node *node);
@@ -116,6 +123,8 @@ Liveness program_liveness(Program *program);
 // The room that a number of elements takes, in whole vectors.
 int64_t variable_bytes(const Variable *variable, int64_t count);
 
+// Whether a branch depends on an input whose stream has no data.
+bool program_branches_on_absent_input(Program *program);
 // Runs the program, and counts how often each step ran. With `only_control` it computes nothing but
 // what decides its branches, which gives the same counts. `loop_limit` is that of a LoopBudget.
 Status program_execute(Program *program, const Liveness *liveness, bool only_control,

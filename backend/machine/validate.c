@@ -134,6 +134,15 @@ static Status check_written(const Validator *validator, VariableVec reads) {
     return STATUS_OK;
 }
 
+static Status check_chip(const Validator *validator, VariableVec variables, int chip) {
+    for (int i = 0; i < variables.count; i++)
+        if (variables.items[i]->chip != chip)
+            return fail(validator->error, STATUS_INVALID,
+                        "chip %d uses '%s', which is on chip %d, and no copy brought it", chip,
+                        variables.items[i]->name, variables.items[i]->chip);
+    return STATUS_OK;
+}
+
 static Status check_step(Validator *validator, Step *step, int index) {
     if (step->kind == STEP_COMPUTE)
         TRY(check_compute(validator, step));
@@ -141,6 +150,8 @@ static Status check_step(Validator *validator, Step *step, int index) {
         TRY(check_copy(validator, step, index));
     else if (step->kind == STEP_BRANCH)
         program_collect_variables(validator->program, step->predicate, &step->reads);
+    TRY(check_chip(validator, step->reads, step->source_chip));
+    TRY(check_chip(validator, step->writes, step->chip));
     TRY(check_written(validator, step->reads));
     for (int i = 0; i < step->writes.count; i++) {
         const Variable *variable = step->writes.items[i];

@@ -20,7 +20,8 @@ typedef struct Variable {
     VariableKind kind;
     DType dtype;
     int element_bytes;
-    const Mapping *mapping; // A partition.
+    int chip;
+    const Mapping *mapping; // A partition, over the tiles of that chip.
     const char *name;
     const Node *node; // That made it; NULL for what the host writes.
     int first_step;   // No earlier step uses it.

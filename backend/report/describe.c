@@ -2,6 +2,7 @@
 #include "backend/report/describe.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 // Ties go to the earlier node, so that the order does not depend on the sort.
@@ -27,6 +28,7 @@ static ExpenseVec sum_expenses(Arena *arena, const Profile *profile, bool by_op)
         Expense *expense = *slot;
         expense->nodes += pointer_set_add(&seen, node);
         cycles_add(&expense->cycles, profile->costs[i].cycles, profile->executions[i]);
+        expense->busy += (double)profile->costs[i].busy * (double)profile->executions[i];
     }
     qsort(expenses.items, (size_t)expenses.count, sizeof(Expense), by_cycles);
     return expenses;
@@ -70,6 +72,35 @@ const char *describe_count(Arena *arena, int64_t count) {
 const char *describe_node(Arena *arena, const Node *node) {
     const char *label = node_label(node);
     return *label ? arena_format(arena, "%s '%s'", node->op->name, label) : node->op->name;
+}
+
+const char *describe_peak_tile(Arena *arena, const RunReport *report) {
+    if (report->chip_count == 1)
+        return arena_format(arena, "%d", report->peak_tile);
+    return arena_format(arena, "%d of chip %d", report->peak_tile, report->peak_chip);
+}
+
+const char *describe_throughput(Arena *arena, const RunReport *report) {
+    double rate = report->target->gigahertz * 1e9 / fmax(1, (double)report->pipeline_cycles);
+    return arena_format(arena, "a run every %s cycles, or %s a second",
+                        describe_count(arena, report->pipeline_cycles),
+                        rate < 100 ? arena_format(arena, "%.3g", rate)
+                                   : describe_count(arena, (int64_t)rate));
+}
+
+static void add_types(Text *text, Value *const *values, int count) {
+    enum { MAX_SHOWN = 3 };
+    for (int i = 0; i < count && i <= MAX_SHOWN; i++)
+        text_format(text, "%s%s", i ? ", " : "",
+                    i == MAX_SHOWN ? "..." : type_string(text->arena, values[i]->type));
+}
+
+const char *describe_shapes(Arena *arena, const Node *node) {
+    Text text = {.arena = arena};
+    add_types(&text, node->inputs, node->operand_count);
+    text_add(&text, " -> ");
+    add_types(&text, node->outputs, node->output_count);
+    return text_string(&text);
 }
 
 const char *describe_step(Arena *arena, const Profile *profile, int step) {

@@ -9,6 +9,7 @@ typedef struct Expense {
     const Node *node; // The first, if there are several.
     int nodes;
     Cycles cycles;
+    double busy; // The cycles of all its vertices together.
 } Expense;
 
 typedef VEC(Expense) ExpenseVec;
@@ -31,6 +32,12 @@ OccupantVec peak_occupants(Arena *arena, const Profile *profile);
 const char *describe_count(Arena *arena, int64_t count);
 // "Softmax 'name'"
 const char *describe_node(Arena *arena, const Node *node);
+// "a run every 1,000 cycles, or 1,330,000 a second"
+const char *describe_throughput(Arena *arena, const RunReport *report);
+// "7", or "7 of chip 2" if there are several.
+const char *describe_peak_tile(Arena *arena, const RunReport *report);
+// "float16[8,64], float16[64,16] -> float16[8,16]"
+const char *describe_shapes(Arena *arena, const Node *node);
 // "step 12 (multiply, for MatMul 'name')"; also for -1 and the number of steps.
 const char *describe_step(Arena *arena, const Profile *profile, int step);
 // Where a variable comes from.

@@ -3,11 +3,12 @@
 #include "backend/report/describe.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/checked.h"
 
-enum { WIDTH = 520, HEIGHT = 130, LEFT = 62, TOP = 8, BELOW = 20 };
-enum { TIMELINE_COLUMNS = 260, LISTED_ROWS = 10 };
+enum { WIDTH = 520, HEIGHT = 130, LEFT = 62, TOP = 8, BELOW = 20, BAND = 16 };
+enum { TIMELINE_COLUMNS = 260, LISTED_ROWS = 10, COLOURED_OPS = 5 };
 
 static const char style[] =
     ":root{color-scheme:light dark;--ink:#1c2330;--soft:#667085;--line:#d9dee7;--back:#fff}\n"
@@ -29,6 +30,10 @@ static const char style[] =
     ".sync{fill:#98a2b3;background:#98a2b3}.all{fill:#8ecdc0;background:#8ecdc0}\n"
     ".part{fill:#1f8a78;background:#1f8a78}\n"
     "i{display:inline-block;height:10px}p i{width:10px;margin:0 4px 0 10px}\n"
+    "small{display:block;color:var(--soft)}.label{fill:#1c2330}\n"
+    ".op0{fill:#a9c8f5;background:#a9c8f5}.op1{fill:#f5b5b0;background:#f5b5b0}\n"
+    ".op2{fill:#a8dba8;background:#a8dba8}.op3{fill:#d4b8f0;background:#d4b8f0}\n"
+    ".op4{fill:#f3dd88;background:#f3dd88}.op5{fill:#d9dee7;background:#d9dee7}\n"
     ".bar{width:120px;text-align:left;white-space:nowrap}\n";
 
 typedef struct Page {
@@ -36,6 +41,7 @@ typedef struct Page {
     Arena *arena;
     const RunReport *runs[2];
     int run_count;
+    ExpenseVec coloured; // The costliest ops of the first run.
 } Page;
 
 static const char *run_name(int run) {
@@ -107,15 +113,18 @@ static const char *short_bytes(const Page *page, int64_t bytes) {
     return arena_format(page->arena, "%" PRId64 " B", bytes);
 }
 
-static void open_chart(const Page *page, const char *top, const char *first, const char *last) {
+// `below` is room under the axis's labels.
+static void open_chart(const Page *page, const char *top, const char *first, const char *last,
+                       int below) {
     int base = TOP + HEIGHT;
     text_format(page->text,
                 "<svg role=img viewBox='0 0 %d %d'><path class=axis fill=none d='M%d %dh%dM%d "
                 "%dh%d'/><text x=%d y=%d text-anchor=end>%s</text>"
                 "<text x=%d y=%d text-anchor=end>0</text><text x=%d y=%d>%s</text>"
                 "<text x=%d y=%d text-anchor=end>%s</text>\n",
-                LEFT + WIDTH, base + BELOW, LEFT, TOP, WIDTH, LEFT, base, WIDTH, LEFT - 5, TOP + 4,
-                top, LEFT - 5, base, LEFT, base + 14, first, LEFT + WIDTH, base + 14, last);
+                LEFT + WIDTH, base + BELOW + below, LEFT, TOP, WIDTH, LEFT, base, WIDTH, LEFT - 5,
+                TOP + 4, top, LEFT - 5, base, LEFT, base + 14, first, LEFT + WIDTH, base + 14,
+                last);
 }
 
 // Where values share a column, the largest is drawn, so no peak is lost.
@@ -142,9 +151,14 @@ static void add_tile_chart(const Page *page, const RunReport *run) {
     while (peak > 0 && 8 * zoom * peak < target->tile_bytes)
         zoom *= 4;
     int64_t top = max_i64(peak, target->tile_bytes / zoom);
-    open_chart(page, short_bytes(page, top), "tile 0", count_of(page, target->tiles - 1));
-    add_area(page, "all", run->profile->tile_peak_bytes, target->tiles, target->tiles, top);
-    add_area(page, "part", run->profile->tile_constant_bytes, target->tiles, target->tiles, top);
+    open_chart(page, short_bytes(page, top),
+               run->chip_count > 1 ? arena_format(page->arena, "tile 0 of chip %d", run->peak_chip)
+                                   : "tile 0",
+               count_of(page, target->tiles - 1), 0);
+    int first = run->peak_chip * MAX_TILES;
+    add_area(page, "all", run->profile->tile_peak_bytes + first, target->tiles, target->tiles, top);
+    add_area(page, "part", run->profile->tile_constant_bytes + first, target->tiles, target->tiles,
+             top);
     double limit = height_of(target->tile_bytes / zoom, top);
     text_format(page->text, "<path class=limit d='M%d %.1fh%d'/><text x=%d y=%.1f text-anchor=end>",
                 LEFT, limit, WIDTH, LEFT + WIDTH, limit + 13);
@@ -161,9 +175,9 @@ static void add_liveness_chart(const Page *page, const RunReport *run) {
         for (int step = -1; step <= page->runs[i]->steps; step++)
             top = max_i64(top, page->runs[i]->profile->live_bytes[step]);
     }
-    for (int tile = 0; tile < run->target->tiles; tile++)
+    for (int tile = 0; tile < run->chip_count * MAX_TILES; tile++)
         constants += run->profile->tile_constant_bytes[tile];
-    open_chart(page, short_bytes(page, top), "step 0", count_of(page, steps));
+    open_chart(page, short_bytes(page, top), "step 0", count_of(page, steps), 0);
     add_area(page, "all", run->profile->live_bytes - 1, run->steps + 2, steps + 2, top);
     text_format(page->text, "<path class=part d='M%d %dV%.1fh%.1fV%dz'/></svg>\n", LEFT,
                 TOP + HEIGHT, height_of(constants, top),
@@ -198,12 +212,51 @@ static Column *divide_time(const Page *page, const Profile *profile, int64_t spa
     return columns;
 }
 
+// A box for a stretch of one op's nodes, with as much of the op's name as fits.
+static void add_label(const Page *page, const Node *node, double from, double to) {
+    enum { LETTER_WIDTH = 6, FEWEST_LETTERS = 3 };
+    if (!node || to - from < 0.25)
+        return;
+    int colour = COLOURED_OPS;
+    for (int i = 0; i < page->coloured.count; i++)
+        colour = page->coloured.items[i].node->op == node->op ? i : colour;
+    int top = TOP + HEIGHT + BELOW, letters = (int)(to - from - 2) / LETTER_WIDTH;
+    text_add(page->text, "<g><title>");
+    text_add_markup(page->text, describe_node(page->arena, node));
+    text_format(page->text, "</title><path class=op%d d='M%.1f %dH%.1fv%dH%.1fz'/>", colour,
+                LEFT + from, top, LEFT + to, BAND - 1, LEFT + from);
+    if (letters >= FEWEST_LETTERS) {
+        text_format(page->text, "<text class=label x=%.1f y=%d text-anchor=middle>",
+                    LEFT + (from + to) / 2, top + BAND - 5);
+        text_add_markup(page->text, arena_format(page->arena, "%.*s", letters, node->op->name));
+        text_add(page->text, "</text>");
+    }
+    text_add(page->text, "</g>\n");
+}
+
+// `scale` is the width of a cycle.
+static void label_timeline(const Page *page, const Profile *profile, double scale) {
+    const Node *node = NULL;
+    double start = 0, now = 0;
+    for (int i = 0; i < profile->program->steps.count; i++) {
+        const Node *next = profile->program->steps.items[i]->node;
+        if (!next || !node || next->op != node->op) {
+            add_label(page, node, start, now);
+            node = next;
+            start = now;
+        }
+        now += scale * (double)(cycles_total(profile->costs[i].cycles) * profile->executions[i]);
+    }
+    add_label(page, node, start, now);
+}
+
 static void add_timeline(const Page *page, const RunReport *run) {
     static const char *const classes[] = {"sync", "exchange", "compute"};
     int64_t longest = max_i64(page->runs[0]->cycles, page->runs[page->run_count - 1]->cycles);
     int64_t span = max_i64(1, ceil_div(longest, TIMELINE_COLUMNS));
     const Column *columns = divide_time(page, run->profile, span);
-    open_chart(page, "100%", "cycle 0", count_of(page, span * TIMELINE_COLUMNS));
+    open_chart(page, "100%", "cycle 0", count_of(page, span * TIMELINE_COLUMNS), BAND);
+    label_timeline(page, run->profile, (double)WIDTH / (double)(span * TIMELINE_COLUMNS));
     for (int i = 0; i < TIMELINE_COLUMNS && columns[i].longest > 0; i++) {
         text_add(page->text, "<g shape-rendering=crispEdges><title>");
         text_add_markup(page->text, describe_step(page->arena, run->profile, columns[i].step));
@@ -220,35 +273,58 @@ static void add_timeline(const Page *page, const RunReport *run) {
         }
         text_add(page->text, "</g>\n");
     }
-    text_add(page->text, "</svg>\n");
+    for (int quarter = 1; quarter < 4; quarter++)
+        text_format(page->text, "<text x=%d y=%d text-anchor=middle>%s</text>",
+                    LEFT + WIDTH * quarter / 4, TOP + HEIGHT + 14,
+                    count_of(page, span * (TIMELINE_COLUMNS * quarter / 4)));
+    text_add(page->text, "</svg>\n<p>");
+    for (int i = 0; i < page->coloured.count; i++) {
+        text_format(page->text, "<i class=op%d></i>", i);
+        text_add_markup(page->text, page->coloured.items[i].node->op->name);
+    }
+    text_format(page->text, "<i class=op%d></i>other ops</p>\n", COLOURED_OPS);
 }
 
 // ---- Tables
 
-static void add_name_cell(const Page *page, const char *name) {
+static void add_name_cell(const Page *page, const char *name, const char *note) {
     text_add(page->text, "<td class=name>");
     text_add_markup(page->text, name);
+    if (note) {
+        text_add(page->text, "<small>");
+        text_add_markup(page->text, note);
+        text_add(page->text, "</small>");
+    }
     text_add(page->text, "</td>");
 }
 
 static void add_expenses(const Page *page, const RunReport *run, ExpenseVec expenses, bool by_op) {
-    text_format(page->text,
-                "<table><tr><th class=name>%s</th><th>Cycles</th><th>Share</th><th></th></tr>\n",
-                by_op ? "Op (nodes)" : "Node");
+    text_format(
+        page->text,
+        "<table><tr><th "
+        "class=name>%s</th><th>Cycles</th><th>Share</th><th>Utilisation</th><th></th></tr>\n",
+        by_op ? "Op (nodes)" : "Node");
     for (int i = 0; i < expenses.count && i < LISTED_ROWS; i++) {
         const Expense *expense = &expenses.items[i];
         Cycles cycles = expense->cycles;
         double scale = 120 / (double)max_i64(1, cycles_total(expenses.items[0].cycles));
         text_add(page->text, "<tr>");
-        add_name_cell(page, by_op ? arena_format(page->arena, "%s (%d)", expense->node->op->name,
-                                                 expense->nodes)
-                                  : describe_node(page->arena, expense->node));
+        if (by_op)
+            add_name_cell(
+                page, arena_format(page->arena, "%s (%d)", expense->node->op->name, expense->nodes),
+                NULL);
+        else
+            add_name_cell(page, describe_node(page->arena, expense->node),
+                          describe_shapes(page->arena, expense->node));
         text_format(page->text,
-                    "<td>%s</td><td>%.1f%%</td><td class=bar><i class=compute style='width:%.1fpx'>"
+                    "<td>%s</td><td>%.1f%%</td><td>%.1f%%</td><td class=bar><i class=compute "
+                    "style='width:%.1fpx'>"
                     "</i><i class=exchange style='width:%.1fpx'></i><i class=sync "
                     "style='width:%.1fpx'></i></td></tr>\n",
                     count_of(page, cycles_total(cycles)),
                     100 * (double)cycles_total(cycles) / (double)max_i64(1, run->cycles),
+                    100 * expense->busy / run->target->tiles /
+                        (double)max_i64(1, cycles_total(cycles)),
                     scale * (double)cycles.compute, scale * (double)cycles.exchange,
                     scale * (double)cycles.sync);
     }
@@ -264,18 +340,77 @@ static void add_nodes(const Page *page, const RunReport *run) {
 }
 
 static void add_occupants(const Page *page, const RunReport *run) {
-    text_format(page->text, "<p%s>Tile %d holds %s bytes at ", run->fits ? "" : " class=bad",
-                run->peak_tile, count_of(page, run->peak_tile_bytes));
+    text_format(page->text, "<p%s>Tile %s holds %s bytes at ", run->fits ? "" : " class=bad",
+                describe_peak_tile(page->arena, run), count_of(page, run->peak_tile_bytes));
     text_add_markup(page->text, describe_step(page->arena, run->profile, run->profile->peak_step));
     text_add(page->text, ".</p><table><tr><th class=name>Variable</th><th class=name>Origin</th>"
                          "<th>Bytes</th></tr>\n");
     OccupantVec occupants = peak_occupants(page->arena, run->profile);
     for (int i = 0; i < occupants.count && i < LISTED_ROWS; i++) {
         text_add(page->text, "<tr>");
-        add_name_cell(page, occupants.items[i].variable->name);
-        add_name_cell(page, describe_origin(page->arena, occupants.items[i].variable));
+        add_name_cell(page, occupants.items[i].variable->name, NULL);
+        add_name_cell(page, describe_origin(page->arena, occupants.items[i].variable), NULL);
         text_format(page->text, "<td>%s</td></tr>\n", count_of(page, occupants.items[i].bytes));
     }
+    text_add(page->text, "</table>\n");
+}
+
+// Those that make most difference either way come first.
+static int by_worth(const void *left, const void *right) {
+    const RuleGain *a = left, *b = right;
+    if (!a->unmeasured != !b->unmeasured)
+        return a->unmeasured ? 1 : -1;
+    if (!a->unmeasured && llabs(a->cycles) != llabs(b->cycles))
+        return llabs(a->cycles) < llabs(b->cycles) ? 1 : -1;
+    return strcmp(a->name, b->name);
+}
+
+static void add_saving(const Page *page, int64_t saved) {
+    text_format(page->text, "<td%s>%s</td>",
+                saved > 0   ? " class=good"
+                : saved < 0 ? " class=bad"
+                            : "",
+                count_of(page, saved));
+}
+
+static void add_gains(const Page *page, RuleGainVec gains) {
+    if (gains.count == 0)
+        return;
+    RuleGain *sorted = COPY_ARRAY(page->arena, RuleGain, gains.items, gains.count);
+    qsort(sorted, (size_t)gains.count, sizeof(RuleGain), by_worth);
+    text_add(page->text,
+             "<h2>What each rule gained</h2><p>Against the same run without that one rule. Rules "
+             "help and replace "
+             "one another, so the rows do not add up.</p>\n<table class=summary><tr><th class=name>"
+             "Rule</th><th>Fired</th><th>Cycles saved</th><th>Bytes saved on the fullest tile</th>"
+             "</tr>\n");
+    for (const RuleGain *gain = sorted; gain < sorted + gains.count; gain++) {
+        text_add(page->text, "<tr>");
+        add_name_cell(page, gain->name, NULL);
+        text_format(page->text, "<td>%s</td>", count_of(page, gain->firings));
+        if (gain->unmeasured) {
+            text_format(page->text, "<td><small>%s</small></td><td></td>", gain->unmeasured);
+        } else {
+            add_saving(page, gain->cycles);
+            add_saving(page, gain->peak_tile_bytes);
+        }
+        text_add(page->text, "</tr>\n");
+    }
+    text_add(page->text, "</table>\n");
+}
+
+static void add_chips(const Page *page, const RunReport *run) {
+    text_format(
+        page->text,
+        "<h2>Chips</h2><p>As a pipeline, they finish %s.</p>\n<table class=summary><tr><th "
+        "class=name>Chip</th><th>Busy cycles</th><th>Bytes on the fullest tile</th><th>Bytes "
+        "on all tiles</th></tr>\n",
+        describe_throughput(page->arena, run));
+    for (int i = 0; i < run->chip_count; i++)
+        text_format(
+            page->text, "<tr><td class=name>%d</td><td>%s</td><td>%s</td><td>%s</td></tr>\n", i,
+            count_of(page, run->chips[i].cycles), count_of(page, run->chips[i].peak_tile_bytes),
+            count_of(page, run->chips[i].total_bytes));
     text_add(page->text, "</table>\n");
 }
 
@@ -290,16 +425,24 @@ static const struct {
 } sections[] = {
     {"Memory per tile", "Each tile at its own peak." MEMORY_KEY, add_tile_chart},
     {"Live bytes", "On all tiles, step by step." MEMORY_KEY, add_liveness_chart},
-    {"Timeline", "Point at a column to see its longest step." PHASE_KEY, add_timeline},
-    {"Costliest ops", "", add_ops},
+    {"Timeline",
+     "The band below shows which op runs. Point at a column to see its longest step." PHASE_KEY,
+     add_timeline},
+    {"Costliest ops", "Utilisation is the share of the tiles' time in which they compute.",
+     add_ops},
     {"Costliest nodes", "", add_nodes},
     {"The fullest tile", "", add_occupants},
 };
 
 void text_add_run_page(Text *text, const char *title, const RunReport *report,
-                       const RunReport *baseline) {
+                       const RunReport *baseline, RuleGainVec gains) {
     Arena scratch = {0};
-    Page page = {text, &scratch, {report, baseline}, baseline ? 2 : 1};
+    Page page = {text,
+                 &scratch,
+                 {report, baseline},
+                 baseline ? 2 : 1,
+                 expenses_by_op(&scratch, report->profile)};
+    page.coloured.count = (int)min_i64(page.coloured.count, COLOURED_OPS);
     const Target *target = report->target;
     text_add(text, "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
                    "<meta name=viewport content='width=device-width,initial-scale=1'>\n<title>");
@@ -312,6 +455,9 @@ void text_add_run_page(Text *text, const char *title, const RunReport *report,
                 target->name, target->tiles, count_of(&page, target->tile_bytes), target->gigahertz,
                 (double)report->cycles / target->gigahertz / 1000);
     add_summary(&page);
+    if (report->chip_count > 1)
+        add_chips(&page, report);
+    add_gains(&page, gains);
     for (int i = 0; i < COUNT_OF(sections); i++) {
         text_format(text, "<h2>%s</h2><p>%s</p>\n<div class=pair>", sections[i].heading,
                     sections[i].note);

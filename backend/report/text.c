@@ -9,6 +9,17 @@ static double percent(int64_t part, int64_t whole) {
     return whole > 0 ? 100 * (double)part / (double)whole : 0;
 }
 
+static void add_chips(Text *text, Arena *arena, const RunReport *report) {
+    for (int i = 0; i < report->chip_count; i++) {
+        const ChipReport *chip = &report->chips[i];
+        text_format(
+            text, "chip %d: busy for %s cycles; fullest tile: %s bytes; all tiles: %s bytes\n", i,
+            describe_count(arena, chip->cycles), describe_count(arena, chip->peak_tile_bytes),
+            describe_count(arena, chip->total_bytes));
+    }
+    text_format(text, "as a pipeline: %s\n", describe_throughput(arena, report));
+}
+
 void text_add_run_summary(Text *text, const RunReport *report) {
     Arena scratch = {0}, *arena = &scratch;
     const Target *target = report->target;
@@ -17,13 +28,15 @@ void text_add_run_summary(Text *text, const RunReport *report) {
         describe_count(arena, report->cycles), (double)report->cycles / target->gigahertz / 1000,
         target->gigahertz, describe_count(arena, report->compute_cycles),
         describe_count(arena, report->exchange_cycles), describe_count(arena, report->sync_cycles));
-    text_format(text, "fullest tile: %d, with %s of %s bytes (%.1f%%); all tiles: %s bytes\n",
-                report->peak_tile, describe_count(arena, report->peak_tile_bytes),
+    text_format(text, "fullest tile: %s, with %s of %s bytes (%.1f%%); all tiles: %s bytes\n",
+                describe_peak_tile(arena, report), describe_count(arena, report->peak_tile_bytes),
                 describe_count(arena, target->tile_bytes),
                 percent(report->peak_tile_bytes, target->tile_bytes),
                 describe_count(arena, report->total_bytes));
     text_format(text, "steps: %d; copies: %" PRId64 "; rearrangements: %" PRId64 "\n",
                 report->steps, report->copies, report->rearrangements);
+    if (report->chip_count > 1)
+        add_chips(text, arena, report);
     if (report->specialized)
         text_add(text, "compiled for these inputs: their values fix a shape or the control flow\n");
     ExpenseVec ops = expenses_by_op(arena, report->profile);
@@ -41,13 +54,15 @@ void text_add_run_overflow(Text *text, const RunReport *report) {
     const Profile *profile = report->profile;
     const Target *target = report->target;
     int over = 0;
-    for (int tile = 0; tile < target->tiles; tile++)
+    for (int tile = 0; tile < report->chip_count * MAX_TILES; tile++)
         over += profile->tile_peak_bytes[tile] > target->tile_bytes;
-    text_format(text, "the program does not fit %s: tile %d needs %s bytes and has %s\n",
-                target->name, report->peak_tile, describe_count(arena, report->peak_tile_bytes),
+    text_format(text, "the program does not fit %s: tile %s needs %s bytes and has %s\n",
+                target->name, describe_peak_tile(arena, report),
+                describe_count(arena, report->peak_tile_bytes),
                 describe_count(arena, target->tile_bytes));
     text_format(text, "  %d of %d tiles overflow. This one is fullest at %s, where it holds:\n",
-                over, target->tiles, describe_step(arena, profile, profile->peak_step));
+                over, report->chip_count * target->tiles,
+                describe_step(arena, profile, profile->peak_step));
     OccupantVec occupants = peak_occupants(arena, profile);
     int64_t rest = report->peak_tile_bytes;
     for (int i = 0; i < occupants.count && i < LISTED_VARIABLES; i++) {
@@ -84,6 +99,7 @@ static void add_step(Text *text, const Step *step, StepCost cost) {
                     step->name, step->target, step->kind == STEP_JUMP ? "" : " unless");
     } else {
         const char *kind = step->kind == STEP_COMPUTE ? "compute"
+                           : step_crosses_chips(step) ? "link"
                            : cost.exchanged_bytes     ? "exchange"
                                                       : "local";
         text_format(text, "%-8s %s%s:", kind, step->name, cost.rearranges ? ", rearranged" : "");
@@ -106,7 +122,9 @@ void text_add_run_program(Text *text, const RunReport *report) {
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = program->steps.items[i];
         if (step->node && step->node != node)
-            text_format(text, "%s%s%s\n", describe_node(&scratch, step->node),
+            text_format(text, "%s%s%s%s\n", describe_node(&scratch, step->node),
+                        program->chips > 1 ? arena_format(&scratch, ", on chip %d", step->chip)
+                                           : "",
                         step->node->variant ? ", as " : "",
                         step->node->variant ? step->node->variant->name : "");
         node = step->node;

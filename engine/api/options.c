@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "backend/target.h"
+
 struct Argument {
     Arena *arena;
     const OptionSpec *spec;
@@ -102,6 +104,19 @@ static Status parse_tolerance(const Argument *argument) {
 static Status parse_rate(const Argument *argument) {
     if (parse_tolerance(argument) != STATUS_OK || *(double *)argument->field == 0)
         return refuse_value(argument, "a positive number");
+    return STATUS_OK;
+}
+
+static Status parse_share(const Argument *argument) {
+    if (parse_rate(argument) != STATUS_OK || *(double *)argument->field > 1)
+        return refuse_value(argument, "a number above 0 and at most 1");
+    return STATUS_OK;
+}
+
+static Status parse_chips(const Argument *argument) {
+    if (parse_positive(argument) != STATUS_OK || *(int *)argument->field > MAX_CHIPS)
+        return refuse_value(
+            argument, arena_format(argument->arena, "a whole number from 1 to %d", MAX_CHIPS));
     return STATUS_OK;
 }
 
@@ -218,6 +233,9 @@ const OptionSpec OPTIONS[] = {
      "report cycles and memory without executing"},
     {"--partials", "float32|float16", parse_keyword, FIELD(partials), IN(RUN),
      "accumulate float16 products in this type (default: float32)"},
+    {"--available-memory", "SHARE", parse_share, FIELD(available_memory), IN(RUN),
+     "let a product use this share of a tile (default: 0.6)"},
+    {"--ipus", "N", parse_chips, FIELD(chips), IN(RUN), "spread the model over N chips"},
     {"--report", "FILE.html", parse_string, FIELD(report), IN(RUN),
      "write a page that charts cycles and memory"},
     {"--dump", "program", parse_keyword, FIELD(dump), IN(RUN), "print the lowered program"},

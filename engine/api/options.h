@@ -90,6 +90,8 @@ typedef struct Options {
     const char *target, *report, *dump;
     bool estimate;
     const char *partials;
+    double available_memory; // 0 if it was not stated, as the next is.
+    int chips;
 
     CheckOptions check;
     bool no_advice;

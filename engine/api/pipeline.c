@@ -10,6 +10,7 @@
 #include "passes/batch.h"
 #include "passes/fixed_point.h"
 #include "passes/inplace.h"
+#include "passes/placement.h"
 
 // Options that are valid, and yet will not do what they seem to ask for.
 static void warn_of_idle_options(Task *task, const Assembly *assembly) {
@@ -95,6 +96,8 @@ RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
                          .for_file = pipeline->for_file,
                          .journal = &pipeline->journal};
     Error error;
+    if (options->chips && placement_choose(model, options->chips, &error) != STATUS_OK)
+        return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
     if (training.loss && autodiff_model(model, &training, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
     return REWRITE_OK;
@@ -194,6 +197,20 @@ static DriverResult order_slices(Pipeline *pipeline, Model *model, Error *error)
                                                                            : DRIVER_INVALID;
 }
 
+// The rules get a turn at the copies. Folding one of a weight would store the weight twice.
+static DriverResult copy_between_chips(Pipeline *pipeline, Model *model, Error *error) {
+    int chips = pipeline->task->options.chips;
+    if (chips < 2)
+        return DRIVER_DONE;
+    if (placement_insert_copies(model, chips, error) != STATUS_OK)
+        return DRIVER_INVALID;
+    unsigned skipped = pipeline->selection.skipped;
+    pipeline->selection.skipped |= SKIP_FOLDING | SKIP_SHAPES;
+    DriverResult result = lower(pipeline, model, error);
+    pipeline->selection.skipped = skipped;
+    return result;
+}
+
 static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *error) {
     const RuleVec *rules = &pipeline->selection.inplace;
     Arena arena = {0};
@@ -210,7 +227,8 @@ static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *err
     return DRIVER_INVALID;
 }
 
-static Stage *const STAGES[] = {simplify, serialize_batch, lower, order_slices, choose_variants};
+static Stage *const STAGES[] = {simplify,     serialize_batch,    lower,
+                                order_slices, copy_between_chips, choose_variants};
 
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
     DriverResult result = DRIVER_DONE;

@@ -25,7 +25,8 @@ Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena);
 LoadOptions pipeline_load_options(const Task *task, bool executed);
 // The caller closes the model, whatever the status, here and below.
 RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model);
-// Adds what --grad asks for. Every later step keeps the model's results.
+// Places the nodes for --ipus, and adds what --grad asks for. Every later step keeps the model's
+// results.
 RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model);
 // Both of those.
 RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **model);

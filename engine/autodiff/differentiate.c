@@ -11,6 +11,7 @@
 #include "autodiff/differentiate.h"
 
 #include "autodiff/formulas.h"
+#include "ir/hints.h"
 #include "ir/order.h"
 
 typedef struct Sweep {
@@ -47,9 +48,14 @@ static void activate_outputs(Sweep *sweep, const Node *node) {
 static Status contribute(Sweep *sweep, const Value *value, Adjoint part) {
     Adjoint *total = adjoint_of(sweep, value);
     if (total && part.gradient) {
+        // A weight's gradients are added up where the first one is, so a sum of them never moves.
+        const Hints *hints = sweep->builder->hints;
+        if (total->gradient && total->gradient->producer && !value->producer)
+            sweep->builder->hints = total->gradient->producer->hints;
         total->gradient = total->gradient
                               ? build_binary(sweep->builder, OP_ADD, total->gradient, part.gradient)
                               : part.gradient;
+        sweep->builder->hints = hints;
         total->gated |= part.gated;
     }
     return sweep->builder->status;
@@ -195,7 +201,11 @@ Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
         TRY(contribute(&sweep, results.items[i], seeds[i]));
     for (int n = nodes.count - 1; n >= 0; n--) {
         const Node *node = nodes.items[n];
+        const Hints *outer = builder->hints;
+        if (node->graph)
+            builder->hints = hints_to_pass_on(builder->arena, node->hints);
         Status status = through_node(&sweep, node);
+        builder->hints = outer;
         if (status != STATUS_OK)
             return node->graph ? fail_within(builder->error, status, "node '%s' (%s)",
                                              node_label(node), node_op_name(node))

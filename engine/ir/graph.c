@@ -1,6 +1,8 @@
 #include "ir/graph.h"
 
 #include <assert.h>
+
+#include "ir/hints.h"
 #include <stdlib.h>
 
 #include "base/guard.h"
@@ -192,6 +194,7 @@ static Node *insert_reading(Graph *graph, const Node *draft, Value *const *input
     Node *node = insert_bare(graph, draft, inputs, before);
     node->name = draft->name;
     node->variant = draft->variant;
+    node->hints = hints_copy(&graph->model->arena, draft->hints);
     node->opaque = draft->opaque;
     node->origin = draft->origin;
     copy_params(node, draft);

@@ -13,6 +13,7 @@
 #include "ir/type.h"
 
 typedef struct Graph Graph;
+typedef struct Hints Hints;
 typedef struct Model Model;
 typedef struct OpTable OpTable;
 // The file layer's records of what the IR has no use for, kept to be written back.
@@ -92,6 +93,7 @@ struct Node {
     Node *previous, *next;
     Use *uses; // One for each input.
     const Variant *variant;
+    const Hints *hints;   // See hints.h.
     const Opaque *opaque; // Of an opaque node from a file.
     // An opaque node's is its own. A node that a rule made shares that of the node that it
     // replaced, and so inherits its metadata.

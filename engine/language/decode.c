@@ -170,7 +170,8 @@ static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
         expr->builtin = (Builtin)get_bounded(decoder, BUILTIN_COUNT - 1, "function");
         expect(decoder,
                decoder->rule->kind == RULE_OP
-                   ? expr->builtin != BUILTIN_STATIC && expr->builtin != BUILTIN_VALID
+                   ? expr->builtin != BUILTIN_STATIC && expr->builtin != BUILTIN_VALID &&
+                         expr->builtin != BUILTIN_HINT && expr->builtin != BUILTIN_HINTED
                    : expr->builtin != BUILTIN_GRAD && expr->builtin != BUILTIN_UNDEFINED,
                "function");
         break;

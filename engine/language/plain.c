@@ -1,6 +1,6 @@
 // Three steps make a case plain. The first two only add matches, so they can hide no flaw.
 //
-// 1. Each `when` is dropped.
+// 1. Each `when` is dropped, and hinted(t, ...) becomes t.
 // 2. An op without a definition becomes a variable, since its result may be any tensor. A `where`
 //    that reads what lay below it is dropped. If the op is the root, and the rule builds it again
 //    with one operand changed, then the rule holds if that operand keeps its value.
@@ -89,6 +89,8 @@ static void copy_parts(Arena *arena, Pattern *pattern) {
 // ---- `when`
 
 static Expr without_when(Arena *arena, const Expr *expr) {
+    if (expr->kind == EXPR_BUILTIN && expr->builtin == BUILTIN_HINTED)
+        return without_when(arena, &expr->args[0]);
     Expr copy = *expr, *args = NEW_ARRAY(arena, Expr, expr->arg_count);
     copy.args = args;
     copy.arg_count = 0;

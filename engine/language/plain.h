@@ -6,8 +6,8 @@
 enum { MAX_UNROLLED_RUN = 4 };
 
 typedef struct PlainRule {
-    // It has no `when`, no PATTERN_EACH and no op without a definition. NULL if there is no such
-    // form.
+    // It has no `when`, no hint, no PATTERN_EACH and no op without a definition. NULL if there is
+    // no such form.
     const Rule *rule;
     const char *obstacle; // Why there is none.
     bool unrolled;        // It covers only the runs of up to MAX_UNROLLED_RUN operands.

@@ -39,6 +39,9 @@ typedef enum Builtin {
     BUILTIN_STATIC,
     BUILTIN_VALID,
     BUILTIN_UNDEFINED, // The whole body of an op that has no definition. It takes the op's name.
+    // Nor are these names reserved. The checker never sees either: see plain.h.
+    BUILTIN_HINT,
+    BUILTIN_HINTED,
     BUILTIN_COUNT
 } Builtin;
 

@@ -315,21 +315,3 @@ const char *onnx_replaced_label(Arena *arena, const Node *node) {
     bool replaces = node->origin && node->origin->node != node && node->flags & NODE_REWRITTEN;
     return replaces ? node_proto_label(arena, node->origin->proto) : NULL;
 }
-
-Attr onnx_node_hint(Arena *arena, const Node *node, const char *name) {
-    if (!node->origin)
-        return (Attr){0};
-    NodeProto proto = node_proto_parse(arena, node->origin->proto);
-    const Attribute *hint = node_proto_attribute(&proto, name);
-    if (!hint)
-        return (Attr){0};
-    if (hint->holds != HOLDS_STRINGS)
-        return attribute_value(arena, hint);
-    Text joined = {.arena = arena};
-    const char *separator = "";
-    FOR_REPEATED (string, hint->proto, ATTRIBUTE_STRINGS) {
-        text_format(&joined, "%s%s", separator, bytes_string(arena, string.bytes));
-        separator = ",";
-    }
-    return attr_string(text_string(&joined));
-}

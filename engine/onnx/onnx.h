@@ -88,9 +88,6 @@ int onnx_count_nodes(const Model *model);
 bool onnx_can_express(Arena *scratch, const Model *model, const Node *node, Error *error);
 // "node 'conv1' (Conv)", for the file's node that a rule made this one from; else NULL.
 const char *onnx_replaced_label(Arena *arena, const Node *node);
-// An attribute that leaves the node's value alone, such as "__inplace_op_priorities": ATTR_NONE if
-// it is absent. A list of strings is joined with commas.
-Attr onnx_node_hint(Arena *arena, const Node *node, const char *name);
 
 // One tensor as .pb or .npy, by the path's ending. `name` gets "" if the file holds none.
 Status tensor_file_read(Arena *arena, const char *path, const Tensor **tensor, const char **name,

@@ -272,6 +272,7 @@ Status build_node(Builder *builder, Call call, Node **result) {
     Node *node = NEW(arena, Node);
     node->id = -1;
     node->op = op;
+    node->hints = builder->hints;
     node->inputs = NEW_ARRAY(arena, Value *, call.operand_count + op->param_count);
     node->operand_count = node->input_count = call.operand_count;
     for (int i = 0; i < call.operand_count; i++)
@@ -303,7 +304,11 @@ Call node_call(const Node *node) {
 }
 
 Status rebuild_node(Builder *builder, const Node *node, Value *const *inputs, Node **rebuilt) {
-    return build_node(builder, node_call(node_over(builder->arena, node, inputs)), rebuilt);
+    Status status =
+        build_node(builder, node_call(node_over(builder->arena, node, inputs)), rebuilt);
+    if (node->hints)
+        (*rebuilt)->hints = node->hints;
+    return status;
 }
 
 Value *build_placeholder(Builder *builder, Type type) {

@@ -23,7 +23,8 @@ struct Builder {
     // The first failure of a function here that returns a pointer. Those return NULL on failure,
     // and when given a NULL operand, so a formula can be nested and tested once.
     Status status;
-    int depth; // Of nested expansions.
+    int depth;          // Of nested expansions.
+    const Hints *hints; // For the nodes that are built.
     // Counts the times that inference read the contents of an operand that may not be one of
     // value_may_describe_shape. What it found then holds for no other node.
     int content_reads;

@@ -46,7 +46,11 @@ Status transform_drafts(Builder *builder, ValueList inputs, ValueList *values,
         if (changed)
             TRY(rebuild_node(builder, draft, sources, &rebuilt));
         ValueList outputs = {rebuilt->outputs, rebuilt->output_count};
-        TRY(transform(builder, rebuilt, context, &outputs));
+        const Hints *hints = builder->hints; // What takes a draft's place has its hints.
+        builder->hints = rebuilt->hints;
+        Status status = transform(builder, rebuilt, context, &outputs);
+        builder->hints = hints;
+        TRY(status);
         for (int i = 0; i < outputs.count; i++)
             if (outputs.items[i] != draft->outputs[i])
                 *pointer_slot(&translations, draft->outputs[i]) = outputs.items[i];

@@ -5,6 +5,7 @@
 #include "passes/autodiff.h"
 
 #include "autodiff/differentiate.h"
+#include "ir/hints.h"
 #include "ir/order.h"
 #include "ops/sizes/materialize.h"
 #include "passes/fixed_point.h"
@@ -127,6 +128,7 @@ static Status fold_constants(Autodiff *job) {
     return result == DRIVER_DONE ? STATUS_OK : STATUS_INVALID;
 }
 
+// The new nodes take the place of `before`, if there is one.
 static void adopt(Autodiff *job, ValueList values, Node *before, const char *stem) {
     NodeVec added = {0};
     graph_adopt(job->model->graph, job->builder.arena, values, before, &added);
@@ -134,6 +136,7 @@ static void adopt(Autodiff *job, ValueList values, Node *before, const char *ste
         Node *node = added.items[n];
         node->name = arena_format(&job->model->arena, "%s/%s_%d", stem, node->op->name, n);
         node->flags |= NODE_REWRITTEN;
+        node->hints = hints_over(&job->model->arena, node->hints, before ? before->hints : NULL);
     }
 }
 
@@ -147,13 +150,15 @@ static bool draws_numbers(Arena *arena, ValueList values) {
 }
 
 // The gradient of an op such as Dropout must read the numbers that the forward pass drew, so the
-// op gives way to its expansion. One that cannot be expanded has no gradient either.
-static Status expose_draws(Autodiff *job, Node *node) {
+// op gives way to its expansion. One that cannot be expanded has no gradient either. A recurrence
+// that is about to run does the same, or it would run a second time for the states of its steps.
+static Status expose_intermediates(Autodiff *job, Node *node) {
     Builder *builder = &job->builder;
     ValueList results;
-    if (!(node->op->flags & OP_RANDOM) || !node->op->expand ||
+    bool recurs = node->op->flags & OP_RECURRENT && !job->training->for_file;
+    if (!(recurs || node->op->flags & OP_RANDOM) || !node->op->expand ||
         expand_fully(builder, node, &results) != STATUS_OK ||
-        !draws_numbers(builder->arena, results))
+        !(recurs || draws_numbers(builder->arena, results)))
         return STATUS_OK;
     TRY(sizes_materialize(builder, job->model, (ValueList){node->inputs, node->input_count},
                           results));
@@ -172,7 +177,7 @@ static Status prepare_forward(Autodiff *job) {
     TRY(fold_constants(job));
     for (Node *node = job->model->graph->first, *next; node; node = next) {
         next = node->next;
-        TRY(expose_draws(job, node));
+        TRY(expose_intermediates(job, node));
     }
     read_outputs(job);
     job->loss = job->outputs.items[--job->outputs.count];
@@ -230,10 +235,13 @@ static Status add_updates(Autodiff *job, ValueVec *results) {
     Builder *builder = &job->builder;
     for (int i = 0, count = results->count; i < count; i++) {
         Value *weight = job->weights.items[i];
+        const Node *gradient = results->items[i]->producer;
+        builder->hints = gradient ? gradient->hints : NULL;
         Value *rate = build_number(builder, weight->type.dtype, job->training->learning_rate);
         Value *step = build_binary(builder, OP_MUL, results->items[i], rate);
         PUSH(builder->arena, *results, build_binary(builder, OP_SUB, weight, step));
     }
+    builder->hints = NULL;
     return builder->status;
 }
 

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #include "base/guard.h"
+#include "ir/hints.h"
 #include "ir/order.h"
 #include "language/plain.h"
 #include "onnx/export/naming.h"
@@ -133,10 +134,22 @@ void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
         Node *node = added.items[n];
         node->name = numbered_name(arena, stem, node->op->name, ++driver->names_made);
         node->origin = root->origin;
+        node->hints = hints_over(arena, node->hints, root->hints);
         node->flags |= NODE_REWRITTEN;
         driver_state(driver, node)->stem = stem;
         for (int i = 0; i < node->output_count; i++)
             node->outputs[i]->name = i ? arena_format(arena, "%s_%d", node->name, i) : node->name;
+    }
+}
+
+// The root may lack a hint that another matched node has, as the Add after a MatMul may.
+static void inherit_inner_hints(Driver *driver, const Match *match, NodeVec added) {
+    Arena *arena = &driver->model->arena;
+    for (int m = 1; m < match->node_count; m++) {
+        const Hints *hints = hints_to_pass_on(arena, match->nodes[m]->hints);
+        for (int n = 0; n < added.count && hints; n++)
+            if (!hints_include(added.items[n]->hints, hints))
+                added.items[n]->hints = hints_over(arena, added.items[n]->hints, hints);
     }
 }
 
@@ -149,6 +162,7 @@ static NodeVec adopt(Driver *driver, const Match *match, ValueList replacement) 
     NodeVec added = {0};
     graph_adopt(root->graph, &driver->scratch, replacement, root, &added);
     driver_name_new_nodes(driver, root, added);
+    inherit_inner_hints(driver, match, added);
     for (int i = 0; i < replacement.count; i++) {
         Value *value = replacement.items[i];
         if (value->id < first_value)
@@ -388,6 +402,12 @@ static void try_rules(DriverRun *run, Node *node) {
             driver_enqueue_users(driver, node->outputs[i], depth + 1, false);
 }
 
+static unsigned excluded_built_ins(const Node *node) {
+    return (hints_exclude(node->hints, CONSTANT_FOLDING) ? SKIP_FOLDING : 0U) |
+           (hints_exclude(node->hints, COMMON_SUBEXPRESSION) ? SKIP_MERGING : 0U) |
+           (hints_exclude(node->hints, SHAPE_PROPAGATION) ? SKIP_SHAPES : 0U);
+}
+
 static Status visit(DriverRun *run, Node *node) {
     Driver *driver = &run->driver;
     if (driver_state(driver, node)->stale) {
@@ -402,6 +422,8 @@ static Status visit(DriverRun *run, Node *node) {
         unsigned skipped = driver->options->skipped;
         if ((driver->options->for_file && naming_needs_node(node)) || node->flags & NODE_LEFT_ALONE)
             skipped |= SKIP_FOLDING | SKIP_MERGING | SKIP_SHAPES;
+        if (node->hints && !(driver->options->unprotected & PROTECT_HINTS))
+            skipped |= excluded_built_ins(node);
         if ((!(skipped & SKIP_FOLDING) && fold_constants(driver, node)) ||
             (!(skipped & SKIP_SHAPES) && fold_shapes(driver, node)) ||
             (!(skipped & SKIP_MERGING) && merge_node(driver, node)))

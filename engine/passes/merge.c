@@ -8,6 +8,7 @@
 #include "onnx/proto/origin.h"
 #include "onnx/proto/tensor_proto.h"
 #include "passes/driver.h"
+#include "passes/protect/hints.h"
 
 // ---- Constants
 
@@ -67,7 +68,7 @@ static uint64_t hash_node(const Node *node) {
     return hash;
 }
 
-static bool can_stand_for_node(const void *item, const void *key) {
+static bool is_same_node(const void *item, const void *key) {
     const Node *first = item, *second = key;
     if (first->op != second->op || first->graph != second->graph ||
         first->input_count != second->input_count || first->output_count != second->output_count ||
@@ -81,6 +82,10 @@ static bool can_stand_for_node(const void *item, const void *key) {
         if (!attr_equal(first->params[i], second->params[i]))
             return false;
     return true;
+}
+
+static bool can_stand_for_node(const void *item, const void *key) {
+    return is_same_node(item, key) && hints_allow_merging(item, key);
 }
 
 void merge_forget(Driver *driver, const Node *node) {
@@ -151,14 +156,16 @@ bool merge_node(Driver *driver, Node *node) {
     uint64_t hash = hash_node(node);
     // A search misses the cache, and is pointless for a node that alone reads an input.
     bool alone = node->input_count > 0 && node->inputs[0]->use_count == 1;
-    const Node *first =
-        alone ? NULL : table_find(&driver->expressions, hash, can_stand_for_node, node);
+    bool hints_count = !(driver->options->unprotected & PROTECT_HINTS);
+    const Node *first = alone ? NULL
+                              : table_find(&driver->expressions, hash,
+                                           hints_count ? can_stand_for_node : is_same_node, node);
     if (first)
         return give_way(driver, COMMON_SUBEXPRESSION, node, first->outputs);
     Value *sizes = node->output_count == 1 && node->outputs[0]->elements
                        ? earlier_sizes(driver, node->outputs[0])
                        : NULL;
-    if (sizes)
+    if (sizes && (!hints_count || !sizes->producer || hints_allow_merging(sizes->producer, node)))
         return give_way(driver, SHAPE_PROPAGATION, node, &sizes);
     table_prefetch(&driver->expressions, hash);
     driver_state(driver, node)->hash = hash;

@@ -1,4 +1,5 @@
 // Decides whether a match may be applied. These checks hold whatever the rule's verdict says.
+#include "ir/hints.h"
 #include "ir/order.h"
 #include "onnx/export/naming.h"
 #include "onnx/onnx.h"
@@ -34,7 +35,8 @@ static Refusal compare_types(Builder *builder, Type old, Type new) {
 static bool restates(Builder *builder, Value *draft, const Value *value);
 
 static bool restates_node(Builder *builder, const Node *draft, const Node *node) {
-    if (draft->op != node->op || draft->operand_count != node->operand_count)
+    if (draft->op != node->op || draft->operand_count != node->operand_count ||
+        !hints_include(node->hints, draft->hints))
         return false;
     for (int i = 0; i < node->op->param_count; i++) {
         Attr a = draft->params[i], b = node->params[i];

@@ -65,6 +65,29 @@ cycles() {
     json cycles
 }
 
+test_an_estimate_draws_inputs_only_if_they_steer_the_program() {
+    model m.onnxtxt '(float[100000000000] x) => (float[?] y)' 'y = Neg(x)'
+    expect 1 --run m.onnxtxt --no-db --estimate
+    has err 'the program does not fit'
+    local body
+    for body in 'y = Expand(x, n)' 'm = ReduceSum(n) c = Cast<to=9>(m)
+        y = If<then_branch = t () => (p) { p = Sin(x) }, else_branch = e () => (q) { q = Neg(x) }>(c)'; do
+        model m.onnxtxt '(float[1] x, int64[2] n) => (float[] y)' "$body"
+        expect 0 --run m.onnxtxt --no-db --format json
+        same "$(json cycles)" "$(cycles)"
+    done
+}
+
+test_a_float16_recurrence_has_faster_products() {
+    local type spent=()
+    for type in float16 float; do
+        model m.onnxtxt "($type[2,256,1024] x, $type[1,4096,1024] w, $type[1,4096,1024] r) => ($type[] y)" \
+            'y = LSTM<hidden_size=1024>(x, w, r)'
+        spent+=("$(cycles)")
+    done
+    ((3 * spent[0] < 2 * spent[1])) || fail "${spent[*]}"
+}
+
 # The limits are the multiply-adds that the matrix units of all the tiles can do in a cycle.
 test_a_large_product_comes_near_the_peak_rate_and_never_passes_it() {
     local work=$((1024 * 1024 * 1024)) type rate options spent

@@ -230,11 +230,11 @@ TEST(exchange_moves_the_bytes_and_is_priced) {
         &sample.error);
     for (int i = 0; i < COUNT; i++)
         assert_int_equal(sample.out[i], 2 * (COUNT - 1 - i));
-    // Each tile puts 32 elements in order, and hears 128 bytes from one other.
+    // Each tile gathers 32 elements and puts them in order, and hears 128 bytes from one other.
     const StepCost *costs = program_costs(sample.program);
-    assert_int_equal(costs[0].cycles.sync, 150);
-    assert_int_equal(costs[0].cycles.exchange, 128 / 4 + 2);
-    assert_int_equal(costs[0].cycles.compute, 288 + 40);
+    assert_int_equal(costs[0].cycles.sync, 2 * 150);
+    assert_int_equal(costs[0].cycles.exchange, 2 * (100 + 128 / 4) + 2);
+    assert_int_equal(costs[0].cycles.compute, 70 + 288 + 40);
     assert_int_equal(costs[0].exchanged_bytes, 4 * COUNT);
     assert_int_equal(cycles_total(costs[1].cycles), 70 + 32);
     // Of the three variables, two are live at a time.

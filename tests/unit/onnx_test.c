@@ -4,6 +4,7 @@
 #include "tests/support/model_text.h"
 #include "tests/support/unit.h"
 
+#include "ir/hints.h"
 #define OPSET(n) "<ir_version: 8, opset_import: [\"\" : " #n ", \"vendor\" : 1]> "
 #define VECTORS "g (float[2] x) => (float[2] y) "
 #define CUBE "g (float[2,3,4] x) => (float[] y) "
@@ -334,7 +335,7 @@ TEST(variants_are_written_in_their_domain_and_load_as_their_op) {
     Model *model = model_from_text(
         OPS, OPSET(13) CUBE "<int64[1] s = {-1}> { y = Reshape <__names = [\"a\", \"b\"]> (x, s) }",
         NULL);
-    assert_string_equal(onnx_node_hint(ARENA, model->graph->first, "__names").string, "a,b");
+    assert_string_equal(hints_get(model->graph->first->hints, "__names").string, "a,b");
     model->graph->first->variant = &(Variant){.name = "ViewOfIt"};
     const char *text = model_to_text(ARENA, model);
     onnx_close(model);

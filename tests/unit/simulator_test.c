@@ -294,6 +294,104 @@ TEST(a_broadcast_is_not_stored_whole) {
     require(run(*state, (Case){model, .writes = "y", .target = &small}).report.fits);
 }
 
+// The attributes of a window over two axes, with pads of up to `most_pad`.
+static const char *random_window(Arena *arena, Random *random, int most_pad, int *kernel) {
+    int numbers[8];
+    for (int i = 0; i < COUNT_OF(numbers); i++)
+        numbers[i] =
+            i < 4 ? 1 + (int)random_below(random, 4) : (int)random_below(random, most_pad + 1);
+    kernel[0] = 1 + (int)random_below(random, 5);
+    kernel[1] = 1 + (int)random_below(random, 5);
+    return arena_format(
+        arena, "kernel_shape=[%d,%d], strides=[%d,%d], dilations=[%d,%d], pads=[%d,%d,%d,%d]",
+        kernel[0], kernel[1], numbers[0], numbers[1], numbers[2], numbers[3], numbers[4],
+        numbers[5], numbers[6], numbers[7]);
+}
+
+TEST(a_transposed_convolution_is_exact_in_every_phase) {
+    Bench *bench = *state;
+    Random random = {0};
+    for (int i = 0; i < 60; i++) {
+        int kernel[2], narrow = i % 3 == 0;
+        const char *window = random_window(&bench->arena, &random, narrow ? 0 : 2, kernel);
+        run(bench, (Case){.model = arena_format(
+                              &bench->arena,
+                              "g (float[2,4,5,%d] x, float[4,3,%d,%d] w, float[6] b) => (float[] "
+                              "y) { y = ConvTranspose<%s, group=2>(x, w, b) }",
+                              narrow ? 1 : 6, kernel[0], kernel[1], window)});
+    }
+    run(bench, (Case){.model = "g (float[2,4,5,1] x, float[6,2,3,4] w) => (float[] y) { y = "
+                               "Conv<pads=[1,7,0,5], dilations=[1,2], group=2>(x, w) }"});
+    // A stride of 4 would waste 15 products in 16 on the zeros between the positions.
+    const char *format = "g (float[1,32,16,16] x, float[32,32,4,4] w) => (float[] y) { y = "
+                         "ConvTranspose<strides=[%d,%d]>(x, w) }";
+    Target small = *target_named("gc200");
+    small.tiles = 8;
+    int64_t cycles[2];
+    for (int i = 0, stride = 1; i < 2; i++, stride = 4)
+        cycles[i] = run(bench, (Case){arena_format(&bench->arena, format, stride, stride),
+                                      .target = &small})
+                        .report.cycles;
+    require(cycles[1] < 2 * cycles[0]);
+}
+
+TEST(the_maxima_of_a_pool_are_found_and_scattered_to_in_bands) {
+    Bench *bench = *state;
+    Random random = {0};
+    int banded = 0;
+    for (int i = 0; i < 40; i++) {
+        int kernel[2];
+        const char *model = arena_format(
+            &bench->arena,
+            "g (int64[2,3,19,17] n, float[1938] t) => (float[] y, int64[] i, float[] z) <int64[1] "
+            "flat = {-1}> { x = Cast<to=1>(n) y, i = MaxPool<%s, ceil_mode=%d, "
+            "storage_order=%d>(x) "
+            "j = Reshape(i, flat) u = Reshape(y, flat) z = ScatterElements<reduction=\"add\">(t, "
+            "j, u) }",
+            random_window(&bench->arena, &random, 1, kernel), i % 2, i % 5 == 0);
+        banded += occurrences(run(bench, (Case){.model = model}).program, "scatter to maxima");
+    }
+    require(banded >= 15 && banded < 40);
+}
+
+TEST(a_scatter_that_adds_shares_many_picks_among_copies_of_its_table) {
+    const char *model =
+        "g (float[4,6] t, int64[5000,1] i, float[5000,6] u) => (float[4,6] y) { y = "
+        "ScatterND<reduction=\"add\">(t, i, u) }";
+    Target small = *target_named("gc200");
+    small.tiles = 64;
+    assert_contains(run(*state, (Case){model, .target = &small}).program, "reduce ADD");
+}
+
+// The integers tie, so each round has to break ties as the op does.
+TEST(a_selection_spreads_a_long_row_over_the_tiles) {
+    static const char *const calls[] = {
+        "y = ArgMax<axis=0>(x)", "y = ArgMin<axis=0, select_last_index=1>(x)",
+        "v, y = TopK<axis=0>(x, k)", "y, i = TopK<axis=0, largest=0>(x, k)"};
+    Bench *bench = *state;
+    for (int i = 0; i < 2 * COUNT_OF(calls); i++) {
+        const char *model =
+            arena_format(&bench->arena,
+                         "g (%s[9001,3] n) => (%s[] y) <int64[1] k = {9}> { x = Cast<to=1>(n) %s }",
+                         i % 2 ? "int64" : "float", i / 2 == 3 ? "float" : "int64", calls[i / 2]);
+        Outcome outcome = run(bench, (Case){.model = model});
+        require(outcome.deviation == 0 && outcome.report.peak_tile_bytes < 9001);
+    }
+}
+
+TEST(a_float16_recurrence_is_close_and_computes_each_state_once) {
+    for (int gates = 3; gates <= 4; gates++) {
+        const char *program =
+            run(*state, (Case){.model = arena_format(
+                                   &((Bench *)*state)->arena,
+                                   "g (float16[4,2,8] x, float16[1,%d,8] w, float16[1,%d,8] r) => "
+                                   "(float16[] y) { y = %s<hidden_size=8>(x, w, r) }",
+                                   8 * gates, 8 * gates, gates == 3 ? "GRU" : "LSTM")})
+                .program;
+        assert_int_equal(occurrences(program, "Tanh"), gates == 3 ? 4 : 8);
+    }
+}
+
 // ---- Layout unwinding
 
 TEST(unwinding_removes_the_rearrangement) {
@@ -421,7 +519,8 @@ TEST(the_page_escapes_names) {
         run(bench, (Case){.model = "g (float[9] \"<b>in\") => (float[9] \"<script>&\") { "
                                    "\"<script>&\" = Sin(\"<b>in\") }"});
     Text text = {.arena = &bench->arena};
-    text_add_run_page(&text, "<b>title", &outcome.report, &outcome.report);
+    text_add_run_page(&text, "<b>title", &outcome.report, &outcome.report,
+                      (RuleGainVec){&(RuleGain){.name = "<b>rule"}, 1, 1});
     const char *page = text_string(&text);
     assert_contains(page, "&lt;script&gt;&amp;");
     assert_contains(page, "&lt;b&gt;in");
@@ -441,6 +540,11 @@ int main(void) {
         cmocka_unit_test(a_product_keeps_to_its_memory_budget),
         cmocka_unit_test(small_weights_do_not_pile_up_on_one_tile),
         cmocka_unit_test(a_broadcast_is_not_stored_whole),
+        cmocka_unit_test(a_transposed_convolution_is_exact_in_every_phase),
+        cmocka_unit_test(the_maxima_of_a_pool_are_found_and_scattered_to_in_bands),
+        cmocka_unit_test(a_scatter_that_adds_shares_many_picks_among_copies_of_its_table),
+        cmocka_unit_test(a_selection_spreads_a_long_row_over_the_tiles),
+        cmocka_unit_test(a_float16_recurrence_is_close_and_computes_each_state_once),
         cmocka_unit_test(unwinding_removes_the_rearrangement),
         cmocka_unit_test(the_tiles_take_branches),
         cmocka_unit_test(the_tiles_run_loops),

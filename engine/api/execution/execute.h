@@ -30,6 +30,8 @@ RewriteStatus run_load_with_inputs(ModelRun *run);
 Status run_execute_steps(ModelRun *run, Error *error);
 // The same model with only the mandatory rules. Returns whether it could be lowered.
 bool run_estimate_baseline(ModelRun *run);
+// What each rule that fired is worth, by estimating the model without it.
+RuleGainVec run_measure_gains(ModelRun *run);
 
 static inline bool run_has_outputs(const ModelRun *run) {
     return !run->target || run->main.report.executed;

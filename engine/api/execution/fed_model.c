@@ -23,9 +23,10 @@ static void blame_node(const Graph *graph, Error *error) {
 static Status gather_feeds(ModelRun *run, Error *error) {
     Arena *arena = run->task->arena;
     const Graph *graph = run->main.model->graph;
-    TRY(options_give_inputs(&run->task->options)
-            ? feeds_read(run->task, graph, &run->feeds, error)
-            : feeds_draw(arena, graph, NULL, 0, &run->feeds, error));
+    const Options *options = &run->task->options;
+    TRY(options_give_inputs(options)       ? feeds_read(run->task, graph, &run->feeds, error)
+        : options->estimate && run->target ? feeds_outline(arena, graph, &run->feeds, error)
+                                           : feeds_draw(arena, graph, NULL, 0, &run->feeds, error));
     const Tensor **inputs;
     TRY(feeds_bind(arena, &run->feeds, graph, &inputs, error));
     for (int i = 0; i < run->feeds.count; i++) // The names must outlive this model.

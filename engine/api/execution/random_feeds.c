@@ -8,6 +8,8 @@
 
 enum { PLAIN_INTEGER_LIMIT = 8, UNSURE_INDEX_LIMIT = 2, MAX_FOLLOWED_VALUES = 256 };
 
+#define MAX_OUTLINED_ELEMENTS (INT64_C(1) << 40)
+
 // ---- The range of an integer input
 
 typedef struct Range {
@@ -177,19 +179,37 @@ static int64_t draw_size(SizeDraw *draw, Dim dim, bool is_batch) {
     return feeds_settle_size(&draw->known, dim, is_batch && draw->trial < TOTAL_TRIAL ? 1 : size);
 }
 
-static Status allocate(Arena *arena, const Value *input, SizeDraw *draw, Tensor **tensor,
-                       Error *error) {
+// The tensor gets no data.
+static Status choose_shape(Arena *arena, const Value *input, SizeDraw *draw, Tensor *tensor,
+                           Error *error) {
     Type type = input->type;
     if (type.sequence || !dtype_size(type.dtype))
         return fail(error, STATUS_UNSUPPORTED, "no random tensor can be made for its type");
     if (type.rank == RANK_UNKNOWN)
         return fail(error, STATUS_UNSUPPORTED, "its shape is unknown; give --shape or --inputs");
-    int64_t dims[MAX_RANK], count;
+    int64_t *dims = NEW_ARRAY(arena, int64_t, type.rank);
     for (int axis = 0; axis < type.rank; axis++)
         dims[axis] = draw_size(draw, type.dims[axis], axis == 0 && type.rank > 1);
-    if (draw->trial < 0 && (!shape_count(type.rank, dims, &count) || count > MOST_SPARE_ELEMENTS))
+    *tensor = (Tensor){.dtype = type.dtype, .rank = type.rank, .dims = dims};
+    if (!shape_count(type.rank, dims, &tensor->count) ||
+        tensor->count > (draw->trial < 0 ? MOST_SPARE_ELEMENTS : MAX_OUTLINED_ELEMENTS))
         return fail(error, STATUS_UNSUPPORTED, "it would be too large");
-    return tensor_new(arena, type.dtype, type.rank, dims, tensor, error);
+    return STATUS_OK;
+}
+
+Status feeds_outline(Arena *arena, const Graph *graph, FeedVec *feeds, Error *error) {
+    SizeDraw draw = {{.arena = arena}, &graph->model->dims, 0};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (input->initial)
+            continue;
+        Tensor *tensor = NEW(arena, Tensor);
+        Status status = choose_shape(arena, input, &draw, tensor, error);
+        if (status != STATUS_OK)
+            return fail_within(error, status, "input '%s'", input->name);
+        PUSH(arena, *feeds, (Feed){input->name, tensor});
+    }
+    return STATUS_OK;
 }
 
 Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
@@ -201,8 +221,10 @@ Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int tria
         const Value *input = graph->inputs.items[i];
         if (input->initial)
             continue;
-        Tensor *tensor = NULL;
-        Status status = allocate(arena, input, &draw, &tensor, error);
+        Tensor shape = {0}, *tensor = NULL;
+        Status status = choose_shape(arena, input, &draw, &shape, error);
+        if (status == STATUS_OK)
+            status = tensor_new(arena, shape.dtype, shape.rank, shape.dims, &tensor, error);
         if (status != STATUS_OK || !tensor)
             return fail_within(error, status, "input '%s'", input->name);
         // Flags are all true, then all false, then mixed, so that every branch is taken.

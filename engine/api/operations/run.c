@@ -16,7 +16,8 @@ static Status write_files(ModelRun *run, Error *error) {
         return STATUS_OK;
     Text page = {.arena = task->arena};
     text_add_run_page(&page, run->source.name, &run->main.report,
-                      run_estimate_baseline(run) ? &run->baseline.report : NULL);
+                      run_estimate_baseline(run) ? &run->baseline.report : NULL,
+                      run_measure_gains(run));
     return file_write(task->files, options->report, page.data, page.length, error);
 }
 
@@ -83,6 +84,8 @@ static void add_costs_json(Json *json, const RunReport *report) {
         {"sync_cycles", report->sync_cycles},
         {"peak_tile_bytes", report->peak_tile_bytes},
         {"peak_tile", report->peak_tile},
+        {"peak_chip", report->peak_chip},
+        {"pipeline_cycles", report->pipeline_cycles},
         {"total_bytes", report->total_bytes},
         {"copies", report->copies},
         {"rearrangements", report->rearrangements},
@@ -95,6 +98,15 @@ static void add_costs_json(Json *json, const RunReport *report) {
             json_null(json, costs[i].name);
     }
     json_bool(json, "fits", !report->target || report->fits);
+    json_array(json, "chips");
+    for (int i = 0; i < report->chip_count; i++) {
+        json_object(json, NULL);
+        json_int(json, "cycles", report->chips[i].cycles);
+        json_int(json, "peak_tile_bytes", report->chips[i].peak_tile_bytes);
+        json_int(json, "total_bytes", report->chips[i].total_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
 }
 
 void run_add_json(Text *text, const ModelRun *run) {

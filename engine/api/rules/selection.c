@@ -26,6 +26,7 @@ static const struct {
     {"protect_shapes", PROTECT_SHAPES},       {"protect_open_results", PROTECT_OPEN_RESULTS},
     {"protect_constants", PROTECT_CONSTANTS}, {"protect_steps", PROTECT_STEPS},
     {"protect_kernels", PROTECT_KERNELS},     {"protect_quantizers", PROTECT_QUANTIZERS},
+    {"protect_hints", PROTECT_HINTS},
 };
 
 // Whether `place` is a run of whole parts of the path; the last may lack its ".rules".
@@ -54,6 +55,13 @@ static Closeness closeness(const char *name, const Rule *rule) {
     if (string_equal(name, "lower") && rule->lower)
         return BY_PLACE;
     return path_has(rule->file, name) ? BY_PLACE : NOT_NAMED;
+}
+
+unsigned selection_skip(const char *name) {
+    for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
+        if (string_equal(name, BUILT_IN[i].name))
+            return BUILT_IN[i].skip;
+    return 0;
 }
 
 bool selection_is_built_in(const char *name) {

@@ -16,6 +16,8 @@ typedef struct Selection {
 
 // Whether the name is that of a built-in simplification or of a protection.
 bool selection_is_built_in(const char *name);
+// The Skip that leaves out the built-in simplification of this name, or 0.
+unsigned selection_skip(const char *name);
 // The `rule` and `inplace` items that are in force.
 RuleVec selection_candidates(Arena *arena, const Library *library);
 // Reports each name in the options that stands for none of `rules`, with a suggestion.

@@ -2,7 +2,7 @@
 #include "language/compiler/compiler.h"
 
 // The functions whose names are not reserved.
-static const char *const WORDS[] = {"given", "static", "valid", "zip"};
+static const char *const WORDS[] = {"given", "hint", "hinted", "static", "valid", "zip"};
 
 void builtin_offer(Suggestion *suggestion) {
     for (int i = 0; i < COUNT_OF(WORDS); i++)
@@ -103,6 +103,42 @@ static Typed compile_question(Compiler *compiler, Builtin builtin, const Syntax 
                             signature->result ? signature->result : argument.kinds, argument.expr);
 }
 
+// Hints leave values alone, so what a rule computes must not depend on one.
+static Typed compile_hint(Compiler *compiler, Builtin builtin, const Syntax *call) {
+    if (compiler->entry->item->kind == ITEM_OP || compiler->constant || compiler->in_element)
+        return compiler_error(compiler, call->name_span,
+                              "%s(...) is about a node, so it can stand only in a rule",
+                              call->name);
+    if (builtin == BUILTIN_HINT && !compiler->unchecked)
+        return compiler_error(
+            compiler, call->name_span,
+            "a result must not depend on a hint, so hint(...) can stand only in a "
+            "'when' or as the value in hinted(...)");
+    if (call->args.count != 3)
+        return compiler_error(compiler, call->span, "%s takes 3 arguments, not %d", call->name,
+                              call->args.count);
+    Expr args[3];
+    Typed last = {0};
+    bool unchecked = compiler->unchecked;
+    for (int i = 0; i < COUNT_OF(args); i++) {
+        const char *role = arena_format(compiler->arena, "argument %d of %s", i + 1, call->name);
+        compiler->unchecked = unchecked || i > 0;
+        last = compile_expr(compiler, call->args.items[i],
+                            (Want){builtin_signatures[builtin].args[i], role, 0});
+        args[i] = last.expr;
+    }
+    compiler->unchecked = unchecked;
+    if (compiler->failed)
+        return compiler_give_up(compiler);
+    if (args[1].kind != EXPR_STRING || !string_starts_with(args[1].string, "__"))
+        return compiler_error(compiler, call->args.items[1]->span,
+                              "a hint's name is a string that starts with \"__\"");
+    Typed result = compiler_node(compiler, EXPR_BUILTIN, call->span,
+                                 builtin == BUILTIN_HINT ? last.kinds : KIND_TENSOR, 3, args);
+    result.expr.builtin = builtin;
+    return result;
+}
+
 bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed *result) {
     int word = 0;
     while (word < COUNT_OF(WORDS) && !calls_word(compiler, call, WORDS[word]))
@@ -110,7 +146,10 @@ bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed 
     if (word == COUNT_OF(WORDS))
         return false;
     bool is_zip = string_equal(call->name, "zip");
-    if (call->args.count == 0 || (call->args.count > 1 && !is_zip))
+    if (string_starts_with(call->name, "hint"))
+        *result = compile_hint(
+            compiler, string_equal(call->name, "hint") ? BUILTIN_HINT : BUILTIN_HINTED, call);
+    else if (call->args.count == 0 || (call->args.count > 1 && !is_zip))
         *result = compiler_error(compiler, call->span, "%s takes %s, not %d", call->name,
                                  is_zip ? "1 or more arguments" : "1 argument", call->args.count);
     else if (is_zip)

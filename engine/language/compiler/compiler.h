@@ -95,6 +95,7 @@ typedef struct Compiler {
     const ScopedName *scope;
     const char *constant; // If set, what is being compiled, which may read no variable.
     bool in_element;      // Within tensor(... for i in ndindex(...)).
+    bool unchecked; // Within code that the checker leaves out, which may therefore read hints.
     Choices *choices;
     unsigned allowed;      // As in a Rule.
     bool asks_given;       // Whether `given` has been called.

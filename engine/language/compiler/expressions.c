@@ -204,7 +204,10 @@ static bool compile_test(Compiler *compiler, const Syntax *clause, ExprVec *clau
     if (clause->kind == EXPR_WHEN && compiler->entry->item->kind == ITEM_OP)
         compiler_error(compiler, clause->span,
                        "'when' says whether a rewrite is worthwhile, so an op cannot have one");
+    bool unchecked = compiler->unchecked;
+    compiler->unchecked |= clause->kind == EXPR_WHEN;
     Typed condition = compile_condition(compiler, clause->args.items[0]);
+    compiler->unchecked = unchecked;
     if (condition.decision != DECIDED_TRUE || condition.expr.kind != EXPR_BOOL)
         PUSH(compiler->arena, *clauses,
              compiler_node(compiler, clause->kind, clause->span, 0, 1, &condition.expr).expr);

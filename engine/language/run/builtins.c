@@ -3,6 +3,7 @@
 
 #include "autodiff/differentiate.h"
 #include "base/checked.h"
+#include "ir/hints.h"
 #include "language/run/run.h"
 #include "ops/kernel.h"
 
@@ -261,6 +262,38 @@ static bool is_static(Datum datum) {
     return !datum_is_symbolic(datum);
 }
 
+// The default also stands for a hint of another kind than its own, but an integer can be a float.
+static Status read_hint(Interpreter *in, const Datum *arguments, Datum *result) {
+    const Node *node = arguments[0].tensor->producer;
+    Attr hint = hints_get(node ? node->hints : NULL, arguments[1].string);
+    if (hint.kind == ATTR_INT && arguments[2].kind == DATUM_FLOAT)
+        hint = attr_float((double)hint.integer);
+    *result = hint.kind == ATTR_NONE ? arguments[2] : datum_of_attr(in->builder, hint);
+    *result = result->kind == arguments[2].kind ? *result : arguments[2];
+    return STATUS_OK;
+}
+
+// A tensor that the rule did not compute keeps the hints that it has.
+static Status set_hint(Interpreter *in, const Datum *arguments, Datum *result) {
+    Datum value = arguments[2];
+    Hint hint = {.name = arguments[1].string};
+    if (value.kind == DATUM_STRING)
+        hint.value = attr_string(value.string);
+    else if (value.kind == DATUM_FLOAT)
+        hint.value = attr_float((float)value.real);
+    else if (value.kind != DATUM_INT)
+        return run_mismatch(in, "a number or a string", value);
+    else if (dim_known(value.integer))
+        hint.value = attr_int(value.integer.value);
+    else
+        return run_undecided(in, "the value of a hint");
+    *result = arguments[0];
+    Node *node = result->tensor->producer;
+    if (node && value_is_draft(result->tensor))
+        node->hints = hints_with(in->builder->arena, node->hints, hint);
+    return STATUS_OK;
+}
+
 // The loader has checked the number of arguments.
 Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *result) {
     Datum first = arguments.items[0], last = arguments.items[arguments.count - 1];
@@ -286,6 +319,11 @@ Status run_builtin(Interpreter *in, Builtin builtin, Datum arguments, Datum *res
     case BUILTIN_STATIC:
         *result = datum_bool(is_static(first));
         return run_charge_items(in, first);
+    case BUILTIN_HINT:
+    case BUILTIN_HINTED:
+        if (first.kind != DATUM_TENSOR || arguments.items[1].kind != DATUM_STRING)
+            return run_mismatch(in, "a tensor and a name", first);
+        return (builtin == BUILTIN_HINT ? read_hint : set_hint)(in, arguments.items, result);
     case BUILTIN_UNDEFINED:
         return fail(in->builder->error, STATUS_UNDECIDED, "the op %s has no definition",
                     first.kind == DATUM_STRING ? first.string : "");

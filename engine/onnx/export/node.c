@@ -1,5 +1,6 @@
 // A node that no rule has touched is written as the file had it. Any other is spelt in the model's
 // opset, or, if that has no such node, written as its expansion.
+#include "ir/hints.h"
 #include "ir/order.h"
 #include "onnx/export/export.h"
 #include "onnx/opsets/node_proto.h"
@@ -160,9 +161,43 @@ static Status write_subgraphs(Exporter *exporter, const Node *node) {
     return STATUS_OK;
 }
 
+static Status write_hint(Exporter *exporter, Hint hint) {
+    if (hint.value.kind != ATTR_STRING || !string_equal(hint.name, HINT_EXCLUDED))
+        return write_attribute(exporter, hint.name, hint.value);
+    Nested nested = begin_attribute(&exporter->writer, hint.name);
+    for (const char *item = hint.value.string; *item;) {
+        size_t length = strcspn(item, ",");
+        wire_put_string(&exporter->writer, ATTRIBUTE_STRINGS,
+                        arena_string(exporter->arena, item, length));
+        item += length + (item[length] == ',');
+    }
+    end_attribute(&exporter->writer, nested, HOLDS_STRINGS);
+    return STATUS_OK;
+}
+
+// Writes the hints that the node has and its origin had not, and gives them.
+static Status write_new_hints(Exporter *exporter, const Node *node, const Hints **written) {
+    Arena *scratch = &exporter->scratch;
+    NodeProto proto =
+        node->origin ? node_proto_parse(scratch, node->origin->proto) : (NodeProto){0};
+    const Hints *old = node_proto_hints(scratch, &proto);
+    for (int i = 0; i < node->hints->count; i++) {
+        Hint hint = node->hints->items[i];
+        if (attr_equal(hint.value, hints_get(old, hint.name)))
+            continue;
+        TRY(write_hint(exporter,
+                       (Hint){bytes_string(exporter->arena, bytes_of(hint.name)), hint.value}));
+        *written = hints_with(scratch, *written, hint);
+    }
+    return STATUS_OK;
+}
+
 // Hints, the doc string and metadata go to whatever takes a node's place. Fields that are not
 // understood stay only with the node that had them.
 static Status inherit(Exporter *exporter, const Node *node) {
+    const Hints *written = NULL;
+    if (node->hints)
+        TRY(write_new_hints(exporter, node, &written));
     if (!node->origin)
         return STATUS_OK;
     bool same_node = node->graph && !(node->flags & NODE_REWRITTEN);
@@ -172,7 +207,8 @@ static Status inherit(Exporter *exporter, const Node *node) {
         if (field.number == NODE_ATTRIBUTE) {
             Bytes name = wire_bytes(field.bytes, ATTRIBUTE_NAME);
             keep = attribute_is_hint(name) && !bytes_are(name, VARIANT_HINT) &&
-                   attribute_holds(field.bytes) != HOLDS_GRAPH;
+                   attribute_holds(field.bytes) != HOLDS_GRAPH &&
+                   hints_get(written, bytes_string(&exporter->scratch, name)).kind == ATTR_NONE;
         }
         if (keep)
             TRY(export_copy(exporter, MESSAGE_NODE, &field));
@@ -274,6 +310,7 @@ static Status write_expansion(Exporter *exporter, const Node *node, ValueList re
     name_results(exporter, node, results, &drafts);
     for (int i = 0; i < drafts.count; i++) {
         drafts.items[i]->origin = node->origin;
+        drafts.items[i]->hints = node->hints;
         TRY(write_node(exporter, drafts.items[i], depth + 1));
     }
     for (int i = 0; i < node->output_count; i++) {

@@ -302,6 +302,7 @@ static Status add_node(Importer *importer, const NameScope *scope, const NodePro
     if (!node)
         TRY(read_afresh(importer, scope, &reading, subgraphs, origin, &node));
     node->origin = origin;
+    node->hints = node_proto_hints(&model->arena, proto);
     node->name = proto->name.length > 0 ? import_name(importer, scope, proto->name) : NULL;
     bind_outputs(importer, scope, proto, node, outputs);
     return STATUS_OK;

@@ -1,5 +1,7 @@
 #include "onnx/opsets/node_proto.h"
 
+#include "ir/hints.h"
+
 #include <limits.h>
 
 #include "onnx/opsets/legacy.h"
@@ -85,6 +87,31 @@ Attr attribute_value(Arena *arena, const Attribute *attribute) {
     default:
         return (Attr){0};
     }
+}
+
+static Attr hint_value(Arena *arena, const Attribute *hint) {
+    if (hint->holds != HOLDS_STRINGS)
+        return attribute_value(arena, hint);
+    Text joined = {.arena = arena};
+    const char *separator = "";
+    FOR_REPEATED (string, hint->proto, ATTRIBUTE_STRINGS) {
+        text_format(&joined, "%s%s", separator, bytes_string(arena, string.bytes));
+        separator = ",";
+    }
+    return attr_string(text_string(&joined));
+}
+
+const Hints *node_proto_hints(Arena *arena, const NodeProto *node) {
+    enum { MAX_HINTS = 64 }; // Any others are only carried along.
+    const Hints *hints = NULL;
+    for (int i = 0; i < node->attributes.count && !(hints && hints->count == MAX_HINTS); i++) {
+        const Attribute *attribute = &node->attributes.items[i];
+        if (!attribute_is_hint(attribute->name) || bytes_are(attribute->name, VARIANT_HINT))
+            continue;
+        Hint hint = {bytes_string(arena, attribute->name), hint_value(arena, attribute)};
+        hints = hint.value.kind == ATTR_NONE ? hints : hints_with(arena, hints, hint);
+    }
+    return hints;
 }
 
 Attr node_proto_value(Arena *arena, const NodeProto *node, const char *name) {

@@ -26,6 +26,8 @@ const char *node_proto_label(Arena *arena, Bytes proto);
 Attr attribute_value(Arena *arena, const Attribute *attribute);
 // The same for the attribute of this name; ATTR_NONE if there is none.
 Attr node_proto_value(Arena *arena, const NodeProto *node, const char *name);
+// Those of its hints that are numbers or strings, but for VARIANT_HINT.
+const Hints *node_proto_hints(Arena *arena, const NodeProto *node);
 
 static inline bool attribute_is_hint(Bytes name) {
     return bytes_start_with(name, "__");

@@ -101,16 +101,21 @@ static Status infer_recurrent(Builder *builder, Node *node) {
 
 // ---- Cells
 
+typedef struct Recurrence {
+    Value *matrix; // [hidden, gates * hidden]
+    Value *bias;   // Zeros if there is none.
+} Recurrence;
+
 // One direction, in the type that it is computed in.
 typedef struct Cell {
     Builder *builder;
     const Node *node;
     int64_t hidden;
     DType dtype;
-    Value *recurrence; // [hidden, gates * hidden]
-    Value *bias;       // Of the recurrence; zeros if there is none.
-    Value *peepholes;  // May be NULL.
-    Value *h, *c;      // [batch, hidden]
+    Recurrence gates;
+    Recurrence candidate; // A GRU's last gate, which reads the state only after the others.
+    Value *peepholes;     // May be NULL.
+    Value *h, *c;         // [batch, hidden]
 } Cell;
 
 static Value *add(const Cell *cell, Value *a, Value *b) {
@@ -125,10 +130,14 @@ static Value *complement(const Cell *cell, Value *x) {
     return build_binary(cell->builder, OP_SUB, build_number(cell->builder, cell->dtype, 1), x);
 }
 
-// One gate's part of the last axis.
+// Some gates' part of the last axis.
+static Value *gates(const Cell *cell, Value *all, int first, int count) {
+    return build_slice(cell->builder, all, -1, dim_of(first * cell->hidden),
+                       dim_of((first + count) * cell->hidden));
+}
+
 static Value *gate(const Cell *cell, Value *all, int index) {
-    return build_slice(cell->builder, all, -1, dim_of(index * cell->hidden),
-                       dim_of((index + 1) * cell->hidden));
+    return gates(cell, all, index, 1);
 }
 
 static Value *activate(const Cell *cell, OpCode activation, Value *x) {
@@ -149,18 +158,19 @@ static Value *weighted(const Cell *cell, Value *x, Value *weights) {
     return build_binary(builder, OP_MATMUL, x, weights);
 }
 
-static Value *recurred(const Cell *cell, Value *h) {
-    return add(cell, weighted(cell, h, cell->recurrence), cell->bias);
+static Value *recurred(const Cell *cell, Recurrence recurrence, Value *h) {
+    return add(cell, weighted(cell, h, recurrence.matrix), recurrence.bias);
 }
 
 static void step_gru(Cell *cell, Value *projected) {
     enum { UPDATE, RESET, CANDIDATE };
-    Value *past = recurred(cell, cell->h), *both = add(cell, projected, past);
+    Value *both =
+        add(cell, gates(cell, projected, UPDATE, 2), recurred(cell, cell->gates, cell->h));
     Value *update = activate(cell, OP_SIGMOID, gate(cell, both, UPDATE));
     Value *reset = activate(cell, OP_SIGMOID, gate(cell, both, RESET));
     Value *kept = cell->node->params[VARIATION].integer
-                      ? multiply(cell, reset, gate(cell, past, CANDIDATE))
-                      : gate(cell, recurred(cell, multiply(cell, reset, cell->h)), CANDIDATE);
+                      ? multiply(cell, reset, recurred(cell, cell->candidate, cell->h))
+                      : recurred(cell, cell->candidate, multiply(cell, reset, cell->h));
     Value *candidate = activate(cell, OP_TANH, add(cell, gate(cell, projected, CANDIDATE), kept));
     cell->h = add(cell, multiply(cell, complement(cell, update), candidate),
                   multiply(cell, update, cell->h));
@@ -175,7 +185,7 @@ static Value *lstm_gate(const Cell *cell, Value *all, int index) {
 
 static void step_lstm(Cell *cell, Value *projected) {
     enum { ADMIT, EMIT, FORGET, CANDIDATE };
-    Value *all = add(cell, projected, recurred(cell, cell->h));
+    Value *all = add(cell, projected, recurred(cell, cell->gates, cell->h));
     Value *admit = lstm_gate(cell, all, ADMIT);
     Value *forget = cell->node->params[VARIATION].integer ? complement(cell, admit)
                                                           : lstm_gate(cell, all, FORGET);
@@ -191,7 +201,8 @@ static void step(Cell *cell, Value *projected) {
     else if (cell->node->op->id == OP_GRU)
         step_gru(cell, projected);
     else
-        cell->h = activate(cell, OP_TANH, add(cell, projected, recurred(cell, cell->h)));
+        cell->h =
+            activate(cell, OP_TANH, add(cell, projected, recurred(cell, cell->gates, cell->h)));
 }
 
 // ---- Unrolling
@@ -210,9 +221,15 @@ static Value *part_or_zeros(const Cell *cell, int position, int axis, int direct
     return item(builder, build_widened(builder, operand), axis, direction);
 }
 
-static Value *weights_of(const Cell *cell, int position, int direction) {
-    Value *matrix = part_or_zeros(cell, position, 0, direction, 0, NULL);
+static Value *transposed(const Cell *cell, Value *matrix) {
     return build_transpose(cell->builder, matrix, (int64_t[]){1, 0});
+}
+
+static Recurrence recurrence_of_gates(const Cell *cell, Value *matrix, Value *bias, int first,
+                                      int count) {
+    Value *rows = build_slice(cell->builder, matrix, 0, dim_of(first * cell->hidden),
+                              dim_of((first + count) * cell->hidden));
+    return (Recurrence){transposed(cell, rows), gates(cell, bias, first, count)};
 }
 
 // A sequence of no steps ends in zeros and not in its initial state, as in onnxruntime.
@@ -232,10 +249,17 @@ static void run_direction(Cell *cell, const Sizes *sizes, Value *x, int directio
     Dim state[] = {sizes->batch, sizes->hidden}, rows = dim_of(sizes->gates * cell->hidden);
     Dim both = dim_of(2 * rows.value);
     Value *biases = part_or_zeros(cell, RECURRENT_BIASES, 0, direction, 1, &both);
-    Value *projected = add(cell, weighted(cell, x, weights_of(cell, RECURRENT_WEIGHTS, direction)),
+    Value *weights = part_or_zeros(cell, RECURRENT_WEIGHTS, 0, direction, 0, NULL);
+    Value *projected = add(cell, weighted(cell, x, transposed(cell, weights)),
                            build_slice(builder, biases, 0, dim_of(0), rows));
-    cell->recurrence = weights_of(cell, RECURRENT_RECURRENCE, direction);
-    cell->bias = build_slice(builder, biases, 0, rows, both);
+    Value *matrix = part_or_zeros(cell, RECURRENT_RECURRENCE, 0, direction, 0, NULL);
+    Value *bias = build_slice(builder, biases, 0, rows, both);
+    if (node->op->id == OP_GRU) {
+        cell->gates = recurrence_of_gates(cell, matrix, bias, 0, 2);
+        cell->candidate = recurrence_of_gates(cell, matrix, bias, 2, 1);
+    } else {
+        cell->gates = (Recurrence){transposed(cell, matrix), bias};
+    }
     cell->h = part_or_zeros(cell, RECURRENT_INITIAL_H, sizes->batch_first, direction, 2, state);
     cell->c = part_or_zeros(cell, RECURRENT_INITIAL_C, sizes->batch_first, direction, 2, state);
     if (optional_operand(node, RECURRENT_PEEPHOLES))

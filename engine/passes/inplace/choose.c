@@ -2,9 +2,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "onnx/onnx.h"
+#include "ir/hints.h"
 #include "passes/inplace/alias.h"
 #include "passes/inplace/schedule.h"
+#include "passes/protect/hints.h"
 
 typedef struct Candidate {
     Node *node;
@@ -25,11 +26,11 @@ typedef struct InplacePass {
 } InplacePass;
 
 // A node may list variants by name, each with a priority that replaces the item's.
-static double priority_at(Arena *scratch, const Node *node, const Rule *rule) {
-    Attr names = onnx_node_hint(scratch, node, "__inplace_op_names");
+static double priority_at(const Node *node, const Rule *rule) {
+    Attr names = hints_get(node->hints, "__inplace_op_names");
     if (names.kind != ATTR_STRING)
         return rule->priority;
-    Attr priorities = onnx_node_hint(scratch, node, "__inplace_op_priorities");
+    Attr priorities = hints_get(node->hints, "__inplace_op_priorities");
     const char *name = names.string;
     for (int i = 0; *name && i < priorities.count; i++) {
         size_t length = strcspn(name, ",");
@@ -67,7 +68,7 @@ static bool add_candidate(void *context, const Match *match) {
         (match->rule->modifies && !type_same(node->inputs[operand]->type, node->outputs[0]->type)))
         return false;
     PUSH(&pass->arena, pass->candidates,
-         (Candidate){node, match->rule, operand, priority_at(&pass->scratch, node, match->rule),
+         (Candidate){node, match->rule, operand, priority_at(node, match->rule),
                      ordering_index(&pass->ordering, node), pass->candidates.count});
     return false;
 }
@@ -85,6 +86,10 @@ static Hazard try_candidate(InplacePass *pass, Aliases *aliases, const Candidate
     Node *node = candidate->node;
     if (!(candidate->priority > 0)) {
         fail(&pass->error, STATUS_INVALID, "its priority there is %g", candidate->priority);
+        return HAZARD_DISABLED;
+    }
+    if (node_excludes_rule(node, candidate->rule)) {
+        fail(&pass->error, STATUS_INVALID, "the node lists it in %s", HINT_EXCLUDED);
         return HAZARD_DISABLED;
     }
     if (node->variant) {

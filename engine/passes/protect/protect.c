@@ -4,6 +4,7 @@
 #include "ir/order.h"
 #include "passes/protect/constants.h"
 #include "passes/protect/domains.h"
+#include "passes/protect/hints.h"
 #include "passes/protect/kernels.h"
 #include "passes/protect/steps.h"
 
@@ -96,6 +97,8 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
     if (match->rule->mandatory)
         return true;
     unsigned wanted = protector->protections;
+    if ((wanted & PROTECT_HINTS) && !hints_allow_firing(match, builder->error))
+        return false;
     if ((wanted & PROTECT_KERNELS) &&
         !kernels_allow_firing(protector->kernels, builder, match, replacement))
         return false;

@@ -13,7 +13,8 @@ typedef enum Protection {
     PROTECT_STEPS = 1 << 3,        // Rounding does not change before a discontinuity.
     PROTECT_KERNELS = 1 << 4,      // A new node has a good kernel in onnxruntime.
     PROTECT_QUANTIZERS = 1 << 5,   // Each reader keeps its own quantise and dequantise pair.
-    PROTECT_ALL = (1 << 6) - 1,
+    PROTECT_HINTS = 1 << 6,        // Nodes stay where and as their hints ask.
+    PROTECT_ALL = (1 << 7) - 1,
 } Protection;
 
 // Applies a set of protections to one model, for as long as the model is being rewritten.
