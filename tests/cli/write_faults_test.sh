@@ -16,7 +16,7 @@ faulty() {
     status=0
     { timeout 60 env --default-signal=INT FAULT_LOG="$PWD/log" LD_PRELOAD="$SHIM" \
         ASAN_OPTIONS="${ASAN_OPTIONS-}:verify_asan_link_order=0" \
-        "$REWRITE" "$@" --no-db >out 2>err || status=$?; } 2>/dev/null
+        "$REWRITE" "$@" "${RECORD:---no-db}" >out 2>err || status=$?; } 2>/dev/null
 }
 
 # weighted NAME LETTER: NAME.onnxtxt, whose weight is the letter, often enough to be copied by the
@@ -146,6 +146,21 @@ test_an_interrupted_verification_leaves_nothing() {
         same $status 130
     done
     ((at > 5))
+}
+
+test_an_interrupted_run_is_in_the_history_only_if_it_wrote_its_model() {
+    weighted first A
+    expect 0 first.onnxtxt -o m.onnx
+    local at written=1
+    for ((at = 1; ; at++)); do
+        rm -f m.onnx*
+        RECORD=--db=rules.db FAULT=interrupt FAULT_AT=$at faulty first.onnxtxt -o m.onnx
+        [[ -e m.onnx ]] && written=$(sql 'select count(*) from runs')
+        same "$(sql 'pragma integrity_check; select count(*) from runs' | xargs)" "ok $written"
+        grep -q ^fault log || break
+        same $status 130
+    done
+    ((at > 10 && written > 1))
 }
 
 test_data_that_is_cut_short_while_it_is_copied_is_an_error() {
