@@ -21,7 +21,8 @@ from onnx.reference import ReferenceEvaluator
 
 SOURCE = Path("engine/passes/protect/kernels.c")
 HISTORY = Path("engine/onnx/opsets/history.c")
-NEVER_WRITTEN = {"Constant", "If", "Loop", "Scan", "Scatter", "Upsample"}
+NEVER_WRITTEN = {"CausalConvWithState", "Constant", "If", "LinearAttention", "Loop", "Scan",
+                 "Scatter", "Upsample"}
 OPSETS = range(7, 29)
 TYPES = {"F16": "float16", "BF16": "bfloat16", "F32": "float", "F64": "double", "BOOL": "bool",
          "F8": "float8e4m3fnuz",
