@@ -103,7 +103,8 @@ static const char MODEL[] =
     "g (bool[2] x) => (bool[2] y, float[300,300] z) <int64[2] s = {300, 300}, float one = {1}> {\n"
     "  a = Not(x)  b = Not(a)  y = Xor(b, x)  e = Expand(one, s)  z = Exp(e) }";
 static const char RULES[] = "rule twice { Not(Not(x)) => x }";
-static const char NEEDS_Z3[] = "rule r { Max(a, b) + Min(a, b) where dtype(a) == int32 => a + b }";
+static const char NEEDS_Z3[] =
+    "rule r { BitwiseAnd(a, b) + BitwiseOr(a, b) where dtype(a) == int32 => a + b }";
 
 typedef RewriteStatus Scenario(Rewrite *rw, RewriteResult **result);
 
