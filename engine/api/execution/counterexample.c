@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+#include "api/execution/tolerance.h"
 #include "base/random.h"
 
 enum { MAX_SIZE_TRIALS = 64, ENOUGH_SIZE_TRIALS = 12 };
@@ -110,7 +111,7 @@ static bool withstands(Hunt *hunt, const Reference *reference, double direction)
             tensor_set_float(
                 tensor, k, tensor_float(tensor, k) * (1 + direction * step * (double)(1 + k % 2)));
     }
-    Reference moved = {.model = reference->model};
+    Reference moved = {.model = reference->model, .tolerances = reference->tolerances};
     PUSH(hunt->task->arena, moved.trials, nudged);
     Comparison comparison;
     Error error;
@@ -129,7 +130,8 @@ static bool try_feeds(Hunt *hunt, ArenaMark mark, FeedVec feeds, bool extreme) {
     Task *task = hunt->task;
     ModelCounterexample *result = hunt->result;
     Trial trial = {.feeds = feeds};
-    Reference reference = {.model = hunt->models[0]};
+    Reference reference = {.model = hunt->models[0],
+                           .tolerances = tolerances_by_value(task->arena, hunt->models[0])};
     Comparison comparison = {0};
     Error error;
     bool runs = run_first(hunt, &trial, &error) == STATUS_OK;
