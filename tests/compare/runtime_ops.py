@@ -136,7 +136,9 @@ def quantised() -> Iterator[Case]:
         weights = [whole(-64, 64, d, rows, 16, dtype=np.int8) for rows in (3, 4)]
         scales = [positive(d, *columns), np.zeros((d, *columns), np.int8)] * 2
         state = real(d, BATCH, 4)
-        for rest in [None] * 5, [real(d, 32), None, state, state, real(d, 12)]:
+        optional: list[np.ndarray | None] = [real(d, 32), None, state, state, real(d, 12)]
+        for given in False, True:
+            rest = [x if given else None for x in optional]
             yield Case("DynamicQuantizeLSTM", [real(5, BATCH, 3), *weights, *rest, *scales],
                        {"hidden_size": 4, "direction": direction}, "yhc", tolerance=1e-4)
 
@@ -164,7 +166,7 @@ def attention() -> Iterator[Case]:
                {"num_heads": 2, "scale": 0.3})
     yield Case("MultiHeadAttention", [q, real(BATCH, 2, 5, 4), real(BATCH, 2, 5, 4)],
                {"num_heads": 2})
-    yield Case("MultiHeadAttention", [q, k, v, None, whole(0, 2, BATCH, 3) | np.int32([1, 0, 0])],
+    yield Case("MultiHeadAttention", [q, k, v, None, whole(0, 2, BATCH, 3) | (np.arange(3) == 0)],
                {"num_heads": 2})
     yield Case("Attention", [q, real(8, 12), real(12)],
                {"num_heads": 2, "qkv_hidden_sizes": [2, 2, 8]})
@@ -212,7 +214,7 @@ def retired() -> Iterator[Case]:
         ("Crop", {"border": [2, 1, 0, 0], "scale": [2, 3]})]
     for op, attributes in nodes:
         yield Case(op, [x], attributes, domain="", opset=9)
-    regions = np.float32([[0, 0, 4, 3], [1.2, -3, 9, 2.5], [2, 2, 2, 2], [3, 1, 1, 3]])
+    regions = np.array([[0, 0, 4, 3], [1.2, -3, 9, 2.5], [2, 2, 2, 2], [3, 1, 1, 3]], np.float32)
     for opset, mode, ratio in itertools.product((10, 16), ("avg", "max"), (0, 2)):
         yield Case("RoiAlign", [x, regions, np.array([0, 6, 2, 1])],
                    {"mode": mode, "sampling_ratio": ratio, "output_height": 2, "output_width": 3,

@@ -63,7 +63,7 @@ Status interface_read_sizes(Importer *importer, Bytes graph);
 // The type of an input of the main graph, with the options applied.
 Status interface_input_type(Importer *importer, Bytes info, Type *type);
 // A DimNamer for the main graph, whose context is the importer.
-Dim interface_dim(void *importer, Bytes name);
+Dim interface_dim(void *context, Bytes name);
 // The declarations of the main graph's outputs: those that the options name, or else all.
 Status interface_outputs(Importer *importer, const NameScope *scope, Bytes graph, BytesVec *infos);
 

@@ -35,10 +35,10 @@ static Status infer_as(Builder *builder, Node *node, DType to) {
 
 static Status start_result(Kernel *kernel, Tensor **result) {
     const Tensor *x = kernel->operands[DATA];
+    TRY(kernel_result(kernel, 0, result));
     if (x->count > 0 && !x->data)
         return fail(kernel->builder->error, STATUS_UNSUPPORTED,
                     "its operand's elements are not packed as its type requires");
-    TRY(kernel_result(kernel, 0, result));
     if (x->count > 0)
         memset((*result)->data, 0, tensor_bytes(*result));
     return STATUS_OK;
@@ -101,7 +101,8 @@ static Status eval_cast(Kernel *kernel) {
     const PackedType *packed = packed_type(y->dtype);
     bool saturate = params[SATURATE].integer, wraps = is_integer(x->dtype) && is_integer(y->dtype);
     PowerRounding rounding = POWER_UP;
-    while (!string_equal(ROUND_MODES[rounding], params[ROUND_MODE].string))
+    while (rounding < POWER_NEAREST &&
+           !string_equal(ROUND_MODES[rounding], params[ROUND_MODE].string))
         rounding++;
     for (int64_t i = 0; i < x->count; i++) {
         if (packed && packed_is_integer(packed))
