@@ -347,8 +347,9 @@ setup setup-tools setup-bench:
 
 C_FILES = $(sort $(shell find engine backend tests examples -name '*.[ch]'))
 
-format:
+format: $(PROGRAM)
 	clang-format -i $(C_FILES)
+	./$(PROGRAM) --fmt rules examples
 
 # At its default budget for each function, the analyser would take half of CI's time.
 TIDY_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=30000
@@ -357,8 +358,9 @@ TIDY_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=30000
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(BASE_FLAGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
-lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(VENV)/bin/python
+lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(PROGRAM) $(VENV)/bin/python
 	clang-format --dry-run -Werror $(C_FILES)
+	./$(PROGRAM) --fmt --check rules examples
 	$(VENV)/bin/ruff check --quiet --no-cache engine/python tests
 	$(VENV)/bin/mypy --config-file .mypy.ini
 
