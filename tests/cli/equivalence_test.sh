@@ -107,6 +107,12 @@ test_a_scale_folds_into_weights() {
     unknown "$(floats w 2,2 1,2,3.0000002,4) $(float c 0.10000001) p = Mul(x, c) y = MatMul(p, w)"
 }
 
+test_halving_rounds_only_a_subnormal_weight() {
+    first '(float[2] x) => (float[2] y)' "$(floats w 2 3,4.2e-45) $(float h 0.5) t = Mul(x, h) y = Mul(t, w)"
+    real "$(floats w 2 1.5,2.8e-45) y = Mul(x, w)"
+    unproved "$(floats w 2 1.5000001,2.8e-45) y = Mul(x, w)"
+}
+
 test_an_epsilon_is_never_rounding() {
     first '(float[2] x) => (float[2] y)' "$(float e 1e-8) t = Add(x, e) y = Sqrt(t)"
     refuted 'y = Sqrt(x)'

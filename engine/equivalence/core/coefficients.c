@@ -110,6 +110,7 @@ typedef struct ReadyProduct {
 typedef struct ReadySum {
     VEC(ReadyProduct) products;
     double operations, reads, weights;
+    int factors;
 } ReadySum;
 
 // Half the distance between the numbers of a type just above 1.
@@ -170,6 +171,7 @@ static bool prepare(Odometer *odometer, CoefficientVec coefficients, ReadySum *s
             return false;
         double span = counters_span(product.summed);
         addends += span;
+        sum->factors += coefficients.items[i].factors.count;
         sum->operations += span * product.roundings;
         sum->reads += span * (product.factors.count + 1);
         for (int k = 0; k < product.factors.count; k++)
@@ -249,15 +251,16 @@ bool coefficients_equal(Inquiry *inquiry, CoefficientVec a, CoefficientVec b, DT
     // Where nothing was folded, only our own float64 arithmetic may differ.
     double unit = unit_roundoff(left.operations == right.operations ? DTYPE_FLOAT64 : dtype);
     double most = fmax(MAX_RELATIVE_ERROR, FEW_ROUNDINGS * unit);
-    // A weight may be too small to keep all its digits.
-    double tiny =
-        odometer.counters.count && left.operations != right.operations ? least_normal(dtype) : 0;
+    // A folded weight may be too small to keep all its digits, even if it was only halved.
+    bool folded = left.operations != right.operations || left.factors != right.factors;
+    double tiny = odometer.counters.count && folded ? least_normal(dtype) : 0;
     double least = fmin(least_number(&left), least_number(&right)), finest = INFINITY, worst = 0;
     int64_t rounded = 0, tried = 0;
     do {
         Estimate x = sum_value(&left), y = sum_value(&right);
         double magnitude = fmax(x.magnitude, y.magnitude), difference = fabs(x.value - y.value);
-        double allowance = fmin(unit * (x.error + y.error), most * magnitude) + 2 * unit * tiny;
+        double allowance =
+            fmin(unit * (x.error + y.error), most * magnitude) + 2 * unit_roundoff(dtype) * tiny;
         if (!isfinite(magnitude) || !(difference <= allowance))
             return false;
         finest = fmin(finest, allowance);
