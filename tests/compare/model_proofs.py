@@ -4,7 +4,7 @@
 usage: model_proofs.py [ROUNDS [SEED]]
 
 Exits with 1 if a rewrite is refuted, if too few are proved, or if a mutant is proved whose outputs
-in onnxruntime are not exactly those of the result.
+are not those of the result.
 """
 
 import re

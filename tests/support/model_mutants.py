@@ -1,7 +1,7 @@
 """Edits models in small ways, and holds what `--prove` says of each mutant against onnxruntime.
 
 A mutant may be `proved` only if onnxruntime gives it exactly the outputs of the model that it was
-made from. That is stricter than the proof's claim, which allows for rounding.
+made from, or if the two differ by less than 1e-9 when ONNX's reference runs them in float64.
 """
 
 import json
@@ -17,6 +17,7 @@ import check_rewrite
 import numpy as np
 import onnx
 from onnx.numpy_helper import from_array, to_array
+from onnx.reference import ReferenceEvaluator
 
 T = TypeVar("T")
 Random = np.random.Generator
@@ -60,6 +61,11 @@ def nodes_of(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return [node for graph in graphs_of(model.graph) for node in graph.node]
 
 
+def tensors_of(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return [*(t for graph in graphs_of(model.graph) for t in graph.initializer),
+            *(a.t for node in nodes_of(model) for a in node.attribute if a.HasField("t"))]
+
+
 def pick(items: list[T], random: Random) -> T | None:
     return items[random.integers(len(items))] if items else None
 
@@ -70,8 +76,7 @@ def change_element(model: onnx.ModelProto, random: Random, large: bool) -> str |
     An element far below its tensor's mean moves by that share of the mean: it may be what is left
     of a sum that cancels, and a share of itself would then be within the sum's rounding error.
     """
-    tensors = [t for graph in graphs_of(model.graph) for t in graph.initializer]
-    tensors += [a.t for node in nodes_of(model) for a in node.attribute if a.HasField("t")]
+    tensors = tensors_of(model)
     tensor = pick([t for t in tensors if 0 < (size := np.prod(t.dims)) and (size > 1) == large],
                   random)
     if tensor is None:
@@ -138,6 +143,16 @@ MUTATIONS: dict[str, Mutation] = {
 }
 
 
+def in_float64(path: Path, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def widened(array: np.ndarray) -> np.ndarray:
+        return array.astype(np.float64) if array.dtype == np.float32 else array
+
+    model = check_rewrite.load(path)
+    for tensor in tensors_of(model):
+        tensor.CopyFrom(from_array(widened(to_array(tensor)), tensor.name))
+    return list(ReferenceEvaluator(model).run(None, {k: widened(v) for k, v in feed.items()}))
+
+
 def same_outputs(model: Path, mutant: Path) -> bool | None:
     """None if onnxruntime cannot run even the model."""
     feeds = list(check_rewrite.make_feeds(check_rewrite.load(model), override=False))
@@ -152,9 +167,13 @@ def same_outputs(model: Path, mutant: Path) -> bool | None:
         got = check_rewrite.evaluate(mutant, feeds, "mutant")
     except check_rewrite.Failure:
         return False
-    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
-               for one, other in zip(wanted, got, strict=True)
-               for a, b in zip(one, other, strict=True))
+    if all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
+           for one, other in zip(wanted, got, strict=True)
+           for a, b in zip(one, other, strict=True)):
+        return True
+    # A changed number may cancel over the reals, and still change how the rest is rounded.
+    return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=1e-9) for feed in feeds
+               for a, b in zip(in_float64(model, feed), in_float64(mutant, feed), strict=True))
 
 
 @dataclass
