@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "onnx/onnx.h"
+#include "ops/declared.h"
 
 typedef struct Explainer {
     const Subject *subject;
@@ -66,7 +67,11 @@ static void add_bindings(void *context, const Match *match) {
             continue;
         Datum datum = match->slots[binding->slot];
         int same = earlier_name(plan, match, i);
-        text_format(explainer->text, "    %s = ", names[binding->slot]);
+        bool is_gaps =
+            binding->call >= 0 &&
+            binding->param == op_gaps_param(plan->calls.items[binding->call].pattern->op);
+        text_format(explainer->text,
+                    "    %s = ", is_gaps ? "positions left out" : names[binding->slot]);
         if (same != NO_SLOT)
             text_add(explainer->text, names[same]);
         else

@@ -113,6 +113,22 @@ END
     has out 'refuted  closes'
 }
 
+test_the_check_covers_many_gaps_in_a_long_signature() {
+    check 1 <<'END'
+op Wide(x, *optional) [domain="mine"] {
+    let a, _b, _c, _d, _e, f, g, h = optional
+    => -x if given(h) and not (given(a) or given(f) or given(g)) else x
+}
+rule wrong { Wide(x, *_) => x }
+rule reads_a_gap { Wide(x, *rest) where len(rest) == 2 => x if given(rest[0]) else x + rest[0] }
+rule right { Wide(x, *rest) where len(rest) < 8 => x }
+END
+    has out 'refuted  wrong'
+    has out 'positions left out = [0, '
+    has out 'not an input that is left out'
+    has out 'bounded  right: for all values, with Wide(0..3 inputs left out before each operand)'
+}
+
 test_a_recurrent_op_takes_gaps() {
     check 0 <<'END'
 rule r { RNN(Identity(x), w, r, "", "", h, **attrs) => RNN(x, w, r, "", "", h, **attrs) }

@@ -11,8 +11,9 @@ Status run_mismatch(Interpreter *in, const char *wanted, Datum got) {
     // A definition gets a tensor for a parameter whose value is not known yet.
     if (in->in_definition && got.kind == DATUM_TENSOR)
         return run_undecided(in, "a parameter");
+    bool is_left_out = got.kind == DATUM_STRING && !*got.string;
     return fail(in->builder->error, STATUS_INVALID, "expected %s, not %s", wanted,
-                datum_kind_name(got));
+                is_left_out ? "an input that is left out" : datum_kind_name(got));
 }
 
 Status run_need_list(Interpreter *in, Datum datum) {

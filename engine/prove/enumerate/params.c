@@ -4,9 +4,12 @@
 //
 // The words of the report come from the same table as the choices.
 #include "base/checked.h"
+#include "ops/declared.h"
 #include "ops/opcode.h"
 #include "ops/windows/window.h"
 #include "prove/enumerate/internal.h"
+
+enum { MAX_ADJACENT_GAPS = 3 };
 
 typedef VEC(int64_t) Integers;
 
@@ -240,10 +243,24 @@ static int64_t find_operand(ParamChoice *choice) {
     return -1;
 }
 
+// The inputs that are left out before each operand of the last `*xs`.
+static bool choose_gaps(ParamChoice *choice) {
+    const Pattern *call = choice->call->pattern;
+    int given = call_operands(choice->enumerator, 0, call->operand_count).count -
+                (call->op->operand_count - 1);
+    for (int i = 0; i < given; i++)
+        for (int64_t gaps = each_variation(choice->enumerator, 0, MAX_ADJACENT_GAPS, 0); gaps > 0;
+             gaps--)
+            add(choice, i + choice->list.count);
+    return true;
+}
+
 // An integer parameter has one entry.
 static bool choose_integers(ParamChoice *choice) {
     Enumerator *enumerator = choice->enumerator;
     const Bounds *bounds = &enumerator->bounds;
+    if (current_stage(enumerator)->position == op_gaps_param(choice->call->pattern->op))
+        return choose_gaps(choice);
     ParamRole role = choice->spec->role;
     bool is_alone =
         role == ROLE_ANY || role == ROLE_FLAG || role == ROLE_COUNT || role == ROLE_SHAPE;
@@ -456,6 +473,10 @@ static const char *describe_param(const Stage *stage, Arena *arena, BoundsLegend
         stage->call->params[stage->position].same_call ||
         (!stage->pattern && is_derived(call->op, stage->position)))
         return NULL;
+    if (stage->position == op_gaps_param(call->op)) {
+        name_list_add(arena, &legend->defaults, "no input left out");
+        return arena_format(arena, "0..%d inputs left out before each operand", MAX_ADJACENT_GAPS);
+    }
     if (range_of(spec, &range)) {
         words = arena_format(arena, "%d..%d%s", (int)range.low, (int)range.high,
                              may_be_axis(call->op, spec) ? " or any axis" : "");

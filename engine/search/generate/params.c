@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "language/interpret.h"
+#include "ops/declared.h"
 
 static Attr drawn_at(const Generator *generator, int index) {
     const PlannedParam *param = &current_call(generator)->params[index];
@@ -287,7 +288,24 @@ static Attr draw_ints(Generator *generator, const ParamContext *context) {
     return attr_ints(&generator->drafts, list.count, list.items);
 }
 
+// The inputs that are left out may lie anywhere before the last operand, and may be many.
+static Attr draw_gaps(Generator *generator, const PlannedCall *call) {
+    enum { FEW_GAPS = 2, MOST_GAPS = 16 };
+    Chooser *chooser = &generator->chooser;
+    int given = 1 - call->pattern->op->operand_count, count = 0;
+    for (int i = 0; i < call->pattern->operand_count; i++)
+        given += i == call->gradient ? 1 : feed_values(generator, call->operands[i]).count;
+    int wanted = given > 0 ? 1 + choose(chooser, chance(chooser, 50) ? MOST_GAPS : FEW_GAPS) : 0;
+    int64_t gaps[MOST_GAPS];
+    for (int at = 0, places = given - 1 + wanted; count < wanted; at++)
+        if (choose(chooser, places - at) < wanted - count)
+            gaps[count++] = at;
+    return attr_ints(&generator->drafts, count, gaps);
+}
+
 static Attr draw_by_kind(Generator *generator, const ParamContext *context) {
+    if (current_step(generator)->position == op_gaps_param(context->call->pattern->op))
+        return draw_gaps(generator, context->call);
     switch (context->spec->kind) {
     case PARAM_INT:
         return draw_int(generator, context);
