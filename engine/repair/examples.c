@@ -13,7 +13,7 @@ typedef struct Observation {
     const char *label; // Of the case, if the rule has one like it.
     int way;           // Counts only those that satisfy the guards.
     Flaw flaw;
-    bool fair;
+    bool fair, worthwhile;
     int ordinariness; // The number of traits, once it has been added.
 } Observation;
 
@@ -42,6 +42,7 @@ static bool add_match(void *context, const Match *match) {
     bool is_full = traits_of_match(match, &traits), is_wrong = observation->flaw != FLAW_NONE;
     if (!is_full && !is_wrong)
         return true;
+    traits |= (unsigned)observation->worthwhile << TRAIT_WORTHWHILE;
     int index = examples->count++;
     // No proof covers overflow, so a guard on numbers could pass by merely hiding it from the
     // search.
@@ -62,6 +63,11 @@ static bool add_match(void *context, const Match *match) {
     return true;
 }
 
+static bool note_worthwhile(void *context, const Match *match) {
+    (void)match;
+    return ((Observation *)context)->worthwhile = true;
+}
+
 static void add_graph(Observation *observation, const Subject *subject, const Sketch *sketch) {
     Examples *examples = observation->examples;
     const Rule *rule = examples->edition.plain;
@@ -74,6 +80,8 @@ static void add_graph(Observation *observation, const Subject *subject, const Sk
         examples->count < MAX_EXAMPLES ? instance_new(&scratch, examples->ops, sketch) : NULL;
     if (instance) {
         observation->builder = instance->builder;
+        matcher_run(examples->matcher_with_when, instance->builder, instance->root,
+                    &(MatchVisitor){.matched = note_worthwhile, .context = observation});
         matcher_run(examples->matcher, instance->builder, instance->root,
                     &(MatchVisitor){.matched = add_match, .context = observation});
     }

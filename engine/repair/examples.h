@@ -31,6 +31,7 @@ typedef struct Examples {
     const Forms *forms;
     Edition edition;
     const Matcher *matcher;
+    const Matcher *matcher_with_when;
     int64_t *work; // Grows with all that is done.
 
     Guards *guards;        // NULL until there is an example.

@@ -62,6 +62,7 @@ static void start_study(Repairer *repairer, Study *study, Edition edition) {
                                  &repairer->forms,
                                  edition,
                                  matcher_new(repairer->arena, &edition.plain, 1),
+                                 matcher_new(repairer->arena, &edition.rule, 1),
                                  .work = &repairer->work};
 }
 

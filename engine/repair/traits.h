@@ -9,10 +9,12 @@ enum {
     TRAIT_FLOAT32,
     TRAIT_INPUT, // Not every operand is a constant.
     TRAIT_WIDE,  // Some tensor has two axes of different sizes above 1, and one of them is last.
+    TRAIT_WORTHWHILE, // The rule's `when` clauses hold.
     TRAIT_NODES, // From here on, two for each node: it does more than pass its operand on, and any
                  // weights are not square.
-    TRAIT_COUNT = 30
+    TRAIT_COUNT = 31
 };
 
-// A bit for each trait. False if a tensor is empty, which no ordinary one is.
+// A bit for each trait but TRAIT_WORTHWHILE, which a match does not show.
+// False if a tensor is empty, which no ordinary one is.
 bool traits_of_match(const Match *match, unsigned *traits);

@@ -71,6 +71,12 @@ test_a_repair_keeps_the_rules_tests_firing() {
     repairs 'rule r { -Max(-a, -b) => Min(a, b) } test r(a: int32[2]) { -Max(-a, -a) => Min(a, a) }' ''
 }
 
+test_a_repair_leaves_graphs_on_which_the_when_clauses_hold() {
+    repairs 'rule r { Abs(x) when dtype(x) == float32 => x }' ''
+    repairs 'rule r { Abs(x) when dtype(x) in integers => x }' \
+        'rule r { Abs(x) where dtype(x) in [uint8, uint16, uint32, uint64] when dtype(x) in integers => x }'
+}
+
 test_alternatives_named_patterns_runs_and_when() {
     repairs 'pattern unit(x) { x * 1 | x / 1 } rule r { unit(x) when rank(x) == 7 => x }' \
         'rule r { unit(x) where shape(x) == shape(out) when rank(x) == 7 => x }'
