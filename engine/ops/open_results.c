@@ -10,6 +10,7 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "ops/declared.h"
 #include "ops/kernel.h"
 #include "ops/sizes/extent.h"
 
@@ -284,6 +285,13 @@ static bool stashes_otherwise(const Evaluation *evaluation) {
     return node->params[op_param_index(node->op, "stash_type")].integer != used;
 }
 
+// onnxruntime ignores the past keys and values unless the file names both outputs that extend them.
+static bool has_past(const Evaluation *evaluation) {
+    enum { PAST_KEY = 6 };
+    const Node *node = evaluation->node;
+    return node->operand_count + node->params[op_gaps_param(node->op)].count > PAST_KEY;
+}
+
 // ---- The table
 
 static const OpenCases OPEN_CASES[] = {
@@ -299,6 +307,7 @@ static const OpenCases OPEN_CASES[] = {
     {"Div", .by_contents = quotient_overflows},
     {"DynamicQuantizeLinear", .troubles = NOT_FINITE},
     {"Einsum", .troubles = LARGE_INTEGERS},
+    {"FusedConv", .by_params = strides_past_window},
     {"GlobalMaxPool", .troubles = NOT_FINITE},
     {"GridSample", .troubles = NOT_FINITE},
     {"LRN", .troubles = NOT_FINITE},
@@ -308,6 +317,7 @@ static const OpenCases OPEN_CASES[] = {
     {"MaxPool", .troubles = NOT_FINITE, .by_params = pools_oddly},
     {"Min", .troubles = NAN_OPERAND},
     {"Mod", .by_contents = remainder_is_open},
+    {"MultiHeadAttention", .by_contents = has_past},
     {"NonMaxSuppression", .troubles = NOT_FINITE},
     {"NonZero", .by_params = may_be_scalar},
     {"Pow", .by_contents = power_is_inexact},
@@ -336,7 +346,8 @@ static const OpenCases OPEN_CASES[] = {
 };
 
 const OpenCases *open_cases_of(const Op *op) {
-    for (int i = 0; op->since && i < COUNT_OF(OPEN_CASES); i++)
+    bool is_known = op->since || (op->flags & OP_SHIPPED);
+    for (int i = 0; is_known && i < COUNT_OF(OPEN_CASES); i++)
         if (*op->name == *OPEN_CASES[i].op && string_equal(op->name, OPEN_CASES[i].op))
             return &OPEN_CASES[i];
     return NULL;

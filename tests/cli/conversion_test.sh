@@ -212,6 +212,49 @@ test_a_function_that_cannot_be_inlined_stays() {
     has out 'y = local.F (t)'
 }
 
+test_a_function_stays_if_its_op_differs_in_the_models_opset() {
+    for opset in 11 13; do
+        calls 'b = Softmax <axis = 0> (a)'
+        sed -i "3s/18/$opset/" m.onnxtxt
+        expect 0 m.onnxtxt --no-db
+        if ((opset == 11)); then has out 'y = local.F (t)'; else lacks out local.F; fi
+        expect 0 m.onnxtxt --no-db --opset 19
+        lacks out local.F
+    done
+}
+
+test_a_function_stays_if_a_runtime_may_have_its_kernel() {
+    for domain in ai.onnx.ml com.microsoft.nchwc; do
+        calls 'b = Neg(a)'
+        sed -i "s/local/$domain/g" m.onnxtxt
+        expect 0 m.onnxtxt --no-db
+        has out "y = $domain.F (t)"
+    done
+}
+
+# ---- onnxruntime's ops
+
+# on_constants NODE: rewrites a model whose one node reads only constants.
+on_constants() {
+    cat >m.onnxtxt <<END
+<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
+g () => (float[] y) <float[1,1,4] x = {1, 2, 3, 4}, float[1,1,1] w = {3}, float[1,1,1,4] past = {4, 3, 2, 1}>
+{ y = com.microsoft.$1 }
+END
+    expect 0 m.onnxtxt --no-db
+}
+
+test_a_runtime_op_is_folded_only_where_its_kernel_agrees() {
+    on_constants 'FusedConv <auto_pad = "SAME_UPPER", strides = [2]> (x, w)'
+    lacks out '= com.microsoft'
+    on_constants 'FusedConv <auto_pad = "SAME_UPPER", strides = [4]> (x, w)'
+    has out '= com.microsoft'
+    on_constants 'MultiHeadAttention <num_heads = 1> (x, x, x)'
+    lacks out '= com.microsoft'
+    on_constants 'MultiHeadAttention <num_heads = 1> (x, x, x, "", "", "", past, past)'
+    has out '= com.microsoft'
+}
+
 # ---- Tied weights
 
 # tied LAST: m.onnxtxt has a table and its transpose, whose last element is off by LAST.

@@ -66,9 +66,13 @@ void function_index(Importer *importer) {
     }
 }
 
+static bool moves_opset(const Importer *importer) {
+    return importer->options.opset && importer->options.opset != importer->model->origin->opset;
+}
+
 Status function_settle(Importer *importer) {
     ModelOrigin *origin = importer->model->origin;
-    bool moves = importer->options.opset && importer->options.opset != origin->opset;
+    bool moves = moves_opset(importer);
     origin->drops_functions = (origin->inlines || moves) && !importer->keeps_calls &&
                               !wire_has(origin->proto, MODEL_TRAINING);
     if (origin->drops_functions || !moves)
@@ -82,9 +86,15 @@ Status function_settle(Importer *importer) {
 }
 
 // A function with the name of one of a runtime's own ops is only a fallback for its kernel.
+static bool may_have_kernel(const NodeProto *call) {
+    return call->domain.length == 0 || bytes_start_with(call->domain, "ai.onnx") ||
+           bytes_start_with(call->domain, RUNTIME_DOMAIN) ||
+           bytes_start_with(call->domain, "com.ms.");
+}
+
 bool function_is_inlined(const Importer *importer, const NodeProto *call) {
     return importer->options.inline_functions ||
-           (importer->options.prefer_inlining && !bytes_are(call->domain, RUNTIME_DOMAIN));
+           (importer->options.prefer_inlining && !may_have_kernel(call));
 }
 
 const char *import_name(Importer *importer, const NameScope *scope, Bytes name) {
@@ -187,8 +197,29 @@ static Status take_results(Importer *importer, const NameScope *caller, const Na
     return STATUS_OK;
 }
 
-// The nodes will join a model that has one version of each domain.
+static bool changes_between(Arena *arena, Bytes message, uint32_t number, int first, int last) {
+    FOR_REPEATED (field, message, number) {
+        NodeProto node = node_proto_parse(arena, field.bytes);
+        if (domain_is_standard(node.domain) &&
+            history_break(history_of(bytes_string(arena, node.op_type)), first, last))
+            return true;
+        for (int i = 0; i < node.graphs.count; i++)
+            if (changes_between(arena, node.graphs.items[i], GRAPH_NODE, first, last))
+                return true;
+    }
+    return false;
+}
+
+// The nodes will join a model that has one version of each domain. onnxruntime reads them in the
+// model's opset, whatever the function imports, so an op that differs in the two has two meanings.
 static Status check_imports(Importer *importer, Bytes function) {
+    int inner = function_opset(importer, function), outer = importer->model->origin->opset;
+    if (outer > 0 && inner != outer && !moves_opset(importer) &&
+        changes_between(importer->builder.arena, function, FUNCTION_NODE,
+                        (int)min_i64(inner, outer), (int)max_i64(inner, outer)))
+        return fail(importer->error, STATUS_UNSUPPORTED,
+                    "its function has an op that differs between its opset %d and the model's %d",
+                    inner, outer);
     FOR_REPEATED (own, function, FUNCTION_OPSET) {
         Bytes domain = wire_bytes(own.bytes, OPSET_DOMAIN);
         if (!domain_is_standard(domain) &&

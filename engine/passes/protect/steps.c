@@ -283,8 +283,12 @@ static bool hold_no_step(Builder *builder, Node *const *nodes, int count) {
     return true;
 }
 
-static bool adds_zero(const Node *node) {
-    for (int i = 0; i < 2 && (node->op->id == OP_ADD || node->op->id == OP_SUB); i++) {
+// Adding 0 turns -0 into +0. So may a Max or a Min with 0, where Relu and Clip keep the sign.
+static bool sets_sign_of_zero(const Node *node) {
+    int id = node->op->id;
+    if (id != OP_ADD && id != OP_SUB && id != OP_MAX && id != OP_MIN)
+        return false;
+    for (int i = 0; i < node->input_count; i++) {
         const Tensor *term = node->inputs[i]->constant;
         if (term && term->count > 0 && tensor_float(term, 0) == 0 && tensor_is_uniform(term))
             return true;
@@ -292,29 +296,48 @@ static bool adds_zero(const Node *node) {
     return false;
 }
 
+static bool divides_by(const Node *node, const Value *value) {
+    if (node->op->id == OP_POW && node->inputs[0] == value) {
+        const Tensor *exponent = node->inputs[1]->constant;
+        return !exponent || exponent->count != 1 || tensor_float(exponent, 0) < 0;
+    }
+    return (node->op->id == OP_DIV && node->inputs[1] == value) ||
+           string_equal(node->op->name, "Reciprocal");
+}
+
+static bool hands_zero_on(const Node *node) {
+    static const char *const OPS[] = {"Cast", "Clip", "Div",  "LeakyRelu", "Max",  "Min",  "Mul",
+                                      "Neg",  "Pow",  "Relu", "Sin",       "Sqrt", "Tanh", "Where"};
+    for (int i = 0; i < COUNT_OF(OPS); i++)
+        if (string_equal(node->op->name, OPS[i]))
+            return true;
+    return node->op->flags & (OP_VIEW | OP_GATHERS);
+}
+
 // The sign of a zero shows only in a quotient, and only while ops hand the zero on.
 static const Node *division_by(const Value *value, int *visits) {
     enum { MOST_VISITS = 32 };
     for (const Use *use = value->uses; use && ++*visits <= MOST_VISITS; use = use->next) {
         const Node *reader = use->node, *division;
-        int id = reader->op->id;
-        if ((id == OP_DIV && reader->inputs[1] == value) ||
-            string_equal(reader->op->name, "Reciprocal"))
+        if (divides_by(reader, value))
             return reader;
-        bool hands_on = (reader->op->flags & (OP_VIEW | OP_GATHERS)) || id == OP_NEG ||
-                        id == OP_MUL || id == OP_DIV || id == OP_CAST;
-        for (int i = 0; i < reader->output_count && hands_on; i++)
+        for (int i = 0; i < reader->output_count && hands_zero_on(reader); i++)
             if ((division = division_by(reader->outputs[i], visits)))
                 return division;
     }
     return NULL;
 }
 
-// Adding 0 turns -0 into +0, and so decides which infinity a division gives.
+// The sign of a zero decides which infinity a division gives.
 static bool keeps_signs_of_divisors(Builder *builder, const Match *match) {
-    const Node *root = match->nodes[0];
-    const Node *division = adds_zero(root) ? division_by(root->outputs[0], &(int){0}) : NULL;
-    return !division || refuse(builder, division);
+    for (int n = 0; n < match->node_count; n++) {
+        const Node *node = match->nodes[n];
+        const Node *division =
+            sets_sign_of_zero(node) ? division_by(node->outputs[0], &(int){0}) : NULL;
+        if (division)
+            return refuse(builder, division);
+    }
+    return true;
 }
 
 bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match,
