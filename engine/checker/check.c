@@ -20,7 +20,7 @@
 enum { SEARCH_BUDGET = 80000, MIN_CASE_BUDGET = 25000, MAX_JOBS = 256 };
 // The first search, and that for overflow, get these parts of the budget. While matches are scarce,
 // a search takes up to PATIENCE budgets.
-enum { FIRST_PART = 6, FLOATS_PART = 8, PATIENCE = 10 };
+enum { FIRST_PART = 6, FLOATS_PART = 6, PATIENCE = 10 };
 enum { STACK_BYTES = 16 << 20, WATCH_NANOSECONDS = 20000000 };
 
 typedef struct Queue {

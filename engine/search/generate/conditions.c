@@ -269,8 +269,13 @@ static void aim_at_branches(Splitter *splitter, const Expr *expr) {
         return;
     if (expr->kind == EXPR_IF) {
         Condition branch = {.frame = splitter->frame, .order = splitter->plan->condition_count};
-        find_constraints(splitter, COPY_ARRAY(splitter->arena, Condition, &branch, 1), expr->args,
-                         true);
+        // It is the equality that is rare, whichever way round it is asked.
+        Expr test = *see_through(splitter, expr->args);
+        test.kind = test.kind == EXPR_NOT_EQUAL ? EXPR_EQUAL
+                    : test.kind == EXPR_NOT_IN  ? EXPR_IN
+                                                : test.kind;
+        find_constraints(splitter, COPY_ARRAY(splitter->arena, Condition, &branch, 1),
+                         COPY_ARRAY(splitter->arena, Expr, &test, 1), true);
     }
     for (int i = 0; i < expr->arg_count; i++)
         aim_at_branches(splitter, &expr->args[i]);

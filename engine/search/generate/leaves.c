@@ -121,7 +121,7 @@ static bool is_term(const Generator *generator) {
 // Only what is added or chosen may be a mask or an epsilon.
 static void fill_ordinary(Generator *generator, NumberSource *source, Tensor *tensor) {
     enum { POSITIVE, SIGNED, NAMED, ZEROS, EPSILON, INFINITE_MASK, LOWEST_MASK, KINDS };
-    static const int of_term[KINDS] = {6, 4, 2, 2, 2, 2, 1}, of_other[KINDS] = {6, 4, 2, 1};
+    static const int of_term[KINDS] = {6, 4, 2, 2, 2, 3, 1}, of_other[KINDS] = {6, 4, 2, 1};
     Chooser *chooser = &generator->chooser;
     const NumberVec *literals = source->literals;
     bool term = dtype_is_float(tensor->dtype) && is_term(generator) &&
@@ -153,6 +153,7 @@ Tensor *draw_contents(Generator *generator, DType dtype, const Shape *shape, int
     if (!tensor)
         return NULL;
     NumberSource source = plan_numbers(generator->plan, seed, dtype);
+    source.masks = generator->plan->claims_range && is_term(generator);
     if (index_size > 0)
         numbers_fill_indices(&source, index_size, tensor);
     else if (generator->aim.ordinary)

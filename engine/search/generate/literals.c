@@ -71,6 +71,21 @@ static void add_size(Arena *arena, Plan *plan, int64_t literal) {
         PUSH(arena, plan->sizes, 2);
 }
 
+// The value of arithmetic on integer literals, such as 1024 * 1024; NaN for anything else.
+static double spelled_integer(const Expr *expr) {
+    if (expr->kind == EXPR_INT)
+        return (double)expr->integer;
+    if (expr->kind != EXPR_MULTIPLY && expr->kind != EXPR_FLOOR_DIVIDE && expr->kind != EXPR_ADD &&
+        expr->kind != EXPR_SUBTRACT)
+        return NAN;
+    double a = spelled_integer(&expr->args[0]),
+           b = isnan(a) ? NAN : spelled_integer(&expr->args[1]);
+    return expr->kind == EXPR_MULTIPLY   ? a * b
+           : expr->kind == EXPR_ADD      ? a + b
+           : expr->kind == EXPR_SUBTRACT ? a - b
+                                         : floor(a / b);
+}
+
 // A size, a count or a position that is converted to a narrow type should outgrow it.
 static void add_conversion(Arena *arena, Plan *plan, const Expr *target) {
     static const struct {
@@ -144,6 +159,9 @@ static void collect(Arena *arena, Plan *plan, const Expr *expr, bool own) {
         add_number(arena, plan, -(double)expr->args->integer);
     if (own && (expr->kind == EXPR_INT || expr->kind == EXPR_LIST))
         note_size(arena, plan, expr);
+    if (own && expr->kind != EXPR_INT && fabs(spelled_integer(expr)) < 0x1p53)
+        collect(arena, plan, &(Expr){.kind = EXPR_INT, .integer = (int64_t)spelled_integer(expr)},
+                own);
     // The first multiple of a modulus is the one that its author has thought of.
     if (expr->kind == EXPR_MODULO && expr->args[1].kind == EXPR_INT && own)
         for (int times = 2; times <= 3; times++)
@@ -186,7 +204,5 @@ void plan_literals(Arena *arena, Plan *plan) {
 }
 
 NumberSource plan_numbers(const Plan *plan, uint64_t seed, DType dtype) {
-    NumberSource source = numbers_new(seed, &plan->literals, plan->rule->real, dtype);
-    source.masks = !plan->rule->real || plan->claims_range;
-    return source;
+    return numbers_new(seed, &plan->literals, plan->rule->real, dtype);
 }

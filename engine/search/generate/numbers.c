@@ -300,7 +300,8 @@ static void fill_band(NumberSource *source, Tensor *tensor) {
     bool triangle = below(source, 2), masks = below(source, 3) == 0;
     double inside = masks ? 0 : 1, outside = 0;
     if (masks)
-        outside = below(source, 2) || !source->masks ? any_literal(source) : -INFINITY;
+        outside = below(source, 2) || (source->finite && !source->masks) ? any_literal(source)
+                                                                         : -INFINITY;
     for (int64_t i = 0; i < tensor->count; i++) {
         int64_t above = i % columns - i / columns % rows - shift;
         set_near(source, tensor, i, above == 0 || (triangle && above < 0) ? inside : outside, 0);

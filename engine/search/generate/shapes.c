@@ -112,8 +112,10 @@ static void complete(Generator *generator, Shape *shape) {
         // One long axis must not leave all the others at 1.
         if (*size > LONG_AXIS && *size <= MAX_SEARCH_ELEMENTS / ROOM_BESIDE)
             room = max_i64(room, *size * ROOM_BESIDE);
+        else if (*size > LONG_AXIS && generator->aim.real_sizes)
+            room = max_i64(room, 2 * min_i64(*size, MAX_SEARCH_ELEMENTS));
         elements = min_i64(elements * min_i64(max_i64(*size, 1), MAX_SEARCH_ELEMENTS),
-                           MAX_SEARCH_ELEMENTS);
+                           2 * (int64_t)MAX_SEARCH_ELEMENTS);
     }
 }
 

@@ -157,10 +157,11 @@ static Status compare_sides(MatchTrial *trial, LiteralReading reading, Finding *
     }
     finding->overruled = tracer->corrected;
     finding->narrower = tracer->narrowed;
-    finding->beyond_proof = tracer->narrowed || tracer->at_kink || reading == READ_COLLAPSED;
     for (int i = 0; i < trial->leaf_count && finding->flaw && tracer->mode == SHADOW_REAL; i++)
-        finding->beyond_proof |=
+        finding->on_infinities |=
             !leaf_is_literal(&trial->leaves[i]) && has_infinity(trial->data[i]);
+    finding->beyond_proof =
+        tracer->narrowed || tracer->at_kink || reading == READ_COLLAPSED || finding->on_infinities;
     return STATUS_OK;
 }
 
@@ -322,7 +323,8 @@ bool finding_shows(const Rule *rule, const Finding *finding, const Tensor *wante
         return false;
     // An undefined step may well give the right number, as Exp(Log(0)) does.
     if (finding->flaw == FLAW_UNDEFINED)
-        return true;
+        return !finding->on_infinities ||
+               !same_element(wanted, finding->element, got, finding->element);
     if (wanted->sequence)
         return !got->sequence || !same_items(wanted, got);
     if (!rule->real || !dtype_is_float(wanted->dtype))

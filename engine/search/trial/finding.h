@@ -27,6 +27,7 @@ typedef struct Finding {
     bool overruled;      // The pattern's value is a difference quotient, not the differentiator's.
     bool narrower;       // The replacement has rounded where the pattern does not.
     bool beyond_proof;   // It lies in a part of the claim that no proof covers.
+    bool on_infinities;  // A `real` rule was given some, so only what floats show of it counts.
     double leeway;       // At a kink, how far from `wanted` the gradient may be.
     double wanted, got;  // The two values in real arithmetic, for a `real` rule.
     const char *message; // What is wrong, unless it is a value.
