@@ -111,8 +111,8 @@ TEST(verdicts_say_what_they_cover) {
         {"rule r { Neg(Neg(x)) => x }", VERDICT_PROVED, "every dtype, rank, size and value"},
         {"rule r { Identity(Max(*xs)) => Max(*xs) }", VERDICT_BOUNDED, ", list lengths 0.."},
         // A verdict that falls short says where the proof stopped.
-        {"rule r { Identity(ArgMax(x)) => ArgMax(x) }", VERDICT_BOUNDED,
-         "stopped at `ArgMax(x)`: no argument covers ArgMax"},
+        {"rule r { Identity(CumSum(x, axis=0)) => CumSum(x, axis=0) }", VERDICT_BOUNDED,
+         "stopped at `CumSum(x, axis=0)`: no argument covers CumSum"},
         {"rule r { Identity(Conv(x, w, **attrs)) => Conv(x, w, **attrs) }", VERDICT_BOUNDED,
          "Conv(strides=1..2, dilations=1..2, pads=0..2, "},
         // All four sizes must be varied at once.

@@ -102,6 +102,7 @@ Block any_rank_block(Path *path, const Term *extent);
 // `item` is the one at the block's position.
 Element any_rank_total(Path *path, OpCode code, Block block, Element item);
 Status any_rank_reduce(Path *path, Application *application, SymTensor **result);
+Status any_rank_arg_extreme(Path *path, Application *application, SymTensor **result);
 Status any_rank_matmul(Path *path, const SymTensor *a, const SymTensor *b, SymTensor **result);
 
 // ---- gradient.c
@@ -113,6 +114,7 @@ Status any_rank_gradient(Path *path, SymTensor *y, SymTensor *x, SymTensor *g, S
 // ---- guesses.c
 
 // That a variable has the rank `number`, or that a call has the shape of the operand `number`.
+// For a Reshape, the guess is only of the last size.
 typedef struct Guess {
     const Pattern *pattern;
     bool is_of_shape;

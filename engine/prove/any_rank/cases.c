@@ -377,6 +377,8 @@ static Status any_reshape(Path *path, const Pattern *call, SymTensor *x, SymTens
     TRY(tensor_settle(path, x, DTYPES_ALL));
     const SymTensor *like = new_leaf(path, call, true);
     *result = any_rank_reshaped(path, x, like->rank, like->extent);
+    if (call != path->rule_case->roots)
+        *result = guesses_shape_of(path, call, (TensorList){&x, 1}, *result);
     return STATUS_OK;
 }
 
@@ -409,7 +411,8 @@ static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
     if (application.results.count <= call->output)
         return path_unsupported(path, "a further result");
     *results = (TensorList){&application.results.items[call->output], 1};
-    if (call != path->rule_case->roots && !(call->op->flags & OP_VIEW))
+    if (call != path->rule_case->roots &&
+        (!(call->op->flags & OP_VIEW) || call->op->id == OP_RESHAPE))
         results->items[0] = guesses_shape_of(path, call, application.operands, results->items[0]);
     return STATUS_OK;
 }

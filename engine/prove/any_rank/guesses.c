@@ -35,16 +35,17 @@ void guesses_choose_case(Path *path) {
         path_assume(path, term_not(terms, all));
 }
 
-static Guess *guess_about(const Path *path, const Pattern *pattern) {
+static Guess *guess_about(const Path *path, const Pattern *pattern, bool of_shape) {
     for (int i = 0; i < path->guesses->all.count && !path->is_scouting; i++)
-        if (path->guesses->all.items[i].pattern == pattern)
+        if (path->guesses->all.items[i].pattern == pattern &&
+            path->guesses->all.items[i].is_of_shape == of_shape)
             return &path->guesses->all.items[i];
     return NULL;
 }
 
 const Term *guesses_rank_of(Path *path, const Pattern *variable) {
-    if (guess_about(path, variable))
-        return guess_about(path, variable)->term;
+    if (guess_about(path, variable, false))
+        return guess_about(path, variable, false)->term;
     const Term *unknown = path_variable(path, SORT_INTEGER, false);
     if (path->is_scouting)
         PUSH(&path->terms->arena, path->guesses->all, (Guess){variable, false, 0, unknown});
@@ -55,13 +56,17 @@ SymTensor *guesses_shape_of(Path *path, const Pattern *call, TensorList operands
                             SymTensor *result) {
     Terms *terms = path->terms;
     Guesses *guesses = path->guesses;
-    Guess *guess = guess_about(path, call);
+    Guess *guess = guess_about(path, call, true);
     for (int i = 0; i < operands.count && result->extent; i++) {
         const SymTensor *like = operands.items[i];
         if (like->run || !like->extent || !(path->is_scouting || (guess && guess->number == i)))
             continue;
-        const Term *same = term_and(terms, term_same(terms, result->rank, like->rank),
-                                    axes_agree(terms, result->extent, like->extent));
+        const Term *zero = term_integer(terms, 0);
+        bool is_reshape = call->op->id == OP_RESHAPE;
+        const Term *same = is_reshape ? term_same(terms, term_at(terms, result->extent, zero),
+                                                  term_at(terms, like->extent, zero))
+                                      : term_and(terms, term_same(terms, result->rank, like->rank),
+                                                 axes_agree(terms, result->extent, like->extent));
         if (path->is_scouting) {
             PUSH(&terms->arena, guesses->all, (Guess){call, true, i, same});
             continue;
@@ -70,7 +75,10 @@ SymTensor *guesses_shape_of(Path *path, const Pattern *call, TensorList operands
         if (path->expects_rejection)
             break;
         path_assume(path, same);
-        return any_rank_like(path, result, like->rank, like->extent, result->elements[0]);
+        path->keeps_rows |= is_reshape;
+        return is_reshape
+                   ? any_rank_reshaped(path, like, result->rank, result->extent)
+                   : any_rank_like(path, result, like->rank, like->extent, result->elements[0]);
     }
     return result;
 }
@@ -110,7 +118,8 @@ void guesses_keep_implied(const Path *path) {
     int kept = 0;
     for (int i = 0; i < guesses->all.count; i++) {
         Guess guess = guesses->all.items[i];
-        if ((kept == 0 || guesses->all.items[kept - 1].pattern != guess.pattern) &&
+        if ((kept == 0 || guesses->all.items[kept - 1].pattern != guess.pattern ||
+             !guesses->all.items[kept - 1].is_of_shape) &&
             is_implied(path, given, &guess))
             guesses->all.items[kept++] = guess;
     }

@@ -7,19 +7,56 @@ static const Term *same_count(Terms *terms, const Term *a, const Term *b) {
     return term_same(terms, axes_product(terms, a), axes_product(terms, b));
 }
 
+// With 1 for the last size.
+static const Term *rows_of(Terms *terms, const Term *extent) {
+    const Term *k = axes_axis(terms);
+    const Term *size = term_where(terms, term_same_as(terms, k, 0), term_integer(terms, 1),
+                                  axes_each(terms, extent));
+    int64_t rank = axes_known_rank(extent);
+    return rank == 2 ? axes_along(terms, term_integer(terms, 1),
+                                  term_at(terms, extent, term_integer(terms, 1)))
+                     : axes_function(terms, size);
+}
+
+// Where the last axis keeps its size, only the rows are renumbered.
 SymTensor *any_rank_reshaped(Path *path, const SymTensor *x, const Term *rank, const Term *extent) {
     Terms *terms = path->terms;
     const SymTensor *origin = tensor_origin(x);
     if (path_knows(path, axes_agree(terms, origin->extent, extent)))
         return any_rank_like(path, origin, rank, extent, origin->elements[0]);
     path_assume(path, same_count(terms, x->extent, extent));
+    const Term *k = axes_axis(terms), *zero = term_integer(terms, 0);
     const Term *coordinate =
-        axes_coordinate(terms, origin->extent, axes_own_position(terms, extent), axes_axis(terms));
+        axes_coordinate(terms, origin->extent, axes_own_position(terms, extent), k);
+    if (path->keeps_rows && path_knows(path, term_same(terms, term_at(terms, origin->extent, zero),
+                                                       term_at(terms, extent, zero)))) {
+        const Term *rows[] = {rows_of(terms, origin->extent), rows_of(terms, extent)};
+        path_assume(path, term_or(terms, term_same(terms, term_at(terms, extent, zero), zero),
+                                  same_count(terms, rows[0], rows[1])));
+        coordinate =
+            term_where(terms, term_same(terms, k, zero), axes_index(terms, k),
+                       axes_coordinate(terms, rows[0], axes_own_position(terms, rows[1]), k));
+    }
     SymTensor *result =
         any_rank_like(path, x, rank, extent, any_rank_element_at(path, origin, coordinate));
     result->reshaped_from = origin;
     result->is_by_position = true;
     return result;
+}
+
+// The axes that two Squeezes or two Unsqueezes keep are ascending too, so they are the list that a
+// replacement finds if it keeps the same set.
+static void record_composition(Path *path, const Series *outer, const Series *inner) {
+    Terms *terms = path->terms;
+    const Term *place = axes_each(terms, outer->position);
+    const Term *is_kept = term_and(terms, series_contains(path, outer, axes_axis(terms)),
+                                   series_contains(path, inner, place));
+    PUSH(path_arena(path), path->enumerations,
+         (Series){.length = inner->length,
+                  .item =
+                      axes_function(terms, term_at(terms, outer->item, series_each(path, inner))),
+                  .position = axes_function(terms, term_at(terms, inner->position, place)),
+                  .member = axes_function(terms, is_kept)});
 }
 
 // x with unit axes added or removed. `kept` lists the axes of the wider of the two that the other
@@ -41,6 +78,10 @@ static SymTensor *renumbered(Path *path, const SymTensor *x, const Term *rank, c
         any_rank_like(path, x, rank, extent,
                       any_rank_element_at(path, x, axes_index(terms, widens ? place : source)));
     result->reshaped_from = tensor_origin(x);
+    result->kept = COPY_ARRAY(path_arena(path), Series, kept, 1);
+    result->has_widened = widens;
+    if (x->kept && x->has_widened == widens && !path->proving && !path->first_local)
+        record_composition(path, widens ? kept : x->kept, widens ? x->kept : kept);
     return result;
 }
 

@@ -176,6 +176,9 @@ Status any_rank_op(Path *path, Application *application, SymTensor **result) {
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN:
         return any_rank_reduce(path, application, result);
+    case OP_ARG_MAX:
+    case OP_ARG_MIN:
+        return any_rank_arg_extreme(path, application, result);
     case OP_MATMUL:
         return any_rank_matmul(path, application->operands.items[0], application->operands.items[1],
                                result);
@@ -348,8 +351,8 @@ static bool is_read_of(const Term *term, TensorList leaves) {
 // Whether each read of the leaf, but for those within a Reduce, is at the result's own position.
 static bool reads_in_place(Path *path, const Term *assumed, const Term *term, TensorList leaves,
                            TermMap *seen) {
-    if (term_map_get(seen, term, 0) ||
-        (term_applies(term, SYMBOL_REDUCE) && term->extra != OP_MATMUL))
+    if (term_map_get(seen, term, 0) || (term_applies(term, SYMBOL_REDUCE) &&
+                                        op_of(path->terms->ops, (OpCode)term->extra)->combine))
         return true;
     term_map_put(seen, term, 0, term);
     if (is_read_of(term, leaves)) {

@@ -190,3 +190,44 @@ Status any_rank_matmul(Path *path, const SymTensor *a, const SymTensor *b, SymTe
         *result = with_unit_axis(path, *result, 0, -1);
     return STATUS_OK;
 }
+
+// ---- ArgMax and ArgMin
+
+// The result depends only on which items of the line are less than which. So it is an unknown
+// function of that table, which is spelt as a total of totals. No law of totals applies to it. The
+// inner one can be thought of as giving each row its own even number, to which the flag is added.
+Status any_rank_arg_extreme(Path *path, Application *application, SymTensor **result) {
+    Terms *terms = path->terms;
+    const SymTensor *x = application->operands.items[0];
+    Sym *params = application->params;
+    TRY(any_rank_axis(path, &params[ARG_AXIS], x->rank));
+    const Term *along = axes_mirror(terms, x->rank, params[ARG_AXIS].term),
+               *count = term_at(terms, x->extent, along);
+    const Term *k = axes_axis(terms), *is_along = term_same(terms, k, along);
+    const Term *extent = axes_function(
+        terms, term_where(terms, is_along, term_integer(terms, 1), axes_each(terms, x->extent)));
+    TRY(path_require(path, term_less(terms, term_integer(terms, 0), count)));
+    const Term *at[] = {term_placeholder(terms, 1), term_placeholder(terms, 2)};
+    Element items[2];
+    for (int i = 0; i < 2; i++)
+        items[i] =
+            any_rank_element_at(path, x, term_where(terms, is_along, at[i], axes_index(terms, k)));
+    if (items[0].value->traits & HAS_INFINITY || sort_is_float(items[0].value->sort))
+        return path_unsupported(path, "the place of an extreme among infinities and NaNs");
+    Element is_less = element_of(
+        path->arithmetic,
+        term_cast(terms, term_less(terms, items[0].value, items[1].value), DTYPE_INT64, false));
+    OpCode code = (OpCode)application->op->id;
+    Element row = total_of(terms, code, count, at[1], is_less, NULL);
+    row.value = term_add(terms, row.value,
+                         term_cast(terms, params[ARG_SELECT_LAST_INDEX].term, DTYPE_INT64, false));
+    row.defined = items[0].defined;
+    *result = any_rank_like(path, &(SymTensor){.dtype = DTYPE_INT64, .held_in = DTYPE_INT64},
+                            x->rank, extent, total_of(terms, code, count, at[0], row, NULL));
+    if (!term_is_whole(params[ARG_KEEPDIMS].term, 0))
+        return STATUS_OK;
+    Sym listed = sym_list(1, &params[ARG_AXIS]);
+    Series axes;
+    TRY(any_rank_axes(path, &listed, x->rank, &axes));
+    return any_rank_squeezed(path, *result, &axes, result);
+}

@@ -317,6 +317,37 @@ static bool by_order(Decider *decider, const Term *claim) {
            decide_scalar(decider, terms->yes, term_rewrite(terms, claim, word_as_integer, terms));
 }
 
+// ---- Floats that are only compared may be of any format
+
+// Any few floats have counterparts in float16 with the same order, zeros and NaNs. So such a goal
+// is decided in that format, once for all of them.
+static bool only_orders_wide_floats(Terms *terms, const Term *formula) {
+    enum { MAX_PARTS = 1000 };
+    TermVec parts = parts_of(terms, formula);
+    bool is_wide = false;
+    for (int i = 0; i < parts.count; i++) {
+        const Term *part = parts.items[i];
+        int kind = part->kind;
+        bool is_free = term_is_variable(part) && part->count == 0;
+        bool chooses = kind == OP_WHERE || kind == OP_MAX || kind == OP_MIN;
+        bool compares = kind == TERM_SAME || kind == OP_EQUAL || kind == OP_LESS ||
+                        kind == OP_LESS_OR_EQUAL || kind == OP_IS_NAN;
+        bool is_logic = kind == OP_AND || kind == OP_NOT || kind == OP_WHERE;
+        if (part->sort == SORT_BOOL ? !(is_free || compares || is_logic)
+                                    : !sort_is_float(part->sort) || !(is_free || chooses))
+            return false;
+        is_wide |= sort_is_float(part->sort) && part->sort != DTYPE_FLOAT16;
+    }
+    return is_wide && parts.count <= MAX_PARTS;
+}
+
+static const Term *as_float16(void *context, const Term *term, int depth) {
+    (void)depth;
+    return term_is_variable(term) && sort_is_float(term->sort)
+               ? term_variable(context, term->extra, DTYPE_FLOAT16)
+               : NULL;
+}
+
 // ---- Maxima and minima
 
 static void collect_compared(Terms *terms, const Term *term, TermVec *leaves) {
@@ -369,6 +400,9 @@ static bool decide_renamed(Decider *decider, const Term *assumed, const Term *go
         return truth == TRUTH_YES;
     if (by_order(decider, term_implies(terms, assumed, goal)))
         return true;
+    const Term *claim = term_implies(terms, assumed, goal);
+    if (only_orders_wide_floats(terms, claim))
+        return decide_scalar(decider, terms->yes, term_rewrite(terms, claim, as_float16, terms));
     const Term *spelt = term_rewrite(terms, goal, spell_out_choice, terms);
     const Term *condition = condition_to_split(terms, spelt);
     if (!condition)

@@ -303,7 +303,7 @@ const Term *canonical_total(Canonicalizer *c, const Term *assumed, const Term *w
     Terms *terms = decider->terms;
     const Term *count = whole->args[0];
     bool settles = c->reach == REACH_SETTLED;
-    if (settles && whole->extra != OP_MATMUL &&
+    if (settles && op_of(terms->ops, (OpCode)whole->extra)->combine &&
         decide_readily(decider, assumed, term_same_as(terms, count, 1)))
         return canonical(c, assumed, term_at(terms, whole->args[1], term_integer(terms, 0)));
     DecisionMethod *method = count->traits & HAS_PRODUCT ? decide_readily : decide_indices;

@@ -138,9 +138,27 @@ static Status extreme(Path *path, Sym list, bool largest, Sym *result) {
 // All that is kept of the order is that the items are the same.
 static Status sorted_series(Path *path, const Series *series, Sym *result) {
     Terms *terms = path->terms;
-    if (path->context || !series->position)
+    const Term *i = axes_axis(terms), *other = term_placeholder(terms, 1);
+    const Term *repeats =
+        term_and(terms, term_less(terms, other, i),
+                 term_same(terms, term_at(terms, series->item, other), series_each(path, series)));
+    const Term *are_distinct =
+        series_all(path, series->length, term_for_all(terms, other, term_not(terms, repeats)));
+    if (path->context || series->item->sort != SORT_INTEGER ||
+        (series->item->traits & HAS_ELEMENT) ||
+        (!series->position &&
+         (path->is_scouting || !decide_indices(path->decider, path->assumed, are_distinct))))
         return path_unsupported(path, "sorted() of a list of any length");
-    const Term *i = axes_axis(terms);
+    Series distinct = *series;
+    if (!series->position) {
+        distinct.position = path_function(path, SORT_INTEGER, false);
+        path_assume(
+            path,
+            series_all(
+                path, series->length,
+                term_same(terms, term_at(terms, distinct.position, series_each(path, series)), i)));
+        series = &distinct;
+    }
     Series sorted = {.length = series->length,
                      .item = path_function(path, SORT_INTEGER, false),
                      .position = path_function(path, SORT_INTEGER, false)};

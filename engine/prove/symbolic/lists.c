@@ -153,6 +153,14 @@ Status series_filter(Path *path, const Term *length, const Term *filter, Series 
         return path_unsupported(path, "a filter within a branch or another list");
     const Term *i = axes_axis(terms), *zero = term_integer(terms, 0);
     const Term *passes = term_and(terms, term_within(terms, i, length), term_at(terms, filter, i));
+    // A set has only one ascending list.
+    for (int n = 0; n < path->enumerations.count; n++) {
+        *kept = path->enumerations.items[n];
+        if (path->proving &&
+            decide_indices(path->decider, path->assumed,
+                           axes_agree(terms, kept->member, axes_function(terms, passes))))
+            return STATUS_OK;
+    }
     const Term *args[] = {path_recall(path, axes_function(terms, passes)), i};
     const Term *count = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_KEPT_COUNT, SORT_INTEGER, 1, args);
     const Term *source = term_apply(terms, SYMBOL_OPAQUE, OPAQUE_KEPT, SORT_INTEGER, 2, args);

@@ -96,6 +96,9 @@ struct SymTensor {
     const Sym *contents; // With any rank: its elements as a list, if they are known so.
     // With any rank: a tensor with the same elements in the same order, if a reshape made this one.
     const SymTensor *reshaped_from;
+    const Series *kept; // If Squeeze or Unsqueeze made this one: the axes that it has in common
+                        // with its operand.
+    bool has_widened;
     bool is_by_position; // Then, whether its element is found through a row-major position.
     const struct TensorList *sequence; // With known sizes: the tensors, if it is an ONNX sequence.
     const Term *is_constant;           // Made when it is first asked for.
@@ -190,18 +193,20 @@ struct Path {
     // The position that the innermost comprehension over a series is at, and how many there are.
     const Term *sample;
     int sample_count;
-    TermMap fixed;         // The values that cases have given to variables.
-    TermMap attributes;    // The variables that stand for float parameters.
-    TermMap positions;     // For each list of axes that has been met, its Series.position.
-    TermMap index_tensors; // The names of the leaves that have been used as indices.
-    TermMap factored;      // Extents whose number of elements is best spelt as a product.
-    TermVec functions;     // For path_recall.
+    TermMap fixed;            // The values that cases have given to variables.
+    TermMap attributes;       // The variables that stand for float parameters.
+    TermMap positions;        // For each list of axes that has been met, its Series.position.
+    TermMap index_tensors;    // The names of the leaves that have been used as indices.
+    TermMap factored;         // Extents whose number of elements is best spelt as a product.
+    VEC(Series) enumerations; // Ascending lists of axes, each with its `member` and `position`.
+    TermVec functions;        // For path_recall.
     int names, tags;
     int first_local; // Within the item of a run: the first name that may differ from item to item.
     bool has_differentiated;
     bool is_scouting;        // Nothing is proved, or asked of the solver: see any_rank/guesses.c.
     const Term *cases;       // Those of the assumptions that path_branch has chosen.
     bool expects_rejection;  // By a `where`, so it is worth asking after each.
+    bool keeps_rows;         // A Reshape of the pattern keeps the size of the last axis.
     bool skips_background;   // Of the pattern: see any_rank/cases.c.
     struct Guesses *guesses; // NULL with known sizes.
     struct Tape *tape;       // What a gradient of any rank goes back through.

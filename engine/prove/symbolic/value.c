@@ -185,6 +185,7 @@ SymTensor *tensor_duplicate(Path *path, const SymTensor *tensor) {
     copy->is_constant = NULL;
     copy->reshaped_from = NULL;
     copy->run = NULL;
+    copy->kept = NULL;
     return copy;
 }
 
