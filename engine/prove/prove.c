@@ -14,7 +14,7 @@
 #include "prove/sized/sized.h"
 
 // For each case, in Terms.work. The second is shared among a rule's cases, down to the third.
-enum { ANY_RANK_BUDGET = 20000000, BOUNDED_BUDGET = 2400000, MIN_BOUNDED_BUDGET = 480000 };
+enum { ANY_RANK_BUDGET = 24000000, BOUNDED_BUDGET = 2400000, MIN_BOUNDED_BUDGET = 480000 };
 
 // A rule's cases mostly ask the same questions, so they share their answers.
 struct Prover {
