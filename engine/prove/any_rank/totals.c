@@ -6,9 +6,13 @@
 static Element total_of(Terms *terms, OpCode code, const Term *count, const Term *at, Element item,
                         const Term *block) {
     const Term *args[] = {count, term_function(terms, at, item.value), block};
-    return (Element){
-        term_apply(terms, SYMBOL_REDUCE, code, item.value->sort, block ? 3 : 2, args),
-        term_for_all(terms, at, term_implies(terms, term_less(terms, at, count), item.defined))};
+    const Term *defined =
+        term_contains(terms, item.defined, at)
+            ? term_for_all(terms, at,
+                           term_implies(terms, term_less(terms, at, count), item.defined))
+            : term_implies(terms, term_less(terms, term_integer(terms, 0), count), item.defined);
+    return (Element){term_apply(terms, SYMBOL_REDUCE, code, item.value->sort, block ? 3 : 2, args),
+                     defined};
 }
 
 // An axis, counted from the last, beside which the extent is known to have no long one; or NULL.
