@@ -166,14 +166,12 @@ test_a_float16_weight_does_not_loosen_the_tolerance() {
     expect 1 --diff a.onnxtxt b.onnxtxt --no-db
 }
 
-test_magnified_rounding_is_excused_and_no_more() {
-    local signature='(float[64] x) => (float[64] y) <float big = {3000}, float k = {1.02}>'
+test_magnified_rounding_is_a_difference() {
+    local signature='(float[64] x) => (float[64] y) <float big = {3000}>'
     model a.onnxtxt "$signature" 't = Add(x, big) y = Sub(t, big)'
     model b.onnxtxt "$signature" 'y = Identity(x)'
-    expect 0 --diff a.onnxtxt b.onnxtxt --no-db
-    expect 1 --diff a.onnxtxt b.onnxtxt --no-db --tolerance 1e-4
-    model b.onnxtxt "$signature" 'y = Mul(x, k)'
     expect 1 --diff a.onnxtxt b.onnxtxt --no-db
+    expect 0 --diff a.onnxtxt b.onnxtxt --no-db --tolerance 1e-2
 }
 
 # ---- Functions

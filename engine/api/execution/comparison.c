@@ -1,11 +1,9 @@
 // Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
 #include "api/execution/comparison.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "api/execution/tolerance.h"
-#include "base/random.h"
 
 // ---- Outputs
 
@@ -35,59 +33,22 @@ static double tolerance_of(const Task *task, const Reference *reference, const V
 }
 
 static void compare_outputs(Task *task, const Reference *reference, const Tensor *const *wanted,
-                            const Tensor *const *disturbed, const Graph *b,
-                            const Tensor *const *got, Comparison *comparison) {
+                            const Graph *b, const Tensor *const *got, Comparison *comparison) {
     const Graph *a = reference->model->graph;
     int a_count = a->results->input_count, b_count = b->results->input_count;
     const int *places = pair_outputs(task->arena, a, b);
     bool *paired = NEW_ARRAY(task->arena, bool, a_count + b_count);
     for (int i = 0; i < a_count; i++) {
         paired[places[i]] = true;
-        double tolerance = tolerance_of(task, reference, a->results->inputs[i]);
-        if (disturbed)
-            tolerance = tolerance_for_noise(wanted[i], disturbed[i], tolerance);
         note_output(task, comparison, a->ports[i].name,
                     places[i] >= b_count
                         ? "only the first model has it"
-                        : tensors_differ(task->arena, wanted[i], got[places[i]], tolerance));
+                        : tensors_differ(task->arena, wanted[i], got[places[i]],
+                                         tolerance_of(task, reference, a->results->inputs[i])));
     }
     for (int i = 0; i < b_count && b_count > a_count; i++)
         if (!paired[i])
             note_output(task, comparison, b->ports[i].name, "only the second model has it");
-}
-
-// Moves each element of a sum or a product by up to one unit in the last place. These kernels give
-// a tensor that nothing else holds yet, so it may be changed.
-static void disturb(void *random, const Value *value, const Tensor *tensor) {
-    const Op *op = value->producer ? value->producer->op : NULL;
-    if (!op || !dtype_in(tensor->dtype, DTYPES(FLOAT32) | DTYPES(FLOAT64)) ||
-        !(op->flags & OP_CONTRACTS || op->id == OP_ADD || op->id == OP_SUB || op->id == OP_MUL ||
-          op->id == OP_DIV) ||
-        !op->eval)
-        return;
-    double unit = tensor->dtype == DTYPE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
-    for (int64_t i = 0; i < tensor->count; i++)
-        tensor_set_float((Tensor *)tensor, i,
-                         tensor_float(tensor, i) * (1 + unit * (2 * random_uniform(random) - 1)));
-}
-
-// A deep model can magnify rounding errors beyond the usual tolerance. So before a difference
-// counts, the reference is run with such errors, to see how far they alone take each output.
-static void compare_trial(Task *task, Arena *scratch, const Reference *reference,
-                          const Trial *trial, const Graph *graph, const Tensor *const *got,
-                          Comparison *comparison) {
-    compare_outputs(task, reference, trial->outputs, NULL, graph, got, comparison);
-    EvalOptions options = {.budget = &(LoopBudget){.limit = task->options.loop_limit},
-                           .observer =
-                               &(EvalObserver){.computed = disturb, .context = &(Random){1}}};
-    const Tensor **disturbed;
-    Error error;
-    if (!comparison->outputs.count || task->options.tolerance >= 0 ||
-        evaluate_on_feeds(scratch, reference->model, &trial->feeds, &options, &disturbed, &error) !=
-            STATUS_OK)
-        return;
-    comparison->outputs.count = 0;
-    compare_outputs(task, reference, trial->outputs, disturbed, graph, got, comparison);
 }
 
 Status comparison_run(Task *task, const Reference *reference, Model *model, Comparison *comparison,
@@ -103,7 +64,7 @@ Status comparison_run(Task *task, const Reference *reference, Model *model, Comp
                                    &(EvalOptions){.budget = &budget}, &outputs, error);
         comparison->endless = status != STATUS_OK && loop_budget_is_spent(&budget);
         if (status == STATUS_OK)
-            compare_trial(task, &scratch, reference, trial, model->graph, outputs, comparison);
+            compare_outputs(task, reference, trial->outputs, model->graph, outputs, comparison);
         arena_free(&scratch);
         if (comparison->outputs.count) {
             comparison->trial = i;

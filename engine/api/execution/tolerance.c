@@ -90,21 +90,6 @@ static bool floats_agree(double a, double b, double tolerance, double usual) {
     return fabs(a - b) <= tolerance * fabs(a) + tolerance * usual;
 }
 
-double tolerance_for_noise(const Tensor *exact, const Tensor *disturbed, double tolerance) {
-    // Noise may tip a step, so what it excuses has a limit.
-    const double margin = 4, largest_factor = 50, largest = 5e-3;
-    if (exact->sequence || disturbed->sequence || !dtype_in(exact->dtype, DTYPES_FLOAT) ||
-        !tensor_same_shape(exact, disturbed) || tolerance < 0)
-        return tolerance;
-    double usual = usual_magnitude(exact), noise = 0;
-    for (int64_t i = 0; i < exact->count && usual > 0; i++) {
-        double a = tensor_float(exact, i), b = tensor_float(disturbed, i);
-        if (isfinite(a) && isfinite(b))
-            noise = fmax(noise, fabs(a - b) / (fabs(a) + usual));
-    }
-    return fmax(tolerance, fmin(margin * noise, fmin(largest_factor * tolerance, largest)));
-}
-
 static void add_position(Text *text, const Tensor *tensor, int64_t index) {
     int64_t position[MAX_RANK];
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {

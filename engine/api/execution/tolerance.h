@@ -10,5 +10,3 @@ const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, doubl
 // By value id, the tolerance of the coarsest float type in which the value or a float that it comes
 // from is computed. It is negative for a value that nothing has rounded.
 const double *tolerances_by_value(Arena *arena, const Model *model);
-// The tolerance, raised if rounding errors alone turned `exact` into a more distant `disturbed`.
-double tolerance_for_noise(const Tensor *exact, const Tensor *disturbed, double tolerance);
