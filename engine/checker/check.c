@@ -280,11 +280,11 @@ static void judge_plain_form(Job *job) {
         job->result.detail =
             arena_format(&job->arena, "%s; %d of its %d cases follow from the others",
                          job->result.detail, implied, plain.rule->case_count);
-    if (!plain.unrolled || job->result.verdict > VERDICT_BOUNDED)
+    if (plain.longest_run == 0 || job->result.verdict > VERDICT_BOUNDED)
         return;
     job->result.verdict = VERDICT_BOUNDED;
     job->result.detail = arena_format(&job->arena, "for runs of 1 to %d operands, %s",
-                                      MAX_UNROLLED_RUN, job->result.detail);
+                                      plain.longest_run, job->result.detail);
 }
 
 static void publish(Queue *queue, int index, const Job *job) {

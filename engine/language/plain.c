@@ -4,9 +4,11 @@
 // 2. An op without a definition becomes a variable, since its result may be any tensor. A `where`
 //    that reads what lay below it is dropped. If the op is the root, and the rule builds it again
 //    with one operand changed, then the rule holds if that operand keeps its value.
-// 3. A run *[P for x in xs] is written out for each small length, as a case of its own.
+// 3. A run *[P for x in xs] is written out for each small length, as a case of its own. The
+//    lengths go past any number that the rule compares them with.
 #include "language/plain.h"
 
+#include "base/checked.h"
 #include "language/code.h"
 #include "language/interpret.h"
 
@@ -242,11 +244,80 @@ static bool forget_undefined_ops(CaseDraft *draft) {
 
 // ---- Runs with a pattern
 
+// The longest that is written out: always, and at most, by the number of runs in a case.
+enum { USUAL_RUN = 4 };
+static const int LONGEST_RUN[] = {0, 16, 8, USUAL_RUN};
+
 static int count_each_runs(const Pattern *pattern) {
     int count = pattern->kind == PATTERN_EACH;
     for (int i = 0; i < pattern_part_count(pattern); i++)
         count += pattern_part(pattern, i) ? count_each_runs(pattern_part(pattern, i)) : 0;
     return count;
+}
+
+static int count_runs(const RuleCase *rule_case) {
+    int runs = 0;
+    for (int i = 0; i < rule_case->root_count; i++)
+        runs += count_each_runs(&rule_case->roots[i]);
+    return runs;
+}
+
+static void mark_gathered(const Pattern *pattern, bool *slots) {
+    for (int i = 0; i < pattern->gathering_count; i++)
+        if (pattern->gatherings[i].list != NO_SLOT)
+            slots[pattern->gatherings[i].list] = true;
+    for (int i = 0; i < pattern_part_count(pattern); i++)
+        if (pattern_part(pattern, i))
+            mark_gathered(pattern_part(pattern, i), slots);
+}
+
+// Whether it is one of the marked lists, its length, or a simple function of either.
+static bool follows_run(const Expr *expr, const bool *slots) {
+    if (expr->kind == EXPR_VARIABLE)
+        return slots[expr->slot];
+    if (expr->kind == EXPR_BUILTIN)
+        return expr->builtin == BUILTIN_LEN && follows_run(expr->args, slots);
+    return (expr->kind == EXPR_COMPREHENSION || expr->kind == EXPR_SLICE ||
+            expr->kind == EXPR_ADD || expr->kind == EXPR_SUBTRACT) &&
+           follows_run(expr->args, slots);
+}
+
+static int64_t largest_integer(const Expr *expr) {
+    int64_t largest = expr->kind == EXPR_INT ? expr->integer : 0;
+    for (int i = 0; i < expr->arg_count && (expr->kind == EXPR_LIST || expr->kind == EXPR_NEGATE);
+         i++)
+        largest = max_i64(largest, largest_integer(&expr->args[i]));
+    return largest;
+}
+
+// The largest number that stands beside a run or its length, as in `len(xs) < 6` and `xs[:5]`.
+static int64_t named_length(const Expr *expr, bool *slots) {
+    int64_t named = 0, beside = 0;
+    bool has_run = false;
+    for (const Expr *arg = expr->args; arg < expr->args + expr->arg_count; arg++) {
+        named = max_i64(named, named_length(arg, slots));
+        beside = max_i64(beside, largest_integer(arg));
+        has_run |= follows_run(arg, slots);
+    }
+    if (expr->kind == EXPR_LET && has_run)
+        slots[expr->slot] = true;
+    return has_run ? max_i64(named, beside) : named;
+}
+
+static int longest_run(Arena *arena, const Rule *rule) {
+    int64_t named = 0;
+    int runs = 0;
+    for (const RuleCase *each = rule->cases; each < rule->cases + rule->case_count; each++) {
+        if (count_runs(each) == 0)
+            continue;
+        runs = (int)max_i64(runs, count_runs(each));
+        bool *slots = NEW_ARRAY(arena, bool, each->slot_count);
+        for (int i = 0; i < each->root_count; i++)
+            mark_gathered(&each->roots[i], slots);
+        named = max_i64(named, named_length(rule_body(each), slots));
+    }
+    int most = LONGEST_RUN[min_i64(runs, COUNT_OF(LONGEST_RUN) - 1)];
+    return named >= most ? most : (int)max_i64(named + 1, USUAL_RUN);
 }
 
 static void rename_slot(int *slot, int from, int to) {
@@ -287,14 +358,14 @@ static void write_items(CaseDraft *draft, const Pattern *run, int length, Patter
 }
 
 // Each run takes its length from the next digit of `*lengths`.
-static void unroll(CaseDraft *draft, Pattern *pattern, int *lengths) {
+static void unroll(CaseDraft *draft, Pattern *pattern, int longest, int *lengths) {
     copy_parts(draft->arena, pattern);
     for (int i = 0; i < pattern->operand_count; i++) {
         const Pattern *run = &pattern->operands[i];
         if (run->kind != PATTERN_EACH)
             continue;
-        int length = 1 + *lengths % MAX_UNROLLED_RUN, after = pattern->operand_count - i - 1;
-        *lengths /= MAX_UNROLLED_RUN;
+        int length = 1 + *lengths % longest, after = pattern->operand_count - i - 1;
+        *lengths /= longest;
         Pattern *operands = NEW_ARRAY(draft->arena, Pattern, i + length + after);
         memcpy(operands, pattern->operands, (size_t)i * sizeof *operands);
         memcpy(operands + i + length, run + 1, (size_t)after * sizeof *operands);
@@ -304,7 +375,7 @@ static void unroll(CaseDraft *draft, Pattern *pattern, int *lengths) {
     }
     for (int i = 0; i < pattern_part_count(pattern); i++)
         if (pattern_part(pattern, i))
-            unroll(draft, (Pattern *)pattern_part(pattern, i), lengths);
+            unroll(draft, (Pattern *)pattern_part(pattern, i), longest, lengths);
 }
 
 static bool reads_only_lengths(const Expr *expr, const Datum *slots) {
@@ -343,14 +414,14 @@ static bool rules_out_lengths(const CaseDraft *draft, const Expr *body) {
 
 typedef VEC(RuleCase) CaseList;
 
-static void add_unrolled(Arena *arena, const RuleCase *rule_case, int runs, CaseList *cases) {
+static void add_unrolled(Arena *arena, const RuleCase *rule_case, int longest, CaseList *cases) {
     int total = 1, before = cases->count;
-    for (int i = 0; i < runs; i++)
-        total *= MAX_UNROLLED_RUN;
+    for (int i = 0; i < count_runs(rule_case); i++)
+        total *= longest;
     for (int choice = 0; choice < total; choice++) {
         CaseDraft draft = draft_of(arena, rule_case);
         for (int i = 0, lengths = choice; i < rule_case->root_count; i++)
-            unroll(&draft, &roots_of(&draft)[i], &lengths);
+            unroll(&draft, &roots_of(&draft)[i], longest, &lengths);
         // If no length is left, the last stays to show that nothing matched.
         if (rules_out_lengths(&draft, rule_body(rule_case)) &&
             (choice < total - 1 || cases->count > before))
@@ -371,6 +442,7 @@ bool case_has_plain_pattern(const RuleCase *rule_case) {
 
 PlainRule rule_made_plain(Arena *arena, const Rule *rule) {
     PlainRule plain = {0};
+    int longest = longest_run(arena, rule);
     CaseList cases = {0};
     for (const RuleCase *each = rule->cases; each < rule->cases + rule->case_count; each++) {
         CaseDraft draft = draft_of(arena, each);
@@ -386,14 +458,12 @@ PlainRule rule_made_plain(Arena *arena, const Rule *rule) {
                                    "build it again with one operand simplified",
                                    undefined->name)};
         RuleCase changed = finish(&draft);
-        int runs = 0;
-        for (int i = 0; i < changed.root_count; i++)
-            runs += count_each_runs(&changed.roots[i]);
-        plain.unrolled |= runs > 0;
-        if (runs > 0)
-            add_unrolled(arena, &changed, runs, &cases);
-        else
+        if (count_runs(&changed) > 0) {
+            plain.longest_run = longest;
+            add_unrolled(arena, &changed, longest, &cases);
+        } else {
             PUSH(arena, cases, changed);
+        }
     }
     Rule *copy = COPY_ARRAY(arena, Rule, rule, 1);
     copy->cases = cases.items;

@@ -3,14 +3,12 @@
 
 #include "language/rule.h"
 
-enum { MAX_UNROLLED_RUN = 4 };
-
 typedef struct PlainRule {
     // It has no `when`, no hint, no PATTERN_EACH and no op without a definition. NULL if there is
     // no such form.
     const Rule *rule;
     const char *obstacle; // Why there is none.
-    bool unrolled;        // It covers only the runs of up to MAX_UNROLLED_RUN operands.
+    int longest_run;      // It covers only runs of up to so many operands. 0 if it has none.
 } PlainRule;
 
 PlainRule rule_made_plain(Arena *arena, const Rule *rule);

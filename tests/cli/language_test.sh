@@ -158,6 +158,18 @@ END
     same "$(ops)" 'Concat Not'
 }
 
+test_runs_are_checked_past_the_lengths_that_the_rule_names() {
+    check 1 <<'END'
+rule cut { And(Concat(*[Not(x) for x in xs], axis=0), y) => And(Not(Concat(*xs[:4], axis=0)), y) }
+rule branch { Concat(*[Not(x) for x in xs], axis=0) let n = len(xs)
+              => Not(Concat(*xs, axis=0)) if n < 7 else Concat(*xs, axis=0) }
+rule six { Concat(*[Not(x) for x in xs], axis=0) where len(xs) == 6 => Not(Concat(*xs, axis=0)) }
+END
+    has out 'refuted  cut'
+    has out 'refuted  branch'
+    has out 'bounded  six: for runs of 1 to 7 operands'
+}
+
 test_a_call_replaces_the_outputs_that_the_node_has() {
     check 0 <<<'rule r { [*LayerNormalization(Identity(x), g)] => LayerNormalization(x, g) }'
     apply '(float[2,4] x, float[4] g) => (float[2,4] y)' 'i = Identity(x) y = LayerNormalization(i, g)'
