@@ -139,7 +139,7 @@ Status any_rank_window(Path *path, Application *application, SymTensor **result)
     // Only a maximum is the same however the kernel rounds.
     if (op->id != OP_MAX_POOL && sort_is_float(x->elements[0].value->sort))
         return path_unsupported(path, "a convolution or an average in exact arithmetic");
-    WindowLists geometry;
+    WindowLists geometry = {0};
     TRY(path_require(path, term_less(terms, term_integer(terms, 2), x->rank)));
     if (application->operands.count > 1)
         TRY(check_channels(path, application));

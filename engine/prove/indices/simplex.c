@@ -100,12 +100,12 @@ static void combine(Simplex *simplex, int index, int64_t scale, int64_t factor, 
     }
     row->sum.count = 0;
     RESERVE(simplex->arena, row->sum, simplex->merged.count);
-    row->denominator /= divisor;
+    row->denominator /= divisor > 1 ? divisor : 1;
     simplex->is_spoilt |= row->denominator > MAX_COEFFICIENT;
     Wide value = 0;
     for (int i = 0; i < simplex->merged.count && !simplex->is_spoilt; i++) {
         Multiple item = simplex->merged.items[i];
-        item.coefficient = divisor == 1 ? item.coefficient : item.coefficient / divisor;
+        item.coefficient = divisor > 1 ? item.coefficient / divisor : item.coefficient;
         simplex->is_spoilt |= llabs(item.coefficient) > MAX_COEFFICIENT;
         if (!simplex->is_spoilt)
             value += item.coefficient * simplex->variables.items[item.variable].value;

@@ -40,7 +40,7 @@ bool simplex_check(Simplex *simplex);
 // Takes back bounds until `changes` has this many.
 void simplex_undo(Simplex *simplex, int count);
 // Rounded up.
-Wide simplex_value(const Simplex *simplex, int variable);
+Wide simplex_value(const Simplex *simplex, int index);
 // A whole sum of variables whose value is not whole, to branch on; or -1 if there is none.
 int simplex_fractional(Simplex *simplex);
 

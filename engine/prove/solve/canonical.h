@@ -43,4 +43,4 @@ void canonical_remember(Canonicalizer *c, const Term *part, const Term *spelt);
 bool canonical_same_count(const Canonicalizer *c, const Term *assumed, const Term *a,
                           const Term *b);
 // Of a SYMBOL_REDUCE.
-const Term *canonical_total(Canonicalizer *c, const Term *assumed, const Term *total);
+const Term *canonical_total(Canonicalizer *c, const Term *assumed, const Term *whole);
