@@ -25,7 +25,7 @@ static void list_assumptions(Arena *arena, const Premises *premises, SentenceVec
     PUSH(arena, *list, "the first model runs without an error on the inputs");
     if (premises->symbolic)
         PUSH(arena, *list,
-             "sizes that the inputs give the same name are equal, and each size is below 2^31");
+             "the sizes of the inputs are related as their names say, and each size is below 2^31");
     if (premises->reals)
         PUSH(arena, *list, "floats are real numbers, so arithmetic neither rounds nor overflows");
     if (premises->rounded)

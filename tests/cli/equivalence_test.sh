@@ -60,6 +60,14 @@ test_a_size_may_not_be_fixed_on_the_way() {
     refuted 'y = Sin(x)'
 }
 
+test_a_name_may_be_a_sum_of_names() {
+    local inputs='float["P + L"] m, float[P] p, float[L] x'
+    first "($inputs) => (int64[1] y)" 'j = Concat <axis = 0> (p, x) y = Shape(j)'
+    exact 'y = Shape(m)'
+    signature='(float["P + P"] m, float[P] p, float[L] x) => (int64[1] y)'
+    unproved 'y = Shape(m)'
+}
+
 test_a_failure_that_no_run_finds_is_no_proof() {
     first '(float[N] x) => (float[N] y)' 't = my.Op(x) y = Sin(x) z = Add(t, y)'
     unknown 't = my.Op(x) s = Shape(t) e = Expand(x, s) y = Sin(e)'

@@ -34,6 +34,28 @@ static bool find_size(const ModelWalk *walk, Dim own, Dim *size) {
     return false;
 }
 
+// A size that an input declares, such as `past + length`, in terms of the sizes that it names. The
+// first model's names are the joint graph's.
+static bool declared_size(ModelWalk *walk, Dim own, Dim *size) {
+    DimTable *dims = &walk->joint->dims;
+    *size = dim_of(own.value);
+    for (int t = 0; t < dim_term_count(own); t++) {
+        DimTerm term = dim_term(own, t);
+        Dim product = dim_of(term.coefficient), factor;
+        for (int i = 0; i < term.atom_count; i++) {
+            const char *name = walk->joint->side == SIDE_FIRST ? dim_name(term.atoms[i]) : NULL;
+            if (name)
+                factor = dim_named(dims, name);
+            if ((!name && !find_size(walk, term.atoms[i], &factor)) ||
+                !dim_mul(dims, product, factor, &product))
+                return false;
+        }
+        if (!dim_add(dims, *size, product, size))
+            return false;
+    }
+    return true;
+}
+
 static void note_size(ModelWalk *walk, Dim own, Dim size) {
     Dim known;
     if (!find_size(walk, own, &known) &&
@@ -47,13 +69,11 @@ static Type translate(ModelWalk *walk, Type own, const Dim *place) {
     Joint *joint = walk->joint;
     Dim dims[MAX_RANK];
     for (int axis = 0; axis < own.rank; axis++) {
-        if (find_size(walk, own.dims[axis], &dims[axis]))
+        if (find_size(walk, own.dims[axis], &dims[axis]) ||
+            (!joint->scope && declared_size(walk, own.dims[axis], &dims[axis])))
             continue;
-        const char *name =
-            joint->side == SIDE_FIRST && !joint->scope ? dim_name(own.dims[axis]) : NULL;
-        dims[axis] = place  ? dim_function(&joint->dims, "carried", *place, dim_of(axis))
-                     : name ? dim_named(&joint->dims, name)
-                            : dim_fresh(&joint->dims);
+        dims[axis] = place ? dim_function(&joint->dims, "carried", *place, dim_of(axis))
+                           : dim_fresh(&joint->dims);
     }
     Type type = type_new(&joint->arena, own.dtype, own.rank, dims);
     if (own.sequence)
@@ -231,6 +251,16 @@ static ValueList walk_graph(ModelWalk *walk, const Graph *graph) {
 
 // ---- Inputs and outputs
 
+// A name stands for the first size that it is given alone.
+static void name_sizes(ModelWalk *walk, Type own, Type given) {
+    for (int axis = 0; own.rank == given.rank && axis < own.rank; axis++) {
+        Dim size = own.dims[axis];
+        if (dim_term_count(size) == 1 && dim_term(size, 0).atom_count == 1 &&
+            dim_term(size, 0).coefficient == 1)
+            note_size(walk, size, given.dims[axis]);
+    }
+}
+
 static bool accepts(ModelWalk *walk, Type own, Type given) {
     if (own.dtype != given.dtype || !own.sequence != !given.sequence)
         return false;
@@ -238,8 +268,14 @@ static bool accepts(ModelWalk *walk, Type own, Type given) {
         return false;
     for (int axis = 0; axis < own.rank; axis++) {
         Dim size;
-        note_size(walk, own.dims[axis], given.dims[axis]);
-        if (!find_size(walk, own.dims[axis], &size) || !dim_same(size, given.dims[axis]))
+        // Names that never stand alone keep the meaning that the first model gives them.
+        for (int t = 0; t < dim_term_count(own.dims[axis]); t++)
+            for (int i = 0; i < dim_term(own.dims[axis], t).atom_count; i++) {
+                Dim atom = dim_term(own.dims[axis], t).atoms[i];
+                if (dim_name(atom))
+                    note_size(walk, atom, dim_named(&walk->joint->dims, dim_name(atom)));
+            }
+        if (!declared_size(walk, own.dims[axis], &size) || !dim_same(size, given.dims[axis]))
             return false;
     }
     return true;
@@ -278,6 +314,11 @@ static Status share_inputs(ModelWalk *first, ModelWalk *second, Error *error) {
     if (missing && (moved || firsts.count != seconds.count))
         return fail(error, STATUS_INVALID, "only the second model has the input '%s'", missing);
     premises->by_position |= missing != NULL;
+    for (int i = 0; i < seconds.count; i++) {
+        const Value *twin = missing ? firsts.items[i] : map_get(&by_name, seconds.items[i]->name);
+        if (twin)
+            name_sizes(second, seconds.items[i]->type, first->values[twin->id]->value.type);
+    }
     for (int i = 0; i < seconds.count; i++) {
         const Value *own = seconds.items[i];
         const Value *twin = missing ? firsts.items[i] : map_get(&by_name, own->name);

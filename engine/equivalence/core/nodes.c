@@ -248,7 +248,8 @@ static bool meaning_of(Builder *builder, const Node *draft, ValueList *results) 
         return build_single_result(builder, expand_sequence_op(builder, draft), results) ==
                STATUS_OK;
     // These have long expansions, and no optimizer looks into them.
-    if (!op->expand || (op->flags & OP_RECURRENT) || op->id == OP_RESIZE)
+    if (!op->expand || (op->flags & OP_RECURRENT) || op->id == OP_RESIZE ||
+        (op->domain && (op->flags & OP_DEQUANTIZES)))
         return false;
     return expand_node(builder, draft, results) == STATUS_OK &&
            results->count == draft->output_count;
