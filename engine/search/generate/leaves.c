@@ -356,6 +356,12 @@ static DType draw_leaf_dtype(Generator *generator, const OperandSpec *spec,
         dtype_in(DTYPE_BOOL, allowed & generator->plan->named_dtypes) &&
         siblings->values.count > 0 && chance(&generator->chooser, 8))
         return DTYPE_BOOL;
+    // A definition's run may hold indices and then weights, so an item is likelier to be like the
+    // one before it than like the first.
+    if (call->pattern->op->definition && current_step(generator)->kind == STEP_RUN &&
+        siblings->values.count > 1 && !current_step(generator)->describes)
+        return draw_dtype(generator, allowed,
+                          siblings->values.items[siblings->values.count - 1]->type.dtype);
     return draw_dtype(generator, allowed,
                       current_step(generator)->describes
                           ? DTYPE_INT64

@@ -310,7 +310,7 @@ static Shape indices_for(Generator *generator, const Shape *data, int core_op) {
 static Shape recurrent_operand(Generator *generator, int core_op, ValueList siblings) {
     Chooser *chooser = &generator->chooser;
     Shape x = shape_of_value(siblings.items[RECURRENT_INPUT]);
-    int64_t gates = core_op == OP_LSTM ? 4 : core_op == OP_GRU ? 3 : 1;
+    int64_t gates = core_op == OP_RNN ? 1 : core_op == OP_GRU ? 3 : 4;
     if (siblings.count == RECURRENT_WEIGHTS) {
         int64_t directions = 1 + chance(chooser, 25);
         return (Shape){3, {directions, gates * choose_between(chooser, 1, 2), x.dims[2]}};
@@ -359,6 +359,7 @@ static Shape fitted(Generator *generator, int core_op, ValueList siblings, int p
     case OP_RNN:
     case OP_GRU:
     case OP_LSTM:
+    case OP_REQUANTIZING_LSTM:
         return recurrent_operand(generator, core_op, siblings);
     case OP_CONCAT:
         return varied(generator, &first);
