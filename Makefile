@@ -218,13 +218,18 @@ $(BUILD)/venv/bin/python: tests/compare/requirements.txt
 	$(BUILD)/venv/bin/pip install -q -r $<
 	@touch $@
 
+# The comparisons run side by side, and all run even if one fails. compare-NAME runs one of them.
+COMPARISONS := $(patsubst tests/compare/%.py,compare-%,$(sort $(wildcard tests/compare/*.py)))
+.PHONY: all-comparisons $(COMPARISONS)
+
 compare: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
-	@failed=; for script in $(sort $(wildcard tests/compare/*.py)); do \
-	    echo "== $$script"; \
-	    REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
-	        $(VENV)/bin/python $$script || failed="$$failed $$script"; \
-	done; \
-	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
+	@$(MAKE) --no-print-directory --keep-going --output-sync=target all-comparisons
+
+all-comparisons: $(COMPARISONS)
+
+$(COMPARISONS): compare-%: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
+	@echo "== tests/compare/$*.py"
+	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) $(VENV)/bin/python tests/compare/$*.py
 
 # The peers get an environment of their own, unless VENV is given.
 BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
