@@ -101,7 +101,31 @@ test_broadcasting_symbolic_sizes() {
     refuted 'p = Add(z, x) y = Mul(z, p)'
 }
 
+# With one row, the first model of each pair stretches x, which the fused op refuses to do.
+test_an_op_is_stricter_than_its_definition() {
+    local w
+    w="$(floats w 2,2 1,2,3,4) $(floats c 3,2 1,2,3,4,5,6)"
+    first '(float[N,2] x) => (float[3,2] y)' "$w p = MatMul(x, w) y = Add(p, c)"
+    unproved "$w y = Gemm(x, w, c)"
+    first '(float[3,2] x) => (float[3,2] y)' "$w p = MatMul(x, w) y = Add(p, c)"
+    exact "$w y = Gemm(x, w, c)"
+    first '(float[N,2] x) => (float[3,2] y)' "$w y = Gemm(x, w, c)"
+    exact "$w a = Neg(x) b = Neg(a) y = Gemm(b, w, c)"
+    first '(int8[N] x) => (float[3] y)' "$(floats s 3 1,2,3) f = Cast <to = 1> (x) y = Mul(f, s)"
+    unproved "$(floats s 3 1,2,3) y = DequantizeLinear <axis = 0> (x, s)"
+    # No node of the definition reads this bias, but it must fit all the same.
+    first '(float[2,2] x, float[N] b) => (float[2,2] y)' 'y = MatMul(x, x)'
+    unproved 'y = Gemm <beta = 0.0> (x, x, b)'
+}
+
 # ---- Constants
+
+test_each_step_of_a_sum_looks_up_its_own_row() {
+    local sum='g = Gather(t, i) y = MatMul(g, w)'
+    first '(int64[2] i) => (float[1] y)' "$(floats t 3 1,2,4) $(floats w 2,1 1,-1) $sum"
+    unproved "$(floats t 3 5,-1,9) $(floats w 2,1 1,-1) $sum"
+    real "$(floats t 3 2,4,8) $(floats w 2,1 0.5,-0.5) $sum"
+}
 
 test_a_scale_folds_into_weights() {
     first '(float[N,2] x) => (float[N,2] y)' "$(floats w 2,2 1,2,3,4) $(float c 0.1) p = MatMul(x, w) y = Mul(p, c)"
@@ -128,6 +152,10 @@ test_an_epsilon_is_never_rounding() {
         s = Add(x, a) t = Add(s, e) y = Add(t, b)"
     unknown "$(float c 1.75) y = Add(x, c)"
     real "$(float c 1.75) $(float e 1e-8) t = Add(x, c) y = Add(t, e)"
+    # The least float16 above 0, in one channel.
+    first '(float16[2] x) => (float16[2] y)' 'e = Constant <value = float16[2] {1, 0}> ()
+        a = Abs(x) t = Add(a, e) y = Div(x, t)'
+    unproved 'a = Abs(x) y = Div(x, a)'
 }
 
 test_a_factor_of_nearly_one_shows_at_whole_numbers() {
@@ -187,6 +215,11 @@ test_no_infinity_or_nan_is_hidden() {
     first '(float[N] x, float[N] z) => (float[N] y)' 'y = Sin(x)'
     unproved "s = Sin(x) l = Log(z) $(float o 0.0) m = Mul(l, o) y = Add(s, m)"
     unproved 's = Sin(x) m = Mul(s, z) y = Div(m, z)'
+    local compare
+    for compare in Equal GreaterOrEqual; do
+        first '(float[N] x) => (float[N] y)' "$(float o 0.0) e = $compare(x, x) y = Where(e, x, o)"
+        unproved 'y = Identity(x)'
+    done
     first '(float[2,2] x, bool[2,2] k) => (float[2,2] y)' "$(float o 0.0) $(float i -inf)
         m = Where(k, o, i) a = Add(x, m) p = Softmax(a) n = IsNaN(p) y = Where(n, o, p)"
     unproved "$(float o 0.0) $(float i -inf) m = Where(k, o, i) a = Add(x, m) y = Softmax(a)"

@@ -277,7 +277,7 @@ static AddendVec multiply_out(Inquiry *inquiry, const Scalar *scalar) {
 typedef struct PartedAddend {
     ScalarVec atoms;
     VariableVec conditions; // Those that depend on symbolic sizes.
-    VariableVec variables;  // Those that these two depend on, or that have a symbolic extent.
+    VariableVec variables;  // Those that these two or a look-up depend on, or of a symbolic extent.
     Coefficient coefficient;
 } PartedAddend;
 
@@ -319,6 +319,10 @@ static PartedAddend part(Inquiry *inquiry, const Addend *addend) {
             needed = scalar_mentions(inquiry, parted.atoms.items[i], variable);
         for (int i = 0; i < parted.conditions.count && !needed; i++)
             needed = index_mentions(inquiry->digits, parted.conditions.items[i], variable);
+        // An odometer tries one value of a look-up at a time, but a sum would read a new one at
+        // each step.
+        for (int i = 0; i < addend->known.count && !needed; i++)
+            needed = index_looks_up_by(inquiry->digits, addend->known.items[i].at, variable);
         VariableVec *list = needed ? &parted.variables : &parted.coefficient.summed;
         PUSH(arena, *list, variable);
     }

@@ -104,6 +104,11 @@ static const Term *term_of(GoalBuilder *goal, const Scalar *scalar) {
     else if (scalar->code == OP_CAST || !arithmetic.real)
         result =
             element_cast(arithmetic, result, scalar->args[0]->dtype, scalar->dtype, scalar->extra);
+    // Comparing a float with itself is a test for NaN.
+    if (arithmetic.real && scalar->dtype == DTYPE_BOOL && scalar->count == 2 &&
+        dtype_is_float(scalar->args[0]->dtype) && !term_is_constant(operands[0].value) &&
+        operands[0].value == operands[1].value)
+        return variable_for(goal, scalar);
     // A runtime may keep float32 between nodes on float16, and then does not overflow.
     if (result.value && result.value->sort == DTYPE_FLOAT16 && term_is_constant(result.value) &&
         !isfinite(term_double(result.value)))

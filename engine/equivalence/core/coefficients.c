@@ -251,8 +251,10 @@ bool coefficients_equal(Inquiry *inquiry, CoefficientVec a, CoefficientVec b, DT
     // Where nothing was folded, only our own float64 arithmetic may differ.
     double unit = unit_roundoff(left.operations == right.operations ? DTYPE_FLOAT64 : dtype);
     double most = fmax(MAX_RELATIVE_ERROR, FEW_ROUNDINGS * unit);
-    // A folded weight may be too small to keep all its digits, even if it was only halved.
-    bool folded = left.operations != right.operations || left.factors != right.factors;
+    // A folded weight may be too small to keep all its digits, even if it was only halved. One that
+    // the other side lacks altogether was dropped.
+    bool folded = a.count > 0 && b.count > 0 &&
+                  (left.operations != right.operations || left.factors != right.factors);
     double tiny = odometer.counters.count && folded ? least_normal(dtype) : 0;
     double least = fmin(least_number(&left), least_number(&right)), finest = INFINITY, worst = 0;
     int64_t rounded = 0, tried = 0;

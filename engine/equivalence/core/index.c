@@ -228,6 +228,17 @@ bool index_mentions(Digits *digits, Dim index, Dim variable) {
     return false;
 }
 
+bool index_looks_up_by(Digits *digits, Dim index, Dim variable) {
+    LinearIndex linear = take_apart(digits, index);
+    for (int i = 0; i < linear.count; i++) {
+        const Digit *digit = linear.parts[i].digit;
+        bool unknown = digit->table && !digit->table->value.constant;
+        if ((unknown ? index_mentions : index_looks_up_by)(digits, digit->of, variable))
+            return true;
+    }
+    return false;
+}
+
 // ---- Slices
 
 // If a start lies beyond the axis, the result is empty, so it need not be clamped there.

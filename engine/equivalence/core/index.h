@@ -47,6 +47,8 @@ Dim index_lookup(Digits *digits, const JointValue *table, Dim position, Dim size
 Truth index_not_negative(Digits *digits, Dim index);
 Dim index_rename(Digits *digits, Dim index, const VariableMap *map);
 bool index_mentions(Digits *digits, Dim index, Dim variable);
+// Whether the variable chooses among indices that are not known before the model runs.
+bool index_looks_up_by(Digits *digits, Dim index, Dim variable);
 
 // For each axis of a Slice's operand, where it starts and how it steps. False if that is not known.
 bool index_slice_bounds(Builder *builder, const Node *slice, Dim *firsts, int64_t *steps);

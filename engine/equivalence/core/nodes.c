@@ -273,6 +273,24 @@ static JointValue *value_of_draft(Joint *joint, const Table *added, const Value 
     return joint_value(&results[value->output_index]->value);
 }
 
+// Whether a `where` of the node's definition was taken to hold without being known to.
+static bool is_in_doubt(Builder builder, const Node *draft) {
+    builder.doubts = true;
+    builder.unsuited = false;
+    return !meaning_of(&builder, draft, &(ValueList){0}) || builder.unsuited;
+}
+
+// A definition says what an op gives if it runs, and may run where the op does not: it adds Gemm's
+// bias with an Add, which would also stretch the product. So a node that only the second model has
+// may not count on a symbolic size being stretched, nor on a `where` that is undecided.
+static void need_no_leniency(Joint *joint, JointNode *node) {
+    for (int i = 0; i < node->conditions.count; i++)
+        if (node->conditions.items[i].kind == CONDITION_STRETCHES)
+            node->conditions.items[i].kind = CONDITION_EQUAL;
+    if (is_in_doubt(joint->builder, node->draft))
+        condition_add(joint, (RunCondition){CONDITION_RUNS, .node = node});
+}
+
 static void add_expansion(Joint *joint, JointNode *node, ValueList results) {
     Arena *arena = &joint->arena;
     NodeVec drafts = {0};
@@ -291,6 +309,8 @@ static void add_expansion(Joint *joint, JointNode *node, ValueList results) {
     for (int i = 0; i < results.count; i++)
         node->results[i] = value_of_draft(joint, &added, results.items[i]);
     conditions_of_expanded(joint, node->draft);
+    if (joint->side == SIDE_SECOND)
+        need_no_leniency(joint, node);
 }
 
 // ---- Primitives

@@ -178,7 +178,8 @@ static Status broadcast(Interpreter *in, Datum a, Datum b, Datum *result) {
         // In a rule, sizes that are not known to agree may turn out not to.
         bool agree = dim_same(left.integer, right.integer) || dim_is(left.integer, 1) ||
                      dim_is(right.integer, 1);
-        if (!agree && !in->in_definition && (datum_is_symbolic(left) || datum_is_symbolic(right)))
+        bool assumes = in->in_definition && !in->builder->doubts;
+        if (!agree && !assumes && (datum_is_symbolic(left) || datum_is_symbolic(right)))
             return run_undecided(in, "a broadcast");
         Datum *size = &items[result->count - back];
         *size = left;
