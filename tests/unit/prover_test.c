@@ -115,6 +115,10 @@ TEST(verdicts_say_what_they_cover) {
          "stopped at `CumSum(x, axis=0)`: no argument covers CumSum"},
         {"rule r { Identity(Conv(x, w, **attrs)) => Conv(x, w, **attrs) }", VERDICT_BOUNDED,
          "Conv(strides=1..2, dilations=1..2, pads=0..2, "},
+        // A valid node's indices are in range, since its result needs them.
+        {"op Pick(x, p) { where rank(x) == 1 and rank(p) == 1 and dtype(p) == int64 => "
+         "tensor(x[p[i]] for i in ndindex(shape(p))) } rule r { Pick(x, p) => Gather(x, p) }",
+         VERDICT_BOUNDED, ""},
         // All four sizes must be varied at once.
         {"rule r { CumSum(x, axis=0) => CumSum(x, axis=0) if shape(x) != [2, 2, 2, 2] else x }",
          VERDICT_REFUTED, ""},

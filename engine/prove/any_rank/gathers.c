@@ -83,7 +83,7 @@ Status any_rank_gather(Path *path, Application *application, SymTensor **result)
     const SymTensor *x = application->operands.items[0], *indices = application->operands.items[1];
     Sym *axis = &application->params[GATHER_AXIS];
     // A `where` does not run its ops, so it says nothing of the indices that they would take.
-    if (path->in_guard)
+    if (!path_checks_values(path))
         return path_unsupported(path, "indexing within a `where`");
     TRY(any_rank_axis(path, axis, x->rank));
     const Term *along = axes_mirror(terms, x->rank, axis->term);
@@ -105,7 +105,7 @@ static Status only_integer(Path *path, const SymTensor *x, const Term **integer)
     Element only = any_rank_element_at(
         path, x, axes_coordinate(terms, x->extent, term_integer(terms, 0), axes_axis(terms)));
     *integer = any_rank_as_integer(path, only.value, true);
-    if (!*integer || only.defined != terms->yes || path->in_guard)
+    if (!*integer || only.defined != terms->yes || !path_checks_values(path))
         return path_unsupported(path, "a number that is computed in this way");
     return path_require(path,
                         axes_agree(terms, x->extent, axes_function(terms, term_integer(terms, 1))));

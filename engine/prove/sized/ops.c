@@ -31,7 +31,7 @@ static Value *numbered(Path *path, const SymTensor *tensor, int first) {
 Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *value) {
     Terms *terms = path->terms;
     // A `where` does not run its ops, so it says nothing of the indices that they would take.
-    if (path->in_guard)
+    if (!path_checks_values(path))
         return path_unsupported(path, "indexing within a `where`");
     TRY(path_require(path, element.defined));
     const Term *index = element.value;

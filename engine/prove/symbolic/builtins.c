@@ -323,6 +323,14 @@ static Status broadcast(Path *path, Sym a, Sym b, Sym *result) {
     return STATUS_OK;
 }
 
+static Status broadcast_on_trust(Path *path, Sym a, Sym b, Sym *result) {
+    path->proving = true;
+    Status status = path->context ? STATUS_INVALID : broadcast(path, a, b, result);
+    path->proving = false;
+    return status == STATUS_INVALID ? path_unsupported(path, "shapes that may not broadcast")
+                                    : status;
+}
+
 const Term *path_recall(Path *path, const Term *function) {
     for (int i = 0; i < path->functions.count; i++) {
         const Term *earlier = path->functions.items[i];
@@ -338,7 +346,10 @@ const Term *path_recall(Path *path, const Term *function) {
 // A product over some axes does not depend on the order in which they are listed.
 static Status series_product(Path *path, const Series *series, Sym *result) {
     Terms *terms = path->terms;
-    if (series->item->sort != SORT_INTEGER)
+    const Term *each = series_each(path, series);
+    // Only a product of sizes is taken not to overflow.
+    if (each->sort != SORT_INTEGER || term_is_wide(terms, each) ||
+        (term_is_constant(each) && each->value > 1))
         return path_unsupported(path, "product() of a list of any length");
     const Term *extent = series_extent(path, series);
     const Series *axes = series->source;
@@ -393,7 +404,9 @@ static Status list_function(Path *path, Builtin builtin, Sym list, Sym second, S
     case BUILTIN_INDEX:
         return index_of(path, list, second, result);
     case BUILTIN_BROADCAST:
-        return broadcast(path, list, second, result);
+        return path->in_definition && path_is_on_trust(path)
+                   ? broadcast_on_trust(path, list, second, result)
+                   : broadcast(path, list, second, result);
     case BUILTIN_LEN:
         return STATUS_OK;
     default:

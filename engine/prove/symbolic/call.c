@@ -59,7 +59,8 @@ static Status read_param_tensor(Path *path, const Application *application, cons
                                 Sym *param) {
     SymTensor *tensor = param->tensor;
     bool is_list = spec->kind == PARAM_INTS || spec->kind == PARAM_FLOATS;
-    if (path->in_guard && !(tensor->is_constant && path_knows(path, tensor->is_constant)))
+    if (!path_checks_values(path) &&
+        !(tensor->is_constant && path_knows(path, tensor->is_constant)))
         return path_unsupported(path, "a parameter input in a `where`");
     TRY(tensor_settle(path, tensor,
                       spec->kind == PARAM_ELEMENT ? 1U << application->operands.items[0]->dtype
@@ -357,6 +358,48 @@ static Status apply_checked(Path *path, Application *application) {
                                  : path->domain->apply(path, application);
 }
 
+static uint64_t checks_of(TensorList tensors) {
+    uint64_t checks = 0;
+    for (int i = 0; i < tensors.count; i++)
+        checks |= tensors.items[i]->checks;
+    return checks;
+}
+
+// A definition may build an op that none of its results needs, such as a Gather whose shape alone
+// it reads. That op is never run, so a valid node says nothing of its indices.
+static Status apply_with_checks(Path *path, Application *application) {
+    const Op *op = application->op;
+    const Term *assumed = path->assumed;
+    uint64_t before = op->flags & OP_READS_SHAPE ? 0 : checks_of(application->operands);
+    for (int i = 0; i < op->param_count; i++)
+        before |=
+            application->params[i].kind == SYM_TENSOR ? application->params[i].tensor->checks : 0;
+    int first = path->checks;
+    Status status = apply_checked(path, application);
+    uint64_t own = path_checks_since(path, first, !op->definition);
+    for (int i = 0; status == STATUS_OK && !op->definition && i < application->results.count; i++)
+        application->results.items[i]->checks = before | own;
+    if (!op->definition || op->definition->shipped || path->checks == first ||
+        status == STATUS_INVALID ||
+        (status == STATUS_OK && own && !(own & ~checks_of(application->results))))
+        return status;
+    path->assumed = assumed;
+    return status == STATUS_OK
+               ? path_unsupported(path, "a definition with an op that may never run")
+               : status;
+}
+
+static Status apply_on_trust(Path *path, Application *application) {
+    if (path->context)
+        return path_unsupported(path, "an op within a branch");
+    path->proving = true;
+    Status status = apply_with_checks(path, application);
+    path->proving = false;
+    return status == STATUS_INVALID && !path->rejected
+               ? path_unsupported(path, "an op that may be invalid")
+               : status;
+}
+
 // Within valid(...), operands of the wrong dtypes are no match. All that a primitive needs beyond
 // that must still be proved, since inference takes it on trust where a size is symbolic.
 Status sym_apply(Path *path, Application *application) {
@@ -373,7 +416,7 @@ Status sym_apply(Path *path, Application *application) {
     path->rejected |= guards && status == STATUS_INVALID;
     TRY(status);
     path->in_valid &= application->op->definition != NULL;
-    status = apply_checked(path, application);
+    status = (path_is_on_trust(path) ? apply_on_trust : apply_with_checks)(path, application);
     path->in_valid = in_valid;
     return status;
 }

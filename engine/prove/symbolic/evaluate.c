@@ -373,6 +373,15 @@ static Status evaluate_builtin(Path *path, const Expr *expr, Sym *result) {
     return sym_compute(path, expr, arguments, sym_builtin, result);
 }
 
+static Status evaluate_elements(Path *path, const Expr *expr, Sym *result) {
+    int first = path->checks;
+    *result = sym_tensor(NULL);
+    TRY(path->domain->by_elements(path, expr, &result->tensor));
+    if (path->checks > first)
+        result->tensor->checks |= path_checks_since(path, first, true);
+    return STATUS_OK;
+}
+
 static Sym float_literal(Path *path, double value) {
     Sym number = sym_float(path, value, false);
     if (path->arithmetic.real && value == M_PI)
@@ -430,8 +439,7 @@ static Status evaluate(Path *path, const Expr *expr, Sym *result) {
     case EXPR_NDINDEX:
     case EXPR_ELEMENT:
     case EXPR_NEXT:
-        *result = sym_tensor(NULL);
-        return path->domain->by_elements(path, expr, &result->tensor);
+        return evaluate_elements(path, expr, result);
     default:
         return evaluate_operator(path, expr, result);
     }

@@ -169,6 +169,23 @@ Status path_require(Path *path, const Term *condition) {
     return path_unsupported(path, MAY_FAIL);
 }
 
+bool path_checks_values(Path *path) {
+    path->checks += path->in_definition && !path->proving;
+    return !path->in_guard;
+}
+
+uint64_t path_checks_since(Path *path, int first, bool as_one) {
+    if (as_one && path->checks > first)
+        path->checks = first + 1;
+    return first < path->checks && path->checks < 64
+               ? (UINT64_C(1) << path->checks) - (UINT64_C(1) << first)
+               : 0;
+}
+
+bool path_is_on_trust(const Path *path) {
+    return path->guesses && path->in_guard && !path->proving;
+}
+
 bool path_knows(Path *path, const Term *condition) {
     Terms *terms = path->terms;
     if (term_is_constant(condition) || (condition->traits & HAS_ELEMENT) || path->is_scouting)

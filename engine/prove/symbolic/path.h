@@ -109,6 +109,7 @@ struct SymTensor {
                         // for them all.
     SymTensor *typed_like; // Of a leaf with no dtype yet: another that must have the same.
     SymTensor *stands_for; // That operand, unmarked.
+    uint64_t checks;       // Those of Path.checks that computing it makes, as bits.
 };
 
 typedef struct TensorList {
@@ -201,6 +202,7 @@ struct Path {
     VEC(Series) enumerations; // Ascending lists of axes, each with its `member` and `position`.
     TermVec functions;        // For path_recall.
     int names, tags;
+    int checks;      // How many checks of an operand's values have been taken to pass.
     int first_local; // Within the item of a run: the first name that may differ from item to item.
     bool has_differentiated;
     bool is_scouting;        // Nothing is proved, or asked of the solver: see any_rank/guesses.c.
@@ -248,6 +250,16 @@ bool term_is_wide(Terms *terms, const Term *integer);
 void path_assume(Path *path, const Term *fact);
 // For what must hold for the evaluation to go on.
 Status path_require(Path *path, const Term *condition);
+// Before an op requires something of an operand's values, which only running it checks. False if
+// the op is known not to run.
+bool path_checks_values(Path *path);
+// The bits of the checks from the number `first` on, or 0 if there are too many. `as_one` merges
+// them first, for a step that makes either all of them or none.
+uint64_t path_checks_since(Path *path, int first, bool as_one);
+// Whether the engine may have taken it on trust that the current step is valid. In a `where` it
+// does so if a size is symbolic. Nothing is run there to show otherwise, so the step's requirements
+// must be proved, and are no conditions of the match.
+bool path_is_on_trust(const Path *path);
 // Whether a condition on integers is known to hold. It only ever serves to simplify.
 bool path_knows(Path *path, const Term *condition);
 // Takes one case of a condition.
