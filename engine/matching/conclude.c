@@ -44,8 +44,9 @@ static const char *take_result(const Attempt *attempt, Datum result, Match *matc
     if (match->rule->kind == RULE_REWRITE && match->replacement.count > match->outs.count)
         drop_absent_outputs(attempt, match);
     if (match->rule->kind == RULE_REWRITE && match->replacement.count != match->outs.count)
-        return arena_format(arena, "the replacement has %d tensors, but the pattern has %d",
-                            match->replacement.count, match->outs.count);
+        return arena_format(arena, "the replacement has %d tensor%s, but the pattern has %d",
+                            match->replacement.count, match->replacement.count == 1 ? "" : "s",
+                            match->outs.count);
     return NULL;
 }
 

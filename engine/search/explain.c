@@ -152,8 +152,7 @@ static Status add_files(OutputSet *set, const Replay *replay, Error *error) {
 Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
                             Error *error) {
     OutputSet set;
-    TRY(output_set_start(files, folder, "@(before.onnx|after.onnx|input_+([0-9]).pb)", &set,
-                         error));
+    TRY(output_set_start(files, folder, COUNTEREXAMPLE_FILES, &set, error));
     Replay replay;
     replay_run(subject, subject->counterexample, &replay);
     Status status = output_set_finish(&set, add_files(&set, &replay, error), error);

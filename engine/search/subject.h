@@ -93,6 +93,7 @@ void shrink_counterexample(Subject *subject);
 // explain.c
 // One line that says what is wrong, and the lines that show it.
 void explain_counterexample(Subject *subject, Text *detail, Text *explanation);
-// Writes before.onnx, after.onnx and input_N.pb into `folder`.
+#define COUNTEREXAMPLE_FILES "@(before.onnx|after.onnx|input_+([0-9]).pb)"
+// Writes those files into `folder`.
 Status counterexample_write(Subject *subject, const RunFiles *files, const char *folder,
                             Error *error);

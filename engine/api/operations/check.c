@@ -9,6 +9,7 @@
 #include "api/rules/gate.h"
 #include "api/rules/selection.h"
 #include "base/output.h"
+#include "search/subject.h"
 
 // Rules that share a library.
 typedef struct Group {
@@ -125,8 +126,7 @@ static Status remove_old_counterexamples(Task *task, const CheckReport *report, 
         if (map_get(&refuted, name) || !folder_exists(folder))
             continue;
         OutputSet set;
-        TRY(output_set_start(task->files, folder, "@(before.onnx|after.onnx|input_+([0-9]).pb)",
-                             &set, error));
+        TRY(output_set_start(task->files, folder, COUNTEREXAMPLE_FILES, &set, error));
         TRY(output_set_finish(&set, STATUS_OK, error));
         rmdir(folder); // It stays if it holds anything else.
     }

@@ -7,6 +7,8 @@
 // constraint on that step, which then draws a fitting value at once.
 #include "search/generate/plan.h"
 
+#include "ops/declared.h"
+
 // What the value of an expression depends on.
 typedef struct Reads {
     StepSet steps;
@@ -28,6 +30,8 @@ typedef struct Splitter {
     int frame;
     ClauseVariable *variables;
     int next_slot, slot_limit; // The frame's spare slots.
+    int run_step;              // That draws a definition's run, or NO_STEP.
+    int run_slot;              // That holds the run, with its gaps if it may have any.
 } Splitter;
 
 static void join(Reads *reads, Reads other) {
@@ -187,16 +191,19 @@ static int place_of(Splitter *splitter, const Expr *expr, Constraint *constraint
     return binding ? param_step(splitter->plan, binding) : NO_STEP;
 }
 
-static void add_constraint(Splitter *splitter, const Expr *subject, Constraint constraint) {
-    int step = place_of(splitter, subject, &constraint);
-    if (step == NO_STEP)
-        return;
+static void constrain_step(Splitter *splitter, int step, Constraint constraint) {
     Reads needs = constraint.wanted ? analyse(splitter, constraint.wanted) : (Reads){0};
     for (int i = 1; constraint.part && i < constraint.part->arg_count; i++)
         join(&needs, analyse(splitter, &constraint.part->args[i]));
     if (needs.deferred || last_step(&needs.steps) >= step)
         return;
     PUSH(splitter->arena, splitter->plan->steps.items[step].constraints, constraint);
+}
+
+static void add_constraint(Splitter *splitter, const Expr *subject, Constraint constraint) {
+    int step = place_of(splitter, subject, &constraint);
+    if (step != NO_STEP)
+        constrain_step(splitter, step, constraint);
 }
 
 // 1 if the comparison wants its left side above its right, -1 if below, and 0 for any other test.
@@ -253,8 +260,13 @@ static Condition *add_condition(Splitter *splitter, const Expr *expr, int slot) 
     return condition;
 }
 
+static void describe_run(Splitter *splitter, const Condition *condition);
+
 static void add_test(Splitter *splitter, const Expr *expr) {
-    find_constraints(splitter, add_condition(splitter, expr, NO_SLOT), expr, false);
+    const Condition *condition = add_condition(splitter, expr, NO_SLOT);
+    find_constraints(splitter, condition, expr, false);
+    if (splitter->run_step != NO_STEP)
+        describe_run(splitter, condition);
 }
 
 static bool cannot_fail(const Expr *expr) {
@@ -299,7 +311,7 @@ typedef struct Substitution {
     int *renamed; // For each slot, the one that takes its place in the copy; 0 if none does.
 } Substitution;
 
-// Each `let` of the copy gets a slot of its own, as long as there are any.
+// Each `let` of the copy gets a slot of its own, unless `renamed` is NULL.
 static Expr substitute(Splitter *splitter, const Expr *expr, Substitution *substitution) {
     if (expr->kind == EXPR_VARIABLE && expr->slot == substitution->slot)
         return *substitution->value;
@@ -308,6 +320,8 @@ static Expr substitute(Splitter *splitter, const Expr *expr, Substitution *subst
     for (int i = 0; i < expr->arg_count; i++)
         args[i] = substitute(splitter, &expr->args[i], substitution);
     copy.args = args;
+    if (!substitution->renamed)
+        return copy;
     if (expr->kind == EXPR_LET)
         substitution->renamed[expr->slot] = splitter->next_slot++;
     if ((expr->kind == EXPR_LET || expr->kind == EXPR_VARIABLE) &&
@@ -416,6 +430,108 @@ static const Expr *split_block(Splitter *splitter, const Expr *expr, bool faults
     return expr;
 }
 
+// ---- The items of a run
+//
+// A definition that says `len(rest) == 9` gives each place a meaning of its own, and chance will
+// not fill them all. So what it goes on to say of the dtype or shape of `rest[i]` guides that item.
+
+static const Expr *with_value(Splitter *splitter, const Expr *expr, int slot, const Expr *value) {
+    Expr copy = substitute(splitter, expr, &(Substitution){slot, value, NULL});
+    return COPY_ARRAY(splitter->arena, Expr, &copy, 1);
+}
+
+// What a variable stands for, or the result of a block with its `let`s written out.
+static const Expr *written_out(Splitter *splitter, const Expr *expr) {
+    expr = see_through(splitter, expr);
+    if (expr->kind != EXPR_BLOCK)
+        return expr;
+    const Expr *result = &expr->args[expr->arg_count - 1];
+    for (int i = expr->arg_count - 2; i >= 0; i--)
+        if (expr->args[i].kind == EXPR_LET)
+            result = with_value(splitter, result, expr->args[i].slot, expr->args[i].args);
+    return written_out(splitter, result);
+}
+
+static bool is_builtin(const Expr *expr, Builtin builtin) {
+    return expr->kind == EXPR_BUILTIN && expr->builtin == builtin;
+}
+
+static bool is_run(const Splitter *splitter, const Expr *expr) {
+    while (expr && expr->kind == EXPR_VARIABLE && expr->slot != splitter->run_slot)
+        expr = splitter->variables[expr->slot].value;
+    return expr && expr->kind == EXPR_VARIABLE;
+}
+
+static void constrain_item(Splitter *splitter, const Expr *subject, Constraint constraint) {
+    subject = written_out(splitter, subject);
+    bool is_dtype = is_builtin(subject, BUILTIN_DTYPE);
+    if (!is_dtype && !is_builtin(subject, BUILTIN_SHAPE))
+        return;
+    constraint.property = is_dtype ? PROPERTY_ITEM_DTYPE : PROPERTY_ITEM_SHAPE;
+    constraint.part = written_out(splitter, subject->args);
+    if (constraint.part->kind == EXPR_INDEX && is_run(splitter, constraint.part->args))
+        constrain_step(splitter, splitter->run_step, constraint);
+}
+
+// The list of `list[i]`, where i is the loop's variable; otherwise NULL.
+static const Expr *list_walked(const Expr *loop, const Expr *item) {
+    bool walks = item->kind == EXPR_INDEX && item->args[1].kind == EXPR_VARIABLE &&
+                 item->args[1].slot == loop->slot;
+    return walks ? item->args : NULL;
+}
+
+static void find_item_constraints(Splitter *splitter, const Condition *condition,
+                                  const Expr *test) {
+    test = written_out(splitter, test);
+    for (int i = 0; (test->kind == EXPR_OR || test->kind == EXPR_AND) && i < test->arg_count; i++)
+        find_item_constraints(splitter, condition, &test->args[i]);
+    Constraint constraint = {.condition = condition, .among = test->kind == EXPR_IN};
+    for (int i = 0; i < (test->kind == EXPR_EQUAL ? 2 : constraint.among); i++) {
+        constraint.wanted = &test->args[1 - i];
+        constrain_item(splitter, &test->args[i], constraint);
+    }
+    if (!is_builtin(test, BUILTIN_ALL) || test->args->kind != EXPR_COMPREHENSION)
+        return;
+    const Expr *loop = test->args, *each = &loop->args[1];
+    // Two lists that are compared item by item had better be equal.
+    for (int i = 0; each->kind == EXPR_EQUAL && i < 2; i++) {
+        const Expr *subject = list_walked(loop, &each->args[i]);
+        constraint.wanted = list_walked(loop, &each->args[1 - i]);
+        if (subject && constraint.wanted)
+            constrain_item(splitter, subject, constraint);
+    }
+    const Expr *list = written_out(splitter, loop->args);
+    if (list->kind == EXPR_IF) // As in `[rest[0]] if given(rest[0]) else []`.
+        list = written_out(splitter, &list->args[1]);
+    for (int i = 0; is_plain_list(list) && i < list->arg_count; i++)
+        find_item_constraints(splitter, condition,
+                              with_value(splitter, each, loop->slot, &list->args[i]));
+}
+
+static void describe_run(Splitter *splitter, const Condition *condition) {
+    PlanStep *step = &splitter->plan->steps.items[splitter->run_step];
+    const Expr *test = condition->expr;
+    if (step->places > 0)
+        find_item_constraints(splitter, condition, test);
+    else if (test->kind == EXPR_EQUAL && is_builtin(test->args, BUILTIN_LEN) &&
+             is_run(splitter, test->args->args) && test->args[1].kind == EXPR_INT &&
+             test->args[1].integer > 0 && test->args[1].integer <= MAX_DRAWN_RUN)
+        step->places = (int)test->args[1].integer;
+}
+
+// A definition whose run may have gaps opens with the `let` that puts them back.
+static void note_run(Splitter *splitter, const SlotSource *binding, const Expr *body) {
+    const Plan *plan = splitter->plan;
+    const PlanStep *step = &plan->steps.items[binding->step];
+    if (splitter->frame == RULE_FRAME || !binding->list || step->kind != STEP_RUN)
+        return;
+    bool has_gaps = op_gaps_param(plan->calls.items[step->call].pattern->op) >= 0;
+    splitter->run_step = binding->step;
+    splitter->run_slot = has_gaps && body->kind == EXPR_BLOCK ? body->args->slot : binding->slot;
+}
+
+// ---- Frames
+
 static bool has_guard(const Expr *expr) {
     bool found = expr->kind == EXPR_WHERE || expr->kind == EXPR_WHEN;
     for (int i = 0; i < expr->arg_count && !found; i++)
@@ -495,7 +611,7 @@ static void bind_out(Splitter *splitter) {
 
 static void split_frame(Arena *arena, Plan *plan, int frame) {
     const RuleCase *clauses = plan->frames.items[frame];
-    Splitter splitter = {.arena = arena, .plan = plan, .frame = frame};
+    Splitter splitter = {.arena = arena, .plan = plan, .frame = frame, .run_step = NO_STEP};
     splitter.next_slot = clauses->slot_count + 1;
     splitter.slot_limit = clauses->slot_count + SPARE_SLOTS;
     splitter.variables = NEW_ARRAY(arena, ClauseVariable, splitter.slot_limit);
@@ -503,9 +619,11 @@ static void split_frame(Arena *arena, Plan *plan, int frame) {
         splitter.variables[i].reads.deferred = true;
     for (int i = 0; i < plan->bindings.count; i++) {
         const SlotSource *binding = &plan->bindings.items[i];
-        if (binding->frame == frame)
-            splitter.variables[binding->slot] =
-                (ClauseVariable){.reads = reads_of_binding(plan, binding), .binding = binding};
+        if (binding->frame != frame)
+            continue;
+        splitter.variables[binding->slot] =
+            (ClauseVariable){.reads = reads_of_binding(plan, binding), .binding = binding};
+        note_run(&splitter, binding, rule_body(clauses));
     }
     if (frame == RULE_FRAME)
         bind_out(&splitter);

@@ -127,6 +127,17 @@ int64_t constraint_count(Generator *generator, Property property, int64_t limit)
     return count.integer.value >= 0 && count.integer.value <= limit ? count.integer.value : -1;
 }
 
+bool constraint_on_item(Generator *generator, Property property, int place, Datum *value) {
+    int found = 0;
+    ConstraintValue solved;
+    for (int cursor = 0; constraint_next(generator, property, &cursor, &solved);) {
+        int64_t wanted = solved.start + (solved.start < 0 ? current_step(generator)->places : 0);
+        if (wanted == place && choose(&generator->chooser, ++found) == 0)
+            *value = solved.value;
+    }
+    return found > 0 && !chance(&generator->chooser, 4);
+}
+
 static int64_t clamp_bound(int64_t bound, int count) {
     return bound < 0 ? max_i64(bound + count, 0) : min_i64(bound, count);
 }

@@ -3,7 +3,7 @@
 
 #include "search/generate/generator.h"
 
-enum { MAX_DRAWN_LIST = 64, MAX_DRAWN_RUN = 300, MAX_DRAWN_RANK = 10 };
+enum { MAX_DRAWN_LIST = 64, MAX_DRAWN_RANK = 10 };
 // An input with more elements gets none, and a constant with more is not drawn.
 enum { MAX_HELD_INPUT = 1 << 22, MAX_HELD_CONSTANT = 1 << 24 };
 
@@ -39,7 +39,7 @@ typedef struct Preferences {
 // What a step has made, and the state before it.
 typedef struct Drawn {
     ValueList values;
-    Attr attr;
+    Attr attr; // A parameter, or the gaps of a run that has `places`.
     const Node *node;
     int cutoff; // After the step, the rule's conditions from this `order` on are not enforced.
     ArenaMark mark;
@@ -114,6 +114,8 @@ bool constraint_next(Generator *generator, Property property, int *cursor, Const
 bool constraint_whole(Generator *generator, Property property, Datum *value);
 // The same, for an integer from 0 to `limit`; -1 if there is none.
 int64_t constraint_count(Generator *generator, Property property, int64_t limit);
+// One of the constraints on the item at that place of a run. Now and then it ignores them.
+bool constraint_on_item(Generator *generator, Property property, int place, Datum *value);
 // Where in a list of `count` a constraint on a part begins, and the items that it wants there.
 // False if they do not fit.
 bool constraint_place(const ConstraintValue *solved, int count, int *first, Datum *items);
@@ -121,6 +123,8 @@ bool constraint_place(const ConstraintValue *solved, int count, int *first, Datu
 void constraint_parts(Generator *generator, Property property, int count, int64_t *items);
 
 Shape shape_of_value(const Value *value); // Rank 0 if it is not static.
+// False if the list has too many sizes.
+bool shape_from_datum(Datum list, Shape *shape);
 int64_t shape_elements(const Shape *shape);
 int64_t most_elements(const Generator *generator);
 // Whether it is within that, and no axis is too long.

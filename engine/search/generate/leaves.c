@@ -5,6 +5,7 @@
 #include "search/generate/draw.h"
 
 #include "base/checked.h"
+#include "ops/declared.h"
 
 // The simplest first: float32 is what other tools replay most faithfully.
 static const DType dtype_order[] = {
@@ -289,6 +290,7 @@ typedef struct Siblings {
     ValueVec values;
     DType tied;   // That the signature gives the next leaf, if any.
     int position; // Of the next leaf.
+    int place;    // Of the next leaf in its run, counting gaps.
 } Siblings;
 
 static Siblings gather_siblings(Generator *generator, const OperandSpec **spec) {
@@ -413,6 +415,25 @@ static Value *draw_shared(Generator *generator) {
     return node->output_count > 0 ? node->outputs[choose(chooser, node->output_count)] : NULL;
 }
 
+// Leaves `*dtype` as it is if no constraint names the item's.
+static void take_item_dtype(Generator *generator, int place, DType *dtype) {
+    Datum wanted;
+    if (constraint_on_item(generator, PROPERTY_ITEM_DTYPE, place, &wanted) &&
+        wanted.kind == DATUM_DTYPE && dtype_in(wanted.dtype, DTYPES_ALL))
+        *dtype = wanted.dtype;
+}
+
+static bool take_item_shape(Generator *generator, int place, Shape *shape) {
+    Datum wanted;
+    Shape required;
+    if (!constraint_on_item(generator, PROPERTY_ITEM_SHAPE, place, &wanted) ||
+        wanted.kind != DATUM_LIST || !shape_from_datum(wanted, &required) ||
+        !shape_fits(generator, &required))
+        return false;
+    *shape = required;
+    return true;
+}
+
 static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Siblings *siblings,
                         int item) {
     enum { FREE_RUN = 7 };
@@ -426,8 +447,10 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     const Value *like = item >= FREE_RUN ? others.items[others.count - item] : NULL;
     DType dtype = like ? like->type.dtype : draw_leaf_dtype(generator, spec, siblings);
     Shape shape = like ? shape_of_value(like) : (Shape){0};
+    take_item_dtype(generator, siblings->place, &dtype);
+    bool has_shape = take_item_shape(generator, siblings->place, &shape) || like;
     if (dtype == DTYPE_UNKNOWN ||
-        (!like && !draw_shape(generator, others, siblings->position, &shape)))
+        (!has_shape && !draw_shape(generator, others, siblings->position, &shape)))
         return NULL;
     leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
     if (spec->sequence) {
@@ -456,13 +479,29 @@ static int draw_run_length(Generator *generator, const Siblings *siblings) {
     return length >= 0 ? length : choose_weighted(&generator->chooser, COUNT_OF(weights), weights);
 }
 
+// Which places of a run of fixed length are left out. The last never is.
+static Attr draw_run_gaps(Generator *generator) {
+    int64_t gaps[MAX_DRAWN_RUN];
+    int count = 0, percent = chance(&generator->chooser, 60) ? 30 : 0;
+    for (int place = 0; percent > 0 && place < current_step(generator)->places - 1; place++)
+        if (chance(&generator->chooser, percent))
+            gaps[count++] = place;
+    return attr_ints(&generator->drafts, count, gaps);
+}
+
 bool draw_leaves(Generator *generator, Drawn *drawn) {
     const OperandSpec *spec;
     Siblings siblings = gather_siblings(generator, &spec);
     bool run = current_step(generator)->kind == STEP_RUN;
-    int count = run ? draw_run_length(generator, &siblings) : 1;
+    int places = current_step(generator)->places;
+    bool has_gaps = places > 0 && op_gaps_param(current_call(generator)->pattern->op) >= 0;
+    Attr gaps = drawn->attr = has_gaps ? draw_run_gaps(generator) : (Attr){0};
+    int count = has_gaps ? places - gaps.count : run ? draw_run_length(generator, &siblings) : 1;
     drawn->values = (ValueList){NEW_ARRAY(&generator->drafts, Value *, count), count};
-    for (int i = 0; i < count; i++) {
+    for (int i = 0, skipped = 0; i < count; i++) {
+        while (skipped < gaps.count && gaps.ints[skipped] == i + skipped)
+            skipped++;
+        siblings.place = i + skipped;
         Value *value = spec ? draw_leaf(generator, spec, &siblings, run ? i : -1) : NULL;
         if (!value)
             return false;

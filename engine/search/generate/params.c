@@ -71,6 +71,19 @@ static bool shared_rest(const Generator *generator, Attr *attr) {
     return false;
 }
 
+// The gaps that were drawn along with the call's run, if the parameter is for them.
+static bool gaps_of_run(const Generator *generator, Attr *attr) {
+    const PlannedCall *call = current_call(generator);
+    int last = call->pattern->operand_count - 1;
+    if (last < 0 || current_step(generator)->position != op_gaps_param(call->pattern->op))
+        return false;
+    int run = call->operands[last].step;
+    if (run == NO_STEP || run >= generator->step || generator->plan->steps.items[run].places == 0)
+        return false;
+    *attr = generator->drawn[run].attr;
+    return true;
+}
+
 static bool dictated(Generator *generator, const ParamContext *context, Attr *attr) {
     const PlanStep *step = current_step(generator);
     const ParamPattern *pattern = &context->call->pattern->params[step->position];
@@ -79,7 +92,8 @@ static bool dictated(Generator *generator, const ParamContext *context, Attr *at
         *attr = earlier_param(generator, step->same_as);
         return true;
     }
-    if (shared_rest(generator, attr))
+    if (shared_rest(generator, attr) ||
+        (pattern->kind != PARAM_PATTERN_EQUAL && gaps_of_run(generator, attr)))
         return true;
     bool scalar = context->spec->kind != PARAM_INTS && context->spec->kind != PARAM_FLOATS;
     ConstraintValue solved;

@@ -14,6 +14,7 @@
 enum { SPARE_SLOTS = 64 };
 // A tensor has at most MAX_SEARCH_ELEMENTS, but in the few graphs that are aimed at real sizes.
 enum { MAX_SEARCH_ELEMENTS = 1 << 14, MAX_LONG_AXIS = 1 << 24 };
+enum { MAX_DRAWN_RUN = 300 };
 enum { MAX_STEPS = 512, NO_STEP = -1, ALL_OUTPUTS = -1, RULE_FRAME = 0 };
 
 typedef struct StepSet {
@@ -48,6 +49,9 @@ typedef enum Property {
     PROPERTY_VALUES,
     PROPERTY_PARAM,  // A parameter's value.
     PROPERTY_LENGTH, // Of a run or a list parameter.
+    // Of the item of a run that the constraint's `part` names.
+    PROPERTY_ITEM_DTYPE,
+    PROPERTY_ITEM_SHAPE,
 } Property;
 
 typedef struct Constraint {
@@ -91,6 +95,7 @@ typedef struct PlanStep {
     bool describes;         // It goes into a parameter input.
     bool asked_const;       // The rule asks whether it is constant.
     bool asked_values;      // The rule reads its elements.
+    int places;             // For a run, the length that a definition fixes, with any gaps; or 0.
     StepSet made_from;      // Itself included.
     VEC(Constraint) constraints;
     VEC(const Condition *) conditions; // Those that are due, in order.

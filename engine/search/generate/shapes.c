@@ -445,7 +445,7 @@ static Shape outline(Generator *generator, ValueList siblings, int position) {
 
 // ---- Constraints
 
-static bool shape_from_datum(Datum list, Shape *shape) {
+bool shape_from_datum(Datum list, Shape *shape) {
     *shape = (Shape){0};
     for (int i = 0; i < list.count; i++)
         append(shape, list.items[i].kind == DATUM_INT ? list.items[i].integer.value : UNDRAWN);
