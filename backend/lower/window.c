@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/checked.h"
 #include "ops/windows/window.h"
 
 // The spatial axes follow the batch and the channels.
@@ -183,10 +184,6 @@ static View *interleave(Arena *arena, PhasedAxis *along, int64_t stride) {
     return view_joined(arena, rows, pieces.count, pieces.items);
 }
 
-static int64_t gcd(int64_t a, int64_t b) {
-    return b == 0 ? a : gcd(b, a % b);
-}
-
 // The axes before `axis` are already those of a plain convolution.
 static Status convolve_transposed(Lowering *lowering, const Convolution *conv, int axis,
                                   View **sums) {
@@ -201,9 +198,10 @@ static Status convolve_transposed(Lowering *lowering, const Convolution *conv, i
         return convolve_transposed(lowering, &spaced, axis, sums);
     }
     int64_t stride = window->strides[axis], pad = window->before[axis];
+    assert(stride > 0);
     PhasedAxis along = {
         .axis = axis,
-        .period = stride / gcd(stride, window->dilations[axis]),
+        .period = stride / greatest_common_divisor(stride, window->dilations[axis]),
         .outer = conv->x.dims[0] * conv->filters * dims_product(window->results, 0, axis),
         .inner = dims_product(window->results, axis + 1, window->rank),
         .first_row = floor_div(pad, stride),

@@ -24,6 +24,11 @@ static inline int64_t max_i64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+// Not negative. It is 0 only if both are.
+static inline int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    return b == 0 ? (a < 0 ? -a : a) : greatest_common_divisor(b, a % b);
+}
+
 // For b > 0.
 static inline int64_t floor_div(int64_t a, int64_t b) {
     return a / b - (a % b < 0);

@@ -206,7 +206,7 @@ static bool add_compiled(Library *library, Arena *scratch, const Rule *compiled,
                      error.message);
         return false;
     }
-    if (added && rule->kind != RULE_TEST)
+    if (added && compiled->kind != RULE_TEST)
         PUSH(library->arena, *added, rule);
     return true;
 }

@@ -11,4 +11,4 @@ DTypeSet signature_dtypes(Arena *arena, const Op *op, int operand);
 // The primitive, if any, that decides how an op's operands must fit together.
 const Op *signature_core_op(const Op *op);
 // The operand of a call that is the `g` of a gradient op, and so follows from the rest; or -1.
-int signature_gradient_operand(const Pattern *call);
+int signature_gradient_operand(const Pattern *pattern);

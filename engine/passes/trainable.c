@@ -29,8 +29,8 @@ static int first_fixed_operand(const Node *node) {
 
 // Exporters put an Identity, a Cast or a Reshape between an initializer and its reader.
 static bool passes_on(const Node *node) {
-    return node->op->flags & OP_VIEW || node->op->id == OP_IDENTITY ||
-           node->op->id == OP_CAST || string_equal(node->op->name, "CastLike");
+    return node->op->flags & OP_VIEW || node->op->id == OP_IDENTITY || node->op->id == OP_CAST ||
+           string_equal(node->op->name, "CastLike");
 }
 
 // Readers come before what they read, so one pass finds every source of a fixed operand.

@@ -60,10 +60,6 @@ bool region_repeats(Region region) {
     return false;
 }
 
-static int64_t gcd(int64_t a, int64_t b) {
-    return b == 0 ? a : gcd(b, a % b);
-}
-
 Stripe stripe_within(Stripe part, Stripe frame) {
     Stripe none = {0, 0, 1};
     if (part.count <= 0 || frame.count <= 0)
@@ -72,7 +68,7 @@ Stripe stripe_within(Stripe part, Stripe frame) {
     int64_t first = max_i64(ceil_div(part.start - frame.start, frame.step), 0);
     int64_t last = min_i64(floor_div(part_last - frame.start, frame.step), frame.count - 1);
     // The frame's positions meet the part's once in each period, or never.
-    int64_t period = part.step / gcd(part.step, frame.step);
+    int64_t period = part.step / greatest_common_divisor(part.step, frame.step);
     for (int64_t i = first; i <= last && i - first < period; i++)
         if ((frame.start + i * frame.step - part.start) % part.step == 0)
             return (Stripe){i, (last - i) / period + 1, period};

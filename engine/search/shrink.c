@@ -219,7 +219,8 @@ static void simplify_number(Shrinker *shrinker, NumberPlace place, double value)
     double candidates[COUNT_OF(simple_numbers) + 3];
     int count = simpler_numbers(value, candidates);
     // The lowest number is an ordinary mask, and a rounder one near it is not.
-    if (shrinker->subject->counterexample->finding.flaw == FLAW_OVERFLOW && value < -1e4)
+    if (shrinker->subject->counterexample->finding.flaw == FLAW_OVERFLOW && value < -1e4 &&
+        count > COUNT_OF(simple_numbers))
         count = COUNT_OF(simple_numbers);
     for (int i = 0; i < count && has_time(shrinker); i++)
         if (try_number(shrinker, place, candidates[i]))

@@ -74,17 +74,16 @@ static Typed compile_ndindex(Compiler *compiler, const Syntax *call, Builtin bui
 bool compile_element_call(Compiler *compiler, const Syntax *call, Typed *result) {
     const Syntax *each = call->args.count == 1 ? call->args.items[0] : NULL;
     Builtin builtin = builtin_named(call->name);
+    bool iterates = each && each->kind == EXPR_COMPREHENSION;
     if (calls_word(compiler, call, "ndindex")) {
         *result = compiler_error(compiler, call->name_span,
                                  "ndindex stands only in tensor, sum, product, min or max, as in "
                                  "tensor(x[i] for i in ndindex(shape(x)))");
-    } else if (!each || each->kind != EXPR_COMPREHENSION) {
-        return false;
-    } else if (calls_word(compiler, call, "next") && may_be_in_element(compiler)) {
+    } else if (iterates && calls_word(compiler, call, "next") && may_be_in_element(compiler)) {
         Typed list = compile_expr(compiler, each->args.items[0],
                                   (Want){KINDS_LIST(KINDS_ANY), "what follows 'in'", 0});
         *result = compile_elements(compiler, EXPR_NEXT, call, list, kinds_elements(list.kinds));
-    } else if (ndindex_reduction(&(Expr){.builtin = builtin}) != OP_OPAQUE &&
+    } else if (iterates && ndindex_reduction(&(Expr){.builtin = builtin}) != OP_OPAQUE &&
                calls_word(compiler, each->args.items[0], "ndindex")) {
         *result = compile_ndindex(compiler, call, builtin);
     } else {

@@ -5,6 +5,8 @@
 // Both branches of a condition that depends on the index are run, each under a guard.
 #include "language/nest.h"
 
+#include <assert.h>
+
 #include "base/checked.h"
 #include "language/run/run.h"
 
@@ -67,6 +69,7 @@ int64_t nest_integer(const NestStep *step, const int64_t *values) {
     case NEST_MULTIPLY:
         return (int64_t)((uint64_t)a * (uint64_t)b);
     case NEST_DIVIDE:
+        assert(b > 0);
         return floor_div(a, b);
     case NEST_LESS:
         return a < b;

@@ -159,7 +159,7 @@ static Status whole_tensor(Path *path, const Expr *each, const Series *shape, Sy
 static Status total(Path *path, const Expr *expr, const Series *shape, SymTensor **result) {
     Block block = any_rank_block(path, series_extent(path, shape));
     OpCode code = ndindex_reduction(expr);
-    const Term *passes;
+    const Term *passes = path->terms->yes;
     path->block = &block;
     block.rank = shape->length;
     Status status = item_at(path, &expr->args[0], shape->length, block.inside, result, &passes);

@@ -2,6 +2,7 @@
 // and a "for all" each become a new unknown, which only lemmas tie to its meaning.
 #include <stdlib.h>
 
+#include "base/checked.h"
 #include "prove/indices/internal.h"
 
 TermEntry *entry_of(Refutation *r, const Term *term) {

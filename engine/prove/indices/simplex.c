@@ -11,6 +11,8 @@
 
 #include <stdlib.h>
 
+#include "base/checked.h"
+
 enum { NONE = -1, PIVOTS_BEFORE_BLAND = 40 };
 
 typedef struct Bound {
@@ -40,10 +42,6 @@ typedef struct SimplexChange {
 
 Wide wide_floor_divide(Wide a, Wide b) {
     return b == 1 ? a : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
-int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    return b == 0 ? llabs(a) : greatest_common_divisor(b, a % b);
 }
 
 int simplex_variable(Simplex *simplex) {

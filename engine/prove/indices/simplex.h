@@ -45,4 +45,3 @@ Wide simplex_value(const Simplex *simplex, int index);
 int simplex_fractional(Simplex *simplex);
 
 Wide wide_floor_divide(Wide a, Wide b);
-int64_t greatest_common_divisor(int64_t a, int64_t b);

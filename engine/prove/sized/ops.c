@@ -6,6 +6,8 @@
 #include "ops/normalize.h"
 #include "prove/sized/sized.h"
 
+#include <assert.h>
+
 static Status checked(Path *path, Status status, const Op *op) {
     return status == STATUS_OK || status == STATUS_INVALID ? status : path_unsupported_op(path, op);
 }
@@ -54,7 +56,7 @@ Status sized_choose_index(Path *path, Element element, int64_t size, int64_t *va
 }
 
 Status sized_position(Path *path, const SymTensor *position, const Term *count, const Term **at) {
-    int64_t value;
+    int64_t value = 0;
     if (position->count != 1)
         return path_unsupported(path, "a position of this shape");
     TRY(sized_choose_index(path, position->elements[0], count->value, &value));
@@ -96,6 +98,7 @@ static Status take_numbered(Path *path, Value *numbers, DType dtype, const Eleme
     TRY(sized_tensor(path, type, result));
     TRY(checked(path, eval_constant(path->builder, numbers, &evaluated), numbers->producer->op));
     path->terms->work += 16;
+    assert(sources || (*result)->count == 0);
     for (int i = 0; i < (*result)->count; i++)
         (*result)->elements[i] = sources[tensor_int(evaluated, i)];
     return STATUS_OK;
@@ -185,6 +188,7 @@ static Element extreme_position(Path *path, const Node *node, const Element *lin
 
 static Status apply_arg_extreme(Path *path, const Node *node, const SymTensor *x,
                                 SymTensor *result) {
+    assert(x);
     if (result->count > 0 && x->count == 0)
         return STATUS_INVALID;
     int axis = (int)node->params[ARG_AXIS].integer, stride = 1;
@@ -291,7 +295,7 @@ static Status apply_primitive(Path *path, Application *application, Node *node) 
         TRY(sized_primitive(path, application, node, &result));
         // An `inplace` item may read through a reduction, which is computed first.
         bool hides =
-            path->rule->kind == RULE_INPLACE && node->op->combine && x->count > result->count;
+            path->rule->kind == RULE_INPLACE && node->op->combine && x && x->count > result->count;
         for (int i = 0; hides && i < result->count; i++)
             result->elements[i].value = path_variable(path, result->elements[i].value->sort, false);
         return application_result(path, application, result);

@@ -264,6 +264,7 @@ Element element_apply(Arithmetic arithmetic, OpCode code, int64_t extra, int cou
         return best;
     }
     bool chooses = code == OP_WHERE;
+    assert(!chooses || count == 3);
     Element result = chooses
                          ? element_where(arithmetic, operands[0].value, operands[1], operands[2])
                          : function_of(terms, code, extra, operands[0].value,
