@@ -1,12 +1,12 @@
 // The ops in C, on tensors of known sizes. A primitive that has a definition is unrolled from it in
 // nests.c. The other views have no second meaning here: the evaluator runs them on the elements'
 // numbers.
+#include <assert.h>
+
 #include "ir/order.h"
 #include "ops/kernel.h"
 #include "ops/normalize.h"
 #include "prove/sized/sized.h"
-
-#include <assert.h>
 
 static Status checked(Path *path, Status status, const Op *op) {
     return status == STATUS_OK || status == STATUS_INVALID ? status : path_unsupported_op(path, op);
