@@ -203,6 +203,16 @@ END
     has out 'proved   r'
 }
 
+test_valid_does_not_take_a_symbolic_divisor_to_be_nonzero() {
+    check 0 <<'END'
+op Rows(x) [domain="mine"] { where rank(x) == 2 and numel(x) % shape(x)[0] == 0 => -x }
+rule r { Neg(x) => valid(Rows(x)) }
+test r(x: float32[3, n]) { Neg(x) => Rows(x) }
+test r(x: float32[n, 3]) { Neg(x) => unchanged }
+END
+    has out 'proved   r'
+}
+
 test_loops_constants_zip_and_unpacking() {
     check 0 <<'END'
 let opposites = [[Less, GreaterOrEqual], [Greater, LessOrEqual]]

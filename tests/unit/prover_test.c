@@ -3,6 +3,7 @@
 
 #include "checker/check.h"
 #include "prove/any_rank/any_rank.h"
+#include "prove/solve/canonical.h"
 #include "tests/support/compile.h"
 
 static RuleVec compile_path(Library *library, const char *path) {
@@ -102,6 +103,41 @@ TEST(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant) {
     arena_free(&arena);
 }
 
+static const Term *sum_over(Terms *terms, const Term *position, const Term *count,
+                            const Term *item) {
+    const Term *args[] = {count, term_function(terms, position, item)};
+    return term_apply(terms, SYMBOL_REDUCE, OP_REDUCE_SUM, SORT_REAL, 2, args);
+}
+
+// A sum of n rows, and one of k rows in the other order, are equal only where n is k.
+TEST(a_spelling_from_one_branch_is_not_used_in_the_other) {
+    Arena arena = {0};
+    Terms all, *terms = &all;
+    terms_init(terms, op_table_new(&arena), (Arena){0});
+    Decider decider = decider_new(terms);
+    decider.limit = 2000000;
+    const Term *n = term_variable(terms, 1, SORT_INTEGER),
+               *k = term_variable(terms, 2, SORT_INTEGER);
+    const Term *columns = term_integer(terms, 7), *zero = term_whole(terms, SORT_REAL, 0);
+    const Term *i = term_placeholder(terms, 2), *j = term_placeholder(terms, 3);
+    const Term *at = term_add(terms, term_multiply(terms, columns, i), j);
+    const Term *item = term_apply(terms, SYMBOL_VARIABLE, 3, SORT_REAL, 1, &at);
+    const Term *by_rows = sum_over(terms, i, n, sum_over(terms, j, columns, item));
+    const Term *by_columns = sum_over(terms, j, columns, sum_over(terms, i, k, item));
+    const Term *gap = term_subtract(terms, by_rows, by_columns), *agree = term_same(terms, n, k);
+    const Term *if_agreed = term_where(terms, agree, gap, zero);
+    const Term *always = term_where(terms, agree, gap, term_unary(terms, OP_NEG, gap));
+    Canonicalizer c = {.decider = &decider, .reach = REACH_DEEP};
+    assert_true(decide_plainly(&decider, terms->yes,
+                               term_same(terms, canonical(&c, terms->yes, if_agreed), zero)));
+    assert_false(decide_plainly(&decider, terms->yes,
+                                term_same(terms, canonical(&c, terms->yes, always), zero)));
+    arena_free(&c.arena);
+    decider_close(&decider);
+    terms_free(terms);
+    arena_free(&arena);
+}
+
 TEST(verdicts_say_what_they_cover) {
     static const struct {
         const char *rule;
@@ -165,6 +201,7 @@ int main(void) {
         cmocka_unit_test(each_argument_for_any_rank_proves_its_rule_and_not_the_false_variant),
         cmocka_unit_test(
             no_rule_passes_on_a_difference_between_the_provers_reading_and_the_engines),
+        cmocka_unit_test(a_spelling_from_one_branch_is_not_used_in_the_other),
         cmocka_unit_test(verdicts_say_what_they_cover),
         cmocka_unit_test(no_wrong_rule_of_the_corpus_passes_and_most_right_ones_do),
     };

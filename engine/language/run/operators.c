@@ -17,13 +17,18 @@ static Status overflow(Interpreter *in, Dim a, Dim b) {
 
 static Status divide_symbolic(Interpreter *in, bool modulo, Dim a, Dim b, Dim *result) {
     DimTable *dims = in->builder->dims;
-    // A rule's symbolic divisor may turn out to be 0; a valid model's is not.
-    if ((dim_known(b) || in->in_definition) && dim_divide_exactly(dims, a, b, result)) {
+    // A rule's symbolic divisor may turn out to be 0; a valid model's is not. Within valid(...),
+    // the node is not yet known to be valid, and the prover takes a divisor in a `where` that holds
+    // to be nonzero.
+    bool is_nonzero =
+        dim_known(b) ||
+        (in->in_definition && (!in->builder->doubts || dim_less(dim_of(0), b) == TRUTH_YES));
+    if (is_nonzero && dim_divide_exactly(dims, a, b, result)) {
         if (modulo)
             *result = dim_of(0);
         return STATUS_OK;
     }
-    if (!in->in_definition || dim_less(a, dim_of(0)) != TRUTH_NO ||
+    if (!in->in_definition || !is_nonzero || dim_less(a, dim_of(0)) != TRUTH_NO ||
         dim_less(b, dim_of(0)) != TRUTH_NO)
         return run_undecided(in, "a quotient of sizes");
     *result = dim_function(dims, modulo ? "modulo" : "floor_divide", a, b);

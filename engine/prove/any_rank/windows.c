@@ -63,6 +63,8 @@ typedef enum Amount { AMOUNT_BEFORE, AMOUNT_AFTER, AMOUNT_EXTRA, AMOUNT_IS_VALID
 static const Term *automatic(Path *path, const Application *application,
                              const WindowLists *geometry, Amount amount) {
     Terms *terms = path->terms;
+    // `output_shape` may begin with the batch and the channels, so it is read from its end.
+    const Term *skipped = term_subtract(terms, geometry->shape.length, geometry->count);
     const Term *args[] = {
         term_integer(terms, amount + 4 * application->op->id),
         application->params[WINDOW_AUTO_PAD].term,
@@ -73,8 +75,9 @@ static const Term *automatic(Path *path, const Application *application,
         series_each(path, &geometry->pads),
         term_at(terms, geometry->pads.item, term_add(terms, axes_axis(terms), geometry->count)),
         series_each(path, &geometry->extra),
-        series_each(path, &geometry->shape),
-        term_subtract(terms, geometry->shape.length, geometry->count)};
+        term_at(terms, geometry->shape.item, term_add(terms, axes_axis(terms), skipped)),
+        skipped,
+        term_binary(terms, OP_MIN, geometry->shape.length, term_integer(terms, 1))};
     return term_apply(terms, SYMBOL_OPAQUE, OPAQUE_AUTO_PAD, SORT_INTEGER, COUNT_OF(args), args);
 }
 

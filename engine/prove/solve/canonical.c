@@ -7,11 +7,18 @@
 
 #include "prove/terms/axes.h"
 
-void canonical_remember(Canonicalizer *c, const Term *part, const Term *spelt) {
+void canonical_remember(Canonicalizer *c, const Term *assumed, const Term *part,
+                        const Term *spelt) {
     int depth = c->decider->depth;
     while (depth > 0 && !term_contains(c->decider->terms, part, decide_witness(c->decider, depth)))
         depth--;
-    PUSH(&c->arena, c->spellings, (Representative){part, spelt, depth});
+    PUSH(&c->arena, c->spellings, (Representative){part, spelt, assumed, depth});
+}
+
+bool canonical_may_reuse(const Canonicalizer *c, const Term *assumed, Representative earlier) {
+    return earlier.part == earlier.spelt || earlier.assumed == c->outer_assumed ||
+           term_and(c->decider->terms, assumed, earlier.assumed) == assumed ||
+           decide_indices(c->decider, assumed, earlier.assumed);
 }
 
 // The open totals whose positions a term depends on.
@@ -74,7 +81,8 @@ static const Term *canonical_call(Canonicalizer *c, const Term *assumed, const T
     Decider *decider = c->decider;
     Terms *terms = decider->terms;
     for (int i = 0; i < c->spellings.count; i++)
-        if (c->spellings.items[i].part == call && c->spellings.items[i].depth <= decider->depth)
+        if (c->spellings.items[i].part == call && c->spellings.items[i].depth <= decider->depth &&
+            canonical_may_reuse(c, assumed, c->spellings.items[i]))
             return c->spellings.items[i].spelt;
     if (term_is_read(call))
         call = without_positions(c, assumed, call);
@@ -87,10 +95,11 @@ static const Term *canonical_call(Canonicalizer *c, const Term *assumed, const T
             (term_is_read(call)
                  ? decide_indices(decider, assumed,
                                   same_position(terms, call->args[0], earlier.part->args[0]))
-                 : canonical_same_count(c, assumed, call->args[0], earlier.part->args[0])))
+                 : canonical_same_count(c, assumed, call->args[0], earlier.part->args[0])) &&
+            canonical_may_reuse(c, assumed, earlier))
             return earlier.spelt;
     }
-    canonical_remember(c, call, call);
+    canonical_remember(c, assumed, call, call);
     return call;
 }
 

@@ -36,10 +36,13 @@ const Term *index_condition(Terms *terms, const Term *term);
 // A part that has been met, and what it is spelt as.
 typedef struct Representative {
     const Term *part, *spelt;
-    int depth; // Of the innermost total whose position it depends on.
+    const Term *assumed; // Where the two are known to be equal.
+    int depth;           // Of the innermost total whose position it depends on.
 } Representative;
 
-void canonical_remember(Canonicalizer *c, const Term *part, const Term *spelt);
+void canonical_remember(Canonicalizer *c, const Term *assumed, const Term *part, const Term *spelt);
+// A spelling that was derived in one branch of a choice need not hold in another.
+bool canonical_may_reuse(const Canonicalizer *c, const Term *assumed, Representative earlier);
 bool canonical_same_count(const Canonicalizer *c, const Term *assumed, const Term *a,
                           const Term *b);
 // Of a SYMBOL_REDUCE.

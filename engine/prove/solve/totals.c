@@ -106,7 +106,7 @@ static const Term *merged_blocks(const Total *total, const Term *outside, const 
                                 term_cast(terms, item->args[0], SORT_REAL, false)};
         for (int i = 0; i < 2; i++)
             counts[i] = canonical_instead(total, outside, counts[i]);
-        canonical_remember(total->c, term_cast(terms, count, SORT_REAL, false),
+        canonical_remember(total->c, outside, term_cast(terms, count, SORT_REAL, false),
                            term_multiply(terms, counts[0], counts[1]));
     }
     return canonical_instead(total, outside, total_term(terms, whole, count, at, merged, both));
@@ -165,7 +165,8 @@ static const Term *spell(const Total *total, const Term *outside, const Term *it
         bool is_plain = decide_plainly(c->decider, terms->yes, same);
         if ((is_plain || c->reach == REACH_SETTLED || index_condition(terms, same)) &&
             canonical_same_count(c, outside, earlier.part->args[0], whole->args[0]) &&
-            (is_plain || decide(c->decider, total->assumed, same)))
+            (is_plain || decide(c->decider, total->assumed, same)) &&
+            canonical_may_reuse(c, outside, earlier))
             return earlier.spelt;
     }
     const Term *spelt = own,
@@ -175,7 +176,7 @@ static const Term *spell(const Total *total, const Term *outside, const Term *it
         spelt = canonical_instead(total, outside, other);
         c->is_reordering = false;
     }
-    canonical_remember(c, own, spelt);
+    canonical_remember(c, outside, own, spelt);
     return spelt;
 }
 
