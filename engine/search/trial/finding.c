@@ -23,6 +23,8 @@ void text_add_results(Text *text, const char *label, const Tensor *const *result
 }
 
 static const char *element_heading(bool real, const Finding *finding, double got) {
+    if (finding->imprecise)
+        return "the replacement loses precision on ordinary inputs";
     if (finding->flaw == FLAW_OVERFLOW)
         return isfinite(got) ? "the replacement overflows on ordinary inputs"
                              : "the replacement loses a number on ordinary inputs";

@@ -10,7 +10,7 @@ typedef enum Flaw {
     FLAW_SHAPE,
     FLAW_UNDEFINED, // The replacement is undefined, or left open, where the pattern is not.
     FLAW_VALUE,
-    FLAW_OVERFLOW, // On ordinary inputs, the replacement leaves the range of its floats.
+    FLAW_OVERFLOW, // On ordinary inputs, the replacement exceeds the range or precision of floats.
     FLAW_DRAW,     // See REFUSAL_DRAW.
     FLAW_CLAIM,    // What an `inplace` item claims does not hold.
 } Flaw;
@@ -26,6 +26,7 @@ typedef struct Finding {
     int64_t element;
     bool overruled;      // The pattern's value is a difference quotient, not the differentiator's.
     bool narrower;       // The replacement has rounded where the pattern does not.
+    bool imprecise;      // A FLAW_OVERFLOW is one of precision, and not of range.
     bool beyond_proof;   // It lies in a part of the claim that no proof covers.
     bool on_infinities;  // A `real` rule was given some, so only what floats show of it counts.
     double leeway;       // At a kink, how far from `wanted` the gradient may be.

@@ -95,28 +95,29 @@ static bool persists(MatchTrial *trial, const Finding *finding) {
     return spoiled;
 }
 
-// What a rule makes of a model's own numbers is judged by the driver, at each firing, so that no
-// rule needs a guard for it.
-static bool is_left_to_the_driver(const MatchTrial *trial) {
+bool trial_leaves_to_driver(const MatchTrial *trial) {
     return trial->numbers.count > 0 && !trial->approved && !trial->plan->rule->mandatory &&
            !constants_allow_firing(trial->builder, trial->match, trial->replacement);
 }
 
-static Status find_overflow(MatchTrial *trial, Finding *finding) {
+static Status judge_floats(MatchTrial *trial, Finding *finding) {
     Results results;
     Finding found;
     TRY(evaluate(trial, &results));
     const Tensor *first = results.wanted[0];
     for (int64_t i = 0; i < first->count && trial->compared_elements == 0; i++)
         trial->compared_elements += first->sequence || isfinite(tensor_float(first, i));
-    if (find_spoiled(&results, trial->match->outs.count, &found) && !is_left_to_the_driver(trial) &&
-        pattern_is_sound(trial, &results, &found) && persists(trial, &found))
+    if (find_spoiled(&results, trial->match->outs.count, &found) &&
+        !trial_leaves_to_driver(trial) && pattern_is_sound(trial, &results, &found) &&
+        persists(trial, &found))
         *finding = found;
+    else
+        trial_judge_precision(trial, results.wanted, results.got, finding);
     return STATUS_OK;
 }
 
 Status trial_judge_ordinary(MatchTrial *trial, Finding *finding) {
-    TRY(find_overflow(trial, finding));
+    TRY(judge_floats(trial, finding));
     for (int i = 0; i < trial->leaf_count && finding->flaw == FLAW_NONE; i++)
         if (has_infinity(trial->data[i]))
             return trial_compare(trial, finding);

@@ -55,5 +55,14 @@ bool same_element(const Tensor *a, int64_t i, const Tensor *b, int64_t j);
 // Whether the replacement spoils a number on the current sample. If that holds a mask, which no
 // proof covers, the values are compared too. STATUS_OK if both sides could be evaluated.
 Status trial_judge_ordinary(MatchTrial *trial, Finding *finding);
-// Whether a finite result that followed an overflow is too far off for rounding to explain.
+// Whether a result is too far off for ordinary rounding to explain.
 bool is_far_off(double wanted, double got);
+// What a rule makes of a model's own numbers is judged by the driver, at each firing, so that no
+// rule needs a guard for it. Whether the driver would refuse this match for that.
+bool trial_leaves_to_driver(const MatchTrial *trial);
+
+// precision.c
+// Whether the replacement loses the digits of a result, given what trial_evaluate has made of the
+// current sample. It may overwrite those results. A finding may come with another sample.
+void trial_judge_precision(MatchTrial *trial, const Tensor **wanted, const Tensor **got,
+                           Finding *finding);
