@@ -23,9 +23,13 @@ static void add_names(Text *text, const char *const *names, int count) {
 
 static void list_assumptions(Arena *arena, const Premises *premises, SentenceVec *list) {
     PUSH(arena, *list, "the first model runs without an error on the inputs");
-    if (premises->symbolic)
+    if (premises->symbolic) {
         PUSH(arena, *list,
              "the sizes of the inputs are related as their names say, and each size is below 2^31");
+        PUSH(arena, *list, "arithmetic on sizes does not overflow");
+    }
+    if (premises->joins)
+        PUSH(arena, *list, "the operands of each Concat fit together, even those that are empty");
     if (premises->reals)
         PUSH(arena, *list, "floats are real numbers, so arithmetic neither rounds nor overflows");
     if (premises->rounded)
@@ -140,6 +144,7 @@ static void add_condition(Text *text, RunCondition condition) {
         [CONDITION_EQUAL] = {"it needs ", " to be ", ""},
         [CONDITION_STRETCHES] = {"it needs ", " to be ", " or 1"},
         [CONDITION_AT_LEAST] = {"it needs ", " to be at least ", ""},
+        [CONDITION_SLIDES] = {"it needs ", " to be at least 0, for a window with the stride ", ""},
         [CONDITION_ZERO_WITH] = {"if ", " is 0, it needs ", " to be 0"},
     };
     if (condition.kind == CONDITION_INDEXES || condition.kind == CONDITION_RUNS) {

@@ -11,8 +11,8 @@ first() {
 }
 
 write() {
-    printf '<ir_version: 10, opset_import: ["" : 20, "my" : %s]>\ng %s {\n%s\n}\n' \
-        "${version:-1}" "$signature" "$2" >"$1"
+    printf '<ir_version: 10, opset_import: ["" : %s, "my" : %s]>\ng %s {\n%s\n}\n' \
+        "${opset:-20}" "${version:-1}" "$signature" "$2" >"$1"
 }
 
 # verdict STATUS TEXT BODY
@@ -50,12 +50,13 @@ test_rows_are_stacked_and_unstacked() {
     exact "$rows y = Reshape <allowzero = 1> (p, s)"
     # Without allowzero, a length of 0 copies the 2.
     refuted "$rows y = Reshape(p, s)"
-    has out 'only the first model runs'
+    has out 'against float32[0,2,2]'
 }
 
 test_a_size_may_not_be_fixed_on_the_way() {
     first '(float[N,2] x) => (float[N,2] y)' 'y = Sin(x)'
     refuted "$(ints k 3,2) s = Shape(x) r = Reshape(x, k) t = Sin(r) y = Reshape <allowzero = 1> (t, s)"
+    has out 'only the first model runs'
     signature='(float[3,2] x) => (float[3,2] y)'
     refuted 'y = Sin(x)'
 }
@@ -118,6 +119,54 @@ test_an_op_is_stricter_than_its_definition() {
     unproved 'y = Gemm <beta = 0.0> (x, x, b)'
 }
 
+test_sizes_of_0_and_1_are_tried() {
+    first '(float[N] x) => (int64[1] y)' "$(ints o 1) s = Shape(x) y = Max(s, o)"
+    refuted 'y = Shape(x)'
+    first '(float[N,M] x) => (int64[1] y)' "$(ints o 1) n = Shape <end = 1> (x) m = Shape <start = 1> (x)
+        k = Max(m, o) y = Mul(n, k)"
+    refuted 'n = Shape <end = 1> (x) m = Shape <start = 1> (x) y = Mul(n, m)'
+}
+
+test_an_old_split_needs_equal_parts() {
+    local swap='y = Concat <axis = 0> (b, a)' source
+    for source in Sin my.Op; do
+        first '(float[N] x) => (float[N] y)' "t = $source(x) a, b = Split <num_outputs = 2> (t) $swap"
+        opset=13 unproved "t = $source(x) a, b = Split(t) $swap"
+        opset=13 first "$signature" "t = $source(x) a, b = Split(t) $swap"
+        opset=13 exact "t = $source(x) a, b = Split(t) $swap"
+    done
+}
+
+test_an_old_max_does_not_broadcast() {
+    first '(float[N] x, float[M] z) => (float[K] y)' 'y = Max(x, z)'
+    opset=7 unproved 'y = Max(x, z)'
+    opset=7 first "$signature" 'y = Max(x, z)'
+    exact 'y = Max(z, x)'
+}
+
+# onnxruntime pools three cells with a window of four, and refuses to convolve them.
+test_a_window_does_not_bound_its_image() {
+    local conv pool='y = AveragePool <kernel_shape = [4]> (x)'
+    conv="$(floats w 1,1,4 0.25,0.25,0.25,0.25) y = Conv(x, w)"
+    first '(float[1,1,L] x) => (float[1,1,K] y)' "$pool"
+    unknown "$conv"
+    has out 'it needs L to be at least 4'
+    first "$signature" "$conv"
+    real "$pool"
+    first "$signature" "$(ints p 0,0,1,0,0,1) q = Pad(x, p) y = AveragePool <kernel_shape = [4]> (q)"
+    exact 'y = AveragePool <kernel_shape = [4], pads = [1,1], count_include_pad = 1> (x)'
+    conv="$(floats w 1,1,2 1,2) y = ConvTranspose(x, w)"
+    first "$signature" "$conv"
+    unproved "${conv/y =/t =} $(ints z 0) $(ints k 2) g = Gather <axis = 2> (x, z) e = Slice(g, z, z, k)
+        y = Concat <axis = 2> (t, e)"
+}
+
+test_what_a_concat_tells_of_sizes_is_an_assumption() {
+    first '(float[N,M] x, float[K,J] z) => (int64[1] y)' 'c = Concat <axis = 0> (x, z) y = Shape <start = 1> (c)'
+    exact 'y = Shape <start = 1> (x)'
+    has out 'the operands of each Concat fit together'
+}
+
 # ---- Constants
 
 test_each_step_of_a_sum_looks_up_its_own_row() {
@@ -143,6 +192,30 @@ test_halving_rounds_only_a_subnormal_weight() {
     first '(float[2] x) => (float[2] y)' "$(floats w 2 3,4.2e-45) $(float h 0.5) t = Mul(x, h) y = Mul(t, w)"
     real "$(floats w 2 1.5,2.8e-45) y = Mul(x, w)"
     unproved "$(floats w 2 1.5000001,2.8e-45) y = Mul(x, w)"
+    # These are bits: 1 and 4 units are halved.
+    local w='w = Constant <value = float16[2]'
+    first '(float16[2] x) => (float16[2] y)' "$w {15360, 4}> () h = Constant <value = float16 {14336}> ()
+        t = Mul(x, h) y = Mul(t, w)"
+    real "$w {14336, 2}> () y = Mul(x, w)"
+    unproved "$w {14336, 3}> () y = Mul(x, w)"
+}
+
+test_addends_that_cancel_earn_no_allowance() {
+    local big off
+    big="$(float k 1e6) $(float h 5e5) a = Mul(x, k) b = Mul(x, h) p = Mul(x, w)"
+    off=$(floats w 2 1.1,2.1)
+    first '(float[2] x) => (float[2] y)' "$(floats w 2 1,2) y = Mul(x, w)"
+    unproved "$off $big c = Sub(a, b) d = Sub(c, b) y = Add(p, d)"
+    first "$signature" "$(floats w 2 1,2) $big d = Sub(a, a) y = Add(p, d)"
+    unproved "$off y = Mul(x, w)"
+    real "$(floats w 2 1,2) y = Mul(x, w)"
+}
+
+test_a_coefficient_does_not_underflow() {
+    local number='Constant <value = double'
+    first '(double[2] x) => (double[2] y)' "s = $number {1e-170}> () l = $number {1e170}> ()
+        a = Mul(x, l) b = Mul(s, a) c = Mul(b, l) y = Mul(s, c)"
+    unproved "o = $number {0}> () y = Mul(x, o)"
 }
 
 test_an_epsilon_is_never_rounding() {
@@ -218,6 +291,11 @@ test_no_infinity_or_nan_is_hidden() {
     local compare
     for compare in Equal GreaterOrEqual; do
         first '(float[N] x) => (float[N] y)' "$(float o 0.0) e = $compare(x, x) y = Where(e, x, o)"
+        unproved 'y = Identity(x)'
+    done
+    local zero
+    for zero in 'Sub(x, x)' 'Mul(x, o)'; do
+        first "$signature" "$(float o 0.0) d = $zero e = Equal(d, o) y = Where(e, x, o)"
         unproved 'y = Identity(x)'
     done
     first '(float[2,2] x, bool[2,2] k) => (float[2,2] y)' "$(float o 0.0) $(float i -inf)
@@ -299,6 +377,21 @@ test_inputs_and_outputs_go_by_name() {
     refuted 'y = Add(x, d)'
     signature='(float[2] x) => (float[2] y) <float[2] d = {1, 2}>'
     unknown 'y = Add(x, d)'
+}
+
+test_an_output_that_stands_twice_hides_no_other() {
+    first '(float[2] x) => (float[2] y, float[2] y)' 'y = Sin(x)'
+    exact 'y = Sin(x)'
+    signature='(float[2] x) => (float[2] y, float[2] z)'
+    unproved 'y = Sin(x) z = Cos(x)'
+}
+
+test_optional_inputs_have_types() {
+    first '(optional(float[2]) x) => (bool y)' 'y = OptionalHasElement(x)'
+    exact 'y = OptionalHasElement(x)'
+    signature='(optional(int64[2]) x) => (bool y)'
+    unknown 'y = OptionalHasElement(x)'
+    has out "input 'x' has another type"
 }
 
 # ---- Reports

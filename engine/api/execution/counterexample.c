@@ -10,7 +10,7 @@
 #include "api/execution/tolerance.h"
 #include "base/random.h"
 
-enum { MAX_SIZE_TRIALS = 64, ENOUGH_SIZE_TRIALS = 12 };
+enum { MAX_SIZE_TRIALS = 64, ENOUGH_SIZE_TRIALS = 18 };
 #define MAX_COMPUTED_ELEMENTS 1e8 // By the first model in one search, which runs it at least once.
 
 // Floats are normal numbers times `scale`, rounded if they are `whole`.
@@ -164,13 +164,17 @@ static void try_sizes(Hunt *hunt) {
     for (int i = 0; i < graph->inputs.count; i++)
         symbolic |= !type_static_shape(graph->inputs.items[i]->type, NULL);
     int runs = 0, limit = symbolic ? MAX_SIZE_TRIALS : FEED_TRIALS;
-    for (int i = 0; i < limit && runs < ENOUGH_SIZE_TRIALS && goes_on(hunt); i++) {
+    for (int i = 0; i < limit && runs < ENOUGH_SIZE_TRIALS; i++) {
+        // Trial 0 has sizes of 1, which tell the least, so it is not the first.
+        int trial = i < 2 ? 1 - i : i;
+        // Sizes of 1 and of 0 cost little, so they are tried even when the budget is spent.
+        bool is_owed = symbolic && (trial == 0 || trial == FEED_TRIALS);
+        if (is_owed ? hunt->result->found || hunt->hopeless : !goes_on(hunt))
+            continue;
         ArenaMark mark = arena_mark(arena);
         FeedVec feeds = {0};
         Error error;
-        // Trial 0 has sizes of 1, which tell the least, so it is not the first.
-        hunt->hopeless =
-            feeds_draw(arena, graph, NULL, i < 2 ? 1 - i : i, &feeds, &error) != STATUS_OK;
+        hunt->hopeless = feeds_draw(arena, graph, NULL, trial, &feeds, &error) != STATUS_OK;
         runs += !hunt->hopeless && try_feeds(hunt, mark, feeds, false);
     }
 }

@@ -15,7 +15,8 @@ typedef VEC(Feed) FeedVec;
 Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error);
 
 // Trials differ in their seeds, their scalar flags and the sizes that they give symbolic
-// dimensions. In trial 0 those are all 1. Beyond these trials they are random, and may be 0.
+// dimensions. In trial 0 those are all 1. In trial FEED_TRIALS they are all 0, in the next few
+// some are 0 or 1 and the others 2, and beyond those they are random.
 // The spare trials count down from -1, and are for a model that the others do not suit.
 enum { FEED_TRIALS = 3, FEED_SPARE_TRIALS = 6 };
 // A tensor for each input that has no default. Integers that are used as indices are in range.

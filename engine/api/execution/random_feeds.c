@@ -125,10 +125,15 @@ static KnownSizes sizes_fixed_by(Arena *arena, const Graph *graph, const Graph *
 static int64_t size_in_trial(int trial, size_t place) {
     // The last trial suits a model whose dimensions must agree although their names differ.
     static const int64_t sizes[FEED_TRIALS][3] = {{1, 1, 1}, {3, 5, 2}, {4, 4, 4}};
+    static const int64_t edges[][3] = {{0, 0, 0}, {0, 2, 2}, {2, 0, 2}, {2, 2, 0},
+                                       {1, 2, 2}, {2, 1, 2}, {2, 2, 1}};
     static const int64_t further[] = {0, 1, 1, 2, 2, 3, 4, 7};
     Random random = {hash_mix((uint64_t)trial, place << 16)};
-    return trial < FEED_TRIALS ? sizes[trial][place % 3]
-                               : further[random_below(&random, COUNT_OF(further))];
+    if (trial < FEED_TRIALS)
+        return sizes[trial][place % 3];
+    return trial - FEED_TRIALS < COUNT_OF(edges)
+               ? edges[trial - FEED_TRIALS][place % 3]
+               : further[random_below(&random, COUNT_OF(further))];
 }
 
 // The first spare trial suits a decoder that names its total length. The rest are for windows and

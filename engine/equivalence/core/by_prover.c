@@ -15,6 +15,7 @@ typedef struct GoalLeaf {
     const Scalar *scalar;
     const Term *variable;
     bool shared;
+    int last_use;
 } GoalLeaf;
 
 typedef struct GoalBuilder {
@@ -24,6 +25,9 @@ typedef struct GoalBuilder {
     bool second;
     const VariableMap *map;
     int variables;
+    // Uses of leaves and of zeros are numbered. This is the latest that may cancel: that of a leaf
+    // which was used again, or of a 0 in a product.
+    int uses, cancelling_use;
     bool rounds; // It has arithmetic on floats that Z3 would have to follow bit by bit.
 } GoalBuilder;
 
@@ -32,13 +36,16 @@ static const Term *variable_for(GoalBuilder *goal, const Scalar *scalar) {
         GoalLeaf *leaf = &goal->leaves.items[i];
         if (scalars_alike(goal->inquiry, leaf->scalar, scalar, goal->second ? goal->map : NULL)) {
             leaf->shared |= goal->second;
+            if (leaf->last_use > goal->cancelling_use)
+                goal->cancelling_use = leaf->last_use;
+            leaf->last_use = ++goal->uses;
             return leaf->variable;
         }
     }
     const Term *variable = term_variable(goal->arithmetic.terms, goal->variables++,
                                          element_sort(goal->arithmetic, scalar->dtype));
     if (!goal->second)
-        PUSH(goal->inquiry->arena, goal->leaves, (GoalLeaf){scalar, variable, false});
+        PUSH(goal->inquiry->arena, goal->leaves, (GoalLeaf){scalar, variable, false, ++goal->uses});
     return variable;
 }
 
@@ -89,10 +96,13 @@ static const Term *term_of(GoalBuilder *goal, const Scalar *scalar) {
     if (scalar->kind != SCALAR_OP || !is_total(goal, scalar))
         return variable_for(goal, scalar);
     Element operands[3] = {0};
+    int earlier_uses = goal->uses;
     for (int i = 0; i < scalar->count; i++) {
         operands[i] = element_of(arithmetic, term_of(goal, scalar->args[i]));
         if (!operands[i].value)
             return NULL;
+        if (scalar->code == OP_MUL && scalar_is_number(scalar->args[i], &number) && number == 0)
+            goal->cancelling_use = ++goal->uses;
     }
     OpCode code = scalar->code;
     goal->rounds |=
@@ -104,10 +114,9 @@ static const Term *term_of(GoalBuilder *goal, const Scalar *scalar) {
     else if (scalar->code == OP_CAST || !arithmetic.real)
         result =
             element_cast(arithmetic, result, scalar->args[0]->dtype, scalar->dtype, scalar->extra);
-    // Comparing a float with itself is a test for NaN.
-    if (arithmetic.real && scalar->dtype == DTYPE_BOOL && scalar->count == 2 &&
-        dtype_is_float(scalar->args[0]->dtype) && !term_is_constant(operands[0].value) &&
-        operands[0].value == operands[1].value)
+    // A test in which a float may cancel, as in x == x or x - x == 0, may be one for NaN.
+    if (arithmetic.real && scalar->dtype == DTYPE_BOOL && dtype_is_float(scalar->args[0]->dtype) &&
+        goal->cancelling_use > earlier_uses)
         return variable_for(goal, scalar);
     // A runtime may keep float32 between nodes on float16, and then does not overflow.
     if (result.value && result.value->sort == DTYPE_FLOAT16 && term_is_constant(result.value) &&

@@ -4,7 +4,8 @@
 // First, whatever both sides have is cancelled, so that it cannot hide a difference in the rest.
 // Each side is then computed in float64. They may differ by the first-order bound on the rounding
 // error of computing them in the model's type: half a unit in the last place of each addend, for
-// each operation that it goes through. There is no such allowance
+// each operation that it goes through. The first side's addends cap that, so the second cannot earn
+// more by adding large numbers that cancel. There is no such allowance
 //
 // - if both sides take equally many operations, as two plain weights do, for then nothing was
 // folded;
@@ -80,7 +81,24 @@ static bool same_product(Inquiry *inquiry, Coefficient a, Coefficient b) {
     return a.factors.count == 0;
 }
 
+// Takes out of a sum the addends that are each other's negatives.
+static void cancel_opposites(Inquiry *inquiry, CoefficientVec *sum) {
+    for (int i = sum->count - 1; i > 0; i--) {
+        Coefficient opposite = sum->items[i];
+        opposite.negative = !opposite.negative;
+        for (int j = 0; j < i && inquiry_spend(inquiry, 1); j++)
+            if (same_product(inquiry, opposite, sum->items[j])) {
+                sum->items[i] = sum->items[--sum->count];
+                sum->items[j] = sum->items[--sum->count];
+                i = i < sum->count ? i : sum->count;
+                break;
+            }
+    }
+}
+
 static void cancel(Inquiry *inquiry, CoefficientVec *a, CoefficientVec *b) {
+    cancel_opposites(inquiry, a);
+    cancel_opposites(inquiry, b);
     for (int i = a->count - 1; i >= 0; i--)
         for (int j = 0; j < b->count && inquiry_spend(inquiry, 1); j++)
             if (same_product(inquiry, a->items[i], b->items[j])) {
@@ -125,6 +143,14 @@ static double least_normal(DType dtype) {
     return dtype == DTYPE_FLOAT64 ? DBL_MIN : dtype == DTYPE_FLOAT16 ? 0x1p-14 : FLT_MIN;
 }
 
+// NaN if the result underflows, since later factors could make the lost digits count.
+static double scaled(double value, double factor, bool inverse) {
+    double result = inverse ? value / factor : value * factor;
+    bool is_exact =
+        value == 0 || factor == 0 || fabs(factor) == 1 || (fabs(value) == 1 && !inverse);
+    return fabs(result) < DBL_MIN && !is_exact ? NAN : result;
+}
+
 // The counters of its own variables move from the odometer to the product.
 static bool prepare_product(Odometer *odometer, const Coefficient *coefficient,
                             ReadyProduct *product) {
@@ -134,7 +160,7 @@ static bool prepare_product(Odometer *odometer, const Coefficient *coefficient,
         KnownFactor factor = coefficient->factors.items[i];
         double number = 0;
         if (number_of(factor, &number)) {
-            product->number = factor.inverse ? product->number / number : product->number * number;
+            product->number = scaled(product->number, number, factor.inverse);
         } else {
             const Address *at = address_of(odometer, factor.at);
             if (!at)
@@ -195,7 +221,7 @@ static double product_value(const ReadyProduct *product) {
         if (at < 0 || (factor->table && at >= factor->table->count))
             return 0;
         double entry = factor->table ? tensor_float(factor->table, at) : 1;
-        value = factor->inverse ? value / entry : value * entry;
+        value = scaled(value, entry, factor->inverse);
     }
     return value;
 }
@@ -261,8 +287,10 @@ bool coefficients_equal(Inquiry *inquiry, CoefficientVec a, CoefficientVec b, DT
     do {
         Estimate x = sum_value(&left), y = sum_value(&right);
         double magnitude = fmax(x.magnitude, y.magnitude), difference = fabs(x.value - y.value);
-        double allowance =
-            fmin(unit * (x.error + y.error), most * magnitude) + 2 * unit_roundoff(dtype) * tiny;
+        double allowance = fmin(unit * (x.error + y.error), most * x.magnitude);
+        // Among subnormal numbers, the last rounding is by half of their fixed unit instead.
+        allowance =
+            fmax(allowance, fmax(allowance - unit * magnitude, 0) + unit_roundoff(dtype) * tiny);
         if (!isfinite(magnitude) || !(difference <= allowance))
             return false;
         finest = fmin(finest, allowance);

@@ -6,6 +6,7 @@
 // first's.
 #include "base/checked.h"
 #include "equivalence/core/core.h"
+#include "onnx/proto/origin.h"
 #include "ops/normalize.h"
 #include "ops/sizes/extent.h"
 #include "ops/windows/window.h"
@@ -75,6 +76,15 @@ static bool never_below(Dim a, Dim b) {
     return dim_less(a, b) == TRUTH_NO;
 }
 
+// The number is moved to one side, so that a size has all its bounds in one place.
+static RunCondition at_least(Dim size, int64_t least) {
+    if (!dim_known(size) && checked_sub(least, size.value, &least))
+        size.value = 0;
+    else if (!dim_known(size))
+        least = INT64_MAX;
+    return (RunCondition){CONDITION_AT_LEAST, .a = size, .b = dim_of(least)};
+}
+
 static bool is_trivial(RunCondition condition) {
     Dim a = condition.a, b = condition.b;
     switch (condition.kind) {
@@ -84,6 +94,8 @@ static bool is_trivial(RunCondition condition) {
         return dim_same(a, b) || dim_is(a, 1);
     case CONDITION_AT_LEAST:
         return never_below(a, b);
+    case CONDITION_SLIDES:
+        return never_below(a, dim_of(0));
     case CONDITION_ZERO_WITH:
         return dim_same(a, b) || dim_is(b, 0) || never_below(a, dim_of(1));
     default:
@@ -105,6 +117,8 @@ static bool follows_from(const Facts *facts, RunCondition fact, RunCondition goa
     case CONDITION_ZERO_WITH:
         return (chains && dim_same(fact.b, goal.b)) ||
                (fact.kind == CONDITION_AT_LEAST && fact.b.value > 0);
+    case CONDITION_SLIDES:
+        return fact.kind == goal.kind && dim_same(fact.b, goal.b);
     case CONDITION_INDEXES:
         return never_below(goal.b, fact.b);
     case CONDITION_RUNS:
@@ -115,6 +129,8 @@ static bool follows_from(const Facts *facts, RunCondition fact, RunCondition goa
 
 static bool follows(const Facts *facts, RunCondition goal, int steps) {
     if (is_trivial(goal))
+        return true;
+    if (goal.kind == CONDITION_SLIDES && follows(facts, at_least(goal.a, 0), steps))
         return true;
     for (const Facts *scope = facts; scope && steps > 0; scope = scope->outer) {
         uint64_t hash;
@@ -154,13 +170,8 @@ static void need(Joint *joint, ConditionKind kind, Dim a, Dim b) {
     condition_add(joint, (RunCondition){kind, .a = a, .b = b});
 }
 
-// The number is moved to one side, so that a size has all its bounds in one place.
 static void need_at_least(Joint *joint, Dim size, int64_t least) {
-    if (!dim_known(size) && checked_sub(least, size.value, &least))
-        size.value = 0;
-    else if (!dim_known(size))
-        least = INT64_MAX;
-    need(joint, CONDITION_AT_LEAST, size, dim_of(least));
+    condition_add(joint, at_least(size, least));
 }
 
 // For a size that is never negative. A product is not 0 if no factor is.
@@ -268,10 +279,12 @@ static bool pad(Joint *joint, const Node *draft) {
 
 static bool concat(Joint *joint, const Node *draft) {
     Type out = draft->outputs[0]->type;
+    int known = joint->conditions->count;
     for (int i = 0; i < draft->operand_count; i++)
         for (int axis = 0; axis < out.rank; axis++)
             if (axis != draft->params[CONCAT_AXIS].integer)
                 need(joint, CONDITION_EQUAL, draft->inputs[i]->type.dims[axis], out.dims[axis]);
+    joint->outcome.premises.joins |= joint->side == SIDE_FIRST && joint->conditions->count > known;
     return true;
 }
 
@@ -300,6 +313,16 @@ static bool matmul(Joint *joint, const Node *draft) {
     return true;
 }
 
+// onnxruntime pools an image that is a little smaller than the window, and its ConvTranspose takes
+// an empty one. So that such an op runs does not bound the image; it tells only that its like runs.
+static bool need_room(Joint *joint, Dim size, int64_t least, int64_t stride) {
+    Dim spare;
+    if (!dim_sub(&joint->dims, size, dim_of(least), &spare))
+        return false;
+    need(joint, CONDITION_SLIDES, spare, dim_of(stride));
+    return true;
+}
+
 static bool convolution(Joint *joint, const Node *draft) {
     Type x = draft->inputs[0]->type, w = draft->inputs[1]->type, out = draft->outputs[0]->type;
     const Attr *params = draft->params;
@@ -315,9 +338,13 @@ static bool convolution(Joint *joint, const Node *draft) {
     for (int i = 0, count = x.rank - 2; i < count; i++) {
         const int64_t *pads = params[WINDOW_PADS].ints;
         int64_t reach = (w.dims[i + 2].value - 1) * params[WINDOW_DILATIONS].ints[i] + 1;
-        need_at_least(joint, x.dims[i + 2], transposed ? 1 : reach - pads[i] - pads[i + count]);
-        if (transposed)
-            need_at_least(joint, out.dims[i + 2], 0);
+        if (!transposed) {
+            need_at_least(joint, x.dims[i + 2], reach - pads[i] - pads[i + count]);
+            continue;
+        }
+        need_at_least(joint, out.dims[i + 2], 0);
+        if (!need_room(joint, x.dims[i + 2], 1, -params[WINDOW_STRIDES].ints[i]))
+            return false;
     }
     return true;
 }
@@ -336,9 +363,11 @@ static bool pool(Joint *joint, const Node *draft) {
         if (pads.ints[i] != 0 && draft->op->id == OP_AVERAGE_POOL &&
             !params[AVERAGE_POOL_COUNT_INCLUDE_PAD].integer)
             return false;
-    for (int i = 0; i < kernel.count; i++)
-        need_at_least(joint, x.dims[i + 2],
-                      window_reach(params, i) - pads.ints[i] - pads.ints[i + kernel.count]);
+    for (int i = 0; i < kernel.count; i++) {
+        int64_t least = window_reach(params, i) - pads.ints[i] - pads.ints[i + kernel.count];
+        if (!need_room(joint, x.dims[i + 2], least, params[WINDOW_STRIDES].ints[i]))
+            return false;
+    }
     return true;
 }
 
@@ -387,6 +416,32 @@ bool conditions_of_primitive(Joint *joint, const Node *draft, JointNode *shaping
     default:
         return false;
     }
+}
+
+// For an op that asked for one shape until an opset. Without a rank, such a node equals only the
+// same op in the first model, which must then be as old.
+static void need_one_shape_before(Joint *joint, int opset, Type a, Type b) {
+    if (joint->models[joint->side == SIDE_SECOND]->origin->opset >= opset)
+        return;
+    if (a.rank != RANK_UNKNOWN && a.rank == b.rank)
+        for (int axis = 0; axis < a.rank; axis++)
+            need(joint, CONDITION_EQUAL, a.dims[axis], b.dims[axis]);
+    else if (joint->models[0]->origin->opset >= opset)
+        need(joint, CONDITION_EQUAL, dim_fresh(&joint->dims), dim_fresh(&joint->dims));
+}
+
+void conditions_of_opset(Joint *joint, const Node *own, Value *const *inputs,
+                         JointValue *const *results) {
+    enum { BROADCASTING_OPSET = 8, UNEVEN_SPLIT_OPSET = 18 };
+    int code = own->op->id;
+    // An older Split is read as one with `num_outputs`, but its last part may not be shorter.
+    if (code == OP_SPLIT && own->params[SPLIT_NUM_OUTPUTS].kind == ATTR_INT)
+        need_one_shape_before(joint, UNEVEN_SPLIT_OPSET, results[0]->value.type,
+                              results[own->output_count - 1]->value.type);
+    if (code == OP_MAX || code == OP_MIN || string_equal(own->op->name, "Sum") ||
+        string_equal(own->op->name, "Mean"))
+        for (int i = 1; i < own->operand_count; i++)
+            need_one_shape_before(joint, BROADCASTING_OPSET, inputs[0]->type, inputs[i]->type);
 }
 
 void conditions_of_expanded(Joint *joint, const Node *draft) {

@@ -85,6 +85,9 @@ JointValue **joint_add_unknown(Joint *joint, const Node *node, Value *const *inp
 bool conditions_of_primitive(Joint *joint, const Node *draft, JointNode *shaping);
 // Notes what a node needs beyond what its expansion does.
 void conditions_of_expanded(Joint *joint, const Node *draft);
+// Notes what a model's node needs because of its opset, which the joint graph does not record.
+void conditions_of_opset(Joint *joint, const Node *own, Value *const *inputs,
+                         JointValue *const *results);
 void condition_add(Joint *joint, RunCondition condition);
 Facts facts_new(Arena *arena, RunConditionVec conditions, const Facts *outer);
 bool facts_imply_positive(const Facts *facts, Dim size);
@@ -95,6 +98,8 @@ bool facts_imply(const Facts *facts, RunCondition condition);
 // A text that is the same for two nodes that pass through only if they apply the same function.
 // NULL if there is none.
 const char *foreign_identity(Joint *joint, const Node *node);
+// Whether two inputs that are not tensors, such as optionals and maps, are declared alike.
+bool foreign_types_agree(const Value *a, const Value *b);
 bool foreign_draws(const Node *node);
 bool foreign_is_inplace(const Node *node);
 // A constant of the model that is being walked, whatever its type.

@@ -111,6 +111,12 @@ const char *foreign_identity(Joint *joint, const Node *node) {
     return !node->opaque || add_unknown_op(joint, &text, node) ? text_string(&text) : NULL;
 }
 
+bool foreign_types_agree(const Value *a, const Value *b) {
+    return a->origin && b->origin &&
+           bytes_equal(wire_bytes(a->origin->info, INFO_TYPE),
+                       wire_bytes(b->origin->info, INFO_TYPE));
+}
+
 bool foreign_draws(const Node *node) {
     static const char *const WORDS[] = {"Random", "Bernoulli", "Multinomial", "Dropout",
                                         "Sampling"};

@@ -34,6 +34,7 @@ typedef enum ConditionKind {
     CONDITION_STRETCHES, // a == b or a == 1
     CONDITION_AT_LEAST,  // a >= b, where b is a number
     CONDITION_ZERO_WITH, // If a is 0, so is b.
+    CONDITION_SLIDES,    // A window with a cells to spare runs at the stride b, < 0 if transposed.
     CONDITION_INDEXES,   // The elements of `indices` are positions on an axis of size b.
     CONDITION_RUNS,      // Whatever `node` needs.
 } ConditionKind;
@@ -88,6 +89,7 @@ typedef struct Premises {
     bool reals;           // Some pair is equal only over the real numbers.
     int64_t rounded;      // Elements of constants that were taken for their exact values.
     double largest_error; // The most by which one was off, as a share of its addends.
+    bool joins;           // The first model has a Concat whose operands are not known to agree.
     bool symbolic, draws, inplace, by_position;
     VEC(const char *) unknown_ops, dropped_inputs;
 } Premises;

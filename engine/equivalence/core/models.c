@@ -6,6 +6,7 @@
 #include "base/guard.h"
 #include "equivalence/core/core.h"
 #include "ir/order.h"
+#include "onnx/proto/schema.h"
 
 // What the sizes that a model was loaded with are in the joint graph, within one graph.
 typedef struct SizeMap {
@@ -190,8 +191,11 @@ static JointValue **walk_node(ModelWalk *walk, const Node *node) {
     Value **inputs = values_of(walk, node).items;
     joint->site = node->outputs[0]->producer;
     joint->outcome.premises.inplace |= foreign_is_inplace(node);
-    if (!node->opaque && !node->subgraph_count)
-        return joint_add(joint, node, inputs);
+    if (!node->opaque && !node->subgraph_count) {
+        JointValue **results = joint_add(joint, node, inputs);
+        conditions_of_opset(joint, node, inputs, results);
+        return results;
+    }
     bool branches = node->op->id == OP_IF;
     const Tensor *decided = branches ? inputs[0]->constant : NULL;
     if (decided && decided->count == 1) {
@@ -288,6 +292,9 @@ static Status share_input(ModelWalk *second, const Value *own, const Value *twin
         return fail(error, STATUS_INVALID,
                     "input '%s' is %s in the first model, and %s in the second", own->name,
                     type_string(&joint->arena, twin->type), type_string(&joint->arena, own->type));
+    if (own->type.dtype == DTYPE_NOT_A_TENSOR && !foreign_types_agree(own, twin))
+        return fail(error, STATUS_INVALID, "input '%s' has another type in the second model",
+                    own->name);
     if (twin->initial && (!own->initial || !tensor_identical(own->initial, twin->initial)))
         return fail(error, STATUS_INVALID, "input '%s' has another default in the second model",
                     own->name);
@@ -339,14 +346,16 @@ static Status pair_outputs(Joint *joint, const ValueList results[2], Error *erro
     if (results[0].count != results[1].count)
         return fail(error, STATUS_INVALID, "the first model has %d outputs, and the second has %d",
                     results[0].count, results[1].count);
-    Table by_name = {.arena = &joint->arena};
+    Table by_name = {.arena = &joint->arena}, taken = {.arena = &joint->arena};
     for (int i = 0; i < results[1].count; i++)
         *map_slot(&by_name, b->ports[i].name) = &b->ports[i];
     const char *missing = NULL;
     bool moved = false;
     for (int i = 0; i < results[0].count; i++) {
         const Port *port = map_get(&by_name, a->ports[i].name);
-        int twin = port ? (int)(port - b->ports) : i;
+        // A name may stand twice.
+        int twin = port && !string_equal(port->name, b->ports[i].name) ? (int)(port - b->ports) : i;
+        pointer_set_add(&taken, map_get(&by_name, b->ports[twin].name));
         missing = port ? missing : a->ports[i].name;
         moved |= twin != i;
         PUSH(&joint->arena, joint->outcome.outputs,
@@ -356,6 +365,10 @@ static Status pair_outputs(Joint *joint, const ValueList results[2], Error *erro
     }
     if (missing && moved)
         return fail(error, STATUS_INVALID, "only the first model has the output '%s'", missing);
+    for (int i = 0; i < results[1].count; i++)
+        if (!pointer_set_has(&taken, map_get(&by_name, b->ports[i].name)))
+            return fail(error, STATUS_INVALID, "only the second model has the output '%s'",
+                        b->ports[i].name);
     joint->outcome.premises.by_position |= missing != NULL;
     return STATUS_OK;
 }
