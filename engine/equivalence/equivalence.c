@@ -30,6 +30,9 @@ static void list_assumptions(Arena *arena, const Premises *premises, SentenceVec
     }
     if (premises->joins)
         PUSH(arena, *list, "the operands of each Concat fit together, even those that are empty");
+    if (premises->stacks)
+        PUSH(arena, *list,
+             "each Loop runs at least once, unless its body declares every size that it stacks");
     if (premises->reals)
         PUSH(arena, *list, "floats are real numbers, so arithmetic neither rounds nor overflows");
     if (premises->rounded)

@@ -211,6 +211,20 @@ test_addends_that_cancel_earn_no_allowance() {
     real "$(floats w 2 1,2) y = Mul(x, w)"
 }
 
+# In float32, c is 16, and its exact value is 12. The unknown op keeps the models from being run.
+test_a_number_is_not_the_fold_that_has_its_bits() {
+    local c n
+    c="$(float k 1e8) $(float t 12.0) s = Add(k, t) c = Sub(s, k)"
+    n="$(float l 16.0) $(float m 13.0) u = my.Op(x)"
+    first '(float[2] x) => (float[2] u, float[2] y, float[2] z)' "$c $n y = Mul(x, c) z = Add(x, l)"
+    unknown "$c $n y = Mul(x, c) z = Add(x, t)"
+    first "$signature" "$c $n y = Mul(x, c) z = Add(x, t)"
+    unknown "$n y = Mul(x, l) z = Add(x, l)"
+    real "$(float t 12.0) $n y = Mul(x, t) z = Add(x, t)"
+    first '(float[2] x) => (float[2] u, float y, float[2] z)' "$c $n y = Identity(c) z = Add(x, m)"
+    unknown "$n y = Identity(m) z = Add(x, l)"
+}
+
 test_a_coefficient_does_not_underflow() {
     local number='Constant <value = double'
     first '(double[2] x) => (double[2] y)' "s = $number {1e-170}> () l = $number {1e170}> ()
@@ -365,6 +379,44 @@ test_the_bodies_of_loops_are_compared() {
     refuted "$(loop 2 'w = Add(x, v)')"
     refuted "$(loop 3 'w = Add(x, x)')"
     refuted "$(loop 3 'w = Add(v, v)')"
+}
+
+# After no trip, onnxruntime gives the shapes [0,2] and [0,0].
+test_an_empty_stack_has_its_declared_shape() {
+    local loop='w, y = Loop(n, , s) <body = b (int64 i, bool go, string[1] v)
+        => (bool again, string[1] u, float[2] o) { again = Identity(go) u = Identity(v) o = Neg(x) }>'
+    first '(int64 n, string[1] s, float[N] x) => (float[A,B] y)' "$loop"
+    exact "$loop"
+    lacks out 'at least once'
+    unknown "${loop/float\[2\]/float[N]}"
+    first "$signature" "${loop/float\[2\]/float[N]}"
+    exact "${loop/float\[2\]/float[N]}"
+    has out 'each Loop runs at least once'
+}
+
+# calls DOMAIN IMPORTS BODY STATUS TEXT: the second model calls a function with this body.
+calls() {
+    write b.onnxtxt "y = $1.Gelu(x)"
+    echo "<domain: \"$1\", opset_import: [$2]> Gelu (x) => (y) { $3 }" >>b.onnxtxt
+    expect "$4" --diff a.onnxtxt b.onnxtxt --prove --no-db
+    has out "$5"
+}
+
+test_a_call_may_not_mean_its_body() {
+    local body='y = Softmax <axis = 1> (x)'
+    first '(float[1,2,2] x) => (float[1,2,2] y)' "$body"
+    calls my '"" : 20' "$body" 0 'bit for bit'
+    calls com.microsoft '"" : 20' "$body" 1 'its own kernel'
+    opset=12 calls my '"" : 20' "$body" 1 "differs between its opset 20 and the model's 12"
+    first "$signature" 'y = my.Op(x)'
+    calls my '"my" : 2' 'y = my.Op(x)' 1 "another version of 'my'"
+}
+
+test_attention_needs_its_outputs_to_read_its_past() {
+    local call='com.microsoft.MultiHeadAttention <num_heads = 1> (x, x, x, , , , p, p)'
+    first '(float[1,1,2] x, float[1,1,1,2] p) => (float[1,1,2] y)' "y, k, v = $call"
+    exact "y, a, b = $call"
+    unknown "y = $call"
 }
 
 test_inputs_and_outputs_go_by_name() {

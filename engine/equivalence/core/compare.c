@@ -128,6 +128,13 @@ bool joint_types_agree(const Joint *joint, const JointValue *a, const JointValue
     return agree;
 }
 
+// A constant that is merged is replaced wherever its bits occur. That is right only for the result
+// of a fold: a plain number that only the second model has.
+static bool may_replace(const JointValue *kept, const JointValue *gone) {
+    unsigned sides = gone->stated | (gone->node ? gone->node->sides : 0);
+    return kept->age < gone->age && sides == SIDE_SECOND && gone->roundings == 0;
+}
+
 bool joint_merge_values(Joint *joint, JointValue *a, JointValue *b, const Tactic *tactic) {
     a = joint_value(&a->value);
     b = joint_value(&b->value);
@@ -136,6 +143,9 @@ bool joint_merge_values(Joint *joint, JointValue *a, JointValue *b, const Tactic
         return true;
     if (!scopes_nest(a->scope, b->scope) || type.rank == RANK_UNKNOWN ||
         !dtype_in(type.dtype, DTYPES_ALL) || !joint_types_agree(joint, a, b))
+        return false;
+    bool constants = a->value.constant && b->value.constant;
+    if (constants && !may_replace(a, b))
         return false;
     ArenaMark mark = arena_mark(&joint->scratch);
     joint->digits.variables = 0;
@@ -151,6 +161,7 @@ bool joint_merge_values(Joint *joint, JointValue *a, JointValue *b, const Tactic
     premises->rounded += inquiry.rounded;
     if (inquiry.largest_error > premises->largest_error)
         premises->largest_error = inquiry.largest_error;
+    a->stated |= constants ? SIDE_SECOND : 0;
     joint_unite(a, b);
     return true;
 }

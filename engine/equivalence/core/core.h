@@ -65,6 +65,9 @@ JointValue *joint_new_value(Joint *joint, Type type);
 // Equal arguments give the same value from each of these.
 JointValue *joint_constant(Joint *joint, const Tensor *tensor);
 JointValue *joint_sizes(Joint *joint, Type type, const Dim *elements);
+// A constant of the model that is being walked. `node` computes it, and may be NULL.
+JointValue *joint_model_constant(Joint *joint, const Tensor *tensor, JointNode *node,
+                                 int roundings);
 // A tensor of which only a type is known, and a description that says which it is.
 JointValue *joint_unknown(Joint *joint, Type type, Bytes description);
 // Points one value at the other, which is the outer or else the older. Nothing happens unless their
@@ -98,9 +101,13 @@ bool facts_imply(const Facts *facts, RunCondition condition);
 // A text that is the same for two nodes that pass through only if they apply the same function.
 // NULL if there is none.
 const char *foreign_identity(Joint *joint, const Node *node);
+// Whether it is a Loop that may run no trip, and leaves the shapes of its stacks to the runtime.
+bool foreign_stacks_are_open(const Node *node);
 // Whether two inputs that are not tensors, such as optionals and maps, are declared alike.
 bool foreign_types_agree(const Value *a, const Value *b);
 bool foreign_draws(const Node *node);
+// Whether onnxruntime departs from the op's definition because the file leaves out outputs.
+bool foreign_lacks_outputs(Joint *joint, const Node *node);
 bool foreign_is_inplace(const Node *node);
 // A constant of the model that is being walked, whatever its type.
 JointValue *foreign_constant(Joint *joint, const Tensor *tensor);

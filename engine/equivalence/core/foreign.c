@@ -27,11 +27,7 @@ static int64_t version_of(const Joint *joint, const NodeProto *proto, Arena *are
                    ? origin->opset
                    : oldest;
     }
-    int64_t version = 0;
-    FOR_REPEATED (entry, origin->proto, MODEL_OPSET)
-        if (bytes_equal(wire_bytes(entry.bytes, OPSET_DOMAIN), proto->domain))
-            version = wire_int(entry.bytes, OPSET_VERSION);
-    return version;
+    return schema_domain_version(origin->proto, proto->domain);
 }
 
 static int by_text(const void *a, const void *b) {
@@ -71,6 +67,8 @@ static bool add_unknown_op(Joint *joint, Text *text, const Node *node) {
     text_format(text, " %lld", (long long)version_of(joint, &proto, arena));
     for (int i = 0; i < proto.outputs.count; i++) // An op may look at which outputs are wanted.
         text_add(text, proto.outputs.items[i].length ? "+" : "-");
+    for (int i = 0; i < node->subgraph_count; i++)
+        text_format(text, " takes %d", node->subgraphs[i]->inputs.count);
     VEC(const char *) attributes = {0};
     for (int i = 0; i < proto.attributes.count; i++) {
         const Attribute *attribute = &proto.attributes.items[i];
@@ -91,10 +89,35 @@ static bool add_unknown_op(Joint *joint, Text *text, const Node *node) {
     return true;
 }
 
-// After no trip, a runtime has only the body's declarations to give the shapes of a loop's stacks.
+// A Loop passes through if it carries strings, for example.
+static bool is_loop(const Node *node) {
+    return node->opaque ? string_equal(node->opaque->op, "Loop") && node->subgraph_count == 1
+                        : node->op->id == OP_LOOP;
+}
+
+// Among the results of its body, which are the condition, the carried values and the stacks' items.
+static int first_stack(const Node *loop) {
+    return loop->operand_count > 2 ? loop->operand_count - 1 : 1;
+}
+
+bool foreign_stacks_are_open(const Node *node) {
+    if (!is_loop(node))
+        return false;
+    const Graph *body = node->subgraphs[0];
+    for (int i = first_stack(node); i < body->results->input_count && i <= node->output_count;
+         i++) {
+        Type stack = node->outputs[i - 1]->type;
+        if (!type_static_shape(body->ports[i].declared, NULL) &&
+            (stack.rank < 1 || dim_equal(stack.dims[0], dim_of(0)) != TRUTH_NO))
+            return true;
+    }
+    return false;
+}
+
+// After no trip, the shapes of a loop's stacks come from the body's declarations.
 static void add_stack_declarations(Text *text, const Node *loop) {
     const Graph *body = loop->subgraphs[0];
-    for (int i = loop->operand_count - 1; i < body->results->input_count; i++) {
+    for (int i = first_stack(loop); i < body->results->input_count; i++) {
         Type type = body->ports[i].declared;
         text_format(text, " rank %d", type.rank);
         for (int axis = 0; axis < type.rank; axis++)
@@ -106,7 +129,7 @@ static void add_stack_declarations(Text *text, const Node *loop) {
 const char *foreign_identity(Joint *joint, const Node *node) {
     Text text = {.arena = &joint->arena};
     text_add(&text, "unknown");
-    if (node->op->id == OP_LOOP)
+    if (is_loop(node))
         add_stack_declarations(&text, node);
     return !node->opaque || add_unknown_op(joint, &text, node) ? text_string(&text) : NULL;
 }
@@ -126,6 +149,19 @@ bool foreign_draws(const Node *node) {
     return false;
 }
 
+// MultiHeadAttention reads its past only by way of the two outputs that extend it.
+bool foreign_lacks_outputs(Joint *joint, const Node *node) {
+    enum { PAST_KEY = 6, OUTPUTS = 3 };
+    if (!node->origin || !string_equal(node->op->name, "MultiHeadAttention"))
+        return false;
+    NodeProto proto = node_proto_parse(&joint->arena, node->origin->proto);
+    int named = 0;
+    for (int i = 0; i < proto.outputs.count && i < OUTPUTS; i++)
+        named += proto.outputs.items[i].length > 0;
+    return proto.inputs.count > PAST_KEY && proto.inputs.items[PAST_KEY].length > 0 &&
+           named < OUTPUTS;
+}
+
 bool foreign_is_inplace(const Node *node) {
     return !node->opaque && node->origin &&
            bytes_are(wire_bytes(node->origin->proto, NODE_DOMAIN), VARIANT_DOMAIN) &&
@@ -135,7 +171,7 @@ bool foreign_is_inplace(const Node *node) {
 
 JointValue *foreign_constant(Joint *joint, const Tensor *tensor) {
     if (dtype_size(tensor->dtype) > 0)
-        return joint_constant(joint, tensor);
+        return joint_model_constant(joint, tensor, NULL, 0);
     Type type = type_of_tensor(&joint->arena, tensor);
     if (!tensor->origin || tensor->origin->sparse)
         return joint_new_value(joint, type);

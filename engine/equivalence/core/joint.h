@@ -24,8 +24,9 @@ struct JointValue {
     JointNode *node;   // The primitive that computes it; NULL for an input, sizes or plain data.
     JointValue *equal; // A value that it has been merged with.
     const JointScope *scope; // Where it is computed; NULL for the main graph.
-    int age;       // Of two in one scope that are merged, the one with the lower number stays.
-    int roundings; // Of a constant: how often computing it has rounded.
+    int age;         // Of two in one scope that are merged, the one with the lower number stays.
+    int roundings;   // Of a constant: how often computing it has rounded.
+    unsigned stated; // Of a constant: the models that come by it otherwise than through `node`.
 };
 
 // Something that must hold for a node to run.
@@ -90,6 +91,7 @@ typedef struct Premises {
     int64_t rounded;      // Elements of constants that were taken for their exact values.
     double largest_error; // The most by which one was off, as a share of its addends.
     bool joins;           // The first model has a Concat whose operands are not known to agree.
+    bool stacks;          // It has a Loop whose stacks have no declared shape for after no trip.
     bool symbolic, draws, inplace, by_position;
     VEC(const char *) unknown_ops, dropped_inputs;
 } Premises;
@@ -104,7 +106,8 @@ typedef struct JointOutcome {
 // trusted, and must outlive it.
 Joint *joint_new(const Model *first, const Model *second, Guide guide);
 void joint_free(Joint *joint);
-// Fails if the models differ in their inputs or outputs. The outcome belongs to the joint graph.
+// Fails if the models differ in their inputs or outputs, or if a function may mean something other
+// than its body. The outcome belongs to the joint graph.
 Status joint_build(Joint *joint, const JointOutcome **outcome, Error *error);
 // The verdict. It brings the outcome's `unmet` up to date.
 bool joint_proves(Joint *joint);
@@ -135,7 +138,8 @@ typedef struct Tactic {
 
 // Whether two values have the same dtype and shape wherever the first model runs.
 bool joint_types_agree(const Joint *joint, const JointValue *a, const JointValue *b);
-// These two merge what they can show to be equal, and return whether they did.
+// These two merge what they can show to be equal, and return whether they did. `a` is read as the
+// first model has it, and `b` as the second does.
 bool joint_merge_values(Joint *joint, JointValue *a, JointValue *b, const Tactic *tactic);
 // For the same op over the same operands and bodies. `a` is the first model's.
 bool joint_merge_nodes(Joint *joint, JointNode *a, JointNode *b);

@@ -6,6 +6,7 @@
 #include "base/guard.h"
 #include "equivalence/core/core.h"
 #include "ir/order.h"
+#include "onnx/import/function.h"
 #include "onnx/proto/schema.h"
 
 // What the sizes that a model was loaded with are in the joint graph, within one graph.
@@ -191,7 +192,8 @@ static JointValue **walk_node(ModelWalk *walk, const Node *node) {
     Value **inputs = values_of(walk, node).items;
     joint->site = node->outputs[0]->producer;
     joint->outcome.premises.inplace |= foreign_is_inplace(node);
-    if (!node->opaque && !node->subgraph_count) {
+    joint->outcome.premises.stacks |= joint->side == SIDE_FIRST && foreign_stacks_are_open(node);
+    if (!node->opaque && !node->subgraph_count && !foreign_lacks_outputs(joint, node)) {
         JointValue **results = joint_add(joint, node, inputs);
         conditions_of_opset(joint, node, inputs, results);
         return results;
@@ -414,6 +416,9 @@ static ModelWalk start_walk(Joint *joint, ModelSide side) {
 
 Status joint_build(Joint *joint, const JointOutcome **outcome, Error *error) {
     *outcome = &joint->outcome;
+    for (int i = 0; i < 2; i++)
+        if (function_check_meanings(&joint->arena, joint->models[i]->origin, error) != STATUS_OK)
+            return fail_within(error, STATUS_UNSUPPORTED, "the %s model", i ? "second" : "first");
     ValueList results[2];
     ModelWalk first = start_walk(joint, SIDE_FIRST);
     const Graph *graph = joint->models[0]->graph;

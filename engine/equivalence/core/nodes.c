@@ -174,14 +174,8 @@ static bool evaluate(Joint *joint, JointNode *node) {
     if (eval_node(&joint->builder, draft, inputs, outputs) != STATUS_OK ||
         overflows_narrow_type(draft, outputs[0]))
         return false;
-    for (int i = 0; i < draft->output_count; i++) {
-        int known = joint->value_count;
-        JointValue *result = node->results[i] = joint_constant(joint, outputs[i]);
-        if (result->value.id >= known) {
-            result->node = node;
-            result->roundings = roundings_of(draft);
-        }
-    }
+    for (int i = 0; i < draft->output_count; i++)
+        node->results[i] = joint_model_constant(joint, outputs[i], node, roundings_of(draft));
     return true;
 }
 
@@ -259,11 +253,9 @@ static JointValue *value_of_draft(Joint *joint, const Table *added, const Value 
     if (value->id >= 0)
         return joint_value(value);
     if (value->constant) {
-        int known = joint->value_count;
-        JointValue *constant = joint_constant(joint, value->constant);
-        if (constant->value.id >= known && value->written && value->constant->count > 0)
-            constant->roundings = *value->written != tensor_float(value->constant, 0);
-        return constant;
+        bool rounded = value->written && value->constant->count > 0 &&
+                       *value->written != tensor_float(value->constant, 0);
+        return joint_model_constant(joint, value->constant, NULL, rounded);
     }
     if (!value->producer)
         return joint_new_value(joint, value->type);

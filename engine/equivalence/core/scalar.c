@@ -467,10 +467,16 @@ static const Scalar *read_value(Inquiry *inquiry, const JointValue *joint, const
                            : make(inquiry, (Scalar){SCALAR_SIZE, type.dtype, .at = size});
 }
 
+// A constant stands for the exact value of its node only in a model that has it from there alone.
+static bool can_unfold(const JointValue *value, ModelSide side) {
+    return value->node && value->node->understood &&
+           (!value->value.constant || (value->node->sides & ~value->stated & side));
+}
+
 const Scalar *scalar_of(Inquiry *inquiry, JointValue *value, const Dim *index) {
     const Tactic *tactic = inquiry->tactic;
     if (!inquiry_spend(inquiry, inquiry->depth < MAX_DEPTH ? 1 : inquiry->steps_left + 1) ||
-        !value->node || !value->node->understood ||
+        !can_unfold(value, inquiry->which ? SIDE_SECOND : SIDE_FIRST) ||
         tactic->stops_at(tactic->context, value, inquiry->which))
         return read_value(inquiry, value, index);
     inquiry->depth++;

@@ -71,6 +71,23 @@ JointValue *joint_constant(Joint *joint, const Tensor *tensor) {
     return leaf_of(joint, hash, (JointLeaf){.key = key});
 }
 
+// Equal bits may have different exact values, as 16 and (1e8 + 12) - 1e8 do in float32. A value
+// keeps the first way to compute it, and notes the models that have another.
+JointValue *joint_model_constant(Joint *joint, const Tensor *tensor, JointNode *node,
+                                 int roundings) {
+    int known = joint->value_count;
+    JointValue *constant = joint_constant(joint, tensor);
+    if (constant->value.id >= known) {
+        constant->node = node;
+        constant->roundings = roundings;
+    } else if (constant->node && joint->side == SIDE_FIRST && roundings < constant->roundings) {
+        constant->roundings = roundings;
+    }
+    if (!node || constant->node != node)
+        constant->stated |= joint->side;
+    return constant;
+}
+
 JointValue *joint_sizes(Joint *joint, Type type, const Dim *elements) {
     int64_t count = type_static_count(type), dims[MAX_RANK];
     uint64_t hash = 0;

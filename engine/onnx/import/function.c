@@ -1,5 +1,7 @@
 // Local functions. Their calls are inlined if the options ask for that. The functions are written
 // back as they are, unless no call is left.
+#include "onnx/import/function.h"
+
 #include "base/checked.h"
 #include "onnx/import/import.h"
 
@@ -50,9 +52,9 @@ static Status check_body(Importer *importer, Bytes message, uint32_t number, int
     return STATUS_OK;
 }
 
-static int function_opset(const Importer *importer, Bytes function) {
+static int function_opset(const ModelOrigin *origin, Bytes function) {
     int64_t opset = schema_standard_opset(function, FUNCTION_OPSET);
-    return opset > 0 ? (int)min_i64(opset, INT32_MAX) : importer->model->origin->opset;
+    return opset > 0 ? (int)min_i64(opset, INT32_MAX) : origin->opset;
 }
 
 void function_index(Importer *importer) {
@@ -79,22 +81,21 @@ Status function_settle(Importer *importer) {
         return STATUS_OK;
     FOR_REPEATED (function, origin->proto, MODEL_FUNCTION)
         if (check_body(importer, function.bytes, FUNCTION_NODE,
-                       function_opset(importer, function.bytes)) != STATUS_OK)
+                       function_opset(origin, function.bytes)) != STATUS_OK)
             return fail_within(importer->error, STATUS_UNSUPPORTED, "function '%.*s'",
                                SHOWN(wire_bytes(function.bytes, FUNCTION_NAME)));
     return STATUS_OK;
 }
 
 // A function with the name of one of a runtime's own ops is only a fallback for its kernel.
-static bool may_have_kernel(const NodeProto *call) {
-    return call->domain.length == 0 || bytes_start_with(call->domain, "ai.onnx") ||
-           bytes_start_with(call->domain, RUNTIME_DOMAIN) ||
-           bytes_start_with(call->domain, "com.ms.");
+static bool may_have_kernel(Bytes domain) {
+    return domain.length == 0 || bytes_start_with(domain, "ai.onnx") ||
+           bytes_start_with(domain, RUNTIME_DOMAIN) || bytes_start_with(domain, "com.ms.");
 }
 
 bool function_is_inlined(const Importer *importer, const NodeProto *call) {
     return importer->options.inline_functions ||
-           (importer->options.prefer_inlining && !may_have_kernel(call));
+           (importer->options.prefer_inlining && !may_have_kernel(call->domain));
 }
 
 const char *import_name(Importer *importer, const NameScope *scope, Bytes name) {
@@ -212,22 +213,37 @@ static bool changes_between(Arena *arena, Bytes message, uint32_t number, int fi
 
 // The nodes will join a model that has one version of each domain. onnxruntime reads them in the
 // model's opset, whatever the function imports, so an op that differs in the two has two meanings.
-static Status check_imports(Importer *importer, Bytes function) {
-    int inner = function_opset(importer, function), outer = importer->model->origin->opset;
-    if (outer > 0 && inner != outer && !moves_opset(importer) &&
-        changes_between(importer->builder.arena, function, FUNCTION_NODE,
-                        (int)min_i64(inner, outer), (int)max_i64(inner, outer)))
-        return fail(importer->error, STATUS_UNSUPPORTED,
+static Status check_imports(Arena *arena, const ModelOrigin *origin, bool moves, Bytes function,
+                            Error *error) {
+    int inner = function_opset(origin, function), outer = origin->opset;
+    if (outer > 0 && inner != outer && !moves &&
+        changes_between(arena, function, FUNCTION_NODE, (int)min_i64(inner, outer),
+                        (int)max_i64(inner, outer)))
+        return fail(error, STATUS_UNSUPPORTED,
                     "its function has an op that differs between its opset %d and the model's %d",
                     inner, outer);
     FOR_REPEATED (own, function, FUNCTION_OPSET) {
         Bytes domain = wire_bytes(own.bytes, OPSET_DOMAIN);
         if (!domain_is_standard(domain) &&
-            schema_domain_version(importer->model->origin->proto, domain) !=
-                wire_int(own.bytes, OPSET_VERSION))
-            return fail(importer->error, STATUS_UNSUPPORTED,
+            schema_domain_version(origin->proto, domain) != wire_int(own.bytes, OPSET_VERSION))
+            return fail(error, STATUS_UNSUPPORTED,
                         "its function imports another version of '%.*s' than the model does",
                         SHOWN(domain));
+    }
+    return STATUS_OK;
+}
+
+Status function_check_meanings(Arena *arena, const ModelOrigin *origin, Error *error) {
+    if (!origin->inlines)
+        return STATUS_OK;
+    FOR_REPEATED (function, origin->proto, MODEL_FUNCTION) {
+        Status status =
+            may_have_kernel(wire_bytes(function.bytes, FUNCTION_DOMAIN))
+                ? fail(error, STATUS_UNSUPPORTED, "a runtime may use its own kernel for it")
+                : check_imports(arena, origin, false, function.bytes, error);
+        if (status != STATUS_OK)
+            return fail_within(error, status, "op '%.*s'",
+                               SHOWN(wire_bytes(function.bytes, FUNCTION_NAME)));
     }
     return STATUS_OK;
 }
@@ -252,14 +268,15 @@ Status function_inline(Importer *importer, const NameScope *scope, CallSite *sit
                         "the calls of functions stand for more than the limit of %d nodes",
                         most_inlined_nodes(importer));
     if (!importer->options.inline_functions)
-        TRY(check_imports(importer, site->function));
+        TRY(check_imports(importer->builder.arena, importer->model->origin, moves_opset(importer),
+                          site->function, importer->error));
     importer->model->origin->inlines = true;
     site->prefix = arena_format(importer->builder.arena, "%.*s_%d", SHOWN(site->call->op_type),
                                 ++importer->calls);
     NameScope body = {.names = scope->names,
                       .graph = scope->graph,
                       .site = site,
-                      .opset = function_opset(importer, site->function),
+                      .opset = function_opset(importer->model->origin, site->function),
                       .depth = scope->depth + 1};
     TRY(bind_arguments(importer, &body, inputs));
     TRY(import_nodes(importer, &body, site->function));
