@@ -58,10 +58,10 @@ def add_loss(model: onnx.ModelProto, feeds: Feeds, random: np.random.Generator) 
     model.graph.output.append(helper.make_tensor_value_info("loss", onnx.TensorProto.FLOAT, shape))
 
 
-def find_gradients(model: onnx.ModelProto, feeds: Feeds, folder: Path) -> Feeds:
+def find_gradients(model: onnx.ModelProto, weights: list[str], feeds: Feeds, folder: Path) -> Feeds:
     onnx.save(model, folder / "forward.onnx")
     subprocess.run([os.environ.get("REWRITE", "./rewrite"), folder / "forward.onnx", "--no-db",
-                    "--grad", "loss", "-o", folder / "training.onnx"],
+                    "--grad", "loss", "--wrt", ",".join(weights), "-o", folder / "training.onnx"],
                    check=True, stdout=subprocess.DEVNULL)
     training = onnx.load(folder / "training.onnx")
     onnx.checker.check_model(training, full_check=True)
@@ -100,8 +100,8 @@ def check_model(path: Path, folder: Path) -> bool:
     model = onnx.load(path)
     feeds = draw_inputs(model, random)
     add_loss(model, feeds, random)
-    gradients = find_gradients(model, feeds, folder)
     weights = [t for t in model.graph.initializer if t.data_type == onnx.TensorProto.FLOAT]
+    gradients = find_gradients(model, [weight.name for weight in weights], feeds, folder)
     assert list(gradients) == [weight.name for weight in weights]
     for weight in weights:
         feeds[weight.name] = numpy_helper.to_array(weight)

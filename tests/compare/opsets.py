@@ -3,7 +3,8 @@
 Each model is relabelled with the oldest opset that accepts it, with its inputs but the first as
 constants and as they are. It must come back unchanged from a plain load and save, in both forms,
 and when raised, or lowered from there to an older opset, it must pass the checker and give
-onnxruntime the same results.
+onnxruntime the same results. An op that lowering replaces by its definition may instead give the
+results in ONNX's test data, since onnxruntime's DFT is further from those than the tolerance.
 """
 
 import argparse
@@ -102,7 +103,13 @@ def assert_same_results(wanted: list[np.ndarray] | None, got: list[np.ndarray] |
             np.testing.assert_array_equal(b, a)
 
 
-def compare(model: onnx.ModelProto, feed: Feed, work: Path, every_opset: bool) -> None:
+def stored_outputs(folder: Path) -> list[np.ndarray]:
+    paths = sorted(folder.glob("test_data_set_0/output_*.pb"))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def compare(folder: Path, model: onnx.ModelProto, feed: Feed, work: Path,
+            every_opset: bool) -> None:
     source, result, text = work / "in.onnx", work / "out.onnx", work / "out.onnxtxt"
     try:
         wanted = run(model, feed)
@@ -135,8 +142,14 @@ def compare(model: onnx.ModelProto, feed: Feed, work: Path, every_opset: bool) -
             assert "cannot be written" in refusal or "passes through" in refusal, refusal
             continue
         try:
-            check(onnx.load(result))
-            assert_same_results(wanted, run(onnx.load(result), feed))
+            check(lowered := onnx.load(result))
+            got = run(lowered, feed)
+            try:
+                assert_same_results(wanted, got)
+            except AssertionError:
+                if set(names) <= {node.op_type for node in lowered.graph.node}:
+                    raise
+                assert_same_results(stored_outputs(folder), got)
         except Exception as error:
             raise AssertionError(f"from opset {NEWEST} to {opset}: {error}") from None
 
@@ -154,7 +167,7 @@ def main() -> int:
                 continue
             for model, feed in variants(folder):
                 try:
-                    compare(model, feed, Path(work), arguments.every_opset)
+                    compare(folder, model, feed, Path(work), arguments.every_opset)
                     passed += 1
                 except Exception as error:  # One model's fault does not end the run.
                     print(f"FAIL {folder.name}: {' '.join(str(error).split())[:300]}")

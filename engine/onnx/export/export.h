@@ -28,6 +28,7 @@ typedef struct Exporter {
     bool all_external; // Large tensors go there even if the file held them itself.
     Arena *arena;
     Error *error;
+    bool named_a_node; // An error names only the innermost node, not those that hold its graph.
 
     // What export_model makes.
     Writer writer;

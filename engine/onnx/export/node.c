@@ -345,10 +345,11 @@ Status export_node(Exporter *exporter, const Node *node) {
     ArenaMark mark = arena_mark(&exporter->scratch);
     Status status = write_node(exporter, node, 0);
     arena_rewind(&exporter->scratch, mark);
-    if (status != STATUS_OK && node->subgraph_count == 0)
-        return fail_within(exporter->error, status, "node '%s' (%s) cannot be written",
-                           node_label(node), node->op->name);
-    return status;
+    if (status == STATUS_OK || exporter->named_a_node)
+        return status;
+    exporter->named_a_node = true;
+    return fail_within(exporter->error, status, "node '%s' (%s) cannot be written",
+                       node_label(node), node->op->name);
 }
 
 // ---- Nodes that the IR does not have
