@@ -30,9 +30,14 @@ static Status save_and_record(Applied *applied, const char *path, SavedModel *sa
     // A failed run must not make a database, and Ctrl-C must not wait for the reader of a pipe.
     if (task->store && interrupts && !file_is_stream(path)) {
         Helper recorder;
+        const Store *store = task->store;
         interrupts->defer();
-        if (helper_start(&recorder, record, applied))
-            return save_beside(&recorder, applied, path, interrupts, saved, error);
+        if (helper_start(&recorder, record, applied)) {
+            Status status = save_beside(&recorder, applied, path, interrupts, saved, error);
+            if (!task->store) // The recorder has closed it, but this thread's guard held it.
+                guard_drop(store);
+            return status;
+        }
         interrupts->allow();
     }
     TRY(onnx_save(applied->model, path, &applied->saving, saved, error));
