@@ -17,6 +17,7 @@
 
 #include "ir/order.h"
 #include "ops/type_cache.h"
+#include "passes/protect/divisors.h"
 #include "passes/protect/domains.h"
 
 typedef VEC(const Value *) ConstValueVec;
@@ -28,6 +29,7 @@ struct StepMap {
     Table visited;           // The nodes with several outputs whose inputs are marked.
     // The kinds of defined node that hold no step whatever their inputs are, and those that may.
     TypeCache *smooth, *stepping;
+    DivisorMap divisors;
 };
 
 // ---- One node
@@ -213,6 +215,7 @@ static bool is_always_smooth(StepMap *map, const Builder *builder, const Node *n
 }
 
 void step_map_add_node(StepMap *map, Builder *builder, const Node *node) {
+    divisor_map_add_node(&map->divisors, node);
     if (!is_always_smooth(map, builder, node))
         mark_inputs(map, builder, node, false, node);
     for (int g = 0; g < node->subgraph_count && node->op->id == OP_OPAQUE; g++)
@@ -224,6 +227,7 @@ void step_map_add_node(StepMap *map, Builder *builder, const Node *node) {
 StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model) {
     StepMap *map = NEW(arena, StepMap);
     map->arena = map->visited.arena = arena;
+    map->divisors = (DivisorMap){.arena = arena, .visited.arena = arena};
     map->smooth = type_cache_new(arena);
     map->stepping = type_cache_new(arena);
     Arena scratch = {0};
@@ -241,6 +245,7 @@ StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model) {
 }
 
 void step_map_replace(StepMap *map, Builder *builder, const Value *old, const Value *replacement) {
+    divisor_map_replace(&map->divisors, old, replacement);
     if (step_after(map, old))
         mark(map, replacement, step_after(map, old));
     spread(map, builder);
@@ -283,57 +288,10 @@ static bool hold_no_step(Builder *builder, Node *const *nodes, int count) {
     return true;
 }
 
-// Adding 0 turns -0 into +0. So may a Max or a Min with 0, where Relu and Clip keep the sign.
-static bool sets_sign_of_zero(const Node *node) {
-    int id = node->op->id;
-    if (id != OP_ADD && id != OP_SUB && id != OP_MAX && id != OP_MIN)
-        return false;
-    for (int i = 0; i < node->input_count; i++) {
-        const Tensor *term = node->inputs[i]->constant;
-        if (term && term->count > 0 && tensor_float(term, 0) == 0 && tensor_is_uniform(term))
-            return true;
-    }
-    return false;
-}
-
-static bool divides_by(const Node *node, const Value *value) {
-    if (node->op->id == OP_POW && node->inputs[0] == value) {
-        const Tensor *exponent = node->inputs[1]->constant;
-        return !exponent || exponent->count != 1 || tensor_float(exponent, 0) < 0;
-    }
-    return (node->op->id == OP_DIV && node->inputs[1] == value) ||
-           string_equal(node->op->name, "Reciprocal");
-}
-
-static bool hands_zero_on(const Node *node) {
-    static const char *const OPS[] = {"Cast", "Clip", "Div",  "LeakyRelu", "Max",  "Min",  "Mul",
-                                      "Neg",  "Pow",  "Relu", "Sin",       "Sqrt", "Tanh", "Where"};
-    for (int i = 0; i < COUNT_OF(OPS); i++)
-        if (string_equal(node->op->name, OPS[i]))
-            return true;
-    return node->op->flags & (OP_VIEW | OP_GATHERS);
-}
-
-// The sign of a zero shows only in a quotient, and only while ops hand the zero on.
-static const Node *division_by(const Value *value, int *visits) {
-    enum { MOST_VISITS = 32 };
-    for (const Use *use = value->uses; use && ++*visits <= MOST_VISITS; use = use->next) {
-        const Node *reader = use->node, *division;
-        if (divides_by(reader, value))
-            return reader;
-        for (int i = 0; i < reader->output_count && hands_zero_on(reader); i++)
-            if ((division = division_by(reader->outputs[i], visits)))
-                return division;
-    }
-    return NULL;
-}
-
 // The sign of a zero decides which infinity a division gives.
-static bool keeps_signs_of_divisors(Builder *builder, const Match *match) {
+static bool keeps_signs_of_divisors(const StepMap *map, Builder *builder, const Match *match) {
     for (int n = 0; n < match->node_count; n++) {
-        const Node *node = match->nodes[n];
-        const Node *division =
-            sets_sign_of_zero(node) ? division_by(node->outputs[0], &(int){0}) : NULL;
+        const Node *division = divisor_map_depends_on(&map->divisors, match->nodes[n]);
         if (division)
             return refuse(builder, division);
     }
@@ -344,7 +302,8 @@ bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match
                         ValueList replacement) {
     NodeVec drafts = {0};
     draft_collect_nodes(replacement, builder->arena, &drafts);
-    return results_are_free(map, builder, match->outs) && keeps_signs_of_divisors(builder, match) &&
+    return results_are_free(map, builder, match->outs) &&
+           keeps_signs_of_divisors(map, builder, match) &&
            hold_no_step(builder, match->nodes, match->node_count) &&
            hold_no_step(builder, drafts.items, drafts.count);
 }
