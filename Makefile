@@ -373,6 +373,7 @@ lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(PROGRAM) $(VENV
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
--include $(shell find $(BUILD) -name '*.d' -not -path '*/venv/*' 2>/dev/null)
+-include $(wildcard $(BUILD)/*.d) \
+    $(shell find $(addprefix $(BUILD)/,engine backend grammar tests) -name '*.d' 2>/dev/null)
 
 endif # One goal.
