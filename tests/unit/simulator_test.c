@@ -399,8 +399,8 @@ TEST(unwinding_removes_the_rearrangement) {
         "a = Reshape(w, shape) b = ai.graphcore.Reverse<dimensions=[0, 1]>(a)",
         "a = ai.graphcore.Reverse<dimensions=[0]>(w) b = Reshape(a, shape)",
         "a = Reshape(w, shape) b = Transpose(a)",
-        "a, c = Split<num_outputs=2>(w) d = Concat<axis=0>(c, a) e = Reshape(d, shape) b = "
-        "Transpose(e)",
+        ("a, c = Split<num_outputs=2>(w) d = Concat<axis=0>(c, a) e = Reshape(d, shape) b = "
+         "Transpose(e)"),
     };
     Bench *bench = *state;
     const char *format =
@@ -467,8 +467,8 @@ TEST(shapes_that_depend_on_the_inputs_are_compiled_in) {
         "g (int64 n, float[2] x) => (float[] y) <bool go = {1}> { y = Loop<body = b (int64 i, bool "
         "c, float[] p) "
         "=> (bool c, float[] q) { q = Concat<axis=0>(p, x) }>(n, go, x) }",
-        "g (int64 n, float[4,3] x) => (float[] y) { s = SplitToSequence(x) e = SequenceErase(s, n) "
-        "y = ConcatFromSequence<axis=1>(e) }",
+        ("g (int64 n, float[4,3] x) => (float[] y) { s = SplitToSequence(x) "
+         "e = SequenceErase(s, n) y = ConcatFromSequence<axis=1>(e) }"),
     };
     for (int i = 0; i < COUNT_OF(models); i++)
         for (uint64_t seed = 0; seed < 6; seed++)
