@@ -27,7 +27,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx.numpy_helper import from_array, to_array
-from peers import PEERS, header, row
+from peers import PEERS, Feed, header, row
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "support"))
 import trained_models  # noqa: E402
@@ -114,13 +114,13 @@ def distance(wanted: np.ndarray, got: np.ndarray) -> float:
     return float(np.abs(a - b).max(initial=0) / (np.abs(a).max(initial=0) or 1))
 
 
-def values(subject: Subject) -> Iterator[Row]:
+def values(subject: Subject, levels: tuple[bool, ...] = (False, True)) -> Iterator[Row]:
     """Rounding is measured on the original: by nudging its weights and, where onnxruntime's own
     optimisations are on, by what those change."""
     name, nudged = subject.name, subject.scratch / "nudged.onnx"
     nudge_weights(subject.original, nudged)
     plain, moved = run_feeds(name, subject.original, False), run_feeds(name, nudged, False)
-    for optimised in (False, True):
+    for optimised in levels:
         wanted = run_feeds(name, subject.original, True) if optimised else plain
         for label, got in run_feeds(name, subject.rewritten, optimised).items():
             pairs = []
@@ -135,29 +135,39 @@ def values(subject: Subject) -> Iterator[Row]:
                 f"{error:.1e}", f"{rounding:.1e}"]
 
 
-def timing(subject: Subject) -> Iterator[Row]:
-    """Two sessions of one file differ by where their memory lies, so each model gets two. Ours is
-    slower if its faster one loses to the original's slower one by three standard errors."""
-    sessions = [open_session(path) for path in (subject.original, subject.rewritten) * 2]
-    feed, rng = trained_models.feed(subject.name, sessions[0]), np.random.default_rng(0)
+def interleaved(sessions: list[ort.InferenceSession], feed: Feed, seconds: float,
+                least: int) -> np.ndarray:
+    """CPU times, with a column for each session and a row for each round, in which all run once."""
     for session in sessions * 2:  # The second run is the first with planned memory.
         session.run(None, feed)
     rounds: list[np.ndarray] = []
-    deadline = time.process_time() + subject.seconds
-    while len(rounds) < 9 or time.process_time() < deadline:
+    rng, deadline = np.random.default_rng(0), time.process_time() + seconds
+    while len(rounds) < least or time.process_time() < deadline:
         rounds.append(np.zeros(len(sessions)))
         for i in rng.permutation(len(sessions)):
             start = time.process_time()
             sessions[i].run(None, feed)
             rounds[-1][i] = time.process_time() - start
-    times = np.array(rounds)
+    return np.array(rounds)
+
+
+def standard_error(samples: np.ndarray) -> float:
+    """That of the median, which for normal noise is 1.86 median deviations over the root of n."""
+    return float(1.86 * np.median(np.abs(samples - np.median(samples))) / math.sqrt(len(samples)))
+
+
+def timing(subject: Subject) -> Iterator[Row]:
+    """Two sessions of one file differ by where their memory lies, so each model gets two. Ours is
+    slower if its faster one loses to the original's slower one by three standard errors."""
+    sessions = [open_session(path) for path in (subject.original, subject.rewritten) * 2]
+    feed = trained_models.feed(subject.name, sessions[0])
+    times = interleaved(sessions, feed, subject.seconds, 9)
     ratios = times / times[:, :1]
     _, ours, again, ours_again = np.median(ratios, axis=0)
-    # For normal noise, the standard error of a median is 1.86 median deviations over the root of n.
-    error = 1.86 * np.median(np.abs(ratios[:, 2] - again)) / math.sqrt(len(rounds))
+    error = standard_error(ratios[:, 2])
     yield min(ours, ours_again) <= max(1, again) + 3 * error, [
         f"{statistics.median(times[:, 0]) * 1e3:.1f}", f"{again:.3f} ± {error:.3f}",
-        f"{ours:.3f}, {ours_again:.3f}", len(rounds)]
+        f"{ours:.3f}, {ours_again:.3f}", len(times)]
 
 
 def size(subject: Subject) -> Iterator[Row]:
@@ -193,14 +203,27 @@ PARTS: dict[str, tuple[Callable[[Subject], Iterator[Row]], list[str]]] = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__,
+def prepare(name: str, args: argparse.Namespace, scratch: Path, *options: str) -> Subject:
+    subject = Subject(name, trained_models.fetch(name, args.folder), scratch / f"{name}.onnx",
+                      scratch, args.seconds)
+    subprocess.run([os.environ.get("REWRITE", "./rewrite"), subject.original, "-o",
+                    subject.rewritten, "--no-db", *options], check=True, stdout=subprocess.DEVNULL)
+    return subject
+
+
+def make_parser(description: str, seconds: float) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", metavar="WORD", nargs="*", help=", ".join(trained_models.MODELS))
     parser.add_argument("--folder", type=Path, default=os.environ.get("MODELS", "build/models"),
                         help="where the models are, or are fetched to (default: $MODELS, else "
                              "build/models)")
-    parser.add_argument("--seconds", type=float, default=10, help="CPU time for each timing")
+    parser.add_argument("--seconds", type=float, default=seconds, help="CPU time for each timing")
+    return parser
+
+
+def main() -> int:
+    parser = make_parser(__doc__, 10)
     args = parser.parse_args()
     if unknown := [word for word in args.words if word not in {*PARTS, *trained_models.MODELS}]:
         parser.error(f"neither a part nor a model: {', '.join(unknown)}")
@@ -209,12 +232,7 @@ def main() -> int:
     logging.disable(logging.WARNING)  # The quantiser logs every node.
     misses = 0
     with tempfile.TemporaryDirectory(prefix="trained-") as scratch:
-        subjects = [Subject(name, trained_models.fetch(name, args.folder),
-                            Path(scratch, f"{name}.onnx"), Path(scratch), args.seconds)
-                    for name in names]
-        for subject in subjects:
-            subprocess.run([os.environ.get("REWRITE", "./rewrite"), subject.original, "-o",
-                            subject.rewritten, "--no-db"], check=True, stdout=subprocess.DEVNULL)
+        subjects = [prepare(name, args, Path(scratch)) for name in names]
         for part in parts:
             measure, columns = PARTS[part]
             header(part.capitalize(), *columns, "")
