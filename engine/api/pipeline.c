@@ -11,6 +11,7 @@
 #include "passes/fixed_point.h"
 #include "passes/inplace.h"
 #include "passes/placement.h"
+#include "passes/training/updates.h"
 
 // Options that are valid, and yet will not do what they seem to ask for.
 static void warn_of_idle_options(Task *task, const Assembly *assembly) {
@@ -91,14 +92,17 @@ RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
     Training training = {.loss = options->loss,
                          .weights = options->weights.items,
                          .weight_count = options->weights.count,
-                         .learning_rate = options->learning_rate,
                          .rules = pipeline->selection.simplifying,
                          .for_file = pipeline->for_file,
                          .journal = &pipeline->journal};
     Error error;
     if (options->chips && placement_choose(model, options->chips, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
-    if (training.loss && autodiff_model(model, &training, &error) != STATUS_OK)
+    ValueVec weights = {0};
+    if (training.loss && autodiff_model(model, &training, &weights, &error) != STATUS_OK)
+        return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
+    if (options->learning_rate > 0 &&
+        updates_add(model, weights, options->learning_rate, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
     return REWRITE_OK;
 }

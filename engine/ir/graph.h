@@ -34,6 +34,7 @@ typedef enum ValueFlag {
     VALUE_INPUT = 1 << 0,    // An input of its graph.
     VALUE_FOLDABLE = 1 << 1, // A draft computed from constants alone: see eval_constant.
     VALUE_WEIGHT = 1 << 2,   // Holds `initial`, which must be neither folded nor overwritten.
+    VALUE_CARRIED = 1 << 3, // A port is carried to it, and only that port's value may overwrite it.
 } ValueFlag;
 
 struct Value {
@@ -68,7 +69,26 @@ typedef struct Variant {
     const char *name;
     bool modifies; // Otherwise the result is a view.
     int operand;   // What it overwrites or is a view of; -1 for a view of all operands.
+    int more_count;
+    const int *more; // The operands that the results after the first overwrite.
 } Variant;
+
+// How many of the node's results are written over operands. The variant may be NULL.
+static inline int variant_write_count(const Variant *variant) {
+    return variant && variant->modifies ? 1 + variant->more_count : 0;
+}
+
+// The operand that one of those is written over.
+static inline int variant_target(const Variant *variant, int result) {
+    return result == 0 ? variant->operand : variant->more[result - 1];
+}
+
+static inline bool variant_overwrites(const Variant *variant, int operand) {
+    for (int i = 0; i < variant_write_count(variant); i++)
+        if (variant_target(variant, i) == operand)
+            return true;
+    return false;
+}
 
 // What a file calls an op that is not understood, and why it is not.
 typedef struct Opaque {
@@ -104,6 +124,7 @@ typedef struct Port {
     const char *name;
     Type declared;
     const ValueOrigin *origin;
+    Value *carried_to; // The input that holds this output in the next step of training, or NULL.
 } Port;
 
 typedef VEC(Value *) ValueVec;

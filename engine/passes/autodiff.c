@@ -1,7 +1,6 @@
 // Building a training graph. The differentiator goes from the loss back to the weights, and at each
 // node it is offered a gradient op if one is declared for that op. The mandatory rules expand those
-// later. With a learning rate, an update of each weight follows. All of this is built as drafts
-// over the model's values, and adopted in one piece.
+// later. All of this is built as drafts over the model's values, and adopted in one piece.
 #include "passes/autodiff.h"
 
 #include "autodiff/differentiate.h"
@@ -212,8 +211,10 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     NodeVec nodes = {0};
     for (Node *node = job->model->graph->first; node; node = node->next)
         PUSH(builder->arena, nodes, node);
-    Adjoint seed = {.gradient = build_expand(builder, build_number(builder, type.dtype, 1),
-                                             type.rank, type.dims)};
+    Value *scale = job->training->loss_scale
+                       ? build_cast(builder, job->training->loss_scale, type.dtype)
+                       : build_number(builder, type.dtype, 1);
+    Adjoint seed = {.gradient = build_expand(builder, scale, type.rank, type.dims)};
     Adjoint *adjoints = NEW_ARRAY(builder->arena, Adjoint, job->weights.count);
     Backward backward = {builder, gradient_ops_emit, gradient_ops_new(builder),
                          .plain_scatters =
@@ -231,20 +232,6 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     return builder->status;
 }
 
-static Status add_updates(Autodiff *job, ValueVec *results) {
-    Builder *builder = &job->builder;
-    for (int i = 0, count = results->count; i < count; i++) {
-        Value *weight = job->weights.items[i];
-        const Node *gradient = results->items[i]->producer;
-        builder->hints = gradient ? gradient->hints : NULL;
-        Value *rate = build_number(builder, weight->type.dtype, job->training->learning_rate);
-        Value *step = build_binary(builder, OP_MUL, results->items[i], rate);
-        PUSH(builder->arena, *results, build_binary(builder, OP_SUB, weight, step));
-    }
-    builder->hints = NULL;
-    return builder->status;
-}
-
 // Expansions mark their inputs and their constant parts for the differentiator, which is done now.
 static Status drop_marker(__attribute__((unused)) Builder *builder, const Node *draft,
                           __attribute__((unused)) void *context, ValueList *outputs) {
@@ -258,10 +245,8 @@ static Status publish(Autodiff *job, ValueList results) {
     for (int i = 0; i < job->ports.count; i++)
         *map_slot(&taken, job->ports.items[i].name) = job;
     for (int i = 0; i < results.count; i++) {
-        const Value *weight = job->weights.items[i % job->weights.count];
-        const char *name =
-            arena_format(&job->model->arena, "%s%s",
-                         i < job->weights.count ? GRADIENT_PREFIX : UPDATED_PREFIX, weight->name);
+        const Value *weight = job->weights.items[i];
+        const char *name = arena_format(&job->model->arena, GRADIENT_PREFIX "%s", weight->name);
         if (map_get(&taken, name))
             return fail(job->builder.error, STATUS_INVALID, "there would be two outputs '%s'",
                         name);
@@ -278,8 +263,6 @@ static Status add_backward(Autodiff *job) {
     TRY(prepare_forward(job));
     ValueVec drafts = {0};
     TRY(build_gradients(job, &drafts));
-    if (job->training->learning_rate > 0)
-        TRY(add_updates(job, &drafts));
     ValueList results = list_of(drafts);
     TRY(transform_drafts(builder, (ValueList){0}, &results, drop_marker, NULL));
     TRY(sizes_materialize(builder, job->model,
@@ -288,12 +271,14 @@ static Status add_backward(Autodiff *job) {
     return publish(job, results);
 }
 
-Status autodiff_model(Model *model, const Training *training, Error *error) {
+Status autodiff_model(Model *model, const Training *training, ValueVec *weights, Error *error) {
     Arena arena = {0};
     Autodiff job = {.model = model, .training = training};
     job.builder = builder_for(model, &arena, error);
     job.builder.types = type_cache_new(&arena);
     Status status = add_backward(&job);
+    for (int i = 0; weights && i < job.weights.count; i++)
+        PUSH(&model->arena, *weights, job.weights.items[i]);
     arena_free(&arena);
     return status;
 }

@@ -5,16 +5,15 @@
 #include "ops/build.h"
 #include "passes/journal.h"
 
-// New outputs are named after their weights, behind these.
+// New outputs are named after their weights, behind this.
 #define GRADIENT_PREFIX "Gradient___"
-#define UPDATED_PREFIX "Updated___"
 
 typedef struct Training {
     const char *loss; // Any float tensor of the main graph; the sum of its elements is meant.
     // Inputs, and initializers that were loaded as weights. With none, see trainable.h.
     const char *const *weights;
     int weight_count;
-    double learning_rate; // If above 0, each weight after one step of SGD is an output too.
+    Value *loss_scale; // A float32 scalar of the graph that multiplies the loss; may be NULL.
     // The shipped ones among these that take sequences apart run first, as those have no gradient.
     RuleVec rules;
     bool for_file;    // The result is to be written, in the model's opset.
@@ -23,5 +22,6 @@ typedef struct Training {
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares
 // one, and rules expand those later. Constants are folded first, so that shapes are known. After a
-// failure the model is only fit to be closed.
-Status autodiff_model(Model *model, const Training *training, Error *error);
+// failure the model is only fit to be closed. `weights`, which may be NULL, gets the tensors whose
+// gradients are now the last outputs.
+Status autodiff_model(Model *model, const Training *training, ValueVec *weights, Error *error);

@@ -125,7 +125,7 @@ static Model *training_model(const Library *library, const Matcher *matcher, con
     Journal journal = {.arena = arena};
     Training training = {"loss", INPUT_NAMES, INPUTS, .for_file = true, .journal = &journal};
     DriverOptions options = {.matcher = matcher, .simplify = true, .for_file = true};
-    if (autodiff_model(model, &training, &error) != STATUS_OK ||
+    if (autodiff_model(model, &training, NULL, &error) != STATUS_OK ||
         driver_run(model, &options, &journal, &error) != DRIVER_DONE)
         fail_msg("%s\n%s", text, error.message);
     // What is run is what a file would hold, which must be standard ONNX.

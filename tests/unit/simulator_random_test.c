@@ -82,7 +82,7 @@ static Attr axes(Generator *g, int rank, int64_t count) {
 // NULL if the node is not valid, or is too large. Half of the views alias their operands.
 static Value *add(Generator *g, OpCode code, Value *const *operands, int count,
                   const Attr *params) {
-    static const Variant alias = {"alias", false, -1};
+    static const Variant alias = {"alias", .operand = -1};
     const Op *op = op_of(g->model->ops, code);
     for (int i = 0; i < count; i++)
         if (!operands[i])
@@ -158,7 +158,8 @@ static Value *make_map(Generator *g, Value *x, int rank, int64_t *dims, int64_t 
 
 // Writes through a view of a tensor that nothing else reads.
 static Value *make_write(Generator *g, Value *x, int rank, int64_t *dims, int64_t axis) {
-    static const Variant alias = {"alias", false, -1}, overwrite = {"overwrite", true, 0};
+    static const Variant alias = {"alias", .operand = -1},
+                         overwrite = {"overwrite", .modifies = true};
     Value *own = add(g, OP_NEG, OF(x), NULL);
     Value *views[] = {
         add(g, OP_TRANSPOSE, OF(own), WITH(axes(g, rank, rank))),

@@ -57,7 +57,7 @@ static bool lists(const char *letters, const Node *node) {
 }
 
 static void set_variants(Graph *graph, const Case *given) {
-    static const Variant view = {"View", false, -1}, write = {"Write", true, 0};
+    static const Variant view = {"View", .operand = -1}, write = {"Write", .modifies = true};
     for (Node *node = graph->first; node; node = node->next) {
         node->variant = lists(given->views, node)    ? &view
                         : lists(given->writes, node) ? &write

@@ -2,6 +2,7 @@
 #include "api/execution/steps.h"
 
 #include "passes/autodiff.h"
+#include "passes/training/updates.h"
 
 static Table carry_targets(Arena *arena, const Graph *graph) {
     Table targets = {.arena = arena};

@@ -96,7 +96,8 @@ static Hazard try_candidate(InplacePass *pass, Aliases *aliases, const Candidate
         fail(&pass->error, STATUS_INVALID, "%s was chosen first", node->variant->name);
         return HAZARD_TAKEN;
     }
-    Variant variant = {candidate->rule->name, candidate->rule->modifies, candidate->operand};
+    Variant variant = {candidate->rule->name, candidate->rule->modifies,
+                       .operand = candidate->operand};
     Hazard hazard = aliases_try(aliases, node, &variant);
     if (hazard == HAZARD_NONE)
         node->variant = COPY_ARRAY(&node->graph->model->arena, Variant, &variant, 1);

@@ -30,8 +30,7 @@ typedef struct NodeScheduler {
 } NodeScheduler;
 
 static bool shares_storage(const Node *node, int input) {
-    return node->variant &&
-           (node->variant->modifies ? node->variant->operand == input : is_viewed(node, input));
+    return variant_overwrites(node->variant, input) || is_viewed(node, input);
 }
 
 static int64_t own_bytes(const Value *value) {
