@@ -108,6 +108,8 @@ static bool search_cases(Job *job, bool before_proof) {
     job->result.instances = 0;
     for (int i = 0; i < job->rule->case_count && !job->queue->options->no_search; i++) {
         Subject *subject = job->subjects[i];
+        if (!before_proof && job->proofs[i].kind == PROOF_NONE)
+            influence_start(subject);
         if (before_proof)
             search_before_proof(subject, case_budget(job));
         else if (job->proofs[i].kind != PROOF_COMPLETE || subject->narrows)
@@ -166,9 +168,20 @@ static bool prove_cases(Job *job) {
 static void conclude_unproved(Job *job, const char *why) {
     CheckResult *result = &job->result;
     int64_t blind = 0, substantial = 0;
+    const char *weakness = NULL;
+    bool some_case_is_tested = false;
     for (int i = 0; i < job->rule->case_count; i++) {
-        blind += job->subjects[i]->effort.blind;
-        substantial += job->subjects[i]->effort.substantial;
+        const Subject *subject = job->subjects[i];
+        const char *idle = influence_lacking(subject, LEAST_INFLUENCE);
+        blind += subject->effort.blind;
+        substantial += subject->effort.substantial;
+        some_case_is_tested |= !idle && subject->effort.compared > 0;
+        if (idle && !weakness)
+            weakness = for_case(job, i,
+                                arena_format(&job->arena,
+                                             "the search found next to no graph in which `%s` "
+                                             "affects the result",
+                                             idle));
     }
     result->verdict = VERDICT_VACUOUS;
     if (job->queue->options->no_search) {
@@ -177,7 +190,11 @@ static void conclude_unproved(Job *job, const char *why) {
     } else if (blind > 0 && substantial == 0) {
         // Agreeing on empty tensors is no test of a rule that also matches others.
         result->detail = for_case(job, 0, why_vacuous(job->subjects[0]));
+    } else if (weakness && !some_case_is_tested) {
+        result->detail = arena_format(
+            &job->arena, "%s; a `where` that gives the operands' shapes would guide it", weakness);
     } else {
+        why = weakness ? arena_format(&job->arena, "%s; %s", weakness, why) : why;
         result->verdict = VERDICT_TESTED;
         result->detail =
             arena_format(&job->arena, "%lld instances%s; %s", (long long)result->instances,

@@ -175,12 +175,30 @@ static bool match_in_order(Attempt *attempt, const Pattern *call, const Node *no
     return solve(attempt, &goal);
 }
 
+static bool has_private_op(const Pattern *pattern) {
+    const Op *op = pattern->op;
+    if (op && !op->since && !(op->domain && string_equal(op->domain, "com.microsoft")))
+        return true;
+    for (int i = 0; i < pattern_part_count(pattern); i++)
+        if (pattern_part(pattern, i) && has_private_op(pattern_part(pattern, i)))
+            return true;
+    return false;
+}
+
+bool case_must_fire(const Rule *rule, const RuleCase *rule_case) {
+    for (int i = 0; rule->mandatory && i < rule_case->root_count; i++)
+        if (has_private_op(&rule_case->roots[i]))
+            return true;
+    return false;
+}
+
 static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const Goal *then) {
     if (node->op != call->op)
         return MISS(attempt, node, call->span, "it is %s, not %s", node_op_name(node),
                     call->op->name);
     attempt->progress++;
-    if ((node->flags & NODE_LEFT_ALONE) && !attempt->entry.rule->mandatory)
+    if ((node->flags & NODE_LEFT_ALONE) &&
+        !case_must_fire(attempt->entry.rule, attempt->entry.rule_case))
         return MISS(attempt, node, call->span,
                     "it is left alone: runtimes may disagree about its result, or it leads to an "
                     "output whose declared shape is wrong");

@@ -25,6 +25,9 @@ typedef struct Match {
     const char *fault; // Not NULL if a `let` or the replacement failed; then there is none.
 } Match;
 
+// Whether it is a mandatory rule for an op that runtimes do not have. Nothing may hold that back.
+bool case_must_fire(const Rule *rule, const RuleCase *rule_case);
+
 // Why an attempt to match ended.
 typedef struct Miss {
     const Rule *rule;

@@ -364,8 +364,11 @@ static bool on_match(void *context, const Match *match) {
             driver_enqueue(&run->driver, match->nodes[0]);
         return true;
     }
-    if (!protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement))
+    if (!protector_allows_firing(run->driver.protector, &run->driver.builder, match, replacement)) {
+        if (match->rule->mandatory)
+            warn_once(run, match, "is held back");
         return false;
+    }
     const DriverOptions *options = run->driver.options;
     run->vetoed = options->approves &&
                   !options->approves(options->context, &run->driver.builder, match, replacement);

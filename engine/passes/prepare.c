@@ -254,8 +254,9 @@ Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int6
              "a random node stays for another reader, and the replacement draws other numbers");
         return REFUSAL_DRAW;
     }
-    for (int n = 0; !match->rule->mandatory && n < drafts.count; n++) {
-        if (drafts.items[n]->flags & NODE_LEFT_ALONE) {
+    for (int n = 0; n < drafts.count; n++) {
+        if (drafts.items[n]->flags & NODE_LEFT_ALONE &&
+            !case_must_fire(match->rule, match->rule_case)) {
             fail(builder->error, STATUS_UNDECIDED, "runtimes may disagree about the new %s",
                  drafts.items[n]->op->name);
             return REFUSAL_UNDECIDED;

@@ -92,6 +92,8 @@ static void try_samples(Judge *judge, Finding refused) {
         finding = refused.flaw != FLAW_NONE ? refused : finding;
         if (finding.flaw != FLAW_NONE)
             confirm(judge, finding);
+        else if (!judge->instance->sketch->shares)
+            influence_probe(subject, trial);
         if (!promising)
             break;
     }

@@ -182,7 +182,8 @@ static void try_once(Searcher *searcher) {
     if (found) {
         found->recipe = generator_save(searcher->generator, &subject->arena);
         subject->counterexample = found;
-    } else if ((matched && few) || (subject->effort.full > before.full && !large) ||
+    } else if ((matched && few) || subject->effort.influential > before.influential ||
+               (subject->effort.full > before.full && !large) ||
                (subject->effort.substantial > before.substantial && !large && fresh)) {
         remember(searcher, fresh);
     }
@@ -234,7 +235,8 @@ static bool goes_on(const Searcher *searcher, int64_t budget) {
 static bool are_scarce(const Searcher *searcher) {
     const Effort *effort = &searcher->subject->effort;
     bool hard_to_match = 2 * generator_work(searcher->generator) > effort->work - searcher->start;
-    return effort->full < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES);
+    return effort->full < (hard_to_match ? ENOUGH_SAMPLES : MIN_SAMPLES) ||
+           influence_lacking(searcher->subject, AMPLE_INFLUENCE);
 }
 
 void search_run(Subject *subject, int64_t budget, int64_t limit) {
@@ -297,7 +299,8 @@ void search_floats(Subject *subject, int64_t budget) {
 void search_real_sizes(Subject *subject, int64_t budget) {
     enum { GRAPHS = 16, PATIENCE = 12 };
     const Plan *plan = subject->plan;
-    if (!plan->needs_real_sizes && !(plan->names_large_sizes && subject->matched.count == 0))
+    bool small_will_do = subject->matched.count > 0 && !influence_lacking(subject, LEAST_INFLUENCE);
+    if (!plan->needs_real_sizes && (!plan->names_large_sizes || small_will_do))
         return;
     Searcher searcher;
     searcher_start(&searcher, subject, (Aim){.real_sizes = true});

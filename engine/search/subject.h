@@ -19,7 +19,14 @@ typedef struct Effort {
     int64_t substantial; // Those of them with at least one element to compare.
     int64_t full;        // Those of them in which no tensor is empty.
     int64_t blind;       // Samples that gave elements, but none that could be compared.
+    int64_t influential; // The sum of the variables' influences.
 } Effort;
+
+// How often a variable has been seen to matter: see influence.c.
+typedef struct Influence {
+    const char *name; // NULL until the pattern has been seen to read its elements.
+    int probes, samples;
+} Influence;
 
 typedef struct Subject {
     Arena arena;   // Lives as long as the subject.
@@ -30,6 +37,7 @@ typedef struct Subject {
     const Matcher *matcher;
     uint64_t seed;
     Effort effort;
+    Influence *influences;       // By slot; NULL unless they are being counted.
     VEC(const Recipe *) matched; // Some of the small graphs that have matched.
     int rounds;
     int64_t fewest_elements; // In any graph that has been generated.
@@ -52,6 +60,16 @@ enum { TYPES_ALONE = -1 };
 // Compares both sides of every match in the sketch's graph, on its own data and then on `samples`
 // more, or else by TYPES_ALONE. Returns what it finds, once it has been replayed; NULL if nothing.
 Counterexample *judge_sketch(Subject *subject, const Sketch *sketch, int samples, uint64_t seed);
+
+// influence.c
+// The search aims at the first number of samples for each variable, and `tested` needs the second.
+enum { AMPLE_INFLUENCE = 40, LEAST_INFLUENCE = 3 };
+// Counts from now on, unless the rule is about empty tensors.
+void influence_start(Subject *subject);
+// For a sample on which both sides have just agreed.
+void influence_probe(Subject *subject, MatchTrial *trial);
+// A variable that has mattered in fewer samples than that; NULL if there is none.
+const char *influence_lacking(const Subject *subject, int samples);
 
 // claims.c
 // Whether an `inplace` item's claim holds of a match, given the data of each leaf.

@@ -51,6 +51,25 @@ test_a_rule_that_never_matches_is_vacuous() {
     has out '5 vacuous'
 }
 
+test_agreeing_on_nearly_empty_graphs_is_no_test() {
+    # The sizes of y fit by chance only if they are 1, and then Softmax ignores x.
+    echo 'op Hard(x, y) [domain="test"] {
+              where dtype(x) == float32 and dtype(y) == float32 and rank(x) == 1 and rank(y) == 1
+              where numel(y) - 1 == (numel(x) - 1) * numel(x) * numel(x) * 57
+              => Softmax(x) * Det(Unsqueeze(ReduceMax(y), axes=[0])) }
+          rule doubled [real, tags=["fast_math"]] { Hard(x, y) => Hard(x * 2, y) }' >r.rules
+    expect 1 --check r.rules --no-advice
+    has out 'vacuous  doubled'
+    has out 'no graph in which `x` affects the result'
+}
+
+test_the_operands_of_attention_are_made_to_fit() {
+    refutes 'rule r [real] { GroupQueryAttention(q, *rest, num_heads=h, kv_num_heads=g)
+        => GroupQueryAttention(q * 2, *rest, num_heads=h, kv_num_heads=g) }' 'the values differ'
+    refutes 'rule r [real] { MultiHeadAttention(q, k, v, "", "", "", old_k, old_v, num_heads=h)
+        => MultiHeadAttention(q, k, v, "", "", "", old_k * 2, old_v, num_heads=h) }' 'the values differ'
+}
+
 test_sizes_beyond_the_search_are_pointed_out() {
     echo 'rule r { Relu(Relu(x)) where shape(x) == [1, 3, 224, 224] => Relu(x) }' >r.rules
     expect 0 --check r.rules --require proved

@@ -93,8 +93,7 @@ static bool keeps_quantized_products(Builder *builder, const Match *match, Value
 
 bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
                              ValueList replacement) {
-    // What a mandatory rule matches cannot be left in the model.
-    if (match->rule->mandatory)
+    if (case_must_fire(match->rule, match->rule_case))
         return true;
     unsigned wanted = protector->protections;
     if ((wanted & PROTECT_HINTS) && !hints_allow_firing(match, builder->error))

@@ -21,6 +21,13 @@ typedef enum SizeStyle {
     SIZE_STYLE_COUNT
 } SizeStyle;
 
+// The sizes in which the operands of an attention op agree. All are 0 if layouts are not used.
+typedef struct AttentionSizes {
+    int batch, queries, keys, past;
+    int heads, groups, width; // The heads of queries, those of keys, and the size of one.
+    bool second_form;
+} AttentionSizes;
+
 // Preferences that hold throughout one graph, which make rare coincidences common.
 typedef struct Preferences {
     DType dtype;
@@ -34,12 +41,13 @@ typedef struct Preferences {
     int constants;        // The percentage of leaves that are constant.
     SymbolicSizes symbolic;
     int readers; // How many more an inner value may have than the pattern gives it.
+    AttentionSizes attention;
 } Preferences;
 
 // What a step has made, and the state before it.
 typedef struct Drawn {
     ValueList values;
-    Attr attr; // A parameter, or the gaps of a run that has `places`.
+    Attr attr; // A parameter, or the gaps of a run if they were drawn with it.
     const Node *node;
     int cutoff; // After the step, the rule's conditions from this `order` on are not enforced.
     ArenaMark mark;
@@ -142,7 +150,23 @@ Shape draw_factors(Generator *generator, int64_t count, int rank);
 // The shape of some value that has been drawn; false if there is none.
 bool draw_earlier_shape(Generator *generator, Shape *shape);
 // A shape that is likely to be valid beside `siblings`, as the current call's operand `position`.
-bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape);
+// It starts from `proposed`, unless that is NULL.
+bool draw_shape(Generator *generator, ValueList siblings, int position, const Shape *proposed,
+                Shape *shape);
+
+// What layouts.c proposes for an operand.
+typedef struct LaidOperand {
+    Shape shape;
+    DType index_dtype; // DTYPE_UNKNOWN unless it holds positions.
+    int64_t index_size;
+} LaidOperand;
+
+void draw_layout_preferences(Generator *generator);
+// How many operands, with any gaps, the current call's layout has; 0 if it follows none.
+int layout_places(const Generator *generator);
+// These two return false if they propose nothing.
+bool layout_operand(Generator *generator, int place, LaidOperand *operand);
+bool layout_param(Generator *generator, const ParamSpec *spec, Attr *attr);
 
 void draw_preferences(Generator *generator);
 DType draw_dtype(Generator *generator, DTypeSet allowed, DType likely);

@@ -297,6 +297,12 @@ Sketch *generator_sketch(Generator *generator) {
         if (node == generator->drawn[plan->roots[0].step].node)
             sketch->root = i;
     }
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Drawn *drawn = &generator->drawn[i];
+        PlanStepKind kind = plan->steps.items[i].kind;
+        sketch->shares |= (kind == STEP_LEAF || kind == STEP_RUN) &&
+                          drawn->values.count > drawn[1].leaf_count - drawn->leaf_count;
+    }
     sketch_variables(generator, sketch);
     sketch_outputs(generator, sketch);
     return sketch;

@@ -99,6 +99,7 @@ void draw_preferences(Generator *generator) {
     preferences->symbolic =
         (SymbolicSizes)choose_weighted(chooser, SYMBOLIC_COUNT, (const int[]){89, 6, 4, 1});
     preferences->readers = draw_readers(generator);
+    draw_layout_preferences(generator);
     // A `let` that fails makes the rule wrong whatever the clauses after it would have said.
     if (plan->lets.count > 0 && chance(chooser, 10))
         generator->cutoff = plan->lets.items[choose(chooser, plan->lets.count)];
@@ -291,7 +292,21 @@ typedef struct Siblings {
     DType tied;   // That the signature gives the next leaf, if any.
     int position; // Of the next leaf.
     int place;    // Of the next leaf in its run, counting gaps.
+    int start;    // The place of the step's first leaf among the op's operands, counting gaps.
 } Siblings;
+
+// A position among the operands that are given, plus the gaps that the pattern states before it.
+static int with_stated_gaps(Generator *generator, int position) {
+    const Pattern *call = current_call(generator)->pattern;
+    int index = op_gaps_param(call->op);
+    Datum gaps;
+    if (index < 0 || call->params[index].kind != PARAM_PATTERN_EQUAL ||
+        !evaluate_closed(generator, call->params[index].value, &gaps) || gaps.kind != DATUM_LIST)
+        return position;
+    for (int i = 0; i < gaps.count; i++)
+        position += gaps.items[i].integer.value + call->op->operand_count - 1 <= position;
+    return position;
+}
 
 static Siblings gather_siblings(Generator *generator, const OperandSpec **spec) {
     const PlannedCall *call = current_call(generator);
@@ -301,6 +316,7 @@ static Siblings gather_siblings(Generator *generator, const OperandSpec **spec) 
         bool drawn = call->operands[i].step < generator->step;
         siblings.position += drawn ? feed_values(generator, call->operands[i]).count : 1;
     }
+    siblings.start = with_stated_gaps(generator, siblings.position);
     *spec = op_operand_spec(op, siblings.position);
     for (int i = 0; i < call->pattern->operand_count; i++) {
         ValueList values = feed_values(generator, call->operands[i]);
@@ -443,16 +459,22 @@ static Value *draw_leaf(Generator *generator, const OperandSpec *spec, const Sib
     SketchLeaf leaf = {.pattern = current_step(generator)->pattern};
     bool literal = leaf.pattern->kind == PATTERN_LITERAL;
     ValueList others = {siblings->values.items, siblings->values.count};
+    LaidOperand laid;
+    bool is_laid = layout_operand(generator, siblings->start + siblings->place, &laid);
     // One misfit spoils a run, so a long one goes on with the type that it began with.
-    const Value *like = item >= FREE_RUN ? others.items[others.count - item] : NULL;
+    const Value *like = item >= FREE_RUN && !is_laid ? others.items[others.count - item] : NULL;
     DType dtype = like ? like->type.dtype : draw_leaf_dtype(generator, spec, siblings);
+    if (is_laid && laid.index_size > 0)
+        dtype = laid.index_dtype;
+    else if (is_laid && others.count > 0 && !dtype_is_float(dtype))
+        dtype = others.items[0]->type.dtype;
     Shape shape = like ? shape_of_value(like) : (Shape){0};
     take_item_dtype(generator, siblings->place, &dtype);
     bool has_shape = take_item_shape(generator, siblings->place, &shape) || like;
-    if (dtype == DTYPE_UNKNOWN ||
-        (!has_shape && !draw_shape(generator, others, siblings->position, &shape)))
+    if (dtype == DTYPE_UNKNOWN || (!has_shape && !draw_shape(generator, others, siblings->position,
+                                                             is_laid ? &laid.shape : NULL, &shape)))
         return NULL;
-    leaf.index_size = draw_index_size(generator, spec, dtype, siblings);
+    leaf.index_size = is_laid ? laid.index_size : draw_index_size(generator, spec, dtype, siblings);
     if (spec->sequence) {
         if (!draw_sequence(generator, dtype, &shape, &leaf))
             return NULL;
@@ -480,12 +502,12 @@ static int draw_run_length(Generator *generator, const Siblings *siblings) {
 }
 
 // Which places of a run of fixed length are left out. The last never is.
-static Attr draw_run_gaps(Generator *generator) {
+static Attr draw_run_gaps(Generator *generator, int offset, int places) {
     int64_t gaps[MAX_DRAWN_RUN];
     int count = 0, percent = chance(&generator->chooser, 60) ? 30 : 0;
-    for (int place = 0; percent > 0 && place < current_step(generator)->places - 1; place++)
+    for (int place = 0; percent > 0 && place < places - 1; place++)
         if (chance(&generator->chooser, percent))
-            gaps[count++] = place;
+            gaps[count++] = offset + place;
     return attr_ints(&generator->drafts, count, gaps);
 }
 
@@ -494,12 +516,16 @@ bool draw_leaves(Generator *generator, Drawn *drawn) {
     Siblings siblings = gather_siblings(generator, &spec);
     bool run = current_step(generator)->kind == STEP_RUN;
     int places = current_step(generator)->places;
-    bool has_gaps = places > 0 && op_gaps_param(current_call(generator)->pattern->op) >= 0;
-    Attr gaps = drawn->attr = has_gaps ? draw_run_gaps(generator) : (Attr){0};
+    const Op *op = current_call(generator)->pattern->op;
+    int offset = siblings.start - (op->operand_count - 1); // Gaps count from the op's own run.
+    if (run && places == 0 && offset >= 0 && layout_places(generator) > siblings.start)
+        places = choose(&generator->chooser, layout_places(generator) - siblings.start + 1);
+    bool has_gaps = places > 0 && op_gaps_param(op) >= 0;
+    Attr gaps = drawn->attr = has_gaps ? draw_run_gaps(generator, offset, places) : (Attr){0};
     int count = has_gaps ? places - gaps.count : run ? draw_run_length(generator, &siblings) : 1;
     drawn->values = (ValueList){NEW_ARRAY(&generator->drafts, Value *, count), count};
     for (int i = 0, skipped = 0; i < count; i++) {
-        while (skipped < gaps.count && gaps.ints[skipped] == i + skipped)
+        while (skipped < gaps.count && gaps.ints[skipped] == offset + i + skipped)
             skipped++;
         siblings.place = i + skipped;
         Value *value = spec ? draw_leaf(generator, spec, &siblings, run ? i : -1) : NULL;
@@ -507,8 +533,7 @@ bool draw_leaves(Generator *generator, Drawn *drawn) {
             return false;
         drawn->values.items[i] = value;
         PUSH(&generator->drafts, siblings.values, value);
-        const OperandSpec *next =
-            op_operand_spec(current_call(generator)->pattern->op, ++siblings.position);
+        const OperandSpec *next = op_operand_spec(op, ++siblings.position);
         siblings.tied =
             next && next->tie > 0 && next->tie == spec->tie ? value->type.dtype : DTYPE_UNKNOWN;
         spec = next;

@@ -78,7 +78,9 @@ static bool gaps_of_run(const Generator *generator, Attr *attr) {
     if (last < 0 || current_step(generator)->position != op_gaps_param(call->pattern->op))
         return false;
     int run = call->operands[last].step;
-    if (run == NO_STEP || run >= generator->step || generator->plan->steps.items[run].places == 0)
+    if (run == NO_STEP || run >= generator->step ||
+        generator->plan->steps.items[run].kind != STEP_RUN ||
+        generator->drawn[run].attr.kind == ATTR_NONE)
         return false;
     *attr = generator->drawn[run].attr;
     return true;
@@ -398,7 +400,8 @@ static bool add_param_leaf(Generator *generator, const ParamContext *context, Dr
 
 bool draw_param(Generator *generator, Drawn *drawn) {
     ParamContext context = context_of(generator);
-    if (!dictated(generator, &context, &drawn->attr)) {
+    if (!dictated(generator, &context, &drawn->attr) &&
+        !layout_param(generator, context.spec, &drawn->attr)) {
         if (leave_out(generator, &context))
             drawn->attr = (Attr){0};
         else if (!draw_echo(generator, &context, &drawn->attr))

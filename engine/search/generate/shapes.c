@@ -465,12 +465,13 @@ static int64_t required_elements(Generator *generator) {
     return constraint_count(generator, PROPERTY_NUMEL, most_elements(generator));
 }
 
-bool draw_shape(Generator *generator, ValueList siblings, int position, Shape *shape) {
+bool draw_shape(Generator *generator, ValueList siblings, int position, const Shape *proposed,
+                Shape *shape) {
     Datum required;
     if (constraint_whole(generator, PROPERTY_SHAPE, &required) && required.kind == DATUM_LIST)
         return shape_from_datum(required, shape) && shape_fits(generator, shape);
     int rank = (int)constraint_count(generator, PROPERTY_RANK, MAX_DRAWN_RANK);
-    *shape = outline(generator, siblings, position);
+    *shape = proposed ? *proposed : outline(generator, siblings, position);
     if (rank >= 0)
         *shape = with_rank(shape, rank);
     int64_t elements = required_elements(generator);

@@ -79,6 +79,7 @@ typedef struct Sketch {
     bool hollow;           // Some leaf has no elements, so only types can be judged.
     int64_t elements;      // In all its tensors.
     bool hides_read_roots; // A result of the pattern's that the pattern also reads is no output.
+    bool shares;           // One tensor stands for two variables.
     bool keeps_twins;      // Otherwise a node that repeats another is that other, as after merging.
 } Sketch;
 

@@ -221,6 +221,6 @@ Status check_gradient(Tracer *tracer, const Node *node, Shadow *result) {
         uncertainty[i] = (uint8_t)ball.uncertainty;
     }
     tracer->work += forward.tracer.work;
-    *result = (Shadow){values, radius, uncertainty, result->sources, 0};
+    *result = (Shadow){values, radius, uncertainty, result->sources, 0, result->origins};
     return STATUS_OK;
 }

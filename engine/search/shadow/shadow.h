@@ -31,6 +31,7 @@ typedef struct Shadow {
     const uint8_t *uncertainty; // NULL if there is none.
     LeafSet sources;            // The leaves that it is computed from.
     LeafSet held;               // Those whose elements it holds, unchanged but for their signs.
+    LeafSet origins;            // The sources, also through a Cast that narrows.
 } Shadow;
 
 // For SHADOW_REAL, the numbers that are exactly what they seem. Any other number that a rule makes

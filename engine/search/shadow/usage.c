@@ -144,15 +144,17 @@ void follow_usage(const ShadowCall *call) {
     const Node *node = call->node;
     Tracer *tracer = call->tracer;
     DType dtype = node->outputs[0]->type.dtype;
-    LeafSet sources = 0, held = 0;
+    LeafSet sources = 0, held = 0, origins = 0;
     for (int i = 0; i < node->operand_count && !(node->op->flags & OP_READS_SHAPE); i++) {
         sources |= call->operands[i].sources;
         held |= call->operands[i].held;
+        origins |= call->operands[i].origins;
     }
     if (node->op->id == OP_CAST && dtype_is_float(node->inputs[0]->type.dtype) && !widens(node))
         sources = NARROWED;
     for (int i = 0; i < node->output_count; i++) {
         call->results[i].sources = sources;
+        call->results[i].origins = origins;
         call->results[i].held = passes_elements_on(node) || converts(node) ? held : 0;
     }
     if (!tracer->replacing)

@@ -53,7 +53,7 @@ static void bind_sample(MatchTrial *trial, LiteralReading reading) {
         bool literal = leaf_is_literal(&trial->leaves[i]);
         Shadow shadow = literal ? literal_shadow(trial, &trial->leaves[i], reading)
                                 : shadow_of_tensor(tracer, trial->data[i]);
-        shadow.sources = shadow.held = literal ? 0 : leaf_set_of(i);
+        shadow.sources = shadow.held = shadow.origins = literal ? 0 : leaf_set_of(i);
         tracer_bind(tracer, trial->values[i], shadow);
     }
 }

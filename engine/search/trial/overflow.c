@@ -96,7 +96,8 @@ static bool persists(MatchTrial *trial, const Finding *finding) {
 }
 
 bool trial_leaves_to_driver(const MatchTrial *trial) {
-    return trial->numbers.count > 0 && !trial->approved && !trial->plan->rule->mandatory &&
+    return trial->numbers.count > 0 && !trial->approved &&
+           !case_must_fire(trial->plan->rule, trial->plan->rule_case) &&
            !constants_allow_firing(trial->builder, trial->match, trial->replacement);
 }
 
