@@ -35,6 +35,7 @@ static int scan(Cursor *start, Cursor *position, Cursor limit) {
         "pattern"                { return TOKEN_PATTERN; }
         "phase"                  { return TOKEN_PHASE; }
         "test"                   { return TOKEN_TEST; }
+        "accept"                 { return TOKEN_ACCEPT; }
         "aliases"                { return TOKEN_ALIASES; }
         "modifies"               { return TOKEN_MODIFIES; }
         "where"                  { return TOKEN_WHERE; }

@@ -78,7 +78,7 @@ static Syntax *spanning(Syntax *node, Span first, Span last) {
 %syntax_error { parser->stuck = true; }
 %stack_overflow { parser->too_deep = true; }
 
-%fallback NAME RULE INPLACE OP DEF PATTERN PHASE TEST ALIASES MODIFIES WHEN.
+%fallback NAME RULE INPLACE OP DEF PATTERN PHASE TEST ACCEPT ALIASES MODIFIES WHEN.
 
 // ---- Items
 
@@ -89,6 +89,7 @@ item ::= OP NAME params flags. { parser->item->body = leaf(parser, EXPR_BLOCK, p
 item ::= DEF NAME params OPEN_BRACE body CLOSE_BRACE.
 item ::= PATTERN NAME params OPEN_BRACE pattern clauses(B) CLOSE_BRACE. { parser->item->body = B; }
 item ::= TEST NAME params OPEN_BRACE pattern body CLOSE_BRACE.
+item ::= ACCEPT NAME loops OPEN_BRACE pattern clauses(B) CLOSE_BRACE. { parser->item->body = B; }
 item ::= LET NAME ASSIGN expr(E). { parser->item->body = E; }
 item ::= PHASE NAME NAME(W) NAME(N). {
     parser->item->body =

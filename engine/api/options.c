@@ -199,6 +199,8 @@ const OptionSpec OPTIONS[] = {
      "make these tensors the only outputs"},
     {"--opset", "N", parse_positive, FIELD(opset), LOADING,
      "convert the model to this opset"},
+    {"--runtime", "NAME", parse_string, FIELD(runtime), REWRITING & ~IN(RUN),
+     "write only what this runtime accepts, such as onnxruntime"},
     {"--inplace", NULL, parse_flag, FIELD(inplace), IN(REWRITE) | IN(RUN),
      "write inplace variants of ops where that is safe"},
     {"--serialize-batch", "N", parse_positive, FIELD(batch_slices), REWRITING,
@@ -329,6 +331,9 @@ Status options_check(const Options *options, Error *error) {
     if (options->prove && options->loss && options->mode == MODE_REWRITE)
         return fail(error, STATUS_INVALID,
                     "--grad changes what a model computes, so it cannot go with --prove");
+    if (options->runtime && options->inplace)
+        return fail(error, STATUS_INVALID,
+                    "--inplace writes ops for the simulator, so it cannot go with --runtime");
     if (options->carries.count && !options->steps)
         return fail(error, STATUS_INVALID, "--carry has no effect without --steps");
     if (options->estimate && options->steps)

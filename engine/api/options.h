@@ -72,6 +72,7 @@ typedef struct Options {
     InputShapeVec shapes;
     Words kept;
     int opset;
+    const char *runtime; // NULL without --runtime.
     bool verify, prove, trace, inplace;
     int batch_slices; // 0 without --serialize-batch.
 

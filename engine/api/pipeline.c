@@ -31,11 +31,29 @@ static void warn_of_idle_options(Task *task, const Assembly *assembly) {
     }
 }
 
+static RewriteStatus find_runtime(Task *task, RuntimeSpec **runtime) {
+    const char *name = task->options.runtime;
+    *runtime = runtime_new(task->arena, task->library, name ? name : DEFAULT_RUNTIME, name != NULL);
+    if (*runtime)
+        return REWRITE_OK;
+    NameList known = runtime_names(task->arena, task->library);
+    Text list = {.arena = task->arena};
+    for (int i = 0; i < known.count; i++)
+        text_format(&list, "%s%s", i ? ", " : "", known.items[i]);
+    report_error(&task->diagnostics, PROGRAM_NAME,
+                 "--runtime: no 'accept' item is named '%s'; the runtimes are %s, and --rules FILE "
+                 "adds yours",
+                 name, text_string(&list));
+    return REWRITE_BAD_USAGE;
+}
+
 RewriteStatus pipeline_start(Task *task, RewriteSource source, Pipeline *pipeline) {
     const Options *options = &task->options;
     PROCEED(database_open(task, DATABASE_OPTIONAL));
     Assembly assembly;
     PROCEED(assembly_load(task, &assembly));
+    RuntimeSpec *runtime;
+    PROCEED(find_runtime(task, &runtime));
     RuleVec candidates = selection_candidates(task->arena, task->library);
     PROCEED(selection_check_names(task, &candidates));
     PROCEED(selection_check_mandatory(task, &candidates));
@@ -44,6 +62,7 @@ RewriteStatus pipeline_start(Task *task, RewriteSource source, Pipeline *pipelin
     *pipeline = (Pipeline){
         .task = task,
         .source = source,
+        .runtime = runtime,
         .selection = selection_make(task->arena, options, &candidates),
         .for_file = options->mode != MODE_RUN,
         .journal = {.arena = task->arena, .detailed = task->database && !task->store_failed},
@@ -149,6 +168,7 @@ static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const Ru
         .simplify = pipeline->selection.built_in,
         .skipped = pipeline->selection.skipped,
         .unprotected = pipeline->selection.unprotected,
+        .runtime = pipeline->runtime,
         .for_file = pipeline->for_file,
         .fold_freely = task->options.mode == MODE_RUN,
         .stop_after = pipeline->stop_after,
@@ -235,6 +255,7 @@ static Stage *const STAGES[] = {simplify,     serialize_batch,    lower,
                                 order_slices, copy_between_chips, choose_variants};
 
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
+    runtime_allow_ops(pipeline->runtime, model);
     DriverResult result = DRIVER_DONE;
     Error error;
     for (int i = 0; i < COUNT_OF(STAGES) && result == DRIVER_DONE; i++)

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "api/rules/selection.h"
+#include "passes/runtime.h"
 
 typedef struct Pipeline {
     Task *task;
     RewriteSource source;
     Selection selection;
-    bool for_file;      // The result must be one that the model's opset can express.
-    int64_t stop_after; // This many firings; 0 for no limit.
-    bool quiet;         // Leaves out warnings, when the work is a repeat.
+    RuntimeSpec *runtime; // That of --runtime, or else the one whose kernels are protected.
+    bool for_file;        // The result must be one that the model's opset can express.
+    int64_t stop_after;   // This many firings; 0 for no limit.
+    bool quiet;           // Leaves out warnings, when the work is a repeat.
     Journal journal;
     // As in InplaceOptions; may be NULL.
     void (*variant_refused)(void *context, const Rule *rule, const Node *node, const char *reason);

@@ -38,6 +38,8 @@ const BuiltinSignature builtin_signatures[BUILTIN_COUNT] = {
     [BUILTIN_UNDEFINED] = {NULL, {KIND_STRING}, KINDS_LIST(KIND_TENSOR)},
     [BUILTIN_HINT] = {NULL, {KIND_TENSOR, KIND_STRING, HINT_VALUES}, 0},
     [BUILTIN_HINTED] = {NULL, {KIND_TENSOR, KIND_STRING, HINT_VALUES}, KIND_TENSOR},
+    [BUILTIN_OPSET] = {NULL, {0}, KIND_INT},
+    [BUILTIN_ASKED] = {NULL, {0}, KIND_BOOL},
 };
 
 Builtin builtin_named(const char *name) {
@@ -49,7 +51,7 @@ Builtin builtin_named(const char *name) {
 
 int builtin_most_arguments(Builtin builtin) {
     const Kinds *args = builtin_signatures[builtin].args;
-    return args[2] ? 3 : args[1] ? 2 : 1;
+    return args[2] ? 3 : args[1] ? 2 : args[0] != 0;
 }
 
 bool builtin_takes(Builtin builtin, int count) {

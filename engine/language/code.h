@@ -3,7 +3,8 @@
 // Numbers are LEB128, zigzagged where they may be negative; a float is its 8 bytes, low first; a
 // string is its length, its bytes and a NUL. Nothing depends on an address or an op's id: an op is
 // named where it first occurs and counted from 0 after that, anew in each body, and a parameter is
-// always named. A body can thus be skipped, and read later.
+// always named. A body can thus be skipped, and read later. So can each case of an `accept` item,
+// which starts with its length.
 //
 //   item    = magic version hash pattern_expr_count kind name file line column doc source text_hash
 //             flags priority [phase] tags [signature] cases checksum
@@ -82,6 +83,8 @@ Status rule_decode(Arena *arena, const OpTable *ops, const Table *renamed,
                    const unsigned char *bytes, size_t length, BodyPool *pool, Rule **rule,
                    Error *error);
 
+// The op that an item can name so, or NULL. Only an `accept` item can name those with subgraphs.
+const Op *code_op_named(const OpTable *ops, const char *name, bool in_accept);
 // Whether it has a `let` or a comprehension.
 bool expr_binds_slots(const Expr *expr);
 // Whether the result of a body is a grad(...).

@@ -52,8 +52,8 @@ static const Op *get_op(Decoder *decoder) {
         return decoder->ops.items[index];
     const char *name = get_name(decoder);
     const Op *op = decoder->renamed ? map_get(decoder->renamed, name) : NULL;
-    op = op ? op : op_named(decoder->table, name);
-    if (!op || op->flags & OP_HIDDEN) {
+    op = op ? op : code_op_named(decoder->table, name, decoder->rule->kind == RULE_ACCEPT);
+    if (!op) {
         if (decoder->status == STATUS_OK)
             stop(decoder, fail(decoder->error, STATUS_INVALID, "it needs an op '%s'", name));
         return op_of(decoder->table, OP_ADD);
@@ -173,6 +173,10 @@ static void get_payload(Decoder *decoder, Expr *expr, const Expr *parent) {
                    ? expr->builtin != BUILTIN_STATIC && expr->builtin != BUILTIN_VALID &&
                          expr->builtin != BUILTIN_HINT && expr->builtin != BUILTIN_HINTED
                    : expr->builtin != BUILTIN_GRAD && expr->builtin != BUILTIN_UNDEFINED,
+               "function");
+        expect(decoder,
+               decoder->rule->kind == RULE_ACCEPT ||
+                   (expr->builtin != BUILTIN_OPSET && expr->builtin != BUILTIN_ASKED),
                "function");
         break;
     case EXPR_WHEN:
@@ -304,19 +308,25 @@ static void get_pattern(Decoder *decoder, Pattern *pattern, int depth) {
         get_each(decoder, pattern, depth);
 }
 
+static bool has_pattern(const Rule *rule) {
+    return rule->kind != RULE_OP && rule->kind != RULE_TEST;
+}
+
 static void get_roots(Decoder *decoder, RuleCase *rule_case) {
     RuleKind kind = decoder->rule->kind;
-    int most = kind >= RULE_OP ? 0 : kind == RULE_INPLACE ? 1 : MAX_ROOTS;
+    int most = kind == RULE_REWRITE ? MAX_ROOTS : has_pattern(decoder->rule);
     int count = rule_case->root_count = get_bounded(decoder, most, "count of roots");
     expect(decoder, (count > 0 || most == 0) && (count < 2 || rule_case->list_result), "root");
     Pattern *roots = NEW_ARRAY(decoder->arena, Pattern, count);
     rule_case->roots = roots;
     for (int i = 0; i < count; i++) {
         get_pattern(decoder, &roots[i], 0);
-        expect(decoder,
-               roots[i].kind == PATTERN_CALL ||
-                   (roots[i].kind == PATTERN_OUTPUTS && rule_case->list_result),
-               "root");
+        expect(
+            decoder,
+            roots[i].kind == PATTERN_CALL ||
+                (roots[i].kind == PATTERN_OUTPUTS && rule_case->list_result) ||
+                (kind == RULE_ACCEPT && roots[i].literal && roots[i].literal->kind == EXPR_STRING),
+            "root");
     }
     if (count > 1 && decoder->status == STATUS_OK && !decoder->shipped)
         expect(decoder, roots_are_joined(decoder->arena, roots, count, decoder->slot_count),
@@ -413,12 +423,43 @@ static void get_case(Decoder *decoder, RuleCase *rule_case) {
     decoder->each_runs = 0;
     get_roots(decoder, rule_case);
     rule_case->out_slot = get_binding(decoder);
-    expect(decoder, (rule_case->out_slot == NO_SLOT) == (decoder->rule->kind >= RULE_OP), "slot");
+    expect(decoder, (rule_case->out_slot != NO_SLOT) == has_pattern(decoder->rule), "slot");
     get_body(decoder, rule_case);
 }
 
+static void get_case_apart(Decoder *decoder, RuleCase *rule_case) {
+    int length = get_count(decoder);
+    if (!expect(decoder, length <= decoder->end - decoder->next, "length"))
+        return;
+    const unsigned char *end = decoder->end;
+    decoder->end = decoder->next + length;
+    decoder->ops = (OpVec){0};
+    get_case(decoder, rule_case);
+    if (expect(decoder, decoder->next == decoder->end, "length"))
+        decoder->end = end;
+}
+
+const RuleCase *rule_case_at(Arena *arena, const Rule *rule, int index) {
+    if (rule->cases)
+        return &rule->cases[index];
+    Error error;
+    Decoder decoder = *rule->deferred_cases;
+    decoder.arena = arena;
+    decoder.error = &error;
+    decoder.shipped = NULL; // The pool has no room for these bodies.
+    decoder.pool = NEW_ARRAY(arena, Expr, decoder.pool_count);
+    for (int i = 0; i < index; i++) {
+        int length = get_count(&decoder);
+        decoder.next += length;
+    }
+    RuleCase *rule_case = NEW(arena, RuleCase);
+    get_case_apart(&decoder, rule_case);
+    assert(decoder.status == STATUS_OK && "embed_rules has loaded the same code");
+    return rule_case;
+}
+
 static void get_heading(Decoder *decoder, Rule *rule) {
-    rule->kind = (RuleKind)get_bounded(decoder, RULE_TEST, "kind");
+    rule->kind = (RuleKind)get_bounded(decoder, RULE_ACCEPT, "kind");
     rule->name = get_name(decoder);
     rule->file = get_string(decoder);
     rule->line = get_bounded(decoder, INT32_MAX / 2, "line");
@@ -451,10 +492,15 @@ static void get_item(Decoder *decoder, Rule *rule) {
     rule->op = rule->primitive ? op_named(decoder->table, rule->name) : op;
     expect(decoder, !rule->primitive || (rule->kind == RULE_OP && rule->op), "primitive");
     rule->case_count = get_bounded(decoder, rule->op ? 1 : MAX_CASES, "count of cases");
+    expect(decoder, rule->kind != RULE_ACCEPT || rule->tag_count == rule->case_count, "count");
+    if (rule->kind == RULE_ACCEPT && decoder->shipped) {
+        rule->deferred_cases = COPY_ARRAY(decoder->arena, Decoder, decoder, 1);
+        return;
+    }
     RuleCase *cases = NEW_ARRAY(decoder->arena, RuleCase, rule->case_count);
     rule->cases = cases;
     for (int i = 0; i < rule->case_count; i++)
-        get_case(decoder, &cases[i]);
+        (rule->kind == RULE_ACCEPT ? get_case_apart : get_case)(decoder, &cases[i]);
     if (!expect(decoder, rule->case_count > 0 && decoder->next == decoder->end, "length") ||
         decoder->shipped)
         return;

@@ -201,6 +201,16 @@ static void put_case(RuleEncoder *encoder, const RuleCase *rule_case) {
     put_body(encoder, rule_body(rule_case));
 }
 
+static void put_case_apart(RuleEncoder *encoder, const Rule *rule, int index) {
+    Text bytes = {.arena = encoder->bytes->arena};
+    RuleEncoder inner = {.bytes = &bytes, .hash = encoder->hash};
+    put_case(&inner, rule_case_at(bytes.arena, rule, index));
+    encoder->hash = inner.hash;
+    encoder->expr_count += inner.expr_count;
+    put_number(encoder, bytes.length);
+    text_add_bytes(encoder->bytes, bytes.data, bytes.length);
+}
+
 static void put_default(RuleEncoder *encoder, Attr attr) {
     if (attr.kind == ATTR_INT)
         put_signed(encoder, attr.integer);
@@ -288,8 +298,12 @@ static RuleEncoder put_item(Text *bytes, const Rule *rule) {
     if (rule->kind == RULE_OP && !rule->primitive)
         put_signature(&encoder, rule->op);
     put_number(&encoder, rule->case_count);
-    for (int i = 0; i < rule->case_count; i++)
-        put_case(&encoder, &rule->cases[i]);
+    for (int i = 0; i < rule->case_count; i++) {
+        if (rule->kind == RULE_ACCEPT)
+            put_case_apart(&encoder, rule, i);
+        else
+            put_case(&encoder, &rule->cases[i]);
+    }
     return encoder;
 }
 

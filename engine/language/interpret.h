@@ -14,9 +14,17 @@ typedef enum Outcome {
 
 typedef struct Nest Nest;
 
+// What the clauses of an `accept` item can ask beside their node.
+typedef struct Setting {
+    int opset;
+    bool asked;
+    DType assumed; // Unless it is DTYPE_UNKNOWN, a tensor of unknown type is taken to have it.
+} Setting;
+
 typedef struct Interpreter {
     Builder *builder; // Its error says why, for all but a `where` that is plainly false.
     Datum *slots;
+    Setting setting;
     const Expr *stopped_at; // The clause or result that gave an outcome other than a value.
     bool was_false;         // Whether that was a `where` that is plainly false.
     bool rejected;          // Whether a `where` stopped it.

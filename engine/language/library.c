@@ -109,6 +109,8 @@ static Status add_code(Library *library, const unsigned char *bytes, size_t leng
         TRY(add_op(library, rule, error));
     else if (rule->kind == RULE_TEST)
         PUSH(library->arena, library->tests, rule);
+    else if (rule->kind == RULE_ACCEPT)
+        PUSH(library->arena, library->accepts, rule);
     else
         add_rule(library, rule);
     if (added)
@@ -151,6 +153,14 @@ static int count_exprs(const Expr *expr) {
     return count;
 }
 
+static void add_to_image(Text *image, const Rule *rule) {
+    Text code = {.arena = image->arena};
+    rule_encode(rule, &code);
+    for (int shift = 0; shift < 32; shift += 8)
+        text_add_bytes(image, &(unsigned char){(unsigned char)(code.length >> shift)}, 1);
+    text_add_bytes(image, code.data, code.length);
+}
+
 LibraryImage library_image(const Library *library, const Source *sources, int source_count) {
     Text image = {.arena = library->arena};
     int expr_count = 0;
@@ -161,12 +171,10 @@ LibraryImage library_image(const Library *library, const Source *sources, int so
             continue;
         for (int j = 0; j < rule->case_count; j++)
             expr_count += count_exprs(rule_body(&rule->cases[j]));
-        Text code = {.arena = library->arena};
-        rule_encode(rule, &code);
-        for (int shift = 0; shift < 32; shift += 8)
-            text_add_bytes(&image, &(unsigned char){(unsigned char)(code.length >> shift)}, 1);
-        text_add_bytes(&image, code.data, code.length);
+        add_to_image(&image, rule);
     }
+    for (int i = 0; i < library->accepts.count; i++)
+        add_to_image(&image, library->accepts.items[i]);
     return (LibraryImage){(const unsigned char *)text_string(&image),
                           image.length,
                           library->rules.count,

@@ -11,6 +11,7 @@ typedef struct Library {
     OpTable *ops;
     RuleVec rules; // The `op` items and then the others, each in the order added.
     int op_item_count;
+    RuleVec accepts;   // The `accept` items of all runtimes, which are not among `rules`.
     RuleVec tests;     // Of the files that have been compiled. They are not stored or shipped.
     Table by_name;     // Of the `rule` and `inplace` items.
     Table renamed_ops; // By the names that stored code knows them by.

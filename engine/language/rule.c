@@ -128,6 +128,15 @@ int rule_line(const Rule *rule, Span span) {
     return line;
 }
 
+const Op *code_op_named(const OpTable *ops, const char *name, bool in_accept) {
+    static const OpCode nesting[] = {OP_IF, OP_LOOP, OP_SCAN};
+    const Op *op = op_named(ops, name);
+    for (int i = 0; !op && in_accept && i < COUNT_OF(nesting); i++)
+        if (string_equal(op_of(ops, nesting[i])->name, name))
+            op = op_of(ops, nesting[i]);
+    return op;
+}
+
 bool body_is_gradient(const Expr *body) {
     while (body->kind == EXPR_BLOCK)
         body = &body->args[body->arg_count - 1];

@@ -42,6 +42,9 @@ typedef enum Builtin {
     // Nor are these names reserved. The checker never sees either: see plain.h.
     BUILTIN_HINT,
     BUILTIN_HINTED,
+    // Nor these, which only an `accept` item can call.
+    BUILTIN_OPSET,
+    BUILTIN_ASKED,
     BUILTIN_COUNT
 } Builtin;
 
@@ -219,7 +222,10 @@ int case_count_calls(const RuleCase *rule_case);
 // A test has the name of its rule, and one case without a pattern. Its first clause is a `let` that
 // describes its inputs, and the others expect a tensor for each of them in that slot. Its result
 // lists the graph and then, unless the rule must leave that alone, what the rule must make of it.
-typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP, RULE_TEST } RuleKind;
+//
+// An `accept` item has the name of its runtime. Each case has one root, which may also be a literal
+// string, and the result `true`. Its `tags` hold the name of each case's op, or that string.
+typedef enum RuleKind { RULE_REWRITE, RULE_INPLACE, RULE_OP, RULE_TEST, RULE_ACCEPT } RuleKind;
 
 // The parts of the list that describes an input. A size is a number or a name. The contents of a
 // constant are one number for all elements, a list of them, or [] if any will do.
@@ -269,13 +275,17 @@ struct Rule {
     unsigned allowed; // A bit for each RuleWarning.
     const char *const *tags;
     int tag_count;
-    const RuleCase *cases;
+    const RuleCase *cases; // NULL in a shipped `accept` item: see rule_case_at.
+    const struct Decoder *deferred_cases;
     int case_count;
     const Op *op;   // What an `op` item defines.
     bool primitive; // That op is in C, and the item says what it must compute.
 };
 
 typedef VEC(const Rule *) RuleVec;
+
+// A run needs few cases of the shipped `accept` items, so they are decoded here, into the arena.
+const RuleCase *rule_case_at(Arena *arena, const Rule *rule, int index);
 
 // The text of a span of the rule, with each run of white space as one space.
 const char *rule_excerpt(Arena *arena, const Rule *rule, Span span);

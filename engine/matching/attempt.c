@@ -197,7 +197,7 @@ static bool match_node(Attempt *attempt, const Pattern *call, Node *node, const 
         return MISS(attempt, node, call->span, "it is %s, not %s", node_op_name(node),
                     call->op->name);
     attempt->progress++;
-    if ((node->flags & NODE_LEFT_ALONE) &&
+    if ((node->flags & NODE_LEFT_ALONE) && attempt->entry.rule->kind != RULE_ACCEPT &&
         !case_must_fire(attempt->entry.rule, attempt->entry.rule_case))
         return MISS(attempt, node, call->span,
                     "it is left alone: runtimes may disagree about its result, or it leads to an "
@@ -504,6 +504,12 @@ bool attempt_entry(PatternEntry entry, Builder *builder, Node *root, const Match
     if (!attempt.visited) // A visitor may have put something of its own in the arena.
         arena_rewind(builder->arena, mark);
     return ended;
+}
+
+bool matcher_run_case(const Rule *rule, const RuleCase *rule_case, Builder *builder, Node *root,
+                      const MatchVisitor *visitor) {
+    return attempt_entry((PatternEntry){.rule = rule, .rule_case = rule_case}, builder, root,
+                         visitor);
 }
 
 bool matcher_run(const Matcher *matcher, Builder *builder, Node *root,

@@ -67,6 +67,10 @@ bool attempt_conclude(Attempt *attempt) {
         attempt->slots[rule_case->out_slot] =
             rule_case->list_result ? datum_of_values(arena, match.outs.count, match.outs.items)
                                    : datum_tensor(match.outs.items[0]);
+    if (match.rule->kind == RULE_ACCEPT) {
+        attempt->visited = true;
+        return attempt->visitor->matched(attempt->visitor->context, &match);
+    }
     Interpreter in = {.builder = builder, .slots = attempt->slots};
     Datum result;
     Outcome outcome = interpret(&in, rule_body(rule_case), &result);

@@ -56,6 +56,10 @@ typedef struct MatchVisitor {
 // returns true, and returns whether it did. The model may be changed only in the visit that returns
 // true.
 bool matcher_run(const Matcher *matcher, Builder *builder, Node *root, const MatchVisitor *visitor);
+// The same for one case. The clauses of an `accept` item are left for the visitor to run, so its
+// matches have only their slots.
+bool matcher_run_case(const Rule *rule, const RuleCase *rule_case, Builder *builder, Node *root,
+                      const MatchVisitor *visitor);
 // The same for the matches of a rule's larger cases that cover a match's root from above.
 bool matcher_run_larger(Builder *builder, const Match *match, const MatchVisitor *visitor);
 // If a match replaces a node's first output by that of a new node, and later outputs are read too:

@@ -115,7 +115,8 @@ static bool bind_rest(Attempt *attempt, const Pattern *call, const Node *node) {
 bool params_match(Attempt *attempt, const Pattern *call, const Node *node) {
     const Op *op = node->op;
     // A valid model vouches for a standard op's axes. Nothing has yet checked those of another.
-    if ((node->flags & NODE_UNSETTLED) && op->definition && !op->since)
+    if ((node->flags & NODE_UNSETTLED) && op->definition && !op->since &&
+        attempt->entry.rule->kind != RULE_ACCEPT)
         return MISS(attempt, node, call->span, "its operand's rank is not known");
     for (int i = 0; i < op->param_count; i++) {
         ParamPatternKind kind = call->params[i].kind;

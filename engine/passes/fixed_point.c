@@ -547,8 +547,8 @@ DriverResult driver_run(Model *model, const DriverOptions *options, Journal *jou
     driver->builder = builder_for(model, &driver->scratch, error);
     driver->builder.avoids_open_results = !(options->unprotected & PROTECT_OPEN_RESULTS);
     driver->builder.types = type_cache_new(&driver->arena);
-    driver->protector =
-        protector_new(&driver->arena, model, options->unprotected, options->for_file);
+    driver->protector = protector_new(&driver->arena, model, options->unprotected,
+                                      options->for_file ? options->runtime : NULL);
     DriverResult result = run_to_fixed_point(&run, error);
     arena_free(&driver->scratch);
     arena_free(&driver->arena);

@@ -13,6 +13,7 @@ typedef struct DriverOptions {
     bool simplify;    // Constant folding, common subexpressions, dead code and shape propagation.
     unsigned skipped; // Of those.
     unsigned unprotected; // The Protections that are switched off.
+    RuntimeSpec *runtime; // Whose kernels are protected, or which has a veto; may be NULL.
     bool for_file;        // Only rules whose result the model's opset can express fire.
     bool fold_freely; // Folds may make the model larger, as they may when it is not to be written.
     int64_t stop_after;       // Stops once the journal has this many steps; 0 for no limit.

@@ -7,8 +7,10 @@
 
 #include "store/sql.h"
 
-static const char *const KIND_NAMES[] = {
-    [RULE_REWRITE] = "rule", [RULE_INPLACE] = "inplace", [RULE_OP] = "op"};
+static const char *const KIND_NAMES[] = {[RULE_REWRITE] = "rule",
+                                         [RULE_INPLACE] = "inplace",
+                                         [RULE_OP] = "op",
+                                         [RULE_ACCEPT] = "accept"};
 
 static const char WRITE_RULE[] =
     "replace into stored_rule (name, hash, kind, origin, current, position, path, nearby, file,"
@@ -106,13 +108,15 @@ static const char *locate_source(Store *store, const char *path, const char *nea
 }
 
 static void read_items(Store *store, StoredItemVec *items) {
-    sqlite3_stmt *rows = sql_prepare(store, "select name, hash, kind = 'op', path, nearby, code"
-                                            " from stored_rule where position is not null"
-                                            " order by position");
+    sqlite3_stmt *rows =
+        sql_prepare(store, "select name, hash, kind = 'op', path, nearby, code,"
+                           " kind = 'accept' from stored_rule where position is not null"
+                           " order by position");
     while (sql_step(store, rows)) {
         StoredItem item = {.name = sql_column_text(store, rows, 0),
                            .hash = sql_column_text(store, rows, 1),
                            .is_op = sqlite3_column_int(rows, 2),
+                           .is_accept = sqlite3_column_int(rows, 6),
                            .path = locate_source(store, sql_column_text(store, rows, 3),
                                                  sql_column_text(store, rows, 4))};
         item.code = sql_column_text(store, rows, 5);

@@ -52,9 +52,12 @@ static const char VIEWS[] =
          " (select verdict from checks where rule = r.name and hash = r.hash and checker ="
          "  (select value from stored_setting where name = 'checker')"
          "  order by " VERDICT_ORDER ") as verdict"
-         " from stored_rule r where current and (origin = 'user' or not exists"
+         " from stored_rule r where current and kind != 'accept' and (origin = 'user' or not exists"
          "  (select 1 from stored_rule where name = r.name and current and origin = 'user'"
-         "   and (kind = 'op') = (r.kind = 'op')))")
+         "   and kind != 'accept' and (kind = 'op') = (r.kind = 'op')))")
+    VIEW("accepts",
+         "select name as runtime, tags as ops, origin, file, line, doc, source, hash"
+         " from stored_rule where current and kind = 'accept'")
     VIEW("versions",
          "select name, kind, origin, file, line, doc, source, hash, current from stored_rule")
     VIEW("checks",

@@ -34,7 +34,7 @@ Status store_refresh(Store *store, const RuleVec *shipped, const char *checker, 
 // One of the user's items.
 typedef struct StoredItem {
     const char *name, *hash;
-    bool is_op;
+    bool is_op, is_accept;
     const char *path; // The absolute path of the file that it was compiled from.
     const void *code; // For library_load, which validates it.
     size_t length;

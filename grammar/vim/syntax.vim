@@ -3,7 +3,7 @@ if exists('b:current_syntax')
     finish
 endif
 
-syntax match rewriteItem "^\s*\zs\%(rule\|inplace\|op\|def\|pattern\|phase\|test\)\ze\s\+\h" nextgroup=rewriteName skipwhite
+syntax match rewriteItem "^\s*\zs\%(rule\|inplace\|op\|def\|pattern\|phase\|test\|accept\)\ze\s\+\h" nextgroup=rewriteName skipwhite
 syntax match rewriteName "\h\w*" contained
 syntax keyword rewriteClause where when let as aliases modifies
 syntax keyword rewriteWord for in if else and or not
@@ -15,7 +15,7 @@ syntax match rewriteType "\%(\w:\s*\)\@<=\%(flag\|count\|one_of\|permutation\|ax
 syntax keyword rewriteResult out
 syntax match rewriteBuiltin "\<\%(shape\|rank\|numel\|dtype\|const\|values\|uses\|len\|range\)\ze("
 syntax match rewriteBuiltin "\<\%(all\|any\|sum\|min\|max\|abs\|sorted\|reversed\|product\)\ze("
-syntax match rewriteBuiltin "\<\%(index\|sqrt\|broadcast\|tensor\|grad\|given\|static\|valid\|zip\)\ze("
+syntax match rewriteBuiltin "\<\%(index\|sqrt\|broadcast\|tensor\|grad\|given\|static\|valid\|zip\|opset\|asked\)\ze("
 syntax match rewriteOp "\<\u\w*\ze("
 syntax match rewriteArrow "=>"
 syntax match rewriteNumber "\<\d\+\%(\.\d*\)\=\%([eE][-+]\=\d\+\)\="

@@ -49,7 +49,7 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     PROCEED(gate_admit(task, &pipeline->selection.all));
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
     if (status == REWRITE_OK && !(pipeline->selection.unprotected & PROTECT_KERNELS))
-        kernels_warn_of_opset(applied->model, source.name, &task->diagnostics);
+        kernels_warn_of_opset(pipeline->runtime, applied->model, source.name, &task->diagnostics);
     if (status == REWRITE_OK && task->options.verify)
         status = verify_rewritten(pipeline, applied->model, &applied->saving);
     if (status == REWRITE_OK && task->options.prove)

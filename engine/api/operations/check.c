@@ -35,7 +35,8 @@ static void add_group(Compilation *compilation, const SourceVec *files, Diagnost
         return;
     Group group = {assembly.library, .sources = assembly.sources};
     for (int i = 0; i < assembly.compiled.count; i++)
-        if (assembly.compiled.items[i]->kind != RULE_OP)
+        if (assembly.compiled.items[i]->kind != RULE_OP &&
+            assembly.compiled.items[i]->kind != RULE_ACCEPT)
             PUSH(task->arena, group.rules, assembly.compiled.items[i]);
     PUSH(task->arena, *groups, group);
 }

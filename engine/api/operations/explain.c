@@ -112,8 +112,7 @@ static RewriteStatus count_firings(Pipeline *pipeline, Model *model, Explanation
     const Findings *before = &explanation->findings;
     if (explanation->firings < before->matches.count)
         find_rivals(explanation, &whole.journal, pipeline->journal.firings.count);
-    Findings after = findings_collect(task->arena, model, explanation->rule, pipeline->for_file,
-                                      pipeline->selection.unprotected);
+    Findings after = findings_collect(task->arena, model, explanation->rule, pipeline);
     explanation->afterwards =
         (Findings){after.matches, only_news(task->arena, &after.refused, &before->refused),
                    only_news(task->arena, &after.misses, &before->misses)};
@@ -127,7 +126,7 @@ RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
     PROCEED(pipeline_start(task, source, &pipeline));
     PROCEED(find_rule(task, name, &explanation->rule));
     const Rule *rule = explanation->rule;
-    pipeline.for_file = !rule->lower && rule->kind != RULE_INPLACE;
+    pipeline.for_file = (!rule->lower || task->options.runtime) && rule->kind != RULE_INPLACE;
     pipeline.journal.detailed = true;
     Model *model;
     RewriteStatus status = pipeline_load(&pipeline, pipeline_load_options(task, false), &model);
@@ -136,8 +135,7 @@ RewriteStatus explain_rule(Task *task, const char *name, RewriteSource source,
         return status;
     }
     explanation->model = model;
-    explanation->findings = findings_collect(task->arena, model, rule, pipeline.for_file,
-                                             pipeline.selection.unprotected);
+    explanation->findings = findings_collect(task->arena, model, rule, &pipeline);
     return count_firings(&pipeline, model, explanation);
 }
 

@@ -98,14 +98,16 @@ static FindingVec nearest_first(Arena *arena, const FindingVec *misses) {
     return sorted;
 }
 
-Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file,
-                          unsigned unprotected) {
+Findings findings_collect(Arena *arena, Model *model, const Rule *rule, const Pipeline *pipeline) {
+    bool for_file = pipeline->for_file;
+    runtime_allow_ops(pipeline->runtime, model);
     Findings findings = {0};
     FindingVec *const lists[] = {[STANDING_MISS] = &findings.misses,
                                  [STANDING_REFUSED] = &findings.refused,
                                  [STANDING_MATCH] = &findings.matches};
     const Matcher *matcher = matcher_new(arena, &rule, 1);
-    Protector *protector = protector_new(arena, model, unprotected, for_file);
+    Protector *protector = protector_new(arena, model, pipeline->selection.unprotected,
+                                         for_file ? pipeline->runtime : NULL);
     NodeVec nodes = {0};
     graph_collect_nodes(model->graph, arena, &nodes);
     Arena scratch = {0};

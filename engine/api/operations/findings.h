@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/operations/clauses.h"
+#include "api/pipeline.h"
 
 // Strings are copies, in the arena that was given.
 typedef struct Finding {
@@ -24,5 +25,4 @@ typedef struct Findings {
     FindingVec misses;  // The nearest first; one for each other node that has the root's op.
 } Findings;
 
-Findings findings_collect(Arena *arena, Model *model, const Rule *rule, bool for_file,
-                          unsigned unprotected);
+Findings findings_collect(Arena *arena, Model *model, const Rule *rule, const Pipeline *pipeline);

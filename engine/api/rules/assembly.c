@@ -131,7 +131,7 @@ static bool is_replaced(const Assembler *assembler, const StoredItem *item) {
     if (item->is_op)
         return map_get(&assembler->new_ops, item->name) &&
                !map_get(&assembler->kept_ops, item->name);
-    return map_get(&assembler->new_rules, item->name);
+    return !item->is_accept && map_get(&assembler->new_rules, item->name);
 }
 
 // `rule` is what the item was loaded as, if it was. Where the program's ops have changed its hash
@@ -172,8 +172,9 @@ static void list_items(Assembler *assembler) {
     const RuleVec *compiled = &assembler->assembly->compiled;
     for (int i = 0; i < compiled->count; i++) {
         const Rule *rule = compiled->items[i];
-        *map_slot(rule->kind == RULE_OP ? &assembler->new_ops : &assembler->new_rules, rule->name) =
-            (void *)rule;
+        if (rule->kind != RULE_ACCEPT)
+            *map_slot(rule->kind == RULE_OP ? &assembler->new_ops : &assembler->new_rules,
+                      rule->name) = (void *)rule;
     }
     for (int i = 0; i < assembler->loaded.count; i++)
         if (!is_replaced(assembler, &assembler->loaded.items[i].item))

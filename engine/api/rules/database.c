@@ -68,8 +68,12 @@ static void warn_if_absent(Task *task) {
 RewriteStatus database_open(Task *task, DatabaseUse use) {
     task->library = library_shipped(task->arena);
     const RuleVec *shipped = &task->library->rules;
-    task->shipped = (RuleVec){COPY_ARRAY(task->arena, const Rule *, shipped->items, shipped->count),
-                              shipped->count, shipped->count};
+    const RuleVec *accepts = &task->library->accepts;
+    int count = shipped->count + accepts->count;
+    task->shipped = (RuleVec){NEW_ARRAY(task->arena, const Rule *, count), count, count};
+    for (int i = 0; i < count; i++)
+        task->shipped.items[i] =
+            i < shipped->count ? shipped->items[i] : accepts->items[i - shipped->count];
     if (!task->database)
         return REWRITE_OK;
     task->checker = checker_build_identity(task->arena, shipped);

@@ -169,6 +169,11 @@ static Closeness request(const Options *options, const RuleVec *rules, const Rul
                          bool every) {
     const Words *lists[] = {&options->only, &options->enable};
     Closeness closest = NOT_NAMED;
+    // --runtime adds to the default rules, so --only and a lower --level leave its rules out too.
+    for (int i = 0; options->runtime && i < rule->tag_count; i++)
+        if (string_equal(options->runtime, rule->tags[i]) && !options->only.count &&
+            options->level >= LEVEL_DEFAULT)
+            closest = BY_PLACE;
     for (int list = 0; list < COUNT_OF(lists); list++) {
         for (int i = 0; i < lists[list]->count; i++) {
             const char *name = lists[list]->items[i];
@@ -210,7 +215,8 @@ unsigned selection_unprotected(const Options *options) {
 }
 
 bool selection_inlines(const Options *options) {
-    bool asked = options->opset || lists_name(&options->only, INLINE_FUNCTIONS) ||
+    bool asked = options->opset || options->runtime ||
+                 lists_name(&options->only, INLINE_FUNCTIONS) ||
                  lists_name(&options->enable, INLINE_FUNCTIONS);
     return (options->level != LEVEL_NONE || asked) &&
            !lists_name(&options->disable, INLINE_FUNCTIONS);

@@ -2,7 +2,8 @@
 #include "language/compiler/compiler.h"
 
 // The functions whose names are not reserved.
-static const char *const WORDS[] = {"given", "hint", "hinted", "static", "valid", "zip"};
+static const char *const WORDS[] = {"asked", "given",  "hint",  "hinted",
+                                    "opset", "static", "valid", "zip"};
 
 void builtin_offer(Suggestion *suggestion) {
     for (int i = 0; i < COUNT_OF(WORDS); i++)
@@ -139,6 +140,17 @@ static Typed compile_hint(Compiler *compiler, Builtin builtin, const Syntax *cal
     return result;
 }
 
+// A rule is checked once for all models, so only a runtime's items may depend on these.
+static Typed compile_setting(Compiler *compiler, Builtin builtin, const Syntax *call) {
+    ItemKind kind = compiler->entry->item->kind;
+    if ((kind != ITEM_ACCEPT && kind != ITEM_DEF && kind != ITEM_PATTERN) || compiler->constant)
+        return compiler_error(compiler, call->name_span,
+                              "%s() can stand only in a clause of an 'accept' item", call->name);
+    if (call->args.count)
+        return compiler_error(compiler, call->span, "%s takes no arguments", call->name);
+    return builtin_node(compiler, builtin, call->span, 0, 0, NULL);
+}
+
 bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed *result) {
     int word = 0;
     while (word < COUNT_OF(WORDS) && !calls_word(compiler, call, WORDS[word]))
@@ -149,6 +161,10 @@ bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed 
     if (string_starts_with(call->name, "hint"))
         *result = compile_hint(
             compiler, string_equal(call->name, "hint") ? BUILTIN_HINT : BUILTIN_HINTED, call);
+    else if (string_equal(call->name, "opset"))
+        *result = compile_setting(compiler, BUILTIN_OPSET, call);
+    else if (string_equal(call->name, "asked"))
+        *result = compile_setting(compiler, BUILTIN_ASKED, call);
     else if (call->args.count == 0 || (call->args.count > 1 && !is_zip))
         *result = compiler_error(compiler, call->span, "%s takes %s, not %d", call->name,
                                  is_zip ? "1 or more arguments" : "1 argument", call->args.count);

@@ -1,4 +1,4 @@
-// Compiles a `rule` or an `inplace` item into its cases.
+// Compiles a `rule`, an `inplace` or an `accept` item into its cases.
 //
 // Each `for` and each `P | Q` is a choice, and a case is the item with all its choices made. The
 // item is compiled once for each case, and the choices advance between those runs like the wheels
@@ -183,6 +183,19 @@ static Typed compile_claim(Compiler *compiler, ExprVec clauses, const RuleCase *
     return body;
 }
 
+static Typed compile_acceptance(Compiler *compiler, ExprVec clauses, const RuleCase *rule_case) {
+    const Item *item = compiler->entry->item;
+    if (rule_case->root_count > 1)
+        compiler_error(compiler, item->pattern->span,
+                       "an 'accept' item matches a single node; list several ops with 'for'");
+    bool is_reached = compile_clauses(compiler, item->body, item->body->args.count, &clauses);
+    PUSH(compiler->arena, clauses, compiler_decided(compiler, true, item->name_span).expr);
+    Typed body =
+        compiler_node(compiler, EXPR_BLOCK, item->span, KIND_BOOL, clauses.count, clauses.items);
+    body.unreachable = !is_reached;
+    return body;
+}
+
 typedef struct CompiledCase {
     RuleCase rule_case;
     int node_count;
@@ -225,8 +238,9 @@ static void compile_case(Compiler *compiler, CaseVec *cases) {
         compile_clauses(compiler, item->body, item->body->args.count, &clauses);
         return;
     }
-    Typed body = item->kind == ITEM_INPLACE
-                     ? compile_claim(compiler, clauses, rule_case)
+    Typed body = item->kind == ITEM_INPLACE ? compile_claim(compiler, clauses, rule_case)
+                 : item->kind == ITEM_ACCEPT
+                     ? compile_acceptance(compiler, clauses, rule_case)
                      : compile_replacement(compiler, pattern, clauses, rule_case);
     if (compiler->failed || body.unreachable)
         return;
@@ -274,6 +288,19 @@ static CaseVec compile_cases(Compiler *heading) {
 
 // ---- Items
 
+// Items of one runtime share their name, so those of two files must differ in their hash.
+static void finish_accept_item(Arena *arena, Rule *rule) {
+    const char **tags = NEW_ARRAY(arena, const char *, rule->case_count);
+    for (int i = 0; i < rule->case_count; i++) {
+        const Pattern *root = rule->cases[i].roots;
+        tags[i] = root->op ? root->op->name : root->literal->string;
+    }
+    rule->tags = tags;
+    rule->tag_count = rule->case_count;
+    const char *slash = strrchr(rule->file, '/');
+    rule->text_hash = hash_mix(rule->text_hash, hash_string(slash ? slash + 1 : rule->file));
+}
+
 static void add_item(Compiler *compiler, const Rule *heading, CaseVec cases, const char *name) {
     Rule *rule = COPY_ARRAY(compiler->arena, Rule, heading, 1);
     VEC(RuleCase) own = {0};
@@ -286,6 +313,8 @@ static void add_item(Compiler *compiler, const Rule *heading, CaseVec cases, con
     rule->name = name;
     if (name != heading->name)
         rule->text_hash = hash_mix(rule->text_hash, hash_string(name));
+    if (rule->kind == RULE_ACCEPT)
+        finish_accept_item(compiler->arena, rule);
     if (rule->kind == RULE_INPLACE && compiler->entry->item->loops->args.count)
         unit_declare_rule(compiler, name);
     PUSH(compiler->arena, compiler->unit->compiled, rule);
@@ -297,8 +326,8 @@ bool compile_rule_item(Unit *unit, Entry *entry) {
     CaseVec cases = compile_cases(&compiler);
     if (!compiler.failed && cases.count == 0)
         compiler_error(&compiler, entry->item->name_span,
-                       "'%s' can never match, since a 'where' is false in every case",
-                       heading->name);
+                       "%s'%s' can never match, since a 'where' is false in every case",
+                       heading->kind == RULE_ACCEPT ? "this item of " : "", heading->name);
     NameList names = {0};
     for (int i = 0; i < cases.count && !compiler.failed; i++)
         name_list_add(unit->arena, &names, cases.items[i].name);

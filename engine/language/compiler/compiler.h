@@ -377,7 +377,7 @@ bool calls_word(const Compiler *compiler, const Syntax *syntax, const char *word
 
 void builtin_offer(Suggestion *suggestion);
 Typed compile_builtin(Compiler *compiler, Builtin builtin, const Syntax *call);
-// False unless the call is of given, static, valid or zip.
+// False unless the call is of a function whose name is not reserved.
 bool compile_word_call(Compiler *compiler, const Syntax *call, Want want, Typed *result);
 
 // ---- defs.c

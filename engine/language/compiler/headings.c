@@ -102,6 +102,7 @@ Rule *compile_heading(Compiler *compiler, Flags *flags) {
         .kind = item->kind == ITEM_OP        ? RULE_OP
                 : item->kind == ITEM_INPLACE ? RULE_INPLACE
                 : item->kind == ITEM_TEST    ? RULE_TEST
+                : item->kind == ITEM_ACCEPT  ? RULE_ACCEPT
                                              : RULE_REWRITE,
         .name = item->name,
         .file = source->path,

@@ -10,7 +10,7 @@ Source source_of_helpers(Arena *arena, const Source *source) {
     for (int i = 0; i < items.count; i++) {
         const Item *item = &items.items[i];
         bool goes =
-            item->kind == ITEM_RULE || item->kind == ITEM_INPLACE || item->kind == ITEM_TEST;
+            item->kind == ITEM_RULE || item->kind == ITEM_INPLACE || item->kind >= ITEM_TEST;
         for (; start < item->span.offset + item->span.length; start++)
             if (goes && text[start] != '\n')
                 text[start] = ' ';

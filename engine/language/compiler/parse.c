@@ -32,14 +32,14 @@ static Token take(Reader *reader) {
     return token;
 }
 
-const char *const item_words[ITEM_KIND_COUNT] = {"rule",    "inplace", "op",    "def",
-                                                 "pattern", "let",     "phase", "test"};
+const char *const item_words[ITEM_KIND_COUNT] = {"rule", "inplace", "op",   "def",   "pattern",
+                                                 "let",  "phase",   "test", "accept"};
 
 // ITEM_KIND_COUNT unless the token is an item's word.
 static ItemKind item_kind(int token) {
     static const int tokens[ITEM_KIND_COUNT] = {TOKEN_RULE,  TOKEN_INPLACE, TOKEN_OP,
                                                 TOKEN_DEF,   TOKEN_PATTERN, TOKEN_LET,
-                                                TOKEN_PHASE, TOKEN_TEST};
+                                                TOKEN_PHASE, TOKEN_TEST,    TOKEN_ACCEPT};
     ItemKind kind = 0;
     while (kind < ITEM_KIND_COUNT && tokens[kind] != token)
         kind++;
@@ -163,7 +163,7 @@ ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostic
         // The clauses that a syntax error has cut off from their item end with its brace.
         is_item &=
             kind != ITEM_LET || tokens.items[tokens.count - 2].kind != TOKEN_CLOSE_BRACE || !lost;
-        if (only_helpers && (kind < ITEM_DEF || kind == ITEM_TEST))
+        if (only_helpers && (kind < ITEM_DEF || kind >= ITEM_TEST))
             continue;
         if (!is_item && lost)
             continue;

@@ -509,8 +509,27 @@ static bool calls_list_op(Compiler *compiler, const Syntax *syntax) {
            op->flags & OP_LIST_RESULT;
 }
 
+// An `accept` item may name its nodes as files do, which needs no definition of their op.
+static Pattern compile_file_name(PatternCompiler *patterns, const Syntax *syntax) {
+    Compiler *compiler = patterns->compiler;
+    Pattern root = new_pattern(compiler, PATTERN_LITERAL, syntax->span);
+    root.literal = compile_value(patterns, syntax, (Want){KIND_STRING, "the name of an op", 0});
+    const char *name = root.literal->kind == EXPR_STRING ? root.literal->string : "";
+    const char *star = strchr(name, '*');
+    if (!compiler->failed && (!*name || (star && (star[1] || !string_ends_with(name, ".*")))))
+        compiler_error(
+            compiler, syntax->span,
+            "name an op as in \"com.example.Blur\", or a domain as in \"com.example.*\"");
+    return root;
+}
+
 static Pattern compile_root(PatternCompiler *patterns, const Syntax *syntax, bool all_outputs) {
     Compiler *compiler = patterns->compiler;
+    const ScopedName *loop =
+        syntax->kind == EXPR_VARIABLE ? compiler_lookup(compiler, syntax->name) : NULL;
+    if (compiler->entry->item->kind == ITEM_ACCEPT &&
+        (syntax->kind == EXPR_STRING || (loop && loop->value.kinds == KIND_STRING)))
+        return compile_file_name(patterns, syntax);
     Pattern root =
         all_outputs ? compile_outputs(patterns, syntax) : compile_operand(patterns, syntax);
     if (!root.op && !compiler->failed && compiler->entry->item->kind != ITEM_PATTERN)
@@ -543,12 +562,12 @@ void compile_pattern(Compiler *compiler, const Syntax *syntax, RuleCase *rule_ca
     rule_case->root_count = count;
     rule_case->list_result = is_list || roots[0].kind == PATTERN_OUTPUTS;
     Kinds out = rule_case->list_result ? KINDS_LIST(KIND_TENSOR) : KIND_TENSOR;
-    bool has_out = compiler->entry->item->kind != ITEM_PATTERN;
+    bool has_out = compiler->entry->item->kind != ITEM_PATTERN && (roots->op || compiler->failed);
     rule_case->out_slot = compiler_bind(compiler, has_out ? "out" : "_", syntax->span,
                                         (Typed){.kinds = compiler->failed ? KINDS_ANY : out});
     if (count > MAX_ROOTS)
         compiler_error(compiler, syntax->span, "a pattern has at most %d roots", MAX_ROOTS);
-    else if (!compiler->failed &&
+    else if (!compiler->failed && roots->kind != PATTERN_LITERAL &&
              !roots_are_joined(compiler->arena, roots, count, compiler->slots.count))
         compiler_error(compiler, syntax->span,
                        "the patterns in a list must be joined by the tensors that they share");

@@ -43,6 +43,7 @@ typedef enum ItemKind {
     ITEM_LET,
     ITEM_PHASE,
     ITEM_TEST,
+    ITEM_ACCEPT,
     ITEM_KIND_COUNT
 } ItemKind;
 
@@ -59,8 +60,9 @@ typedef struct Item {
     const Syntax *flags;
     const Syntax *loops;   // A list with each `for F in xs` as a `let`.
     const Syntax *pattern; // In a test, the graph.
-    // NULL after a syntax error. Otherwise a block, which lacks the result in a `pattern`, and is
-    // empty in an op without a definition. A `let` has its value, and a `phase` its last two words.
+    // NULL after a syntax error. Otherwise a block, which lacks the result in a `pattern` and an
+    // `accept`, and is empty in an op without a definition. A `let` has its value, and a `phase`
+    // its last two words.
     const Syntax *body;
     bool modifies;
 } Item;
@@ -68,7 +70,8 @@ typedef struct Item {
 typedef VEC(Item) ItemVec;
 
 // Reports the first syntax error of each item. Such an item is still listed if it has a name, so
-// that its users are not blamed too. `only_helpers` passes over rules, ops and tests.
+// that its users are not blamed too. `only_helpers` passes over what no other item can name,
+// and over ops.
 ItemVec syntax_parse(Arena *arena, const Source *source, Diagnostics *diagnostics,
                      bool only_helpers);
 

@@ -15,7 +15,8 @@ static void compile_entry(Unit *unit, Entry *entry) {
         [ITEM_RULE] = compile_rule_item,      [ITEM_INPLACE] = compile_rule_item,
         [ITEM_OP] = compile_op_item,          [ITEM_DEF] = check_def,
         [ITEM_PATTERN] = check_named_pattern, [ITEM_LET] = check_file_constant,
-        [ITEM_PHASE] = compile_phase_item,    [ITEM_TEST] = compile_test_item};
+        [ITEM_PHASE] = compile_phase_item,    [ITEM_TEST] = compile_test_item,
+        [ITEM_ACCEPT] = compile_rule_item};
     if (entry->progress != PROGRESS_NONE)
         return;
     entry->progress = PROGRESS_STARTED;
@@ -35,18 +36,18 @@ static bool use_entry(Compiler *compiler, Entry *entry, Span span) {
     return entry->progress == PROGRESS_DONE;
 }
 
-static const Op *existing_op(const Unit *unit, const char *name) {
-    const Op *op = op_named(unit->library->ops, name);
-    return op && !(op->flags & OP_HIDDEN) ? op : NULL;
+static const Op *existing_op(const Compiler *compiler, const char *name) {
+    return code_op_named(compiler->unit->library->ops, name,
+                         compiler->entry->item->kind == ITEM_ACCEPT);
 }
 
 bool unit_has_op(const Compiler *compiler, const char *name) {
-    return map_get(&compiler->unit->ops, name) || existing_op(compiler->unit, name);
+    return map_get(&compiler->unit->ops, name) || existing_op(compiler, name);
 }
 
 const Op *unit_use_op(Compiler *compiler, const char *name, Span span) {
     Entry *entry = map_get(&compiler->unit->ops, name);
-    const Op *existing = existing_op(compiler->unit, name);
+    const Op *existing = existing_op(compiler, name);
     bool from_library = compiler->inside->file->origin != ORIGIN_USER;
     // A user's op that hides the library's does so only for users, and one in C cannot be hidden.
     if (!entry || (existing && from_library && entry->file->origin == ORIGIN_USER) ||
@@ -153,7 +154,7 @@ static void declare_def(Unit *unit, File *file, Entry *def) {
 
 static void declare(Unit *unit, File *file, Entry *entry) {
     const Item *item = entry->item;
-    if (item->kind == ITEM_TEST)
+    if (item->kind == ITEM_TEST || item->kind == ITEM_ACCEPT)
         return;
     if (item->kind == ITEM_RULE || item->kind == ITEM_INPLACE) {
         // One with a `for` may turn out to stand for items of other names.

@@ -47,7 +47,10 @@ static Status tensor_fact(Interpreter *in, Builtin builtin, Datum argument, Datu
     switch (builtin) {
     case BUILTIN_DTYPE:
         *result = (Datum){.kind = DATUM_DTYPE, .dtype = value->type.dtype};
-        return dtype_in(value->type.dtype, DTYPES_ALL) ? STATUS_OK : run_undecided(in, "a dtype");
+        if (dtype_in(result->dtype, DTYPES_ALL))
+            return STATUS_OK;
+        result->dtype = in->setting.assumed;
+        return result->dtype != DTYPE_UNKNOWN ? STATUS_OK : run_undecided(in, "a dtype");
     case BUILTIN_CONST:
         in->builder->content_reads++;
         *result = datum_bool(value_is_constant(value));

@@ -229,6 +229,11 @@ static Status run_valid(Interpreter *in, const Expr *expr, Datum *result) {
 static Status run_function(Interpreter *in, const Expr *expr, Datum *result) {
     if (expr->builtin == BUILTIN_VALID)
         return run_valid(in, expr->args, result);
+    if (expr->builtin == BUILTIN_OPSET || expr->builtin == BUILTIN_ASKED) {
+        *result = expr->builtin == BUILTIN_OPSET ? datum_int(in->setting.opset)
+                                                 : datum_bool(in->setting.asked);
+        return STATUS_OK;
+    }
     if (expr->builtin == BUILTIN_OUTPUTS && expr->arg_count == 1 && expr->args[0].kind == EXPR_CALL)
         return run_call(in, &expr->args[0], true, result);
     Datum only = {0}, arguments = datum_list(1, &only);

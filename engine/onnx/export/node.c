@@ -8,8 +8,6 @@
 #include "onnx/opsets/stand_in.h"
 #include "ops/sizes/materialize.h"
 
-enum { MAX_EXPANSION_DEPTH = 64 };
-
 // The drafts of an expansion belong to the exporter, so they can hold their own names.
 static const char *input_name(Exporter *exporter, const Value *value) {
     if (!value_is_draft(value))
@@ -47,14 +45,6 @@ static const char *absorbed_name(Exporter *exporter, const Node *node, const Val
 }
 
 // ---- As the file had it
-
-static bool is_untouched(const Node *node) {
-    const NodeOrigin *origin = node->origin;
-    if (!origin || node->variant)
-        return false;
-    return node->op->id == OP_OPAQUE || (origin->node == node && !(node->flags & NODE_REWRITTEN) &&
-                                         origin->fingerprint == node_fingerprint(node));
-}
 
 static void copy_inputs(Exporter *exporter, const Node *node) {
     const FileInput *inputs = node->origin->inputs;
@@ -340,7 +330,7 @@ static Status write_node(Exporter *exporter, const Node *node, int depth) {
 }
 
 Status export_node(Exporter *exporter, const Node *node) {
-    if (is_untouched(node))
+    if (spelling_is_kept(node))
         return copy_node(exporter, node);
     ArenaMark mark = arena_mark(&exporter->scratch);
     Status status = write_node(exporter, node, 0);

@@ -2,6 +2,7 @@
 #include "onnx/import/import.h"
 #include "onnx/import/node_cache.h"
 #include "onnx/opsets/aliases.h"
+#include "onnx/opsets/spelling.h"
 #include "onnx/proto/tensor_proto.h"
 
 // ---- Constant
@@ -155,14 +156,6 @@ static void remember_spelling(const Reading *reading, const Node *node, NodeOrig
     origin->fingerprint = node_fingerprint(node);
 }
 
-static void note_custom_op(Model *model, const Op *op) {
-    ModelOrigin *origin = model->origin;
-    for (int i = 0; i < origin->custom_ops.count; i++)
-        if (origin->custom_ops.items[i] == op)
-            return;
-    PUSH(&model->arena, origin->custom_ops, op);
-}
-
 static Node *add_understood(const Reading *reading, Graph *graph, Node *draft, NodeOrigin *origin) {
     for (int i = 0; i < draft->operand_count; i++) {
         const Value *filler = draft->inputs[i];
@@ -176,7 +169,7 @@ static Node *add_understood(const Reading *reading, Graph *graph, Node *draft, N
     bool is_standard =
         domain_is_standard(reading->proto->domain) && !(alias && alias->kind == ALIAS_UNOFFICIAL);
     if (node->op->domain && !reading->is_variant && !is_standard)
-        note_custom_op(reading->model, node->op);
+        spelling_allow_op(reading->model, node->op);
     return node;
 }
 
@@ -267,7 +260,7 @@ static Status read_afresh(Importer *importer, const NameScope *scope, Reading *r
     Node *draft = NULL;
     int content_reads = importer->builder.content_reads;
     bool is_call = function_find(importer, reading->proto).data;
-    Status status = is_call ? fail(importer->error, STATUS_UNSUPPORTED, "it calls a local function")
+    Status status = is_call ? fail(importer->error, STATUS_UNSUPPORTED, CALLS_FUNCTION)
                             : build_draft(reading, subgraphs, &draft);
     if (status == STATUS_OK && draft) {
         *node = add_understood(reading, scope->graph, draft, origin);

@@ -271,6 +271,22 @@ Status spell_node(Spelling *spelling) {
     return place_params(spelling);
 }
 
+bool spelling_is_kept(const Node *node) {
+    const NodeOrigin *origin = node->origin;
+    if (!origin || node->variant)
+        return false;
+    return node->op->id == OP_OPAQUE || (origin->node == node && !(node->flags & NODE_REWRITTEN) &&
+                                         origin->fingerprint == node_fingerprint(node));
+}
+
+void spelling_allow_op(Model *model, const Op *op) {
+    ModelOrigin *origin = model->origin;
+    for (int i = 0; i < origin->custom_ops.count; i++)
+        if (origin->custom_ops.items[i] == op)
+            return;
+    PUSH(&model->arena, origin->custom_ops, op);
+}
+
 bool spelling_allows_domain(const Model *model, const Op *op) {
     if (!op->domain || (op->definition && !(op->flags & OP_SHIPPED)))
         return true;

@@ -38,5 +38,9 @@ Spelling spelling_for(Arena *arena, const Model *model, const Node *node, Error 
 // STATUS_UNSUPPORTED, with what is lacking, if the opset has no such node. Any op with a domain can
 // be spelt.
 Status spell_node(Spelling *spelling);
+// Whether the node is written as the file had it.
+bool spelling_is_kept(const Node *node);
+// Lets nodes of the op be written in its own domain, in a model that was loaded.
+void spelling_allow_op(Model *model, const Op *op);
 // Whether the op is a standard one, or may be written in its own domain in this model.
 bool spelling_allows_domain(const Model *model, const Op *op);

@@ -1,7 +1,10 @@
 #include "onnx/opsets/stand_in.h"
 
+#include "ir/order.h"
 #include "onnx/opsets/aliases.h"
+#include "onnx/opsets/spelling.h"
 #include "ops/compose.h"
+#include "ops/sizes/materialize.h"
 
 static Value *reverse_by_slice(Builder *builder, const Node *node) {
     Attr axes = node->params[REVERSE_DIMENSIONS];
@@ -146,4 +149,46 @@ Status stand_in(Builder *builder, const Node *node, ValueList *results) {
     Value *value = is_flat ? on_flattened(builder, node, op_named(builder->ops, alias->name))
                            : primitive_stand_in(builder, node);
     return value ? build_single_result(builder, value, results) : STATUS_UNSUPPORTED;
+}
+
+static Status add_spelled(Builder *builder, const Spelling *spelling, NodeVec *nodes) {
+    const Node *node = spelling->node;
+    if (!string_equal(spelling->op_name, node->op->name)) {
+        Value *x = node->inputs[0];
+        Value *renamed = string_equal(spelling->op_name, "Cast")
+                             ? build_op(builder, OP_CAST, 1, &x, 1,
+                                        (Attr[]){attr_dtype(node->outputs[0]->type.dtype)})
+                             : build_unary(builder, OP_IDENTITY, x);
+        node = renamed ? renamed->producer : node;
+    }
+    PUSH(builder->arena, *nodes, (Node *)node);
+    return STATUS_OK;
+}
+
+// This follows write_node in export/node.c.
+static Status add_written(Builder *builder, const Model *model, const Node *node, int depth,
+                          NodeVec *nodes) {
+    Error refusal;
+    Spelling spelling = spelling_for(builder->arena, model, node, &refusal);
+    Status spelled = spell_node(&spelling);
+    ValueList inputs = {node->inputs, node->input_count}, results;
+    builder->status = STATUS_OK;
+    if ((spelled == STATUS_OK && spelling_allows_domain(model, node->op)) ||
+        depth == MAX_EXPANSION_DEPTH || stand_in(builder, node, &results) != STATUS_OK)
+        return spelled == STATUS_OK ? add_spelled(builder, &spelling, nodes)
+                                    : fail(builder->error, spelled, "%s", refusal.message);
+    results.count = node->output_count;
+    TRY(sizes_materialize(builder, NULL, inputs, results));
+    NodeVec drafts = {0};
+    draft_collect_between(inputs, results, builder->arena, &drafts);
+    for (int i = 0; i < drafts.count; i++)
+        TRY(add_written(builder, model, drafts.items[i], depth + 1, nodes));
+    return STATUS_OK;
+}
+
+Status nodes_as_written(Builder *builder, const Model *model, const Node *node, NodeVec *nodes) {
+    if (!spelling_is_kept(node))
+        return add_written(builder, model, node, 0, nodes);
+    PUSH(builder->arena, *nodes, (Node *)node);
+    return STATUS_OK;
 }

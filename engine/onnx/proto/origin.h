@@ -13,7 +13,7 @@ struct ModelOrigin {
     int opset;                  // The file's own; 0 if it does not import the standard domain.
     bool inlines;               // Nodes of local functions have joined its graphs.
     bool drops_functions;       // No node calls them any more.
-    VEC(const Op *) custom_ops; // Those outside the standard domain that the file uses.
+    VEC(const Op *) custom_ops; // Those outside the standard domain that may be written.
 };
 
 // NULL for a model that was not loaded.
@@ -66,6 +66,9 @@ static inline uint64_t node_fingerprint(const Node *node) {
 // An inplace variant is written in this domain, and this hint names the op that it is a form of.
 #define VARIANT_DOMAIN "ai.graphcore"
 #define VARIANT_HINT "__variant_of"
+
+// The reason of an Opaque that stands for a call.
+#define CALLS_FUNCTION "it calls a local function"
 
 // The domain of onnxruntime's own ops.
 #define RUNTIME_DOMAIN "com.microsoft"

@@ -12,14 +12,14 @@ struct Protector {
     unsigned protections;
     Arena *arena;
     Model *model;
-    KernelMap *kernels;
+    KernelGuard kernels;
     StepMap *steps; // Made when it is first needed, which for many models is never.
 };
 
-Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file) {
-    unsigned protections = PROTECT_ALL & ~unprotected & ~(for_file ? 0U : PROTECT_KERNELS);
+Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, RuntimeSpec *runtime) {
+    unsigned protections = PROTECT_ALL & ~unprotected;
     Protector *protector = NEW(arena, Protector);
-    *protector = (Protector){protections, arena, model, kernel_map_new(arena, model), NULL};
+    *protector = (Protector){protections, arena, model, {.runtime = runtime, .model = model}, NULL};
     return protector;
 }
 
@@ -98,8 +98,12 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
     unsigned wanted = protector->protections;
     if ((wanted & PROTECT_HINTS) && !hints_allow_firing(match, builder->error))
         return false;
-    if ((wanted & PROTECT_KERNELS) &&
-        !kernels_allow_firing(protector->kernels, builder, match, replacement))
+    RuntimeSpec *runtime = protector->kernels.runtime;
+    if (runtime && runtime->is_target &&
+        !kernels_accept_firing(&protector->kernels, builder, match, replacement))
+        return false;
+    if (runtime && (wanted & PROTECT_KERNELS) &&
+        !kernels_allow_firing(&protector->kernels, builder, match, replacement))
         return false;
     if ((wanted & PROTECT_QUANTIZERS) && !keeps_quantized_products(builder, match, replacement))
         return false;

@@ -5,13 +5,14 @@
 #pragma once
 
 #include "matching/matcher.h"
+#include "passes/runtime.h"
 
 typedef enum Protection {
     PROTECT_SHAPES = 1 << 0,       // Declared shapes are only hints.
     PROTECT_OPEN_RESULTS = 1 << 1, // A node on whose result runtimes may disagree is left alone.
     PROTECT_CONSTANTS = 1 << 2,    // A new constant loses no number.
     PROTECT_STEPS = 1 << 3,        // Rounding does not change before a discontinuity.
-    PROTECT_KERNELS = 1 << 4,      // A new node has a good kernel in onnxruntime.
+    PROTECT_KERNELS = 1 << 4,      // A new node has a good kernel in the runtime.
     PROTECT_QUANTIZERS = 1 << 5,   // Each reader keeps its own quantise and dequantise pair.
     PROTECT_HINTS = 1 << 6,        // Nodes stay where and as their hints ask.
     PROTECT_ALL = (1 << 7) - 1,
@@ -20,8 +21,8 @@ typedef enum Protection {
 // Applies a set of protections to one model, for as long as the model is being rewritten.
 typedef struct Protector Protector;
 
-// Applies all but the `unprotected`. Kernels matter only to a model that is for a file.
-Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, bool for_file);
+// Applies all but the `unprotected`. Without a runtime, kernels do not matter.
+Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, RuntimeSpec *runtime);
 
 // Each of these leaves the reason for a refusal in the builder's error.
 // `replacement` is as match_prepare leaves it.
