@@ -135,12 +135,22 @@ void rewrite_cancel(Rewrite *rw);
 
 // ---- Sources
 
+typedef struct RewriteBytes {
+    const void *data;
+    size_t length;
+} RewriteBytes;
+
 // Where a model or some rules come from. Use one of the two functions below to make one.
 typedef struct RewriteSource {
     const char *name;
     const void *bytes; // NULL for a file.
     size_t length;
     const char *folder; // You may set this for a model in memory: its external data is there.
+    // You may set these to spare copying weights into a binary model in memory. Unless its data is
+    // NULL, item i is the raw_data of the main graph's initializer i. They must last as the bytes
+    // do.
+    const RewriteBytes *weights;
+    size_t weight_count;
 } RewriteSource;
 
 // A model is read as ONNX text if its path ends in .onnxtxt, and as binary otherwise. Its files are
@@ -285,6 +295,10 @@ typedef enum RewriteFormat {
 // Gives the model as bytes, which belong to the result and are followed by a NUL.
 RewriteStatus rewrite_save_memory(RewriteResult *result, RewriteFormat format, const void **bytes,
                                   size_t *length);
+
+// Gives what REWRITE_WHOLE does, but with large initializers left out of the bytes and listed in
+// `weights`, which are not copied. They belong to the result, or lie in the source's own memory.
+RewriteStatus rewrite_save_apart(RewriteResult *result, RewriteSource *model);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

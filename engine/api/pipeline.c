@@ -6,6 +6,7 @@
 #include "api/rules/assembly.h"
 #include "api/rules/database.h"
 #include "api/rules/gate.h"
+#include "onnx/proto/schema.h"
 #include "passes/autodiff.h"
 #include "passes/batch.h"
 #include "passes/fixed_point.h"
@@ -102,6 +103,11 @@ RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions option
     options.bytes = source.bytes;
     options.length = source.length;
     options.folder = source.folder;
+    BytesVec apart = {0};
+    for (size_t i = 0; i < source.weight_count; i++)
+        PUSH(task->arena, apart, (Bytes){source.weights[i].data, source.weights[i].length});
+    options.apart = apart.items;
+    options.apart_count = apart.count;
     *model = onnx_load(source.name, task->library->ops, &options, &task->diagnostics);
     return *model ? REWRITE_OK : REWRITE_BAD_MODEL;
 }

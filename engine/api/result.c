@@ -8,6 +8,7 @@
 #include "api/operations/explain.h"
 #include "api/operations/run.h"
 #include "api/rules/edit.h"
+#include "onnx/proto/wire.h"
 
 typedef struct Operation {
     const char *name; // It is the run's command in the history.
@@ -248,7 +249,20 @@ typedef struct Saving {
     const char *path; // NULL for memory.
     RewriteFormat format;
     Text bytes;
+    RewriteSource *apart; // If set, it is filled in, and `bytes` is not.
 } Saving;
+
+static Status encode_apart(RewriteResult *result, RewriteSource *model, Error *error) {
+    LoadOptions made;
+    TRY(onnx_encode_apart(result->applied.model, &result->applied.saving, &result->arena, &made,
+                          error));
+    RewriteBytes *weights = NEW_ARRAY(&result->arena, RewriteBytes, made.apart_count);
+    for (int i = 0; i < made.apart_count; i++)
+        weights[i] = (RewriteBytes){made.apart[i].data, made.apart[i].length};
+    *model = (RewriteSource){result->sources[0].name, made.bytes, made.length, .weights = weights,
+                             .weight_count = (size_t)made.apart_count};
+    return STATUS_OK;
+}
 
 static Status write_model(Saving *saving, Error *error) {
     RewriteResult *result = saving->result;
@@ -258,6 +272,8 @@ static Status write_model(Saving *saving, Error *error) {
         result->saved = (SavedModel){.arena = &result->arena};
         return onnx_save(model, saving->path, &options, &result->saved, error);
     }
+    if (saving->apart)
+        return encode_apart(result, saving->apart, error);
     if (saving->format == REWRITE_TEXT)
         return onnx_print(model, &options, &saving->bytes, error);
     options.whole = saving->format == REWRITE_WHOLE;
@@ -302,4 +318,9 @@ RewriteStatus rewrite_save_memory(RewriteResult *result, RewriteFormat format, c
     *bytes = status == REWRITE_OK ? saving.bytes.data : NULL;
     *length = status == REWRITE_OK ? saving.bytes.length : 0;
     return status;
+}
+
+RewriteStatus rewrite_save_apart(RewriteResult *result, RewriteSource *model) {
+    *model = (RewriteSource){0};
+    return save(&(Saving){result, .apart = model});
 }

@@ -201,6 +201,8 @@ static Model *model_for(const char *path, const OpTable *ops, const LoadOptions 
     DataFiles *data = &model->origin->data;
     *data = data_files_beside(&model->arena, path, options ? options->files : NULL);
     if (options && options->bytes) {
+        for (int i = 0; i < options->apart_count; i++)
+            model->origin->apart_length += options->apart[i].length;
         data->in_memory = true;
         data->folder = options->folder && *options->folder
                            ? arena_format(&model->arena, "%s/", options->folder)
@@ -305,7 +307,7 @@ int onnx_file_opset(const Model *model) {
 int64_t onnx_loaded_bytes(const Model *model) {
     if (!model->origin)
         return 0;
-    size_t total = model->origin->length;
+    size_t total = model->origin->length + model->origin->apart_length;
     for (int i = 0; i < model->origin->data.files.count; i++)
         total += model->origin->data.files.items[i]->mapped.length;
     return (int64_t)total;

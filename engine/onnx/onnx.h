@@ -33,6 +33,9 @@ typedef struct LoadOptions {
     const void *bytes;
     size_t length;
     const char *folder;
+    // By position, the raw data of the main graph's initializers, where the bytes leave it out.
+    const struct Bytes *apart;
+    int apart_count;
     RunFiles *files;            // Learns of the model's files, and must outlive it. May be NULL.
     bool trust_declared_shapes; // Only to show the harm that it does.
     bool settle_open_results;   // Gives them the evaluator's shapes, as is right for running.
@@ -71,6 +74,10 @@ Status onnx_save(const Model *model, const char *path, const SaveOptions *option
 // These two append the text form and the binary form. External tensors keep their old locations.
 Status onnx_print(const Model *model, const SaveOptions *options, Text *text, Error *error);
 Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, Error *error);
+// Sets the `bytes` of the whole binary form, with large initializers `apart`. All of it lies in the
+// arena, in the model or in what that was loaded from.
+Status onnx_encode_apart(const Model *model, const SaveOptions *options, Arena *arena,
+                         LoadOptions *encoded, Error *error);
 // The first term of a dimension's name, such as "past + new". `rest` moves past it, and becomes
 // NULL after the last.
 const char *onnx_next_summand(Arena *arena, const char **rest);

@@ -198,3 +198,18 @@ Status onnx_encode(const Model *model, const SaveOptions *options, Text *bytes, 
     arena_free(&arena);
     return status;
 }
+
+Status onnx_encode_apart(const Model *model, const SaveOptions *options, Arena *arena,
+                         LoadOptions *encoded, Error *error) {
+    Exporter exporter = settings_for(model, options, arena, error);
+    exporter.whole = true;
+    BytesVec apart = {0};
+    exporter.apart = &apart;
+    TRY(export_model(&exporter));
+    Bytes bytes = wire_flatten(&exporter.writer);
+    *encoded = (LoadOptions){.bytes = bytes.data,
+                             .length = bytes.length,
+                             .apart = apart.items,
+                             .apart_count = apart.count};
+    return check_sources(&exporter);
+}

@@ -90,6 +90,8 @@ bool merge_node(Driver *driver, Node *node);
 void fold_start(Driver *driver);
 // Returns the first constant with the same contents, which has taken over the uses.
 Value *merge_constant(Driver *driver, Value *constant);
+// As tensor_identical, but it leaves no weights in memory.
+bool merge_is_identical(const Model *model, const Tensor *a, const Tensor *b);
 // Offers the node that merge_node last left to later ones, unless a rule has removed it since.
 void merge_remember(Driver *driver);
 void merge_forget(Driver *driver, const Node *node);

@@ -25,10 +25,18 @@ static uint64_t hash_contents(const Tensor *tensor) {
                       (const char *)tensor->data + bytes - SAMPLE, SAMPLE);
 }
 
+bool merge_is_identical(const Model *model, const Tensor *a, const Tensor *b) {
+    if (tensor_bytes(a) <= HASHED_WHOLE || !a->data || !b->data)
+        return tensor_identical(a, b);
+    return a->dtype == b->dtype && tensor_same_shape(a, b) &&
+           pages_equal(model_pages(model), tensor_data(a), tensor_data(b));
+}
+
 static bool can_stand_for_constant(const void *item, const void *key) {
     const Value *first = item, *second = key;
-    return first == second || (graph_encloses(first->graph, second->graph) &&
-                               tensor_identical(first->constant, second->constant));
+    return first == second ||
+           (graph_encloses(first->graph, second->graph) &&
+            merge_is_identical(first->graph->model, first->constant, second->constant));
 }
 
 Value *merge_constant(Driver *driver, Value *constant) {
@@ -38,14 +46,11 @@ Value *merge_constant(Driver *driver, Value *constant) {
         return constant;
     uint64_t hash = hash_contents(tensor);
     Value *first = table_find(&driver->constants, hash, can_stand_for_constant, constant);
-    Pages *pages = model_pages(driver->model);
     if (!first) {
-        pages_note_glance(pages, tensor_data(tensor));
+        pages_note_glance(model_pages(driver->model), tensor_data(tensor));
         table_add(&driver->constants, hash, constant);
         return constant;
     }
-    pages_note_read(pages, tensor_data(first->constant));
-    pages_note_read(pages, tensor_data(tensor));
     driver_replace(driver, constant, first);
     return first;
 }

@@ -3,11 +3,16 @@
 // at the product's copy. The product stays as quantisers and runtimes expect it, and reads the
 // whole matrix for each token anyway, so reading a column in place of a row costs nothing beside
 // that.
-#include "base/checked.h"
+#include "base/guard.h"
+#include "onnx/proto/tensor_proto.h"
 #include "ops/compose.h"
 #include "passes/driver.h"
 
-enum { SMALLEST_TIED_BYTES = 64 << 10, TILE = 64 };
+enum { SMALLEST_TIED_BYTES = 64 << 10, BAND_BYTES = 8 << 20, BLOCK_WIDTH = 64, CACHE_LINE = 64 };
+
+static size_t lesser(size_t a, size_t b) {
+    return a < b ? a : b;
+}
 
 static bool is_large_matrix(const Value *value) {
     const Tensor *tensor = value->constant;
@@ -35,24 +40,66 @@ static bool is_multiplied_by(const Value *weights) {
     return false;
 }
 
-// It goes by tiles, to stay in the cache. Unrelated weights differ in the first.
-static bool is_transpose_of(const Tensor *a, const Tensor *b) {
-    int64_t rows = a->dims[0], columns = a->dims[1], size = dtype_size(a->dtype);
-    if (a->dtype != b->dtype || b->dims[0] != columns || b->dims[1] != rows)
-        return false;
-    const char *left = a->data, *right = b->data;
-    for (int64_t first = 0; first < rows; first += TILE) {
-        for (int64_t column = 0; column < columns; column++) {
-            for (int64_t row = first; row < min_i64(first + TILE, rows); row++) {
-                const char *x = left + (row * columns + column) * size;
-                const char *y = right + (column * rows + row) * size;
-                if (size == sizeof(float) ? memcmp(x, y, sizeof(float)) != 0
-                                          : memcmp(x, y, (size_t)size) != 0)
-                    return false;
-            }
+// A part of one matrix, and a copy of the part of another that should be its transpose.
+typedef struct Block {
+    const uint8_t *rows, *columns;
+    size_t height, width, row_bytes, column_bytes;
+} Block;
+
+// Inlined, it is compiled for each size of element.
+static inline bool block_agrees(Block block, size_t size) {
+    enum { ROWS_AHEAD = 16 };
+    uint64_t differences = 0;
+    for (size_t i = 0; i < block.height; i++) {
+        const uint8_t *row = block.rows + i * block.row_bytes;
+        for (size_t at = 0; at < block.width * size && i + ROWS_AHEAD < block.height;
+             at += CACHE_LINE)
+            __builtin_prefetch(row + ROWS_AHEAD * block.row_bytes + at);
+        for (size_t j = 0; j < block.width; j++) {
+            uint64_t x = 0, y = 0;
+            memcpy(&x, row + j * size, size);
+            memcpy(&y, block.columns + j * block.column_bytes + i * size, size);
+            differences |= x ^ y;
         }
     }
-    return true;
+    return differences == 0;
+}
+
+// It goes down the taller matrix by bands, and along each band by blocks that stay in the cache.
+// The other's part of a band lies in every page of it, and so is copied from the file, not mapped.
+static bool is_transpose_of(Driver *driver, const Tensor *a, const Tensor *b) {
+    if (a->dims[0] < a->dims[1] && b->dims[0] > b->dims[1])
+        return is_transpose_of(driver, b, a);
+    size_t height = (size_t)a->dims[0], width = (size_t)a->dims[1];
+    size_t size = (size_t)dtype_size(a->dtype), band = BAND_BYTES / (width * size) + 1;
+    if (a->dtype != b->dtype || b->dims[0] != a->dims[1] || b->dims[1] != a->dims[0] ||
+        memcmp(a->data, b->data, size) != 0)
+        return false;
+    Pages *pages = model_pages(driver->model);
+    ArenaMark mark = arena_mark(&driver->scratch);
+    // An odd number of lines apart, the columns do not compete for the same places in the cache.
+    size_t column_bytes = ((lesser(band, height) * size / CACHE_LINE + 1) | 1) * CACHE_LINE;
+    uint8_t *columns = arena_take(&driver->scratch, lesser(BLOCK_WIDTH, width), column_bytes);
+    bool agrees = true;
+    for (size_t top = 0; top < height && agrees; top += band) {
+        guard_poll();
+        const uint8_t *rows = (const uint8_t *)a->data + top * width * size;
+        size_t count = lesser(band, height - top);
+        for (size_t left = 0; left < width && agrees; left += BLOCK_WIDTH) {
+            Block block = {
+                rows + left * size, columns,     count, lesser(BLOCK_WIDTH, width - left),
+                width * size,       column_bytes};
+            for (size_t j = 0; j < block.width; j++)
+                pages_copy(pages, tensor_data(b), ((left + j) * height + top) * size, count * size,
+                           columns + j * column_bytes);
+            agrees = size == 4   ? block_agrees(block, 4)
+                     : size == 2 ? block_agrees(block, 2)
+                                 : block_agrees(block, size);
+        }
+        pages_note_read(pages, (Bytes){rows, count * width * size});
+    }
+    arena_rewind(&driver->scratch, mark);
+    return agrees;
 }
 
 static bool look_up_columns(Driver *driver, Node *gather, Value *weights) {
@@ -91,12 +138,12 @@ void tie_weights(Driver *driver) {
             Value *weights = constants->items[w];
             if (!is_large_matrix(weights) || !is_multiplied_by(weights))
                 continue;
-            if (tensor_identical(table->constant, weights->constant)) {
+            if (merge_is_identical(driver->model, table->constant, weights->constant)) {
                 driver_record(driver, COMMON_SUBEXPRESSION, NULL);
                 journal_note(driver->journal, table->name ? table->name : "", "Constant", false);
                 driver_record_value(driver, table, weights);
                 driver_replace(driver, table, weights);
-            } else if (is_transpose_of(table->constant, weights->constant)) {
+            } else if (is_transpose_of(driver, table->constant, weights->constant)) {
                 while (table->uses && look_up_columns(driver, table->uses->node, weights))
                     continue;
             }

@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -126,6 +127,51 @@ def test_external_data() -> None:
         rw.rewrite(bare, base_dir="old", output="old/weights")
 
 
+@pytest.mark.parametrize("options", [{}, {"level": "none"}, {"prove": True}])
+def test_weights_that_go_apart_come_back_in_place(options: dict[str, Any]) -> None:
+    model = parse("(float[2,128] x, float[128,128] d) => (float[2,128] y, float[256,128] z,"
+                  " float[16384] f, float[2,64] h) <int64[1] s = {-1}, int64[1] a = {0},"
+                  " int64[1] b = {128}> { t = Transpose(v) p = MatMul(x, t) q = MatMul(p, w)"
+                  " r = MatMul(q, twin) y = MatMul(r, d) z = DequantizeLinear(packed, scale)"
+                  " f = Reshape(flat, s) half = Slice(tall, a, b) h = MatMul(x, half) }")
+    shapes = dict.fromkeys(["v", "unused", "w", "d", "flat"], (128, 128)) | {"tall": (256, 64)}
+    tensors, rng = model.graph.initializer, np.random.default_rng(0)
+    for name, shape in shapes.items():
+        tensors.append(numpy_helper.from_array(rng.standard_normal(shape, np.float32), name))
+        tensors[-1].doc_string = f"This follows the data of {name}."
+    tensors.add(name="twin", dims=[128, 128], data_type=1, raw_data=tensors[5].raw_data)
+    tensors.add(name="scale", data_type=1, float_data=[0.5])
+    tensors.add(name="packed", dims=[256, 128], data_type=22, raw_data=rng.bytes(1 << 14))
+    model.opset_import[0].version = 21
+    before = model.SerializeToString()
+    wanted = rw.rewrite(before, **options)
+    assert rw.rewrite(model, **options).model == wanted.model
+    rw.rewrite(model, output="out.onnx", **options)
+    assert Path("out.onnx").read_bytes() == wanted.to_bytes()
+    assert model.SerializeToString() == before
+    tensors[5].raw_data = b"short"
+    with pytest.raises(rw.ModelError, match="'w'.* it has 5 bytes of data"):
+        rw.rewrite(model)
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [
+    (np.float16, (45001, 100)), (np.float32, (100, 22001)), (np.float64, (11001, 100))])
+def test_tied_weights_are_compared_to_the_last_element(dtype: type, shape: tuple[int, int]) -> None:
+    """They take several bands and blocks, of which the last are not whole."""
+    table: Any = np.random.default_rng(0).random(shape).astype(dtype)
+    name = {2: "float16", 4: "float", 8: "double"}[table.itemsize]
+    for place in (None, (-1, -1), (-1, 0), (0, -1)):
+        other = table.T.copy()
+        if place:
+            other[place] += 1
+        model = parse(f"(int64[N] ids) => ({name}[N,{shape[0]}] y)"
+                      "{ e = Gather(table, ids) y = MatMul(e, w) }")
+        model.graph.initializer.extend(map(numpy_helper.from_array, (table, other), ("table", "w")))
+        onnx.save(model, "m.onnx")
+        for source in (model, "m.onnx"):
+            assert len(rw.rewrite(source).model.graph.initializer) == (2 if place else 1)
+
+
 def test_the_pieces_of_a_model_are_protobufs(monkeypatch: pytest.MonkeyPatch) -> None:
     model = weighted()
     model.graph.initializer.append(numpy_helper.from_array(np.ones(1 << 20, np.float32), "large"))
@@ -135,7 +181,7 @@ def test_the_pieces_of_a_model_are_protobufs(monkeypatch: pytest.MonkeyPatch) ->
     monkeypatch.setattr(_protos, "LARGEST_MESSAGE", 32)
     for each in (model, onnx.ModelProto(), onnx.ModelProto(ir_version=3)):
         assert _protos.encode(each) == each.SerializeToString()
-        assert _protos.decode(_protos.encode(each)).SerializeToString() == each.SerializeToString()
+        assert _protos.decode(memoryview(_protos.encode(each))) == each
 
 
 @pytest.mark.skipif("LARGE" not in os.environ, reason="it takes 9 GB; set LARGE to run it")

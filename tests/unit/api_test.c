@@ -96,6 +96,33 @@ TEST(a_model_goes_through_memory_and_files_alike) {
     assert_int_equal(unlink("m.onnx"), 0);
 }
 
+TEST(weights_can_stay_apart_from_a_model) {
+    enum { COUNT = 8192 };
+    static char source[2 * COUNT + 200];
+    char *end = stpcpy(source, "<ir_version: 10, opset_import: [\"\" : 18]>"
+                               "g (int64 i) => (float y) <float[8192] w = {7");
+    for (int i = 1; i < COUNT; i++)
+        end = stpcpy(end, ",0");
+    stpcpy(end, "}> { t = Neg(w) y = Gather(t, i) }");
+    Rewrite *rw = rewrite_new();
+    RewriteResult *first = applied(rw, text("m", source)), *refused;
+    RewriteSource model, again;
+    assert_int_equal(rewrite_save_apart(first, &model), REWRITE_OK);
+    assert_true(model.length < 1000 && model.weight_count == 1);
+    assert_int_equal(model.weights[0].length, COUNT * sizeof(float));
+    assert_memory_equal(model.weights[0].data, &(float){-7}, sizeof(float));
+
+    RewriteResult *second = applied(rw, model);
+    assert_int_equal(rewrite_save_apart(second, &again), REWRITE_OK);
+    assert_ptr_equal(again.weights[0].data, model.weights[0].data);
+    model.weights = (RewriteBytes[]){model.weights[0], model.weights[0]};
+    model.weight_count = 2;
+    assert_error(rw, rewrite_apply(rw, model, &refused), REWRITE_BAD_MODEL, "2 weights");
+    rewrite_free_result(second);
+    rewrite_free_result(first);
+    rewrite_free(rw);
+}
+
 TEST(a_wrong_rule_does_not_pass_the_gate) {
     Rewrite *rw = with_rules(WRONG);
     RewriteResult *result;
@@ -382,6 +409,7 @@ TEST(an_endless_run_is_cancelled_from_another_thread) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_goes_through_memory_and_files_alike),
+        cmocka_unit_test(weights_can_stay_apart_from_a_model),
         cmocka_unit_test(a_wrong_rule_does_not_pass_the_gate),
         cmocka_unit_test(stored_rules_meet_the_gate_too),
         cmocka_unit_test(models_run_and_are_compared_on_given_inputs),

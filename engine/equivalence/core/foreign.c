@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "equivalence/core/core.h"
 #include "onnx/opsets/node_proto.h"
+#include "onnx/proto/tensor_proto.h"
 
 static const ModelOrigin *current_origin(const Joint *joint) {
     return joint->models[joint->side == SIDE_SECOND]->origin;
@@ -175,7 +176,7 @@ JointValue *foreign_constant(Joint *joint, const Tensor *tensor) {
     Type type = type_of_tensor(&joint->arena, tensor);
     if (!tensor->origin || tensor->origin->sparse)
         return joint_new_value(joint, type);
-    Bytes proto = tensor->origin->proto, raw = wire_bytes(proto, TENSOR_RAW);
+    Bytes proto = tensor->origin->proto, raw = tensor_origin_raw(tensor->origin);
     if (tensor_is_external(proto) &&
         data_files_find(&current_origin(joint)->data, proto, &raw, &joint->error) != STATUS_OK)
         return joint_new_value(joint, type);

@@ -69,19 +69,19 @@ static Status write_initializers(Exporter *exporter, const Graph *graph) {
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         if (input->initial)
-            TRY(export_tensor(exporter, GRAPH_INITIALIZER, input->initial,
-                              naming_value(&exporter->naming, input)));
+            TRY(export_initializer(exporter, graph, input->initial,
+                                   naming_value(&exporter->naming, input)));
     }
     for (int i = 0; i < graph->constants.count; i++) {
         const Value *value = graph->constants.items[i];
         if (is_initializer(exporter, value))
-            TRY(export_tensor(exporter, GRAPH_INITIALIZER,
-                              value->constant ? value->constant : value->initial,
-                              naming_value(&exporter->naming, value)));
+            TRY(export_initializer(exporter, graph,
+                                   value->constant ? value->constant : value->initial,
+                                   naming_value(&exporter->naming, value)));
     }
     for (int i = 0; !graph->parent && i < exporter->shared.count; i++)
-        TRY(export_tensor(exporter, GRAPH_INITIALIZER, exporter->shared.items[i]->tensor,
-                          exporter->shared.items[i]->name));
+        TRY(export_initializer(exporter, graph, exporter->shared.items[i]->tensor,
+                               exporter->shared.items[i]->name));
     return STATUS_OK;
 }
 

@@ -26,6 +26,8 @@ typedef struct Exporter {
     const char *location;
     bool whole;        // Without a location, they move into the model instead.
     bool all_external; // Large tensors go there even if the file held them itself.
+    BytesVec
+        *apart; // If set, it gets an item for each initializer of the main graph: see LoadOptions.
     Arena *arena;
     Error *error;
     bool named_a_node; // An error names only the innermost node, not those that hold its graph.
@@ -37,7 +39,8 @@ typedef struct Exporter {
 
     Arena scratch; // Rewound after each node.
     Naming naming;
-    bool *needed; // By id: the constants that a node has read.
+    Bytes *raw_apart; // The item of `apart` for the tensor that is being written, if it has one.
+    bool *needed;     // By id: the constants that a node has read.
     Table shared_by_content;
     Table parameters; // The names of the constants that nodes read as parameters.
     VEC(SharedConstant *) shared;
@@ -62,5 +65,7 @@ Status export_constant_node(Exporter *exporter, const Value *value);
 
 // `name` may be NULL. A sparse tensor is written as a GRAPH_SPARSE_INITIALIZER instead.
 Status export_tensor(Exporter *exporter, uint32_t number, const Tensor *tensor, const char *name);
+Status export_initializer(Exporter *exporter, const Graph *graph, const Tensor *tensor,
+                          const char *name);
 // Copies a field of the file, moving any external data within it.
 Status export_copy(Exporter *exporter, Message parent, const Field *field);

@@ -7,6 +7,17 @@
 
 enum { SMALLEST_EXTERNAL = 1024, PAGE = 4096, PAGE_ALIGNED_FROM = 65536, ALIGNMENT = 64 };
 enum { MAX_SIZES = 1 << 20 }; // In bytes.
+enum { SMALLEST_APART = 16 << 10 };
+
+// What lies in a file is copied at once, since only the writer checks that the file has not
+// changed.
+static void write_raw(Exporter *exporter, Bytes data) {
+    if (exporter->raw_apart && data.length >= SMALLEST_APART &&
+        !pages_file_holding(model_pages(exporter->model), data))
+        *exporter->raw_apart = data;
+    else
+        wire_put_bytes(&exporter->writer, TENSOR_RAW, data);
+}
 
 static void write_entry(Writer *writer, const char *key, const char *value) {
     Nested nested = wire_begin(writer, TENSOR_EXTERNAL);
@@ -51,11 +62,13 @@ static bool is_data_field(uint32_t number) {
 }
 
 // The fields of a TensorProto from the file. `data` is its raw data, if that is known.
-static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const char *name) {
+static Status copy_tensor(Exporter *exporter, const TensorOrigin *origin, Bytes data,
+                          const char *name) {
     Writer *writer = &exporter->writer;
+    Bytes proto = origin->proto;
     bool external = tensor_is_external(proto);
     if (!data.data)
-        data = wire_bytes(proto, TENSOR_RAW);
+        data = tensor_origin_raw(origin);
     bool moves = moves_data(exporter) &&
                  (external || (exporter->all_external &&
                                is_worth_moving(exporter, wire_int(proto, TENSOR_DTYPE),
@@ -63,17 +76,27 @@ static Status copy_tensor(Exporter *exporter, Bytes proto, Bytes data, const cha
                                                data, name)));
     if (moves && external)
         TRY(data_files_find(&exporter->model->origin->data, proto, &data, exporter->error));
+    // Raw data that was apart, or may be set apart, is written anew where protobuf would put it.
+    bool anew =
+        !moves && (origin->apart.data || (exporter->raw_apart && wire_has(proto, TENSOR_RAW)));
+    bool pending = anew;
     FOR_FIELDS (field, proto) {
+        if (pending && field.number >= TENSOR_RAW) {
+            write_raw(exporter, tensor_origin_raw(origin));
+            pending = false;
+        }
         if (name && field.number == TENSOR_NAME)
             wire_put_string(writer, TENSOR_NAME, name);
-        else if (!moves || !is_data_field(field.number))
+        else if (moves ? !is_data_field(field.number) : !anew || field.number != TENSOR_RAW)
             wire_put_raw(writer, field.whole);
     }
+    if (pending)
+        write_raw(exporter, tensor_origin_raw(origin));
     if (name && !wire_has(proto, TENSOR_NAME))
         wire_put_string(writer, TENSOR_NAME, name);
     pages_note_glance(model_pages(exporter->model), proto);
     if (moves && (exporter->whole || is_parameter(exporter, name)))
-        wire_put_bytes(writer, TENSOR_RAW, data);
+        write_raw(exporter, data);
     else if (moves && data.length > 0)
         write_external(exporter, data);
     return STATUS_OK;
@@ -86,7 +109,7 @@ static Status copy_sparse(Exporter *exporter, Bytes proto, const char *name) {
             continue;
         }
         Nested nested = wire_begin(&exporter->writer, SPARSE_VALUES);
-        TRY(copy_tensor(exporter, field.bytes, (Bytes){0}, name));
+        TRY(copy_tensor(exporter, &(TensorOrigin){.proto = field.bytes}, (Bytes){0}, name));
         wire_end(&exporter->writer, nested);
     }
     return STATUS_OK;
@@ -102,7 +125,7 @@ static Status write_tensor(Exporter *exporter, const Tensor *tensor, const char 
         is_worth_moving(exporter, tensor->dtype, tensor->rank, data, name))
         write_external(exporter, data);
     else
-        wire_put_bytes(&exporter->writer, TENSOR_RAW, data);
+        write_raw(exporter, data);
     return STATUS_OK;
 }
 
@@ -117,11 +140,23 @@ Status export_tensor(Exporter *exporter, uint32_t number, const Tensor *tensor, 
     if (sparse)
         TRY(copy_sparse(exporter, origin->proto, name));
     else if (origin)
-        TRY(copy_tensor(exporter, origin->proto, tensor_data(tensor), name));
+        TRY(copy_tensor(exporter, origin, tensor_data(tensor), name));
     else
         TRY(write_tensor(exporter, tensor, name));
     wire_end(&exporter->writer, nested);
     return STATUS_OK;
+}
+
+Status export_initializer(Exporter *exporter, const Graph *graph, const Tensor *tensor,
+                          const char *name) {
+    BytesVec *apart = exporter->apart;
+    if (apart && !graph->parent && !(tensor->origin && tensor->origin->sparse)) {
+        PUSH(exporter->arena, *apart, (Bytes){0});
+        exporter->raw_apart = &apart->items[apart->count - 1];
+    }
+    Status status = export_tensor(exporter, GRAPH_INITIALIZER, tensor, name);
+    exporter->raw_apart = NULL;
+    return status;
 }
 
 Status export_copy(Exporter *exporter, Message parent, const Field *field) {
@@ -132,7 +167,7 @@ Status export_copy(Exporter *exporter, Message parent, const Field *field) {
     }
     Nested nested = wire_begin(&exporter->writer, field->number);
     if (message == MESSAGE_TENSOR)
-        TRY(copy_tensor(exporter, field->bytes, (Bytes){0}, NULL));
+        TRY(copy_tensor(exporter, &(TensorOrigin){.proto = field->bytes}, (Bytes){0}, NULL));
     else
         FOR_FIELDS (inner, field->bytes)
             TRY(export_copy(exporter, message, &inner));

@@ -89,7 +89,7 @@ static bool widen(Model *model, Type start, Type output, Type *assumed) {
 static Status read_to_fixed_point(Importer *importer, const NameScope *outer, Bytes proto,
                                   BodyTypes types, Graph **body) {
     Model *model = importer->model;
-    size_t budget = FREE_REREAD_BYTES + REREADS_OF_FILE * model->origin->proto.length;
+    size_t budget = FREE_REREAD_BYTES + REREADS_OF_FILE * model_binary_length(model);
     Type *carried = types.inputs + types.first_carried;
     const Type *starts = COPY_ARRAY(importer->builder.arena, Type, carried, types.carried);
     for (;;) {

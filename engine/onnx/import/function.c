@@ -251,7 +251,7 @@ Status function_check_meanings(Arena *arena, const ModelOrigin *origin, Error *e
 static int most_inlined_nodes(const Importer *importer) {
     if (importer->options.inline_functions)
         return MAX_INLINED_NODES;
-    size_t length = importer->model->origin->proto.length;
+    size_t length = model_binary_length(importer->model);
     return (int)min_i64(MAX_INLINED_NODES,
                         FREE_INLINED_NODES + (int64_t)(length / BYTES_PER_INLINED_NODE));
 }

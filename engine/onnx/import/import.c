@@ -126,22 +126,28 @@ static Status read_initializers(Importer *importer, NameScope *scope, Bytes grap
                                 Table *defaults) {
     Model *model = importer->model;
     bool inputs_are_constants = inputs_may_be_constants(importer, scope);
+    const Bytes *apart = importer->options.apart;
+    int given = scope->graph->parent ? 0 : importer->options.apart_count, used = 0;
     FOR_FIELDS (field, scope->graph->origin->proto) {
         bool sparse = field.number == GRAPH_SPARSE_INITIALIZER;
         if (field.number != GRAPH_INITIALIZER && !sparse)
             continue;
         Bytes name =
             wire_bytes(sparse ? wire_bytes(field.bytes, SPARSE_VALUES) : field.bytes, TENSOR_NAME);
+        Bytes raw = !sparse && used < given ? apart[used++] : (Bytes){0};
         const Tensor *tensor = NULL;
-        Status status = sparse ? read_sparse(importer, field.bytes, &tensor)
-                               : tensor_proto_read(&model->arena, field.bytes, &model->origin->data,
-                                                   &tensor, importer->error);
+        Status status =
+            sparse ? read_sparse(importer, field.bytes, &tensor)
+                   : tensor_proto_read_apart(&model->arena, field.bytes, raw, &model->origin->data,
+                                             &tensor, importer->error);
         if (status == STATUS_OK)
             status = add_initializer(importer, scope, name, tensor, inputs_are_constants, defaults);
         if (status != STATUS_OK)
             return blame_initializer(importer, status, graph, name, field.bytes);
     }
-    return STATUS_OK;
+    return used == given ? STATUS_OK
+                         : fail(importer->error, STATUS_INVALID,
+                                "%d weights were given for %d initializers", given, used);
 }
 
 static Status add_input(Importer *importer, NameScope *scope, NameEntry *binding, Type passed,

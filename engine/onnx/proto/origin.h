@@ -6,8 +6,9 @@
 
 struct ModelOrigin {
     Bytes proto;
-    MappedFile file; // Not mapped if the model came from text or from a pipe.
-    size_t length;   // Of the file, whatever its form.
+    MappedFile file;     // Not mapped if the model came from text or from a pipe.
+    size_t length;       // Of the file, whatever its form.
+    size_t apart_length; // Of the weights that came beside it.
     DataFiles data;
     int64_t ir_version;         // To be written: it follows a change of the opset.
     int opset;                  // The file's own; 0 if it does not import the standard domain.
@@ -19,6 +20,11 @@ struct ModelOrigin {
 // NULL for a model that was not loaded.
 static inline Pages *model_pages(const Model *model) {
     return model->origin ? &model->origin->data.pages : NULL;
+}
+
+// What limits on work are measured by.
+static inline size_t model_binary_length(const Model *model) {
+    return model->origin->proto.length + model->origin->apart_length;
 }
 
 struct GraphOrigin {
@@ -51,6 +57,7 @@ struct ValueOrigin {
 struct TensorOrigin {
     const Tensor *tensor; // Other tensors that point here are only views of it.
     Bytes proto;
+    Bytes apart; // Its raw data, if that came beside `proto` and not in it.
     bool sparse; // `proto` is a SparseTensorProto.
 };
 

@@ -1,5 +1,7 @@
 #include "onnx/proto/pages.h"
 
+#include <unistd.h>
+
 #include "base/guard.h"
 
 enum { MOST_READ_BYTES = 16 << 20, MOST_HELD_BYTES = 8 << 20 };
@@ -39,6 +41,25 @@ void pages_note_read(Pages *pages, Bytes bytes) {
 
 void pages_note_glance(Pages *pages, Bytes bytes) {
     note(pages, bytes, bytes.length < HUGE_PAGE_BYTES ? bytes.length : HUGE_PAGE_BYTES);
+}
+
+bool pages_equal(Pages *pages, Bytes a, Bytes b) {
+    bool equal = a.length == b.length;
+    for (size_t done = 0; equal && a.data != b.data && done < a.length; done += HUGE_PAGE_BYTES) {
+        size_t length = a.length - done < HUGE_PAGE_BYTES ? a.length - done : HUGE_PAGE_BYTES;
+        equal = memcmp(a.data + done, b.data + done, length) == 0;
+        pages_note_read(pages, (Bytes){a.data + done, length});
+        pages_note_read(pages, (Bytes){b.data + done, length});
+    }
+    return equal;
+}
+
+// If the file cannot be read, the mapping says why, as it does for any other reader.
+void pages_copy(Pages *pages, Bytes whole, size_t offset, size_t length, void *copy) {
+    const MappedFile *file = pages_file_holding(pages, whole);
+    const uint8_t *part = whole.data + offset;
+    if (!file || pread(file->descriptor, copy, length, part - file->bytes) != (ssize_t)length)
+        memcpy(copy, part, length);
 }
 
 // A model that came in memory is most likely wanted there again.

@@ -30,6 +30,9 @@ const MappedFile *pages_file_holding(const Pages *pages, Bytes bytes);
 // Notes that the bytes have been read, or only their two ends.
 void pages_note_read(Pages *pages, Bytes bytes);
 void pages_note_glance(Pages *pages, Bytes bytes);
+// These two read weights a part at a time, and keep none of them in memory.
+bool pages_equal(Pages *pages, Bytes a, Bytes b);
+void pages_copy(Pages *pages, Bytes whole, size_t offset, size_t length, void *copy);
 
 // Whether computed weights of this size should stay in memory. If so, they are counted.
 bool pages_hold(Pages *pages, size_t length);

@@ -80,8 +80,8 @@ static void tidy_bools(Arena *arena, Tensor *tensor) {
     tensor->data = copy;
 }
 
-static Status read_data(Arena *arena, Bytes proto, DataFiles *files, Tensor *tensor, Error *error) {
-    Bytes raw = wire_bytes(proto, TENSOR_RAW);
+static Status read_data(Arena *arena, DataFiles *files, Tensor *tensor, Error *error) {
+    Bytes proto = tensor->origin->proto, raw = tensor_origin_raw(tensor->origin);
     bool external = tensor_is_external(proto), understood = dtype_bits(tensor->dtype) > 0;
     if (external) {
         if (!files)
@@ -102,21 +102,26 @@ static Status read_data(Arena *arena, Bytes proto, DataFiles *files, Tensor *ten
     return STATUS_OK;
 }
 
-Status tensor_proto_read(Arena *arena, Bytes proto, DataFiles *files, const Tensor **tensor,
-                         Error *error) {
+Status tensor_proto_read_apart(Arena *arena, Bytes proto, Bytes apart, DataFiles *files,
+                               const Tensor **tensor, Error *error) {
     int64_t dims[MAX_RANK];
     Tensor *made = NEW(arena, Tensor);
     TRY(read_shape(proto, dims, made, error));
     if (wire_has(proto, TENSOR_SEGMENT))
         return fail(error, STATUS_UNSUPPORTED, "it is stored in segments");
     made->dims = COPY_ARRAY(arena, int64_t, dims, made->rank);
-    TRY(read_data(arena, proto, files, made, error));
-    pages_note_glance(files ? &files->pages : NULL, proto);
     TensorOrigin *origin = NEW(arena, TensorOrigin);
-    *origin = (TensorOrigin){.tensor = made, .proto = proto};
+    *origin = (TensorOrigin){.tensor = made, .proto = proto, .apart = apart};
     made->origin = origin;
+    TRY(read_data(arena, files, made, error));
+    pages_note_glance(files ? &files->pages : NULL, proto);
     *tensor = made;
     return STATUS_OK;
+}
+
+Status tensor_proto_read(Arena *arena, Bytes proto, DataFiles *files, const Tensor **tensor,
+                         Error *error) {
+    return tensor_proto_read_apart(arena, proto, (Bytes){0}, files, tensor, error);
 }
 
 void tensor_proto_write_head(Writer *writer, const Tensor *tensor, const char *name) {

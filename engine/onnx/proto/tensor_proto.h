@@ -8,11 +8,18 @@ Status tensor_proto_raw_size(Bytes proto, int64_t *size, Error *error);
 // Data that can stay where it is does. `files` may be NULL, which refuses external data.
 Status tensor_proto_read(Arena *arena, Bytes proto, DataFiles *files, const Tensor **tensor,
                          Error *error);
+// The same, but unless its `data` is NULL, `apart` takes the place of the field raw_data.
+Status tensor_proto_read_apart(Arena *arena, Bytes proto, Bytes apart, DataFiles *files,
+                               const Tensor **tensor, Error *error);
 // Dims, dtype and name, which may be NULL: all that comes before the data.
 void tensor_proto_write_head(Writer *writer, const Tensor *tensor, const char *name);
 
 static inline Bytes tensor_data(const Tensor *tensor) {
     return (Bytes){tensor->data, tensor_bytes(tensor)};
+}
+
+static inline Bytes tensor_origin_raw(const TensorOrigin *origin) {
+    return origin->apart.data ? origin->apart : wire_bytes(origin->proto, TENSOR_RAW);
 }
 
 // The TensorShapeProto of a declaration; its `data` is NULL if there is none.

@@ -81,6 +81,7 @@ class Call:
         self.errors: list[Message] = []
         self.warnings: list[Message] = []
         self.trace: list[str] = []
+        self.lent: dict[tuple[int | None, int], bytes] = {}  # Weights, by address and length.
         listener = c.Listener(self.hear)
         self.kept: list[object] = [listener]
         self.library.rewrite_listen(self.handle, listener, None)
@@ -95,6 +96,7 @@ class Call:
             self.library.rewrite_free_result(self.result)
             self.library.rewrite_free(handle)
             self.kept.clear()
+            self.lent.clear()
         for warning in self.warnings:
             warnings.warn(str(warning), RewriteWarning, stacklevel=3)
 
@@ -149,7 +151,7 @@ class Call:
         self.kept += [pairs, tensors]
         self.library.rewrite_set_inputs(self.handle, tensors, len(pairs))
 
-    def in_memory(self, name: str, data: bytes | memoryview, folder: Path | None) -> c.Source:
+    def in_memory(self, name: str, data: bytes, folder: Path | None) -> c.Source:
         self.kept.append(data)
         return c.Source(c_string(name), c.address_of(data), len(data),
                         None if folder is None else c_string(folder) or b".")
@@ -161,11 +163,18 @@ class Call:
             return self.in_memory(name, bytes(model), base_dir)
         import onnx
 
-        from ._protos import encode
+        from ._protos import encode_apart
 
         if not isinstance(model, onnx.ModelProto):
             raise TypeError(f"a model is a ModelProto, bytes or a path, not {type(model).__name__}")
-        return self.in_memory(name, encode(model), base_dir)
+        data, weights = encode_apart(model)
+        places = [(c.address_of(each), len(each)) if each else (None, 0) for each in weights]
+        self.lent.update(zip(places, weights, strict=True))
+        source = self.in_memory(name, data, base_dir)
+        source.weights = (c.Bytes * len(places))(*(c.Bytes(*place) for place in places))
+        source.weight_count = len(places)
+        self.kept.append(source)
+        return source
 
     # ---- Work
 
@@ -202,6 +211,14 @@ class Call:
         self.check(self.wait_for("save_memory", self.result, c.WHOLE, ctypes.byref(address),
                                  ctypes.byref(length)))
         return c.view(address.value, length.value)
+
+    def encoded_apart(self) -> tuple[memoryview, list[bytes]]:
+        """As _protos.encode_apart. A weight that no rule has changed is the one that was lent."""
+        model = c.Source()
+        self.check(self.wait_for("save_apart", self.result, ctypes.byref(model)))
+        return c.view(model.bytes, model.length), [
+            self.lent.get((each.data, each.length)) or bytes(c.view(each.data, each.length))
+            if each.data else b"" for each in model.weights[:model.weight_count]]
 
     def outputs(self) -> Iterator[tuple[str, NDArray[Any] | None]]:
         from ._arrays import to_array

@@ -20,8 +20,13 @@ class Message(ctypes.Structure):
     _fields_ = [("level", c_int), ("place", Place), ("text", c_char_p), ("detail", c_char_p)]
 
 
+class Bytes(ctypes.Structure):
+    _fields_ = [("data", c_void_p), ("length", c_size_t)]
+
+
 class Source(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("bytes", c_void_p), ("length", c_size_t), ("folder", c_char_p)]
+    _fields_ = [("name", c_char_p), ("bytes", c_void_p), ("length", c_size_t), ("folder", c_char_p),
+                ("weights", POINTER(Bytes)), ("weight_count", c_size_t)]
 
 
 class Tensor(ctypes.Structure):
@@ -52,6 +57,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "save": [c_int, c_void_p, c_char_p],
     "data_file": [c_char_p, c_void_p],
     "save_memory": [c_int, c_void_p, c_int, POINTER(c_void_p), POINTER(c_size_t)],
+    "save_apart": [c_int, c_void_p, POINTER(Source)],
 }
 
 
@@ -73,10 +79,8 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-def address_of(data: bytes | memoryview) -> int | None:
-    if isinstance(data, bytes):
-        return ctypes.cast(c_char_p(data), c_void_p).value
-    return ctypes.addressof((ctypes.c_char * len(data)).from_buffer(data))
+def address_of(data: bytes) -> int | None:
+    return c_void_p.from_buffer(c_char_p(data)).value
 
 
 def view(address: int | None, length: int) -> memoryview:

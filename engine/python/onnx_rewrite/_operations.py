@@ -35,6 +35,7 @@ def rewrite(model: Model, *, rules: Rules | None = None, output: Path | None = N
         call.configure(rules, inputs, options)
         report = call.perform("apply", call.model(model, base_dir))
         data_file = None
+        weights: list[bytes] = []
         made: ModelProto | bytes | pathlib.Path
         if output is not None:
             data_file, made = call.save(output), pathlib.Path(output).absolute()
@@ -43,9 +44,14 @@ def rewrite(model: Model, *, rules: Rules | None = None, output: Path | None = N
         else:
             from ._protos import decode
 
-            made = decode(call.encoded())
-        return Rewritten(report["fired"], report["nodes_before"], report["nodes_after"],
-                         report.get("proof"), data_file, call.trace, report, made)
+            data, weights = call.encoded_apart()
+            made = decode(data)
+    # Each weight is dropped once protobuf has its copy, so that the next can use its memory.
+    while weights and not isinstance(made, (bytes, pathlib.Path)):
+        if weight := weights.pop():
+            made.graph.initializer[len(weights)].raw_data = weight
+    return Rewritten(report["fired"], report["nodes_before"], report["nodes_after"],
+                     report.get("proof"), data_file, call.trace, report, made)
 
 
 def check(rules: Rules | None = None, **options: object) -> list[Verdict]:

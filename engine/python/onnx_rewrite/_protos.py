@@ -2,14 +2,13 @@
 
 Protobuf refuses a message of over 2 GB, and copies a smaller one several times as its buffer
 grows. The engine has no such limit. So protobuf is handed only the small parts of a model, and the
-fields that frame them are written and read here.
+fields that frame them are written and read here. Weights can stay apart from those bytes, so that
+each is copied only once out of a ModelProto and once into the next.
 """
 
 import functools
 import math
-import mmap
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -18,10 +17,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 LARGEST_MESSAGE = 2**31 - 2**10
 BULKY_ELEMENTS = 1 << 14
-LONGEST_HEAD = 11
 VARINT, FIXED64, DELIMITED, GROUP, GROUP_END, FIXED32 = range(6)
-
-Fields = Iterable[tuple[Any, Any]]  # As ListFields gives them.
 
 
 def varint(number: int) -> bytes:
@@ -53,74 +49,54 @@ def unknown_pieces(fields: Iterable[Any]) -> Iterator[bytes]:
             yield field.data.to_bytes(4 if field.wire_type == FIXED32 else 8, "little")
 
 
-def field_pieces(kind: type[Message], fields: Fields) -> Iterator[bytes]:
-    for field, value in fields:
-        if field.message_type:
-            for item in [value] if isinstance(value, Message) else value:
-                whole = serialized(item)
-                inner = list(pieces(item)) if whole is None else [whole]
-                yield head(field.number, sum(map(len, inner)))
-                yield from inner
-        elif isinstance(value, bytes):
-            yield head(field.number, len(value))
-            yield value
-        else:
-            yield kind(**{field.name: value}).SerializeToString()
+def framed(number: int, inner: list[bytes]) -> list[bytes]:
+    return [head(number, sum(map(len, inner))), *inner]
 
 
-def is_bulky(message: Message) -> bool:
-    if isinstance(message, onnx.TensorProto):
-        return message.HasField("raw_data") and math.prod(message.dims) >= BULKY_ELEMENTS
-    return isinstance(message, onnx.GraphProto)
-
-
-def serialized(message: Message) -> bytes | None:
-    """None for a message that is better taken in pieces."""
+def message_pieces(number: int, items: Sequence[Message]) -> list[bytes]:
     try:
-        return None if is_bulky(message) else message.SerializeToString()
-    except (EncodeError, ValueError):  # It is too large after all.
-        return None
+        wholes = [item.SerializeToString() for item in items]
+    except (EncodeError, ValueError):  # One is too large.
+        return [part for item in items for part in framed(number, pieces(item))]
+    return [part for whole in wholes for part in (head(number, len(whole)), whole)]
 
 
-def pieces(message: Message) -> Iterator[bytes]:
-    yield from field_pieces(type(message), message.ListFields())
-    yield from unknown_pieces(UnknownFieldSet(message))
+def initializer_pieces(tensor: onnx.TensorProto, weights: list[bytes] | None) -> list[bytes]:
+    if weights is not None:
+        weights.append(b"")
+    if tensor.HasField("raw_data") and math.prod(tensor.dims) >= BULKY_ELEMENTS:
+        return framed(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, pieces(tensor, weights))
+    return message_pieces(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, [tensor])
 
 
-class Buffer:
-    """Memory that grows without being copied, in huge pages."""
+def pieces(message: Message, weights: list[bytes] | None = None) -> list[bytes]:
+    """`weights` takes the data of the large initializers, if it is given."""
+    parts: list[bytes] = []
+    for field, value in message.ListFields():
+        if isinstance(value, onnx.GraphProto):
+            parts += framed(field.number, pieces(value, weights))
+        elif field.name == "initializer":
+            parts += [part for tensor in value for part in initializer_pieces(tensor, weights)]
+        elif field.message_type:
+            parts += message_pieces(field.number, [value] if isinstance(value, Message) else value)
+        elif field.name == "raw_data" and weights is not None and value:
+            weights[-1] = value
+        elif isinstance(value, bytes):
+            parts += framed(field.number, [value])
+        else:
+            parts.append(type(message)(**{field.name: value}).SerializeToString())
+    return [*parts, *unknown_pieces(UnknownFieldSet(message))]
 
-    def __init__(self) -> None:
-        self.map = mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE)
 
-    def extend(self, parts: Iterable[bytes]) -> int:
-        """Returns the new length."""
-        for part in parts:
-            if (needed := self.map.tell() + len(part)) > len(self.map):
-                self.map.resize(1 << needed.bit_length())
-                with suppress(OSError):
-                    self.map.madvise(mmap.MADV_HUGEPAGE)
-            self.map.write(part)
-        return self.map.tell()
+def encode(model: onnx.ModelProto) -> bytes:
+    """The bytes that SerializeToString would give."""
+    return b"".join(pieces(model))
 
 
-def encode(model: onnx.ModelProto) -> memoryview:
-    """The bytes that SerializeToString would give.
-
-    Each weight is dropped as soon as it is in the buffer, so the graph's length is known only
-    afterwards. What precedes the graph is therefore written last, into room that was left for it.
-    """
-    number, fields = model.GRAPH_FIELD_NUMBER, model.ListFields()
-    front = b"".join(field_pieces(type(model), (f for f in fields if f[0].number < number)))
-    buffer = Buffer()
-    graph_start = buffer.extend([bytes(len(front) + LONGEST_HEAD)])
-    if model.HasField("graph"):
-        front += head(number, buffer.extend(pieces(model.graph)) - graph_start)
-    buffer.extend(field_pieces(type(model), (f for f in fields if f[0].number > number)))
-    end = buffer.extend(unknown_pieces(UnknownFieldSet(model)))
-    start = graph_start - len(front)
-    buffer.map[start:graph_start] = front
-    return memoryview(buffer.map)[start:end]
+def encode_apart(model: onnx.ModelProto) -> tuple[bytes, list[bytes]]:
+    """The list has an item for each initializer: the raw data that the bytes leave out, or b""."""
+    weights: list[bytes] = []
+    return b"".join(pieces(model, weights)), weights
 
 
 def read_varint(data: memoryview, at: int) -> tuple[int, int]:

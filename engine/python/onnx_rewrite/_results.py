@@ -47,7 +47,7 @@ class Rewritten:
             return self._model
         from ._protos import encode
 
-        return bytes(encode(self.model))
+        return encode(self.model)
 
 
 @dataclass(frozen=True)
