@@ -235,7 +235,8 @@ static void get_param_pattern(Decoder *decoder, const Op *op, ParamPattern *para
         param->slot = get_binding(decoder);
     } else if (param->kind == PARAM_PATTERN_EQUAL) {
         param->value = get_tree(decoder);
-    } else if (expect(decoder, param->kind == PARAM_PATTERN_TENSOR && op->params[index].is_input,
+    } else if (param->kind != PARAM_PATTERN_DEFAULT &&
+               expect(decoder, param->kind == PARAM_PATTERN_TENSOR && op->params[index].is_input,
                       "parameter")) {
         Pattern *tensor = NEW(decoder->arena, Pattern);
         get_pattern(decoder, tensor, depth + 1);

@@ -133,16 +133,17 @@ static void put_param_patterns(RuleEncoder *encoder, const Pattern *pattern) {
     const Op *op = pattern->op;
     int named = 0;
     bool has_rest = pattern->rest_slot != NO_SLOT;
-    for (int i = 0; i < op->param_count; i++) {
-        named += pattern->params[i].kind > PARAM_PATTERN_REST;
+    for (int i = 0; i < op->param_count; i++)
         has_rest |= pattern->params[i].kind == PARAM_PATTERN_REST;
-    }
+    ParamPatternKind unnamed = has_rest ? PARAM_PATTERN_REST : PARAM_PATTERN_DEFAULT;
+    for (int i = 0; i < op->param_count; i++)
+        named += pattern->params[i].kind != unnamed;
     put_number(encoder, has_rest);
     put_optional_slot(encoder, pattern->rest_slot);
     put_number(encoder, named);
     for (int i = 0; i < op->param_count; i++) {
         const ParamPattern *param = &pattern->params[i];
-        if (param->kind <= PARAM_PATTERN_REST)
+        if (param->kind == unnamed)
             continue;
         put_string(encoder, op->params[i].name);
         put_number(encoder, param->kind);
@@ -150,7 +151,7 @@ static void put_param_patterns(RuleEncoder *encoder, const Pattern *pattern) {
             put_optional_slot(encoder, param->slot);
         else if (param->kind == PARAM_PATTERN_EQUAL)
             put_tree(encoder, param->value);
-        else
+        else if (param->kind == PARAM_PATTERN_TENSOR)
             put_pattern(encoder, param->tensor);
     }
 }

@@ -31,6 +31,7 @@ typedef struct Interpreter {
     // In an op's definition a `where` that is undecided is taken to hold, since the model is taken
     // to be valid.
     bool in_definition;
+    bool ignores_when;
     Nest *nest;       // Within an element: the loop nest that is being made.
     Nest *unexpanded; // If set, it gets the nest of a tensor, and no drafts are built for that.
 } Interpreter;

@@ -71,7 +71,9 @@ bool attempt_conclude(Attempt *attempt) {
         attempt->visited = true;
         return attempt->visitor->matched(attempt->visitor->context, &match);
     }
-    Interpreter in = {.builder = builder, .slots = attempt->slots};
+    Interpreter in = {.builder = builder,
+                      .slots = attempt->slots,
+                      .ignores_when = attempt->visitor->ignores_when};
     Datum result;
     Outcome outcome = interpret(&in, rule_body(rule_case), &result);
     if (outcome == OUTCOME_REJECTED || outcome == OUTCOME_UNDECIDED)

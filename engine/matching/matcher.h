@@ -50,6 +50,7 @@ typedef struct MatchVisitor {
     // Passes over the patterns that are no higher than this, and so cannot cover a node that lies
     // this many steps below the root.
     int depth;
+    bool ignores_when; // The caller knows better than `when` clauses what is worthwhile.
 } MatchVisitor;
 
 // Visits every way in which a rule matches with `root` as one of its roots, until the visitor

@@ -96,5 +96,10 @@ bool merge_is_identical(const Model *model, const Tensor *a, const Tensor *b);
 void merge_remember(Driver *driver);
 void merge_forget(Driver *driver, const Node *node);
 
+// layout.c: moves Transposes through whole regions. The plan lists nodes, which must be moved in
+// that order and before anything else changes.
+NodeVec layout_plan(Driver *driver);
+void layout_move(Driver *driver, Node *node, MatchVisitor visitor);
+
 // tie.c: stores a matrix once that the model has both as a table and as the weights of a product.
 void tie_weights(Driver *driver);

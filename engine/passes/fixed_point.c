@@ -31,6 +31,8 @@ enum { FREE_GROWTH = 128 << 20, GROWTH_PER_NODE = 4096, GROWTH_PER_BYTE = 2, LAS
 enum { WIDE = 64, FREE_WIDE_WORK = 1 << 19, WIDE_WORK_PER_EDGE = 4 };
 // A rule with several roots may need a search of the graph for cycles each time that it matches.
 enum { FREE_SEARCH_STEPS = 1 << 21, SEARCH_STEPS_PER_NODE = 16 };
+// Each plan of layouts reads the whole graph, and a second one seldom finds anything.
+enum { MOST_LAYOUT_PLANS = 8 };
 enum { PROGRESS_INTERVAL = 1 << 14 };
 
 // Whether a case is known to hold for so many outputs of its root.
@@ -55,6 +57,8 @@ typedef struct DriverRun {
     // A rule whose phase is below the floor waits until nothing else can fire anywhere.
     int64_t floor, next_floor;
     NodeVec waiting;
+    NodeVec planned; // What is left of the latest plan of layouts.
+    int plans;
     Node *visited;
     bool resumed; // Of the visited node.
     bool vetoed;
@@ -312,9 +316,13 @@ static bool wants(void *context, const Rule *rule) {
 
 // NULL at the fixed point.
 static Node *next_node(DriverRun *run) {
-    Node *node = driver_next(&run->driver);
-    if (node || run->waiting.count == 0)
+    Node *node = run->planned.count ? NULL : driver_next(&run->driver);
+    if (node)
         return node;
+    if (!run->planned.count && !run->waiting.count && run->plans++ < MOST_LAYOUT_PLANS)
+        run->planned = layout_plan(&run->driver);
+    if (run->planned.count || !run->waiting.count)
+        return run->planned.count ? run->planned.items[0] : NULL;
     run->floor = run->next_floor;
     for (int i = 0; i < run->waiting.count; i++) {
         driver_enqueue(&run->driver, run->waiting.items[i]);
@@ -413,6 +421,13 @@ static unsigned excluded_built_ins(const Node *node) {
 
 static Status visit(DriverRun *run, Node *node) {
     Driver *driver = &run->driver;
+    if (run->planned.count) {
+        run->planned.items++;
+        run->planned.count--;
+        if (!(node->flags & NODE_REMOVED))
+            layout_move(driver, node, (MatchVisitor){.matched = on_match, .context = run});
+        return STATUS_OK;
+    }
     if (driver_state(driver, node)->stale) {
         driver_state(driver, node)->stale = false;
         TRY(refine_types(driver, node));

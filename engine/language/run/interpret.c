@@ -124,6 +124,8 @@ static Status run_where(Interpreter *in, const Expr *clause) {
 static Status run_block(Interpreter *in, const Expr *block, Datum *result) {
     for (int i = 0; i < block->arg_count; i++) {
         const Expr *step = &block->args[i];
+        if (step->kind == EXPR_WHEN && in->ignores_when)
+            continue;
         Status status = step->kind == EXPR_WHERE || step->kind == EXPR_WHEN ? run_where(in, step)
                         : step->kind == EXPR_LET
                             ? run_expr(in, &step->args[0], &in->slots[step->slot])

@@ -52,6 +52,15 @@ static bool gives_float16(const Node *node) {
     return false;
 }
 
+// Its definition has many steps, but all of them save one division or product are on small
+// integers.
+static bool rounds_each_element_once(const Node *node) {
+    return (string_equal(node->op->name, "QuantizeLinear") ||
+            string_equal(node->op->name, "DequantizeLinear")) &&
+           node->inputs[0]->type.dtype != DTYPE_INT32 &&
+           node->inputs[1]->type.dtype == DTYPE_FLOAT32;
+}
+
 // An op such as Log may round an element differently at another position, where vector code ends.
 // So even an exact rule changes its results by moving it past a Transpose.
 static bool rebuilds_inexact_node(Builder *builder, const Match *match, ValueList replacement) {
@@ -60,6 +69,7 @@ static bool rebuilds_inexact_node(Builder *builder, const Match *match, ValueLis
     for (int n = 0; n < drafts.count; n++)
         for (int m = 0; m < match->node_count; m++)
             if (drafts.items[n]->op == match->nodes[m]->op &&
+                !rounds_each_element_once(drafts.items[n]) &&
                 rounding_depends_on_runtime(builder, drafts.items[n]))
                 return true;
     return false;
