@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "api/opset_choice.h"
 #include "api/rules/assembly.h"
 #include "api/rules/database.h"
 #include "api/rules/gate.h"
@@ -99,7 +100,7 @@ LoadOptions pipeline_load_options(const Task *task, bool executed) {
                          .all_weights = options->loss && options->weights.count == 0};
 }
 
-RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model) {
+static LoadOptions with_source(Task *task, LoadOptions options, RewriteSource source) {
     options.bytes = source.bytes;
     options.length = source.length;
     options.folder = source.folder;
@@ -108,8 +109,21 @@ RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions option
         PUSH(task->arena, apart, (Bytes){source.weights[i].data, source.weights[i].length});
     options.apart = apart.items;
     options.apart_count = apart.count;
+    return options;
+}
+
+RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model) {
+    options = with_source(task, options, source);
     *model = onnx_load(source.name, task->library->ops, &options, &task->diagnostics);
     return *model ? REWRITE_OK : REWRITE_BAD_MODEL;
+}
+
+RewriteStatus pipeline_read_for_runtime(Pipeline *pipeline, LoadOptions options, Model **model) {
+    PROCEED(pipeline_read(pipeline->task, pipeline->source, options, model));
+    if (pipeline->runtime->is_target && !options.opset)
+        opset_choose(pipeline->runtime, pipeline->source.name,
+                     with_source(pipeline->task, options, pipeline->source), model);
+    return REWRITE_OK;
 }
 
 RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
@@ -133,13 +147,15 @@ RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
 }
 
 RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **model) {
-    PROCEED(pipeline_read(pipeline->task, pipeline->source, options, model));
+    PROCEED(pipeline_read_for_runtime(pipeline, options, model));
     return pipeline_differentiate(pipeline, *model);
 }
 
 RewriteStatus pipeline_load_original(const Pipeline *pipeline, Model **model) {
     Pipeline repeat = pipeline_repeat(pipeline, pipeline->task->arena);
-    return pipeline_load(&repeat, pipeline_load_options(pipeline->task, true), model);
+    PROCEED(
+        pipeline_read(repeat.task, repeat.source, pipeline_load_options(repeat.task, true), model));
+    return pipeline_differentiate(&repeat, *model);
 }
 
 // ---- Stages

@@ -27,12 +27,15 @@ Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena);
 LoadOptions pipeline_load_options(const Task *task, bool executed);
 // The caller closes the model, whatever the status, here and below.
 RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions options, Model **model);
+// The same for the model to rewrite, which --runtime may move to another opset.
+RewriteStatus pipeline_read_for_runtime(Pipeline *pipeline, LoadOptions options, Model **model);
 // Places the nodes for --ipus, and adds what --grad asks for. Every later step keeps the model's
 // results.
 RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model);
 // Both of those.
 RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **model);
-// The same for a model that the rewritten one is held against. The journal gets nothing.
+// The same for a model that the rewritten one is held against. The runtime does not choose its
+// opset, and the journal gets nothing.
 RewriteStatus pipeline_load_original(const Pipeline *pipeline, Model **model);
 // Runs every stage.
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model);

@@ -80,7 +80,8 @@ static void fix_reshape_target(Driver *driver, Node *node) {
 
 static bool read_sizes_earlier(Driver *driver, Node *node) {
     Value *output = node->outputs[0], *sizes = sizes_read_earlier(&driver->builder, node);
-    if (!sizes)
+    if (!sizes ||
+        !protector_allows_drafts(driver->protector, &driver->builder, node, (ValueList){&sizes, 1}))
         return false;
     driver_record(driver, SHAPE_PROPAGATION, NULL);
     driver_record_node(driver, node, false);

@@ -20,10 +20,13 @@
 
 // A user's copy of a library file takes its place.
 static bool is_replaced(const Library *library, const Rule *item) {
-    const char *below = strchr(item->file, '/');
-    for (int i = library->accepts.count - 1; i >= 0 && !library->accepts.items[i]->shipped; i--)
-        if (item->shipped && below && string_ends_with(library->accepts.items[i]->file, below))
+    for (int i = library->accepts.count - 1; i >= 0 && !library->accepts.items[i]->shipped; i--) {
+        const Rule *own = library->accepts.items[i];
+        if (item->shipped && string_equal(own->name, item->name) &&
+            (string_ends_with(own->file, strchr(item->file, '/')) ||
+             string_equal(own->file, strchr(item->file, '/') + 1)))
             return true;
+    }
     return false;
 }
 

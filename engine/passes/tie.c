@@ -110,7 +110,8 @@ static bool look_up_columns(Driver *driver, Node *gather, Value *weights) {
     Builder *builder = &driver->builder;
     Value *rows =
         build_transpose(builder, build_gather(builder, weights, gather->inputs[1], 1), perm);
-    if (!rows)
+    if (!rows ||
+        !protector_allows_drafts(driver->protector, builder, gather, (ValueList){&rows, 1}))
         return false;
     driver_record(driver, COMMON_SUBEXPRESSION, NULL);
     driver_record_node(driver, gather, false);

@@ -367,7 +367,8 @@ static void offer_items(Menu *menu, const Inquiry *query, const RuleFile *file) 
 }
 
 static void offer_built_in(Menu *menu, const Inquiry *query) {
-    static const char *const words[] = {"where", "when", "let", "out", "floats", "integers"};
+    static const char *const words[] = {"where",  "when",     "let",  "out",
+                                        "floats", "integers", "opset"};
     const OpTable *ops = query->workspace->library->ops;
     for (int i = 0; i < ops->by_id.count; i++) {
         const Op *op = ops->by_id.items[i];

@@ -41,7 +41,8 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     *applied = (Applied){.census.by_op.arena = task->arena};
     Pipeline *pipeline = &applied->pipeline;
     PROCEED(pipeline_start(task, source, pipeline));
-    PROCEED(pipeline_read(task, source, pipeline_load_options(task, false), &applied->model));
+    PROCEED(
+        pipeline_read_for_runtime(pipeline, pipeline_load_options(task, false), &applied->model));
     applied->saving = (SaveOptions){!pipeline->selection.built_in, .files = task->files};
     applied->bytes_before = onnx_loaded_bytes(applied->model);
     census_take(&applied->census, applied->model, false);
@@ -76,6 +77,8 @@ void apply_add_json(Json *json, const Applied *applied) {
         json_end_object(json);
     }
     json_end_object(json);
+    json_int(json, "opset_before", onnx_file_opset(applied->model));
+    json_int(json, "opset_after", applied->model->opset);
     json_int(json, "bytes_before", applied->bytes_before);
     if (applied->proof.verdict)
         proof_add_json(json, &applied->proof);

@@ -9,13 +9,14 @@
 #include "api/rules/gate.h"
 #include "api/rules/selection.h"
 #include "base/output.h"
+#include "search/accept_items.h"
 #include "search/subject.h"
 
 // Rules that share a library.
 typedef struct Group {
     const Library *library;
     SourceList sources;
-    RuleVec rules;
+    RuleVec rules, accepts;
 } Group;
 
 typedef VEC(Group) GroupVec;
@@ -26,6 +27,15 @@ typedef struct Compilation {
     Words superseded;
 } Compilation;
 
+// A test holds the shipped ones against the runtime itself.
+static RuleVec own_accepts(const Task *task, const RuleVec *items) {
+    RuleVec own = {0};
+    for (int i = 0; i < items->count; i++)
+        if (items->items[i]->kind == RULE_ACCEPT && !assembly_is_shipped(task, items->items[i]))
+            PUSH(task->arena, own, items->items[i]);
+    return own;
+}
+
 static void add_group(Compilation *compilation, const SourceVec *files, Diagnostics *diagnostics,
                       GroupVec *groups) {
     Task *task = compilation->task;
@@ -33,7 +43,8 @@ static void add_group(Compilation *compilation, const SourceVec *files, Diagnost
     if (!assembly_build(task, library_shipped(task->arena), &compilation->superseded, files,
                         diagnostics, &assembly))
         return;
-    Group group = {assembly.library, .sources = assembly.sources};
+    Group group = {assembly.library, assembly.sources,
+                   .accepts = own_accepts(task, &assembly.compiled)};
     for (int i = 0; i < assembly.compiled.count; i++)
         if (assembly.compiled.items[i]->kind != RULE_OP &&
             assembly.compiled.items[i]->kind != RULE_ACCEPT)
@@ -88,7 +99,8 @@ static RewriteStatus load_database(Task *task, GroupVec *groups) {
     Assembly assembly;
     PROCEED(assembly_load(task, &assembly));
     PUSH(task->arena, *groups,
-         (Group){assembly.library, .rules = selection_candidates(task->arena, assembly.library)});
+         (Group){assembly.library, .rules = selection_candidates(task->arena, assembly.library),
+                 .accepts = own_accepts(task, &assembly.library->accepts)});
     return REWRITE_OK;
 }
 
@@ -100,16 +112,19 @@ static RewriteStatus select_rules(Task *task, GroupVec *groups) {
             PUSH(task->arena, all, groups->items[i].rules.items[k]);
     PROCEED(selection_check_names(task, &all));
     Shard shard = task->options.shard;
-    int selected = 0;
+    int selected = 0, accepts = 0;
     for (int i = 0; i < groups->count; i++) {
         RuleVec *rules = &groups->items[i].rules;
         RuleVec chosen = selection_filter(task->arena, &task->options, rules);
         *rules = (RuleVec){0};
+        if (task->options.only.count || shard.index)
+            groups->items[i].accepts.count = 0;
+        accepts += groups->items[i].accepts.count;
         for (int k = 0; k < chosen.count; k++, selected++)
             if (selected % shard.count == shard.index)
                 PUSH(task->arena, *rules, chosen.items[k]);
     }
-    if (!selected)
+    if (!selected && !accepts)
         report_warning(&task->diagnostics, PROGRAM_NAME, "there is no rule to check");
     return REWRITE_OK;
 }
@@ -146,6 +161,8 @@ RewriteStatus check_task(Task *task, CheckReport *report) {
     for (int i = 0; i < groups.count; i++) {
         const Group *group = &groups.items[i];
         check_rule_set(group->library, group->rules.items, group->rules.count, &task->diagnostics);
+        for (int k = 0; k < group->accepts.count; k++)
+            check_accept_item(group->library, group->accepts.items[k], &task->diagnostics);
         int first = report->count;
         if (gate_check(task, group->library, &group->sources, &group->rules, report) != REWRITE_OK)
             status = REWRITE_CANNOT_CHECK;

@@ -2,6 +2,8 @@
 // rule, the one that names it more closely wins, and --disable wins a tie.
 #include "api/rules/selection.h"
 
+#include <stdlib.h>
+
 #include "passes/fixed_point.h"
 
 typedef enum Closeness { NOT_NAMED, BY_PLACE, BY_TAG, BY_NAME } Closeness;
@@ -94,7 +96,14 @@ static void offer_names(Arena *arena, Suggestion *suggestion, const Rule *rule) 
         suggestion_offer(suggestion, arena_string(arena, part, (size_t)(end - part)));
 }
 
+static bool names_accept_item(const char *name, const Rule *item) {
+    return string_equal(name, item->name) || path_has(item->file, name);
+}
+
 static bool is_known(const Task *task, const RuleVec *rules, const char *name) {
+    for (int i = 0; i < task->library->accepts.count && task->options.mode != MODE_CHECK; i++)
+        if (names_accept_item(name, task->library->accepts.items[i]))
+            return true;
     for (int i = 0; i < rules->count; i++)
         if (closeness(name, rules->items[i]))
             return true;
@@ -300,4 +309,30 @@ RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *ru
             PUSH(arena, chosen, rule);
     }
     return chosen;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+RuntimeListingVec selection_list_runtimes(const Task *task) {
+    const Words *only = &task->options.only;
+    NameList names = runtime_names(task->arena, task->library);
+    RuntimeListingVec listings = {0};
+    for (int n = 0; n < names.count; n++) {
+        RuntimeListing listing = {.name = names.items[n]};
+        RuleVec items = runtime_new(task->arena, task->library, listing.name, true)->items;
+        bool is_wanted = !only->count;
+        for (int i = 0; i < items.count; i++) {
+            name_list_add(task->arena, &listing.files, items.items[i]->file);
+            for (int k = 0; k < items.items[i]->tag_count; k++)
+                name_list_add(task->arena, &listing.ops, items.items[i]->tags[k]);
+            for (int k = 0; k < only->count; k++)
+                is_wanted |= names_accept_item(only->items[k], items.items[i]);
+        }
+        qsort(listing.ops.items, (size_t)listing.ops.count, sizeof(char *), compare_names);
+        if (is_wanted)
+            PUSH(task->arena, listings, listing);
+    }
+    return listings;
 }

@@ -34,3 +34,13 @@ bool selection_inlines(const Options *options);
 // The rules to list or to check: all of them unless an option says otherwise, with no exception for
 // mandatory ones.
 RuleVec selection_filter(Arena *arena, const Options *options, const RuleVec *rules);
+
+typedef struct RuntimeListing {
+    const char *name;
+    NameList files, ops; // Of its items. The ops are sorted.
+} RuntimeListing;
+
+typedef VEC(RuntimeListing) RuntimeListingVec;
+
+// All of them, or under --only, those with an item that it names by runtime, file or folder.
+RuntimeListingVec selection_list_runtimes(const Task *task);

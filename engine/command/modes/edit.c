@@ -7,10 +7,12 @@
 #include "base/json.h"
 
 static void report_items(Session *session, const Assembly *assembly) {
-    int ops = 0, rules = 0;
+    int ops = 0, rules = 0, accepts = 0;
     for (int i = 0; i < assembly->items.count; i++) {
         const ItemUpdate *update = &assembly->items.items[i];
-        *((update->rule ? update->rule->kind == RULE_OP : update->item.is_op) ? &ops : &rules) += 1;
+        bool is_op = update->rule ? update->rule->kind == RULE_OP : update->item.is_op;
+        bool is_accept = update->rule ? update->rule->kind == RULE_ACCEPT : update->item.is_accept;
+        *(is_op ? &ops : is_accept ? &accepts : &rules) += 1;
     }
     Text text = session_text(session);
     if (session->task.options.format == FORMAT_JSON) {
@@ -18,10 +20,15 @@ static void report_items(Session *session, const Assembly *assembly) {
         json_int(json, "compiled", assembly->compiled.count);
         json_int(json, "user_rules", rules);
         json_int(json, "user_ops", ops);
+        json_int(json, "user_accepts", accepts);
         json_end_report(json);
     } else {
-        text_format(&text, "%s holds the shipped library, and %d rule%s and %d op%s of yours.\n",
-                    session->task.database, rules, rules == 1 ? "" : "s", ops, ops == 1 ? "" : "s");
+        text_format(&text, "%s holds the shipped library, and %d rule%s%s %d op%s",
+                    session->task.database, rules, rules == 1 ? "" : "s", accepts ? "," : " and",
+                    ops, ops == 1 ? "" : "s");
+        if (accepts)
+            text_format(&text, " and %d accept item%s", accepts, accepts == 1 ? "" : "s");
+        text_add(&text, " of yours.\n");
     }
     session_print(session, stdout, &text);
 }

@@ -1,4 +1,4 @@
-// rewrite --list: the rules, with their flags, verdicts and documentation.
+// rewrite --list: the rules, with their flags, verdicts and documentation, and the runtimes.
 #include "command/modes/modes.h"
 
 #include "api/rules/assembly.h"
@@ -33,7 +33,26 @@ static void add_indented(Text *text, const char *lines) {
     }
 }
 
-static void add_text(Text *text, const StoredVerdict *rules, int count) {
+static void add_runtimes(Text *text, const RuntimeListingVec *runtimes) {
+    enum { WIDTH = 100 };
+    for (const RuntimeListing *one = runtimes->items; one < runtimes->items + runtimes->count;
+         one++) {
+        text_format(text, "%s--runtime %s\n", text->length ? "\n" : "", one->name);
+        for (int i = 0; i < one->files.count; i++)
+            text_format(text, "  %s\n", one->files.items[i]);
+        for (int i = 0; i < one->ops.count;) {
+            size_t start = text->length;
+            text_add(text, "   ");
+            do
+                text_format(text, " %s", one->ops.items[i++]);
+            while (i < one->ops.count && text->length - start + strlen(one->ops.items[i]) < WIDTH);
+            text_add(text, "\n");
+        }
+    }
+}
+
+static void add_text(Text *text, const StoredVerdict *rules, int count,
+                     const RuntimeListingVec *runtimes) {
     int width = 0;
     for (int i = 0; i < count; i++)
         width = (int)max_i64(width, (int64_t)strlen(rules[i].rule->name));
@@ -49,9 +68,11 @@ static void add_text(Text *text, const StoredVerdict *rules, int count) {
                     flags_of(text->arena, rule));
         add_indented(text, rule->doc);
     }
+    add_runtimes(text, runtimes);
 }
 
-static void add_json(Text *text, const StoredVerdict *rules, int count) {
+static void add_json(Text *text, const StoredVerdict *rules, int count,
+                     const RuntimeListingVec *runtimes) {
     Json *json = json_report(text);
     json_array(json, "rules");
     for (int i = 0; i < count; i++) {
@@ -74,6 +95,16 @@ static void add_json(Text *text, const StoredVerdict *rules, int count) {
         json_end_object(json);
     }
     json_end_array(json);
+    json_array(json, "runtimes");
+    for (const RuntimeListing *one = runtimes->items; one < runtimes->items + runtimes->count;
+         one++) {
+        json_row(json);
+        json_string(json, "name", one->name);
+        json_strings(json, "files", one->files.items, one->files.count);
+        json_strings(json, "ops", one->ops.items, one->ops.count);
+        json_end_object(json);
+    }
+    json_end_array(json);
     json_end_report(json);
 }
 
@@ -85,9 +116,10 @@ RewriteStatus mode_list(Session *session) {
     RuleVec candidates = selection_candidates(task->arena, task->library);
     PROCEED(selection_check_names(task, &candidates));
     RuleVec rules = selection_filter(task->arena, &task->options, &candidates);
+    RuntimeListingVec runtimes = selection_list_runtimes(task);
     Text text = session_text(session);
     (task->options.format == FORMAT_JSON ? add_json : add_text)(
-        &text, database_read_verdicts(task, &rules), rules.count);
+        &text, database_read_verdicts(task, &rules), rules.count, &runtimes);
     session_print(session, stdout, &text);
     return REWRITE_OK;
 }

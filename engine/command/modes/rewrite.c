@@ -67,6 +67,9 @@ static void report_text(RewriteJob *job) {
     text_add(&text, "\n");
     text_add_database(&text, task, &applied->pipeline.selection.all);
     text_format(&text, "%d -> %d nodes", applied->census.before, applied->census.after);
+    if (!task->options.opset && applied->model->opset != onnx_file_opset(applied->model))
+        text_format(&text, ", opset %d -> %d", onnx_file_opset(applied->model),
+                    applied->model->opset);
     if (output)
         text_format(&text, ", %s -> %s, written to %s",
                     size_string(text.arena, applied->bytes_before),

@@ -137,6 +137,13 @@ bool protector_allows_fold(Protector *protector, Builder *builder, const Node *n
            constants_allow_fold(builder, node, results);
 }
 
+bool protector_allows_drafts(Protector *protector, Builder *builder, Node *node, ValueList drafts) {
+    const RuntimeSpec *runtime = protector->kernels.runtime;
+    return !runtime || !runtime->is_target ||
+           kernels_accept_firing(&protector->kernels, builder,
+                                 &(Match){.nodes = &node, .node_count = 1}, drafts);
+}
+
 bool protector_allows_removal(Protector *protector, Builder *builder, const Node *node) {
     // Accelerators fuse an op with the pairs around it, and only if nothing else reads them. A
     // quantiser that also gives its own scale is in no such pair.

@@ -31,6 +31,8 @@ bool protector_allows_firing(Protector *protector, Builder *builder, const Match
 // `results` are those of the node, all of whose inputs are constants.
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
                            const Tensor *const *results);
+// For a built-in simplification that gives these drafts the place of a node: the veto of --runtime.
+bool protector_allows_drafts(Protector *protector, Builder *builder, Node *node, ValueList drafts);
 // For merging the node with an equal one, or replacing an If by its branch.
 bool protector_allows_removal(Protector *protector, Builder *builder, const Node *node);
 

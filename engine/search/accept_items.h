@@ -1,0 +1,7 @@
+// Warnings about a runtime's `accept` items.
+#pragma once
+
+#include "language/library.h"
+
+// Warns of each case for which no node can be found that it accepts.
+void check_accept_item(const Library *library, const Rule *item, Diagnostics *diagnostics);
