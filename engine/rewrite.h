@@ -272,8 +272,9 @@ const RewriteTensor *rewrite_output(const RewriteResult *result, size_t index);
 
 // ---- Saving
 //
-// These take a result of rewrite_apply. If one of them is cancelled or runs out of memory, the
-// result can still be read but not saved, and the call's memory is freed along with it.
+// These take a result of rewrite_apply, or one of rewrite_run that has trained a model. That is
+// saved as it was given, with its trained weights. If one of them is cancelled or runs out of
+// memory, the result can still be read but not saved, and the call's memory is freed along with it.
 
 // Writes the model as text if the path ends in .onnxtxt, for Graphviz if it ends in .dot, and as
 // binary otherwise. External data goes beside it. An old file is replaced whole or not at all, and

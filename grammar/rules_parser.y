@@ -137,9 +137,7 @@ pattern ::= expr(E). { parser->item->pattern = E; }
 
 body ::= clauses(B) ARROW expr(E). { parser->item->body = add(parser, B, E); }
 
-claim ::= clauses(B) ARROW verb NAME(N). {
-    parser->item->body = add(parser, B, word(parser, EXPR_VARIABLE, N));
-}
+claim ::= clauses(B) ARROW verb target(T). { parser->item->body = add(parser, B, T); }
 verb ::= ALIASES.
 verb ::= MODIFIES. { parser->item->modifies = true; }
 

@@ -64,39 +64,24 @@ static bool overwrites(const Node *node) {
     return node->variant && node->variant->modifies;
 }
 
+// An op that no file has, such as an optimiser, is fused as far as its definition is elementwise.
 static bool is_rewritten_map(const Node *node) {
-    return node->flags & NODE_REWRITTEN && node->op->flags & OP_ELEMENTWISE && !node->op->expand;
+    const Op *op = node->op;
+    return node->flags & NODE_REWRITTEN &&
+           (op->expand ? op->definition && op->flags & OP_INTERNAL : op->flags & OP_ELEMENTWISE);
 }
 
 // The elementwise ops that a rule put in place of one node are fused, as those of a definition are.
 // So a result waits for its only reader, if that comes soon and nothing is overwritten before.
 static bool waits_for_reader(const Node *node) {
     enum { MAX_WAIT = 8 };
-    if (!is_rewritten_map(node) || node->outputs[0]->use_count != 1)
+    if (!is_rewritten_map(node) || node->output_count != 1 || node->outputs[0]->use_count != 1)
         return false;
     const Node *reader = node->outputs[0]->uses->node, *next = node->next;
     for (int i = 0; i < MAX_WAIT && next && next != reader; i++)
         next = overwrites(next) || next->subgraph_count > 0 ? NULL : next->next;
     return next && next == reader && is_rewritten_map(reader) && reader->origin == node->origin &&
            node_chip(reader) == node_chip(node);
-}
-
-// What a node that overwrites an operand writes to; NULL if that operand has been fused away.
-static Status find_target(Lowering *lowering, const NodeCall *op, View **storage) {
-    int operand = op->node->variant->operand;
-    const Binding *target = op->inputs[operand], *result = op->outputs[0];
-    if (!target->elements || !result->elements || target->dtype != result->dtype ||
-        target->elements->count != result->elements->count)
-        return fail(lowering->error, STATUS_INVALID,
-                    "%s overwrites an operand that is not of the result's type and size",
-                    op->node->variant->name);
-    *storage = target->elements->view ? target->elements->view : target->destination;
-    // Other operands that have been waiting were meant to be computed before this write.
-    for (int i = 0; i < op->node->operand_count && *storage; i++)
-        if (i != operand && op->inputs[i]->elements &&
-            expr_reads(lowering, op->inputs[i]->elements, *storage))
-            expr_view(lowering, op->inputs[i]->elements);
-    return STATUS_OK;
 }
 
 static void keep_views(Lowering *lowering, const NodeCall *op) {
@@ -109,16 +94,12 @@ static void keep_views(Lowering *lowering, const NodeCall *op) {
 
 static Status store_results(Lowering *lowering, const NodeCall *op, int first_step) {
     const Node *node = op->node;
-    View *target = NULL;
-    if (overwrites(node))
-        TRY(find_target(lowering, op, &target));
-    if (waits_for_reader(node) && !op->outputs[0]->elements->view) {
-        op->outputs[0]->destination = target;
-    } else if (target) {
-        bindings_unshare(lowering, node->output_count - 1, op->outputs + 1, first_step);
-        TRY(expr_write(lowering, op->outputs[0]->elements, target));
-        op->outputs[0] = binding_moved(lowering, op->outputs[0], target);
-    } else if (node->variant && !node->variant->modifies) {
+    if (waits_for_reader(node) && op->outputs[0]->elements && !op->outputs[0]->elements->view) {
+        if (overwrites(node))
+            TRY(overwrite_find_target(lowering, op, 0, &op->outputs[0]->destination));
+    } else if (overwrites(node)) {
+        TRY(overwrite_operands(lowering, op, first_step));
+    } else if (node->variant) {
         keep_views(lowering, op);
     } else {
         bindings_unshare(lowering, node->output_count, op->outputs, first_step);
@@ -176,8 +157,8 @@ static Status bind_input(Lowering *lowering, const Value *input, const Tensor *g
     const char *name = input->name ? input->name : "input";
     if (!tensor)
         return fail(lowering->error, STATUS_INVALID, "input '%s' has no value", name);
-    *binding =
-        bind_on_chip(lowering, lowering_home_chip(lowering, input), tensor, VARIABLE_INPUT, name);
+    *binding = bind_on_chip(lowering, lowering_home_chip(lowering, input), tensor,
+                            input->flags & VALUE_CARRIED ? VARIABLE_CARRIED : VARIABLE_INPUT, name);
     return STATUS_OK;
 }
 
@@ -216,6 +197,11 @@ static Status lower_main_graph(Lowering *lowering, const Graph *graph, const Ten
     for (int i = 0; i < graph->inputs.count; i++)
         TRY(bind_input(lowering, graph->inputs.items[i], tensors[i], &inputs[i]));
     TRY(lower_subgraph(lowering, graph, inputs, outputs));
+    Binding **targets = NEW_ARRAY(arena, Binding *, output_count);
+    for (int i = 0; i < output_count; i++)
+        if (graph->ports[i].carried_to)
+            targets[i] = *slot_of(lowering, graph->ports[i].carried_to, 0);
+    overwrite_carried(lowering, graph->results, targets, outputs);
     lowered->outputs = NEW_ARRAY(arena, const Tensor *, output_count);
     for (int i = 0; i < output_count; i++) {
         Status status = add_output(lowering, outputs[i], &lowered->outputs[i]);

@@ -117,8 +117,6 @@ MapExpr *expr_rounded(Lowering *lowering, MapExpr *x, DType dtype);
 MapExpr *expr_unwidened(MapExpr *x);
 // Computes it, as one fused map, unless that has been done.
 View *expr_view(Lowering *lowering, MapExpr *expr);
-// Whether computing it would read a variable that `view` has.
-bool expr_reads(Lowering *lowering, MapExpr *expr, View *view);
 // Computes it over the elements of `target`.
 Status expr_write(Lowering *lowering, MapExpr *expr, View *target);
 
@@ -220,3 +218,13 @@ Status bindings_join(Lowering *lowering, int count, Binding *const *items, int64
                      bool new_axis, Binding **joined);
 // maxima.c: the result of a scatter whose indices are a MaxPool's, or NULL for any other.
 View *scatter_to_maxima(Lowering *lowering, const NodeCall *op);
+
+// ---- overwrite.c: inplace variants, and what training carries from step to step
+
+// What a result is to be written over; NULL if that operand has been fused away.
+Status overwrite_find_target(Lowering *lowering, const NodeCall *op, int result, View **storage);
+// Stores the results of a node that overwrites operands.
+Status overwrite_operands(Lowering *lowering, const NodeCall *op, int first_step);
+// Copies each of the graph's outputs into its target, unless that is NULL or holds it already.
+void overwrite_carried(Lowering *lowering, const Node *results, Binding *const *targets,
+                       Binding **outputs);

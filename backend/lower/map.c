@@ -299,16 +299,6 @@ View *expr_view(Lowering *lowering, MapExpr *expr) {
     return expr->view = view;
 }
 
-bool expr_reads(Lowering *lowering, MapExpr *expr, View *view) {
-    FusedExprs terms = {0};
-    if (!expr->view)
-        collect_terms(&terms, expr);
-    for (int i = 0; i < terms.count; i++)
-        if (terms.items[i]->view && views_share_variable(lowering, terms.items[i]->view, view))
-            return true;
-    return false;
-}
-
 // All the tiles compute at once, so an element may be read only by the vertex that overwrites it.
 static Status check_overlap(Lowering *lowering, const FusedExprs *terms, View *target) {
     Arena scratch = {0};

@@ -123,7 +123,7 @@ Variable *place_as(Lowering *lowering, View *view, const Mapping *partition) {
                              origin->step ? origin->step->node : NULL);
     variable->kind = origin->kind;
     variable->chip = origin->chip;
-    if (origin->kind == VARIABLE_CONSTANT) {
+    if (variable_stays(origin->kind)) {
         lowering->constant_bytes += variable_bytes(variable, view->count);
         lowering->first_tile_constant_bytes +=
             partition->first_tile == 0 ? variable_bytes(variable, partition->parts[0].count) : 0;
@@ -159,7 +159,7 @@ View *place_columns(Lowering *lowering, View *source, int64_t rows, int64_t firs
 // Linear, but constants take turns over the tiles, so that small ones do not pile up on the first.
 static Variable *place_evenly(Lowering *lowering, View *view) {
     const Mapping *mapping = lowering_linear(lowering, view->dtype, view->count);
-    if (unplaced_origin(lowering, view)->kind == VARIABLE_CONSTANT) {
+    if (variable_stays(unplaced_origin(lowering, view)->kind)) {
         if (lowering->next_tile < mapping->count)
             lowering->next_tile = lowering->target->tiles;
         lowering->next_tile -= mapping->count;
@@ -175,8 +175,8 @@ static View *place_for(Lowering *lowering, View *view, const Mapping *regions) {
     const Target *target = lowering->target;
     int64_t surplus =
         lowering->first_tile_constant_bytes - lowering->constant_bytes / target->tiles;
-    bool crowds = unplaced_origin(lowering, view)->kind == VARIABLE_CONSTANT &&
-                  surplus > target->tile_bytes / 8;
+    bool crowds =
+        variable_stays(unplaced_origin(lowering, view)->kind) && surplus > target->tile_bytes / 8;
     return view_of_variable(lowering->arena, regions->covered == view->count && !crowds
                                                  ? place_as(lowering, view, regions)
                                                  : place_evenly(lowering, view));

@@ -279,7 +279,7 @@ void profile_measure_memory(Profile *profile) {
         total = totals[step] + occupy(profile->liveness.deaths[step], -1, live, peaks);
     }
     for (int i = 0; i < program->variables.count; i++)
-        if (program->variables.items[i]->kind == VARIABLE_CONSTANT)
+        if (variable_stays(program->variables.items[i]->kind))
             occupy((VariableVec){&program->variables.items[i], 1, 1}, 1, live, constants);
     for (int tile = 0; tile < tiles; tile++)
         if (peaks[tile] > peaks[profile->peak_tile])

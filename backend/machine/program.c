@@ -84,7 +84,7 @@ static Lifetime *find_lifetimes(Program *program) {
     for (int i = 0; i < program->variables.count; i++) {
         VariableKind kind = program->variables.items[i]->kind;
         lifetimes[i].first = kind == VARIABLE_TEMPORARY ? end : -1;
-        lifetimes[i].last = kind == VARIABLE_CONSTANT ? end : -1;
+        lifetimes[i].last = variable_stays(kind) ? end : -1;
     }
     for (int i = 0; i < end; i++) {
         const Step *step = program->steps.items[i];

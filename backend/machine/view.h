@@ -13,7 +13,13 @@ typedef enum VariableKind {
     VARIABLE_TEMPORARY,
     VARIABLE_INPUT,    // Written by the host before the first step.
     VARIABLE_CONSTANT, // The same, but always live, and no step may write it.
+    VARIABLE_CARRIED,  // The same, but a step of training leaves its next value there.
 } VariableKind;
+
+// Whether it stays on the chip from one run to the next.
+static inline bool variable_stays(VariableKind kind) {
+    return kind == VARIABLE_CONSTANT || kind == VARIABLE_CARRIED;
+}
 
 typedef struct Variable {
     int id; // Dense within the program.

@@ -118,5 +118,7 @@ const char *describe_step(Arena *arena, const Profile *profile, int step) {
 const char *describe_origin(Arena *arena, const Variable *variable) {
     if (variable->node)
         return arena_format(arena, "made by %s", describe_node(arena, variable->node));
+    if (variable->kind == VARIABLE_CARRIED)
+        return "a weight or a state that is trained";
     return variable->kind == VARIABLE_INPUT ? "an input" : "a constant";
 }

@@ -86,7 +86,7 @@ static void add_variables(Text *text, VariableVec variables) {
 }
 
 static void add_variable(Text *text, const Variable *variable) {
-    static const char *const kinds[] = {"variable", "input", "constant"};
+    static const char *const kinds[] = {"variable", "input", "constant", "carried"};
     const Mapping *mapping = variable->mapping;
     text_format(text, "%-8s v%d: %s[%" PRId64 "] on tiles %d..%d, '%s'\n", kinds[variable->kind],
                 variable->id, dtype_name(variable->dtype), mapping->covered, mapping->first_tile,

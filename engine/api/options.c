@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "backend/target.h"
+#include "passes/training/updates.h"
 
 struct Argument {
     Arena *arena;
@@ -113,6 +114,16 @@ static Status parse_share(const Argument *argument) {
     return STATUS_OK;
 }
 
+// Any other number would round the gradients.
+static Status parse_loss_scale(const Argument *argument) {
+    const double *scale = argument->field;
+    int exponent;
+    if (parse_rate(argument) != STATUS_OK || frexp(*scale, &exponent) != 0.5 ||
+        *scale < LEAST_LOSS_SCALE || *scale > GREATEST_LOSS_SCALE)
+        return refuse_value(argument, "a power of two, up to 32768");
+    return STATUS_OK;
+}
+
 static Status parse_chips(const Argument *argument) {
     if (parse_positive(argument) != STATUS_OK || *(int *)argument->field > MAX_CHIPS)
         return refuse_value(
@@ -187,7 +198,7 @@ static Status parse_shape(const Argument *argument) {
 
 // clang-format off
 const OptionSpec OPTIONS[] = {
-    {"-o", "OUT", parse_output, FIELD(output), IN(REWRITE),
+    {"-o", "OUT", parse_output, FIELD(output), IN(REWRITE) | IN(RUN),
      "write the result as .onnx, .onnxtxt or .dot", "--output", .heading = "Rewriting"},
     {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE),
      "write it only if its outputs agree with the original's"},
@@ -226,6 +237,10 @@ const OptionSpec OPTIONS[] = {
      "add the gradients of the tensor LOSS as outputs", .heading = "Training"},
     {"--wrt", "NAMES", parse_names, FIELD(weights), REWRITING,
      "differentiate for these inputs and initializers"},
+    {"--optimizer", "'OP(...)'", parse_string, FIELD(optimizer), REWRITING,
+     "update the weights with this op, such as 'Adam(rate=0.01)'"},
+    {"--loss-scale", "X", parse_loss_scale, FIELD(loss_scale), REWRITING,
+     "start scaling a float16 model's loss by X (default: 1024)"},
     {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING,
      "also output the weights after a step of gradient descent"},
 
@@ -325,9 +340,22 @@ Status option_parse_count(const char *name, const char *value, int *count, Error
 Status options_check(const Options *options, Error *error) {
     if (options->estimate && options->outputs)
         return fail(error, STATUS_INVALID, "--estimate executes nothing, so it has no --outputs");
-    if (!options->loss && (options->weights.count || options->learning_rate > 0))
+    if (!options->loss && (options->weights.count || options_update_weights(options)))
         return fail(error, STATUS_INVALID, "%s has no effect without --grad",
-                    options->weights.count ? "--wrt" : "--sgd");
+                    options->weights.count ? "--wrt"
+                    : options->optimizer   ? "--optimizer"
+                                           : "--sgd");
+    if (options->optimizer && options->learning_rate > 0)
+        return fail(error, STATUS_INVALID,
+                    "--sgd is an optimiser too, so it cannot go with --optimizer");
+    if (options->loss_scale > 0 && !options_update_weights(options))
+        return fail(error, STATUS_INVALID,
+                    "--loss-scale has no effect without --optimizer or --sgd");
+    if (options->mode == MODE_RUN && options->output &&
+        (options->estimate || !(options_update_weights(options) || options->carries.count)))
+        return fail(error, STATUS_INVALID, "with --run, -o saves a trained model, so it %s",
+                    options->estimate ? "cannot go with --estimate"
+                                      : "needs --optimizer, --sgd or --carry");
     if (options->prove && options->loss && options->mode == MODE_REWRITE)
         return fail(error, STATUS_INVALID,
                     "--grad changes what a model computes, so it cannot go with --prove");

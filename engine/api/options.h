@@ -78,8 +78,9 @@ typedef struct Options {
 
     const char *loss; // NULL without --grad.
     Words weights;
-    double learning_rate;
-    int steps; // 0 if it was not stated.
+    const char *optimizer;
+    double learning_rate, loss_scale; // 0 if they were not stated.
+    int steps;                        // 0 if it was not stated.
     Words carries;
 
     const char *inputs, *outputs;
@@ -127,6 +128,10 @@ Status option_set(Arena *arena, Options *options, const OptionSpec *spec, const 
 Status option_parse_count(const char *name, const char *value, int *count, Error *error);
 // Refuses options that contradict one another, or lack another that they need.
 Status options_check(const Options *options, Error *error);
+
+static inline bool options_update_weights(const Options *options) {
+    return options->optimizer || options->learning_rate > 0;
+}
 
 // Otherwise models run on random inputs.
 static inline bool options_give_inputs(const Options *options) {

@@ -49,6 +49,20 @@ static RewriteStatus find_runtime(Task *task, RuntimeSpec **runtime) {
     return REWRITE_BAD_USAGE;
 }
 
+static RewriteStatus find_optimizer(Task *task, Optimizer *optimizer) {
+    const Options *options = &task->options;
+    const char *call = options->optimizer
+                           ? options->optimizer
+                           : arena_format(task->arena, "SGD(rate=%.9g)", options->learning_rate);
+    Error error;
+    if (!options_update_weights(options) ||
+        optimizer_parse(task->arena, task->library->ops, call, !options->optimizer, optimizer,
+                        &error) == STATUS_OK)
+        return REWRITE_OK;
+    fail_within(&error, STATUS_INVALID, options->optimizer ? "--optimizer" : "--sgd");
+    return task_fail(task, REWRITE_BAD_USAGE, PROGRAM_NAME, &error);
+}
+
 RewriteStatus pipeline_start(Task *task, RewriteSource source, Pipeline *pipeline) {
     const Options *options = &task->options;
     PROCEED(database_open(task, DATABASE_OPTIONAL));
@@ -71,7 +85,7 @@ RewriteStatus pipeline_start(Task *task, RewriteSource source, Pipeline *pipelin
     };
     pipeline->journal.trace = options->trace ? task->observer.trace : NULL;
     pipeline->journal.context = task->observer.context;
-    return REWRITE_OK;
+    return find_optimizer(task, &pipeline->optimizer);
 }
 
 Pipeline pipeline_repeat(const Pipeline *pipeline, Arena *journal_arena) {
@@ -137,11 +151,19 @@ RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
     Error error;
     if (options->chips && placement_choose(model, options->chips, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
+    Updates updates = {pipeline->optimizer,
+                       options->loss_scale,
+                       .keeps_gradients = !options->optimizer,
+                       .for_file = pipeline->for_file,
+                       .diagnostics = pipeline->quiet ? NULL : &pipeline->task->diagnostics,
+                       .place = pipeline->source.name};
+    if (updates.optimizer.op)
+        updates_prepare(model, &updates);
+    training.loss_scale = updates.loss_scale;
     ValueVec weights = {0};
     if (training.loss && autodiff_model(model, &training, &weights, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
-    if (options->learning_rate > 0 &&
-        updates_add(model, weights, options->learning_rate, &error) != STATUS_OK)
+    if (updates.optimizer.op && updates_add(model, &updates, weights, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
     return REWRITE_OK;
 }

@@ -3,11 +3,13 @@
 
 #include "api/rules/selection.h"
 #include "passes/runtime.h"
+#include "passes/training/optimizer.h"
 
 typedef struct Pipeline {
     Task *task;
     RewriteSource source;
     Selection selection;
+    Optimizer optimizer;  // Its op is NULL if the options name none.
     RuntimeSpec *runtime; // That of --runtime, or else the one whose kernels are protected.
     bool for_file;        // The result must be one that the model's opset can express.
     int64_t stop_after;   // This many firings; 0 for no limit.

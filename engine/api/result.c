@@ -26,6 +26,7 @@ struct RewriteResult {
     RewriteSource sources[2];
     Task task;
     Applied applied; // Its model is NULL if there is none to save.
+    ModelRun run;    // What it has trained becomes that model when it is first saved.
     SavedModel saved;
 
     Text json;
@@ -107,18 +108,21 @@ static RewriteTensor describe_output(Arena *arena, const char *name, const Tenso
 
 // The outputs may lie in the model, which stays open until the guard is freed.
 static RewriteStatus run(RewriteResult *result) {
-    ModelRun run;
-    RewriteStatus status = run_model(&result->task, result->sources[0], &run);
+    ModelRun *run = &result->run;
+    RewriteStatus status = run_model(&result->task, result->sources[0], run);
     if (status == REWRITE_OVERFLOWS)
-        run_report_overflow(&run);
+        run_report_overflow(run);
     else
         PROCEED(status);
-    list_fired(result, &run.main.pipeline.journal);
-    const Graph *graph = run.main.model->graph;
-    for (int i = 0; i < graph->results->input_count && run_has_outputs(&run); i++)
+    list_fired(result, &run->main.pipeline.journal);
+    const Graph *graph = run->main.model->graph;
+    for (int i = 0; i < graph->results->input_count && run_has_outputs(run); i++)
         PUSH(&result->arena, result->outputs,
-             describe_output(&result->arena, graph->ports[i].name, run.main.outputs[i]));
-    run_add_json(&result->json, &run);
+             describe_output(&result->arena, graph->ports[i].name, run->main.outputs[i]));
+    // A file may have changed by the time that the result is saved.
+    if (run->carries.count && run_has_outputs(run))
+        PROCEED(run_load_given(run));
+    run_add_json(&result->json, run);
     return status;
 }
 
@@ -285,6 +289,11 @@ static Status write_model(Saving *saving, Error *error) {
 
 static RewriteStatus save_model(void *context) {
     Saving *saving = context;
+    RewriteResult *result = saving->result;
+    if (!result->applied.model) {
+        PROCEED(run_make_trained(&result->run, &result->applied.saving));
+        result->applied.model = result->run.given;
+    }
     Error error;
     return write_model(saving, &error) == STATUS_OK
                ? REWRITE_OK
@@ -293,11 +302,11 @@ static RewriteStatus save_model(void *context) {
 
 static RewriteStatus save(Saving *saving) {
     RewriteResult *result = saving->result;
-    if (!result->applied.model)
+    if (!result->applied.model && !result->run.given)
         return handle_refuse(result->rw, REWRITE_BAD_USAGE, "this result has no model to save");
     RewriteStatus status = handle_call(result->rw, &result->guard, save_model, saving);
     if (result->guard.stop) // That has closed its files.
-        result->applied.model = NULL;
+        result->applied.model = result->run.given = NULL;
     return status;
 }
 

@@ -155,17 +155,17 @@ static LastWords truncation_words(Session *session) {
 static RewriteStatus prepare_files(Session *session) {
     Task *task = &session->task;
     const Options *options = &task->options;
-    const char *written = options->output ? options->output : options->report;
-    session->stdout_taken = written && is_standard_output(written);
+    const char *written[] = {options->output, options->report};
+    for (int i = 0; i < COUNT_OF(written); i++)
+        session->stdout_taken |= written[i] && is_standard_output(written[i]);
     task->files->interrupts = signals_handle(truncation_words(session));
-    if (!written)
-        return REWRITE_OK;
     if (session->stdout_taken)
         session->colour = session->error_colour;
     Error error; // Writing would refuse the database too, but only after all the work.
-    return run_files_check_output(task->files, written, 0, &error) == STATUS_OK
-               ? REWRITE_OK
-               : task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+    for (int i = 0; i < COUNT_OF(written); i++)
+        if (written[i] && run_files_check_output(task->files, written[i], 0, &error) != STATUS_OK)
+            return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+    return REWRITE_OK;
 }
 
 RewriteStatus session_start(Session *session, Arena *arena, int count, char *const *words) {

@@ -114,6 +114,13 @@ static bool opens_flags(const WordReader *reader, int index) {
             (index > 2 && words[2].token.kind == TOKEN_OPEN_PAREN && words[2].last == index - 1));
 }
 
+// In any other item, `modifies` is a name, which may be indexed.
+static bool opens_targets(const WordReader *reader, int index) {
+    const Word *words = reader->words.items;
+    return words[0].token.kind == TOKEN_INPLACE && index > 2 &&
+           words[index - 2].token.kind == TOKEN_ARROW;
+}
+
 static bool starts_clause(const WordReader *reader, int kind) {
     return !reader->in_heading &&
            (kind == TOKEN_WHERE || kind == TOKEN_LET || kind == TOKEN_ARROW ||
@@ -128,7 +135,7 @@ static void read_word(Arena *arena, WordReader *reader, int index) {
     if (kind == TOKEN_OPEN_PAREN || kind == TOKEN_OPEN_BRACKET) {
         if (opens_flags(reader, index))
             word->joint = JOINT_HEADING;
-        else if (reader->after_operand)
+        else if (reader->after_operand && !opens_targets(reader, index))
             word->spaced = false;
         PUSH(arena, reader->scopes, (Nesting){.opener = index});
         binds_next = true;

@@ -344,7 +344,10 @@ static const Expr *get_block(Decoder *decoder, Expr *exprs, int count) {
     const Expr *body = get_tree(decoder);
     if (expect(decoder, body->kind == EXPR_BLOCK && decoder->next == decoder->end, "body") &&
         decoder->rule->kind == RULE_INPLACE)
-        expect(decoder, body->args[body->arg_count - 1].kind == EXPR_VARIABLE, "claim");
+        expect(decoder,
+               body->args[body->arg_count - 1].kind == EXPR_VARIABLE ||
+                   (decoder->rule->modifies && body->args[body->arg_count - 1].kind == EXPR_LIST),
+               "claim");
     return body;
 }
 

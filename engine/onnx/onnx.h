@@ -52,6 +52,13 @@ Model *onnx_load_bytes(const char *path, const void *bytes, size_t length, const
                        const LoadOptions *options, Diagnostics *diagnostics);
 // The float initializers of a loaded model that are weights or inputs, in the file's order.
 ValueVec onnx_weights(const Model *model, Arena *arena);
+// Whether a value of the main graph is one of the file's initializers.
+bool onnx_is_initializer(const Value *value);
+// Gives a weight or an input other contents, which must outlive the model. They are written where
+// and how the old ones were.
+void onnx_replace_initializer(Model *model, Value *weight, const Tensor *contents);
+// Raises the IR version, if need be, to one in which an initializer can be an input's default.
+void onnx_allow_defaults(Model *model);
 // Releases the mapped files, and then the model. Takes any model, or NULL.
 void onnx_close(Model *model);
 

@@ -198,7 +198,17 @@ static Status judge_outputs(Claim *claim, Finding *finding) {
         claim->contents[i] = shadow.value;
         claim->total += shadow.value->count;
     }
+    ValueList targets = claim->targets;
+    const Tensor **contents = claim->contents;
     for (int i = 0; i < claim->match->outs.count && finding->flaw == FLAW_NONE; i++) {
+        // Each result is written over the target in its place. Any others get new storage.
+        if (claim->instance->rule->modifies) {
+            if (i == targets.count)
+                break;
+            claim->targets = (ValueList){targets.items + i, 1};
+            claim->contents = contents + i;
+            claim->total = contents[i]->count;
+        }
         finding->output = i;
         TRY(judge_output(claim, claim->match->outs.items[i], finding));
     }

@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
-#include "api/execution/steps.h"
 #include "eval/eval.h"
 
-static Status execute(ModelRun *run, Arena *arena, Execution *execution, bool estimate, int step,
-                      Error *error) {
+static Status execute(ModelRun *run, Arena *arena, Execution *execution, FeedVec feeds,
+                      bool estimate, int step, Error *error) {
     const Graph *graph = execution->model->graph;
     const Tensor **inputs;
-    TRY(feeds_bind(arena, &run->feeds, graph, &inputs, error));
-    execution->outputs = NEW_ARRAY(arena, const Tensor *, graph->results->input_count);
     Builder builder = builder_for(execution->model, arena, error);
+    TRY(steps_widen_feeds(&builder, graph, &feeds));
+    TRY(feeds_bind(arena, &feeds, graph, &inputs, error));
+    execution->outputs = NEW_ARRAY(arena, const Tensor *, graph->results->input_count);
     task_progress(run->task, "running on %s", run_target_name(run));
     LoopBudget budget = {.limit = run->task->options.loop_limit};
     if (!run->target)
@@ -28,55 +28,67 @@ static Status execute(ModelRun *run, Arena *arena, Execution *execution, bool es
     if (execution->report.needs_inputs) {
         run->feeds = (FeedVec){0};
         TRY(feeds_draw(run->task->arena, graph, NULL, 0, &run->feeds, error));
-        return execute(run, arena, execution, estimate, step, error);
+        return execute(run, arena, execution, run->feeds, estimate, step, error);
     }
     const Node *culprit = status == STATUS_OK ? NULL : execution->report.culprit;
     const char *original = culprit ? onnx_replaced_label(arena, culprit) : NULL;
     return original ? fail_within(error, status, "%s, once rewritten", original) : status;
 }
 
-static Status execute_step(ModelRun *run, Arena *arena, CarryVec carries, int step, Error *error) {
-    Task *task = run->task;
+static Status attempt_step(ModelRun *run, int step, Error *error) {
+    arena_free(&run->step);
+    FeedVec feeds = run->feeds;
+    if (step > 1 && run->sets.count > 1)
+        TRY(data_set_read(&run->step, &run->sets.items[(step - 1) % run->sets.count], &feeds,
+                          error));
+    if (step > 1)
+        feeds = steps_without_carried(&run->step, run->carries, feeds);
+    return execute(run, &run->step, &run->main, feeds, run->task->options.estimate, step - 1,
+                   error);
+}
+
+static void show_step(ModelRun *run, const char *line) {
+    const Observer *observer = &run->task->observer;
+    if (run->task->options.steps)
+        observer->step(observer->context, string_printable(&run->step, line));
+}
+
+// One whose gradients overflow has changed nothing but the loss scale, and is repeated.
+static Status execute_step(ModelRun *run, int step, Error *error) {
     Execution *main = &run->main;
-    TRY(execute(run, arena, main, task->options.estimate, step - 1, error));
-    if (task->options.steps && run_has_outputs(run)) {
-        Text line = {.arena = arena};
-        text_add_step(&line, main->model->graph, carries, step, main->outputs);
-        task->observer.step(task->observer.context, string_printable(arena, line.data));
+    TRY(attempt_step(run, step, error));
+    while (run_has_outputs(run) && steps_overflowed(main->model->graph, main->outputs)) {
+        double scale = 0;
+        if (steps_lower_scale(run->task->arena, run->carries, main->outputs, &scale, error) !=
+            STATUS_OK)
+            return fail_within(error, STATUS_INVALID, "step %d", step);
+        show_step(run, arena_format(&run->step,
+                                    "repeating step %d, which overflows at a loss scale of %g",
+                                    step, scale));
+        TRY(attempt_step(run, step, error));
     }
+    if (!run_has_outputs(run))
+        return step == 1 ? STATUS_OK
+                         : fail(error, STATUS_UNSUPPORTED, "step %d is too large for this computer",
+                                step);
+    Text line = {.arena = &run->step};
+    text_add_step(&line, main->model->graph, run->carries, step, main->outputs);
+    show_step(run, line.data);
     return STATUS_OK;
 }
 
 // Only the last step, and what was carried to it, stays in memory.
 Status run_execute_steps(ModelRun *run, Error *error) {
-    Task *task = run->task;
-    int last = task->options.steps ? task->options.steps : 1;
-    CarryVec carries = {0};
-    Status status =
-        steps_find_carries(task->arena, &task->options, run->main.model->graph, &carries, error);
-    FeedVec first_feeds = run->feeds; // Carrying drops some, and the baseline needs them all.
-    run->feeds.items = COPY_ARRAY(task->arena, Feed, first_feeds.items, first_feeds.count);
-    Arena previous = {0};
-    for (int step = 1; step < last && status == STATUS_OK; step++) {
-        Arena scratch = {0}, carried = {0};
-        status = execute_step(run, &scratch, carries, step, error);
-        if (status == STATUS_OK && !run_has_outputs(run) && step == 1)
-            last = 1; // There is nothing to carry, so the run below only makes the report.
-        else if (status == STATUS_OK && !run_has_outputs(run))
-            status =
-                fail(error, STATUS_UNSUPPORTED, "step %d is too large for this computer", step);
-        else if (status == STATUS_OK)
-            status = steps_carry(step + 1 == last ? task->arena : &carried, carries,
-                                 run->main.outputs, &run->feeds, error);
-        arena_free(&scratch);
+    TRY(execute_step(run, 1, error));
+    for (int done = 1; done < run->task->options.steps && run_has_outputs(run); done++) {
+        Arena previous = run->carried; // The outputs may share its data.
+        run->carried = (Arena){0};
+        Status status = steps_carry(&run->carried, run->carries, run->main.outputs, error);
         arena_free(&previous);
-        previous = carried;
+        TRY(status);
+        TRY(execute_step(run, done + 1, error));
     }
-    arena_free(&previous);
-    if (status == STATUS_OK)
-        status = execute_step(run, task->arena, carries, last, error);
-    run->feeds = first_feeds;
-    return status;
+    return STATUS_OK;
 }
 
 static RuleVec without_rule(Arena *arena, RuleVec rules, const Rule *rule) {
@@ -99,7 +111,7 @@ static bool measure_gain(ModelRun *run, const Rule *rule, RuleGain *gain) {
     Error ignored;
     bool lowered = pipeline_load(&trial.pipeline, run->loading, &trial.model) == REWRITE_OK &&
                    pipeline_rewrite(&trial.pipeline, trial.model) == REWRITE_OK &&
-                   execute(run, &arena, &trial, true, 0, &ignored) == STATUS_OK;
+                   execute(run, &arena, &trial, run->feeds, true, 0, &ignored) == STATUS_OK;
     gain->cycles = trial.report.cycles - run->main.report.cycles;
     gain->peak_tile_bytes = trial.report.peak_tile_bytes - run->main.report.peak_tile_bytes;
     onnx_close(trial.model);
@@ -147,7 +159,7 @@ bool run_estimate_baseline(ModelRun *run) {
         pipeline_rewrite(&baseline->pipeline, baseline->model) != REWRITE_OK)
         return false;
     Error error;
-    if (execute(run, task->arena, baseline, true, 0, &error) == STATUS_OK)
+    if (execute(run, task->arena, baseline, run->feeds, true, 0, &error) == STATUS_OK)
         return true;
     report_warning(&task->diagnostics, run->source.name, "the report has no baseline: %s",
                    error.message);

@@ -1,7 +1,8 @@
 // Executing a rewritten model on the simulator or the evaluator, once or for several steps.
 #pragma once
 
-#include "api/execution/feeds.h"
+#include "api/execution/data_sets.h"
+#include "api/execution/steps.h"
 #include "api/pipeline.h"
 #include "backend/run.h"
 
@@ -17,7 +18,12 @@ typedef struct ModelRun {
     Task *task;
     RewriteSource source;
     const Target *target; // NULL for the evaluator.
-    FeedVec feeds;
+    FeedVec feeds;        // Of the first step.
+    DataSetVec sets;      // Unless there are none, the steps take their feeds from these in turn.
+    CarryVec carries;
+    Arena step, carried; // For the latest step, and for what was carried to it.
+    Model *given;        // For saving what was trained; may be NULL.
+    SavedModel saved;    // Its arena is NULL unless that has been done.
     LoadOptions loading;
     Execution main, baseline;
     int nodes_before, nodes_after;
@@ -28,6 +34,10 @@ typedef struct ModelRun {
 RewriteStatus run_load_with_inputs(ModelRun *run);
 // Executes the main model as often as the options say.
 Status run_execute_steps(ModelRun *run, Error *error);
+// Loads the model that is to get the trained weights, unless that has been done.
+RewriteStatus run_load_given(ModelRun *run);
+// Gives it those of the last step.
+Status run_take_weights(ModelRun *run, Error *error);
 // The same model with only the mandatory rules. Returns whether it could be lowered.
 bool run_estimate_baseline(ModelRun *run);
 // What each rule that fired is worth, by estimating the model without it.

@@ -27,6 +27,10 @@ static Status gather_feeds(ModelRun *run, Error *error) {
     TRY(options_give_inputs(options)       ? feeds_read(run->task, graph, &run->feeds, error)
         : options->estimate && run->target ? feeds_outline(arena, graph, &run->feeds, error)
                                            : feeds_draw(arena, graph, NULL, 0, &run->feeds, error));
+    if (run->feeds.count == 0 && options->inputs && !options->tensors)
+        TRY(data_sets_find(run->task, graph, &run->sets, error));
+    if (run->sets.count)
+        TRY(data_set_read(arena, run->sets.items, &run->feeds, error));
     const Tensor **inputs;
     TRY(feeds_bind(arena, &run->feeds, graph, &inputs, error));
     for (int i = 0; i < run->feeds.count; i++) // The names must outlive this model.
@@ -51,7 +55,8 @@ static bool add_fed_shapes(ModelRun *run) {
         if (!input || feed->tensor->sequence)
             continue;
         PUSH(task->arena, shapes,
-             (InputShape){feed->name, feed->tensor->rank, feed->tensor->dims, NULL});
+             (InputShape){feed->name, feed->tensor->rank,
+                          data_sets_common_sizes(task->arena, run->sets, feed), NULL});
         if (!options_give_inputs(&task->options))
             report_warning(&task->diagnostics, run->source.name,
                            "input '%s' is %s and is run as %s; --shape or --inputs sets its sizes",

@@ -8,7 +8,7 @@
 
 // Reads STEM.pb or STEM.npy if there is one. `name` stands in for a name in the file.
 static Status read_feed(Arena *arena, RunFiles *files, const char *stem, const char *name,
-                        FeedVec *feeds, Error *error) {
+                        FeedVec *feeds, PathList *paths, Error *error) {
     const char *pb = arena_format(arena, "%s.pb", stem), *npy = arena_format(arena, "%s.npy", stem);
     bool has_pb = access(pb, F_OK) == 0, has_npy = access(npy, F_OK) == 0;
     if (has_pb && has_npy)
@@ -23,6 +23,7 @@ static Status read_feed(Arena *arena, RunFiles *files, const char *stem, const c
         return strstr(error->message, path) ? status : fail_within(error, status, "%s", path);
     if (!*feed.name)
         feed.name = name;
+    PUSH(arena, *paths, path);
     PUSH(arena, *feeds, feed);
     return STATUS_OK;
 }
@@ -72,19 +73,23 @@ Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error) 
     }
     if (task->options.tensors)
         return STATUS_OK;
-    RunFiles *files = task->files;
-    const char *folder = task->options.inputs;
+    return feeds_read_folder(arena, task->files, task->options.inputs, graph, feeds, &(PathList){0},
+                             error);
+}
+
+Status feeds_read_folder(Arena *arena, RunFiles *files, const char *folder, const Graph *graph,
+                         FeedVec *feeds, PathList *paths, Error *error) {
     if (!folder_exists(folder))
         return fail(error, STATUS_INVALID, "--inputs: there is no folder '%s'", folder);
     // One number too many, so that a file too many is noticed.
     for (int i = 0; i <= graph->inputs.count; i++)
-        TRY(read_feed(arena, files, arena_format(arena, "%s/input_%d", folder, i), "", feeds,
+        TRY(read_feed(arena, files, arena_format(arena, "%s/input_%d", folder, i), "", feeds, paths,
                       error));
     for (int i = 0; i < graph->inputs.count; i++) {
         const char *name = graph->inputs.items[i]->name;
         if (!strchr(name, '/') && !is_numbered(name))
             TRY(read_feed(arena, files, arena_format(arena, "%s/%s", folder, name), name, feeds,
-                          error));
+                          paths, error));
     }
     return STATUS_OK;
 }

@@ -13,6 +13,9 @@ typedef VEC(Feed) FeedVec;
 // The options' tensors, or else the files in their folder of inputs: input_0.pb, input_1.npy and so
 // on, and those named after the graph's inputs.
 Status feeds_read(Task *task, const Graph *graph, FeedVec *feeds, Error *error);
+// Those files of any folder. `paths` gets the file of each feed.
+Status feeds_read_folder(Arena *arena, RunFiles *files, const char *folder, const Graph *graph,
+                         FeedVec *feeds, PathList *paths, Error *error);
 
 // Trials differ in their seeds, their scalar flags and the sizes that they give symbolic
 // dimensions. In trial 0 those are all 1. In trial FEED_TRIALS they are all 0, in the next few

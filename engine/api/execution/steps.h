@@ -11,12 +11,24 @@ typedef struct Carry {
 
 typedef VEC(Carry) CarryVec;
 
-// Those that --carry names, and for --sgd each weight's updated value.
+// The inputs and the weights, by name.
+Table steps_targets(Arena *arena, const Graph *graph);
+// Those of the optimiser, and those that --carry names.
 Status steps_find_carries(Arena *arena, const Options *options, const Graph *graph,
                           CarryVec *carries, Error *error);
-// Makes the outputs the next step's feeds and weights. They must outlive that step.
-Status steps_carry(Arena *arena, CarryVec carries, const Tensor *const *outputs, FeedVec *feeds,
-                   Error *error);
+// Copies the outputs to be their targets' defaults, so the arena must outlive the next step.
+Status steps_carry(Arena *arena, CarryVec carries, const Tensor *const *outputs, Error *error);
+// Leaves out the feeds of the targets, once something has been carried to them.
+FeedVec steps_without_carried(Arena *arena, CarryVec carries, FeedVec feeds);
+// Converts each feed that is for a weight with a float32 master.
+Status steps_widen_feeds(Builder *builder, const Graph *graph, FeedVec *feeds);
 // A line for one step, with each output that is a single number and is not carried.
 void text_add_step(Text *text, const Graph *graph, CarryVec carries, int step,
                    const Tensor *const *outputs);
+
+// Whether the step left the weights alone, as its gradients overflowed at the loss scale.
+bool steps_overflowed(const Graph *graph, const Tensor *const *outputs);
+// After such a step, carries only the lower loss scale, and fails if there is none. `scale` gets
+// the old one.
+Status steps_lower_scale(Arena *arena, CarryVec carries, const Tensor *const *outputs,
+                         double *scale, Error *error);

@@ -21,6 +21,40 @@ static Status write_files(ModelRun *run, Error *error) {
     return file_write(task->files, options->report, page.data, page.length, error);
 }
 
+// What would keep the trained model from being saved is found before the training.
+static RewriteStatus prepare_saving(ModelRun *run) {
+    Task *task = run->task;
+    const char *path = task->options.output;
+    Output output;
+    Error error;
+    if (!file_is_stream(path)) {
+        if (output_open(task->arena, task->files, path, INPUT_MODEL, &output, &error) != STATUS_OK)
+            return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+        output_close(&output);
+    }
+    return run_load_given(run);
+}
+
+RewriteStatus run_make_trained(ModelRun *run, SaveOptions *saving) {
+    PROCEED(run_load_given(run));
+    *saving = (SaveOptions){.verbatim = true, .files = run->task->files};
+    Error error;
+    return run_take_weights(run, &error) == STATUS_OK
+               ? REWRITE_OK
+               : task_fail(run->task, REWRITE_CANNOT_RUN, run->source.name, &error);
+}
+
+static RewriteStatus save_trained(ModelRun *run) {
+    Task *task = run->task;
+    SaveOptions saving;
+    PROCEED(run_make_trained(run, &saving));
+    run->saved.arena = task->arena;
+    Error error;
+    return onnx_save(run->given, task->options.output, &saving, &run->saved, &error) == STATUS_OK
+               ? REWRITE_OK
+               : task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+}
+
 static void record(ModelRun *run, const char *outcome, bool simulated) {
     run->id = pipeline_record(&run->main.pipeline,
                               (RunRecord){.status = outcome,
@@ -49,8 +83,15 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
     PROCEED(status);
 
     Error error;
+    if (steps_find_carries(task->arena, &task->options, main->model->graph, &run->carries,
+                           &error) != STATUS_OK)
+        return task_fail(task, REWRITE_CANNOT_RUN, source.name, &error);
+    if (task->options.output)
+        PROCEED(prepare_saving(run));
     if (run_execute_steps(run, &error) != STATUS_OK)
         return task_fail(task, REWRITE_CANNOT_RUN, source.name, &error);
+    if (task->options.output && run_has_outputs(run))
+        PROCEED(save_trained(run));
     if (write_files(run, &error) != STATUS_OK)
         return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
     bool fits = !run->target || main->report.fits;
@@ -61,6 +102,9 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
 void run_close(ModelRun *run) {
     onnx_close(run->main.model);
     onnx_close(run->baseline.model);
+    onnx_close(run->given);
+    arena_free(&run->step);
+    arena_free(&run->carried);
 }
 
 void run_report_overflow(const ModelRun *run) {
@@ -114,6 +158,8 @@ void run_add_json(Text *text, const ModelRun *run) {
     json_string(json, "target", run_target_name(run));
     add_costs_json(json, &run->main.report);
     summary_add_json(json, &run->main.pipeline, run->id, run->nodes_before, run->nodes_after);
+    if (run->saved.arena)
+        json_string(json, "data_file", run->saved.data_path);
     if (run->task->options.dump) {
         Text program = {.arena = text->arena};
         text_add_run_program(&program, &run->main.report);

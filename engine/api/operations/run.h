@@ -7,4 +7,6 @@
 RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run);
 void run_report_overflow(const ModelRun *run);
 void run_add_json(Text *text, const ModelRun *run);
+// After the steps: makes `given` the trained model, and says how it is to be saved.
+RewriteStatus run_make_trained(ModelRun *run, SaveOptions *saving);
 void run_close(ModelRun *run);

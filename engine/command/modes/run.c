@@ -24,6 +24,10 @@ static void add_text(Text *text, const ModelRun *run, bool colour) {
         text_add(text, run_has_outputs(run) ? "\n" : "");
         text_add_run_summary(text, &main->report);
     }
+    if (run->saved.arena)
+        text_format(text, "the trained model is written to %s%s%s\n", run->task->options.output,
+                    run->saved.data_path ? " and " : "",
+                    run->saved.data_path ? run->saved.data_path : "");
 }
 
 RewriteStatus mode_run(Session *session) {

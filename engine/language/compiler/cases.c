@@ -128,6 +128,18 @@ static bool root_may_widen(const RuleCase *rule_case, const Syntax *pattern) {
            op_may_have_several_outputs(rule_case->roots->op);
 }
 
+static void widen_root(Compiler *compiler, const Syntax *pattern, const Expr *body,
+                       RuleCase *rule_case) {
+    if (expr_reads_slot(body, rule_case->out_slot))
+        compiler_error(compiler, pattern->span,
+                       "this matches one output; write [*%s(...)] to replace them all",
+                       pattern->name);
+    Pattern *root = COPY_ARRAY(compiler->arena, Pattern, rule_case->roots, 1);
+    root->kind = PATTERN_OUTPUTS;
+    rule_case->roots = root;
+    rule_case->list_result = true;
+}
+
 static void check_result_count(Compiler *compiler, const RuleCase *rule_case,
                                const Syntax *result) {
     bool spread = false;
@@ -152,32 +164,44 @@ static Typed compile_replacement(Compiler *compiler, const Syntax *pattern, Expr
     Typed body = compile_block(compiler, block, clauses, want);
     if (compiler->failed || body.unreachable)
         return body;
-    if (may_widen && !kinds_fit(body.kinds, KIND_TENSOR)) {
-        if (expr_reads_slot(&body.expr, rule_case->out_slot))
-            compiler_error(compiler, pattern->span,
-                           "this matches one output; write [*%s(...)] to replace them all",
-                           pattern->name);
-        Pattern *root = COPY_ARRAY(compiler->arena, Pattern, rule_case->roots, 1);
-        root->kind = PATTERN_OUTPUTS;
-        rule_case->roots = root;
-        rule_case->list_result = true;
-    }
+    if (may_widen && !kinds_fit(body.kinds, KIND_TENSOR))
+        widen_root(compiler, pattern, &body.expr, rule_case);
     if (result->kind == EXPR_LIST)
         check_result_count(compiler, rule_case, result);
     return body;
 }
 
-static Typed compile_claim(Compiler *compiler, ExprVec clauses, const RuleCase *rule_case) {
+// A variable other than `out`, or a list of such variables and runs if `listed` is allowed.
+static bool names_operands(const Expr *claim, const RuleCase *rule_case, bool listed) {
+    if (claim->kind != EXPR_LIST || !listed)
+        return claim->kind == EXPR_VARIABLE && claim->slot != rule_case->out_slot;
+    for (int i = 0; i < claim->arg_count; i++) {
+        const Expr *item = &claim->args[i];
+        if (!names_operands(item->kind == EXPR_SPREAD ? item->args : item, rule_case, false))
+            return false;
+    }
+    return claim->arg_count > 0;
+}
+
+static Typed compile_claim(Compiler *compiler, const Syntax *pattern, ExprVec clauses,
+                           RuleCase *rule_case) {
     const Item *item = compiler->entry->item;
     if (rule_case->root_count > 1)
         compiler_error(compiler, item->pattern->span, "an 'inplace' item matches a single op");
-    Want want = item->modifies
-                    ? (Want){KIND_TENSOR, "what is modified", 0}
-                    : (Want){KIND_TENSOR | KINDS_LIST(KIND_TENSOR), "what is aliased", 0};
+    bool may_widen = item->modifies && root_may_widen(rule_case, pattern);
+    Want want = {KIND_TENSOR, item->modifies ? "what is modified" : "what is aliased", 0};
+    if (!item->modifies || may_widen || rule_case->list_result || compiler->failed)
+        want.kinds |= KINDS_LIST(KIND_TENSOR);
     Typed body = compile_block(compiler, item->body, clauses, want);
     const Expr *result = &body.expr.args[body.expr.arg_count - 1];
-    if (!compiler->failed && !body.unreachable &&
-        (result->kind != EXPR_VARIABLE || result->slot == rule_case->out_slot))
+    if (compiler->failed || body.unreachable)
+        return body;
+    if (may_widen && !kinds_fit(body.kinds, KIND_TENSOR))
+        widen_root(compiler, pattern, &body.expr, rule_case);
+    if (result->kind == EXPR_LIST && !item->modifies)
+        compiler_error(compiler, item->body->args.items[item->body->args.count - 1]->span,
+                       "a view is of one operand, or of a run that holds all of them");
+    else if (!names_operands(result, rule_case, true))
         compiler_error(compiler, item->body->args.items[item->body->args.count - 1]->span,
                        "name the operand whose memory the result takes, not the result");
     return body;
@@ -238,7 +262,7 @@ static void compile_case(Compiler *compiler, CaseVec *cases) {
         compile_clauses(compiler, item->body, item->body->args.count, &clauses);
         return;
     }
-    Typed body = item->kind == ITEM_INPLACE ? compile_claim(compiler, clauses, rule_case)
+    Typed body = item->kind == ITEM_INPLACE ? compile_claim(compiler, pattern, clauses, rule_case)
                  : item->kind == ITEM_ACCEPT
                      ? compile_acceptance(compiler, clauses, rule_case)
                      : compile_replacement(compiler, pattern, clauses, rule_case);

@@ -115,14 +115,23 @@ static Status copy_sparse(Exporter *exporter, Bytes proto, const char *name) {
     return STATUS_OK;
 }
 
-static Status write_tensor(Exporter *exporter, const Tensor *tensor, const char *name) {
+// `old`, which may be NULL, is of the tensor whose place it takes.
+static Status write_tensor(Exporter *exporter, const Tensor *tensor, const TensorOrigin *old,
+                           const char *name) {
     Bytes data = tensor_data(tensor);
     if (tensor->sequence || dtype_bits(tensor->dtype) == 0)
         return fail(exporter->error, STATUS_UNSUPPORTED, "the constant '%s' is not a plain tensor",
                     name ? name : "");
     tensor_proto_write_head(&exporter->writer, tensor, name);
-    if (exporter->location && (exporter->all_external || has_external_data(exporter)) &&
-        is_worth_moving(exporter, tensor->dtype, tensor->rank, data, name))
+    if (old)
+        FOR_FIELDS (field, old->proto)
+            if (field.number > TENSOR_UINT64S && !is_data_field(field.number))
+                wire_put_raw(&exporter->writer, field.whole);
+    bool joins = exporter->all_external || (!old && has_external_data(exporter));
+    bool stays =
+        old && tensor_is_external(old->proto) && data.length > 0 && !is_parameter(exporter, name);
+    if (exporter->location &&
+        (stays || (joins && is_worth_moving(exporter, tensor->dtype, tensor->rank, data, name))))
         write_external(exporter, data);
     else
         write_raw(exporter, data);
@@ -139,10 +148,10 @@ Status export_tensor(Exporter *exporter, uint32_t number, const Tensor *tensor, 
     Nested nested = wire_begin(&exporter->writer, sparse ? GRAPH_SPARSE_INITIALIZER : number);
     if (sparse)
         TRY(copy_sparse(exporter, origin->proto, name));
-    else if (origin)
+    else if (origin && !origin->replaced)
         TRY(copy_tensor(exporter, origin, tensor_data(tensor), name));
     else
-        TRY(write_tensor(exporter, tensor, name));
+        TRY(write_tensor(exporter, tensor, origin, name));
     wire_end(&exporter->writer, nested);
     return STATUS_OK;
 }

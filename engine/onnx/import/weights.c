@@ -63,3 +63,21 @@ ValueVec onnx_weights(const Model *model, Arena *arena) {
     }
     return weights;
 }
+
+bool onnx_is_initializer(const Value *value) {
+    return value->initial || (value->constant && value->origin && !value->origin->node.data);
+}
+
+void onnx_replace_initializer(Model *model, Value *weight, const Tensor *contents) {
+    const TensorOrigin *old = weight->initial ? weight->initial->origin : NULL;
+    Tensor *tensor = COPY_ARRAY(&model->arena, Tensor, contents, 1);
+    TensorOrigin origin = {tensor, old ? old->proto : (Bytes){0}, .replaced = true};
+    tensor->origin = old ? COPY_ARRAY(&model->arena, TensorOrigin, &origin, 1) : NULL;
+    weight->initial = tensor;
+}
+
+void onnx_allow_defaults(Model *model) {
+    enum { FIRST_WITH_DEFAULTS = 4 };
+    if (model->origin && model->origin->ir_version < FIRST_WITH_DEFAULTS)
+        model->origin->ir_version = FIRST_WITH_DEFAULTS;
+}

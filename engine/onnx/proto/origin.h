@@ -57,8 +57,9 @@ struct ValueOrigin {
 struct TensorOrigin {
     const Tensor *tensor; // Other tensors that point here are only views of it.
     Bytes proto;
-    Bytes apart; // Its raw data, if that came beside `proto` and not in it.
-    bool sparse; // `proto` is a SparseTensorProto.
+    Bytes apart;   // Its raw data, if that came beside `proto` and not in it.
+    bool sparse;   // `proto` is a SparseTensorProto.
+    bool replaced; // Its data is no longer that of `proto`.
 };
 
 static inline uint64_t node_fingerprint(const Node *node) {

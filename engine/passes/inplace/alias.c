@@ -38,6 +38,7 @@ typedef VEC(ValuePart) ValuePartVec;
 typedef struct Check {
     Aliases *aliases;
     const Node *writer;
+    int result; // Of the writer, whose write is being checked.
     int visits;
     Hazard hazard;
 } Check;
@@ -137,6 +138,22 @@ static bool is_view(const Value *value) {
     return value->producer && value->producer->variant && !value->producer->variant->modifies;
 }
 
+bool is_carried_over(const Node *node, const Variant *variant, int result) {
+    const Value *target = node->inputs[variant_target(variant, result)];
+    const Use *use = target->flags & VALUE_CARRIED ? node->outputs[result]->uses : NULL;
+    for (; use; use = use->next)
+        if (node_is_results(use->node) &&
+            use->node->graph->ports[use - use->node->uses].carried_to == target)
+            return true;
+    return false;
+}
+
+static bool is_read_only(const Check *check, const Value *root) {
+    return root->flags & VALUE_CARRIED
+               ? !is_carried_over(check->writer, check->writer->variant, check->result)
+               : root->constant || root->initial;
+}
+
 // The storage that the target is made of.
 static bool find_roots(Check *check, const Value *target, ValuePartVec *roots) {
     Arena *arena = check->aliases->builder->arena;
@@ -157,7 +174,7 @@ static bool find_roots(Check *check, const Value *target, ValuePartVec *roots) {
         if (twice && !refuse(check, HAZARD_REPEATS, "its target holds an element of '%s' twice",
                              name_of(part.value)))
             return false;
-        if ((part.value->constant || part.value->initial) &&
+        if (is_read_only(check, part.value) &&
             !refuse(check, HAZARD_READ_ONLY, "it would change the constant or weight '%s'",
                     name_of(part.value)))
             return false;
@@ -207,13 +224,13 @@ static bool protect_readers(Check *check, ValuePart part, ValuePartVec *pending)
                                       (is_viewed(reader, input) ? cost_of_outputs(reader) : 0));
         if (reader == check->writer)
             safe =
-                safe && (input == reader->variant->operand ||
+                safe && (input == variant_target(reader->variant, check->result) ||
                          refuse(check, HAZARD_OPERAND, "its other operand '%s' overlaps its target",
                                 name_of(part.value)));
         else if (node_is_results(reader) && !reader->graph->owner)
             safe = safe && refuse(check, HAZARD_OUTPUT, "it would change the output '%s'",
                                   reader->graph->ports[input].name);
-        else if (reader->variant && reader->variant->modifies && reader->variant->operand == input)
+        else if (variant_overwrites(reader->variant, input))
             safe = safe && refuse(check, HAZARD_CYCLE, "'%s' overwrites the same elements",
                                   node_label(reader));
         else
@@ -228,13 +245,16 @@ static bool protect_readers(Check *check, ValuePart part, ValuePartVec *pending)
 
 static bool check_write(Check *check, const Node *writer) {
     check->writer = writer;
-    ValuePartVec pending = {0};
-    if (!find_roots(check, writer->inputs[writer->variant->operand], &pending))
-        return false;
-    while (pending.count) {
-        ValuePart part = pending.items[--pending.count];
-        if (!protect_readers(check, part, &pending))
+    for (check->result = 0; check->result < variant_write_count(writer->variant); check->result++) {
+        ValuePartVec pending = {0};
+        if (!find_roots(check, writer->inputs[variant_target(writer->variant, check->result)],
+                        &pending))
             return false;
+        while (pending.count) {
+            ValuePart part = pending.items[--pending.count];
+            if (!protect_readers(check, part, &pending))
+                return false;
+        }
     }
     return true;
 }
@@ -271,9 +291,12 @@ static bool open_view(Check *check, const Node *view) {
 static bool open_write(Check *check, const Node *node) {
     if (!check_write(check, node))
         return false;
-    WriterLink *writer = NEW(check->aliases->ordering->arena, WriterLink);
-    writer->node = node;
-    add_writers(group_of(check->aliases, node->inputs[node->variant->operand]), writer, writer);
+    for (int i = 0; i < variant_write_count(node->variant); i++) {
+        WriterLink *writer = NEW(check->aliases->ordering->arena, WriterLink);
+        writer->node = node;
+        const Value *target = node->inputs[variant_target(node->variant, i)];
+        add_writers(group_of(check->aliases, target), writer, writer);
+    }
     return true;
 }
 

@@ -24,6 +24,9 @@ Aliases aliases_new(Arena *arena, const Model *model, Builder *builder, Ordering
 // Gives the node the variant, and adds the ordering that it needs; or changes nothing.
 Hazard aliases_try(Aliases *aliases, Node *node, const Variant *variant);
 
+// Whether a result of the variant is the next step's value of the operand that it overwrites.
+bool is_carried_over(const Node *node, const Variant *variant, int result);
+
 // Whether the node's outputs are views of this input.
 static inline bool is_viewed(const Node *node, int input) {
     const Variant *variant = node->variant;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checked.h"
 #include "ir/hints.h"
 #include "passes/inplace/alias.h"
 #include "passes/inplace/schedule.h"
@@ -10,7 +11,7 @@
 typedef struct Candidate {
     Node *node;
     const Rule *rule;
-    int operand;
+    Variant variant;
     double priority;
     int step, serial;
 } Candidate;
@@ -42,16 +43,41 @@ static double priority_at(const Node *node, const Rule *rule) {
     return rule->priority;
 }
 
-// The position of the one operand that is claimed, -1 for all of them, or -2 for any other claim.
-static int claimed_operand(const Match *match) {
-    const Node *node = match->nodes[0];
-    bool all = !match->rule->modifies && match->replacement.count == node->operand_count;
-    for (int i = 0; all && i < node->operand_count; i++)
-        all = match->replacement.items[i] == node->inputs[i];
-    for (int i = 0; !all && match->replacement.count == 1 && i < node->operand_count; i++)
-        if (match->replacement.items[0] == node->inputs[i])
+static int operand_position(const Node *node, const Value *value) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->inputs[i] == value)
             return i;
-    return all ? -1 : -2;
+    return -1;
+}
+
+// A view is of one operand or of all of them.
+static bool claim_view(const Match *match, Variant *variant) {
+    const Node *node = match->nodes[0];
+    ValueList viewed = match->replacement;
+    bool all = viewed.count == node->operand_count;
+    for (int i = 0; all && i < viewed.count; i++)
+        all = viewed.items[i] == node->inputs[i];
+    variant->operand = !all && viewed.count == 1 ? operand_position(node, viewed.items[0]) : -1;
+    return all || variant->operand >= 0;
+}
+
+// Whatever the verdict said, a result is only written over an operand of its own type.
+static bool claim_writes(Arena *arena, const Match *match, Variant *variant) {
+    const Node *node = match->nodes[0];
+    int count = (int)min_i64(match->replacement.count, match->outs.count);
+    int *operands = NEW_ARRAY(arena, int, count + 1);
+    for (int i = 0; i < count; i++) {
+        const Value *target = match->replacement.items[i];
+        operands[i] = operand_position(node, target);
+        for (int j = 0; j < i; j++)
+            if (operands[j] == operands[i])
+                return false;
+        if (operands[i] < 0 || match->outs.items[i] != node->outputs[i] ||
+            !type_same(target->type, node->outputs[i]->type))
+            return false;
+    }
+    *variant = (Variant){variant->name, true, operands[0], count - 1, operands + 1};
+    return count > 0;
 }
 
 static bool add_candidate(void *context, const Match *match) {
@@ -62,21 +88,27 @@ static bool add_candidate(void *context, const Match *match) {
         return true;
     }
     pass->builder.exceeded = CLAUSE_LIMIT_NONE;
-    int operand = match->rule->kind == RULE_INPLACE && !match->fault ? claimed_operand(match) : -2;
-    // Whatever the verdict said, a result is only written over a tensor of its own type.
-    if (operand < -1 ||
-        (match->rule->modifies && !type_same(node->inputs[operand]->type, node->outputs[0]->type)))
+    Variant variant = {.name = match->rule->name};
+    if (match->rule->kind != RULE_INPLACE || match->fault ||
+        !(match->rule->modifies ? claim_writes(&pass->arena, match, &variant)
+                                : claim_view(match, &variant)))
         return false;
     PUSH(&pass->arena, pass->candidates,
-         (Candidate){node, match->rule, operand, priority_at(node, match->rule),
+         (Candidate){node, match->rule, variant, priority_at(node, match->rule),
                      ordering_index(&pass->ordering, node), pass->candidates.count});
     return false;
 }
 
-// Of equal priorities, the later node goes first: the last reader of a tensor can overwrite it
-// without moving anything.
+static bool updates_in_place(const Candidate *candidate) {
+    return candidate->variant.modifies && is_carried_over(candidate->node, &candidate->variant, 0);
+}
+
+// The update of a weight goes first, as that saves a copy too. Of equal priorities, the later node
+// goes first: the last reader of a tensor can overwrite it without moving anything.
 static int compare_candidates(const void *left, const void *right) {
     const Candidate *a = left, *b = right;
+    if (updates_in_place(a) != updates_in_place(b))
+        return updates_in_place(a) ? -1 : 1;
     if (a->priority > b->priority || a->priority < b->priority)
         return a->priority > b->priority ? -1 : 1;
     return a->step != b->step ? b->step - a->step : a->serial - b->serial;
@@ -96,11 +128,13 @@ static Hazard try_candidate(InplacePass *pass, Aliases *aliases, const Candidate
         fail(&pass->error, STATUS_INVALID, "%s was chosen first", node->variant->name);
         return HAZARD_TAKEN;
     }
-    Variant variant = {candidate->rule->name, candidate->rule->modifies,
-                       .operand = candidate->operand};
-    Hazard hazard = aliases_try(aliases, node, &variant);
-    if (hazard == HAZARD_NONE)
-        node->variant = COPY_ARRAY(&node->graph->model->arena, Variant, &variant, 1);
+    Hazard hazard = aliases_try(aliases, node, &candidate->variant);
+    if (hazard == HAZARD_NONE) {
+        Arena *arena = &node->graph->model->arena;
+        Variant *kept = COPY_ARRAY(arena, Variant, &candidate->variant, 1);
+        kept->more = COPY_ARRAY(arena, int, kept->more, kept->more_count);
+        node->variant = kept;
+    }
     return hazard;
 }
 

@@ -385,7 +385,8 @@ static Status any_reshape(Path *path, const Pattern *call, SymTensor *x, SymTens
 static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
     SymTensorVec operands = {0};
     TRY(walk_operands(path, call, &operands));
-    if (call->kind == PATTERN_OUTPUTS && call->op->id != OP_SPLIT)
+    bool is_custom = call->op->definition && !call->op->since;
+    if (call->kind == PATTERN_OUTPUTS && call->op->id != OP_SPLIT && !is_custom)
         return path_unsupported(path, "any number of results");
     for (int i = 0; i < operands.count; i++) {
         const OperandSpec *spec = op_operand_spec(call->op, i);
@@ -399,6 +400,8 @@ static Status walk_call(Path *path, const Pattern *call, TensorList *results) {
     TRY(pattern_apply(path, call, &(Opening){open_param, open_tensor, path}, &application));
     if (call->kind == PATTERN_OUTPUTS) {
         *results = application.results;
+        if (is_custom) // A node may list only the first few of its definition's results.
+            results->count -= path_choose(path, results->count);
         return STATUS_OK;
     }
     if (application.results.count > 0 && application.results.items[0]->run) {

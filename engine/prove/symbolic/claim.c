@@ -106,14 +106,17 @@ static Status claim_in_place(Path *path, TensorList outs, TensorList targets) {
         if (!targets.items[i]->name || targets.items[i]->literal)
             return path_unsupported(path, "a target that is not a variable of the pattern");
     }
-    if (path->rule->modifies && (targets.count != 1 || outs.count != 1))
-        return path_unsupported(path, "several targets or results");
-    for (int i = 0; i < outs.count; i++) {
-        if (path->rule->modifies)
-            TRY(claim_same_type(path, outs.items[i], targets.items[0]));
+    bool modifies = path->rule->modifies;
+    if (modifies && sym_tensors(path, targets).kind == SYM_RUNS)
+        return path_unsupported(path, "any number of targets");
+    // Each result is written over the target in its place. Any others get new storage.
+    for (int i = 0; i < outs.count && (!modifies || i < targets.count); i++) {
+        if (modifies)
+            TRY(claim_same_type(path, outs.items[i], targets.items[i]));
         if (outs.items[i]->sequence)
             return path_unsupported(path, "a sequence");
-        TRY(path->domain->check_access(path, outs.items[i], targets));
+        TRY(path->domain->check_access(path, outs.items[i],
+                                       modifies ? (TensorList){targets.items + i, 1} : targets));
     }
     return STATUS_OK;
 }
