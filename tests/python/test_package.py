@@ -305,6 +305,19 @@ def test_run() -> None:
             rw.run(sine(), wrong)
 
 
+def test_training_saves_the_model_as_it_was_given() -> None:
+    model = parse("(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }")
+    result = rw.run(model, [np.array([3, -4], "f")], grad="y", optimizer="Adam(rate=0.5)", steps=2,
+                    output="trained.onnx")
+    trained = onnx.load("trained.onnx")
+    assert trained.graph.node == model.graph.node
+    saved = numpy_helper.to_array(trained.graph.initializer[0])
+    for weight in result.outputs["Updated___w"], saved:
+        np.testing.assert_allclose(weight, [0, 3], atol=1e-4)
+    with pytest.raises(rw.RewriteError, match="no model to save"):
+        rw.run(sine(), X, output="nothing.onnx")
+
+
 def test_pytest_gets_one_test_for_each_rule() -> None:
     os.mkdir("rules")
     Path("rules/sine.rules").write_text(RIGHT + WRONG)

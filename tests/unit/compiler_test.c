@@ -307,12 +307,12 @@ TEST(a_rule_takes_the_place_of_its_namesake) {
 
 TEST(the_corpus_and_the_library_compile_on_the_shipped_library) {
     Library *library = library_shipped(((Library *)*state)->arena);
-    int shipped = library->rules.count;
+    int shipped = library->rules.count, accepts = library->accepts.count;
     Diagnostics diagnostics = {.stream = stderr};
     RuleVec added = {0};
     require(library_compile_paths(library, (const char *[]){"rules", "rules/ops"}, 2, &diagnostics,
                                   &added));
-    require(added.count == shipped && library->rules.count == shipped);
+    require(added.count == shipped + accepts && library->rules.count == shipped);
     require(library_compile_paths(library, (const char *[]){"tests/verdicts/corpus"}, 1,
                                   &diagnostics, NULL));
     Table hashes = {.arena = library->arena};

@@ -210,6 +210,8 @@ TEST(kinds) {
         {RULE("[Neg(x), Abs(x)] => x"), "must be a list of tensors"},
         {RULE("[Neg(x), Abs(x)] => [x]"), "the pattern has 2 results, but this has 1"},
         {"inplace I { Concat(*xs, **_) => modifies xs }", "what is modified must be a tensor"},
+        {"inplace I { Split(w, **_) => modifies [w, w] }", "written over one operand"},
+        {"inplace I { Concat(x, y, **_) => aliases [x, y] }", "a view is of one operand"},
         {"inplace I { Neg(x) => modifies out }", "not the result"},
         {"inplace I { [Neg(x), Abs(x)] => modifies x }", "matches a single op"},
     };

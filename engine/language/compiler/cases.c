@@ -171,16 +171,22 @@ static Typed compile_replacement(Compiler *compiler, const Syntax *pattern, Expr
     return body;
 }
 
-// A variable other than `out`, or a list of such variables and runs if `listed` is allowed.
-static bool names_operands(const Expr *claim, const RuleCase *rule_case, bool listed) {
-    if (claim->kind != EXPR_LIST || !listed)
-        return claim->kind == EXPR_VARIABLE && claim->slot != rule_case->out_slot;
-    for (int i = 0; i < claim->arg_count; i++) {
-        const Expr *item = &claim->args[i];
-        if (!names_operands(item->kind == EXPR_SPREAD ? item->args : item, rule_case, false))
-            return false;
-    }
-    return claim->arg_count > 0;
+// A variable other than `out`, or a list of such variables and runs.
+static bool names_operands(const Expr *claim, const RuleCase *rule_case) {
+    bool names = claim->kind == EXPR_VARIABLE
+                     ? claim->slot != rule_case->out_slot
+                     : claim->kind == EXPR_LIST || claim->kind == EXPR_SPREAD;
+    for (int i = 0; i < claim->arg_count; i++)
+        names &= names_operands(&claim->args[i], rule_case);
+    return names;
+}
+
+static bool repeats_item(const Expr *list) {
+    for (int i = 0; i < list->arg_count; i++)
+        for (int j = 0; j < i; j++)
+            if (expr_same(&list->args[i], &list->args[j]))
+                return true;
+    return false;
 }
 
 static Typed compile_claim(Compiler *compiler, const Syntax *pattern, ExprVec clauses,
@@ -198,12 +204,14 @@ static Typed compile_claim(Compiler *compiler, const Syntax *pattern, ExprVec cl
         return body;
     if (may_widen && !kinds_fit(body.kinds, KIND_TENSOR))
         widen_root(compiler, pattern, &body.expr, rule_case);
+    Span span = item->body->args.items[item->body->args.count - 1]->span;
     if (result->kind == EXPR_LIST && !item->modifies)
-        compiler_error(compiler, item->body->args.items[item->body->args.count - 1]->span,
-                       "a view is of one operand, or of a run that holds all of them");
-    else if (!names_operands(result, rule_case, true))
-        compiler_error(compiler, item->body->args.items[item->body->args.count - 1]->span,
+        compiler_error(compiler, span, "a view is of one operand, or of a run that holds them all");
+    else if (!names_operands(result, rule_case))
+        compiler_error(compiler, span,
                        "name the operand whose memory the result takes, not the result");
+    else if (repeats_item(result))
+        compiler_error(compiler, span, "two results cannot be written over one operand");
     return body;
 }
 
