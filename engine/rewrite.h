@@ -70,6 +70,7 @@ typedef enum RewriteStatus {
     REWRITE_DIFFERS = 3,    // Two models give different outputs.
     REWRITE_OVERFLOWS = 4,  // The model does not fit in the chip's memory.
     REWRITE_UNPROVED = 5, // Under "prove", two models are neither proved equal nor seen to differ.
+    REWRITE_UNACCEPTED = 6, // Nodes are left that the "runtime" does not accept.
 
     // Failures: the work could not be done. The command exits with 2 for these.
     REWRITE_BAD_USAGE = 16,    // An option or an argument is wrong.
@@ -216,6 +217,8 @@ RewriteStatus rewrite_check(Rewrite *rw, RewriteResult **result);
 // holds the counterexample. With "verify", there is also none if the model's outputs have changed.
 // With "prove", there is none unless the rewritten model is proved equal to the original: the
 // status is REWRITE_DIFFERS or REWRITE_UNPROVED, and the error's detail says why.
+// If nodes are left that the "runtime" does not accept, the status is REWRITE_UNACCEPTED. The
+// result then has no model, and its JSON lists them as "unaccepted".
 RewriteStatus rewrite_apply(Rewrite *rw, RewriteSource model, RewriteResult **result);
 
 // Executes two models on the same inputs. If their outputs are not the same but for rounding, the

@@ -203,12 +203,10 @@ static bool approves(void *task, const Builder *builder, const Match *match,
     return gate_approves(task, builder, match, replacement);
 }
 
-static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
-                                      Error *error) {
+static DriverOptions driver_options(const Pipeline *pipeline, Arena *arena, const RuleVec *rules) {
     Task *task = pipeline->task;
-    Arena arena = {0};
-    DriverOptions options = {
-        .matcher = matcher_new(&arena, rules->items, rules->count),
+    return (DriverOptions){
+        .matcher = matcher_new(arena, rules->items, rules->count),
         .simplify = pipeline->selection.built_in,
         .skipped = pipeline->selection.skipped,
         .unprotected = pipeline->selection.unprotected,
@@ -222,6 +220,12 @@ static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const Ru
         .approves = task->watch && !pipeline->quiet ? approves : NULL,
         .context = task,
     };
+}
+
+static DriverResult reach_fixed_point(Pipeline *pipeline, Model *model, const RuleVec *rules,
+                                      Error *error) {
+    Arena arena = {0};
+    DriverOptions options = driver_options(pipeline, &arena, rules);
     DriverResult result = driver_run(model, &options, &pipeline->journal, error);
     arena_free(&arena);
     return result;
@@ -237,6 +241,37 @@ static DriverResult simplify(Pipeline *pipeline, Model *model, Error *error) {
 static DriverResult lower(Pipeline *pipeline, Model *model, Error *error) {
     const RuleVec *rules = &pipeline->selection.lowering;
     return rules->count ? reach_fixed_point(pipeline, model, rules, error) : DRIVER_DONE;
+}
+
+// Simplifying what has been lowered may leave more to lower, such as a fold that is too large.
+static DriverResult legalize(Pipeline *pipeline, Model *model, Error *error) {
+    enum { MOST_PASSES = 3 };
+    const Selection *selection = &pipeline->selection;
+    if (!pipeline->runtime->is_target)
+        return DRIVER_DONE;
+    Arena arena = {0};
+    Table withheld = {.arena = &arena};
+    RuleVec rules = {0};
+    const RuleVec *lists[] = {&selection->simplifying, &selection->legalizing,
+                              &selection->withheld};
+    for (int list = 0; list < COUNT_OF(lists); list++)
+        for (int i = 0; i < lists[list]->count; i++)
+            PUSH(&arena, rules, lists[list]->items[i]);
+    for (int i = 0; i < selection->withheld.count; i++)
+        pointer_set_add(&withheld, selection->withheld.items[i]);
+    DriverOptions options = driver_options(pipeline, &arena, &rules);
+    options.runtime = NULL; // It has no veto on the steps between.
+    Legalization task = {pipeline->runtime, &withheld, .arena = pipeline->task->arena};
+    DriverResult result = DRIVER_DONE;
+    for (int pass = 1; result == DRIVER_DONE && !task.finished; pass++) {
+        task.is_last = pass == MOST_PASSES;
+        result = legalize_model(model, &options, &task, &pipeline->journal, error);
+        if (result == DRIVER_DONE && !task.finished)
+            result = simplify(pipeline, model, error);
+    }
+    pipeline->unaccepted = task.left;
+    arena_free(&arena);
+    return result;
 }
 
 static DriverResult serialize_batch(Pipeline *pipeline, Model *model, Error *error) {
@@ -295,8 +330,8 @@ static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *err
     return DRIVER_INVALID;
 }
 
-static Stage *const STAGES[] = {simplify,     serialize_batch,    lower,
-                                order_slices, copy_between_chips, choose_variants};
+static Stage *const STAGES[] = {simplify,           serialize_batch, lower,          order_slices,
+                                copy_between_chips, legalize,        choose_variants};
 
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
     runtime_allow_ops(pipeline->runtime, model);

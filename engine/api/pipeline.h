@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/rules/selection.h"
-#include "passes/runtime.h"
+#include "passes/legalize.h"
 #include "passes/training/optimizer.h"
 
 typedef struct Pipeline {
@@ -15,6 +15,7 @@ typedef struct Pipeline {
     int64_t stop_after;   // This many firings; 0 for no limit.
     bool quiet;           // Leaves out warnings, when the work is a repeat.
     Journal journal;
+    UnacceptedVec unaccepted; // What --runtime is left with, in the arena of the task.
     // As in InplaceOptions; may be NULL.
     void (*variant_refused)(void *context, const Rule *rule, const Node *node, const char *reason);
     void *context;

@@ -70,7 +70,15 @@ static void list_fired(RewriteResult *result, const Journal *journal) {
 }
 
 static RewriteStatus apply(RewriteResult *result) {
-    PROCEED(apply_rules(&result->task, result->sources[0], &result->applied));
+    RewriteStatus status = apply_rules(&result->task, result->sources[0], &result->applied);
+    if (status == REWRITE_UNACCEPTED) {
+        Json *json = json_report(&result->json);
+        apply_add_unaccepted_json(json, &result->applied.pipeline.unaccepted);
+        json_end_report(json);
+        onnx_close(result->applied.model);
+        result->applied.model = NULL;
+    }
+    PROCEED(status);
     apply_record(&result->applied);
     list_fired(result, &result->applied.pipeline.journal);
     Json *json = json_report(&result->json);
@@ -187,7 +195,7 @@ RewriteStatus rewrite_check(Rewrite *rw, RewriteResult **result) {
 }
 
 RewriteStatus rewrite_apply(Rewrite *rw, RewriteSource model, RewriteResult **result) {
-    static const Operation operation = {__func__, MODE_REWRITE, 1, apply, REWRITE_OK};
+    static const Operation operation = {__func__, MODE_REWRITE, 1, apply, REWRITE_UNACCEPTED};
     return operate(rw, &operation, &model, result);
 }
 

@@ -114,7 +114,7 @@ static bool is_standard_output(const char *path) {
 }
 
 static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status,
-                             const ModelProof *proof) {
+                             const Session *findings) {
     Json *json = json_report(text);
     json_int(json, "status", status);
     json_array(json, "errors");
@@ -132,8 +132,10 @@ static void add_failure_json(Text *text, const DiagnosticLog *log, Exit status,
         json_end_object(json);
     }
     json_end_array(json);
-    if (proof)
-        proof_add_json(json, proof);
+    if (findings && findings->proof)
+        proof_add_json(json, findings->proof);
+    if (findings && findings->unaccepted.count)
+        apply_add_unaccepted_json(json, &findings->unaccepted);
     json_end_report(json);
 }
 
@@ -198,7 +200,7 @@ Exit session_finish(Session *session, RewriteStatus status) {
         Text text =
             session_text(session); // It stands in for the report of a mode that stopped short.
         if (task->options.format == FORMAT_JSON)
-            add_failure_json(&text, &session->log, exit, session->proof);
+            add_failure_json(&text, &session->log, exit, session);
         else
             check_add_junit_errors(&text, &session->log);
         session_print(session, stdout, &text);

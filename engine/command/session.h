@@ -1,7 +1,7 @@
 // What every mode shares: the task that the command line describes, and the terminal.
 #pragma once
 
-#include "api/execution/proof.h"
+#include "api/operations/apply.h"
 
 typedef enum Exit {
     EXIT_OK,
@@ -12,6 +12,7 @@ typedef enum Exit {
 typedef struct Session {
     Task task;
     DiagnosticLog log;         // For a JSON report of a failure.
+    UnacceptedVec unaccepted;  // For that too.
     const ModelProof *proof;   // For that too, if a rewrite was not proved.
     bool reported;             // Whether anything has gone to standard output.
     bool colour, error_colour; // On standard output, and on standard error.

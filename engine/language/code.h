@@ -49,8 +49,9 @@ enum {
     CODE_LOWER = 4,
     CODE_OFF = 8,
     CODE_MODIFIES = 16,
-    CODE_PRIMITIVE = 32,    // It has no signature.
-    CODE_PHASE = 64,        // Its phase does not follow from its priority.
+    CODE_PRIMITIVE = 32, // It has no signature.
+    CODE_PHASE = 64,     // Its phase does not follow from its priority.
+    CODE_LEGALIZE = 128,
     CODE_ALLOWED_SHIFT = 8, // Of the bits for the warnings that it allows.
 };
 // Of an op.

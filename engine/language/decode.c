@@ -476,6 +476,7 @@ static void get_heading(Decoder *decoder, Rule *rule) {
     rule->real = flags & CODE_REAL;
     rule->mandatory = flags & CODE_MANDATORY;
     rule->lower = flags & CODE_LOWER;
+    rule->legalize = flags & CODE_LEGALIZE;
     rule->off = flags & CODE_OFF;
     rule->modifies = flags & CODE_MODIFIES;
     rule->primitive = flags & CODE_PRIMITIVE;

@@ -289,6 +289,7 @@ static RuleEncoder put_item(Text *bytes, const Rule *rule) {
     put_word(&encoder, rule->text_hash);
     put_number(&encoder, (rule->real ? CODE_REAL : 0) | (rule->mandatory ? CODE_MANDATORY : 0) |
                              (rule->lower ? CODE_LOWER : 0) | (rule->off ? CODE_OFF : 0) |
+                             (rule->legalize ? CODE_LEGALIZE : 0) |
                              (rule->modifies ? CODE_MODIFIES : 0) |
                              (rule->primitive ? CODE_PRIMITIVE : 0) | (has_phase ? CODE_PHASE : 0) |
                              rule->allowed << CODE_ALLOWED_SHIFT);

@@ -269,6 +269,7 @@ struct Rule {
     const char *hash;   // In hexadecimal; covers every `def` and `op` that the item reaches.
     uint64_t text_hash; // Covers only the item and its `def`s.
     bool real, mandatory, lower, off;
+    bool legalize; // It fires only where a runtime needs it. Such a rule is also `lower`.
     bool modifies; // Of an `inplace` item; otherwise it aliases.
     int priority;
     int64_t phase;    // The rule waits until no rule of a higher one can fire. The main one is 0.

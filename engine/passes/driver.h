@@ -48,10 +48,16 @@ static inline NodeState *driver_state(Driver *driver, const Node *node) {
     return &driver->states.items[node->id];
 }
 
-// rewrite.c
+// fixed_point.c
+void driver_open(Driver *driver, Model *model, const DriverOptions *options, Journal *journal,
+                 Error *error);
+void driver_close(Driver *driver);
+// Applies a prepared match as the firing that driver_record has just begun. Returns the new nodes.
+NodeVec driver_fire(Driver *driver, const Match *match, ValueList replacement);
 void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added);
 
 // prepare.c
+bool node_draws(const Node *node);
 // As match_prepare, with a budget of nodes for the search for cycles, which it draws on.
 Refusal prepare_within(Builder *builder, const Match *match, bool for_file, int64_t *search_budget,
                        ValueList *replacement);
@@ -86,6 +92,8 @@ void refine_with(Value *value, Type same);
 bool fold_shapes(Driver *driver, Node *node);
 bool fold_constants(Driver *driver, Node *node);
 bool merge_node(Driver *driver, Node *node);
+// As fold_constants, for a node that cannot stay: it may be a dequantiser, and the file may grow.
+bool fold_regardless(Driver *driver, Node *node);
 // Sets the budgets.
 void fold_start(Driver *driver);
 // Returns the first constant with the same contents, which has taken over the uses.

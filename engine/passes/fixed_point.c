@@ -200,7 +200,6 @@ static void remove_matched(Driver *driver, const Match *match) {
 }
 
 static void record_matched(Driver *driver, const Match *match) {
-    driver_record(driver, match->rule->name, match->rule);
     for (int i = 0; i < match->node_count; i++) {
         bool repeated = false;
         for (int j = 0; j < i; j++)
@@ -210,8 +209,7 @@ static void record_matched(Driver *driver, const Match *match) {
     }
 }
 
-// Returns the new nodes.
-static NodeVec fire(Driver *driver, const Match *match, ValueList replacement) {
+NodeVec driver_fire(Driver *driver, const Match *match, ValueList replacement) {
     record_matched(driver, match);
     int first_value = driver->model->value_limit;
     NodeVec added = adopt(driver, match, replacement);
@@ -383,7 +381,8 @@ static bool on_match(void *context, const Match *match) {
     if (run->vetoed)
         return true;
     count_firing(run, match);
-    warn_if_nothing_freed(run, match, replacement, fire(&run->driver, match, replacement));
+    driver_record(&run->driver, match->rule->name, match->rule);
+    warn_if_nothing_freed(run, match, replacement, driver_fire(&run->driver, match, replacement));
     for (int i = 0; i < match->node_count; i++)
         note_progress(run, match->nodes[i]);
     return true;
@@ -479,12 +478,8 @@ static size_t constant_bytes(const Graph *graph) {
 
 static void start(DriverRun *run) {
     Driver *driver = &run->driver;
-    driver->expressions.arena = driver->constants.arena = driver->sizes.arena = run->warned.arena =
-        &driver->arena;
-    run->wasteful.arena = &driver->arena;
+    run->warned.arena = run->wasteful.arena = &driver->arena;
     run->floor = driver->options->matcher ? matcher_first_phase(driver->options->matcher) : 0;
-    driver->names_made =
-        driver->model->node_limit; // So that no name repeats one of an earlier run.
     // Rules seldom make more nodes than there were.
     RESERVE(&driver->arena, driver->states, 2 * (size_t)driver->model->node_limit);
     RESERVE(&driver->arena, driver->queue, driver->model->node_limit);
@@ -555,17 +550,28 @@ static DriverResult run_to_fixed_point(DriverRun *run, Error *error) {
     return graph_sort(driver->model->graph, error) == STATUS_OK ? DRIVER_DONE : DRIVER_INVALID;
 }
 
-DriverResult driver_run(Model *model, const DriverOptions *options, Journal *journal,
-                        Error *error) {
-    DriverRun run = {.driver = {.model = model, .options = options, .journal = journal}};
-    Driver *driver = &run.driver;
+void driver_open(Driver *driver, Model *model, const DriverOptions *options, Journal *journal,
+                 Error *error) {
+    *driver = (Driver){.model = model, .options = options, .journal = journal};
     driver->builder = builder_for(model, &driver->scratch, error);
     driver->builder.avoids_open_results = !(options->unprotected & PROTECT_OPEN_RESULTS);
     driver->builder.types = type_cache_new(&driver->arena);
     driver->protector = protector_new(&driver->arena, model, options->unprotected,
                                       options->for_file ? options->runtime : NULL);
-    DriverResult result = run_to_fixed_point(&run, error);
+    driver->expressions.arena = driver->constants.arena = driver->sizes.arena = &driver->arena;
+    driver->names_made = model->node_limit; // So that no name repeats one of an earlier run.
+}
+
+void driver_close(Driver *driver) {
     arena_free(&driver->scratch);
     arena_free(&driver->arena);
+}
+
+DriverResult driver_run(Model *model, const DriverOptions *options, Journal *journal,
+                        Error *error) {
+    DriverRun run = {0};
+    driver_open(&run.driver, model, options, journal, error);
+    DriverResult result = run_to_fixed_point(&run, error);
+    driver_close(&run.driver);
     return result;
 }

@@ -6,7 +6,13 @@
 #include "passes/protect/protect.h"
 
 // The built-in simplifications that can be left out by themselves.
-typedef enum Skip { SKIP_FOLDING = 1 << 0, SKIP_MERGING = 1 << 1, SKIP_SHAPES = 1 << 2 } Skip;
+typedef enum Skip {
+    SKIP_FOLDING = 1 << 0,
+    SKIP_MERGING = 1 << 1,
+    SKIP_SHAPES = 1 << 2,
+    SKIP_EXPANSION = 1 << 3, // These two belong to legalisation.
+    SKIP_UNROLLING = 1 << 4,
+} Skip;
 
 typedef struct DriverOptions {
     const Matcher *matcher;

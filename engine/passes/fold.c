@@ -254,15 +254,22 @@ static bool take_branch(Driver *driver, Node *node) {
     return true;
 }
 
-bool fold_constants(Driver *driver, Node *node) {
-    if (node->op->id == OP_IF)
-        return take_branch(driver, node);
-    // Folding would keep the numbers of quantised weights and lose the quantisation.
-    if (!node_is_foldable(node) || (node->op->flags & OP_DEQUANTIZES))
-        return false;
+static bool fold(Driver *driver, Node *node) {
     const Tensor **results = NEW_ARRAY(&driver->scratch, const Tensor *, node->output_count);
     if (!evaluate(driver, node, results))
         return false;
     become_constants(driver, CONSTANT_FOLDING, node, results);
     return true;
+}
+
+bool fold_constants(Driver *driver, Node *node) {
+    if (node->op->id == OP_IF)
+        return take_branch(driver, node);
+    // Folding would keep the numbers of quantised weights and lose the quantisation.
+    return node_is_foldable(node) && !(node->op->flags & OP_DEQUANTIZES) && fold(driver, node);
+}
+
+bool fold_regardless(Driver *driver, Node *node) {
+    driver->size_budget = driver->work_budget = LARGEST_FOLD_BYTES;
+    return node_is_foldable(node) && fold(driver, node);
 }

@@ -9,6 +9,9 @@
 #define COMMON_SUBEXPRESSION "common_subexpression"
 #define DEAD_CODE "dead_code"
 #define SHAPE_PROPAGATION "shape_propagation"
+// So are the steps of legalisation that are no rules.
+#define OP_EXPANSION "op_expansion"
+#define LOOP_UNROLLING "loop_unrolling"
 
 // A name and a count for each thing that fired.
 typedef struct Tally {

@@ -146,7 +146,7 @@ static bool reads_out(const Match *match, NodeVec drafts) {
     return false;
 }
 
-static bool draws(const Node *node) {
+bool node_draws(const Node *node) {
     if (node->op->id != OP_DROPOUT)
         return node->op->flags & OP_RANDOM;
     Attr training = node->params[DROPOUT_TRAINING_MODE];
@@ -177,14 +177,14 @@ static bool survives(const Match *match, const Table *matched, Table *seen, cons
 static bool splits_a_draw(Arena *arena, const Match *match, NodeVec drafts) {
     bool draws_anew = false;
     for (int n = 0; n < drafts.count; n++)
-        draws_anew |= draws(drafts.items[n]);
+        draws_anew |= node_draws(drafts.items[n]);
     if (!draws_anew)
         return false;
     Table matched = {.arena = arena}, seen = {.arena = arena};
     for (int n = 0; n < match->node_count; n++)
         pointer_set_add(&matched, match->nodes[n]);
     for (int n = 0; n < match->node_count; n++)
-        if (draws(match->nodes[n]) && survives(match, &matched, &seen, match->nodes[n]))
+        if (node_draws(match->nodes[n]) && survives(match, &matched, &seen, match->nodes[n]))
             return true;
     return false;
 }

@@ -101,6 +101,10 @@ static const ItemCases *cases_for_name(RuntimeSpec *runtime, const char *name) {
     return cases;
 }
 
+bool runtime_has_op(RuntimeSpec *runtime, const Op *op) {
+    return cases_for_op(runtime, op)->count > 0;
+}
+
 // ---- Running them
 
 typedef struct Hearing {

@@ -20,6 +20,8 @@ NameList runtime_names(Arena *arena, const Library *library);
 // Lets a model be written with each op of another domain that a target's items name.
 void runtime_allow_ops(RuntimeSpec *runtime, Model *model);
 
+// Whether any item names the op, so that the runtime may accept some of its nodes.
+bool runtime_has_op(RuntimeSpec *runtime, const Op *op);
 // Whether the runtime accepts what a file of the model would hold for a node or a draft. The nodes
 // of its subgraphs are not asked about. If not, the builder's error says why.
 bool runtime_accepts(RuntimeSpec *runtime, Builder *builder, const Model *model, const Node *node);

@@ -205,7 +205,7 @@ static const Matcher *phase_matcher(Arena *arena, const Library *library, Phase 
     RuleVec rules = {0};
     for (int i = 0; i < library->rules.count; i++) {
         const Rule *rule = library->rules.items[i];
-        if (rule->kind == RULE_REWRITE && phase_of(rule) == phase)
+        if (rule->kind == RULE_REWRITE && !rule->legalize && phase_of(rule) == phase)
             PUSH(arena, rules, rule);
     }
     return matcher_new(arena, rules.items, rules.count);
@@ -219,8 +219,9 @@ void check_rule_set(const Library *library, const Rule *const *rules, int count,
     for (int i = 0; i < count; i++) {
         const Rule *rule = rules[i];
         warn_of_unused(&arena, rule, diagnostics);
-        // Variants do not exclude one another: where one is unsafe, the next is tried.
-        if (rule->kind != RULE_REWRITE)
+        // Variants do not exclude one another: where one is unsafe, the next is tried. Nor do
+        // the rules among which legalisation searches.
+        if (rule->kind != RULE_REWRITE || rule->legalize)
             continue;
         Phase phase = phase_of(rule);
         matchers[phase] = matchers[phase] ? matchers[phase] : phase_matcher(&arena, library, phase);

@@ -7,7 +7,7 @@ syntax match rewriteItem "^\s*\zs\%(rule\|inplace\|op\|def\|pattern\|phase\|test
 syntax match rewriteName "\h\w*" contained
 syntax keyword rewriteClause where when let as aliases modifies
 syntax keyword rewriteWord for in if else and or not
-syntax keyword rewriteFlag real mandatory lower off phase priority allow tags domain quantizes dequantizes primitive
+syntax keyword rewriteFlag real mandatory lower legalize off phase priority allow tags domain quantizes dequantizes primitive
 syntax keyword rewriteConstant true false inf nan pi
 syntax keyword rewriteType bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 floats integers
 syntax keyword rewriteType float16 bfloat16 float32 float64 float8_143 float8_152

@@ -280,6 +280,14 @@ def test_prove() -> None:
                    unchecked=True, prove=True)
 
 
+def test_what_a_runtime_does_not_accept() -> None:
+    rules = "accept r for F in [Sin, Div] { F(*_) }"
+    with pytest.raises(rw.UnacceptedError, match="its definition needs Max") as raised:
+        rw.rewrite(sine("s = Sin(x) y = Relu(s)"), rules=rules, runtime="r")
+    assert [(left.node, left.op) for left in raised.value.nodes] == [("y", "Relu")]
+    assert rw.rewrite(sine("y = Reciprocal(x)"), rules=rules, runtime="r").fired == {"op_expansion": 1}
+
+
 def test_a_repair_passes() -> None:
     wrong, = rw.check("rule most { -Max(-a, -b) => Min(a, b) }")
     assert wrong.verdict == "refuted" and wrong.repair

@@ -20,7 +20,8 @@ with rules as (
            trim(iif(value ->> 'kind' = 'inplace', 'inplace ', '')
                 || iif(value ->> 'arithmetic' = 'real', 'real ', '')
                 || iif(value ->> 'mandatory', 'mandatory ', '')
-                || iif(value ->> 'lower', 'lower ', iif(value ->> 'enabled', '', 'off '))) as flags,
+                || iif(value ->> 'legalize', 'legalize ', iif(value ->> 'lower', 'lower ', ''))
+                || iif(value ->> 'enabled', '', 'off ')) as flags,
            (select coalesce(group_concat(tag.value, ', '), '')
             from json_each(rule.value, '\$.tags') as tag) as tags
     from json_each(cast(readfile('$list') as text), '\$.rules') as rule)

@@ -37,6 +37,50 @@ static RewriteStatus prove(Applied *applied) {
               "written");
 }
 
+// One line for each reason, so that a deep model does not hide the rarer ones.
+static RewriteStatus report_unaccepted(Pipeline *pipeline) {
+    enum { MOST_NAMES = 8 };
+    typedef struct Group {
+        const Unaccepted *first;
+        Text names;
+        int count;
+    } Group;
+    Task *task = pipeline->task;
+    const UnacceptedVec *left = &pipeline->unaccepted;
+    Table by_reason = {.arena = task->arena};
+    VEC(Group *) groups = {0};
+    for (const Unaccepted *node = left->items; node < left->items + left->count; node++) {
+        void **slot = map_slot(&by_reason, node->reason);
+        if (!*slot) {
+            *slot = COPY_ARRAY(task->arena, Group, &((Group){node, .names.arena = task->arena}), 1);
+            PUSH(task->arena, groups, *slot);
+        }
+        Group *group = *slot;
+        if (group->count++ < MOST_NAMES)
+            text_format(&group->names, "%s'%s'", group->count > 1 ? ", " : "", node->node);
+    }
+    Text detail = {.arena = task->arena};
+    for (int i = 0; i < groups.count; i++) {
+        Group *group = groups.items[i];
+        if (group->count > MOST_NAMES)
+            text_format(&group->names, " and %d more", group->count - MOST_NAMES);
+        text_format(
+            &detail, "  %s\n",
+            string_printable(task->arena,
+                             arena_format(task->arena, "node%s %s (%s): %s",
+                                          group->count > 1 ? "s" : "", text_string(&group->names),
+                                          group->first->op, group->first->reason)));
+    }
+    const char *message =
+        arena_format(task->arena, "%s does not accept %d node%s, so the model was not written",
+                     pipeline->runtime->name, left->count, left->count == 1 ? "" : "s");
+    report_message(&task->diagnostics, (Diagnostic){.is_error = true,
+                                                    pipeline->source.name,
+                                                    message,
+                                                    .detail = text_string(&detail)});
+    return REWRITE_UNACCEPTED;
+}
+
 RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     *applied = (Applied){.census.by_op.arena = task->arena};
     Pipeline *pipeline = &applied->pipeline;
@@ -49,6 +93,8 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     PROCEED(pipeline_differentiate(pipeline, applied->model));
     PROCEED(gate_admit(task, &pipeline->selection.all));
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
+    if (status == REWRITE_OK && pipeline->unaccepted.count)
+        status = report_unaccepted(pipeline);
     if (status == REWRITE_OK && !(pipeline->selection.unprotected & PROTECT_KERNELS))
         kernels_warn_of_opset(pipeline->runtime, applied->model, source.name, &task->diagnostics);
     if (status == REWRITE_OK && task->options.verify)
@@ -56,14 +102,27 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     if (status == REWRITE_OK && task->options.prove)
         status = prove(applied);
     if (status_is_finding(status) && status != REWRITE_RULE_FAILS)
-        record(applied, status == REWRITE_LOOPS      ? "loops"
-                        : status == REWRITE_UNPROVED ? "unproved"
-                                                     : "differs");
+        record(applied, status == REWRITE_LOOPS        ? "loops"
+                        : status == REWRITE_UNACCEPTED ? "unaccepted"
+                        : status == REWRITE_UNPROVED   ? "unproved"
+                                                       : "differs");
     return status;
 }
 
 void apply_record(Applied *applied) {
     record(applied, "ok");
+}
+
+void apply_add_unaccepted_json(Json *json, const UnacceptedVec *left) {
+    json_array(json, "unaccepted");
+    for (int i = 0; i < left->count; i++) {
+        json_row(json);
+        json_string(json, "node", left->items[i].node);
+        json_string(json, "op", left->items[i].op);
+        json_string(json, "reason", left->items[i].reason);
+        json_end_object(json);
+    }
+    json_end_array(json);
 }
 
 void apply_add_json(Json *json, const Applied *applied) {

@@ -20,3 +20,5 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied);
 void apply_record(Applied *applied);
 // The members of the report that do not depend on where the model goes.
 void apply_add_json(Json *json, const Applied *applied);
+// The member that lists what --runtime was left with.
+void apply_add_unaccepted_json(Json *json, const UnacceptedVec *left);

@@ -15,10 +15,9 @@ static const struct {
     const char *name;
     unsigned skip;
 } BUILT_IN[] = {
-    {CONSTANT_FOLDING, SKIP_FOLDING},
-    {COMMON_SUBEXPRESSION, SKIP_MERGING},
-    {SHAPE_PROPAGATION, SKIP_SHAPES},
-    {DEAD_CODE, 0},
+    {CONSTANT_FOLDING, SKIP_FOLDING}, {COMMON_SUBEXPRESSION, SKIP_MERGING},
+    {SHAPE_PROPAGATION, SKIP_SHAPES}, {DEAD_CODE, 0},
+    {OP_EXPANSION, SKIP_EXPANSION},   {LOOP_UNROLLING, SKIP_UNROLLING},
 };
 
 static const struct {
@@ -252,7 +251,20 @@ Selection selection_make(Arena *arena, const Options *options, const RuleVec *ca
     for (int i = 0; i < candidates->count; i++) {
         const Rule *rule = candidates->items[i];
         Closeness asked = request(options, candidates, rule, level == LEVEL_ALL);
+        if (options->runtime && rule->lower && !rule->mandatory && rule->kind == RULE_REWRITE) {
+            // What a runtime needs is not optional, so the minimal level has it too.
+            bool chosen =
+                is_chosen(options, level == LEVEL_MINIMAL ? LEVEL_DEFAULT : level, rule, asked);
+            RuleVec *list = chosen ? &selection.legalizing : &selection.withheld;
+            PUSH(arena, *list, rule);
+            if (chosen)
+                PUSH(arena, selection.all, rule);
+            continue;
+        }
         if (!(rule->mandatory && level > LEVEL_NONE) && !is_chosen(options, level, rule, asked))
+            continue;
+        // Together these would loop, so without a runtime each must be named.
+        if (rule->legalize && asked != BY_NAME)
             continue;
         if (rule->lower && options->mode != MODE_RUN && !asked)
             continue;

@@ -10,6 +10,8 @@ typedef struct Selection {
     RuleVec simplifying;
     RuleVec lowering; // The second fixed point: the `lower` rules, with the mandatory ones.
     RuleVec mandatory;
+    // Under --runtime, the `lower` rules that legalisation may use, and those that it may not.
+    RuleVec legalizing, withheld;
     RuleVec inplace; // Empty unless the model is to be run, or --inplace is given.
     RuleVec all;     // Each of the above once.
 } Selection;

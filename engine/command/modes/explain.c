@@ -80,7 +80,9 @@ static void add_text(Text *text, const Explanation *explanation) {
         add_absent_root(text, rule, explanation->differentiated);
     if (explanation->firings >= 0)
         add_whole_rewrite(text, explanation);
-    if (!explanation->selected && rule->kind != RULE_INPLACE)
+    if (!explanation->selected && rule->legalize && !rule->off)
+        text_add(text, "It is a `legalize` rule, so it fires only where --runtime needs it.\n");
+    else if (!explanation->selected && rule->kind != RULE_INPLACE)
         text_format(text, "It is %s, so that takes --enable %s.\n",
                     rule->lower ? "a `lower` rule"
                     : rule->off ? "`off`"

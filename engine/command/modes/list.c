@@ -12,7 +12,9 @@ static const char *flags_of(Arena *arena, const Rule *rule) {
         rule->kind == RULE_INPLACE ? "inplace" : NULL,
         rule->real ? "real" : "exact",
         rule->mandatory ? "mandatory" : NULL,
-        rule->lower ? "lower" : NULL,
+        rule->legalize ? "legalize"
+        : rule->lower  ? "lower"
+                       : NULL,
         rule->off ? "off" : NULL,
         rule->priority ? arena_format(arena, "priority=%d", rule->priority) : NULL,
     };
@@ -90,6 +92,7 @@ static void add_json(Text *text, const StoredVerdict *rules, int count,
         json_int(json, "priority", rule->priority);
         json_bool(json, "mandatory", rule->mandatory);
         json_bool(json, "lower", rule->lower);
+        json_bool(json, "legalize", rule->legalize);
         json_bool(json, "enabled", !rule->off);
         json_strings(json, "tags", rule->tags, rule->tag_count);
         json_end_object(json);

@@ -99,6 +99,7 @@ RewriteStatus mode_rewrite(Session *session) {
         (task->options.format == FORMAT_JSON ? report_json : report_text)(&job);
     if (status_is_finding(status) && job.applied.proof.verdict)
         session->proof = COPY_ARRAY(task->arena, ModelProof, &job.applied.proof, 1);
+    session->unaccepted = job.applied.pipeline.unaccepted;
     onnx_close(job.applied.model);
     return status;
 }

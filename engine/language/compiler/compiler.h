@@ -197,6 +197,7 @@ typedef enum Flag {
     FLAG_REAL,
     FLAG_MANDATORY,
     FLAG_LOWER,
+    FLAG_LEGALIZE,
     FLAG_OFF,
     FLAG_PRIORITY,
     FLAG_PHASE,

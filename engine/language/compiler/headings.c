@@ -12,6 +12,7 @@ static const struct {
     [FLAG_REAL] = {.name = "real"},
     [FLAG_MANDATORY] = {.name = "mandatory"},
     [FLAG_LOWER] = {.name = "lower"},
+    [FLAG_LEGALIZE] = {.name = "legalize"},
     [FLAG_OFF] = {.name = "off"},
     [FLAG_PRIORITY] = {"priority", KIND_INT, false, "5"},
     [FLAG_PHASE] = {"phase", KIND_INT, false, "late"},
@@ -138,7 +139,11 @@ static void apply_flags(Compiler *compiler, const Flags *flags, Rule *rule) {
     const Datum *values = flags->values;
     rule->real = values[FLAG_REAL].kind != DATUM_UNBOUND;
     rule->mandatory = values[FLAG_MANDATORY].kind != DATUM_UNBOUND;
-    rule->lower = values[FLAG_LOWER].kind != DATUM_UNBOUND;
+    rule->legalize = values[FLAG_LEGALIZE].kind != DATUM_UNBOUND;
+    rule->lower = rule->legalize || values[FLAG_LOWER].kind != DATUM_UNBOUND;
+    if (rule->legalize && (rule->mandatory || rule->kind == RULE_INPLACE))
+        compiler_error(compiler, flags->spans[FLAG_LEGALIZE], "%s cannot have the flag 'legalize'",
+                       rule->mandatory ? "a mandatory rule" : "an 'inplace' item");
     rule->off = values[FLAG_OFF].kind != DATUM_UNBOUND;
     if (rule->mandatory && rule->off)
         compiler_error(compiler, flags->spans[FLAG_OFF], "a mandatory rule cannot be off");

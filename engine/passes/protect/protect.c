@@ -101,31 +101,50 @@ static bool keeps_quantized_products(Builder *builder, const Match *match, Value
     return true;
 }
 
-bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
-                             ValueList replacement) {
+const char *protector_objector(Protector *protector, Builder *builder, const Match *match,
+                               ValueList replacement, Circumstances circumstances) {
     if (case_must_fire(match->rule, match->rule_case))
-        return true;
+        return NULL;
     unsigned wanted = protector->protections;
     if ((wanted & PROTECT_HINTS) && !hints_allow_firing(match, builder->error))
-        return false;
+        return "protect_hints";
     RuntimeSpec *runtime = protector->kernels.runtime;
     if (runtime && runtime->is_target &&
         !kernels_accept_firing(&protector->kernels, builder, match, replacement))
-        return false;
+        return runtime->name;
     if (runtime && (wanted & PROTECT_KERNELS) &&
         !kernels_allow_firing(&protector->kernels, builder, match, replacement))
-        return false;
+        return "protect_kernels";
+    if (circumstances.expands)
+        return NULL;
     if ((wanted & PROTECT_QUANTIZERS) && !keeps_quantized_products(builder, match, replacement))
-        return false;
+        return "protect_quantizers";
     bool rounds = may_change_rounding(match);
     for (int n = 0; n < match->node_count; n++)
         rounds |= gives_float16(match->nodes[n]);
     if ((wanted & PROTECT_STEPS) &&
-        (rounds || rebuilds_inexact_node(builder, match, replacement)) &&
-        !steps_allow_firing(steps_of(protector, builder), builder, match, replacement))
-        return false;
-    return !(wanted & PROTECT_CONSTANTS) || !rounds ||
-           constants_allow_firing(builder, match, replacement);
+        (rounds || rebuilds_inexact_node(builder, match, replacement))) {
+        if (circumstances.flows_into_step)
+            fail(builder->error, STATUS_INVALID,
+                 "it may change rounding, and the value flows into a step");
+        if (circumstances.flows_into_step ||
+            !steps_allow_firing(steps_of(protector, builder), builder, match, replacement))
+            return "protect_steps";
+    }
+    if ((wanted & PROTECT_CONSTANTS) && rounds && !circumstances.lacks_constants &&
+        !constants_allow_firing(builder, match, replacement))
+        return "protect_constants";
+    return NULL;
+}
+
+bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
+                             ValueList replacement) {
+    return !protector_objector(protector, builder, match, replacement, (Circumstances){0});
+}
+
+bool protector_flows_into_step(Protector *protector, Builder *builder, const Value *value) {
+    return (protector->protections & PROTECT_STEPS) &&
+           step_after(steps_of(protector, builder), value);
 }
 
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,

@@ -28,6 +28,19 @@ Protector *protector_new(Arena *arena, Model *model, unsigned unprotected, Runti
 // `replacement` is as match_prepare leaves it.
 bool protector_allows_firing(Protector *protector, Builder *builder, const Match *match,
                              ValueList replacement);
+
+// What a match does not show by itself. The first two concern a match on a draft.
+typedef struct Circumstances {
+    bool flows_into_step;
+    bool lacks_constants; // Some are known only by their types, and are not judged.
+    bool expands;         // The replacement is the op's definition, which says how the op rounds.
+} Circumstances;
+
+// The name of the protection that refuses the firing, or NULL.
+const char *protector_objector(Protector *protector, Builder *builder, const Match *match,
+                               ValueList replacement, Circumstances circumstances);
+bool protector_flows_into_step(Protector *protector, Builder *builder, const Value *value);
+
 // `results` are those of the node, all of whose inputs are constants.
 bool protector_allows_fold(Protector *protector, Builder *builder, const Node *node,
                            const Tensor *const *results);

@@ -90,9 +90,7 @@ static void add_stepping_inputs(Builder *builder, const Node *node, ConstValueVe
 static void add_sensitive_inputs(Builder *builder, const Node *node, bool results_step,
                                  ConstValueVec *inputs);
 
-// Goes backwards through drafts, and adds to `sensitive` all that flows into a member of it, or
-// into a step among the drafts.
-static void spread_through_drafts(Builder *builder, NodeVec drafts, Table *sensitive) {
+void steps_spread_through_drafts(Builder *builder, NodeVec drafts, Table *sensitive) {
     for (int n = drafts.count - 1; n >= 0; n--) {
         const Node *draft = drafts.items[n];
         bool results_step = false;
@@ -125,7 +123,7 @@ static void add_sensitive_inputs(Builder *builder, const Node *node, bool result
                               &drafts);
         for (int i = 0; i < results.count && results_step; i++)
             pointer_set_add(&sensitive, results.items[i]);
-        spread_through_drafts(builder, drafts, &sensitive);
+        steps_spread_through_drafts(builder, drafts, &sensitive);
     }
     for (int i = 0; i < node->input_count; i++)
         if (!expanded || pointer_set_has(&sensitive, node->inputs[i]))
@@ -134,7 +132,7 @@ static void add_sensitive_inputs(Builder *builder, const Node *node, bool result
 
 // ---- The graph
 
-static const Node *step_after(const StepMap *map, const Value *value) {
+const Node *step_after(const StepMap *map, const Value *value) {
     return value->id >= 0 && value->id < map->steps.count ? map->steps.items[value->id] : NULL;
 }
 

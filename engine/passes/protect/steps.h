@@ -10,6 +10,11 @@ typedef struct StepMap StepMap;
 StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model);
 void step_map_add_node(StepMap *map, Builder *builder, const Node *node);
 void step_map_replace(StepMap *map, Builder *builder, const Value *old, const Value *replacement);
+// NULL if the value flows into none.
+const Node *step_after(const StepMap *map, const Value *value);
+// Goes backwards through drafts, and adds to `sensitive` all that flows into a member of it, or
+// into a step among the drafts.
+void steps_spread_through_drafts(Builder *builder, NodeVec drafts, Table *sensitive);
 
 // For a rule that may change rounding. A refusal names the step in the builder's error.
 bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match,

@@ -23,6 +23,8 @@ from ._errors import (
     RuleFailsError,
     RuleSourceError,
     RunError,
+    Unaccepted,
+    UnacceptedError,
     UnprovedError,
     UsageError,
     WriteError,
@@ -35,7 +37,7 @@ __all__ = [
     "Comparison", "Execution", "Explanation", "Rewritten", "Verdict",
     "CheckerError", "DatabaseError", "DiffersError", "LoopError", "Message", "ModelError",
     "OutOfMemoryError", "RewriteError", "RewriteWarning", "RuleFailsError", "RuleSourceError",
-    "RunError", "UnprovedError", "UsageError", "WriteError",
+    "RunError", "Unaccepted", "UnacceptedError", "UnprovedError", "UsageError", "WriteError",
 ]
 
 

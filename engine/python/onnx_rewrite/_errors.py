@@ -50,6 +50,20 @@ class UnprovedError(RewriteError):
     """The rewritten model is neither proved equal to the original nor seen to differ."""
 
 
+class Unaccepted(NamedTuple):
+    """A node that a runtime does not accept, and why it could not be lowered."""
+
+    node: str
+    op: str
+    reason: str
+
+
+class UnacceptedError(RewriteError):
+    """The `runtime` does not accept some nodes, which `nodes` lists."""
+
+    nodes: tuple[Unaccepted, ...] = ()
+
+
 class UsageError(RewriteError, ValueError):
     """An option or an argument is wrong."""
 

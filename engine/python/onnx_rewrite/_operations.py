@@ -7,6 +7,7 @@ import pathlib
 from typing import TYPE_CHECKING
 
 from ._call import Call, Inputs, Model, Path, Rules, c_string
+from ._errors import Unaccepted, UnacceptedError
 from ._results import Comparison, Execution, Explanation, Rewritten, Verdict
 
 if TYPE_CHECKING:
@@ -29,11 +30,16 @@ def rewrite(model: Model, *, rules: Rules | None = None, output: Path | None = N
 
     Raises:
         RuleFailsError: One of your rules is wrong. The message has the counterexample.
+        UnacceptedError: Nodes are left that the `runtime` does not accept.
         RewriteError: Its subclasses tell all other failures apart.
     """
     with Call() as call:
         call.configure(rules, inputs, options)
         report = call.perform("apply", call.model(model, base_dir))
+        if "unaccepted" in report:
+            error = UnacceptedError(*call.errors)
+            error.nodes = tuple(Unaccepted(**left) for left in report["unaccepted"])
+            raise error
         data_file = None
         weights: list[bytes] = []
         made: ModelProto | bytes | pathlib.Path
