@@ -68,7 +68,9 @@ static Status read_input(Builder *builder, const Node *node, const ParamSpec *sp
     Value *input = param->input;
     TRY(check_input(builder, node, spec, input->type));
     if (!value_is_constant(input)) {
-        if (!spec->is_input)
+        // A definition may draw random numbers in a symbolic shape, which gives its op a type.
+        bool is_inner_shape = builder->depth > 0 && spec->role == ROLE_SHAPE && input->elements;
+        if (!spec->is_input && !is_inner_shape)
             return fail(builder->error, STATUS_UNDECIDED, "%s must be known before the model runs",
                         spec->name);
         return STATUS_OK;

@@ -260,6 +260,10 @@ Status spell_node(Spelling *spelling) {
         spelling->domain = op->domain;
         spelling->op_type = op->file_name ? op->file_name : op->name;
         spelling->history = history_of("");
+        // onnxruntime's FusedConv takes an empty activation for an unknown one, and not for none.
+        for (int i = 0; i < op->param_count && string_equal(op->domain, "com.microsoft"); i++)
+            if (attr_equal(node->params[i], attr_string("")) && goes_without_saying(node, i))
+                spelling->params[i] = (Attr){0};
         return place_params(spelling);
     }
     TRY(legacy_name_op(spelling));
