@@ -150,6 +150,11 @@ static int64_t truncate_to(DType dtype, double value) {
 }
 
 double tensor_float(const Tensor *tensor, int64_t index) {
+    if (tensor->dtype == DTYPE_FLOAT32) { // Loops over weights spend their time here.
+        float single;
+        memcpy(&single, (const char *)tensor->data + index * (int64_t)sizeof single, sizeof single);
+        return single;
+    }
     if (!dtype_in(tensor->dtype, DTYPES_ALL) && tensor->data && packed_type(tensor->dtype))
         return packed_read(packed_type(tensor->dtype), tensor->data, index);
     if (!dtype_is_float(tensor->dtype)) {
@@ -157,8 +162,6 @@ double tensor_float(const Tensor *tensor, int64_t index) {
         return tensor->dtype == DTYPE_UINT64 ? (double)(uint64_t)value : (double)value;
     }
     ElementBits element = load(tensor, index);
-    if (tensor->dtype == DTYPE_FLOAT32)
-        return element.single;
     if (tensor->dtype == DTYPE_FLOAT64)
         return element.wide;
     return narrow_float_decode(tensor->dtype, element.narrow);

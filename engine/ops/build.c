@@ -132,13 +132,22 @@ bool value_may_describe_shape(const Value *value) {
                 (dtype_is_float(value->type.dtype) ? MAX_FLOATS : MAX_TRACKED_ELEMENTS));
 }
 
-bool results_can_be_shared(ValueList results) {
+static bool is_size_of_operand(const Node *node, Dim dim) {
+    for (int i = 0; i < node->operand_count; i++)
+        for (int axis = 0; axis < node->inputs[i]->type.rank; axis++)
+            if (dim_same(node->inputs[i]->type.dims[axis], dim))
+                return true;
+    return false;
+}
+
+bool results_can_be_shared(const Node *node, ValueList results) {
     for (int i = 0; i < results.count; i++) {
         Type type = results.items[i]->type;
         if (type.rank == RANK_UNKNOWN || type.dtype == DTYPE_UNKNOWN || results.items[i]->elements)
             return false;
+        // A size that was made up for this node would be shared by nodes whose sizes differ.
         for (int axis = 0; axis < type.rank; axis++)
-            if (dim_is_vague(type.dims[axis])) // It would be shared by nodes whose sizes differ.
+            if (dim_is_vague(type.dims[axis]) && !is_size_of_operand(node, type.dims[axis]))
                 return false;
     }
     return true;
@@ -148,7 +157,7 @@ static bool follows_from_types(const Node *node, ValueList results) {
     for (int i = 0; i < node->input_count; i++)
         if (i >= node->operand_count || value_may_describe_shape(node->inputs[i]))
             return false;
-    return results_can_be_shared(results);
+    return results_can_be_shared(node, results);
 }
 
 // Infers from the operands' types alone, in case that is enough, as it is for a short bias.

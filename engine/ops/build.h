@@ -72,7 +72,7 @@ Status rebuild_node(Builder *builder, const Node *node, Value *const *inputs, No
 // Whether inference may take a size from the value's contents.
 bool value_may_describe_shape(const Value *value);
 // Whether the types of a node's results are also those of any node that is built in the same way.
-bool results_can_be_shared(ValueList results);
+bool results_can_be_shared(const Node *node, ValueList results);
 // Whether its outputs depend on constants alone.
 bool node_is_foldable(const Node *node);
 // One step of expansion, for a derived or defined op, or for a primitive that has a definition.

@@ -8,7 +8,7 @@ struct TypeCache {
 
 typedef struct Inference {
     Node node;
-    ValueList results;
+    void *known;
 } Inference;
 
 TypeCache *type_cache_new(Arena *arena) {
@@ -45,8 +45,8 @@ static bool same_kind(const void *item, const void *key) {
 }
 
 const ValueList *type_cache_find(const TypeCache *cache, const Node *node) {
-    const Inference *known = table_find(&cache->nodes, hash_node(node), same_kind, node);
-    return known ? &known->results : NULL;
+    const Inference *kind = table_find(&cache->nodes, hash_node(node), same_kind, node);
+    return kind ? kind->known : NULL;
 }
 
 static Value **copy_types(Arena *arena, int count, Value *const *values) {
@@ -58,16 +58,25 @@ static Value **copy_types(Arena *arena, int count, Value *const *values) {
     return copies;
 }
 
-void type_cache_add(TypeCache *cache, const Node *node, ValueList results) {
+void **type_cache_slot(TypeCache *cache, const Node *node) {
     Arena *arena = cache->arena;
-    Inference *known = NEW(arena, Inference);
-    known->node = (Node){.op = node->op,
-                         .inputs = copy_types(arena, node->input_count, node->inputs),
-                         .input_count = node->input_count,
-                         .params = NEW_ARRAY(arena, Attr, node->op->param_count),
-                         .output_count = node->output_count};
+    uint64_t hash = hash_node(node);
+    Inference *kind = table_find(&cache->nodes, hash, same_kind, node);
+    if (kind)
+        return &kind->known;
+    kind = NEW(arena, Inference);
+    kind->node = (Node){.op = node->op,
+                        .inputs = copy_types(arena, node->input_count, node->inputs),
+                        .input_count = node->input_count,
+                        .params = NEW_ARRAY(arena, Attr, node->op->param_count),
+                        .output_count = node->output_count};
     for (int i = 0; i < node->op->param_count; i++)
-        known->node.params[i] = attr_copy(arena, node->params[i]);
-    known->results = (ValueList){copy_types(arena, results.count, results.items), results.count};
-    table_add(&cache->nodes, hash_node(node), known);
+        kind->node.params[i] = attr_copy(arena, node->params[i]);
+    table_add(&cache->nodes, hash, kind);
+    return &kind->known;
+}
+
+void type_cache_add(TypeCache *cache, const Node *node, ValueList results) {
+    ValueList copy = {copy_types(cache->arena, results.count, results.items), results.count};
+    *type_cache_slot(cache, node) = COPY_ARRAY(cache->arena, ValueList, &copy, 1);
 }

@@ -9,3 +9,6 @@ typedef struct TypeCache TypeCache;
 // their `type` may be read.
 const ValueList *type_cache_find(const TypeCache *cache, const Node *node);
 void type_cache_add(TypeCache *cache, const Node *node, ValueList results);
+// For a cache that holds something other than types: the place for this kind of node, at first
+// NULL.
+void **type_cache_slot(TypeCache *cache, const Node *node);

@@ -92,7 +92,7 @@ void node_cache_add(Table *node_cache, const Reading *reading, const Node *node,
     const NodeProto *proto = reading->proto;
     if (node_cache->count == MAX_CACHED || !is_plain(reading) || origin->node != node ||
         node->input_count != node->operand_count || node->operand_count > proto->inputs.count ||
-        !results_can_be_shared((ValueList){node->outputs, node->output_count}))
+        !results_can_be_shared(node, (ValueList){node->outputs, node->output_count}))
         return;
     for (int i = 0; i < proto->inputs.count; i++)
         if (i < node->operand_count ? node->inputs[i] != reading->inputs[i]

@@ -123,9 +123,11 @@ static void judge_arithmetic(Review *review, const Node *node, int output) {
         return;
     }
     const Tensor *const *inputs = input_contents(review, node);
-    object(review, lost_to_range(review->builder, node, inputs, output, result));
-    if (!has_only_finite(result) && is_linear(node) && !converts(node))
-        object(review, "an infinity or a NaN would spread through a new constant");
+    if (!has_only_normal(result)) {
+        object(review, lost_to_range(review->builder, node, inputs, output, result));
+        if (!has_only_finite(result) && is_linear(node) && !converts(node))
+            object(review, "an infinity or a NaN would spread through a new constant");
+    }
     Fact *fact = own_fact(review, node->outputs[output]);
     fact->computed = result;
     if (is_sum(node) && !fact->harm_as_term)

@@ -46,6 +46,10 @@ bool has_only_finite(const Tensor *tensor) {
     return !has_extreme_exponent(tensor, false);
 }
 
+bool has_only_normal(const Tensor *tensor) {
+    return !has_extreme_exponent(tensor, true);
+}
+
 double largest_magnitude(const Tensor *tensor) {
     double largest = 0;
     for (int64_t i = 0; i < tensor->count; i++)
@@ -101,7 +105,8 @@ static Value *widened(Builder *builder, const Tensor *tensor, bool *has_subnorma
 
 const char *lost_to_range(Builder *builder, const Node *node, const Tensor *const *inputs,
                           int output, const Tensor *result) {
-    if (!has_extreme_exponent(result, true))
+    // A Where computes no number, and often fills a large mask with zeros and infinities.
+    if (node->op->id == OP_WHERE || has_only_normal(result))
         return NULL;
     bool had_subnormals = false;
     Value **wide_inputs = NEW_ARRAY(builder->arena, Value *, node->input_count);

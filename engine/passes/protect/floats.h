@@ -17,6 +17,7 @@ const char *lost_in_sum(Builder *builder, const Tensor *const *terms, bool subtr
 const char *term_lost_to_error(DType dtype, double term, double error);
 
 bool has_only_finite(const Tensor *tensor);
+bool has_only_normal(const Tensor *tensor);
 double largest_magnitude(const Tensor *tensor);
 // The largest term whose own rounding error is negligible beside data of about 1.
 double largest_harmless_term(DType dtype);

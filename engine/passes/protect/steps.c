@@ -21,14 +21,14 @@
 #include "passes/protect/domains.h"
 
 typedef VEC(const Value *) ConstValueVec;
+#define ANY_INPUTS UINT64_MAX
 
 struct StepMap {
     Arena *arena;
     VEC(const Node *) steps; // By value id; NULL where the value flows into none.
     ConstValueVec pending;   // Marked, while what they are computed from is not yet.
     Table visited;           // The nodes with several outputs whose inputs are marked.
-    // The kinds of defined node that hold no step whatever their inputs are, and those that may.
-    TypeCache *smooth, *stepping;
+    TypeCache *kinds[2]; // What inputs_of_kind has found, by whether the results flow into a step.
     DivisorMap divisors;
 };
 
@@ -103,6 +103,19 @@ void steps_spread_through_drafts(Builder *builder, NodeVec drafts, Table *sensit
     }
 }
 
+// The set of sensitive values in a node's expansion, its inputs included.
+static Table sensitive_within(Builder *builder, const Node *node, ValueList results,
+                              bool results_step) {
+    Table sensitive = {.arena = builder->arena};
+    NodeVec drafts = {0};
+    draft_collect_between((ValueList){node->inputs, node->input_count}, results, builder->arena,
+                          &drafts);
+    for (int i = 0; i < results.count && results_step; i++)
+        pointer_set_add(&sensitive, results.items[i]);
+    steps_spread_through_drafts(builder, drafts, &sensitive);
+    return sensitive;
+}
+
 // Adds the inputs that flow into a step within the node and, if its results flow into one, all
 // whose elements it reads.
 static void add_sensitive_inputs(Builder *builder, const Node *node, bool results_step,
@@ -115,16 +128,9 @@ static void add_sensitive_inputs(Builder *builder, const Node *node, bool result
         add_stepping_inputs(builder, node, inputs);
         return;
     }
-    Table sensitive = {.arena = arena};
     bool expanded = node->op->definition && expand_node(builder, node, &results) == STATUS_OK;
-    if (expanded) {
-        NodeVec drafts = {0};
-        draft_collect_between((ValueList){node->inputs, node->input_count}, results, arena,
-                              &drafts);
-        for (int i = 0; i < results.count && results_step; i++)
-            pointer_set_add(&sensitive, results.items[i]);
-        steps_spread_through_drafts(builder, drafts, &sensitive);
-    }
+    Table sensitive =
+        expanded ? sensitive_within(builder, node, results, results_step) : (Table){0};
     for (int i = 0; i < node->input_count; i++)
         if (!expanded || pointer_set_has(&sensitive, node->inputs[i]))
             PUSH(arena, *inputs, node->inputs[i]);
@@ -145,8 +151,62 @@ static void mark(StepMap *map, const Value *value, const Node *step) {
     PUSH(map->arena, map->pending, value);
 }
 
+// The inputs that may be sensitive in any node of this kind, as bits; or ANY_INPUTS. Expanding is
+// slow, so it is done once for each kind, over inputs that could be anything.
+static uint64_t inputs_of_kind(const StepMap *map, const Builder *builder, const Node *node,
+                               bool results_step) {
+    if (!node->op->definition || node->input_count != node->operand_count ||
+        node->input_count >= 64 || node->op->flags & OP_READS_SHAPE)
+        return ANY_INPUTS;
+    void **known = type_cache_slot(map->kinds[results_step], node);
+    if (*known)
+        return *(const uint64_t *)*known;
+    Builder quiet = *builder;
+    quiet.error = &(Error){0};
+    quiet.opset_limit = 0;
+    Node bare = *node;
+    bare.inputs = NEW_ARRAY(quiet.arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        bare.inputs[i] = build_placeholder(&quiet, node->inputs[i]->type);
+    ValueList results;
+    uint64_t bits = ANY_INPUTS;
+    if (expand_node(&quiet, &bare, &results) == STATUS_OK) {
+        Table sensitive = sensitive_within(&quiet, &bare, results, results_step);
+        bits = 0;
+        for (int i = 0; i < node->input_count; i++)
+            bits |= (uint64_t)pointer_set_has(&sensitive, bare.inputs[i]) << i;
+    }
+    bits = quiet.content_reads == builder->content_reads ? bits : ANY_INPUTS;
+    *known = COPY_ARRAY(map->arena, uint64_t, &bits, 1);
+    return bits;
+}
+
+static bool has_input(uint64_t bits, int index) {
+    return bits == ANY_INPUTS || (bits >> index & 1);
+}
+
+// Nothing is computed before a constant, so a mark on one is of no use.
+static bool has_unmarked_input(const StepMap *map, const Node *node, uint64_t among) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        if (has_input(among, i) && input && !input->constant && !step_after(map, input))
+            return true;
+    }
+    return false;
+}
+
 static void mark_inputs(StepMap *map, Builder *builder, const Node *node, bool results_step,
                         const Node *step) {
+    if (node->op->definition && !has_unmarked_input(map, node, ANY_INPUTS))
+        return;
+    uint64_t bits = inputs_of_kind(map, builder, node, results_step);
+    // Whether an input reaches the results does not depend on its values. Whether it steps may.
+    if (bits != ANY_INPUTS && (results_step || !has_unmarked_input(map, node, bits))) {
+        for (int i = 0; i < node->input_count; i++)
+            if (has_input(bits, i))
+                mark(map, node->inputs[i], step);
+        return;
+    }
     Error ignored;
     Builder quiet = *builder;
     quiet.error = &ignored;
@@ -191,31 +251,9 @@ static void spread(StepMap *map, Builder *builder) {
         mark_sources(map, builder, map->pending.items[--map->pending.count]);
 }
 
-// Expanding is slow, so it is done once for each kind of node, over inputs that could be anything.
-static bool is_always_smooth(StepMap *map, const Builder *builder, const Node *node) {
-    if (!node->op->definition || node->input_count != node->operand_count ||
-        type_cache_find(map->stepping, node))
-        return false;
-    if (type_cache_find(map->smooth, node))
-        return true;
-    Builder quiet = *builder;
-    quiet.error = &(Error){0};
-    quiet.opset_limit = 0;
-    Node bare = *node;
-    bare.inputs = NEW_ARRAY(quiet.arena, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
-        bare.inputs[i] = build_placeholder(&quiet, node->inputs[i]->type);
-    ConstValueVec inputs = {0};
-    add_sensitive_inputs(&quiet, &bare, false, &inputs);
-    bool is_smooth = !inputs.count && quiet.content_reads == builder->content_reads;
-    type_cache_add(is_smooth ? map->smooth : map->stepping, node, (ValueList){0});
-    return is_smooth;
-}
-
 void step_map_add_node(StepMap *map, Builder *builder, const Node *node) {
     divisor_map_add_node(&map->divisors, node);
-    if (!is_always_smooth(map, builder, node))
-        mark_inputs(map, builder, node, false, node);
+    mark_inputs(map, builder, node, false, node);
     for (int g = 0; g < node->subgraph_count && node->op->id == OP_OPAQUE; g++)
         for (int i = 0; i < node->subgraphs[g]->results->input_count; i++)
             mark(map, node->subgraphs[g]->results->inputs[i], node);
@@ -226,8 +264,8 @@ StepMap *step_map_new(Arena *arena, Builder *builder, const Model *model) {
     StepMap *map = NEW(arena, StepMap);
     map->arena = map->visited.arena = arena;
     map->divisors = (DivisorMap){.arena = arena, .visited.arena = arena};
-    map->smooth = type_cache_new(arena);
-    map->stepping = type_cache_new(arena);
+    for (int i = 0; i < COUNT_OF(map->kinds); i++)
+        map->kinds[i] = type_cache_new(arena);
     Arena scratch = {0};
     Builder local = *builder;
     local.arena = &scratch;
@@ -270,14 +308,24 @@ static bool results_are_free(const StepMap *map, Builder *builder, ValueList res
     return true;
 }
 
+static bool may_step_after(const StepMap *map, const Builder *builder, const Node *node,
+                           const Table *producers) {
+    for (int i = 0; i < node->input_count && node->op->definition; i++)
+        if (pointer_set_has(producers, node->inputs[i]->producer) &&
+            has_input(inputs_of_kind(map, builder, node, false), i))
+            return true;
+    return !node->op->definition;
+}
+
 // Whether none of the nodes steps at a number that another of them has computed.
-static bool hold_no_step(Builder *builder, Node *const *nodes, int count) {
+static bool hold_no_step(const StepMap *map, Builder *builder, Node *const *nodes, int count) {
     Table members = {.arena = builder->arena};
     for (int n = 0; n < count && count > 1; n++)
         pointer_set_add(&members, nodes[n]);
     for (int n = 0; n < count && count > 1; n++) {
         ConstValueVec inputs = {0};
-        add_sensitive_inputs(builder, nodes[n], false, &inputs);
+        if (may_step_after(map, builder, nodes[n], &members))
+            add_sensitive_inputs(builder, nodes[n], false, &inputs);
         for (int i = 0; i < inputs.count; i++)
             if (may_be_float(inputs.items[i]) &&
                 pointer_set_has(&members, inputs.items[i]->producer))
@@ -302,8 +350,8 @@ bool steps_allow_firing(const StepMap *map, Builder *builder, const Match *match
     draft_collect_nodes(replacement, builder->arena, &drafts);
     return results_are_free(map, builder, match->outs) &&
            keeps_signs_of_divisors(map, builder, match) &&
-           hold_no_step(builder, match->nodes, match->node_count) &&
-           hold_no_step(builder, drafts.items, drafts.count);
+           hold_no_step(map, builder, match->nodes, match->node_count) &&
+           hold_no_step(map, builder, drafts.items, drafts.count);
 }
 
 bool steps_allow_change(const StepMap *map, Builder *builder, const Node *node) {
