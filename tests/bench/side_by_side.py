@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import io
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -28,12 +30,26 @@ LARGE_BYTES, MEMORY_MIB = 50e6, 64
 PATIENCE_SECONDS = 1
 
 
-def heading(title: str, *columns: str) -> None:
-    print(f"\n## {title}\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+class Table:
+    """Prints each row as it comes. The title is that of a section of docs/performance.md."""
 
+    def __init__(self, title: str, *columns: str) -> None:
+        self.title = title
+        self.text = f"| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}\n"
+        print(f"\n## {title}\n\n{self.text}", end="")
 
-def cells(*values: object) -> None:
-    print(f"| {' | '.join(map(str, values))} |", flush=True)
+    def add(self, *values: object) -> None:
+        row = "".join(f"| {value} " if value != "" else "| " for value in values) + "|\n"
+        self.text += row
+        print(row, end="", flush=True)
+
+    def write_into(self, page: Path) -> None:
+        """Takes the place of the first table in its section."""
+        text, count = re.subn(rf"(?m)^(## {re.escape(self.title)}\n(?:(?!\||## ).*\n)*)(?:\|.*\n)+",
+                              lambda match: match[1] + self.text, page.read_text())
+        if count != 1:
+            sys.exit(f"{page} has no table under '{self.title}'")
+        page.write_text(text)
 
 
 def require(bench: Bench, what: str, figure: float, least: float = 0, most: float = 1e9) -> str:
@@ -68,9 +84,9 @@ def basic_level(bench: Bench, model: Path) -> Callable[[], object]:
     return partial(ort.InferenceSession, model, options, providers=["CPUExecutionProvider"])
 
 
-def files(bench: Bench, models: list[Path]) -> None:
-    heading("Against cp", "Model", "MB", "`rewrite`", "`cp`", "Ratio", "`cp` and `sync`", "Ratio",
-            "Memory")
+def files(bench: Bench, models: list[Path]) -> list[Table]:
+    copying = Table("Against `cp`", "Model", "MB", "`rewrite`", "`cp`", "Ratio", "`cp` and `sync`",
+                    "Ratio", "Memory")
     ours = {}
     for model in models:
         ours[model], copy, synced = bench.measure(
@@ -79,23 +95,25 @@ def files(bench: Bench, models: list[Path]) -> None:
         cost, size = ours[model], model.stat().st_size
         if size > LARGE_BYTES:
             require(bench, f"{model.stem}, MiB", cost.mebibytes, most=MEMORY_MIB)
-            cells(model.stem, f"{size / 1e6:.0f}", cost, copy,
-                  require(bench, f"{model.stem} over cp", cost.seconds / copy.seconds, most=1.5),
-                  synced, f"{cost.seconds / synced.seconds:.2f}", f"{cost.mebibytes:.0f} MiB")
+            copying.add(
+                model.stem, f"{size / 1e6:.0f}", cost, copy,
+                require(bench, f"{model.stem} over cp", cost.seconds / copy.seconds, most=1.5),
+                synced, f"{cost.seconds / synced.seconds:.2f}", f"{cost.mebibytes:.0f} MiB")
 
     # This comes second, since a child's peak memory starts at its parent's.
-    heading("Against onnxruntime", "Model", "`rewrite`", "onnxruntime", "Times faster")
+    table = Table("Against onnxruntime", "Model", "`rewrite`", "onnxruntime", "Times faster")
     ratios = []
     for model in models:
         theirs = time_call(bench, partial(basic_level, bench, model), patient=True)
         ratios.append(theirs.seconds / ours[model].seconds)
-        cells(model.stem, ours[model], theirs,
-              require(bench, f"onnxruntime over {model.stem}", ratios[-1], least=3))
-    cells("geometric mean", "", "",
-          require(bench, "onnxruntime, in the mean", statistics.geometric_mean(ratios), least=8))
+        table.add(model.stem, ours[model], theirs,
+                  require(bench, f"onnxruntime over {model.stem}", ratios[-1], least=3))
+    mean = statistics.geometric_mean(ratios)
+    table.add("geometric mean", "", "", require(bench, "onnxruntime, in the mean", mean, least=8))
+    return [copying, table]
 
 
-def python(bench: Bench, models: list[Path]) -> None:
+def python(bench: Bench, models: list[Path]) -> list[Table]:
     import onnx
     import onnx_rewrite
     import onnxsim
@@ -113,25 +131,28 @@ def python(bench: Bench, models: list[Path]) -> None:
             print(f"{path.stem}: a peer failed: {str(error)[:200]}", file=sys.stderr)
             return None
 
-    heading("From Python", "Model", "`rewrite`", "onnxsim", "onnxslim", "Times faster")
+    table = Table("From Python", "Model", "A deep copy", "`rewrite`", "onnxsim", "onnxslim",
+                  "Times faster")
     ratios = []
     for path in sorted(models, key=os.path.getsize):  # The smallest warms the peers up.
+        copied = time_on(path, deepcopy, patient=True)
         ours = time_on(path, lambda model: onnx_rewrite.rewrite(model).model, patient=True)
         peers = [time_on(path, peer) for peer in (onnxsim.simplify, onnxslim.slim)]
         if ours and any(peers):
             ratios.append(min(peer.seconds for peer in peers if peer) / ours.seconds)
-            cells(path.stem, ours, *(peer or "fails" for peer in peers),
-                  require(bench, f"the faster peer over {path.stem}", ratios[-1], least=10))
-    cells("geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.1f}")
+            table.add(path.stem, copied, ours, *(peer or "fails" for peer in peers),
+                      require(bench, f"the faster peer over {path.stem}", ratios[-1], least=10))
+    table.add("geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.1f}")
+    return [table]
 
 
-def chains(bench: Bench, _: list[Path]) -> None:
+def chains(bench: Bench, _: list[Path]) -> list[Table]:
     """Each program has its runs in a row: a virtual machine may take back pages that lie idle."""
     mlir = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
     if not mlir:
         bench.misses.append("mlir-opt is missing: run `make setup-bench`")
-        return
-    heading("Long graphs", "Work", "Time", "Memory", "Over the first")
+        return []
+    table = Table("Long graphs", "Work", "Time", "Memory", "Over the first")
     short, = bench.measure(9, bench.rewriting(bench.chain(100_000)))
     long, = bench.measure(3, bench.rewriting(bench.chain(1_000_000)))
     theirs, = bench.measure(3, [mlir, "--canonicalize", "--emit-bytecode",
@@ -143,7 +164,8 @@ def chains(bench: Bench, _: list[Path]) -> None:
         ("`rewrite`, 1,000,000 nodes", long,
          require(bench, "ten times the nodes", long.seconds / short.seconds, most=12)),
     ):
-        cells(work, cost, f"{cost.mebibytes:,.0f} MiB", ratio)
+        table.add(work, cost, f"{cost.mebibytes:,.0f} MiB", ratio)
+    return [table]
 
 
 # Those that measure memory come before any that imports a peer.
@@ -158,6 +180,8 @@ def main() -> int:
                         help="where the models are, or are put (default: $MODELS, else "
                              "build/models)")
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
+    parser.add_argument("--write", type=Path, metavar="PAGE",
+                        help="put the tables into this page, such as docs/performance.md")
     options = parser.parse_args()
     parts = [name for name in PARTS if name in options.words] or list(PARTS)
     models = []
@@ -169,7 +193,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="side-by-side-") as scratch:
         bench = Bench(options.folder, Path(scratch), options.cpu)
         for name in parts:
-            PARTS[name](bench, [model for model in models if model.is_file()])
+            for table in PARTS[name](bench, [model for model in models if model.is_file()]):
+                if options.write:
+                    table.write_into(options.write)
     for miss in bench.misses:
         print(miss, file=sys.stderr)
     return int(bool(bench.misses))
