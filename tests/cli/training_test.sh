@@ -157,6 +157,16 @@ test_a_gradient_below_float16_counts() {
     has out 'Updated___w = float32[1] {0.5}'
 }
 
+# With float32 copies of all eight gradients at once, this takes over 20 MiB.
+test_float16_gradients_are_widened_one_at_a_time() {
+    local weights=(w{1..8})
+    model "($(printf 'float16[262144] %s,' "${weights[@]}") float16[1] x) => (float16[262144] loss)" \
+        'float16 unused = {0}' "$(for w in "${weights[@]}"; do echo "s$w = Sin($w)"; done)
+        loss = Sum($(IFS=,; echo "${weights[*]/#/s}"))"
+    train 0 --wrt "$(IFS=,; echo "${weights[*]}")" --sgd 1 --estimate --format json
+    (($(grep -oP '"total_bytes": \K\d+' out | head -n 1) < 18 << 20))
+}
+
 test_a_step_that_overflows_is_repeated() {
     square float16 1 22528 # 128
     for target in reference gc200; do

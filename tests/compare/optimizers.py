@@ -153,7 +153,8 @@ def train_in_onnxruntime(path: Path, batches: list[State]) -> State:
     carried: State = {}
     for number in range(STEPS):
         results = step.run(names, batches[number % len(batches)] | carried)
-        carried = {name.removeprefix("Updated___"): value for name, value in zip(names, results)}
+        carried = {name.removeprefix("Updated___"): value
+                   for name, value in zip(names, results, strict=True)}
     return carried
 
 

@@ -247,13 +247,17 @@ static Status adapt_scale(Updater *updater, ValueVec weights, Node **adapted) {
     return builder->status;
 }
 
-// The scale is a power of two that float16 holds, so dividing it out adds no rounding of its own.
+// It is one node, so that no float32 copy of a gradient is made before the scale is judged.
 static Value *unscaled(Updater *updater, Value *gradient, DType dtype) {
     Builder *builder = &updater->builder;
-    Value *cast = build_cast(builder, gradient, dtype);
-    return updater->inverse
-               ? build_binary(builder, OP_MUL, cast, build_cast(builder, updater->inverse, dtype))
-               : cast;
+    if (!updater->inverse)
+        return build_cast(builder, gradient, dtype);
+    Attr to = attr_dtype(dtype);
+    Call call = {op_named(builder->ops, "Unscale"), (Value *[]){gradient, updater->inverse}, 2,
+                 .params = &to};
+    Node *node;
+    Status status = build_node(builder, call, &node);
+    return status == STATUS_OK ? node->outputs[0] : build_failure(builder, status);
 }
 
 // ---- The updates
@@ -321,14 +325,29 @@ static Status update_weight(Updater *updater, Value *weight, Value *gradient) {
     return builder->status;
 }
 
-static void keep_gradients(Updater *updater, ValueVec weights) {
+// The outputs for the gradients come first, but each is computed beside its weight's update.
+static Status update_weights(Updater *updater, ValueVec weights, ValueVec *order) {
     const Graph *graph = updater->model->graph;
+    int first = updater->outputs.count;
+    for (int i = 0; i < weights.count && updater->updates->keeps_gradients; i++)
+        add_output(updater, graph->ports[graph->results->input_count - weights.count + i], NULL);
     for (int i = 0; i < weights.count; i++) {
-        Port port = graph->ports[graph->results->input_count - weights.count + i];
         Value *gradient = gradient_of(updater, weights, i);
+        int next = updater->outputs.count;
         build_beside(updater, gradient);
-        add_output(updater, port, unscaled(updater, gradient, port.declared.dtype));
+        Status status = update_weight(updater, weights.items[i], gradient);
+        if (status != STATUS_OK)
+            return fail_within(updater->builder.error, status, "the update of '%s'",
+                               weights.items[i]->name);
+        for (; next < updater->outputs.count; next++)
+            PUSH(updater->builder.arena, *order, updater->outputs.items[next]);
+        if (updater->updates->keeps_gradients) {
+            gradient = unscaled(updater, gradient, updater->ports.items[first + i].declared.dtype);
+            PUSH(updater->builder.arena, *order, gradient);
+            updater->outputs.items[first + i] = gradient;
+        }
     }
+    return STATUS_OK;
 }
 
 // One that --wrt names is trained as a weight instead.
@@ -353,16 +372,8 @@ static Status add_updates(Updater *updater, ValueVec weights) {
     if (updates->loss_scale)
         TRY(adapt_scale(updater, weights, &adapted));
     keep_outputs(updater, updates->own_outputs);
-    if (updates->keeps_gradients)
-        keep_gradients(updater, weights);
-    for (int i = 0; i < weights.count; i++) {
-        Value *gradient = gradient_of(updater, weights, i);
-        build_beside(updater, gradient);
-        Status status = update_weight(updater, weights.items[i], gradient);
-        if (status != STATUS_OK)
-            return fail_within(updater->builder.error, status, "the update of '%s'",
-                               weights.items[i]->name);
-    }
+    ValueVec order = {0};
+    TRY(update_weights(updater, weights, &order));
     carry_statistics(updater, weights);
     if (adapted) {
         carry(updater, adapted->inputs[1], adapted->outputs[0]);
@@ -372,7 +383,10 @@ static Status add_updates(Updater *updater, ValueVec weights) {
     }
     TRY(updater->builder.status);
     TRY(check_names(updater));
-    adopt(updater, (ValueList){updater->outputs.items, updater->outputs.count}, NULL);
+    for (int i = 0; i < updater->outputs.count; i++)
+        PUSH(updater->builder.arena, order, updater->outputs.items[i]);
+    adopt(updater, (ValueList){order.items, order.count}, NULL);
+    updater->outputs.items = order.items + order.count - updater->outputs.count;
     set_outputs(updater);
     return STATUS_OK;
 }
