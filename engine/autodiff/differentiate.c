@@ -141,6 +141,7 @@ static Status through_primitive(Sweep *sweep, const Node *node, Adjoint arriving
                        .y = node->outputs[0],
                        .g = arriving.gradient,
                        .gated = arriving.gated,
+                       .wide_scatters = sweep->backward->wide_scatters,
                        .plain_scatters = sweep->backward->plain_scatters,
                        .shared = &(SharedWork){0}};
     for (int i = 0; i < node->input_count; i++) {

@@ -25,6 +25,7 @@ typedef struct Backward {
     // that has any. It returns NULL to leave that to the differentiator. May be NULL itself.
     Value *(*shortcut)(void *context, const Node *node, int operand, Value *g);
     void *context;
+    bool wide_scatters;  // Scatters add float16 in float32, as onnxruntime has no other kernel.
     bool plain_scatters; // Avoids a scatter that adds, which opsets before 16 lack, where it can.
 } Backward;
 

@@ -107,12 +107,28 @@ Value *build_flattened(Builder *builder, Value *x) {
                     (Attr[]){attr_ints(builder->arena, 1, (int64_t[]){-1})});
 }
 
-Value *build_scattered(Builder *builder, Type type, Value *positions, Value *g, bool distinct) {
+Value *build_scatter_add(const Partial *p, OpCode code, Type type, Value *indices, Value *updates,
+                         Attr axis) {
+    Builder *builder = p->builder;
+    Type working = type;
+    working.dtype = p->wide_scatters && type.dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT32 : type.dtype;
+    Value *operands[] = {build_filled(builder, working, 0), indices,
+                         build_cast(builder, updates, working.dtype)};
+    Value *sums = build_op(builder, code, COUNT_OF(operands), operands,
+                           code == OP_SCATTER_ND ? 1 : 2, (Attr[]){attr_string("add"), axis});
+    return build_cast(builder, sums, type.dtype);
+}
+
+Value *build_scattered(const Partial *p, Type type, Value *positions, Value *g, bool distinct) {
+    Builder *builder = p->builder;
     Dim count = size_product(builder, type.rank, type.dims);
-    Value *operands[] = {build_filled(builder, (Type){type.dtype, 1, &count, NULL}, 0),
-                         build_flattened(builder, positions), build_flattened(builder, g)};
-    Value *flat = build_op(builder, OP_SCATTER_ELEMENTS, COUNT_OF(operands), operands, 1,
-                           (Attr[]){attr_string(distinct ? "none" : "add")});
+    Type row = {type.dtype, 1, &count, NULL};
+    positions = build_flattened(builder, positions);
+    g = build_flattened(builder, g);
+    Value *flat = distinct
+                      ? build_op(builder, OP_SCATTER_ELEMENTS, 3,
+                                 (Value *[]){build_filled(builder, row, 0), positions, g}, 0, NULL)
+                      : build_scatter_add(p, OP_SCATTER_ELEMENTS, row, positions, g, (Attr){0});
     return build_reshape(builder, flat, type.rank, type.dims);
 }
 

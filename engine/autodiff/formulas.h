@@ -16,11 +16,12 @@ typedef struct Partial {
     Builder *builder;
     const Node *node;
     int input;
-    Value *x, *y;        // That input, and the first output.
-    Value *g;            // The gradient for y.
-    bool gated;          // See Adjoint.
-    bool plain_scatters; // See Backward.
-    SharedWork *shared;  // Starts zeroed. Inputs come in order.
+    Value *x, *y;       // That input, and the first output.
+    Value *g;           // The gradient for y.
+    bool gated;         // See Adjoint.
+    bool wide_scatters; // See Backward, for this and the next.
+    bool plain_scatters;
+    SharedWork *shared; // Starts zeroed. Inputs come in order.
 } Partial;
 
 // Gives the gradient for x, of x's type; NULL without a failure stands for zeros.
@@ -52,7 +53,10 @@ Value *build_counting(Builder *builder, Dim count);
 Value *build_flattened(Builder *builder, Value *x);
 // Zeros of type `type`, with each element of `g` put at the row-major position that `positions`
 // has in its place. Unless `distinct`, those that meet are added.
-Value *build_scattered(Builder *builder, Type type, Value *positions, Value *g, bool distinct);
+Value *build_scattered(const Partial *p, Type type, Value *positions, Value *g, bool distinct);
+// Zeros of this type, to which a scatter of either kind adds the updates.
+Value *build_scatter_add(const Partial *p, OpCode code, Type type, Value *indices, Value *updates,
+                         Attr axis);
 // Arithmetic on sizes that records an overflow as the builder's failure.
 Dim size_sum(Builder *builder, Dim a, Dim b);
 Dim size_difference(Builder *builder, Dim a, Dim b);

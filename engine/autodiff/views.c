@@ -21,7 +21,7 @@ static Value *by_positions(const Partial *p, bool distinct) {
         params[PAD_CONSTANT_VALUE] = (Attr){0};
     Value *positions = build_op(builder, p->node->op->id, p->node->operand_count, operands,
                                 p->node->op->param_count, params);
-    return build_scattered(builder, x, positions, p->g, distinct);
+    return build_scattered(p, x, positions, p->g, distinct);
 }
 
 // ---- Views
@@ -160,12 +160,6 @@ Value *derivative_of_view(const Partial *p) {
 
 // ---- Indexing
 
-static Value *scatter_add(Builder *builder, OpCode code, Type type, Value *indices, Value *updates,
-                          Attr axis) {
-    return build_op(builder, code, 3, (Value *[]){build_filled(builder, type, 0), indices, updates},
-                    code == OP_SCATTER_ND ? 1 : 2, (Attr[]){attr_string("add"), axis});
-}
-
 // The same as adding rows into a table of rank 3, by a matrix with a 1 for each of `indices`.
 static Value *sum_by_product(Builder *builder, Type table, Value *indices, Value *rows) {
     if (!indices || !rows)
@@ -199,7 +193,7 @@ static Value *of_gather(const Partial *p) {
     rows = in_front ? rows : build_transpose(builder, rows, swap);
     Value *sums = p->plain_scatters
                       ? sum_by_product(builder, table, indices, rows)
-                      : scatter_add(builder, OP_SCATTER_ND, table, indices, rows, (Attr){0});
+                      : build_scatter_add(p, OP_SCATTER_ND, table, indices, rows, (Attr){0});
     return build_reshape(builder, in_front ? sums : build_transpose(builder, sums, swap), x.rank,
                          x.dims);
 }
@@ -233,12 +227,12 @@ Value *derivative_of_indexing(const Partial *p) {
                 p->builder, OP_SCATTER_ELEMENTS, 3,
                 (Value *[]){build_filled(p->builder, p->x->type, 0), node->inputs[1], p->g}, 2,
                 (Attr[]){attr_string("none"), node->params[GATHER_AXIS]});
-        return scatter_add(p->builder, OP_SCATTER_ELEMENTS, p->x->type, node->inputs[1], p->g,
-                           node->params[GATHER_AXIS]);
+        return build_scatter_add(p, OP_SCATTER_ELEMENTS, p->x->type, node->inputs[1], p->g,
+                                 node->params[GATHER_AXIS]);
     case OP_GATHER_ND:
         if (node->params[GATHER_ND_BATCH_DIMS].integer != 0)
             return by_positions(p, false);
-        return scatter_add(p->builder, OP_SCATTER_ND, p->x->type, node->inputs[1], p->g, (Attr){0});
+        return build_scatter_add(p, OP_SCATTER_ND, p->x->type, node->inputs[1], p->g, (Attr){0});
     case OP_SCATTER_ELEMENTS:
     case OP_SCATTER_ND:
         return of_scatter(p);

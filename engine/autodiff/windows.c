@@ -136,8 +136,8 @@ static Value *scattered_in_layers(const Partial *p, Value *indices) {
     }
     Type stack = {x.dtype, 2, (Dim[]){layers, cells}, NULL};
     Value *sum =
-        build_reduce(builder, OP_REDUCE_SUM, build_scattered(builder, stack, indices, p->g, true),
-                     1, (int64_t[]){0}, false);
+        build_reduce(builder, OP_REDUCE_SUM, build_scattered(p, stack, indices, p->g, true), 1,
+                     (int64_t[]){0}, false);
     return build_reshape(builder, sum, x.rank, x.dims);
 }
 
@@ -158,7 +158,7 @@ static Value *of_max_pool(const Partial *p) {
         distinct &= window_reach(params, i) <= params[WINDOW_STRIDES].ints[i];
     if (!distinct && p->plain_scatters)
         return scattered_in_layers(p, indexed->outputs[1]);
-    return build_scattered(builder, p->x->type, indexed->outputs[1], p->g, distinct);
+    return build_scattered(p, p->x->type, indexed->outputs[1], p->g, distinct);
 }
 
 // The type of one channel of one sample, for `planes` samples.

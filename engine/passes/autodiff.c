@@ -220,6 +220,7 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
                          .plain_scatters =
                              job->training->for_file && job->model->opset < ADDING_SCATTER_OPSET};
     TRY(builder->status);
+    backward.wide_scatters = job->training->for_file;
     TRY(backpropagate(&backward, nodes, (ValueList){&job->loss, 1}, &seed, list_of(job->weights),
                       adjoints));
     for (int i = 0; i < job->weights.count; i++) {

@@ -147,11 +147,11 @@ def train_in_numpy(weights: State, batches: list[State], update: Update) -> Stat
     return {"w": w, "b": b}
 
 
-def train_in_onnxruntime(path: Path, batches: list[State]) -> State:
+def train_in_onnxruntime(path: Path, batches: list[State], steps: int = STEPS) -> State:
     step = session(path)
     names = [output.name for output in step.get_outputs() if output.name.startswith("Updated___")]
     carried: State = {}
-    for number in range(STEPS):
+    for number in range(steps):
         results = step.run(names, batches[number % len(batches)] | carried)
         carried = {name.removeprefix("Updated___"): value
                    for name, value in zip(names, results, strict=True)}
@@ -234,6 +234,10 @@ def check_example(folder: Path) -> None:
     print(f"the example's loss falls from {losses[0]:.2f} to {losses[-1]:.3f}, and onnxruntime "
           f"finds it {accuracy:.1%} right")
     assert accuracy > 0.95
+    run(ROOT / "examples/transformer.onnxtxt", "--grad", "loss", "--optimizer", "Adam(rate=0.02)",
+        "-o", saved)
+    carried = train_in_onnxruntime(saved, [{}], 100)
+    assert session(saved).run(["loss"], carried)[0] < 0.2
 
 
 def main() -> int:
