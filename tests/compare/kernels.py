@@ -1,12 +1,16 @@
 #!/usr/bin/env python3
-"""Holds engine/passes/protect/kernels.c against the installed onnxruntime.
+"""Holds the `accept` items of rules/runtimes/ against the installed onnxruntime.
 
-The table of types must say of each op, opset and type whether onnxruntime loads such a node. And
+They must accept a node of each op, opset and type if and only if onnxruntime loads it, and one of
+its own ops if and only if it runs. They must name just the ops of other domains that it has. And
 for each limit of a kernel, a user's rule that oversteps it must be held back, must spoil the model
 once the protection is off, and must fire on a graph just within the limit.
 """
 
-import re
+import dataclasses
+import json
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,26 +19,35 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import runtime_ops
 from differential.runtime import Refused, open_session, report, rewrite, run
 from onnx import TensorProto, defs, helper
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi import onnxruntime_pybind11_state as registry
+from runtime_ops import BATCH, Case, real, whole
 
-SOURCE = Path("engine/passes/protect/kernels.c")
-HISTORY = Path("engine/onnx/opsets/history.c")
-NEVER_WRITTEN = {"CausalConvWithState", "Constant", "If", "LinearAttention", "Loop", "Scan",
-                 "Scatter", "Upsample"}
-OPSETS = range(7, 29)
-TYPES = {"F16": "float16", "BF16": "bfloat16", "F32": "float", "F64": "double", "BOOL": "bool",
-         "F8": "float8e4m3fnuz",
-         **{f"{s[0].upper()}{n}": f"{s}{n}" for s in ("int", "uint") for n in (8, 16, 32, 64)}}
+PROGRAM = os.environ.get("REWRITE", "./rewrite")
+# The nodes of the first ones need more than types to be loaded. The others are not defined, so they
+# are accepted by name, whatever their types.
+NOT_PROBED = {"CausalConvWithState", "Constant", "If", "LinearAttention", "Loop", "Scan", "Scatter",
+              "Upsample", "DeformConv", "Det", "MaxRoiPool", "OptionalGetElement", "Unique"}
+# So are the nodes that a definition does not cover.
+NOT_COVERED = {("QuantizeLinear", "int32"), ("QLinearMatMul", "float8e4m3fnuz"),
+               ("TensorScatter", "float8e4m3fnuz"), ("MatMulNBits", "float64"),
+               ("MatMulIntegerToFloat", "float64"),
+               *((op, dtype) for op in ("DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
+                 for dtype in ("float16", "float64"))}
+# The function that defines an op loads in some opsets only, so these are tried in every one.
+ERRATIC = {"Clip", "Elu", "HannWindow", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "PRelu",
+           "MeanVarianceNormalization", "ReduceLogSumExp", "Relu", "Selu", "Softplus", "Softsign",
+           "ThresholdedRelu"}
+# The type of their result is known only if their operand's shape is.
+SHAPED = {"EyeLike", "RandomNormalLike", "RandomUniformLike"}
+OPSETS = range(7, 30)
+TYPES = ("float16", "bfloat16", "float", "double", "bool", "float8e4m3fnuz",
+         *(f"{sign}{bits}" for sign in ("int", "uint") for bits in (8, 16, 32, 64)))
 FLOATS = ("float16", "bfloat16", "float", "double")
 RESULT = -1
-PLACES = {"FIRST": 0, "SECOND": 1, "RESULT": RESULT}
-Row = tuple[int, int, set[str], set[str]]
-# Floats that must have the first operand's type, which is a limit, and types that rules cannot
-# choose.
-COUPLED = {("Attention", 2), ("BatchNormalization", 1), ("BatchNormalization", 3),
-           ("GridSample", 1), ("RMSNormalization", 1), ("MelWeightMatrix", 3), ("QLinearMatMul", 3)}
 # What a node needs in order to be loaded at all.
 ATTRIBUTES = {"axis": 0, "axes": [0], "blocksize": 2, "direction": "LEFT", "ends": [1],
               "equation": "i->i", "k": 1, "kernel_shape": [1], "num_groups": 1, "pads": [0, 0],
@@ -70,21 +83,22 @@ def number(name: str) -> int:
 
 
 def allowed(formal: defs.OpSchema.FormalParameter) -> list[str]:
-    return [name for name in TYPES.values() if f"tensor({name})" in formal.types]
+    return [name for name in TYPES if f"tensor({name})" in formal.types]
 
 
 def formal_at(schema: defs.OpSchema, place: int) -> defs.OpSchema.FormalParameter:
     return schema.outputs[0] if place == RESULT else schema.inputs[place]
 
 
-def loads(schema: defs.OpSchema, opset: int, place: int, dtype: str) -> bool:
-    """Whether onnxruntime takes the op with this type at this place, and usual ones elsewhere."""
+def probe(schema: defs.OpSchema, opset: int, place: int, dtype: str) -> onnx.ModelProto:
+    """A node of the op with this type at this place, and usual ones elsewhere."""
     chosen = formal_at(schema, place).type_str
     usual = [dtype] * (place == 0 and dtype in FLOATS) + ["float", "int64", "uint8"]
     usual = ["int64"] if schema.name == "OneHot" else usual
     inputs = [
         helper.make_tensor_value_info(f"x{i}", number(dtype if formal.type_str == chosen else next(
-            name for name in usual + allowed(formal) if name in allowed(formal))), None)
+            name for name in usual + allowed(formal) if name in allowed(formal))),
+            [2, 2] if schema.name in SHAPED else None)
         for i, formal in enumerate(schema.inputs[:schema.min_input])]
     if schema.name == "Resize" and opset >= 13:  # Its scales became optional.
         inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "rs"]
@@ -95,7 +109,10 @@ def loads(schema: defs.OpSchema, opset: int, place: int, dtype: str) -> bool:
     outputs = [f"y{i}" for i in range(max(1, schema.min_output))]
     node = helper.make_node(schema.name, [value.name for value in inputs], outputs, **attributes)
     graph = helper.make_graph([node], "g", inputs, [onnx.ValueInfoProto(name=y) for y in outputs])
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def loads(model: onnx.ModelProto) -> bool:
     try:
         open_session(model)
     except Refused:
@@ -103,30 +120,26 @@ def loads(schema: defs.OpSchema, opset: int, place: int, dtype: str) -> bool:
     return True
 
 
-def read_table() -> tuple[list[Row], set[str]]:
-    """The rows, and the erratic ops."""
-    text = SOURCE.read_text(encoding="utf-8")
-    sets = {name: {dtype} for name, dtype in TYPES.items()} | {"NONE": set()}
-
-    def evaluate(expression: str) -> set[str]:
-        union, _, without = expression.partition(" & ~")
-        return set().union(*(sets[name] for name in union.split(" | "))) - sets.get(without, set())
-
-    def words(literals: str) -> set[str]:
-        return set(re.findall(r"\w+", literals))
-
-    for name, expression in re.findall(r"(\w+) = (\w+(?: \| \w+)+),", text):
-        sets[name] = evaluate(expression)
-    rows = [(PLACES[place], int(since), evaluate(dtypes), words(ops))
-            for place, since, dtypes, ops in re.findall(
-                r'\{(FIRST|SECOND|RESULT), (\d+), ([^,]+),\s+("[^}]+")\}', text)]
-    return rows, words(text.partition("erratic_ops[] =")[2].partition(";")[0])
+def accepted(models: list[onnx.ModelProto], work: Path) -> list[bool | None]:
+    """Whether the items accept each model's one node, or None if it is not valid."""
+    whole_model = onnx.ModelProto(ir_version=10, opset_import=models[0].opset_import)
+    for i, model in enumerate(models):
+        graph = onnx.compose.add_prefix_graph(model.graph, f"n{i}_")
+        graph.node[0].name = str(i)
+        whole_model.graph.MergeFrom(graph)
+    (path := work / "probes.onnx").write_bytes(whole_model.SerializeToString())
+    done = subprocess.run([PROGRAM, path, "--no-db", "--level", "none", "--runtime", "onnxruntime",
+                           "--opset", str(models[0].opset_import[0].version), "--format", "json"],
+                          capture_output=True, text=True, check=False)
+    if done.returncode > 1:
+        return [None] if len(models) == 1 else [accepted([one], work)[0] for one in models]
+    left = {entry["node"] for entry in json.loads(done.stdout).get("unaccepted", [])}
+    return [str(i) not in left for i in range(len(models))]
 
 
-def places(schema: defs.OpSchema, listed: set[int]) -> Iterator[int]:
-    """The listed places, and one for each other type that a node can choose."""
-    seen = {formal_at(schema, place).type_str for place in listed}
-    yield from listed
+def places(schema: defs.OpSchema) -> Iterator[int]:
+    """One for each type that a node can choose."""
+    seen = set()
     chooses_result = any(name in schema.attributes for name in RESULT_ATTRIBUTES)
     for place in [*range(schema.min_input), *[RESULT] * chooses_result]:
         if (variable := formal_at(schema, place).type_str) not in seen:
@@ -134,28 +147,84 @@ def places(schema: defs.OpSchema, listed: set[int]) -> Iterator[int]:
             yield place
 
 
-def check_types() -> Iterator[str | None]:
-    rows, erratic = read_table()
-    known = set(re.findall(r'^    \{"(\w+)"', HISTORY.read_text(encoding="utf-8"), re.MULTILINE))
-    for op in sorted(known.union(*(ops for *_, ops in rows)) - NEVER_WRITTEN):
-        own = [row for row in rows if op in row[3]]
+def check_types(work: Path) -> Iterator[str | None]:
+    standard = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
+    for op in sorted(standard - NOT_PROBED):
         for opset in (opset for opset in OPSETS if defs.has(op, opset)):
             schema = defs.get_schema(op, opset)
-            changes = {OPSETS[0], OPSETS[-1], schema.since_version, *(row[1] for row in own)}
+            changes = OPSETS if op in ERRATIC else (OPSETS[0], *OPSETS[-2:], schema.since_version)
             if opset not in changes or schema.deprecated:
                 continue
-            table = {place: dtypes for place, since, dtypes, _ in own if since <= opset}
-            if set() in table.values():  # Then no other place matters.
-                table = {place: set() for place in places(schema, set(table))}
-            for place in places(schema, set(table)):
-                if (op, place) in COUPLED:
-                    continue
-                for dtype in allowed(formal_at(schema, place)):
-                    claimed = dtype in table.get(place, {dtype})
-                    if claimed or op not in erratic:
-                        agrees = loads(schema, opset, place, dtype) == claimed
-                        yield None if agrees else (f"{op} in opset {opset} with {dtype} at {place} "
-                                                   f"{'does not load' if claimed else 'loads'}")
+            uses = [(place, dtype) for place in places(schema)
+                    for dtype in allowed(formal_at(schema, place))
+                    if (op, dtype) not in NOT_COVERED][:1 if opset == OPSETS[-1] else None]
+            required = {name for name, a in schema.attributes.items() if a.required}
+            if not uses or required - set(ATTRIBUTES) or not all(
+                    map(allowed, schema.inputs[:schema.min_input])):
+                continue
+            models = [probe(schema, opset, *use) for use in uses]
+            for (place, dtype), model, claim in zip(uses, models, accepted(models, work),
+                                                    strict=True):
+                if claim is not None:
+                    yield None if loads(model) == claim else (
+                        f"{op} in opset {opset} with {dtype} at {place} "
+                        f"{'does not load' if claim else 'loads'}")
+
+
+def check_names() -> Iterator[str | None]:
+    listing = subprocess.run([PROGRAM, "--list", "--only", "onnxruntime", "--no-db", "--format",
+                              "json"], capture_output=True, text=True, check=True).stdout
+    named = {name for name in json.loads(listing)["runtimes"][0]["ops"] if "." in name}
+    kernels = {f"{kernel.domain}.{kernel.op_name}" for kernel in registry.get_all_opkernel_def()
+               if kernel.domain and kernel.provider == "CPUExecutionProvider"}
+    for name in sorted(kernels | named):
+        is_named = name in named or f"{name.rpartition('.')[0]}.*" in named
+        yield None if "*" in name or is_named == (name in kernels) else (
+            f"{name} {'has no kernel' if is_named else 'is not named'}")
+
+
+def edge_cases() -> Iterator[Case]:
+    """Nodes that the definitions cover, at the ends of what the kernels take."""
+    for shape in (), (8,), (2, 2, 2, 8):
+        yield Case("QuickGelu", [real(*shape)])
+        yield Case("FastGelu", [real(*shape)])
+    for rank in 3, 5, 6:
+        yield Case("FusedConv", [real(*[2] * rank), real(*[2] * rank)], {"activation": "Relu"})
+    yield Case("SimplifiedLayerNormalization", [real(2, 8), real(8).astype(np.float16)], domain="")
+    yield Case("SkipLayerNormalization", [real(1, 3, 8), real(2, 3, 8), real(8)])
+    for size, rotary in (4, 0), (8, 0), (8, 1), (16, 1):
+        tables = [real(4, size // 2)] * 2 * rotary
+        yield Case("GroupQueryAttention",
+                   [*[real(1, 2, size)] * 3, None, None, whole(1, 2, 1), whole(2, 3), *tables],
+                   {"num_heads": 1, "kv_num_heads": 1, "do_rotary": rotary}, "ykv")
+    yield Case("Attention", [real(1, 3, 8), real(8, 24)], {"num_heads": 2})
+    yield Case("RotaryEmbedding", [real(1, 3, 8), whole(0, 9, 1, 3), real(9, 2), real(9, 2)])
+    yield Case("MultiHeadAttention", [real(1, 3, 8), real(1, 2, 5, 4), real(1, 2, 5, 6)],
+               {"num_heads": 2})
+    for a, b in (np.int8, np.int8), (np.int8, np.uint8), (np.uint8, np.int8):
+        yield Case("MatMulIntegerToFloat",
+                   [whole(0, 9, BATCH, 4, dtype=a), whole(0, 9, 4, 4, dtype=b), real(1), real(1)])
+
+
+def check_own_ops(work: Path) -> Iterator[str | None]:
+    cases = chain(runtime_ops.activations(), runtime_ops.normalisations(), runtime_ops.products(),
+                  runtime_ops.quantised(), runtime_ops.attention(),
+                  runtime_ops.grouped_attention())
+    chosen = list(edge_cases())
+    for case in {case.op: case for case in cases}.values():
+        chosen += [dataclasses.replace(case, inputs=[
+            x.astype(dtype) if x is not None and x.dtype == np.float32 else x for x in case.inputs])
+            for dtype in (np.float32, np.float16, np.float64)
+            if (case.op, np.dtype(dtype).name) not in NOT_COVERED]
+    models = [runtime_ops.model_of(case) for case in chosen]
+    for case, model, claim in zip(chosen, models, accepted(models, work), strict=True):
+        try:
+            run(open_session(model), runtime_ops.feed_of(case))
+            fault = None if claim else "it runs"
+        except Refused as refusal:
+            fault = str(refusal)[-200:] if claim else None
+        dtypes = {x.dtype.name for x in case.inputs if x is not None}
+        yield fault and f"{case} of {dtypes}: {fault}"
 
 
 def outcome(node: str, operand: str, work: Path, *options: str) -> str:
@@ -181,14 +250,15 @@ def outcome(node: str, operand: str, work: Path, *options: str) -> str:
     return "runs" if np.array_equal(got, wanted) else "spoiled"  # A NaN is equal to nothing.
 
 
-def check_limits() -> Iterator[str | None]:
-    with tempfile.TemporaryDirectory() as name:
-        for node, beyond, within in LIMITS:
-            found = [outcome(node, beyond, Path(name)),
-                     outcome(node, beyond, Path(name), "--disable", "protect_kernels"),
-                     outcome(node, within, Path(name))]
-            yield None if found == ["held back", "spoiled", "runs"] else f"{node}: {found}"
+def check_limits(work: Path) -> Iterator[str | None]:
+    for node, beyond, within in LIMITS:
+        found = [outcome(node, beyond, work),
+                 outcome(node, beyond, work, "--disable", "protect_kernels"),
+                 outcome(node, within, work)]
+        yield None if found == ["held back", "spoiled", "runs"] else f"{node}: {found}"
 
 
 if __name__ == "__main__":
-    sys.exit(report(chain(check_types(), check_limits())))
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(report(chain(check_names(), *(check(Path(folder)) for check in (
+            check_types, check_own_ops, check_limits)))))
