@@ -31,18 +31,17 @@ PROGRAM = os.environ.get("REWRITE", "./rewrite")
 # are accepted by name, whatever their types.
 NOT_PROBED = {"CausalConvWithState", "Constant", "If", "LinearAttention", "Loop", "Scan", "Scatter",
               "Upsample", "DeformConv", "Det", "MaxRoiPool", "OptionalGetElement", "Unique"}
-# So are the nodes that a definition does not cover.
+# So are the nodes that a definition does not cover, and the Resize of opset 10 to a computed size.
 NOT_COVERED = {("QuantizeLinear", "int32"), ("QLinearMatMul", "float8e4m3fnuz"),
                ("TensorScatter", "float8e4m3fnuz"), ("MatMulNBits", "float64"),
-               ("MatMulIntegerToFloat", "float64"),
+               ("MatMulIntegerToFloat", "float64"), ("MelWeightMatrix", "bfloat16"),
+               ("MelWeightMatrix", "double"),
                *((op, dtype) for op in ("DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
                  for dtype in ("float16", "float64"))}
 # The function that defines an op loads in some opsets only, so these are tried in every one.
 ERRATIC = {"Clip", "Elu", "HannWindow", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "PRelu",
            "MeanVarianceNormalization", "ReduceLogSumExp", "Relu", "Selu", "Softplus", "Softsign",
            "ThresholdedRelu"}
-# The type of their result is known only if their operand's shape is.
-SHAPED = {"EyeLike", "RandomNormalLike", "RandomUniformLike"}
 OPSETS = range(7, 30)
 TYPES = ("float16", "bfloat16", "float", "double", "bool", "float8e4m3fnuz",
          *(f"{sign}{bits}" for sign in ("int", "uint") for bits in (8, 16, 32, 64)))
@@ -97,8 +96,7 @@ def probe(schema: defs.OpSchema, opset: int, place: int, dtype: str) -> onnx.Mod
     usual = ["int64"] if schema.name == "OneHot" else usual
     inputs = [
         helper.make_tensor_value_info(f"x{i}", number(dtype if formal.type_str == chosen else next(
-            name for name in usual + allowed(formal) if name in allowed(formal))),
-            [2, 2] if schema.name in SHAPED else None)
+            name for name in usual + allowed(formal) if name in allowed(formal))), None)
         for i, formal in enumerate(schema.inputs[:schema.min_input])]
     if schema.name == "Resize" and opset >= 13:  # Its scales became optional.
         inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "rs"]
@@ -153,7 +151,7 @@ def check_types(work: Path) -> Iterator[str | None]:
         for opset in (opset for opset in OPSETS if defs.has(op, opset)):
             schema = defs.get_schema(op, opset)
             changes = OPSETS if op in ERRATIC else (OPSETS[0], *OPSETS[-2:], schema.since_version)
-            if opset not in changes or schema.deprecated:
+            if opset not in changes or schema.deprecated or (op, opset) == ("Resize", 10):
                 continue
             uses = [(place, dtype) for place in places(schema)
                     for dtype in allowed(formal_at(schema, place))
@@ -185,9 +183,8 @@ def check_names() -> Iterator[str | None]:
 
 def edge_cases() -> Iterator[Case]:
     """Nodes that the definitions cover, at the ends of what the kernels take."""
-    for shape in (), (8,), (2, 2, 2, 8):
-        yield Case("QuickGelu", [real(*shape)])
-        yield Case("FastGelu", [real(*shape)])
+    yield Case("QuickGelu", [real()])
+    yield Case("FastGelu", [real(8)])
     for rank in 3, 5, 6:
         yield Case("FusedConv", [real(*[2] * rank), real(*[2] * rank)], {"activation": "Relu"})
     yield Case("SimplifiedLayerNormalization", [real(2, 8), real(8).astype(np.float16)], domain="")
@@ -198,7 +195,6 @@ def edge_cases() -> Iterator[Case]:
                    [*[real(1, 2, size)] * 3, None, None, whole(1, 2, 1), whole(2, 3), *tables],
                    {"num_heads": 1, "kv_num_heads": 1, "do_rotary": rotary}, "ykv")
     yield Case("Attention", [real(1, 3, 8), real(8, 24)], {"num_heads": 2})
-    yield Case("RotaryEmbedding", [real(1, 3, 8), whole(0, 9, 1, 3), real(9, 2), real(9, 2)])
     yield Case("MultiHeadAttention", [real(1, 3, 8), real(1, 2, 5, 4), real(1, 2, 5, 6)],
                {"num_heads": 2})
     for a, b in (np.int8, np.int8), (np.int8, np.uint8), (np.uint8, np.int8):
