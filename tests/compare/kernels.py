@@ -41,7 +41,7 @@ NOT_COVERED = {("QuantizeLinear", "int32"), ("QLinearMatMul", "float8e4m3fnuz"),
 # The function that defines an op loads in some opsets only, so these are tried in every one.
 ERRATIC = {"Clip", "Elu", "HannWindow", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "PRelu",
            "MeanVarianceNormalization", "ReduceLogSumExp", "Relu", "Selu", "Softplus", "Softsign",
-           "ThresholdedRelu"}
+           "Swish", "ThresholdedRelu"}
 OPSETS = range(7, 30)
 TYPES = ("float16", "bfloat16", "float", "double", "bool", "float8e4m3fnuz",
          *(f"{sign}{bits}" for sign in ("int", "uint") for bits in (8, 16, 32, 64)))

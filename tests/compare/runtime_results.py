@@ -59,7 +59,8 @@ def check_random(seeds: range, work: Path) -> Iterator[str | None]:
             continue
         try:
             result = rewrite(model, work, *OPTIONS)[0]
-            if any(node.op_type in ASKED_FOR for node in result.graph.node):
+            text = onnx.printer.to_text(result)
+            if any(f"{op} <" in text or f"{op} (" in text for op in ASKED_FOR):
                 feeds, wanted = reference(model, list(filter(is_ordinary, feeds)))
             fault = refusal_of(result) or find_fault(model, feeds, wanted, result)
         except Refused as refusal:
