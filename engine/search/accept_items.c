@@ -59,7 +59,7 @@ static bool has_subgraph_op(const Pattern *pattern) {
 
 static bool seems_empty(Arena *arena, const OpTable *ops, const Rule *item, RuleCase rule_case) {
     const Op *op = rule_case.roots->op;
-    if (!op || has_subgraph_op(rule_case.roots) || rule_body(&rule_case)->arg_count == 1 ||
+    if (has_subgraph_op(rule_case.roots) || rule_body(&rule_case)->arg_count == 1 ||
         !can_match(arena, ops, item, rule_case, NULL, 0))
         return false;
     bool reads_opset = true;
@@ -79,7 +79,9 @@ void check_accept_item(const Library *library, const Rule *item, Diagnostics *di
     for (int i = 0; i < item->case_count; i++) {
         const RuleCase *rule_case = &item->cases[i];
         const Op *op = rule_case->roots->op;
-        if (op && op->flags & OP_INTERNAL && !alias_of_op(op))
+        if (!op)
+            continue;
+        if (op->flags & OP_INTERNAL && !alias_of_op(op))
             report_warning(diagnostics, place,
                            "this item of %s can match no %s, since files have no such op",
                            item->name, op->name);

@@ -2,7 +2,7 @@
 """Holds --runtime onnxruntime to its word: each result loads with default session options.
 
 A model that onnxruntime loads must not be refused, and a random graph must keep its outputs. The
-models are those of tests/graphs/deploy, a sample of ONNX's node tests, or the files in the arguments.
+models are those of tests/graphs/deploy, a sample of ONNX's node tests, or the arguments.
 """
 
 import sys

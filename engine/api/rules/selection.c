@@ -342,7 +342,8 @@ RuntimeListingVec selection_list_runtimes(const Task *task) {
             for (int k = 0; k < only->count; k++)
                 is_wanted |= names_accept_item(only->items[k], items.items[i]);
         }
-        qsort(listing.ops.items, (size_t)listing.ops.count, sizeof(char *), compare_names);
+        if (listing.ops.count)
+            qsort(listing.ops.items, (size_t)listing.ops.count, sizeof(char *), compare_names);
         if (is_wanted)
             PUSH(task->arena, listings, listing);
     }
