@@ -58,39 +58,37 @@ static bool has_subgraph_op(const Pattern *pattern) {
 }
 
 static bool seems_empty(Arena *arena, const OpTable *ops, const Rule *item, RuleCase rule_case) {
-    const Op *op = rule_case.roots->op;
-    if (has_subgraph_op(rule_case.roots) || rule_body(&rule_case)->arg_count == 1 ||
-        !can_match(arena, ops, item, rule_case, NULL, 0))
+    if (has_subgraph_op(rule_case.roots) || rule_body(&rule_case)->arg_count == 1)
         return false;
     bool reads_opset = true;
-    for (int opset = LAST_SURVEYED_OPSET;
-         reads_opset && opset >= OLDEST_OPSET && opset >= op->since; opset--) {
+    for (int opset = rule_case.roots->op->since > OLDEST_OPSET ? rule_case.roots->op->since
+                                                               : OLDEST_OPSET;
+         reads_opset && opset <= LAST_SURVEYED_OPSET; opset++) {
         reads_opset = false;
         Expr body = in_opset(arena, *rule_body(&rule_case), opset, &reads_opset);
         if (can_match(arena, ops, item, rule_case, body.args, body.arg_count - 1))
             return false;
     }
-    return true;
+    return can_match(arena, ops, item, rule_case, NULL, 0);
 }
 
 void check_accept_item(const Library *library, const Rule *item, Diagnostics *diagnostics) {
     Arena arena = {0};
+    Table seen = {.arena = &arena};
     const char *place = arena_format(&arena, "%s:%d:%d", item->file, item->line, item->column);
     for (int i = 0; i < item->case_count; i++) {
-        const RuleCase *rule_case = &item->cases[i];
-        const Op *op = rule_case->roots->op;
-        if (!op)
+        const Op *op = item->cases[i].roots->op;
+        if (!op || !pointer_set_add(&seen, op))
             continue;
-        if (op->flags & OP_INTERNAL && !alias_of_op(op))
-            report_warning(diagnostics, place,
-                           "this item of %s can match no %s, since files have no such op",
-                           item->name, op->name);
-        else if (seems_empty(&arena, library->ops, item, *rule_case))
-            report_warning(diagnostics, place,
-                           "this item of %s seems to match nothing%s%s: no %s was found that "
-                           "passes its clauses",
-                           item->name, rule_case->label ? " for " : "",
-                           rule_case->label ? rule_case->label : "", op->name);
+        bool is_written = !(op->flags & OP_INTERNAL) || alias_of_op(op), is_empty = true;
+        for (int k = i; k < item->case_count && is_written && is_empty; k++)
+            is_empty = item->cases[k].roots->op != op ||
+                       seems_empty(&arena, library->ops, item, item->cases[k]);
+        if (is_empty)
+            report_warning(diagnostics, place, "this item of %s seems to match no %s: %s",
+                           item->name, op->name,
+                           is_written ? "none was found that passes its clauses"
+                                      : "files have no such op");
     }
     arena_free(&arena);
 }

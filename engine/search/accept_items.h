@@ -3,5 +3,5 @@
 
 #include "language/library.h"
 
-// Warns of each case for which no node can be found that it accepts.
+// Warns of each op of which no node can be found that it accepts.
 void check_accept_item(const Library *library, const Rule *item, Diagnostics *diagnostics);

@@ -164,8 +164,8 @@ accept npu { Gelu(_) where opset() < 20 }
 accept npu for F in [Loop, Split, Reshape] { F(*_, **_) }
 END
     expect 0 --check npu.rules --no-db
-    has err 'npu.rules:1:1: warning: this item of npu seems to match nothing for F = Not'
-    has err 'npu.rules:3:1: warning: this item of npu seems to match nothing: no Gelu'
+    has err 'npu.rules:1:1: warning: this item of npu seems to match no Not'
+    has err 'npu.rules:3:1: warning: this item of npu seems to match no Gelu'
     same "$(grep -c warning err)" 2
 }
 
