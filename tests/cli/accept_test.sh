@@ -123,8 +123,14 @@ g (string[n] words, float[n,1,h,w] x, float[1,1,3,3] k) => (y, z, text) {
     text = Concat<axis = 0>(words, words)
 }
 END
-    moves=$("$REWRITE" m.onnxtxt --no-db --runtime onnxruntime 2>&1 >/dev/null)
-    has <(echo "$moves") '5 -> 5 nodes'
+    expect 0 m.onnxtxt --no-db --runtime onnxruntime
+    has err '5 -> 5 nodes'
+    sed -i s/Inverse/NoSuchKernel/ m.onnxtxt
+    expect 1 m.onnxtxt --no-db --runtime onnxruntime
+    has err 'no item of onnxruntime names com.microsoft.NoSuchKernel'
+    model 20 '(double[3] x) => (double[3] y)' 'y = Gelu<approximate = "tanh">(x)'
+    expect 0 m.onnxtxt --no-db --runtime onnxruntime
+    has out Gelu
 }
 
 test_the_new_words_stay_names() {
