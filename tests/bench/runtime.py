@@ -89,7 +89,8 @@ def peer_sessions(subject: Subject) -> Iterator[tuple[str, ort.InferenceSession]
     for peer, package, script in RIVALS:
         path = peer_result(subject, package, script)
         try:
-            yield peer, open_session(path)
+            if path.stat().st_size > 0:
+                yield peer, open_session(path)
         except Exception as error:  # onnxruntime's exceptions have no base of their own.
             print(f"{path.name} does not load: {error}", file=sys.stderr)
 
