@@ -13,6 +13,7 @@ typedef struct Slot {
     const Tensor *tensor;
     Buffer *buffer; // Held by the slot; NULL if the data is elsewhere.
     int readers;    // Those that are still to come.
+    bool wide;      // The buffer starts with the elements of this float32 tensor in float64.
 } Slot;
 
 // The state of one evaluation.
@@ -21,6 +22,7 @@ typedef struct Frame {
     Slot *slots;     // By value id, for a graph and its subgraphs. NULL outside a graph.
     BufferPool pool;
     Buffer *fresh; // What the running kernel has allocated.
+    bool wide;     // See wide.c.
 } Frame;
 
 // ---- slots.c
@@ -42,3 +44,12 @@ const Tensor *tensor_detach(Arena *arena, const Tensor *tensor, const Slot *inpu
 // Sets each output's tensor and buffer, which the caller releases, even after a failure.
 Status frame_run_node(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
                       Slot *outputs);
+// The same for a primitive. `tensors` holds the inputs' tensors, and has room for the results.
+Status frame_run_kernel(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
+                        const Tensor **tensors, Slot *outputs);
+
+// ---- wide.c
+
+// As frame_run_kernel, but in float64 if it would compute in float32.
+Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
+                      const Tensor **tensors, Slot *outputs);

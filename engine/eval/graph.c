@@ -31,6 +31,7 @@ static Status keep_outputs(GraphRun *run, const Node *node, const Slot *inputs, 
         const Value *value = node->outputs[i];
         Slot *slot = &run->frame->slots[value->id];
         slot->buffer = buffer_hold(outputs[i].buffer);
+        slot->wide = outputs[i].wide;
         slot->tensor =
             slot->buffer ? tensor_copy_header(&run->kept, outputs[i].tensor)
                          : tensor_detach(&run->kept, outputs[i].tensor, inputs, node->input_count);
@@ -187,7 +188,8 @@ Status eval_graph(Builder *builder, const Graph *graph, const Tensor *const *inp
         TRY(check_input(builder, graph->inputs.items[i], inputs ? inputs[i] : NULL));
     EvalOptions given = options ? *options : (EvalOptions){0};
     LoopBudget *budget = given.budget ? given.budget : &(LoopBudget){0};
-    Frame frame = {.runtime = {frame_allocate, run_subgraph, budget, (uint64_t)given.step}};
+    Frame frame = {.runtime = {frame_allocate, run_subgraph, budget, (uint64_t)given.step},
+                   .wide = given.wide};
     Status status = run_graph(&frame, builder, graph, inputs, outputs, given.observer);
     buffer_pool_free(&frame.pool);
     return status;

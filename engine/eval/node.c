@@ -15,8 +15,8 @@ static Status take_result(Frame *frame, Builder *builder, const Tensor *result, 
     return result ? STATUS_OK : no_memory_for_tensor(builder);
 }
 
-static Status run_kernel(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
-                         const Tensor **tensors, Slot *outputs) {
+Status frame_run_kernel(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
+                        const Tensor **tensors, Slot *outputs) {
     int count = node->input_count;
     const Tensor **results = tensors + count;
     Buffer *outer = frame->fresh;
@@ -61,7 +61,8 @@ static void number_values(Expansion *expansion, Arena *arena, Value **constants,
     expansion->slots = NEW_ARRAY(arena, Slot, next);
     for (int i = 0; i < input_count; i++) {
         constants[i]->id = i;
-        expansion->slots[i] = (Slot){inputs[i].tensor, buffer_hold(inputs[i].buffer), 0};
+        expansion->slots[i] =
+            (Slot){inputs[i].tensor, buffer_hold(inputs[i].buffer), 0, inputs[i].wide};
     }
     for (int n = 0; n < expansion->nodes.count; n++)
         count_readers(expansion, expansion->nodes.items[n]->inputs,
@@ -96,6 +97,7 @@ static Status run_expansion(Frame *frame, Builder *builder, const Node *node, co
         Slot result = expansion_read(&expansion, expansion.results.items[i]);
         outputs[i].tensor = result.tensor;
         outputs[i].buffer = buffer_hold(result.buffer);
+        outputs[i].wide = result.wide;
     }
     for (int i = 0; i < expansion.slot_count; i++)
         slot_release(frame, &expansion.slots[i]);
@@ -113,7 +115,8 @@ Status frame_run_node(Frame *frame, Builder *builder, const Node *node, const Sl
         if (!tensors[i])
             return fail(builder->error, STATUS_UNDECIDED, "the value of input %d is not known", i);
     }
-    TRY(node->op->eval ? run_kernel(frame, builder, node, inputs, tensors, outputs)
+    TRY(node->op->eval ? (frame->wide ? frame_run_wide : frame_run_kernel)(frame, builder, node,
+                                                                           inputs, tensors, outputs)
                        : run_expansion(frame, builder, node, inputs, tensors, outputs));
     const Tensor **results = tensors + node->input_count;
     for (int i = 0; i < node->output_count; i++)

@@ -91,6 +91,89 @@ test_stated_infinities_and_constants_are_compared_beside_a_number() {
     done
 }
 
+# ---- Rounding
+
+# regrouped FIRST SECOND: two models that make t, and then magnify its rounding errors 4,000 times.
+regrouped() {
+    local file
+    for file in m other; do
+        model "(float[500] x, float[500] z, float[500] w) => (float[500] y)
+            <float gain = {1000}, float near = {1.000001}, float far = {64}, float half = {0.5}, float one = {1}>
+            { a = Abs(x) b = Abs(z) c = Abs(w) $1 p = Mul(t, gain) y = Sin(p) }" $file.onnxtxt
+        shift
+    done
+}
+
+test_magnified_rounding_is_judged_in_float64() {
+    local left='s = Add(a, b) t = Add(s, c)' right='s = Add(b, c) t = Add(a, s)'
+    regrouped "$left" "$right"
+    expect 0 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'agree on 1 set of random inputs, in float64'
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db --tolerance 1e-4
+    echo 'rule regroup [real] { Abs(x) + Abs(y) + Abs(z) where dtype(x) == float32 => Sum(Abs(z), Abs(y), Abs(x)) }' >r.rules
+    expect 0 m.onnxtxt -o out.onnx --verify --rules r.rules --unchecked --no-db --format json
+    has out '"widened": true'
+    expect 0 --bisect m.onnxtxt --rules r.rules --no-db
+    has out 'in float64'
+    # A fault no larger than the rounding errors.
+    regrouped "$left" 's = Add(b, c) n = Mul(a, near) t = Add(n, s)'
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'they also differ in float64'
+}
+
+# differs FIRST SECOND: they are equal over the reals, and must be told apart in either order.
+differs() {
+    local head='(float[200,8] x) => (float[] y) <float far = {60}, float huge = {1e19}, int64[1] k = {1}>'
+    model "$head { v = Add(x, far) m = ReduceMean(v, k) $1 }"
+    model "$head { v = Add(x, far) m = ReduceMean(v, k) $2 }" other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    expect 1 --diff other.onnxtxt m.onnxtxt --no-db
+}
+
+test_float64_does_not_excuse_a_loss_of_precision_or_range() {
+    differs 'd = Sub(v, m) q = Mul(d, d) y = ReduceMean(q, k)' \
+        'q = Mul(v, v) e = ReduceMean(q, k) n = Mul(m, m) y = Sub(e, n)'
+    has out 'they agree in float64'
+    differs 'y = Identity(v)' 'h = Mul(v, huge) g = Mul(h, huge) d = Div(g, huge) y = Div(d, huge)'
+    model '(float[200,8] x) => (float[] y) <float far = {60}> { v = Add(x, far) h = Cast<to = 10>(v) y = Cast<to = 1>(h) }' other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+}
+
+test_a_decoder_is_given_a_cache_of_its_own() {
+    model '(float[new,9] x, float[past,9] past_0) => (float[] present_0)
+        { e = Sign(x) present_0 = Concat<axis = 0>(past_0, e) }'
+    sed 's/(past_0, e)/(e, past_0)/' m.onnxtxt >other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    # The first trial has a random cache, which is not all signs.
+    sed 's/present_0 = Concat<axis = 0>(past_0/s = Sign(past_0) &/; s/(past_0, e)/(s, e)/' m.onnxtxt >other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    # These differ only from the second row on, so a later trial shows what it had.
+    sed 's/present_0 = .*/k = Constant<value_int = 0>() s = CumSum(past_0, k)\
+        present_0 = Concat<axis = 0>(s, e) }/' m.onnxtxt >other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    grep -qE 'present_0.*at \[1,.\], -?1 against -?[02]$' out || fail "$(cat out)"
+}
+
+test_a_function_with_two_meanings_is_pointed_out() {
+    echo '<ir_version: 10, opset_import: ["" : 12, "my" : 1]> g (float[2,2,2] x) => (float[2,2,2] y) { y = my.F(x) }
+        <domain: "my", opset_import: ["" : 18]> F (a) => (b) { b = Softmax<axis = 1>(a) }' >m.onnxtxt
+    expect 0 m.onnxtxt -o out.onnx --opset 18 --verify --no-db
+    has err 'onnxruntime may compute something else'
+}
+
+test_a_sum_is_not_believed_beside_an_if_in_a_function() {
+    local body='s = Shape(m) p = Shape(a) n = Shape(b) t = Add(p, n) y = Equal(s, t)'
+    local head='g (float[past] a, float[new] b, float["past + new"] m, bool c) => (bool[1] y, float[] z)'
+    echo "<ir_version: 10, opset_import: [\"\" : 18, \"my\" : 1]> $head { $body z = my.F(a, c) }
+        <domain: \"my\", opset_import: [\"\" : 18]> F (v, f) => (w) { w = If(f) <then_branch = t () => (float[] p1)
+        { p1 = Neg(v) }, else_branch = e () => (float[] p2) { p2 = Abs(v) }> }" >m.onnxtxt
+    expect 0 m.onnxtxt --no-db
+    has out 'Equal'
+    model "${head#g } { $body z = Neg(a) }"
+    expect 0 m.onnxtxt --no-db
+    lacks out 'Equal'
+}
+
 # ---- Loops
 
 # loop TRIPS BODY [MORE_RESULTS MORE_OUTPUTS]: the body makes t from s, and its condition stays true.

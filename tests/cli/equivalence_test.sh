@@ -119,6 +119,32 @@ test_an_op_is_stricter_than_its_definition() {
     unproved 'y = Gemm <beta = 0.0> (x, x, b)'
 }
 
+# stretched OP OPERANDS: OP runs if k is first expanded to q's batch, and not on k as it is.
+stretched() {
+    local wide="n = Shape <end = 1> (q) r = Shape <start = 1> (k) s = Concat <axis = 0> (n, r) e = Expand(k, s)"
+    first "$signature" "$wide y = $1(${2//k/e})"
+    exact "$wide y = $1(${2//k/e})"
+    unproved "y = $1($2)"
+}
+
+test_a_definition_may_not_stretch_a_size_of_1() {
+    local opset='23, "com.microsoft" : 1' heads='com.microsoft.MultiHeadAttention <num_heads = 2>'
+    signature='(float[N,2,2,2] q, float[1,2,2,2] k) => (float[] y)'
+    stretched Attention 'q, k, k'
+    stretched Attention 'k, q, q'
+    signature='(float[N,1,2,2] q, float[1,2,1] k) => (float[] y)'
+    stretched RotaryEmbedding 'q, k, k'
+    signature='(float[N,2,4] q, float[1,2,4] k, float[4] g) => (float[] y)'
+    stretched "$heads" 'q, k, k'
+    stretched com.microsoft.SkipLayerNormalization 'k, q, g'
+    signature='(float[N,2,4] q, int32[1,2] k) => (float[] y)'
+    stretched "$heads" 'q, q, q, "", k'
+    signature='(float[N] q, float[1] k) => (float[] y)'
+    stretched com.microsoft.BiasGelu 'q, k'
+    signature='(int8[N] q, float[N] w, int8[1] k) => (float[] y)'
+    stretched 'DequantizeLinear <axis = 0> ' 'q, w, k'
+}
+
 test_sizes_of_0_and_1_are_tried() {
     first '(float[N] x) => (int64[1] y)' "$(ints o 1) s = Shape(x) y = Max(s, o)"
     refuted 'y = Shape(x)'

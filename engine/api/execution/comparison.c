@@ -1,9 +1,20 @@
 // Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
+//
+// A deep model magnifies its rounding errors, so that any regrouping moves its float32 outputs by
+// more than the tolerance. A looser tolerance would hide faults of that size. Instead both models
+// are run again in float64, where a fault remains and rounding does not. The difference is put down
+// to rounding only if they agree there, to the same tolerance, and rounding moves both about as
+// far.
 #include "api/execution/comparison.h"
 
 #include <math.h>
 
 #include "api/execution/tolerance.h"
+
+// The most that rounding may explain, in the units of a tolerance.
+static const double MOST_ROUNDING = 1e-2;
+// How many times as far rounding may move one model as the other.
+static const double MOST_IMBALANCE = 8;
 
 // ---- Outputs
 
@@ -32,19 +43,75 @@ static double tolerance_of(const Task *task, const Reference *reference, const V
     return task->options.tolerance < 0 ? reference->tolerances[value->id] : task->options.tolerance;
 }
 
-static void compare_outputs(Task *task, const Reference *reference, const Tensor *const *wanted,
-                            const Graph *b, const Tensor *const *got, Comparison *comparison) {
-    const Graph *a = reference->model->graph;
+// Both models on one trial's inputs.
+typedef struct Runs {
+    Task *task;
+    Arena *scratch;
+    const Reference *reference;
+    const Trial *trial;
+    Model *model;
+    const Tensor **outputs; // Of that model.
+    const Tensor **wide[2]; // Of both, in float64, once they have been needed.
+    bool cannot_widen;
+} Runs;
+
+static bool run_wide(Runs *runs) {
+    Model *models[2] = {runs->reference->model, runs->model};
+    for (int i = 0; i < COUNT_OF(models) && !runs->cannot_widen; i++) {
+        Error error;
+        LoopBudget budget = {.limit = runs->task->options.loop_limit};
+        runs->cannot_widen =
+            !runs->wide[i] && evaluate_on_feeds(runs->scratch, models[i], &runs->trial->feeds,
+                                                &(EvalOptions){.budget = &budget, .wide = true},
+                                                &runs->wide[i], &error) != STATUS_OK;
+    }
+    return !runs->cannot_widen;
+}
+
+static double imbalance(double a, double b) {
+    return a == b ? 1 : fmax(a, b) / fmin(a, b);
+}
+
+// How the first model's output at `first` differs from the second's at `second`; NULL if it does
+// not.
+static const char *output_differs(Runs *runs, int first, int second, Comparison *comparison) {
+    Arena *arena = runs->task->arena;
+    const Reference *reference = runs->reference;
+    const Tensor *a = runs->trial->outputs[first], *b = runs->outputs[second];
+    double tolerance =
+        tolerance_of(runs->task, reference, reference->model->graph->results->inputs[first]);
+    const char *how = tensors_differ(arena, a, b, tolerance);
+    if (!how || reference->strict || runs->task->options.tolerance >= 0 ||
+        tensor_deviation(a, b).largest > MOST_ROUNDING || !run_wide(runs))
+        return how;
+    const Tensor *wide_a = runs->wide[0][first], *wide_b = runs->wide[1][second];
+    Deviation of_a = tensor_deviation(wide_a, a), of_b = tensor_deviation(wide_b, b);
+    if (tensor_deviation(wide_a, wide_b).largest > FLOAT32_TOLERANCE) {
+        comparison->differs_wide = true;
+        return arena_format(arena, "%s; they also differ in float64", how);
+    }
+    double ratio =
+        fmax(imbalance(of_a.largest, of_b.largest), imbalance(of_a.typical, of_b.typical));
+    if (ratio > MOST_IMBALANCE || isinf(of_a.largest + of_b.largest))
+        return arena_format(arena,
+                            "%s; they agree in float64, from which rounding moves the first by "
+                            "up to %.2g of its size, and the second by %.2g",
+                            how, of_a.largest, of_b.largest);
+    comparison->widened = true;
+    return NULL;
+}
+
+static void compare_outputs(Runs *runs, Comparison *comparison) {
+    Task *task = runs->task;
+    const Graph *a = runs->reference->model->graph, *b = runs->model->graph;
     int a_count = a->results->input_count, b_count = b->results->input_count;
     const int *places = pair_outputs(task->arena, a, b);
     bool *paired = NEW_ARRAY(task->arena, bool, a_count + b_count);
     for (int i = 0; i < a_count; i++) {
         paired[places[i]] = true;
         note_output(task, comparison, a->ports[i].name,
-                    places[i] >= b_count
-                        ? "only the first model has it"
-                        : tensors_differ(task->arena, wanted[i], got[places[i]],
-                                         tolerance_of(task, reference, a->results->inputs[i])));
+                    places[i] >= b_count ? "only the first model has it"
+                                         : output_differs(runs, i, places[i], comparison));
     }
     for (int i = 0; i < b_count && b_count > a_count; i++)
         if (!paired[i])
@@ -58,13 +125,13 @@ Status comparison_run(Task *task, const Reference *reference, Model *model, Comp
     for (int i = 0; i < reference->trials.count && status == STATUS_OK; i++) {
         const Trial *trial = &reference->trials.items[i];
         Arena scratch = {0};
-        const Tensor **outputs;
+        Runs runs = {task, &scratch, reference, trial, .model = model};
         LoopBudget budget = {.limit = task->options.loop_limit};
         status = evaluate_on_feeds(&scratch, model, &trial->feeds,
-                                   &(EvalOptions){.budget = &budget}, &outputs, error);
+                                   &(EvalOptions){.budget = &budget}, &runs.outputs, error);
         comparison->endless = status != STATUS_OK && loop_budget_is_spent(&budget);
         if (status == STATUS_OK)
-            compare_outputs(task, reference, trial->outputs, model->graph, outputs, comparison);
+            compare_outputs(&runs, comparison);
         arena_free(&scratch);
         if (comparison->outputs.count) {
             comparison->trial = i;
@@ -123,7 +190,9 @@ void comparison_locate(Task *task, const Reference *reference, Model *model,
     Error error;
     // Both have run on these inputs before; if memory runs out now, the outputs have to do.
     EvalObserver observer = {.computed = remember, .context = &locator};
-    EvalOptions options = {.budget = &(LoopBudget){.limit = INFINITY}, .observer = &observer};
+    EvalOptions options = {.budget = &(LoopBudget){.limit = INFINITY},
+                           .observer = &observer,
+                           .wide = comparison->differs_wide};
     if (evaluate_on_feeds(&scratch, reference->model, feeds, &options, &outputs, &error) ==
         STATUS_OK) {
         observer.computed = hold_against;

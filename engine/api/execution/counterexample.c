@@ -2,7 +2,7 @@
 // after those, with several sets of symbolic sizes, come zeros, whole numbers, and tiny and large
 // ones. On such inputs rounding alone may move a result far. A difference counts there only if the
 // first model gives no more NaN or infinities than on plain inputs, and agrees with itself when its
-// inputs move by a rounding error.
+// inputs move by a rounding error, and when it is run in float64.
 #include "api/execution/counterexample.h"
 
 #include <math.h>
@@ -111,7 +111,8 @@ static bool withstands(Hunt *hunt, const Reference *reference, double direction)
             tensor_set_float(
                 tensor, k, tensor_float(tensor, k) * (1 + direction * step * (double)(1 + k % 2)));
     }
-    Reference moved = {.model = reference->model, .tolerances = reference->tolerances};
+    Reference moved = {
+        .model = reference->model, .tolerances = reference->tolerances, .strict = true};
     PUSH(hunt->task->arena, moved.trials, nudged);
     Comparison comparison;
     Error error;
@@ -119,10 +120,30 @@ static bool withstands(Hunt *hunt, const Reference *reference, double direction)
            comparison.outputs.count == 0;
 }
 
+// Token ids cannot be nudged, but what is computed from them rounds all the same.
+static bool is_accurate(Hunt *hunt, const Reference *reference) {
+    Arena *arena = hunt->task->arena;
+    const Trial *trial = &reference->trials.items[0];
+    const Tensor **wide;
+    Error error;
+    EvalOptions options = {.budget = &(LoopBudget){.limit = hunt->task->options.loop_limit},
+                           .wide = true};
+    if (evaluate_on_feeds(arena, reference->model, &trial->feeds, &options, &wide, &error) !=
+        STATUS_OK)
+        return true;
+    const Node *results = reference->model->graph->results;
+    for (int i = 0; i < results->input_count; i++)
+        if (tensors_differ(arena, wide[i], trial->outputs[i],
+                           reference->tolerances[results->inputs[i]->id]))
+            return false;
+    return true;
+}
+
 // At a step, such as Floor's, a result stays only if the inputs move one way.
 static bool is_stable(Hunt *hunt, const Reference *reference) {
     return count_not_finite(reference) <= count_not_finite(&hunt->result->reference) &&
-           (withstands(hunt, reference, 1) || withstands(hunt, reference, -1));
+           (withstands(hunt, reference, 1) || withstands(hunt, reference, -1)) &&
+           is_accurate(hunt, reference);
 }
 
 // Returns whether the first model runs on the feeds. All since `mark` goes unless it is kept.
@@ -175,6 +196,8 @@ static void try_sizes(Hunt *hunt) {
         FeedVec feeds = {0};
         Error error;
         hunt->hopeless = feeds_draw(arena, graph, NULL, trial, &feeds, &error) != STATUS_OK;
+        if (!hunt->hopeless)
+            feeds_fill_caches(hunt->task, hunt->models[0], NULL, trial, feeds);
         runs += !hunt->hopeless && try_feeds(hunt, mark, feeds, false);
     }
 }

@@ -26,6 +26,9 @@ enum { FEED_TRIALS = 3, FEED_SPARE_TRIALS = 6 };
 // `other`, which may be NULL, is a graph whose fixed sizes stand for this one's symbolic ones.
 Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
                   Error *error);
+// For a decoder that has no past yet: other tokens, and enough to fill the cache of that trial.
+Status feeds_draw_prompt(Arena *arena, const Graph *graph, const Graph *other, int trial,
+                         FeedVec *feeds, Error *error);
 // The tensors of trial 0 without their elements, which an estimate seldom needs.
 Status feeds_outline(Arena *arena, const Graph *graph, FeedVec *feeds, Error *error);
 

@@ -139,12 +139,13 @@ static int64_t size_in_trial(int trial, size_t place) {
 // The first spare trial suits a decoder that names its total length. The rest are for windows and
 // strides, with a batch of one.
 static const int64_t SPARE_SIZES[FEED_SPARE_TRIALS] = {4, 32, 64, 224, 512, 16000};
-enum { TOTAL_TRIAL = -1, MOST_SPARE_ELEMENTS = 1 << 22 };
+enum { TOTAL_TRIAL = -1, LONGEST_PAST = 7, MOST_SPARE_ELEMENTS = 1 << 22 };
 
 typedef struct SizeDraw {
     KnownSizes known;
     DimTable *dims;
     int trial;
+    bool no_past;
 } SizeDraw;
 
 static int64_t draw_size(SizeDraw *draw, Dim dim, bool is_batch);
@@ -179,7 +180,10 @@ static int64_t draw_size(SizeDraw *draw, Dim dim, bool is_batch) {
         return feeds_settle_size(&draw->known, dim, size);
     size = draw->trial < 0 ? SPARE_SIZES[-1 - draw->trial]
                            : size_in_trial(draw->trial, draw->known.count);
-    if (draw->trial == TOTAL_TRIAL && dim_name(dim) && strcasestr(dim_name(dim), "total"))
+    const char *name = dim_name(dim) ? dim_name(dim) : "";
+    if (draw->no_past)
+        size = strcasestr(name, "past") ? 0 : max_i64(size, LONGEST_PAST);
+    else if (draw->trial == TOTAL_TRIAL && strcasestr(name, "total"))
         size *= 2;
     return feeds_settle_size(&draw->known, dim, is_batch && draw->trial < TOTAL_TRIAL ? 1 : size);
 }
@@ -203,7 +207,7 @@ static Status choose_shape(Arena *arena, const Value *input, SizeDraw *draw, Ten
 }
 
 Status feeds_outline(Arena *arena, const Graph *graph, FeedVec *feeds, Error *error) {
-    SizeDraw draw = {{.arena = arena}, &graph->model->dims, 0};
+    SizeDraw draw = {{.arena = arena}, &graph->model->dims, .trial = 0};
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         if (input->initial)
@@ -217,10 +221,10 @@ Status feeds_outline(Arena *arena, const Graph *graph, FeedVec *feeds, Error *er
     return STATUS_OK;
 }
 
-Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
-                  Error *error) {
-    SizeDraw draw = {sizes_fixed_by(arena, graph, other), &graph->model->dims, trial};
-    Random random = {(uint64_t)trial};
+static Status draw_feeds(Arena *arena, const Graph *graph, const Graph *other, int trial,
+                         bool no_past, FeedVec *feeds, Error *error) {
+    SizeDraw draw = {sizes_fixed_by(arena, graph, other), &graph->model->dims, trial, no_past};
+    Random random = {no_past ? hash_mix((uint64_t)trial, 1) : (uint64_t)trial};
     int flags = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
@@ -240,6 +244,16 @@ Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int tria
         PUSH(arena, *feeds, (Feed){input->name, tensor});
     }
     return STATUS_OK;
+}
+
+Status feeds_draw(Arena *arena, const Graph *graph, const Graph *other, int trial, FeedVec *feeds,
+                  Error *error) {
+    return draw_feeds(arena, graph, other, trial, false, feeds, error);
+}
+
+Status feeds_draw_prompt(Arena *arena, const Graph *graph, const Graph *other, int trial,
+                         FeedVec *feeds, Error *error) {
+    return draw_feeds(arena, graph, other, trial, true, feeds, error);
 }
 
 Status feeds_redraw(Arena *arena, const Graph *graph, FeedVec drawn, int attempt, FeedVec *feeds,

@@ -6,6 +6,7 @@
 
 #include "api/execution/coverage.h"
 #include "api/execution/tolerance.h"
+#include "onnx/import/function.h"
 
 Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,
                          const EvalOptions *options, const Tensor ***outputs, Error *error) {
@@ -120,11 +121,13 @@ static Status add_trials(Task *task, Reference *reference, const Model *other, i
     Arena *arena = task->arena;
     Model *model = reference->model;
     Trial trial = {0};
-    if (options_give_inputs(&task->options))
+    const Graph *twin = other ? other->graph : NULL;
+    if (options_give_inputs(&task->options)) {
         TRY(feeds_read(task, model->graph, &trial.feeds, error));
-    else
-        TRY(feeds_draw(arena, model->graph, other ? other->graph : NULL, number, &trial.feeds,
-                       error));
+    } else {
+        TRY(feeds_draw(arena, model->graph, twin, number, &trial.feeds, error));
+        feeds_fill_caches(task, model, twin, number, trial.feeds);
+    }
     const Tensor **inputs;
     TRY(feeds_bind(arena, &trial.feeds, model->graph, &inputs, error));
     int count = model->graph->results->input_count;
@@ -175,9 +178,23 @@ static bool has_open_sizes(const Graph *graph) {
     return false;
 }
 
+static void warn_of_functions(Task *task, const char *path, const Model *model) {
+    Error error;
+    if (model && function_check_meanings(task->arena, model->origin, &error) != STATUS_OK)
+        report_message(
+            &task->diagnostics,
+            (Diagnostic){.place = path,
+                         .text = arena_format(task->arena,
+                                              "%s; it is compared as ONNX defines it, and "
+                                              "onnxruntime may compute something else",
+                                              error.message)});
+}
+
 RewriteStatus reference_make(Task *task, const char *path, Model *model, const Model *other,
                              Reference *reference) {
     *reference = (Reference){.model = model, .tolerances = tolerances_by_value(task->arena, model)};
+    warn_of_functions(task, path, model);
+    warn_of_functions(task, PROGRAM_NAME, other);
     int trials =
         options_give_inputs(&task->options) || !trials_differ(model->graph) ? 1 : FEED_TRIALS;
     Error error;

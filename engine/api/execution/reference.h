@@ -16,6 +16,7 @@ typedef struct Reference {
     VEC(Trial) trials;
     const double *tolerances; // By value id: see tolerances_by_value.
     double *coverage;         // By output, the best of any trial: see coverage.c.
+    bool strict;              // No difference is put down to rounding: see comparison.c.
 } Reference;
 
 // Runs the model on --inputs, or else on each set of random inputs that suits it. `other`, which
@@ -24,6 +25,10 @@ RewriteStatus reference_make(Task *task, const char *path, Model *model, const M
                              Reference *reference);
 // To be asked before agreement is reported. It refuses if an output gave no numbers to compare.
 RewriteStatus reference_check_coverage(Task *task, const char *path, const Reference *reference);
+
+// Replaces the random caches of a decoder, among the feeds that feeds_draw gave, by real ones.
+void feeds_fill_caches(const Task *task, Model *model, const Graph *other, int trial,
+                       FeedVec feeds);
 
 // Runs a model on the evaluator, with everything in `arena`.
 Status evaluate_on_feeds(Arena *arena, Model *model, const FeedVec *feeds,

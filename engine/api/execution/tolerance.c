@@ -14,7 +14,7 @@ static double default_tolerance(DType dtype) {
     case DTYPE_FLOAT64:
         return 1e-10;
     case DTYPE_FLOAT32:
-        return 1e-4;
+        return FLOAT32_TOLERANCE;
     case DTYPE_FLOAT16:
         return 1e-2;
     case DTYPE_BFLOAT16:
@@ -138,6 +138,22 @@ static const char *sequences_differ(Arena *arena, const Tensor *a, const Tensor 
             return arena_format(arena, "tensor %" PRId64 ": %s", i, how);
     }
     return NULL;
+}
+
+Deviation tensor_deviation(const Tensor *a, const Tensor *b) {
+    if (a->sequence || b->sequence || a->dtype != DTYPE_FLOAT32 || b->dtype != DTYPE_FLOAT32 ||
+        !tensor_same_shape(a, b))
+        return (Deviation){INFINITY, INFINITY};
+    double usual = usual_magnitude(a), largest = 0, squares = 0;
+    for (int64_t i = 0; i < a->count; i++) {
+        double x = tensor_float(a, i), y = tensor_float(b, i);
+        if (floats_agree(x, y, 0, 0))
+            continue;
+        double share = isfinite(x - y) ? fabs(x - y) / (fabs(x) + usual) : INFINITY;
+        largest = fmax(largest, share);
+        squares += share * share;
+    }
+    return (Deviation){largest, sqrt(squares / fmax((double)a->count, 1))};
 }
 
 const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, double tolerance) {

@@ -10,3 +10,14 @@ const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, doubl
 // By value id, the tolerance of the coarsest float type in which the value or a float that it comes
 // from is computed. It is negative for a value that nothing has rounded.
 const double *tolerances_by_value(Arena *arena, const Model *model);
+
+#define FLOAT32_TOLERANCE 1e-4
+
+// The tolerance that two elements need in order to agree: its largest value, and its root mean
+// square.
+typedef struct Deviation {
+    double largest, typical;
+} Deviation;
+
+// Infinite unless both are float32 tensors of one shape, with the same NaNs and infinities.
+Deviation tensor_deviation(const Tensor *a, const Tensor *b);

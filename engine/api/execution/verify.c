@@ -10,7 +10,8 @@
 #include "base/guard.h"
 #include "onnx/proto/external.h"
 
-static RewriteStatus compare(Task *task, const char *path, Model *original, Model *result) {
+static RewriteStatus compare(Task *task, const char *path, Model *original, Model *result,
+                             bool *widened) {
     Reference reference;
     PROCEED(reference_make(task, path, original, NULL, &reference));
     Comparison comparison;
@@ -21,6 +22,7 @@ static RewriteStatus compare(Task *task, const char *path, Model *original, Mode
         return task_fail(task, status == STATUS_INVALID ? REWRITE_DIFFERS : REWRITE_CANNOT_RUN,
                          path, &error);
     }
+    *widened = comparison.widened;
     if (!comparison.outputs.count)
         return reference_check_coverage(task, path, &reference);
     comparison_locate(task, &reference, result, &comparison);
@@ -78,14 +80,14 @@ static RewriteStatus read_back(Task *task, const Model *model, const SaveOptions
 }
 
 RewriteStatus verify_rewritten(Pipeline *pipeline, const Model *rewritten,
-                               const SaveOptions *saving) {
+                               const SaveOptions *saving, bool *widened) {
     Task *task = pipeline->task;
     Model *original = NULL, *result = NULL;
     RewriteStatus status = pipeline_load_original(pipeline, &original);
     if (status == REWRITE_OK)
         status = read_back(task, rewritten, saving, &result);
     if (status == REWRITE_OK)
-        status = compare(task, pipeline->source.name, original, result);
+        status = compare(task, pipeline->source.name, original, result, widened);
     onnx_close(result);
     onnx_close(original);
     return status;

@@ -98,7 +98,7 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     if (status == REWRITE_OK && !(pipeline->selection.unprotected & PROTECT_KERNELS))
         kernels_warn_of_opset(pipeline->runtime, applied->model, source.name, &task->diagnostics);
     if (status == REWRITE_OK && task->options.verify)
-        status = verify_rewritten(pipeline, applied->model, &applied->saving);
+        status = verify_rewritten(pipeline, applied->model, &applied->saving, &applied->widened);
     if (status == REWRITE_OK && task->options.prove)
         status = prove(applied);
     if (status_is_finding(status) && status != REWRITE_RULE_FAILS)
@@ -139,6 +139,8 @@ void apply_add_json(Json *json, const Applied *applied) {
     json_int(json, "opset_before", onnx_file_opset(applied->model));
     json_int(json, "opset_after", applied->model->opset);
     json_int(json, "bytes_before", applied->bytes_before);
+    if (applied->pipeline.task->options.verify)
+        json_bool(json, "widened", applied->widened);
     if (applied->proof.verdict)
         proof_add_json(json, &applied->proof);
 }

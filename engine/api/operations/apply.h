@@ -10,6 +10,7 @@ typedef struct Applied {
     SaveOptions saving;
     Census census;
     int64_t bytes_before;
+    bool widened; // --verify passed by its evaluation in float64.
     ModelProof proof;
     int64_t run;
 } Applied;

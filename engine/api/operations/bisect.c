@@ -19,6 +19,7 @@ static RewriteStatus judge(Bisection *bisection, Model *model, int64_t step) {
                          &error);
     if (status == STATUS_OK && !comparison.outputs.count) {
         bisection->good = step;
+        bisection->widened = comparison.widened;
         return REWRITE_OK;
     }
     bisection->bad = step;

@@ -11,6 +11,7 @@ typedef struct Bisection {
     Reference reference;
     int64_t good, bad;     // The outputs are right after the one step, and wrong after the other.
     Comparison comparison; // After `bad`.
+    bool widened;          // As in a Comparison, after `good`.
     const char *failure;   // Why the model cannot be run after `bad`, if it cannot.
 } Bisection;
 

@@ -77,6 +77,7 @@ void diff_add_json(Text *text, const Diff *diff) {
     else
         json_bool(json, "same", !diff->comparison.outputs.count && !proof->counterexample.found);
     json_int(json, "trials", diff->trials);
+    json_bool(json, "widened", diff->comparison.widened);
     comparison_add_json(json, &diff->comparison);
     if (proof->verdict)
         proof_add_json(json, proof);

@@ -23,6 +23,7 @@ static void add_json(Text *text, const Bisection *bisection) {
     Json *json = json_report(text);
     json_bool(json, "same", !bisection->bad);
     json_int(json, "firings", bisection->pipeline.journal.steps);
+    json_bool(json, "widened", bisection->widened);
     if (bisection->bad) {
         Culprit culprit = find_culprit(bisection);
         json_int(json, "step", bisection->bad);
@@ -40,7 +41,8 @@ static void add_text(Text *text, const Bisection *bisection) {
     int64_t steps = bisection->pipeline.journal.steps;
     if (!bisection->bad) {
         if (steps)
-            text_format(text, "The outputs are the same after all %" PRId64 " firings.\n", steps);
+            text_format(text, "The outputs are the same after all %" PRId64 " firings%s.\n", steps,
+                        bisection->widened ? ", " WIDENED_TEXT : "");
         else
             text_add(text, "No rule fires, so the outputs are the same.\n");
         return;

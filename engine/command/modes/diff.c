@@ -23,6 +23,7 @@ RewriteStatus mode_diff(Session *session) {
 
     Text text = session_text(session);
     const char *a = models[0].name, *b = models[1].name;
+    const char *how = diff.comparison.widened ? ", " WIDENED_TEXT : "";
     if (options->format == FORMAT_JSON) {
         diff_add_json(&text, &diff);
     } else if (options->prove) {
@@ -32,10 +33,10 @@ RewriteStatus mode_diff(Session *session) {
         text_format(&text, "%s and %s differ:\n", a, b);
         comparison_add_text(&text, &diff.comparison);
     } else if (options->inputs) {
-        text_format(&text, "%s and %s agree on the inputs in %s.\n", a, b, options->inputs);
+        text_format(&text, "%s and %s agree on the inputs in %s%s.\n", a, b, options->inputs, how);
     } else {
-        text_format(&text, "%s and %s agree on %d set%s of random inputs.\n", a, b, diff.trials,
-                    diff.trials == 1 ? "" : "s");
+        text_format(&text, "%s and %s agree on %d set%s of random inputs%s.\n", a, b, diff.trials,
+                    diff.trials == 1 ? "" : "s", how);
     }
     session_print(session, stdout, &text);
     return status;

@@ -77,7 +77,8 @@ static void report_text(RewriteJob *job) {
     if (job->saved.data_path)
         text_format(&text, " and %s", job->saved.data_path);
     if (task->options.verify)
-        text_add(&text, "; the outputs agree with the original's");
+        text_format(&text, "; the outputs agree with the original's%s",
+                    applied->widened ? " " WIDENED_TEXT : "");
     if (applied->run)
         text_format(&text, "; run %" PRId64 " in %s", applied->run, task->database);
     text_add(&text, "\n");

@@ -5,7 +5,7 @@
 // equal. No runtime enforces either, and exporters are known to misstate sums in two ways. They
 // write `past + 1` for a decoder that takes any number of tokens. And they merge two decoders under
 // an If, one of which is handed a dummy cache. So each term must be the whole name of some input's
-// dimension, and the graph must have no If.
+// dimension, and neither the graph nor a local function may have an If.
 #include "onnx/import/import.h"
 #include "onnx/proto/tensor_proto.h"
 
@@ -44,11 +44,18 @@ const char *onnx_next_summand(Arena *arena, const char **rest) {
     return arena_string(arena, start, length);
 }
 
-static bool has_if(Bytes graph) {
-    FOR_REPEATED (node, graph, GRAPH_NODE)
+static bool lists_if(Bytes message, uint32_t number) {
+    FOR_REPEATED (node, message, number)
         if (bytes_are(wire_bytes(node.bytes, NODE_OP_TYPE), "If"))
             return true;
     return false;
+}
+
+static bool has_if(const Importer *importer, Bytes graph) {
+    FOR_REPEATED (function, importer->model->origin->proto, MODEL_FUNCTION)
+        if (lists_if(function.bytes, FUNCTION_NODE))
+            return true;
+    return lists_if(graph, GRAPH_NODE);
 }
 
 // Sets the entry of each name that an input gives a dimension. Returns whether any spells a sum.
@@ -154,7 +161,7 @@ static Status fix_dimension(Importer *importer, Bytes graph, const InputShape *s
 
 Status interface_read_sizes(Importer *importer, Bytes graph) {
     Table names = {.arena = importer->arena};
-    if (collect_names(importer, graph, &names, NULL) && !has_if(graph))
+    if (collect_names(importer, graph, &names, NULL) && !has_if(importer, graph))
         importer->summands = names;
     for (int i = 0; i < importer->options.shape_count; i++) {
         const InputShape *shape = &importer->options.shapes[i];

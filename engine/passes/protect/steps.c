@@ -20,6 +20,8 @@
 #include "passes/protect/divisors.h"
 #include "passes/protect/domains.h"
 
+enum { PHASE_VISITS = 32 };
+
 typedef VEC(const Value *) ConstValueVec;
 #define ANY_INPUTS UINT64_MAX
 
@@ -40,6 +42,21 @@ static bool is_infinity(const Value *value) {
            dtype_is_float(value->constant->dtype) && isinf(tensor_float(value->constant, 0));
 }
 
+// A running sum has no bound, so the last bit of a phase that is one may be a good part of a turn.
+static bool is_accumulated(const Value *value, int *visits_left) {
+    const Node *node = value->producer;
+    if (!node || !may_be_float(value) || --*visits_left < 0)
+        return false;
+    int code = node->op->id;
+    bool keeps_size = node->op->flags & (OP_VIEW | OP_GATHERS) || code == OP_RESIZE ||
+                      code == OP_ADD || code == OP_SUB || code == OP_MUL || code == OP_DIV ||
+                      code == OP_NEG || code == OP_CAST;
+    for (int i = 0; keeps_size && i < node->operand_count; i++)
+        if (is_accumulated(node->inputs[i], visits_left))
+            return true;
+    return code == OP_CUM_SUM;
+}
+
 static bool steps_at_operands(Builder *builder, const Node *node) {
     if (node->op->id == OP_OPAQUE || node->op->flags & OP_QUANTIZES)
         return true;
@@ -55,6 +72,10 @@ static bool steps_at_operands(Builder *builder, const Node *node) {
         return on_floats && !is_infinity(node->inputs[0]) && !is_infinity(node->inputs[1]);
     case OP_CAST:
         return on_floats && !dtype_in(node->outputs[0]->type.dtype, DTYPES_FLOAT);
+    case OP_SIN:
+    case OP_COS:
+    case OP_TAN:
+        return is_accumulated(node->inputs[0], &(int){PHASE_VISITS});
     case OP_POW: // Its result has the type of its base.
         return on_floats ? may_leave_domain(builder, node) : may_be_float(node->inputs[1]);
     case OP_RANGE:
