@@ -1,6 +1,7 @@
 // An opset is scored by asking the runtime's items about the model's nodes as if they were written
-// in it. Fewer refused nodes are better, and then fewer limits. Among equals the nearest wins, so a
-// model keeps its opset unless a clause with opset() is a reason to leave.
+// in it. Fewer refused nodes are better, then fewer sound nodes that gain a limit, and then fewer
+// limits. Among equals the nearest wins, so a model keeps its opset unless a clause with opset() is
+// a reason to leave.
 //
 // The score assumes that each node can be carried across. Loading the model in that opset shows
 // whether it can, and otherwise the next best is tried.
@@ -12,7 +13,7 @@
 enum { MOST_LOADS = 4 };
 
 typedef struct Score {
-    int refused, limits;
+    int refused, spoilt, limits;
 } Score;
 
 typedef struct Survey {
@@ -24,7 +25,9 @@ typedef struct Survey {
 } Survey;
 
 static bool is_better(Score a, Score b) {
-    return a.refused != b.refused ? a.refused < b.refused : a.limits < b.limits;
+    return a.refused != b.refused ? a.refused < b.refused
+           : a.spoilt != b.spoilt ? a.spoilt < b.spoilt
+                                  : a.limits < b.limits;
 }
 
 // Returns whether the node has a flaw.
@@ -43,8 +46,10 @@ static Score score_of(Survey *survey, int opset, Score best) {
     Score score = {0};
     const NodeVec *lists[] = {&survey->flawed, &survey->sound};
     for (int list = 0; list < COUNT_OF(lists); list++)
-        for (int i = 0; i < lists[list]->count && is_better(score, best); i++)
-            add_to_score(survey, opset, lists[list]->items[i], &score);
+        for (int i = 0; i < lists[list]->count && is_better(score, best); i++) {
+            bool is_flawed = add_to_score(survey, opset, lists[list]->items[i], &score);
+            score.spoilt += is_flawed && lists[list] == &survey->sound;
+        }
     return score;
 }
 

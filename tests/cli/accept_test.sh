@@ -104,6 +104,12 @@ test_the_runtime_picks_the_nearest_opset_that_serves() {
     moves_to 21 --runtime onnxruntime
     model 29 '(int8[3] x, float s) => (float[3] y)' 'y = DequantizeLinear(x, s)'
     moves_to 27 --runtime onnxruntime --verify
+    local type
+    for type in uint8:23 int8:20; do
+        model 20 "(${type%:*}[2,2,2] x, float s, ${type%:*} z) => (float[2,2,2] y)" \
+            'd = DequantizeLinear(x, s, z) t = Transpose(d) a = Softmax(t) y = Softmax(a)'
+        moves_to "${type#*:}" --runtime onnxruntime
+    done
     swish 17
     echo 'accept npu for F in [Mul, Sigmoid] { F(*_) where opset() <= 13 }' >npu.rules
     moves_to 13 "${NPU[@]}" --prove
