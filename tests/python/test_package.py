@@ -285,7 +285,8 @@ def test_what_a_runtime_does_not_accept() -> None:
     with pytest.raises(rw.UnacceptedError, match="its definition needs Max") as raised:
         rw.rewrite(sine("s = Sin(x) y = Relu(s)"), rules=rules, runtime="r")
     assert [(left.node, left.op) for left in raised.value.nodes] == [("y", "Relu")]
-    assert rw.rewrite(sine("y = Reciprocal(x)"), rules=rules, runtime="r").fired == {"op_expansion": 1}
+    lowered = rw.rewrite(sine("y = Reciprocal(x)"), rules=rules, runtime="r")
+    assert lowered.fired == {"op_expansion": 1}
 
 
 def test_a_repair_passes() -> None:
