@@ -20,6 +20,12 @@ static void summarize_cycles(const Profile *profile, ChipReport *chips, RunRepor
     }
     for (int chip = 0; chip < program->chips; chip++)
         report->pipeline_cycles = max_i64(report->pipeline_cycles, chips[chip].cycles);
+    const int64_t *pipelined = profile_pipeline_bytes(profile, report->pipeline_cycles);
+    for (int tile = 0; tile < program->chips * MAX_TILES; tile++) {
+        int64_t *most = &chips[tile / MAX_TILES].pipeline_tile_bytes;
+        *most = max_i64(*most, pipelined[tile]);
+        report->pipeline_tile_bytes = max_i64(report->pipeline_tile_bytes, *most);
+    }
     report->cycles = cycles_total(cycles);
     report->compute_cycles = cycles.compute;
     report->exchange_cycles = cycles.exchange;
@@ -42,6 +48,23 @@ static void summarize_memory(const Profile *profile, ChipReport *chips, RunRepor
     report->peak_tile_bytes = profile->tile_peak_bytes[profile->peak_tile];
     report->fits = report->peak_tile_bytes <= program->target->tile_bytes;
     report->profile = profile;
+}
+
+int64_t run_peak_product_bytes(const RunReport *report) {
+    const Profile *profile = report->profile;
+    const Program *program = profile->program;
+    int64_t bytes = 0;
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = program->steps.items[i];
+        for (int f = 0; string_equal(step->name, PRODUCT_STEP) && f < step->set.field_count; f++) {
+            const Variable *variable = step->set.fields[f].variable;
+            Lifetime lifetime = profile->liveness.lifetimes[variable->id];
+            if (lifetime.first <= profile->peak_step && profile->peak_step <= lifetime.last &&
+                step->node == variable->node)
+                bytes += variable_bytes_on_tile(variable, profile->peak_tile);
+        }
+    }
+    return bytes;
 }
 
 // What executing would take of this computer's memory.

@@ -11,6 +11,7 @@ typedef struct RunOptions {
     bool estimate;           // Gives the same report, and no outputs.
     bool half_partials;      // Products of float16 add up in float16, which is faster than float32.
     double available_memory; // The share of a tile for a product's temporaries; 0 for the usual.
+    bool thrifty;            // A product gives up a little speed for much less memory.
     int chips;               // With more than one, nodes run where their hints say.
     int step;                // From 0. Random ops draw other numbers in each step.
     double loop_limit;       // Of a LoopBudget, for unrolling and again for executing.
@@ -19,6 +20,7 @@ typedef struct RunOptions {
 typedef struct ChipReport {
     int64_t cycles; // For which it is busy. A copy between two chips keeps both busy.
     int64_t peak_tile_bytes, total_bytes;
+    int64_t pipeline_tile_bytes; // With what a full pipeline keeps for its other runs.
 } ChipReport;
 
 typedef struct RunReport {
@@ -29,8 +31,9 @@ typedef struct RunReport {
     int peak_chip, peak_tile;
     const ChipReport *chips;
     int chip_count;
-    int64_t pipeline_cycles; // Of the busiest chip: a full pipeline finishes a run that often.
-    int64_t total_bytes;     // The sum of every tile's own peak.
+    int64_t pipeline_cycles;     // Of the busiest chip: a full pipeline finishes a run that often.
+    int64_t pipeline_tile_bytes; // The largest of the chips'.
+    int64_t total_bytes;         // The sum of every tile's own peak.
     bool fits;
     bool executed;  // Otherwise there are no outputs.
     int64_t copies; // Of whole tensors: views that were not made inplace, for the most part.
@@ -52,6 +55,9 @@ typedef struct RunReport {
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report);
 
+// What a product's temporaries take of the fullest tile, when that is fullest.
+int64_t run_peak_product_bytes(const RunReport *report);
+
 // Whether the backend knows a primitive. It refuses a graph with one that it does not know.
 bool run_has_lowering(const Op *primitive);
 
@@ -71,6 +77,9 @@ void text_add_run_summary(Text *text, const RunReport *report);
 // The fullest tile, the step at which it is fullest, its largest variables then, and the nodes that
 // made them. The first line is a message to follow "error: ".
 void text_add_run_overflow(Text *text, const RunReport *report);
+// That the program fits with these options, and what they cost.
+void text_add_run_remedy(Text *text, const char *options, const RunReport *with,
+                         const RunReport *without);
 // The lowered steps.
 void text_add_run_program(Text *text, const RunReport *report);
 // One self-contained HTML page. `baseline` is the same model with only the mandatory rules, or

@@ -101,6 +101,7 @@ struct MapExpr {
     int64_t count;
     View *view;           // NULL until it has been computed.
     const Tensor *scalar; // If not NULL, what every element is known to be.
+    bool is_share;        // Every element is known to lie between 0 and 1, or to be NaN.
     const Op *op;
     const Attr *params;
     int operand_count;
@@ -115,6 +116,8 @@ MapExpr *expr_binary(Lowering *lowering, OpCode code, MapExpr *a, MapExpr *b);
 MapExpr *expr_rounded(Lowering *lowering, MapExpr *x, DType dtype);
 // The float16 that `x` has yet to widen, or else `x`.
 MapExpr *expr_unwidened(MapExpr *x);
+// A range of its elements, which has yet to be computed if the whole has.
+MapExpr *expr_range(Lowering *lowering, MapExpr *expr, int64_t first, int64_t count);
 // Computes it, as one fused map, unless that has been done.
 View *expr_view(Lowering *lowering, MapExpr *expr);
 // Computes it over the elements of `target`.

@@ -147,6 +147,22 @@ static void collect_terms(FusedExprs *terms, MapExpr *expr) {
     terms->items[terms->count++] = expr;
 }
 
+MapExpr *expr_range(Lowering *lowering, MapExpr *expr, int64_t first, int64_t count) {
+    FusedExprs terms = {0};
+    collect_terms(&terms, expr);
+    MapExpr *parts = NEW_ARRAY(lowering->arena, MapExpr, terms.count);
+    for (int i = 0; i < terms.count; i++) {
+        MapExpr *part = &parts[i];
+        *part = *terms.items[i];
+        part->count = count;
+        if (part->view)
+            part->view = view_columns(lowering->arena, part->view, 1, first, count);
+        for (int j = 0; !part->view && j < part->operand_count; j++)
+            part->operands[j] = &parts[find_term(&terms, part->operands[j])];
+    }
+    return &parts[terms.count - 1];
+}
+
 // The one element that a view repeats, or NULL.
 static View *repeated_element(Lowering *lowering, View *view) {
     view = view_resolve(view);
@@ -256,6 +272,7 @@ static void add_map(Lowering *lowering, const FusedExprs *terms, View *layout, V
     Text name = {.arena = lowering->arena};
     MapOp ops[MAX_FUSED];
     int op_count = 0, bytes = output->element_bytes;
+    bool half = output->dtype == DTYPE_FLOAT16;
     for (int i = 0; i < terms->count; i++) {
         const MapExpr *term = terms->items[i];
         MapSlot *slot = &kernel->slots[i];
@@ -263,12 +280,13 @@ static void add_map(Lowering *lowering, const FusedExprs *terms, View *layout, V
         if (term->view) {
             compile_leaf(lowering, term, layout, &superstep, slot);
             bytes += slot->step * slot->element_bytes;
+            half &= term->scalar || term->dtype == DTYPE_FLOAT16;
         } else {
             text_format(&name, "%s%s", op_count ? ", " : "map ", term->op->name);
             ops[op_count++] = compile_op(terms, term, kernel->slots, slot);
         }
     }
-    kernel->cost = map_cost(op_count, ops, bytes);
+    kernel->cost = map_cost(op_count, ops, bytes, half);
     superstep.name = text_string(&name);
     add_in_passes(lowering, &superstep);
 }
@@ -356,6 +374,11 @@ static bool is_one(const MapExpr *expr) {
     return expr->scalar && tensor_float(expr->scalar, 0) == 1;
 }
 
+static bool is_share(const MapExpr *expr) {
+    return expr->is_share ||
+           (expr->scalar && dtype_is_float(expr->dtype) && tensor_float(expr->scalar, 0) == 0);
+}
+
 Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     Type type = node->outputs[0]->type;
@@ -370,6 +393,8 @@ Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
         else
             expr.operands[expr.operand_count++] = operand;
     }
+    expr.is_share =
+        node->op->id == OP_WHERE && is_share(expr.operands[1]) && is_share(expr.operands[2]);
     // A definition multiplies by its scale even when that is 1, as Gemm's usually is. A kernel
     // would not. In the model itself such a Mul stays: removing it is a rule's work.
     bool scales = node->op->id == OP_MUL && expr.operand_count == 2 && lowering->expansions > 0;

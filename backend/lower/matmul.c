@@ -6,9 +6,12 @@
 // a tile, it takes them in over several passes along `k`.
 //
 // The planner enumerates block sizes and prices each plan with the machine's cycle formulas. It
-// picks the fastest of those that exceed the memory budget least.
+// picks the fastest of those that exceed the memory budget least. A thrifty planner also tries
+// lower budgets, and accepts about 7% more cycles for each halving of the memory. Its passes
+// take turns at short stripes of `k`, so that all the tiles have a part of each pass to send.
 #include "backend/lower/lowering.h"
 
+#include <math.h>
 #include <strings.h>
 
 #include "ir/hints.h"
@@ -18,21 +21,25 @@
 // With `k` first, the partials are a plain matrix that has a row for each block of it.
 enum { K, GROUPS, M, N };
 
+enum { STRIPE = 8 };
+
 static const double USUAL_AVAILABLE_MEMORY = 0.6;
 
 typedef struct MatmulProblem {
     int64_t extent[GRID_AXES];
     DType dtype, partials;
-    int64_t budget;    // The bytes of a tile that the temporaries are meant to stay within.
+    int64_t budget; // The bytes of a tile that the temporaries are meant to stay within.
+    bool striped;
+    bool transposed;   // The left operand's rows are not runs in memory, so stripes break up none.
     bool placeable[2]; // Whether each operand can still be stored where the plan wants it.
 } MatmulProblem;
 
 typedef struct MatmulPlan {
     MatmulProblem problem;
     Grid grid;
-    int64_t pass; // How much of `k` the tiles take in at a time, if it is not cut over them.
+    int64_t pass; // How much of `k` a tile takes in at a time.
     int64_t cycles;
-    int64_t excess; // Bytes of a tile beyond the budget.
+    int64_t bytes, excess; // Of a tile, and those beyond the budget.
 } MatmulPlan;
 
 // ---- The kernel
@@ -124,16 +131,18 @@ static void price(const Target *target, MatmulPlan *plan) {
     bool cut = block[K] < grid->extent[K];
     int64_t grain = max_i64(1, matrix_unit(target, problem->dtype, problem->partials).inputs);
     int64_t room = max_i64(1, (budget - partial_bytes) / (rows + columns) / grain) * grain;
-    int64_t passes = cut || room >= block[K] ? 1 : ceil_div(block[K], room);
+    int64_t passes = (cut && !problem->striped) || room >= block[K] ? 1 : ceil_div(block[K], room);
     plan->pass = min_i64(block[K], grain * ceil_div(ceil_div(block[K], passes), grain));
-    plan->excess = max_i64(
-        0, max_i64(plan->pass * (rows + columns) + partial_bytes, cut ? 2 * partial_bytes : 0) -
-               budget);
+    plan->bytes =
+        max_i64(plan->pass * (rows + columns) + partial_bytes, cut ? 2 * partial_bytes : 0);
+    plan->excess = max_i64(0, plan->bytes - budget);
     int64_t across = grid_splits(grid, N), down = grid_splits(grid, M);
     int64_t exchange = receive_cycles(target, plan->pass * rows, across, true,
                                       problem->placeable[0] && passes == 1) +
                        receive_cycles(target, plan->pass * columns, down, across == 1,
                                       problem->placeable[1] && passes == 1);
+    if (problem->striped && passes > 1 && !problem->transposed)
+        exchange += FRAGMENT_CYCLES * block[GROUPS] * block[M] * ceil_div(plan->pass, STRIPE);
     int64_t size[] = {[K] = plan->pass, [GROUPS] = block[GROUPS], [M] = block[M], [N] = block[N]};
     plan->cycles = passes * ((exchange ? exchange_overhead(target) : 0) + exchange +
                              COMPUTE_SET_CYCLES + block_cycles(target, problem, size));
@@ -181,21 +190,45 @@ static void search(const Target *target, MatmulPlan *candidate, int axis, int64_
 static bool solves(const void *item, const void *key) {
     const MatmulProblem *a = &((const MatmulPlan *)item)->problem, *b = key;
     return memcmp(a->extent, b->extent, sizeof a->extent) == 0 && a->dtype == b->dtype &&
-           a->partials == b->partials && a->budget == b->budget &&
+           a->partials == b->partials && a->budget == b->budget && a->transposed == b->transposed &&
            a->placeable[0] == b->placeable[0] && a->placeable[1] == b->placeable[1];
 }
 
 // The fastest plan within the budget, or else the one that is least over it.
+static MatmulPlan fastest_plan(const Target *target, MatmulProblem problem) {
+    MatmulPlan candidate = {.problem = problem}, best = {.excess = INT64_MAX};
+    memcpy(candidate.grid.extent, problem.extent, sizeof problem.extent);
+    search(target, &candidate, K, target->tiles, &best);
+    return best;
+}
+
+static double thrifty_price(const MatmulPlan *plan) {
+    return (double)plan->cycles * pow((double)plan->bytes, 0.1);
+}
+
+static void economize(const Target *target, MatmulPlan *best) {
+    enum { SHARES_OF_A_TILE = 64 }; // Less than one of these is not worth saving.
+    int64_t budget = best->problem.budget;
+    for (MatmulPlan plan = *best;
+         plan.excess == 0 && plan.bytes > target->tile_bytes / SHARES_OF_A_TILE;) {
+        plan.problem.budget = plan.bytes * 2 / 3;
+        plan.problem.striped =
+            matrix_unit(target, plan.problem.dtype, plan.problem.partials).inputs > 0;
+        plan = fastest_plan(target, plan.problem);
+        *best = thrifty_price(&plan) < thrifty_price(best) ? plan : *best;
+    }
+    best->problem.budget = budget;
+}
+
 static const MatmulPlan *find_plan(Lowering *lowering, MatmulProblem problem) {
     uint64_t hash = hash_bytes(problem.dtype, problem.extent, sizeof problem.extent);
     MatmulPlan *best = table_find(&lowering->plans, hash, solves, &problem);
     if (best)
         return best;
     best = NEW(lowering->arena, MatmulPlan);
-    best->excess = INT64_MAX;
-    MatmulPlan candidate = {.problem = problem};
-    memcpy(candidate.grid.extent, problem.extent, sizeof problem.extent);
-    search(lowering->target, &candidate, K, lowering->target->tiles, best);
+    *best = fastest_plan(lowering->target, problem);
+    if (lowering->options->thrifty)
+        economize(lowering->target, best);
     table_add(&lowering->plans, hash, best);
     return best;
 }
@@ -217,6 +250,41 @@ static void place_for_passes(Lowering *lowering, const MatmulPlan *plan, View *o
                  lowering_linear(lowering, operand->dtype, operand->count));
 }
 
+// `kernel` has the extent of `k` that the operands have.
+static void add_pass(Lowering *lowering, Partials kernel, View *a, View *b, Variable *partials) {
+    Superstep superstep = {PRODUCT_STEP,
+                           &partials_codelet,
+                           COPY_ARRAY(lowering->arena, Partials, &kernel, 1),
+                           {partials},
+                           .need_count = 2};
+    superstep.needs[0] = grid_need(lowering, a, &kernel.grid, 3, left_axes);
+    superstep.needs[1] = grid_need(lowering, b, &kernel.grid, 3, right_axes);
+    superstep_add(lowering, &superstep);
+}
+
+// Zeros fill up `k`, so that each tile takes as much in each pass.
+static void add_striped_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View *b,
+                               Variable *partials) {
+    Arena *arena = lowering->arena;
+    const int64_t *extent = plan->grid.extent;
+    int64_t passes = ceil_div(plan->grid.block[K], plan->pass), rows = extent[GROUPS] * extent[M];
+    Partials kernel = {lowering->target, plan->grid, &plan->problem, false};
+    kernel.grid.extent[K] = grid_splits(&plan->grid, K) * plan->pass;
+    kernel.grid.block[K] = plan->pass;
+    int64_t stripes = kernel.grid.extent[K] / STRIPE,
+            filling = passes * kernel.grid.extent[K] - extent[K];
+    View *zero = view_of_number(lowering, a->dtype, 0);
+    a = array_padded(arena, (Array){a, 2, (int64_t[]){rows, extent[K]}}, 1, 0, filling, zero).view;
+    b = array_padded(arena, (Array){b, 2, (int64_t[]){extent[GROUPS], extent[K] * extent[N]}}, 1, 0,
+                     filling * extent[N], zero)
+            .view;
+    for (int64_t first = 0; first < passes * STRIPE; first += STRIPE, kernel.accumulates = true)
+        add_pass(
+            lowering, kernel, view_columns(arena, a, rows * stripes, first, STRIPE),
+            view_columns(arena, b, extent[GROUPS] * stripes, first * extent[N], STRIPE * extent[N]),
+            partials);
+}
+
 static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View *b,
                        Variable *partials) {
     const int64_t *extent = plan->grid.extent;
@@ -225,18 +293,18 @@ static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View
         place_for_passes(lowering, plan, a, left_axes);
         place_for_passes(lowering, plan, b, right_axes);
     }
+    if (pass < extent[K] && plan->problem.striped) {
+        add_striped_passes(lowering, plan, a, b, partials);
+        return;
+    }
     for (int64_t done = 0; done < extent[K]; done += pass) {
-        Partials *kernel = NEW(lowering->arena, Partials);
-        *kernel = (Partials){lowering->target, plan->grid, &plan->problem, done > 0};
+        Partials kernel = {lowering->target, plan->grid, &plan->problem, done > 0};
         int64_t count = min_i64(pass, extent[K] - done);
-        kernel->grid.extent[K] = count;
+        kernel.grid.extent[K] = count;
         View *left = view_columns(lowering->arena, a, extent[GROUPS] * extent[M], done, count);
         View *right =
             view_columns(lowering->arena, b, extent[GROUPS], done * extent[N], count * extent[N]);
-        Superstep superstep = {"multiply", &partials_codelet, kernel, {partials}, .need_count = 2};
-        superstep.needs[0] = grid_need(lowering, left, &kernel->grid, 3, left_axes);
-        superstep.needs[1] = grid_need(lowering, right, &kernel->grid, 3, right_axes);
-        superstep_add(lowering, &superstep);
+        add_pass(lowering, kernel, left, right, partials);
     }
 }
 
@@ -274,6 +342,9 @@ Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View *
         {[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
         a->dtype,
         .placeable = {view_is_unplaced(lowering, a), view_is_unplaced(lowering, b)}};
+    const View *left = view_resolve(a);
+    problem.transposed = lowering->options->thrifty && left->kind == VIEW_STRIDED &&
+                         left->rank > 0 && left->strides[left->rank - 1] > 1;
     TRY(choose_partials(lowering, a->dtype, &problem.partials));
     TRY(choose_budget(lowering, &problem.budget));
     const MatmulPlan *plan = find_plan(lowering, problem);
@@ -314,10 +385,12 @@ static View *with_batch(Lowering *lowering, Array x, const int64_t *batch, int b
 Status lower_matmul(Lowering *lowering, const NodeCall *op) {
     // Operands that are widened only to be multiplied go into the matrix unit as they are.
     MapExpr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
-    // The state of a float16 recurrence is bounded, so it is rounded to go in beside its weights.
-    if (lowering->node->op->flags & OP_RECURRENT && expr_unwidened(operands[1]) != operands[1] &&
+    // A recurrence's state and a Softmax's result are bounded, so they are rounded to go in beside
+    // an operand that was float16.
+    bool recurs = lowering->node->op->flags & OP_RECURRENT;
+    if ((recurs || operands[0]->is_share) && expr_unwidened(operands[1]) != operands[1] &&
         expr_unwidened(operands[0]) == operands[0]) {
-        MapExpr *state = expr_of(lowering, expr_view(lowering, operands[0]));
+        MapExpr *state = recurs ? expr_of(lowering, expr_view(lowering, operands[0])) : operands[0];
         operands[0] =
             expr_rounded(lowering, expr_rounded(lowering, state, DTYPE_FLOAT16), DTYPE_FLOAT32);
     }

@@ -5,6 +5,7 @@
 #include "backend/run.h"
 #include "eval/eval.h"
 #include "ir/order.h"
+#include "ops/normalize.h"
 
 // The most elements of a constant that a definition computes, for it to be folded.
 enum { MAX_FOLDED = 64, MAX_FOLDED_DOUBLES = 1 << 24 };
@@ -130,6 +131,9 @@ static Status lower_by_definition(Lowering *lowering, const NodeCall *op) {
     lowering->expansions++;
     status = lower_drafts(lowering, &(NodeCall){node, op->inputs, op->outputs, false}, results);
     lowering->expansions--;
+    if (status == STATUS_OK && node->op->flags & OP_SHIPPED &&
+        string_equal(node->op->name, "Softmax"))
+        op->outputs[0]->elements->is_share = true;
     return status;
 }
 
@@ -290,6 +294,48 @@ static Status check_types(Lowering *lowering, const Node *node) {
     return STATUS_OK;
 }
 
+// A reduction or a GatherElements needs its operand computed, and then a copy of that in its own
+// layout. If the operand is large, it is taken some rows at a time.
+static int64_t count_row_passes(const Lowering *lowering, const NodeCall *op, OpLowering *lower) {
+    enum { SHARES_OF_A_TILE = 16 };
+    const Node *node = op->node;
+    const Binding *x = op->inputs[0];
+    bool by_rows = lower == lower_reduce
+                       ? node->params[REDUCE_AXES].count > 0 &&
+                             !axis_in(0, axis_set(node->params[REDUCE_AXES].count,
+                                                  node->params[REDUCE_AXES].ints))
+                       : node->op->id == OP_GATHER_ELEMENTS && node->params[0].integer != 0 &&
+                             op->inputs[1]->dims[0] == x->dims[0];
+    const Target *target = lowering->target;
+    int64_t shares = x->elements->count * dtype_size(x->dtype) * SHARES_OF_A_TILE /
+                     (target->tiles * target->tile_bytes);
+    return by_rows && shares > 1 ? min_i64(x->dims[0], min_i64(shares, SHARES_OF_A_TILE * 4)) : 1;
+}
+
+static Status lower_by_rows(Lowering *lowering, const NodeCall *op, OpLowering *lower,
+                            int64_t passes) {
+    Arena *arena = lowering->arena;
+    Binding **results = NEW_ARRAY(arena, Binding *, passes);
+    for (int64_t pass = 0, rows = op->inputs[0]->dims[0]; pass < passes; pass++) {
+        int64_t first = rows * pass / passes, count = rows * (pass + 1) / passes - first;
+        Binding **parts = NEW_ARRAY(arena, Binding *, op->node->operand_count);
+        for (int i = 0; i < op->node->operand_count; i++) {
+            const Binding *whole = op->inputs[i];
+            int64_t width = whole->elements->count / rows;
+            int64_t *dims = COPY_ARRAY(arena, int64_t, whole->dims, whole->rank);
+            dims[0] = count;
+            MapExpr *range = expr_range(lowering, whole->elements, first * width, count * width);
+            parts[i] = bind_expr(lowering, range, whole->rank, dims);
+        }
+        NodeCall part = {op->node, parts, &results[pass], op->narrowed};
+        Node *node;
+        TRY(specialize(lowering, &part, false, &node));
+        part.node = node;
+        TRY(lower(lowering, &part));
+    }
+    return bindings_join(lowering, (int)passes, results, 0, false, op->outputs);
+}
+
 static Status lower_primitive(Lowering *lowering, const NodeCall *given) {
     if (!lowering_of_primitive(given->node->op))
         return fail(lowering->error, STATUS_UNSUPPORTED, "%s has no lowering",
@@ -300,7 +346,9 @@ static Status lower_primitive(Lowering *lowering, const NodeCall *given) {
     OpLowering *lower = choose_lowering(lowering, &op);
     if (lower != lower_by_evaluating)
         TRY(check_types(lowering, node));
-    TRY(lower(lowering, &op));
+    int64_t passes =
+        lower == lower_reduce || lower == lower_gather ? count_row_passes(lowering, &op, lower) : 1;
+    TRY(passes > 1 ? lower_by_rows(lowering, &op, lower, passes) : lower(lowering, &op));
     for (int i = 0; i < node->output_count && !(node->op->flags & OP_RANDOM); i++) {
         Binding *output = op.outputs[i];
         if (output->known)

@@ -145,6 +145,13 @@ View *place_columns(Lowering *lowering, View *source, int64_t rows, int64_t firs
     const Unplaced *whole = source->kind == VIEW_UNPLACED ? source->unplaced : NULL;
     if (!whole || whole->original || whole->generation == MAX_UNWINDING || count == width)
         return view_columns(lowering->arena, source, rows, first, count);
+    if (whole->kind == VARIABLE_STREAMED && whole->tensor && rows == 1) {
+        Tensor *slice = NEW(lowering->arena, Tensor);
+        char *data = whole->tensor->data;
+        *slice = (Tensor){.dtype = source->dtype, .count = count};
+        slice->data = data ? data + first * dtype_size(source->dtype) : NULL;
+        return view_from_host(lowering, slice, whole->kind, whole->name);
+    }
     Unplaced record = {
         .kind = whole->kind, .name = whole->name, .generation = whole->generation + 1};
     int64_t widths[] = {first, count, width - first - count};
@@ -201,7 +208,7 @@ void place_finish(Lowering *lowering) {
             continue;
         place_anywhere(lowering, record->view);
         PUSH(lowering->arena, lowering->program->inputs,
-             (Stream){record->view, record->tensor->data});
+             (Stream){record->view, .data = record->tensor->data});
     }
 }
 

@@ -118,15 +118,26 @@ static int op_overhead(MapOp op) {
     return 20 + WORKERS * (op.code == OP_EXP ? 33 : 17);
 }
 
+// A function that is computed in software works in float32 registers for either type. It takes
+// fewer terms if only float16 goes in and comes out.
+static Rate fused_rate(MapOp op, bool half) {
+    Rate rate = op_rate(op);
+    if (!half || op.from != DTYPE_FLOAT32 || op.to != DTYPE_FLOAT32)
+        return rate;
+    op.from = op.to = DTYPE_FLOAT16;
+    Rate shorter = op_rate(op);
+    return shorter.elements == 1 && shorter.cycles < rate.cycles ? shorter : rate;
+}
+
 // A fused kernel keeps its intermediate values in registers, so each op sheds its loads, and it is
 // bound either by its arithmetic or by the one vector that a cycle can load or store.
-MapCost map_cost(int op_count, const MapOp *ops, int bytes) {
+MapCost map_cost(int op_count, const MapOp *ops, int bytes, bool half) {
     if (op_count == 1)
         return (MapCost){op_overhead(ops[0]), op_rate(ops[0]).elements, op_rate(ops[0]).cycles};
     MapCost cost = {.loop_elements = 1};
     double arithmetic = 0;
     for (int i = 0; i < op_count; i++) {
-        Rate rate = op_rate(ops[i]);
+        Rate rate = fused_rate(ops[i], half);
         arithmetic += (double)max_i64(1, rate.cycles - ops[i].tensor_operands) / rate.elements;
         cost.overhead = (int)max_i64(cost.overhead, op_overhead(ops[i]));
         cost.loop_elements = (int)max_i64(cost.loop_elements, rate.elements);

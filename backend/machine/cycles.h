@@ -38,8 +38,9 @@ typedef struct MapCost {
     double loop_cycles; // in so many worker cycles.
 } MapCost;
 
-// `bytes` is what a fused kernel loads and stores for each element.
-MapCost map_cost(int op_count, const MapOp *ops, int bytes);
+// `bytes` is what a fused kernel loads and stores for each element, and `half` says that all of
+// those are float16.
+MapCost map_cost(int op_count, const MapOp *ops, int bytes, bool half);
 int64_t map_cycles(MapCost cost, int64_t count);
 
 typedef struct MatrixUnit {

@@ -197,7 +197,7 @@ static Status run_step(const Memory *memory, const Step *step, Arena *stack, int
     case STEP_COMPUTE:
         return run_compute_set(memory, &step->set, stack, error);
     case STEP_BRANCH:
-        run_stream(memory, (Stream){step->predicate, &truth}, gather_run);
+        run_stream(memory, (Stream){step->predicate, .data = &truth}, gather_run);
         *next = truth ? *next : step->target;
         break;
     case STEP_JUMP:
@@ -224,14 +224,22 @@ static double step_work(const Step *step) {
 
 static Status run_steps(const Program *program, const Memory *memory, const bool *idle,
                         double loop_limit, Arena *stack, int64_t *executions, Error *error) {
-    for (int i = 0; i < program->inputs.count; i++)
-        run_stream(memory, program->inputs.items[i], scatter_run);
+    VEC(Stream) *arrivals = arena_alloc(stack, (size_t)program->steps.count + 1, sizeof *arrivals);
+    for (int i = 0; i < program->inputs.count; i++) {
+        Stream input = program->inputs.items[i];
+        if (input.step < 0)
+            run_stream(memory, input, scatter_run);
+        else
+            PUSH(stack, arrivals[input.step], input);
+    }
     LoopBudget budget = {.limit = loop_limit};
     double *work = NEW_ARRAY(stack, double, program->steps.count);
     for (int next = 0; next < program->steps.count;) {
         guard_poll();
         int index = next++;
         const Step *step = program->steps.items[index];
+        for (int i = 0; i < arrivals[index].count; i++)
+            run_stream(memory, arrivals[index].items[i], scatter_run);
         // A step that runs a second time is in a loop.
         if (++executions[index] == 2)
             work[index] = idle[index] ? IDLE_STEP_WORK : step_work(step);

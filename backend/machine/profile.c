@@ -163,6 +163,24 @@ static StepCost copy_cost(const Target *target, const Step *step, Arena *scratch
     return cost;
 }
 
+static int first_equal(VariableVec variables, int index) {
+    int first = 0;
+    while (variables.items[first] != variables.items[index])
+        first++;
+    return first;
+}
+
+// Layers and slices repeat the same copies, which need be metered only once.
+static bool costs_alike(const void *item, const void *key) {
+    const Step *a = *(const Step *const *)item, *b = key;
+    bool alike = a->transfers.count == b->transfers.count && a->reads.count == b->reads.count;
+    for (int i = 0; i < a->transfers.count && alike; i++)
+        alike = a->transfers.items[i].shape == b->transfers.items[i].shape;
+    for (int i = 0; i < a->reads.count && alike; i++)
+        alike = first_equal(a->reads, i) == first_equal(b->reads, i);
+    return alike;
+}
+
 // The tiles send and receive while the links carry, so the slower of the two counts.
 static StepCost link_cost(const Target *target, const Step *step, StepCost on_tiles) {
     StepCost cost = {.cycles.sync = CHIP_SYNC_CYCLES};
@@ -201,11 +219,23 @@ const StepCost *program_costs(const Program *program) {
     StepCost *costs = NEW_ARRAY(program->arena, StepCost, program->steps.count);
     Arena scratch = {0};
     Traffic *tiles = NEW_ARRAY(&scratch, Traffic, MAX_TILES);
+    Table metered = {.arena = &scratch};
     const Target *target = program->target;
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = program->steps.items[i];
+        uint64_t hash = 0;
+        bool shaped = step->kind == STEP_COPY && !step_crosses_chips(step);
+        for (int t = 0; t < step->transfers.count; t++) {
+            hash = hash_mix(hash, (uintptr_t)step->transfers.items[t].shape);
+            shaped &= step->transfers.items[t].shape && !step->transfers.items[t].scatters;
+        }
+        Step **earlier = shaped ? table_find(&metered, hash, costs_alike, step) : NULL;
+        if (shaped && !earlier)
+            table_add(&metered, hash, &program->steps.items[i]);
         if (step_crosses_chips(step))
             costs[i] = link_cost(target, step, copy_cost(target, step, &scratch, tiles));
+        else if (earlier)
+            costs[i] = costs[earlier - program->steps.items];
         else if (step->kind == STEP_COPY)
             costs[i] = copy_cost(target, step, &scratch, tiles);
         else if (step->kind == STEP_COMPUTE)
@@ -288,4 +318,38 @@ void profile_measure_memory(Profile *profile) {
     profile->tile_peak_bytes = peaks;
     profile->tile_constant_bytes = constants;
     follow_peak_tile(profile);
+}
+
+// An activation, as opposed to a gradient, a converted weight or something that the slices share.
+static bool belongs_to_run(const Variable *variable, int slices) {
+    const Node *node = variable->node;
+    return node && variable->kind == VARIABLE_TEMPORARY && !(node->flags & NODE_BACKWARD) &&
+           (node->slice || !slices) && !(node->operand_count == 1 && node->inputs[0]->initial);
+}
+
+// While an activation waits for its last reader, each period brings another run's copy of it. If
+// the batch is sliced, it is the slices that follow one another.
+const int64_t *profile_pipeline_bytes(const Profile *profile, int64_t period) {
+    const Program *program = profile->program;
+    int tiles = program->chips * MAX_TILES, slices = 0;
+    int64_t *starts = NEW_ARRAY(program->arena, int64_t, program->steps.count + 1);
+    for (int i = 0; i < program->steps.count; i++) {
+        const Node *node = program->steps.items[i]->node;
+        starts[i + 1] = starts[i] + cycles_total(profile->costs[i].cycles) * profile->executions[i];
+        slices = (int)max_i64(slices, node ? node->slice : 0);
+    }
+    period = max_i64(1, period / max_i64(1, slices));
+    int64_t *bytes = COPY_ARRAY(program->arena, int64_t, profile->tile_peak_bytes, tiles);
+    for (int i = 0; i < program->variables.count && program->chips > 1; i++) {
+        const Variable *variable = program->variables.items[i];
+        Lifetime lifetime = profile->liveness.lifetimes[i];
+        if (!belongs_to_run(variable, slices) || lifetime.first >= lifetime.last ||
+            lifetime.last == program->steps.count)
+            continue;
+        int64_t others = (starts[lifetime.last] - starts[lifetime.first]) / period;
+        for (int part = 0; part < variable->mapping->count && others; part++)
+            bytes[first_tile_of(variable) + part] +=
+                others * variable_bytes(variable, variable->mapping->parts[part].count);
+    }
+    return bytes;
 }

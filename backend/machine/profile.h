@@ -40,5 +40,8 @@ typedef struct Profile {
 const StepCost *program_costs(const Program *program);
 // Fills in the figures for memory, given `program` and `liveness`.
 void profile_measure_memory(Profile *profile);
+// By tile, its peak and what it keeps for the other runs of a pipeline that starts one every
+// `period` cycles. Needs all of the profile.
+const int64_t *profile_pipeline_bytes(const Profile *profile, int64_t period);
 // What a variable takes on one tile.
 int64_t variable_bytes_on_tile(const Variable *variable, int tile);

@@ -78,12 +78,29 @@ static void extend_over_loop(const Program *program, Lifetime *lifetimes, int he
     }
 }
 
+// Each streamed input arrives just before the first step that reads any of it. A program that
+// branches may skip that step or repeat it, so it gets them all at the start.
+static void time_streams(Program *program, Lifetime *lifetimes) {
+    bool branches = false;
+    for (int i = 0; i < program->steps.count; i++)
+        branches |= program->steps.items[i]->kind == STEP_BRANCH;
+    for (int i = 0; i < program->inputs.count; i++) {
+        VariableVec parts = {0};
+        program_collect_variables(program, program->inputs.items[i].view, &parts);
+        int first = branches ? -1 : program->steps.count - 1;
+        for (int j = 0; j < parts.count; j++)
+            first = (int)min_i64(first, lifetimes[parts.items[j]->id].first);
+        touch(lifetimes, parts, first);
+        program->inputs.items[i].step = first;
+    }
+}
+
 static Lifetime *find_lifetimes(Program *program) {
     int end = program->steps.count;
     Lifetime *lifetimes = NEW_ARRAY(program->arena, Lifetime, program->variables.count);
     for (int i = 0; i < program->variables.count; i++) {
         VariableKind kind = program->variables.items[i]->kind;
-        lifetimes[i].first = kind == VARIABLE_TEMPORARY ? end : -1;
+        lifetimes[i].first = kind == VARIABLE_TEMPORARY || kind == VARIABLE_STREAMED ? end : -1;
         lifetimes[i].last = variable_stays(kind) ? end : -1;
     }
     for (int i = 0; i < end; i++) {
@@ -97,6 +114,7 @@ static Lifetime *find_lifetimes(Program *program) {
     for (int i = 0; i < program->outputs.count; i++)
         program_collect_variables(program, program->outputs.items[i].view, &outputs);
     touch(lifetimes, outputs, end);
+    time_streams(program, lifetimes);
     return lifetimes;
 }
 

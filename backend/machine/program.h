@@ -14,6 +14,7 @@ typedef struct Transfer {
     bool scatters;
     const Route *route; // These two may be NULL: see route.h.
     const Variable *const *sources;
+    const void *shape; // The same for transfers that move alike, whatever their variables; or NULL.
 } Transfer;
 
 // One operand of every vertex of a compute set: vertex i is wired to part i of `regions`.
@@ -72,10 +73,13 @@ static inline bool step_crosses_chips(const Step *step) {
     return step->source_chip != step->chip;
 }
 
-// What the host writes before the first step, or reads after the last.
+#define PRODUCT_STEP "multiply" // The name of the compute steps of a matrix product.
+
+// What the host writes, or reads after the last step.
 typedef struct Stream {
     View *view;
     void *data; // May be misaligned. NULL if its elements do not matter.
+    int step;   // An input is written just before this one.
 } Stream;
 
 // Start one with program_new.

@@ -20,7 +20,7 @@ typedef struct Signature {
 typedef struct KnownRoute {
     int length;
     const int64_t *words;
-    Route route;
+    Route route; // Has no `starts` if the budget ran out.
 } KnownRoute;
 
 typedef struct Router {
@@ -82,7 +82,6 @@ static void add_leg(void *context, const Run *run) {
         router->budget = -1;
 }
 
-// NULL once the budget has run out.
 static KnownRoute *trace_route(Router *router, const Transfer *transfer) {
     const Mapping *regions = transfer->regions;
     int *starts = NEW_ARRAY(router->arena, int, regions->count + 1);
@@ -92,14 +91,14 @@ static KnownRoute *trace_route(Router *router, const Transfer *transfer) {
             transfer_walk(transfer, i, add_leg, router);
         starts[i + 1] = router->legs.count;
     }
-    if (router->budget < 0)
-        return NULL;
     const Signature *signature = &router->signature;
     KnownRoute *known = NEW(router->arena, KnownRoute);
-    *known = (KnownRoute){
-        signature->length,
-        COPY_ARRAY(router->arena, int64_t, signature->words, signature->length),
-        {COPY_ARRAY(router->arena, Leg, router->legs.items, router->legs.count), starts}};
+    *known = (KnownRoute){signature->length,
+                          COPY_ARRAY(router->arena, int64_t, signature->words, signature->length),
+                          {0}};
+    if (router->budget >= 0)
+        known->route =
+            (Route){COPY_ARRAY(router->arena, Leg, router->legs.items, router->legs.count), starts};
     return known;
 }
 
@@ -113,9 +112,12 @@ static void add_route(Router *router, Transfer *transfer) {
         return;
     uint64_t hash = hash_bytes(0, signature->words, (size_t)signature->length * sizeof(int64_t));
     KnownRoute *known = table_find(&router->known, hash, has_signature, signature);
-    if (!known && router->budget >= 0 && (known = trace_route(router, transfer)))
+    if (!known) {
+        known = trace_route(router, transfer);
         table_add(&router->known, hash, known);
-    transfer->route = known ? &known->route : NULL;
+    }
+    transfer->shape = known;
+    transfer->route = known->route.starts ? &known->route : NULL;
     transfer->sources =
         COPY_ARRAY(router->arena, const Variable *, signature->sources, signature->source_count);
 }

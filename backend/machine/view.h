@@ -14,6 +14,7 @@ typedef enum VariableKind {
     VARIABLE_INPUT,    // Written by the host before the first step.
     VARIABLE_CONSTANT, // The same, but always live, and no step may write it.
     VARIABLE_CARRIED,  // The same, but a step of training leaves its next value there.
+    VARIABLE_STREAMED, // A slice of the batch, written by the host just before its first use.
 } VariableKind;
 
 // Whether it stays on the chip from one run to the next.

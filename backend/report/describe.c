@@ -82,10 +82,12 @@ const char *describe_peak_tile(Arena *arena, const RunReport *report) {
 
 const char *describe_throughput(Arena *arena, const RunReport *report) {
     double rate = report->target->gigahertz * 1e9 / fmax(1, (double)report->pipeline_cycles);
-    return arena_format(arena, "a run every %s cycles, or %s a second",
-                        describe_count(arena, report->pipeline_cycles),
-                        rate < 100 ? arena_format(arena, "%.3g", rate)
-                                   : describe_count(arena, (int64_t)rate));
+    return arena_format(
+        arena, "a run every %s cycles, or %s a second, with %s bytes on the fullest tile%s",
+        describe_count(arena, report->pipeline_cycles),
+        rate < 100 ? arena_format(arena, "%.3g", rate) : describe_count(arena, (int64_t)rate),
+        describe_count(arena, report->pipeline_tile_bytes),
+        report->pipeline_tile_bytes > report->target->tile_bytes ? ", which do not fit" : "");
 }
 
 static void add_types(Text *text, Value *const *values, int count) {
@@ -120,5 +122,5 @@ const char *describe_origin(Arena *arena, const Variable *variable) {
         return arena_format(arena, "made by %s", describe_node(arena, variable->node));
     if (variable->kind == VARIABLE_CARRIED)
         return "a weight or a state that is trained";
-    return variable->kind == VARIABLE_INPUT ? "an input" : "a constant";
+    return variable->kind == VARIABLE_CONSTANT ? "a constant" : "an input";
 }

@@ -32,7 +32,7 @@ OccupantVec peak_occupants(Arena *arena, const Profile *profile);
 const char *describe_count(Arena *arena, int64_t count);
 // "Softmax 'name'"
 const char *describe_node(Arena *arena, const Node *node);
-// "a run every 1,000 cycles, or 1,330,000 a second"
+// "a run every 1,000 cycles, or 1,330,000 a second, with 512 bytes on the fullest tile"
 const char *describe_throughput(Arena *arena, const RunReport *report);
 // "7", or "7 of chip 2" if there are several.
 const char *describe_peak_tile(Arena *arena, const RunReport *report);

@@ -78,6 +78,15 @@ void text_add_run_overflow(Text *text, const RunReport *report) {
     arena_free(arena);
 }
 
+void text_add_run_remedy(Text *text, const char *options, const RunReport *with,
+                         const RunReport *without) {
+    text_format(text,
+                "  It fits with %s: the fullest tile then needs %s bytes, and the cycles change by "
+                "%+.0f%%.\n",
+                options, describe_count(text->arena, with->peak_tile_bytes),
+                percent(with->cycles - without->cycles, without->cycles));
+}
+
 // ---- The program
 
 static void add_variables(Text *text, VariableVec variables) {
@@ -86,7 +95,7 @@ static void add_variables(Text *text, VariableVec variables) {
 }
 
 static void add_variable(Text *text, const Variable *variable) {
-    static const char *const kinds[] = {"variable", "input", "constant", "carried"};
+    static const char *const kinds[] = {"variable", "input", "constant", "carried", "streamed"};
     const Mapping *mapping = variable->mapping;
     text_format(text, "%-8s v%d: %s[%" PRId64 "] on tiles %d..%d, '%s'\n", kinds[variable->kind],
                 variable->id, dtype_name(variable->dtype), mapping->covered, mapping->first_tile,

@@ -243,6 +243,8 @@ const OptionSpec OPTIONS[] = {
      "start scaling a float16 model's loss by X (default: 1024)"},
     {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING,
      "also output the weights after a step of gradient descent"},
+    {"--recompute", NULL, parse_flag, FIELD(recompute), REWRITING,
+     "compute activations again in the backward pass, to save memory"},
 
     {"--target", "gc2|gc200|bow|c600|reference", parse_keyword, FIELD(target), IN(RUN),
      "use this chip (default: gc200) or the reference evaluator", .heading = "Running (--run)"},
@@ -356,6 +358,8 @@ Status options_check(const Options *options, Error *error) {
         return fail(error, STATUS_INVALID, "with --run, -o saves a trained model, so it %s",
                     options->estimate ? "cannot go with --estimate"
                                       : "needs --optimizer, --sgd or --carry");
+    if (!options->loss && options->recompute)
+        return fail(error, STATUS_INVALID, "--recompute has no effect without --grad");
     if (options->prove && options->loss && options->mode == MODE_REWRITE)
         return fail(error, STATUS_INVALID,
                     "--grad changes what a model computes, so it cannot go with --prove");

@@ -81,6 +81,7 @@ typedef struct Options {
     const char *optimizer;
     double learning_rate, loss_scale; // 0 if they were not stated.
     int steps;                        // 0 if it was not stated.
+    bool recompute;
     Words carries;
 
     const char *inputs, *outputs;

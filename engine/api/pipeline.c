@@ -13,6 +13,9 @@
 #include "passes/fixed_point.h"
 #include "passes/inplace.h"
 #include "passes/placement.h"
+#include "passes/training/order.h"
+#include "passes/training/recompute.h"
+#include "passes/training/slices.h"
 #include "passes/training/updates.h"
 
 // Options that are valid, and yet will not do what they seem to ask for.
@@ -140,14 +143,19 @@ RewriteStatus pipeline_read_for_runtime(Pipeline *pipeline, LoadOptions options,
     return REWRITE_OK;
 }
 
+static Status slice_forward(void *context, Model *model, ValueVec weights, Error *error);
+
 RewriteStatus pipeline_differentiate(Pipeline *pipeline, Model *model) {
     const Options *options = &pipeline->task->options;
-    Training training = {.loss = options->loss,
-                         .weights = options->weights.items,
-                         .weight_count = options->weights.count,
-                         .rules = pipeline->selection.simplifying,
-                         .for_file = pipeline->for_file,
-                         .journal = &pipeline->journal};
+    Training training = {
+        .loss = options->loss,
+        .weights = options->weights.items,
+        .weight_count = options->weights.count,
+        .rules = pipeline->selection.simplifying,
+        .for_file = pipeline->for_file,
+        .journal = &pipeline->journal,
+        .slice = options->batch_slices > 1 && !pipeline->whole_batch ? slice_forward : NULL,
+        .context = pipeline};
     Error error;
     if (options->chips && placement_choose(model, options->chips, &error) != STATUS_OK)
         return task_fail(pipeline->task, REWRITE_BAD_MODEL, pipeline->source.name, &error);
@@ -175,6 +183,7 @@ RewriteStatus pipeline_load(Pipeline *pipeline, LoadOptions options, Model **mod
 
 RewriteStatus pipeline_load_original(const Pipeline *pipeline, Model **model) {
     Pipeline repeat = pipeline_repeat(pipeline, pipeline->task->arena);
+    repeat.whole_batch = true;
     PROCEED(
         pipeline_read(repeat.task, repeat.source, pipeline_load_options(repeat.task, true), model));
     return pipeline_differentiate(&repeat, *model);
@@ -274,14 +283,14 @@ static DriverResult legalize(Pipeline *pipeline, Model *model, Error *error) {
     return result;
 }
 
-static DriverResult serialize_batch(Pipeline *pipeline, Model *model, Error *error) {
-    int slices = pipeline->task->options.batch_slices;
+static DriverResult cut_batch(Pipeline *pipeline, Model *model, ValueVec weights, Error *error) {
+    const Options *options = &pipeline->task->options;
     const Selection *selection = &pipeline->selection;
-    if (slices < 2)
-        return DRIVER_DONE;
     Status status = selection->mandatory.count
-                        ? batch_cut_inputs(model, slices, error)
+                        ? batch_cut_inputs(model, options->batch_slices, weights, error)
                         : fail(error, STATUS_INVALID, "its rules do not run at --level none");
+    if (status == STATUS_OK && options->loss)
+        status = slices_expose_ops(model, selection->mandatory, error);
     if (status != STATUS_OK) {
         fail_within(error, status, "--serialize-batch");
         return DRIVER_INVALID;
@@ -294,10 +303,49 @@ static DriverResult serialize_batch(Pipeline *pipeline, Model *model, Error *err
     return result;
 }
 
-static DriverResult order_slices(Pipeline *pipeline, Model *model, Error *error) {
-    bool sliced = pipeline->task->options.batch_slices > 1;
-    return !sliced || batch_order_slices(model->graph, error) == STATUS_OK ? DRIVER_DONE
-                                                                           : DRIVER_INVALID;
+// With --grad, the batch is cut before the backward pass is made.
+static Status slice_forward(void *context, Model *model, ValueVec weights, Error *error) {
+    Pipeline *pipeline = context;
+    DriverResult result = cut_batch(pipeline, model, weights, error);
+    if (result == DRIVER_VETOED)
+        fail(error, STATUS_INVALID, "--serialize-batch: a rule fails where it would fire");
+    if (result != DRIVER_DONE)
+        return STATUS_INVALID;
+    const Node *results = model->graph->results, *obstacle;
+    TRY(slices_separate(model, weights, results->inputs[results->input_count - 1], &obstacle,
+                        error));
+    if (obstacle && !pipeline->quiet)
+        report_warning(
+            &pipeline->task->diagnostics, pipeline->source.name,
+            "--serialize-batch saves no memory: node '%s' (%s) needs the whole batch, so "
+            "the activations of all the slices are kept for the backward pass",
+            node_label(obstacle), node_op_name(obstacle));
+    return STATUS_OK;
+}
+
+static DriverResult serialize_batch(Pipeline *pipeline, Model *model, Error *error) {
+    const Options *options = &pipeline->task->options;
+    return options->batch_slices < 2 || options->loss
+               ? DRIVER_DONE
+               : cut_batch(pipeline, model, (ValueVec){0}, error);
+}
+
+static DriverResult take_slices_in_turn(Pipeline *pipeline, Model *model, Error *error) {
+    const Options *options = &pipeline->task->options;
+    if (options->batch_slices < 2)
+        return DRIVER_DONE;
+    Status status = options->loss ? order_slices(model->graph, false, error)
+                                  : batch_order_slices(model->graph, error);
+    return status == STATUS_OK ? DRIVER_DONE : DRIVER_INVALID;
+}
+
+// No rule runs after this, so none can merge a repeated node with its original.
+static DriverResult order_training(Pipeline *pipeline, Model *model, Error *error) {
+    const Options *options = &pipeline->task->options;
+    Status status = options->recompute ? recompute_activations(model, error) : STATUS_OK;
+    if (status == STATUS_OK && options->loss)
+        status = order_updates(model->graph, error);
+    return status == STATUS_OK ? DRIVER_DONE : DRIVER_INVALID;
 }
 
 // The rules get a turn at the copies. Folding one of a weight would store the weight twice.
@@ -330,8 +378,9 @@ static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *err
     return DRIVER_INVALID;
 }
 
-static Stage *const STAGES[] = {simplify,           serialize_batch, lower,          order_slices,
-                                copy_between_chips, legalize,        choose_variants};
+static Stage *const STAGES[] = {
+    simplify,           serialize_batch, lower,          take_slices_in_turn,
+    copy_between_chips, legalize,        order_training, choose_variants};
 
 RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
     runtime_allow_ops(pipeline->runtime, model);

@@ -13,6 +13,7 @@ typedef struct Pipeline {
     RuntimeSpec *runtime; // That of --runtime, or else the one whose kernels are protected.
     bool for_file;        // The result must be one that the model's opset can express.
     int64_t stop_after;   // This many firings; 0 for no limit.
+    bool whole_batch;     // Whatever --serialize-batch says.
     bool quiet;           // Leaves out warnings, when the work is a repeat.
     Journal journal;
     UnacceptedVec unaccepted; // What --runtime is left with, in the arena of the task.

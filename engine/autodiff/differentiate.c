@@ -13,11 +13,13 @@
 #include "autodiff/formulas.h"
 #include "ir/hints.h"
 #include "ir/order.h"
+#include "ops/compose.h"
 
 typedef struct Sweep {
     const Backward *backward;
     Builder *builder;
-    Table adjoints; // Has an entry for each value that depends on a source.
+    Table adjoints;   // Has an entry for each value that depends on a source.
+    const Node *node; // That is being differentiated, if it is the model's.
 } Sweep;
 
 Value *build_zeros_like(Builder *builder, const Value *like) {
@@ -45,6 +47,30 @@ static void activate_outputs(Sweep *sweep, const Node *node) {
         activate(sweep, node->outputs[i]);
 }
 
+// What the slices of a batch share gets a gradient from each. A sum of so many in float16 would
+// lose the small ones, and might overflow on its way, so it is kept in float32 until it is read.
+static Value *add_gradients(const Sweep *sweep, const Value *value, Value *total, Value *part) {
+    Builder *builder = sweep->builder;
+    bool shared = sweep->node && sweep->node->slice && !(value->producer && value->producer->slice);
+    if (shared || total->type.dtype != part->type.dtype) {
+        total = build_widened(builder, total);
+        part = build_widened(builder, part);
+    }
+    return build_binary(builder, OP_ADD, total, part);
+}
+
+static Adjoint read_adjoint(const Sweep *sweep, const Value *value) {
+    const Adjoint *total = adjoint_of(sweep, value);
+    Adjoint adjoint = total ? *total : (Adjoint){0};
+    if (!adjoint.gradient || adjoint.gradient->type.dtype == value->type.dtype)
+        return adjoint;
+    const Hints *hints = sweep->builder->hints;
+    sweep->builder->hints = adjoint.gradient->producer ? adjoint.gradient->producer->hints : hints;
+    adjoint.gradient = build_narrowed(sweep->builder, adjoint.gradient, value->type.dtype);
+    sweep->builder->hints = hints;
+    return adjoint;
+}
+
 static Status contribute(Sweep *sweep, const Value *value, Adjoint part) {
     Adjoint *total = adjoint_of(sweep, value);
     if (total && part.gradient) {
@@ -53,10 +79,13 @@ static Status contribute(Sweep *sweep, const Value *value, Adjoint part) {
         if (total->gradient && total->gradient->producer && !value->producer)
             sweep->builder->hints = total->gradient->producer->hints;
         total->gradient = total->gradient
-                              ? build_binary(sweep->builder, OP_ADD, total->gradient, part.gradient)
+                              ? add_gradients(sweep, value, total->gradient, part.gradient)
                               : part.gradient;
         sweep->builder->hints = hints;
         total->gated |= part.gated;
+        if (sweep->node && sweep->backward->trail && total->gradient)
+            PUSH(sweep->builder->arena, *sweep->backward->trail,
+                 (Contribution){total->gradient, sweep->node});
     }
     return sweep->builder->status;
 }
@@ -161,9 +190,8 @@ static Status through_node(Sweep *sweep, const Node *node) {
     Adjoint *arriving = NEW_ARRAY(builder->arena, Adjoint, node->output_count);
     bool reached = false;
     for (int i = 0; i < node->output_count; i++) {
-        const Adjoint *adjoint = adjoint_of(sweep, node->outputs[i]);
-        if (adjoint && !is_empty(node->outputs[i]->type))
-            arriving[i] = *adjoint;
+        if (!is_empty(node->outputs[i]->type))
+            arriving[i] = read_adjoint(sweep, node->outputs[i]);
         reached |= arriving[i].gradient != NULL;
     }
     bool *wanted = NEW_ARRAY(builder->arena, bool, node->input_count);
@@ -192,7 +220,7 @@ static Status through_node(Sweep *sweep, const Node *node) {
 Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
                      const Adjoint *seeds, ValueList sources, Adjoint *adjoints) {
     Builder *builder = backward->builder;
-    Sweep sweep = {backward, builder, {.arena = builder->arena}};
+    Sweep sweep = {backward, builder, .adjoints.arena = builder->arena};
     builder->status = STATUS_OK;
     for (int i = 0; i < sources.count; i++)
         activate(&sweep, sources.items[i]);
@@ -203,6 +231,7 @@ Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
     for (int n = nodes.count - 1; n >= 0; n--) {
         const Node *node = nodes.items[n];
         const Hints *outer = builder->hints;
+        sweep.node = node->graph ? node : NULL;
         if (node->graph)
             builder->hints = hints_to_pass_on(builder->arena, node->hints);
         Status status = through_node(&sweep, node);
@@ -212,11 +241,9 @@ Status backpropagate(const Backward *backward, NodeVec nodes, ValueList results,
                                              node_label(node), node_op_name(node))
                                : fail_within(builder->error, status, "%s", node->op->name);
     }
-    for (int i = 0; i < sources.count; i++) {
-        const Adjoint *adjoint = adjoint_of(&sweep, sources.items[i]);
-        adjoints[i] = adjoint ? *adjoint : (Adjoint){0};
-    }
-    return STATUS_OK;
+    for (int i = 0; i < sources.count; i++)
+        adjoints[i] = read_adjoint(&sweep, sources.items[i]);
+    return builder->status;
 }
 
 Status differentiate(Builder *builder, Value *y, Value *x, Value *g, Value **gradient) {

@@ -18,6 +18,14 @@ typedef struct Adjoint {
     bool gated;
 } Adjoint;
 
+// A gradient, and the node of the model whose derivative made it.
+typedef struct Contribution {
+    Value *gradient;
+    const Node *node;
+} Contribution;
+
+typedef VEC(Contribution) Trail;
+
 // One pass from results back to sources.
 typedef struct Backward {
     Builder *builder;
@@ -27,6 +35,7 @@ typedef struct Backward {
     void *context;
     bool wide_scatters;  // Scatters add float16 in float32, as onnxruntime has no other kernel.
     bool plain_scatters; // Avoids a scatter that adds, which opsets before 16 lack, where it can.
+    Trail *trail;        // Gets each sum of gradients as it grows; may be NULL.
 } Backward;
 
 // Carries `seeds`, one for each of `results`, back through `nodes`, which are in an order that can

@@ -35,6 +35,7 @@ typedef enum ValueFlag {
     VALUE_FOLDABLE = 1 << 1, // A draft computed from constants alone: see eval_constant.
     VALUE_WEIGHT = 1 << 2,   // Holds `initial`, which must be neither folded nor overwritten.
     VALUE_CARRIED = 1 << 3, // A port is carried to it, and only that port's value may overwrite it.
+    VALUE_SLICED = 1 << 4,  // An input that --serialize-batch has cut.
 } ValueFlag;
 
 struct Value {
@@ -62,6 +63,7 @@ typedef enum NodeFlag {
     NODE_REWRITTEN = 1 << 2,  // Made by this run.
     NODE_LEFT_ALONE = 1 << 3, // It is not folded, and no rule matches it.
     NODE_PARAM_LOST = 1 << 4, // A number given for a float attribute does not fit a float32.
+    NODE_BACKWARD = 1 << 5,   // It is part of the backward pass of --grad.
 } NodeFlag;
 
 // The inplace form that was chosen for a node.
@@ -98,6 +100,7 @@ typedef struct Opaque {
 struct Node {
     int id; // Dense within the model; -1 in a draft.
     unsigned flags;
+    int slice; // In a training graph, the slice of the batch that it works on, from 1; or 0.
     const Op *op;
     const char *name; // May be NULL.
     // The operands, then the value of each ATTR_INPUT parameter in order. Only an opaque node has

@@ -78,6 +78,10 @@ bool node_copies_between_chips(const Node *node) {
     return node->op->flags & OP_SHIPPED && string_equal(node->op->name, COPY_OP);
 }
 
+bool node_joins_slices(const Node *node) {
+    return node->op->flags & OP_SHIPPED && string_equal(node->op->name, "Joined");
+}
+
 int64_t node_chip(const Node *node) {
     Attr chip = node_copies_between_chips(node) ? node->params[COPY_DESTINATION]
                                                 : hints_get(node->hints, HINT_CHIP);

@@ -11,6 +11,8 @@
 #define HINT_PARTIALS "__partials_type"
 #define HINT_MEMORY "__available_memory"
 #define HINT_EXCLUDED "__exclude_patterns"
+#define HINT_RECOMPUTE "__recompute_output_in_backward_pass"
+#define HINT_REPEATED "__recomputed" // The node repeats one of the forward pass.
 
 // The op that takes a tensor to another chip, and its parameters.
 #define COPY_OP "IpuCopy"
@@ -42,5 +44,7 @@ bool hints_include(const Hints *hints, const Hints *others);
 bool hints_exclude(const Hints *hints, const char *name);
 
 bool node_copies_between_chips(const Node *node);
+// Whether it is the mark that --serialize-batch moves along. That runs nowhere, whatever its hints.
+bool node_joins_slices(const Node *node);
 // The chip that holds its results, or -1 if none is given.
 int64_t node_chip(const Node *node);

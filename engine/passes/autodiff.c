@@ -21,6 +21,7 @@ typedef struct Autodiff {
     ValueVec weights;
     ValueVec outputs; // The model's own, and then the new ones.
     VEC(Port) ports;
+    Trail trail;
 } Autodiff;
 
 static ValueList list_of(ValueVec values) {
@@ -128,7 +129,7 @@ static Status fold_constants(Autodiff *job) {
 }
 
 // The new nodes take the place of `before`, if there is one.
-static void adopt(Autodiff *job, ValueList values, Node *before, const char *stem) {
+static NodeVec adopt(Autodiff *job, ValueList values, Node *before, const char *stem) {
     NodeVec added = {0};
     graph_adopt(job->model->graph, job->builder.arena, values, before, &added);
     for (int n = 0; n < added.count; n++) {
@@ -137,6 +138,7 @@ static void adopt(Autodiff *job, ValueList values, Node *before, const char *ste
         node->flags |= NODE_REWRITTEN;
         node->hints = hints_over(&job->model->arena, node->hints, before ? before->hints : NULL);
     }
+    return added;
 }
 
 static bool draws_numbers(Arena *arena, ValueList values) {
@@ -178,6 +180,9 @@ static Status prepare_forward(Autodiff *job) {
         next = node->next;
         TRY(expose_intermediates(job, node));
     }
+    const Training *training = job->training;
+    if (training->slice)
+        TRY(training->slice(training->context, job->model, job->weights, job->builder.error));
     read_outputs(job);
     job->loss = job->outputs.items[--job->outputs.count];
     job->ports.count--;
@@ -218,7 +223,8 @@ static Status build_gradients(Autodiff *job, ValueVec *gradients) {
     Adjoint *adjoints = NEW_ARRAY(builder->arena, Adjoint, job->weights.count);
     Backward backward = {builder, gradient_ops_emit, gradient_ops_new(builder),
                          .plain_scatters =
-                             job->training->for_file && job->model->opset < ADDING_SCATTER_OPSET};
+                             job->training->for_file && job->model->opset < ADDING_SCATTER_OPSET,
+                         .trail = &job->trail};
     TRY(builder->status);
     backward.wide_scatters = job->training->for_file;
     TRY(backpropagate(&backward, nodes, (ValueList){&job->loss, 1}, &seed, list_of(job->weights),
@@ -258,18 +264,55 @@ static Status publish(Autodiff *job, ValueList results) {
     return STATUS_OK;
 }
 
-static Status add_backward(Autodiff *job) {
+// Leaves out the contributions that reach no weight.
+static void prune_trail(Autodiff *job, ValueVec gradients) {
+    NodeVec drafts = {0};
+    draft_collect_nodes(list_of(gradients), job->builder.arena, &drafts);
+    Table needed = {.arena = job->builder.arena};
+    for (int n = 0; n < drafts.count; n++)
+        pointer_set_add(&needed, drafts.items[n]);
+    int count = 0;
+    for (int i = 0; i < job->trail.count; i++) {
+        const Node *producer = job->trail.items[i].gradient->producer;
+        if (producer && pointer_set_has(&needed, producer))
+            job->trail.items[count++] = job->trail.items[i];
+    }
+    job->trail.count = count;
+}
+
+// The nodes are adopted in the order of the trail, which is the forward order reversed. So each
+// weight's gradient comes as soon as it can, and lets go of its activations.
+static Status adopt_gradients(Autodiff *job, ValueVec *gradients) {
     Builder *builder = &job->builder;
-    TRY(find_tensors(job));
-    TRY(prepare_forward(job));
+    prune_trail(job, *gradients);
     ValueVec drafts = {0};
-    TRY(build_gradients(job, &drafts));
+    for (int i = 0; i < job->trail.count; i++)
+        PUSH(builder->arena, drafts, job->trail.items[i].gradient);
+    for (int i = 0; i < gradients->count; i++)
+        PUSH(builder->arena, drafts, gradients->items[i]);
     ValueList results = list_of(drafts);
     TRY(transform_drafts(builder, (ValueList){0}, &results, drop_marker, NULL));
     TRY(sizes_materialize(builder, job->model,
                           list_of(graph_values(job->model->graph, builder->arena)), results));
-    adopt(job, results, NULL, "grad");
-    return publish(job, results);
+    NodeVec added = adopt(job, results, NULL, "grad");
+    for (int i = 0, n = 0; i < job->trail.count; i++) {
+        const Node *last = results.items[i]->producer;
+        for (; last && n < added.count && added.items[n]->id <= last->id; n++) {
+            added.items[n]->flags |= NODE_BACKWARD;
+            added.items[n]->slice = job->trail.items[i].node->slice;
+        }
+    }
+    gradients->items = results.items + job->trail.count;
+    return STATUS_OK;
+}
+
+static Status add_backward(Autodiff *job) {
+    TRY(find_tensors(job));
+    TRY(prepare_forward(job));
+    ValueVec gradients = {0};
+    TRY(build_gradients(job, &gradients));
+    TRY(adopt_gradients(job, &gradients));
+    return publish(job, list_of(gradients));
 }
 
 Status autodiff_model(Model *model, const Training *training, ValueVec *weights, Error *error) {

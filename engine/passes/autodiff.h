@@ -18,6 +18,9 @@ typedef struct Training {
     RuleVec rules;
     bool for_file;    // The result is to be written, in the model's opset.
     Journal *journal; // Gets the firings that come before the backward graph.
+    // Slices the batch of the forward graph; may be NULL. The loss is its last output meanwhile.
+    Status (*slice)(void *context, Model *model, ValueVec weights, Error *error);
+    void *context;
 } Training;
 
 // Adds an output for each weight's gradient. A gradient op is used wherever an `op` item declares

@@ -3,8 +3,8 @@
 #include "ir/order.h"
 #include "ops/build.h"
 
-static bool is_batched(const Value *input) {
-    return !input->initial && input->type.rank > 0;
+static bool is_batched(const Value *input, const Table *weights) {
+    return !input->initial && input->type.rank > 0 && !pointer_set_has(weights, input);
 }
 
 static Status cut_input(Builder *builder, Value *input, Attr sizes) {
@@ -24,13 +24,17 @@ static Status cut_input(Builder *builder, Value *input, Attr sizes) {
     graph_adopt(input->graph, builder->arena, (ValueList){&whole, 1}, input->graph->first, &added);
     value_replace(input, whole);
     node_set_input(added.items[0], 0, input);
+    input->flags |= VALUE_SLICED;
     return STATUS_OK;
 }
 
-static Status cut_inputs(Builder *builder, const Graph *graph, int slices) {
+static Status cut_inputs(Builder *builder, const Graph *graph, int slices, ValueVec trained) {
+    Table weights = {.arena = builder->arena};
+    for (int i = 0; i < trained.count; i++)
+        pointer_set_add(&weights, trained.items[i]);
     const Value *first = NULL;
     for (int i = graph->inputs.count - 1; i >= 0; i--)
-        first = is_batched(graph->inputs.items[i]) ? graph->inputs.items[i] : first;
+        first = is_batched(graph->inputs.items[i], &weights) ? graph->inputs.items[i] : first;
     if (!first)
         return fail(builder->error, STATUS_INVALID, "no input has an axis to be the batch");
     Dim batch = first->type.dims[0];
@@ -44,21 +48,21 @@ static Status cut_inputs(Builder *builder, const Graph *graph, int slices) {
         sizes[i] = batch.value / slices + (i < batch.value % slices);
     for (int i = 0; i < graph->inputs.count; i++) {
         Value *input = graph->inputs.items[i];
-        if (is_batched(input) && input->uses && dim_same(input->type.dims[0], batch) &&
+        if (is_batched(input, &weights) && input->uses && dim_same(input->type.dims[0], batch) &&
             dtype_in(input->type.dtype, DTYPES_ALL))
             TRY(cut_input(builder, input, attr_ints(builder->arena, slices, sizes)));
     }
     return STATUS_OK;
 }
 
-Status batch_cut_inputs(Model *model, int slices, Error *error) {
+Status batch_cut_inputs(Model *model, int slices, ValueVec weights, Error *error) {
     enum { MAX_SLICES = 4096 };
     if (slices > MAX_SLICES)
         return fail(error, STATUS_UNSUPPORTED, "a batch can be cut into at most %d slices",
                     MAX_SLICES);
     Arena scratch = {0};
     Builder builder = builder_for(model, &scratch, error);
-    Status status = cut_inputs(&builder, model->graph, slices);
+    Status status = cut_inputs(&builder, model->graph, slices, weights);
     arena_free(&scratch);
     return status;
 }

@@ -139,7 +139,8 @@ void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
         node->name = numbered_name(arena, stem, node->op->name, ++driver->names_made);
         node->origin = root->origin;
         node->hints = hints_over(arena, node->hints, root->hints);
-        node->flags |= NODE_REWRITTEN;
+        node->flags |= NODE_REWRITTEN | (root->flags & NODE_BACKWARD);
+        node->slice = root->slice;
         driver_state(driver, node)->stem = stem;
         for (int i = 0; i < node->output_count; i++)
             node->outputs[i]->name = i ? arena_format(arena, "%s_%d", node->name, i) : node->name;
@@ -150,6 +151,8 @@ void driver_name_new_nodes(Driver *driver, const Node *root, NodeVec added) {
 static void inherit_inner_hints(Driver *driver, const Match *match, NodeVec added) {
     Arena *arena = &driver->model->arena;
     for (int m = 1; m < match->node_count; m++) {
+        if (node_joins_slices(match->nodes[m]))
+            continue;
         const Hints *hints = hints_to_pass_on(arena, match->nodes[m]->hints);
         for (int n = 0; n < added.count && hints; n++)
             if (!hints_include(added.items[n]->hints, hints))

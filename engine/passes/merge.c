@@ -145,6 +145,8 @@ static bool give_way(Driver *driver, const char *reason, Node *node, Value *cons
     // The survivor now descends from both.
     journal_note_node(driver->journal, survivors[0]->producer, false);
     journal_note_node(driver->journal, survivors[0]->producer, true);
+    if (survivors[0]->producer && !(node->flags & NODE_BACKWARD))
+        survivors[0]->producer->flags &= ~(unsigned)NODE_BACKWARD;
     for (int i = 0; i < node->output_count; i++) {
         driver_record_value(driver, node->outputs[i], survivors[i]);
         driver_replace(driver, node->outputs[i], survivors[i]);

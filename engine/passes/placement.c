@@ -270,8 +270,10 @@ static Value *add_copy(Placer *placer, Value *value, int source, Node *reader) {
     const char *name = value->name || !value->producer ? value->name : node_label(value->producer);
     draft->name = draft->outputs[0]->name =
         arena_format(&model->arena, "%s/on_%d", name ? name : "constant", destination);
-    draft->flags |= NODE_REWRITTEN;
-    return graph_insert(model->graph, draft, reader)->outputs[0];
+    draft->flags |= NODE_REWRITTEN | (reader->flags & NODE_BACKWARD);
+    Node *copy = graph_insert(model->graph, draft, reader);
+    copy->slice = value->producer ? value->producer->slice : 0;
+    return copy->outputs[0];
 }
 
 static void insert_copies(Placer *placer) {

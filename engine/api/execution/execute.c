@@ -22,6 +22,7 @@ static Status execute(ModelRun *run, Arena *arena, Execution *execution, FeedVec
     const char *partials = run->task->options.partials;
     options.half_partials = partials && string_equal(partials, "float16");
     options.available_memory = run->task->options.available_memory;
+    options.thrifty = run->task->options.recompute || run->task->options.batch_slices > 1;
     options.chips = run->task->options.chips;
     Status status =
         run_graph(&builder, graph, inputs, &options, execution->outputs, &execution->report);
@@ -99,23 +100,34 @@ static RuleVec without_rule(Arena *arena, RuleVec rules, const Rule *rule) {
     return rest;
 }
 
-// Returns whether the model could be lowered without the rule.
-static bool measure_gain(ModelRun *run, const Rule *rule, RuleGain *gain) {
+bool run_estimate_again(ModelRun *run, Selection selection, RunReport *report) {
     Arena arena = {0};
     Execution trial = {.pipeline = pipeline_repeat(&run->main.pipeline, &arena)};
-    Selection *selection = &trial.pipeline.selection;
-    selection->simplifying = without_rule(&arena, selection->simplifying, rule);
-    selection->lowering = without_rule(&arena, selection->lowering, rule);
-    selection->inplace = without_rule(&arena, selection->inplace, rule);
-    selection->skipped |= selection_skip(gain->name);
+    trial.pipeline.selection = selection;
     Error ignored;
     bool lowered = pipeline_load(&trial.pipeline, run->loading, &trial.model) == REWRITE_OK &&
                    pipeline_rewrite(&trial.pipeline, trial.model) == REWRITE_OK &&
                    execute(run, &arena, &trial, run->feeds, true, 0, &ignored) == STATUS_OK;
-    gain->cycles = trial.report.cycles - run->main.report.cycles;
-    gain->peak_tile_bytes = trial.report.peak_tile_bytes - run->main.report.peak_tile_bytes;
+    *report = trial.report;
+    report->profile = NULL;
+    report->chips = NULL;
     onnx_close(trial.model);
     arena_free(&arena);
+    return lowered;
+}
+
+// Returns whether the model could be lowered without the rule.
+static bool measure_gain(ModelRun *run, const Rule *rule, RuleGain *gain) {
+    Arena *arena = run->task->arena;
+    Selection selection = run->main.pipeline.selection;
+    selection.simplifying = without_rule(arena, selection.simplifying, rule);
+    selection.lowering = without_rule(arena, selection.lowering, rule);
+    selection.inplace = without_rule(arena, selection.inplace, rule);
+    selection.skipped |= selection_skip(gain->name);
+    RunReport report;
+    bool lowered = run_estimate_again(run, selection, &report);
+    gain->cycles = report.cycles - run->main.report.cycles;
+    gain->peak_tile_bytes = report.peak_tile_bytes - run->main.report.peak_tile_bytes;
     return lowered;
 }
 

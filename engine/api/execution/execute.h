@@ -28,6 +28,8 @@ typedef struct ModelRun {
     Execution main, baseline;
     int nodes_before, nodes_after;
     int64_t id; // In the history.
+    // After an overflow: options with which it fits, and a line about them. Either may be NULL.
+    const char *remedy, *advice;
 } ModelRun;
 
 // Loads the main model and gathers its feeds, to which its sizes are fixed.
@@ -40,6 +42,9 @@ RewriteStatus run_load_given(ModelRun *run);
 Status run_take_weights(ModelRun *run, Error *error);
 // The same model with only the mandatory rules. Returns whether it could be lowered.
 bool run_estimate_baseline(ModelRun *run);
+// Estimates the model from its source, with the task's options and these rules. Returns whether it
+// could be lowered. The report has only its figures.
+bool run_estimate_again(ModelRun *run, Selection selection, RunReport *report);
 // What each rule that fired is worth, by estimating the model without it.
 RuleGainVec run_measure_gains(ModelRun *run);
 

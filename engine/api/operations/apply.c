@@ -90,8 +90,8 @@ RewriteStatus apply_rules(Task *task, RewriteSource source, Applied *applied) {
     applied->saving = (SaveOptions){!pipeline->selection.built_in, .files = task->files};
     applied->bytes_before = onnx_loaded_bytes(applied->model);
     census_take(&applied->census, applied->model, false);
-    PROCEED(pipeline_differentiate(pipeline, applied->model));
     PROCEED(gate_admit(task, &pipeline->selection.all));
+    PROCEED(pipeline_differentiate(pipeline, applied->model));
     RewriteStatus status = pipeline_rewrite(pipeline, applied->model);
     if (status == REWRITE_OK && pipeline->unaccepted.count)
         status = report_unaccepted(pipeline);

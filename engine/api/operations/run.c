@@ -1,5 +1,6 @@
 #include "api/operations/run.h"
 
+#include "api/execution/remedy.h"
 #include "api/rules/gate.h"
 #include "api/summary.h"
 
@@ -74,8 +75,8 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
         main->pipeline.selection.inplace.count = 0;
     PROCEED(run_load_with_inputs(run));
     run->nodes_before = onnx_count_nodes(main->model);
-    PROCEED(pipeline_differentiate(&main->pipeline, main->model));
     PROCEED(gate_admit(task, &main->pipeline.selection.all));
+    PROCEED(pipeline_differentiate(&main->pipeline, main->model));
     RewriteStatus status = pipeline_rewrite(&main->pipeline, main->model);
     run->nodes_after = onnx_count_nodes(main->model);
     if (status == REWRITE_LOOPS)
@@ -95,6 +96,8 @@ RewriteStatus run_model(Task *task, RewriteSource source, ModelRun *run) {
     if (write_files(run, &error) != STATUS_OK)
         return task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
     bool fits = !run->target || main->report.fits;
+    if (!fits)
+        run_find_remedy(run);
     record(run, fits ? "ok" : "overflows", run->target != NULL);
     return fits ? REWRITE_OK : REWRITE_OVERFLOWS;
 }
@@ -111,6 +114,7 @@ void run_report_overflow(const ModelRun *run) {
     Task *task = run->task;
     Text text = {.arena = task->arena};
     text_add_run_overflow(&text, &run->main.report);
+    text_add(&text, run->advice ? run->advice : "");
     report_error(&task->diagnostics, run->source.name, "%.*s", (int)text.length - 1, text.data);
     if (!run_has_outputs(run) && !task->options.estimate)
         report_warning(&task->diagnostics, run->source.name,
@@ -130,6 +134,7 @@ static void add_costs_json(Json *json, const RunReport *report) {
         {"peak_tile", report->peak_tile},
         {"peak_chip", report->peak_chip},
         {"pipeline_cycles", report->pipeline_cycles},
+        {"pipeline_tile_bytes", report->pipeline_tile_bytes},
         {"total_bytes", report->total_bytes},
         {"copies", report->copies},
         {"rearrangements", report->rearrangements},
@@ -147,6 +152,7 @@ static void add_costs_json(Json *json, const RunReport *report) {
         json_object(json, NULL);
         json_int(json, "cycles", report->chips[i].cycles);
         json_int(json, "peak_tile_bytes", report->chips[i].peak_tile_bytes);
+        json_int(json, "pipeline_tile_bytes", report->chips[i].pipeline_tile_bytes);
         json_int(json, "total_bytes", report->chips[i].total_bytes);
         json_end_object(json);
     }
@@ -157,6 +163,8 @@ void run_add_json(Text *text, const ModelRun *run) {
     Json *json = json_report(text);
     json_string(json, "target", run_target_name(run));
     add_costs_json(json, &run->main.report);
+    if (run->remedy)
+        json_string(json, "remedy", run->remedy);
     summary_add_json(json, &run->main.pipeline, run->id, run->nodes_before, run->nodes_after);
     if (run->saved.arena)
         json_string(json, "data_file", run->saved.data_path);

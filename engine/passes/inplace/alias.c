@@ -11,6 +11,7 @@
 #include "passes/inplace/alias.h"
 
 #include "base/checked.h"
+#include "ir/hints.h"
 
 // What one variant may cost, in values and readers visited. It keeps the pass linear.
 enum { MAX_VISITS = 2048 };
@@ -198,11 +199,25 @@ static void descend(Check *check, ValuePart part, const Node *view, int operand,
     }
 }
 
+// Bringing such a reader forward would undo the order that keeps a training graph small.
+static bool is_of_later_pass(const Ordering *ordering, const Node *reader, const Node *writer) {
+    bool repeats = hints_get(reader->hints, HINT_REPEATED).kind != ATTR_NONE;
+    bool apart = repeats || reader->slice != writer->slice ||
+                 (reader->flags & ~writer->flags & NODE_BACKWARD);
+    const Value *target = writer->inputs[writer->variant->operand];
+    return apart && !target->initial &&
+           ordering->steps.items[ordering_index(ordering, reader)].position >
+               ordering->steps.items[ordering_index(ordering, writer)].position;
+}
+
 static bool order_reader(Check *check, const Node *reader) {
     Aliases *aliases = check->aliases;
     if (aliases->overlooked >> HAZARD_ORDER & 1)
         return true;
     Ordering *ordering = aliases->ordering;
+    if (is_of_later_pass(ordering, reader, check->writer))
+        return refuse(check, HAZARD_CYCLE, "'%s' needs the old contents in a later pass",
+                      node_label(reader));
     Ordered ordered =
         ordering_require(ordering, aliases->builder->arena, ordering_index(ordering, reader),
                          ordering_index(ordering, check->writer));

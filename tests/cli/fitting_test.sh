@@ -1,0 +1,175 @@
+#!/usr/bin/env bash
+# Gradient accumulation, recomputation, and the remedies for an overflow.
+source "$(dirname "$0")/harness.sh"
+
+HEADER='<ir_version: 10, opset_import: ["" : 18]>'
+
+# chain LAYERS TYPE BATCH WIDTH [LAST NODES]: layers that share the weight w, in m.onnxtxt.
+chain() {
+    {
+        echo "$HEADER g ($2[$3,$4] t0, $2[$4,$4] w) => ($2 loss) {"
+        for ((i = 0; i < $1; i++)); do
+            echo "p$i = MatMul(t$i, w) t$((i + 1)) = Tanh(p$i)"
+        done
+        echo "${5:-loss = ReduceMean <keepdims = 0> (t$1)} }"
+    } >m.onnxtxt
+}
+
+# figure NAME: a number of the JSON report in `out`.
+figure() {
+    sqlite3 :memory: "select cast(readfile('out') as text) ->> '$1'"
+}
+
+estimate() {
+    expect "${STATUS:-0}" --no-db --run m.onnxtxt --estimate --format json --grad loss --wrt w "$@"
+}
+
+# agree TOLERANCE: the tensors in the folders `whole` and `parts` differ by at most that share of the
+# largest in their tensor, or of a thousandth of the largest of all.
+agree() {
+    python3 - "$1" <<'EOF'
+import array, pathlib, sys
+
+def read(folder):
+    tensors = []
+    for path in sorted(pathlib.Path(folder).glob("*.pb")):
+        data = path.read_bytes()
+        count, at = 1, 0
+        while data[at] == 8:  # Each size here takes one byte.
+            count, at = count * data[at + 1], at + 2
+        tensors.append(array.array("f", data[-4 * count:]))
+    return tensors
+
+wanted, got = read("whole"), read("parts")
+assert len(wanted) == len(got) > 1
+floor = max(abs(x) for tensor in wanted for x in tensor) / 1000
+assert floor > 0
+for index, (a, b) in enumerate(zip(wanted, got)):
+    limit = float(sys.argv[1]) * max(floor, *map(abs, a))
+    assert all(abs(x - y) <= limit for x, y in zip(a, b)), (index, a, b)
+EOF
+}
+
+# keeps_gradients WEIGHTS OPTIONS...: each of OPTIONS gives the outputs that m.onnxtxt has without.
+keeps_gradients() {
+    local run=(--no-db --run m.onnxtxt --grad loss --wrt "$1" --sgd 0.5) options
+    shift
+    expect 0 "${run[@]}" --target reference --outputs whole
+    for options in "$@"; do
+        # shellcheck disable=SC2086
+        expect 0 "${run[@]}" $options --outputs parts
+        agree 1e-3 || fail "with $options"
+    done
+}
+
+test_a_transformer_with_dropout_keeps_its_gradients() {
+    local weights
+    weights=$("$ROOT/tests/support/make_bert.py" m.onnxtxt --layers 2 --width 8 --heads 2 --batch 5 \
+        --tokens 4 --vocabulary 11 --dropout 0.25 --dtype float)
+    keeps_gradients "$weights" "--serialize-batch 3" "--recompute" "--ipus 3" \
+        "--serialize-batch 2 --recompute --ipus 2"
+    lacks err warning
+}
+
+test_a_residual_network_keeps_its_gradients() {
+    cat >m.onnxtxt <<EOF
+$HEADER g (float[4,2,4,4] x, float[2,2,3,3] w, float[2,2,1,1] v) => (float loss) {
+  a = Conv <pads = [1, 1, 1, 1]> (x, w) b = Elu(a) c = Conv(b, v) d = Add(c, x) e = Tanh(d)
+  f = Conv <pads = [1, 1, 1, 1]> (e, w) h = Sin(f) i = Add(h, e)
+  p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (i) r = Flatten(p)
+  loss = ReduceSumSquare <keepdims = 0> (r)
+}
+EOF
+    keeps_gradients w,v "--serialize-batch 4 --recompute --ipus 2"
+    lacks err warning
+}
+
+test_what_couples_the_batch_is_named_and_stays_right() {
+    cat >m.onnxtxt <<EOF
+$HEADER g (float[6,3] x, float[3,3] w) => (float loss) <float[3] k = {1, 2, 3}> {
+  a = MatMul(x, w) n, m, v = BatchNormalization <training_mode = 1> (a, k, k, k, k)
+  s = Sin(n) loss = ReduceMean <keepdims = 0> (s)
+}
+EOF
+    keeps_gradients w "--serialize-batch 2"
+    has err "saves no memory: node 'n' (BatchNormalization) needs the whole batch"
+    chain 1 float 6 3 "loss = ReduceL2 <keepdims = 0> (t1)"
+    keeps_gradients w "--serialize-batch 3"
+    has err "saves no memory"
+}
+
+test_slices_need_the_memory_of_one() {
+    chain 8 float16 512 32
+    estimate
+    local one
+    one=$(figure total_bytes)
+    chain 8 float16 4096 32
+    estimate --serialize-batch 8
+    (($(figure total_bytes) < one * 5 / 4)) || fail "$(figure total_bytes) bytes against $one"
+}
+
+# In float16, 2048 + 1 is 2048.
+test_float16_gradients_are_summed_in_float32() {
+    echo "$HEADER g (float16[5,1] x, float16[1] w) => (float16 loss) {
+      y = Mul(x, w) loss = ReduceSum <keepdims = 0> (y) }" >m.onnxtxt
+    mkdir in
+    python3 -c 'import struct
+for name, shape, values in ("x", "(5, 1)", (2048, 1, 1, 1, 1)), ("w", "(1,)", (0,)):
+    header = ("{\x27descr\x27: \x27<f2\x27, \x27fortran_order\x27: False, \x27shape\x27: %s}" % shape).ljust(117) + "\n"
+    open(f"in/{name}.npy", "wb").write(b"\x93NUMPY\1\0v\0" + header.encode() + struct.pack(f"<{len(values)}e", *values))'
+    expect 0 --no-db --run m.onnxtxt --grad loss --wrt w --serialize-batch 5 --inputs in
+    has out "Gradient___w = float16[1] {2052}"
+}
+
+test_recomputation_halves_a_deep_chain() {
+    chain 64 float16 4096 32
+    estimate
+    local bytes cycles
+    bytes=$(figure peak_tile_bytes) cycles=$(figure cycles)
+    estimate --recompute
+    (($(figure peak_tile_bytes) <= bytes / 2)) || fail "$(figure peak_tile_bytes) bytes against $bytes"
+    (($(figure cycles) <= cycles * 3 / 2)) || fail "$(figure cycles) cycles against $cycles"
+}
+
+test_recomputation_follows_hints_and_outlasts_merging() {
+    local hint=__recompute_output_in_backward_pass
+    echo "$HEADER g (float[4,2] x, float[2,2] w) => (float loss) {
+      a = MatMul(x, w) r = RandomUniformLike <$hint = 1> (a) b = Exp <$hint = 1> (a)
+      c = Mul(b, r) d = Tanh(c) loss = ReduceSum <keepdims = 0> (d) }" >m.onnxtxt
+    expect 0 --no-db m.onnxtxt --grad loss --wrt w --recompute -o once.onnxtxt
+    expect 0 --no-db once.onnxtxt -o twice.onnxtxt
+    same "$(grep -oE '= (Exp|Tanh|RandomUniform)' twice.onnxtxt | sort | xargs)" "= Exp = Exp = RandomUniform = Tanh"
+    expect 2 --no-db m.onnxtxt --recompute
+    has err "--recompute has no effect without --grad"
+}
+
+test_each_update_follows_its_gradient() {
+    echo "$HEADER g (float[4,2] x, float[2,2] v, float[2,2] w) => (float loss) {
+      a = MatMul(x, v) b = Sin(a) c = MatMul(b, w) loss = ReduceSumSquare <keepdims = 0> (c) }" >m.onnxtxt
+    expect 0 --no-db m.onnxtxt --grad loss --wrt v,w --sgd 0.1 -o t.onnxtxt
+    same "$(grep -oE 'Updated___. =|= Cos' t.onnxtxt | xargs)" "Updated___w = = Cos Updated___v ="
+}
+
+test_a_pipeline_keeps_the_activations_of_its_other_runs() {
+    chain 16 float16 4096 32
+    estimate --ipus 4
+    (($(figure '$.chips[1].pipeline_tile_bytes') > $(figure '$.chips[1].peak_tile_bytes') * 5 / 4))
+    estimate
+    same "$(figure pipeline_tile_bytes)" "$(figure peak_tile_bytes)"
+}
+
+test_the_remedy_for_an_overflow_fits() {
+    local i remedy
+    {
+        echo "$HEADER g (float[4096,4096] t0, float w) => (float loss) {"
+        for i in 0 1 2 3 4 5; do echo "p$i = Mul(t$i, w) t$((i + 1)) = Tanh(p$i)"; done
+        echo "loss = ReduceSum <keepdims = 0> (t6) }"
+    } >m.onnxtxt
+    STATUS=1 estimate --target gc2
+    remedy=$(figure remedy)
+    has err "It fits with $remedy:"
+    # shellcheck disable=SC2086
+    estimate --target gc2 $remedy
+}
+
+run_tests
