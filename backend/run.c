@@ -50,21 +50,33 @@ static void summarize_memory(const Profile *profile, ChipReport *chips, RunRepor
     report->profile = profile;
 }
 
-int64_t run_peak_product_bytes(const RunReport *report) {
+// A product's temporaries die with it, or with the reduction of its partial sums.
+double run_share_for_products(const RunReport *report) {
     const Profile *profile = report->profile;
     const Program *program = profile->program;
-    int64_t bytes = 0;
-    for (int i = 0; i < program->steps.count; i++) {
-        const Step *step = program->steps.items[i];
-        for (int f = 0; string_equal(step->name, PRODUCT_STEP) && f < step->set.field_count; f++) {
-            const Variable *variable = step->set.fields[f].variable;
-            Lifetime lifetime = profile->liveness.lifetimes[variable->id];
-            if (lifetime.first <= profile->peak_step && profile->peak_step <= lifetime.last &&
-                step->node == variable->node)
-                bytes += variable_bytes_on_tile(variable, profile->peak_tile);
-        }
+    Table products = {.arena = program->arena};
+    for (int i = 0; i < program->steps.count; i++)
+        if (string_equal(program->steps.items[i]->name, PRODUCT_STEP))
+            pointer_set_add(&products, program->steps.items[i]->node);
+    int64_t *changes = NEW_ARRAY(program->arena, int64_t, program->steps.count + 1);
+    for (int i = 0; i < program->variables.count; i++) {
+        const Variable *variable = program->variables.items[i];
+        Lifetime lifetime = profile->liveness.lifetimes[i];
+        if (!variable->node || !pointer_set_has(&products, variable->node) || lifetime.first < 0 ||
+            lifetime.first > lifetime.last || lifetime.last == program->steps.count ||
+            program->steps.items[lifetime.last]->node != variable->node)
+            continue;
+        changes[lifetime.first] += variable_bytes_on_tile(variable, profile->peak_tile);
+        changes[lifetime.last + 1] -= variable_bytes_on_tile(variable, profile->peak_tile);
     }
-    return bytes;
+    int64_t room = report->target->tile_bytes, rest = 0, temporaries = 0;
+    for (int i = 0; i < program->steps.count; i++) {
+        temporaries += changes[i];
+        int64_t others = profile->peak_tile_live_bytes[i] - temporaries;
+        rest = temporaries || others > room ? max_i64(rest, others) : rest;
+    }
+    enum { PERCENT_OFFERED = 90 }; // Other tiles may be a little fuller.
+    return rest == 0 ? 0 : (double)max_i64(0, (room - rest) * PERCENT_OFFERED / room) / 100;
 }
 
 // What executing would take of this computer's memory.
@@ -103,17 +115,21 @@ Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inpu
     report->needs_inputs = program_branches_on_absent_input(program);
     if (report->needs_inputs)
         return fail(builder->error, STATUS_UNSUPPORTED, "an input's elements are needed");
-    program_add_routes(program);
 
     Profile *profile = NEW(builder->arena, Profile);
     int64_t *executions = NEW_ARRAY(builder->arena, int64_t, program->steps.count);
-    *profile = (Profile){.program = program,
-                         .liveness = program_liveness(program),
-                         .costs = program_costs(program),
-                         .executions = executions};
+    *profile = (Profile){
+        .program = program, .liveness = program_liveness(program), .executions = executions};
     profile_measure_memory(profile);
     ChipReport *chips = NEW_ARRAY(builder->arena, ChipReport, program->chips);
     summarize_memory(profile, chips, report);
+    RunOptions tighter = *options;
+    if (!report->fits && options->thrifty && options->available_memory == 0)
+        tighter.available_memory = run_share_for_products(report);
+    if (tighter.available_memory > options->available_memory)
+        return run_graph(builder, graph, inputs, &tighter, outputs, report);
+    program_add_routes(program);
+    profile->costs = program_costs(program);
 
     report->executed =
         !options->estimate && (report->fits || memory_host_holds(host_bytes(profile, &lowered)));

@@ -11,10 +11,12 @@ typedef struct RunOptions {
     bool estimate;           // Gives the same report, and no outputs.
     bool half_partials;      // Products of float16 add up in float16, which is faster than float32.
     double available_memory; // The share of a tile for a product's temporaries; 0 for the usual.
-    bool thrifty;            // A product gives up a little speed for much less memory.
-    int chips;               // With more than one, nodes run where their hints say.
-    int step;                // From 0. Random ops draw other numbers in each step.
-    double loop_limit;       // Of a LoopBudget, for unrolling and again for executing.
+    // A product gives up a little speed for much less memory. Without an `available_memory`, it
+    // also makes do with the share that is left, if the program would overflow.
+    bool thrifty;
+    int chips;         // With more than one, nodes run where their hints say.
+    int step;          // From 0. Random ops draw other numbers in each step.
+    double loop_limit; // Of a LoopBudget, for unrolling and again for executing.
 } RunOptions;
 
 typedef struct ChipReport {
@@ -55,8 +57,8 @@ typedef struct RunReport {
 Status run_graph(Builder *builder, const Graph *graph, const Tensor *const *inputs,
                  const RunOptions *options, const Tensor **outputs, RunReport *report);
 
-// What a product's temporaries take of the fullest tile, when that is fullest.
-int64_t run_peak_product_bytes(const RunReport *report);
+// The share of the fullest tile that all else leaves for the temporaries of products, or 0.
+double run_share_for_products(const RunReport *report);
 
 // Whether the backend knows a primitive. It refuses a graph with one that it does not know.
 bool run_has_lowering(const Op *primitive);

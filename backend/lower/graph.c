@@ -157,7 +157,9 @@ static Status bind_input(Lowering *lowering, const Value *input, const Tensor *g
     const char *name = input->name ? input->name : "input";
     if (!tensor)
         return fail(lowering->error, STATUS_INVALID, "input '%s' has no value", name);
-    VariableKind kind = input->flags & VALUE_CARRIED ? VARIABLE_CARRIED : input->flags & VALUE_SLICED ? VARIABLE_STREAMED : VARIABLE_INPUT;
+    VariableKind kind = input->flags & VALUE_CARRIED  ? VARIABLE_CARRIED
+                        : input->flags & VALUE_SLICED ? VARIABLE_STREAMED
+                                                      : VARIABLE_INPUT;
     *binding = bind_on_chip(lowering, lowering_home_chip(lowering, input), tensor, kind, name);
     return STATUS_OK;
 }

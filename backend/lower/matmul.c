@@ -21,15 +21,13 @@
 // With `k` first, the partials are a plain matrix that has a row for each block of it.
 enum { K, GROUPS, M, N };
 
-enum { STRIPE = 8 };
-
 static const double USUAL_AVAILABLE_MEMORY = 0.6;
 
 typedef struct MatmulProblem {
     int64_t extent[GRID_AXES];
     DType dtype, partials;
-    int64_t budget; // The bytes of a tile that the temporaries are meant to stay within.
-    bool striped;
+    int64_t budget;    // The bytes of a tile that the temporaries are meant to stay within.
+    int64_t stripe;    // How much of `k` in a row goes to one pass; 0 for all that the pass takes.
     bool transposed;   // The left operand's rows are not runs in memory, so stripes break up none.
     bool placeable[2]; // Whether each operand can still be stored where the plan wants it.
 } MatmulProblem;
@@ -130,8 +128,9 @@ static void price(const Target *target, MatmulPlan *plan) {
     int64_t partial_bytes = results * dtype_size(problem->partials);
     bool cut = block[K] < grid->extent[K];
     int64_t grain = max_i64(1, matrix_unit(target, problem->dtype, problem->partials).inputs);
+    grain = max_i64(grain, problem->stripe);
     int64_t room = max_i64(1, (budget - partial_bytes) / (rows + columns) / grain) * grain;
-    int64_t passes = (cut && !problem->striped) || room >= block[K] ? 1 : ceil_div(block[K], room);
+    int64_t passes = (cut && !problem->stripe) || room >= block[K] ? 1 : ceil_div(block[K], room);
     plan->pass = min_i64(block[K], grain * ceil_div(ceil_div(block[K], passes), grain));
     plan->bytes =
         max_i64(plan->pass * (rows + columns) + partial_bytes, cut ? 2 * partial_bytes : 0);
@@ -141,8 +140,9 @@ static void price(const Target *target, MatmulPlan *plan) {
                                       problem->placeable[0] && passes == 1) +
                        receive_cycles(target, plan->pass * columns, down, across == 1,
                                       problem->placeable[1] && passes == 1);
-    if (problem->striped && passes > 1 && !problem->transposed)
-        exchange += FRAGMENT_CYCLES * block[GROUPS] * block[M] * ceil_div(plan->pass, STRIPE);
+    if (problem->stripe && passes > 1 && !problem->transposed)
+        exchange +=
+            FRAGMENT_CYCLES * block[GROUPS] * block[M] * ceil_div(plan->pass, problem->stripe);
     int64_t size[] = {[K] = plan->pass, [GROUPS] = block[GROUPS], [M] = block[M], [N] = block[N]};
     plan->cycles = passes * ((exchange ? exchange_overhead(target) : 0) + exchange +
                              COMPUTE_SET_CYCLES + block_cycles(target, problem, size));
@@ -202,20 +202,23 @@ static MatmulPlan fastest_plan(const Target *target, MatmulProblem problem) {
     return best;
 }
 
-static double thrifty_price(const MatmulPlan *plan) {
-    return (double)plan->cycles * pow((double)plan->bytes, 0.1);
+static double thrifty_price(const MatmulPlan *plan, double enough) {
+    return (double)plan->cycles * pow(fmax(enough, (double)plan->bytes), 0.1);
 }
 
+// There is no use in making the temporaries much smaller than the tensors around them.
 static void economize(const Target *target, MatmulPlan *best) {
-    enum { SHARES_OF_A_TILE = 64 }; // Less than one of these is not worth saving.
+    enum { TIMES_THE_TENSORS = 4 };
+    const int64_t *extent = best->problem.extent;
+    double m = (double)extent[M], k = (double)extent[K], n = (double)extent[N];
+    double enough = TIMES_THE_TENSORS * (double)extent[GROUPS] * (m * k + k * n + m * n) *
+                    dtype_size(best->problem.dtype) / target->tiles;
+    enough = fmin(enough, (double)target->tile_bytes / TIMES_THE_TENSORS);
     int64_t budget = best->problem.budget;
-    for (MatmulPlan plan = *best;
-         plan.excess == 0 && plan.bytes > target->tile_bytes / SHARES_OF_A_TILE;) {
+    for (MatmulPlan plan = *best; plan.excess == 0 && (double)plan.bytes > enough;) {
         plan.problem.budget = plan.bytes * 2 / 3;
-        plan.problem.striped =
-            matrix_unit(target, plan.problem.dtype, plan.problem.partials).inputs > 0;
         plan = fastest_plan(target, plan.problem);
-        *best = thrifty_price(&plan) < thrifty_price(best) ? plan : *best;
+        *best = thrifty_price(&plan, enough) < thrifty_price(best, enough) ? plan : *best;
     }
     best->problem.budget = budget;
 }
@@ -268,20 +271,21 @@ static void add_striped_passes(Lowering *lowering, const MatmulPlan *plan, View 
     Arena *arena = lowering->arena;
     const int64_t *extent = plan->grid.extent;
     int64_t passes = ceil_div(plan->grid.block[K], plan->pass), rows = extent[GROUPS] * extent[M];
+    int64_t stripe = plan->problem.stripe;
     Partials kernel = {lowering->target, plan->grid, &plan->problem, false};
     kernel.grid.extent[K] = grid_splits(&plan->grid, K) * plan->pass;
     kernel.grid.block[K] = plan->pass;
-    int64_t stripes = kernel.grid.extent[K] / STRIPE,
+    int64_t stripes = kernel.grid.extent[K] / stripe,
             filling = passes * kernel.grid.extent[K] - extent[K];
     View *zero = view_of_number(lowering, a->dtype, 0);
     a = array_padded(arena, (Array){a, 2, (int64_t[]){rows, extent[K]}}, 1, 0, filling, zero).view;
     b = array_padded(arena, (Array){b, 2, (int64_t[]){extent[GROUPS], extent[K] * extent[N]}}, 1, 0,
                      filling * extent[N], zero)
             .view;
-    for (int64_t first = 0; first < passes * STRIPE; first += STRIPE, kernel.accumulates = true)
+    for (int64_t first = 0; first < passes * stripe; first += stripe, kernel.accumulates = true)
         add_pass(
-            lowering, kernel, view_columns(arena, a, rows * stripes, first, STRIPE),
-            view_columns(arena, b, extent[GROUPS] * stripes, first * extent[N], STRIPE * extent[N]),
+            lowering, kernel, view_columns(arena, a, rows * stripes, first, stripe),
+            view_columns(arena, b, extent[GROUPS] * stripes, first * extent[N], stripe * extent[N]),
             partials);
 }
 
@@ -293,7 +297,7 @@ static void add_passes(Lowering *lowering, const MatmulPlan *plan, View *a, View
         place_for_passes(lowering, plan, a, left_axes);
         place_for_passes(lowering, plan, b, right_axes);
     }
-    if (pass < extent[K] && plan->problem.striped) {
+    if (pass < extent[K] && plan->problem.stripe) {
         add_striped_passes(lowering, plan, a, b, partials);
         return;
     }
@@ -347,6 +351,10 @@ Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View *
                          left->rank > 0 && left->strides[left->rank - 1] > 1;
     TRY(choose_partials(lowering, a->dtype, &problem.partials));
     TRY(choose_budget(lowering, &problem.budget));
+    enum { SHORT_STRIPE = 8, LONG_STRIPE = 32 };
+    if (lowering->options->thrifty &&
+        matrix_unit(lowering->target, a->dtype, problem.partials).inputs)
+        problem.stripe = problem.transposed ? SHORT_STRIPE : LONG_STRIPE;
     const MatmulPlan *plan = find_plan(lowering, problem);
     Grid blocks = grid_partials(&plan->grid, K);
     int64_t cuts = blocks.extent[K];

@@ -324,7 +324,8 @@ void profile_measure_memory(Profile *profile) {
 static bool belongs_to_run(const Variable *variable, int slices) {
     const Node *node = variable->node;
     return node && variable->kind == VARIABLE_TEMPORARY && !(node->flags & NODE_BACKWARD) &&
-           (node->slice || !slices) && !(node->operand_count == 1 && node->inputs[0]->initial);
+           (node->slice || !slices) &&
+           !(node->operand_count == 1 && node->inputs[0]->flags & VALUE_CARRIED);
 }
 
 // While an activation waits for its last reader, each period brings another run's copy of it. If

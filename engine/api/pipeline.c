@@ -342,6 +342,8 @@ static DriverResult take_slices_in_turn(Pipeline *pipeline, Model *model, Error 
 // No rule runs after this, so none can merge a repeated node with its original.
 static DriverResult order_training(Pipeline *pipeline, Model *model, Error *error) {
     const Options *options = &pipeline->task->options;
+    if (options->recompute || (options->loss && options->batch_slices > 1))
+        recompute_weight_casts(model);
     Status status = options->recompute ? recompute_activations(model, error) : STATUS_OK;
     if (status == STATUS_OK && options->loss)
         status = order_updates(model->graph, error);

@@ -10,7 +10,6 @@
 
 // An estimate takes this computer about as long for so many cycles as for one step.
 enum { CYCLES_PER_STEP = 10000, MAX_WORK = 60000, MAX_TRIALS = 8 };
-static const double SMALL_SHARE = 0.1;
 
 typedef struct Remedy {
     double available_memory;
@@ -145,10 +144,8 @@ void run_find_remedy(ModelRun *run) {
     int64_t room = run->target->tile_bytes, bytes = report->peak_tile_bytes;
     bool may_stay = resident_bytes(report) < room;
     Remedy frugal = given, recomputing = given;
-    frugal.available_memory = given.available_memory && given.available_memory <= SMALL_SHARE
-                                  ? given.available_memory
-                                  : SMALL_SHARE;
-    if (bytes - run_peak_product_bytes(report) < room)
+    frugal.available_memory = run_share_for_products(report);
+    if (frugal.available_memory > 0)
         try_remedy(&search, frugal);
     recomputing.recompute = options->loss != NULL;
     int64_t recomputed = may_stay ? try_remedy(&search, recomputing) : 0;

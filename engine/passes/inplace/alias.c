@@ -205,7 +205,7 @@ static bool is_of_later_pass(const Ordering *ordering, const Node *reader, const
     bool apart = repeats || reader->slice != writer->slice ||
                  (reader->flags & ~writer->flags & NODE_BACKWARD);
     const Value *target = writer->inputs[writer->variant->operand];
-    return apart && !target->initial &&
+    return apart && !(target->flags & VALUE_CARRIED) &&
            ordering->steps.items[ordering_index(ordering, reader)].position >
                ordering->steps.items[ordering_index(ordering, writer)].position;
 }

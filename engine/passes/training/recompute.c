@@ -13,7 +13,7 @@
 #include "base/guard.h"
 #include "ir/hints.h"
 #include "ir/order.h"
-#include "passes/autodiff.h"
+#include "ops/opcode.h"
 #include "passes/training/order.h"
 
 enum { MAX_CUTS = 128, BISECTIONS = 24 };
@@ -57,10 +57,13 @@ static bool is_drawn(const Value *value) {
     return value->producer && value->producer->op->flags & OP_RANDOM;
 }
 
-// A dropout's mask is kept in place of the larger numbers that it was made from.
+// A dropout's mask is kept in place of the larger numbers that it was made from. So are the rows
+// picked from a larger table, since a look-up needs room for copies of the table.
 static bool can_repeat(const Node *node) {
     bool masks = node->op->flags & OP_COMPARES && is_drawn(node->inputs[0]);
-    return node->op->id != OP_OPAQUE && !node->subgraph_count && !masks &&
+    bool looks_up = node->op->id == OP_GATHER && type_static_count(node->outputs[0]->type) <
+                                                     type_static_count(node->inputs[0]->type);
+    return node->op->id != OP_OPAQUE && !node->subgraph_count && !masks && !looks_up &&
            !(node->op->flags & (OP_RANDOM | OP_ON_SEQUENCES)) && hint_of(node) != 0 &&
            !node_copies_between_chips(node);
 }
@@ -130,24 +133,27 @@ static void find_stretches(Recomputation *job) {
     }
 }
 
-// A gradient that is an output stays to the end. It is charged to the activation last read before
-// it. Accumulators take the same room throughout, and so play no part in the choice.
+static bool leaves_backward(const Value *value) {
+    for (const Use *use = value->uses; use; use = use->next)
+        if (!is_backward(use->node))
+            return true;
+    return false;
+}
+
+// A finished gradient may stay to the end. It is charged to the activation last read before it.
+// Accumulators take the same room throughout, and so play no part in the choice.
 static void charge_gradients(Recomputation *job) {
-    const Graph *graph = job->graph;
-    double *bytes = NEW_ARRAY(job->arena, double, graph->model->node_limit);
-    for (int i = 0; i < graph->results->input_count; i++) {
-        const Value *output = graph->results->inputs[i];
-        if (output->producer && string_starts_with(graph->ports[i].name, GRADIENT_PREFIX))
-            bytes[output->producer->id] += estimated_bytes(output);
-    }
     const Node *reached = NULL;
-    for (const Node *node = graph->first; node; node = node->next) {
-        for (int i = 0; i < node->operand_count && is_backward(node); i++) {
+    for (const Node *node = job->graph->first; node; node = node->next) {
+        if (!is_backward(node) || node->slice)
+            continue;
+        for (int i = 0; i < node->operand_count; i++) {
             const Node *producer = value_under_views(node->inputs[i])->producer;
             reached = producer && job->nodes[producer->id].stretch ? producer : reached;
         }
-        if (reached && !reached->slice)
-            job->nodes[reached->id].gradients += bytes[node->id];
+        for (int i = 0; i < node->output_count && reached; i++)
+            if (leaves_backward(node->outputs[i]))
+                job->nodes[reached->id].gradients += estimated_bytes(node->outputs[i]);
     }
 }
 
@@ -329,4 +335,31 @@ Status recompute_activations(Model *model, Error *error) {
     repeat_dropped(&job);
     arena_free(&arena);
     return graph_sort(model->graph, error);
+}
+
+// ---- Master weights
+
+void recompute_weight_casts(Model *model) {
+    for (Node *node = model->graph->last; node; node = node->previous) {
+        const Value *operand = node->op->id == OP_CAST ? node->inputs[0] : NULL;
+        if (!operand || operand->producer || operand->flags & VALUE_SLICED ||
+            dtype_size(operand->type.dtype) <= dtype_size(node->outputs[0]->type.dtype))
+            continue;
+        for (Use *use = node->outputs[0]->uses, *next; use; use = next) {
+            next = use->next;
+            Node *reader = use->node;
+            if (reader->graph != node->graph || node_is_results(reader))
+                continue;
+            Node *own = graph_insert(node->graph, node, reader);
+            own->name = own->outputs[0]->name =
+                arena_format(&model->arena, "%s/for_%d", node_label(node), own->id);
+            own->flags = NODE_REWRITTEN | (reader->flags & NODE_BACKWARD);
+            own->slice = reader->slice;
+            own->hints =
+                hints_with(&model->arena, node->hints, (Hint){HINT_REPEATED, attr_int(own->id)});
+            node_set_input(reader, (int)(use - reader->uses), own->outputs[0]);
+        }
+        if (!node_is_used(node))
+            node_remove(node);
+    }
 }
