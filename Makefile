@@ -233,7 +233,7 @@ $(COMPARISONS): compare-%: $(PROGRAM) $(CONFORMANCE) $(VENV)/bin/python
 
 # The peers get an environment of their own, unless VENV is given.
 BENCH_VENV := $(if $(filter file,$(origin VENV)),$(BUILD)/bench/venv,$(VENV))
-BENCHMARKS ?= side_by_side peers speed trained runtime proofs
+BENCHMARKS ?= side_by_side peers speed trained runtime proofs simulator
 
 $(BUILD)/bench/venv/bin/python: tests/bench/requirements.txt
 	rm -rf $(BUILD)/bench/venv

@@ -30,6 +30,15 @@ test_the_counts_of_node_tests_are_those_of_the_ops_page() {
     has readme "passes $passed of ONNX's $all node tests. It refuses $refused, and $left_out are left"
 }
 
+test_each_pattern_of_popart_is_a_rule_or_is_left_out() {
+    sed -n "/^## PopART's patterns/,\$s/^| \([^|]*\) |.*/\1/p" "$ROOT/docs/gradients.md" |
+        grep -vx Pattern | tr -d ' ' | tr , '\n' >names
+    same "$(tr -d '`' <names | sort -u | wc -l)" 64
+    expect 0 --list --no-db --only "$(sed -n 's/^`\(.*\)`$/\1/p' names | paste -sd,)"
+    expect 0 --list --no-db --level all
+    ! grep -wFf <(grep -v '`' names | grep -vx InPlace) out
+}
+
 # anchors PAGE: the names by which its headings are linked.
 anchors() {
     sed -nE '/^```/,/^```/d; s/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
