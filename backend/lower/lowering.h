@@ -210,6 +210,7 @@ View *lower_reduction(Lowering *lowering, View *x, Reduction reduction);
 typedef struct Matmul {
     int64_t groups, m, k, n;
     DType result;
+    bool is_part; // Of a product that has been cut into rows.
 } Matmul;
 
 // [groups, m, k] x [groups, k, n].

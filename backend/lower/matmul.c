@@ -341,6 +341,38 @@ static Status choose_budget(const Lowering *lowering, int64_t *budget) {
     return STATUS_OK;
 }
 
+// If the partial sums alone exceed the budget, and are wider than the result, the result is made
+// some rows at a time.
+static int64_t count_row_passes(const Lowering *lowering, const MatmulProblem *problem,
+                                Matmul matmul) {
+    enum { MAX_PASSES = 16 };
+    int64_t bytes = matmul.m * matmul.n / lowering->target->tiles * dtype_size(problem->partials);
+    bool helps = lowering->options->thrifty && matmul.groups == 1 && !matmul.is_part &&
+                 matmul.result != problem->partials && bytes > problem->budget;
+    return helps ? min_i64(matmul.m, min_i64(MAX_PASSES, 2 * bytes / (problem->budget + 1) + 1))
+                 : 1;
+}
+
+static Status multiply_by_rows(Lowering *lowering, View *a, View *b, Matmul matmul, int64_t passes,
+                               View **product) {
+    Arena *arena = lowering->arena;
+    const Mapping *mapping = lowering_linear(lowering, matmul.result, matmul.m * matmul.n);
+    *product = view_of_variable(
+        arena, lowering_variable(lowering, matmul.result, mapping, node_label(lowering->node)));
+    for (int64_t pass = 0; pass < passes; pass++) {
+        int64_t first = matmul.m * pass / passes;
+        Matmul part = matmul;
+        part.m = matmul.m * (pass + 1) / passes - first;
+        part.is_part = true;
+        View *rows;
+        TRY(lower_product(lowering, view_columns(arena, a, 1, first * part.k, part.m * part.k), b,
+                          part, &rows));
+        copy_into(lowering, rows,
+                  view_columns(arena, *product, 1, first * part.n, part.m * part.n));
+    }
+    return STATUS_OK;
+}
+
 Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View **product) {
     MatmulProblem problem = {
         {[K] = matmul.k, [GROUPS] = matmul.groups, [M] = matmul.m, [N] = matmul.n},
@@ -355,6 +387,9 @@ Status lower_product(Lowering *lowering, View *a, View *b, Matmul matmul, View *
     if (lowering->options->thrifty &&
         matrix_unit(lowering->target, a->dtype, problem.partials).inputs)
         problem.stripe = problem.transposed ? SHORT_STRIPE : LONG_STRIPE;
+    int64_t passes = count_row_passes(lowering, &problem, matmul);
+    if (passes > 1)
+        return multiply_by_rows(lowering, a, b, matmul, passes, product);
     const MatmulPlan *plan = find_plan(lowering, problem);
     Grid blocks = grid_partials(&plan->grid, K);
     int64_t cuts = blocks.extent[K];

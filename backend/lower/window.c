@@ -87,7 +87,8 @@ static Status convolve(Lowering *lowering, const Convolution *conv, View **sums)
     int64_t dims[] = {conv->filters, windows.dims[0], windows.dims[3]};
     TRY(check_size(lowering, (double)dims[0] * (double)dims[1] * (double)dims[2]));
     Matmul product = {conv->groups, conv->filters / conv->groups,
-                      conv->weights->count / conv->filters, dims[1] * dims[2], conv->result};
+                      conv->weights->count / conv->filters, dims[1] * dims[2],
+                      .result = conv->result};
     View *columns = array_axis_moved(arena, windows, 0, 2).view;
     Array by_filter = {NULL, 3, dims};
     TRY(lower_product(lowering, conv->weights, columns, product, &by_filter.view));

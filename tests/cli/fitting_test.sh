@@ -84,6 +84,18 @@ EOF
     lacks err warning
 }
 
+# So little memory makes the products work in stripes, and some rows at a time.
+test_products_in_little_memory_are_right() {
+    echo "$HEADER g (float16[100,90] x, float16[90,120] w) => (float loss, float[100,120] y) {
+      p = MatMul(x, w) y = Cast <to = 1> (p) loss = ReduceSum <keepdims = 0> (y) }" >m.onnxtxt
+    local run=(--no-db --run m.onnxtxt --grad loss --wrt w)
+    expect 0 "${run[@]}" --target reference --outputs whole
+    expect 0 "${run[@]}" --recompute --available-memory 0.00004 --outputs parts --dump program
+    has out "write back"
+    rm {whole,parts}/output_2.pb
+    agree 1e-3
+}
+
 test_what_couples_the_batch_is_named_and_stays_right() {
     cat >m.onnxtxt <<EOF
 $HEADER g (float[6,3] x, float[3,3] w) => (float loss) <float[3] k = {1, 2, 3}> {

@@ -215,8 +215,9 @@ static void start_sample(Sample *sample) {
     sample->compute->set = (ComputeSet){&double_codelet, NULL, sample->fields, 2, 1};
     for (int i = 0; i < COUNT; i++)
         sample->in[i] = i;
-    PUSH(arena, program->inputs, (Stream){x.view, sample->in});
-    PUSH(arena, program->outputs, (Stream){view_of_variable(arena, sample->y), sample->out});
+    PUSH(arena, program->inputs, (Stream){x.view, .data = sample->in});
+    PUSH(arena, program->outputs,
+         (Stream){view_of_variable(arena, sample->y), .data = sample->out});
 }
 
 TEST(exchange_moves_the_bytes_and_is_priced) {
