@@ -73,6 +73,7 @@ LIMITS = [
     ("Pad(x, pads=[1, 1] * rank(x))", "float[]", "float[1]"),
     ('Pad(x, pads=[2, 0], mode="reflect")', "float[2]", "float[3]"),
     ('Pad(x, pads=[0, 1, 0, 0], mode="wrap")', "float[N,2]", "float[1,2]"),
+    ('ScatterElements(x, tensor([0], int64), x, reduction="add")', "float16[1]", "float[1]"),
     ("ReduceSum(x)", "int32[2]", "float[2]"),
 ]
 
