@@ -14,6 +14,7 @@ typedef struct Slot {
     Buffer *buffer; // Held by the slot; NULL if the data is elsewhere.
     int readers;    // Those that are still to come.
     bool wide;      // The buffer starts with the elements of this float32 tensor in float64.
+    bool varies;    // In a wide evaluation, it depends on the elements of an input, or on chance.
 } Slot;
 
 // The state of one evaluation.
@@ -31,6 +32,8 @@ typedef struct Frame {
 void *frame_allocate(Runtime *runtime, size_t bytes);
 // The buffer, of an input's or the running kernel's, in which a tensor's data lies; or NULL.
 Buffer *frame_find_buffer(const Frame *frame, const Tensor *tensor, const Slot *inputs, int count);
+// Another holder of the same value, with no readers.
+Slot slot_share(Slot slot);
 void slot_release(Frame *frame, Slot *slot);
 // Releases the slot if that was its last reader.
 void slot_finish_reading(Frame *frame, Slot *slot);

@@ -30,8 +30,7 @@ static Status keep_outputs(GraphRun *run, const Node *node, const Slot *inputs, 
     for (int i = 0; i < node->output_count; i++) {
         const Value *value = node->outputs[i];
         Slot *slot = &run->frame->slots[value->id];
-        slot->buffer = buffer_hold(outputs[i].buffer);
-        slot->wide = outputs[i].wide;
+        *slot = slot_share(outputs[i]);
         slot->tensor =
             slot->buffer ? tensor_copy_header(&run->kept, outputs[i].tensor)
                          : tensor_detach(&run->kept, outputs[i].tensor, inputs, node->input_count);
@@ -110,6 +109,7 @@ static Status run_graph(Frame *frame, Builder *builder, const Graph *graph,
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         inputs[i].tensor = tensors && tensors[i] ? tensors[i] : input->initial;
+        inputs[i].varies = inputs[i].tensor != input->initial;
         frame->slots[input->id] = inputs[i];
         observe(&run, input, inputs[i].tensor);
     }

@@ -61,8 +61,7 @@ static void number_values(Expansion *expansion, Arena *arena, Value **constants,
     expansion->slots = NEW_ARRAY(arena, Slot, next);
     for (int i = 0; i < input_count; i++) {
         constants[i]->id = i;
-        expansion->slots[i] =
-            (Slot){inputs[i].tensor, buffer_hold(inputs[i].buffer), 0, inputs[i].wide};
+        expansion->slots[i] = slot_share(inputs[i]);
     }
     for (int n = 0; n < expansion->nodes.count; n++)
         count_readers(expansion, expansion->nodes.items[n]->inputs,
@@ -95,9 +94,9 @@ static Status run_expansion(Frame *frame, Builder *builder, const Node *node, co
         status = run_draft(frame, builder, &expansion, expansion.nodes.items[n]);
     for (int i = 0; i < node->output_count && status == STATUS_OK; i++) {
         Slot result = expansion_read(&expansion, expansion.results.items[i]);
-        outputs[i].tensor = result.tensor;
-        outputs[i].buffer = buffer_hold(result.buffer);
-        outputs[i].wide = result.wide;
+        int readers = outputs[i].readers;
+        outputs[i] = slot_share(result);
+        outputs[i].readers = readers;
     }
     for (int i = 0; i < expansion.slot_count; i++)
         slot_release(frame, &expansion.slots[i]);

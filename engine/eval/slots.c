@@ -21,6 +21,12 @@ Buffer *frame_find_buffer(const Frame *frame, const Tensor *tensor, const Slot *
     return NULL;
 }
 
+Slot slot_share(Slot slot) {
+    buffer_hold(slot.buffer);
+    slot.readers = 0;
+    return slot;
+}
+
 void slot_release(Frame *frame, Slot *slot) {
     buffer_release(&frame->pool, slot->buffer);
     *slot = (Slot){0};

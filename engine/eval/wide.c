@@ -1,7 +1,8 @@
 // The wide evaluation, which shows what a model computes when float32 arithmetic hardly rounds.
 // Every tensor keeps its type, so that each op expands as it always does. But a float32 result also
 // has its elements in float64, and the primitives that read it compute on those. Constants are what
-// the file stores, and a Cast to or from another type rounds as usual.
+// the file stores, and what is computed from constants and sizes alone is computed as it would be
+// folded. A Cast to or from another type rounds as usual.
 #include "eval/frame.h"
 
 #include "ops/opcode.h"
@@ -63,17 +64,26 @@ static Status narrow(Frame *frame, Builder *builder, Slot *slot) {
     Tensor *tensor = tensor_copy_header(builder->arena, slot->tensor);
     tensor->dtype = DTYPE_FLOAT32;
     tensor->data = rounded;
-    slot_release(frame, slot);
-    *slot = (Slot){.tensor = tensor, .buffer = buffer, .wide = true};
+    buffer_release(&frame->pool, slot->buffer);
+    slot->tensor = tensor;
+    slot->buffer = buffer;
+    slot->wide = true;
     return STATUS_OK;
 }
 
 Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
                       const Tensor **tensors, Slot *outputs) {
-    if (!gains_by_width(node, inputs))
+    bool varies = node->subgraph_count || node->op->flags & OP_RANDOM;
+    for (int i = 0; i < node->input_count && !(node->op->flags & OP_READS_SHAPE); i++)
+        varies |= inputs[i].varies;
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i].varies = varies;
+    if (!varies || !gains_by_width(node, inputs))
         return frame_run_kernel(frame, builder, node, inputs, tensors, outputs);
     if (casts_to(node, DTYPE_FLOAT32)) {
-        *outputs = (Slot){inputs->tensor, buffer_hold(inputs->buffer), .wide = inputs->wide};
+        outputs->tensor = inputs->tensor;
+        outputs->buffer = buffer_hold(inputs->buffer);
+        outputs->wide = inputs->wide;
         return STATUS_OK;
     }
     const Tensor **widened =
@@ -84,8 +94,10 @@ Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Sl
     // BitCast reads bits, and a few primitives take no float64.
     if (string_equal(node->op->name, "BitCast") ||
         frame_run_kernel(frame, builder, node, inputs, widened, outputs) != STATUS_OK) {
-        for (int i = 0; i < node->output_count; i++)
-            slot_release(frame, &outputs[i]);
+        for (int i = 0; i < node->output_count; i++) {
+            buffer_release(&frame->pool, outputs[i].buffer);
+            outputs[i].buffer = NULL;
+        }
         return frame_run_kernel(frame, builder, node, inputs, tensors, outputs);
     }
     for (int i = 0; i < node->output_count && !casts_to(node, DTYPE_FLOAT64); i++)

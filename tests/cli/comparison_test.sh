@@ -115,6 +115,11 @@ test_magnified_rounding_is_judged_in_float64() {
     has out '"widened": true'
     expect 0 --bisect m.onnxtxt --rules r.rules --no-db
     has out 'in float64'
+    # A constant has the same value whether or not it has been folded.
+    regrouped "$left" "$right"
+    sed -i 's/p = Mul(t, gain)/r = Sqrt(gain) u = Mul(r, r) d = Sub(u, gain) e = Mul(d, far) o = Mul(t, gain) p = Add(o, e)/' m.onnxtxt other.onnxtxt
+    expect 0 other.onnxtxt -o folded.onnxtxt --level minimal --no-db
+    expect 0 --diff m.onnxtxt folded.onnxtxt --no-db
     # A fault no larger than the rounding errors.
     regrouped "$left" 's = Add(b, c) n = Mul(a, near) t = Add(n, s)'
     expect 1 --diff m.onnxtxt other.onnxtxt --no-db

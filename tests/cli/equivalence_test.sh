@@ -145,6 +145,14 @@ test_a_definition_may_not_stretch_a_size_of_1() {
     stretched 'DequantizeLinear <axis = 0> ' 'q, w, k'
 }
 
+test_rounding_beside_tiny_inputs_refutes_nothing() {
+    local rows
+    rows="$(floats w 8 1,2,3,4,5,6,7,8) e = Gather(w, i)"
+    first '(int64[8] i, float[64] x) => (float[72] y)' "$rows $(float one 1.0) s = Sin(e) c = Cos(e)
+        p = Mul(s, s) q = Mul(c, c) r = Add(p, q) d = Sub(r, one) y = Concat <axis = 0> (x, d)"
+    unknown "$rows d = Sub(e, e) y = Concat <axis = 0> (x, d)"
+}
+
 test_sizes_of_0_and_1_are_tried() {
     first '(float[N] x) => (int64[1] y)' "$(ints o 1) s = Shape(x) y = Max(s, o)"
     refuted 'y = Shape(x)'
