@@ -145,6 +145,12 @@ test_a_definition_may_not_stretch_a_size_of_1() {
     stretched 'DequantizeLinear <axis = 0> ' 'q, w, k'
 }
 
+test_a_zero_point_is_for_a_whole_row() {
+    first '(uint8[2,2] x, uint8[2,2] z) => (int32[2,2] y)' 'a = Cast <to = 6> (x)
+        b = Cast <to = 6> (z) d = Sub(a, b) y = MatMul(d, a)'
+    unknown 'y = MatMulInteger(x, x, z)'
+}
+
 test_rounding_beside_tiny_inputs_refutes_nothing() {
     local rows
     rows="$(floats w 8 1,2,3,4,5,6,7,8) e = Gather(w, i)"

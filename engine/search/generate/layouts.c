@@ -79,7 +79,11 @@ static int64_t size_of(const Letters *letters, char letter) {
 
 // The letter that a parameter counts, or 0.
 static char letter_of_param(const char *name) {
-    return string_equal(name, "kv_num_heads") ? 'g' : string_ends_with(name, "num_heads") ? 'h' : 0;
+    if (!string_ends_with(name, "num_heads"))
+        return 0;
+    if (string_starts_with(name, "kv_"))
+        return 'g';
+    return 'h';
 }
 
 static const char *chosen_form(const Generator *generator, int place) {
