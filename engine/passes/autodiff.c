@@ -163,7 +163,14 @@ static Status expose_intermediates(Autodiff *job, Node *node) {
         return STATUS_OK;
     TRY(sizes_materialize(builder, job->model, (ValueList){node->inputs, node->input_count},
                           results));
+    const Node *before = node->previous;
     adopt(job, results, node, node_label(node));
+    // The evaluator draws by the result's name, which must not change when the model is written.
+    const char *name = node->outputs[0]->name;
+    int draws = 0;
+    for (Node *added = node->previous; name && added != before; added = added->previous)
+        if (added->op->flags & OP_RANDOM && !added->outputs[0]->name)
+            added->outputs[0]->name = arena_format(&job->model->arena, "%s/draw_%d", name, draws++);
     for (int i = 0; i < node->output_count; i++)
         value_replace(node->outputs[i], results.items[i]);
     node_remove(node);

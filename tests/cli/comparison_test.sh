@@ -264,6 +264,12 @@ test_each_step_draws_anew_and_alike_on_every_target() {
     same "$(grep '^step ' out)" "$(cat steps)"
 }
 
+test_a_training_graph_with_dropout_is_verified() {
+    model '(float[16] x) => (float loss) <float ratio = {0.5}, bool training = {1}>
+        { d = Dropout(x, ratio, training) s = Sin(d) loss = ReduceSum<keepdims = 0>(s) }'
+    expect 0 m.onnxtxt -o out.onnx --grad loss --wrt x --verify --no-db
+}
+
 test_statistics_exponents_and_scalars_are_not_trained() {
     model '(float[4,1] x) => (float loss) <float[1] scale = {1}, float[1] shift = {0},
         float[1] mean = {0}, float[1] var = {1}, int64[1] one = {1}, float[1,1] two = {2},
