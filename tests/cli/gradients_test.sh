@@ -419,7 +419,7 @@ test_the_patterns_are_known_by_name() {
     local names
     names=$(sed -n '/^## PopART/,/^### Left out/p' "$ROOT/docs/gradients.md" | grep '^| `' |
         cut -d '|' -f 2 | grep -oE '[A-Za-z0-9]+')
-    same "$(wc -l <<<"$names")" 43
+    same "$(wc -l <<<"$names")" 52
     expect 0 --list --no-db --only "$(paste -sd , <<<"$names")"
 }
 
