@@ -13,6 +13,7 @@ typedef struct Atom {
     const char *function; // Of a dim_function.
     Dim arguments[2];
     Dim alone;
+    bool is_never_zero;
 } Atom;
 
 typedef struct WeightedProduct {
@@ -120,17 +121,17 @@ static bool same_atom(const void *item, const void *key) {
            dim_same(a->arguments[1], b->arguments[1]);
 }
 
-static Dim atom_intern(DimTable *table, uint64_t hash, Atom description) {
+static Atom *atom_intern(DimTable *table, uint64_t hash, Atom description) {
     Atom *atom = table_find(&table->atoms, hash, same_atom, &description);
     if (!atom) {
         atom = atom_new(table, description);
         table_add(&table->atoms, hash, atom);
     }
-    return atom->alone;
+    return atom;
 }
 
 Dim dim_named(DimTable *table, const char *name) {
-    return atom_intern(table, hash_string(name), (Atom){.name = name});
+    return atom_intern(table, hash_string(name), (Atom){.name = name})->alone;
 }
 
 Dim dim_fresh(DimTable *table) {
@@ -139,7 +140,7 @@ Dim dim_fresh(DimTable *table) {
 
 Dim dim_function(DimTable *table, const char *function, Dim a, Dim b) {
     uint64_t hash = dim_hash(dim_hash(hash_string(function), a), b);
-    return atom_intern(table, hash, (Atom){.function = function, .arguments = {a, b}});
+    return atom_intern(table, hash, (Atom){.function = function, .arguments = {a, b}})->alone;
 }
 
 // The atom that the Dim is exactly, or NULL.
@@ -161,6 +162,15 @@ bool dim_is_vague(Dim dim) {
             if (!dim.symbolic->terms[i].atoms[j]->name)
                 return true;
     return false;
+}
+
+void dim_rule_out_zero(DimTable *table, const char *name) {
+    atom_intern(table, hash_string(name), (Atom){.name = name})->is_never_zero = true;
+}
+
+bool dim_is_never_zero(Dim dim) {
+    const Atom *atom = lone_atom(dim);
+    return (atom && atom->is_never_zero) || dim_equal(dim, dim_of(0)) == TRUTH_NO;
 }
 
 // sum = a + sign * b

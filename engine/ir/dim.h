@@ -54,6 +54,10 @@ Dim dim_function(DimTable *table, const char *function, Dim a, Dim b);
 const char *dim_name(Dim dim);
 // Whether it involves a dim_fresh or a dim_function.
 bool dim_is_vague(Dim dim);
+// Records that the model fails wherever the named size is 0. Only dim_is_never_zero makes use of
+// it.
+void dim_rule_out_zero(DimTable *table, const char *name);
+bool dim_is_never_zero(Dim dim);
 
 // Each returns false if a coefficient overflows or the polynomial grows too long.
 bool dim_add(DimTable *table, Dim a, Dim b, Dim *sum);

@@ -15,6 +15,7 @@
 #include "ir/order.h"
 #include "language/plain.h"
 #include "onnx/export/naming.h"
+#include "ops/sizes/nonzero.h"
 #include "passes/driver.h"
 
 // Rules may fire FIRINGS_PER_NODE times for each node of the model, and FREE_FIRINGS times more.
@@ -495,8 +496,10 @@ static void start(DriverRun *run) {
     run->bytes_at_progress = bytes_in_use(run);
     run->growth_budget = FREE_GROWTH + (size_t)GROWTH_PER_NODE * (size_t)count +
                          GROWTH_PER_BYTE * constant_bytes(driver->model->graph);
+    bool knows_more = sizes_rule_out_zeros(&driver->builder, driver->model);
     for (int n = 0; n < count; n++) {
         Node *node = driver->queue.items[n];
+        driver_state(driver, node)->stale = knows_more && node->op->id == OP_RESHAPE;
         for (int i = 0; i < node->subgraph_count; i++)
             run->growth_budget += GROWTH_PER_BYTE * constant_bytes(node->subgraphs[i]);
         driver_state(driver, node)->queued = true;

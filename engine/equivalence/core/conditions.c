@@ -97,7 +97,7 @@ static bool is_trivial(RunCondition condition) {
     case CONDITION_SLIDES:
         return never_below(a, dim_of(0));
     case CONDITION_ZERO_WITH:
-        return dim_same(a, b) || dim_is(b, 0) || never_below(a, dim_of(1));
+        return dim_same(a, b) || dim_is(b, 0) || dim_is_never_zero(a);
     default:
         return false;
     }

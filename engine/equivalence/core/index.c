@@ -250,6 +250,8 @@ static bool first_position(Builder *builder, Dim size, Dim start, int64_t step, 
     if (step < 0)
         return (dim_is(start, -1) || dim_is(start, INT64_MAX)) &&
                dim_sub(builder->dims, size, dim_of(1), first);
+    if (dim_add(builder->dims, size, start, first) && dim_is(*first, 0))
+        return true; // Minus the size, which is the front even if it is 0.
     *first = dim_known(start) && start.value <= -INT64_MAX ? dim_of(0) : start;
     if (extent_never_negative(*first))
         return true;

@@ -8,6 +8,7 @@
 #include "ir/order.h"
 #include "onnx/import/function.h"
 #include "onnx/proto/schema.h"
+#include "ops/sizes/nonzero.h"
 
 // What the sizes that a model was loaded with are in the joint graph, within one graph.
 typedef struct SizeMap {
@@ -419,6 +420,7 @@ Status joint_build(Joint *joint, const JointOutcome **outcome, Error *error) {
     for (int i = 0; i < 2; i++)
         if (function_check_meanings(&joint->arena, joint->models[i]->origin, error) != STATUS_OK)
             return fail_within(error, STATUS_UNSUPPORTED, "the %s model", i ? "second" : "first");
+    sizes_rule_out_zeros(&joint->builder, joint->models[0]);
     ValueList results[2];
     ModelWalk first = start_walk(joint, SIDE_FIRST);
     const Graph *graph = joint->models[0]->graph;

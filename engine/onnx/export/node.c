@@ -22,8 +22,20 @@ static const char *output_name(Exporter *exporter, const Value *value) {
     return left_out ? "" : naming_value(&exporter->naming, value);
 }
 
+// A rule that wants the new cache from an Attention builds the scores too, which runtimes would
+// then copy out. The cache must be named if there is a past.
+static int written_output_count(const Node *node) {
+    enum { PAST_KEYS = 4 };
+    int count = node->output_count, least = node->operand_count > PAST_KEYS ? 3 : 1;
+    if ((node->flags & NODE_REWRITTEN) && !node->op->domain &&
+        string_equal(node->op->name, "Attention"))
+        while (count > least && !node->outputs[count - 1]->uses)
+            count--;
+    return count == 2 && node->output_count > 2 ? 3 : count;
+}
+
 static void write_outputs(Exporter *exporter, const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
+    for (int i = 0, count = written_output_count(node); i < count; i++)
         wire_put_string(&exporter->writer, NODE_OUTPUT, output_name(exporter, node->outputs[i]));
     if (node->graph && node->name && *node->name)
         wire_put_string(&exporter->writer, NODE_NAME,

@@ -49,7 +49,7 @@ static Status check_entries(Builder *builder, ReshapeTarget *target) {
 // Whether `b` is 0 whenever `a` is.
 static bool zero_implies(Builder *builder, Dim a, Dim b) {
     Dim quotient;
-    return dim_same(a, b) || dim_equal(a, dim_of(0)) == TRUTH_NO ||
+    return dim_same(a, b) || dim_is_never_zero(a) ||
            (!dim_known(a) && dim_divide_exactly(builder->dims, b, a, &quotient));
 }
 
@@ -57,15 +57,17 @@ static bool zero_implies(Builder *builder, Dim a, Dim b) {
 // dimension is then 0 too, or if the op then fails.
 static bool zero_is_harmless(Builder *builder, const ReshapeTarget *target, int position) {
     Type x = target->x;
-    Dim entry = target->entries[position], count;
-    if (target->allowzero || dim_equal(entry, dim_of(0)) == TRUTH_NO)
+    Dim entry = target->entries[position];
+    if (target->allowzero || dim_is_never_zero(entry))
         return true;
     if (x.rank == RANK_UNKNOWN)
         return false;
     if (position >= x.rank || zero_implies(builder, entry, x.dims[position]))
         return true;
-    if (target->wildcard >= 0 || !dim_product(builder->dims, x.rank, x.dims, &count) ||
-        !zero_implies(builder, entry, count))
+    bool empties_input = false;
+    for (int i = 0; i < x.rank; i++)
+        empties_input |= zero_implies(builder, entry, x.dims[i]);
+    if (target->wildcard >= 0 || !empties_input)
         return false;
     // The input is then empty, so some entry is a 0 that copies a 0.
     for (int i = 0; i < target->rank && i < x.rank; i++)

@@ -104,7 +104,8 @@ static bool from_front(Builder *builder, Dim bound, Dim size, Dim *position) {
 // out some.
 static bool forward_span(Builder *builder, Dim size, Dim start, Dim end, Dim *span) {
     Dim from, to, difference;
-    if (dim_known(start) && start.value <= -INT64_MAX)
+    if ((dim_known(start) && start.value <= -INT64_MAX) ||
+        (dim_add(builder->dims, start, size, &from) && dim_is(from, 0)))
         start = dim_of(0);
     if (dim_is(end, INT64_MAX))
         end = size;
