@@ -69,7 +69,7 @@ static int best_opset(Survey *survey, Score best) {
     return chosen;
 }
 
-static int count_unaccepted(RuntimeSpec *runtime, Model *model) {
+int opset_count_unaccepted(RuntimeSpec *runtime, Model *model) {
     Arena arena = {0};
     Builder builder = builder_for(model, &arena, &(Error){0});
     NodeVec nodes = {0};
@@ -82,6 +82,19 @@ static int count_unaccepted(RuntimeSpec *runtime, Model *model) {
     }
     arena_free(&arena);
     return count;
+}
+
+int opset_next_to_try(const RuntimeSpec *runtime, const OpTable *ops, int opset) {
+    enum { ALLOWZERO_OPSET = 14 }; // Before it, few Reshapes can be written for symbolic sizes.
+    int newest = 0;
+    for (int i = 0; i < runtime->items.count; i++) {
+        const Rule *item = runtime->items.items[i];
+        for (int k = 0; k < item->case_count; k++) {
+            const Op *op = op_named(ops, item->tags[k]);
+            newest = op && op->since > newest ? op->since : newest;
+        }
+    }
+    return opset < ALLOWZERO_OPSET ? ALLOWZERO_OPSET : opset < newest ? newest : 0;
 }
 
 void opset_choose(RuntimeSpec *runtime, const char *path, LoadOptions options, Model **model) {
@@ -99,7 +112,7 @@ void opset_choose(RuntimeSpec *runtime, const char *path, LoadOptions options, M
     }
     for (int loads = 0; loads < MOST_LOADS && (options.opset = best_opset(&survey, own)); loads++) {
         Model *moved = onnx_load(path, (*model)->ops, &options, &(Diagnostics){0});
-        if (moved && count_unaccepted(runtime, moved) <= own.refused) {
+        if (moved && opset_count_unaccepted(runtime, moved) <= own.refused) {
             onnx_close(*model);
             *model = moved;
             break;

@@ -135,11 +135,48 @@ RewriteStatus pipeline_read(Task *task, RewriteSource source, LoadOptions option
     return *model ? REWRITE_OK : REWRITE_BAD_MODEL;
 }
 
+static DriverResult run_stages(Pipeline *pipeline, Model *model, Error *error);
+
+// Rewrites a copy of the model in silence, to see whether the runtime accepts all of the result.
+static bool suffices(const Pipeline *pipeline, LoadOptions options, int opset) {
+    Arena arena = {0};
+    Pipeline trial = pipeline_repeat(pipeline, &arena);
+    trial.stop_after = 0;
+    options.opset = opset;
+    Model *model =
+        onnx_load(pipeline->source.name, pipeline->task->library->ops, &options, &(Diagnostics){0});
+    bool is_whole =
+        model && run_stages(&trial, model, &(Error){0}) == DRIVER_DONE && !trial.unaccepted.count;
+    onnx_close(model);
+    arena_free(&arena);
+    return is_whole;
+}
+
+// The model moves to a later opset if it can be lowered there, and not in its own.
+static void raise_for_lowering(const Pipeline *pipeline, LoadOptions options, Model **model) {
+    RuntimeSpec *runtime = pipeline->runtime;
+    const OpTable *ops = (*model)->ops;
+    options.opset = opset_next_to_try(runtime, ops, (*model)->opset);
+    if (!options.opset || (!options.bytes && file_is_stream(pipeline->source.name)) ||
+        !opset_count_unaccepted(runtime, *model) || suffices(pipeline, options, (*model)->opset))
+        return;
+    while (options.opset && !suffices(pipeline, options, options.opset))
+        options.opset = opset_next_to_try(runtime, ops, options.opset);
+    Model *moved =
+        options.opset ? onnx_load(pipeline->source.name, ops, &options, &(Diagnostics){0}) : NULL;
+    if (moved) {
+        onnx_close(*model);
+        *model = moved;
+    }
+}
+
 RewriteStatus pipeline_read_for_runtime(Pipeline *pipeline, LoadOptions options, Model **model) {
     PROCEED(pipeline_read(pipeline->task, pipeline->source, options, model));
-    if (pipeline->runtime->is_target && !options.opset)
-        opset_choose(pipeline->runtime, pipeline->source.name,
-                     with_source(pipeline->task, options, pipeline->source), model);
+    if (!pipeline->runtime->is_target || options.opset)
+        return REWRITE_OK;
+    options = with_source(pipeline->task, options, pipeline->source);
+    opset_choose(pipeline->runtime, pipeline->source.name, options, model);
+    raise_for_lowering(pipeline, options, model);
     return REWRITE_OK;
 }
 
@@ -384,13 +421,18 @@ static Stage *const STAGES[] = {
     simplify,           serialize_batch, lower,          take_slices_in_turn,
     copy_between_chips, legalize,        order_training, choose_variants};
 
-RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
+static DriverResult run_stages(Pipeline *pipeline, Model *model, Error *error) {
     runtime_allow_ops(pipeline->runtime, model);
     DriverResult result = DRIVER_DONE;
-    Error error;
     for (int i = 0; i < COUNT_OF(STAGES) && result == DRIVER_DONE; i++)
         if (!pipeline->stop_after || pipeline->journal.steps < pipeline->stop_after)
-            result = STAGES[i](pipeline, model, &error);
+            result = STAGES[i](pipeline, model, error);
+    return result;
+}
+
+RewriteStatus pipeline_rewrite(Pipeline *pipeline, Model *model) {
+    Error error;
+    DriverResult result = run_stages(pipeline, model, &error);
     if (result == DRIVER_DONE)
         return REWRITE_OK;
     if (result == DRIVER_VETOED)

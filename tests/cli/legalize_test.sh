@@ -141,6 +141,17 @@ test_the_file_has_the_pads_that_were_judged() {
     lacks o.onnxtxt SAME_UPPER
 }
 
+test_a_later_opset_is_taken_only_if_it_leaves_nothing() {
+    echo '<ir_version: 7, opset_import: ["" : 11]>
+        g (float[n,m] x) => (float[n,1,m] y) { y = Unsqueeze <axes = [1]> (x) }' >m.onnxtxt
+    runtime 'Reshape, Shape, Gather, Concat'
+    lower 0 --no-db
+    has o.onnxtxt '"" : 14'
+    lower 1 --no-db --opset 11
+    lower 0 --no-db --shape x=2,3
+    has o.onnxtxt '"" : 11'
+}
+
 test_subgraphs_and_functions_are_lowered() {
     model m.onnxtxt '(bool c, float[3] x) => (float[3] y)' 'y = If(c) <
         then_branch = t () => (float[3] a) { a = local.Flip(x) }, else_branch = e () => (float[3] b) { b = Sub(x, x) }>'

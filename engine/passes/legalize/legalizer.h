@@ -11,15 +11,19 @@
 typedef struct Kind Kind;
 typedef VEC(Kind *) KindVec;
 
+// The ways that a search follows. It tries the last resorts and the refused ones only if it must.
+typedef enum Scope { SCOPE_LIKELY, SCOPE_ALL, SCOPE_COUNT } Scope;
+
 // One step that replaces a node.
 typedef struct Way {
     const Rule *rule;    // NULL for the op's definition.
     int ordinal;         // Among the node's offers.
     const char *refusal; // Why it may not be taken, or NULL.
     bool is_whole;       // It has a replacement, and so `needs` says all that it needs.
-    bool folds_all;      // Its nodes on constants are folded even if that makes the model larger.
-    int64_t cost;        // Without that of its needs.
-    KindVec needs;       // One for each new node that is not folded.
+    bool is_last_resort;
+    bool folds_all; // Its nodes on constants are folded even if that makes the model larger.
+    int64_t cost;   // Without that of its needs.
+    KindVec needs;  // One for each new node that is not folded.
 } Way;
 
 // All the nodes that have one op, with the same parameters, over operands that look alike.
@@ -35,7 +39,9 @@ struct Kind {
     int levels_solved; // For how many levels of search it has had a solution.
     int last_walk;
     int64_t refusals; // See reasons.c.
-    bool was_root, root_was_solved;
+    bool is_dead[SCOPE_COUNT];
+    // Of the latest search from a node of this kind.
+    bool was_root, root_was_solved, was_cut_short;
 };
 
 typedef struct Legalizer {
@@ -59,6 +65,7 @@ typedef struct Offer {
     const Match *match;
     ValueList replacement; // Empty if there is none; then there is a refusal.
     const char *refusal;
+    bool is_loop_nest; // It is the definition of a primitive by its elements.
 } Offer;
 
 // True ends the visit. Only then may it have changed the model.
@@ -76,8 +83,10 @@ bool has_known_result(const Node *node);
 // The ways of a node of the model, with their costs. It lives in `roots`.
 Kind *search_from(Legalizer *legalizer, Node *node);
 int64_t way_cost(const Way *way);
+// Whether it is within the scope, and needs no kind that is dead there.
+bool way_is_open(const Way *way, Scope scope);
 // The kinds that may still matter to the root's cost, nearest first.
-KindVec search_reach(Legalizer *legalizer, Kind *root);
+KindVec search_reach(Legalizer *legalizer, Kind *root, Scope scope);
 
 // ---- reasons.c
 

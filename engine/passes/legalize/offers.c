@@ -111,8 +111,9 @@ static bool on_match(void *context, const Match *match) {
     if (!removes_node(visit->kind, match) || match_prepare(&visit->legalizer->driver.builder, match,
                                                            false, &replacement) != REFUSAL_NONE)
         return false;
-    return offer(visit, (Offer){0, match->rule, match, replacement,
-                                objection(visit->legalizer, visit->kind, match, replacement)});
+    return offer(visit,
+                 (Offer){0, match->rule, match, replacement,
+                         .refusal = objection(visit->legalizer, visit->kind, match, replacement)});
 }
 
 // ---- Definitions
@@ -159,7 +160,8 @@ static bool offer_definition(Visit *visit) {
     ValueList results, replacement;
     builder->status = STATUS_OK;
     Status status = stand_in(builder, node, &results);
-    if (status != STATUS_OK && !node->op->expand) {
+    bool is_loop_nest = status != STATUS_OK && !node->op->expand;
+    if (is_loop_nest) {
         if (!op_definition(builder->ops, node->op))
             return false;
         status = expand_primitive(builder, node, &results);
@@ -171,11 +173,10 @@ static bool offer_definition(Visit *visit) {
     if (refusal != REFUSAL_NONE)
         return refusal != REFUSAL_IDENTICAL &&
                offer(visit, (Offer){.refusal = last_error(builder)});
-    bool skipped = driver->options->skipped & SKIP_EXPANSION;
-    return offer(visit,
-                 (Offer){0, NULL, &match, replacement,
-                         skipped ? "the options leave it out"
-                                 : objection(visit->legalizer, visit->kind, &match, replacement)});
+    const char *forbidden = driver->options->skipped & SKIP_EXPANSION
+                                ? "the options leave it out"
+                                : objection(visit->legalizer, visit->kind, &match, replacement);
+    return offer(visit, (Offer){0, NULL, &match, replacement, forbidden, is_loop_nest});
 }
 
 void offers_visit(Legalizer *legalizer, const Kind *kind, OfferVisitor *visitor, void *context) {

@@ -14,7 +14,7 @@ static void add_way_name(Text *text, const Way *way) {
 // How many refused ways the kind needs at least, were they allowed. Each firing counts a little, so
 // that following the least never leads round a cycle.
 static int64_t way_refusals(const Way *way) {
-    int64_t total = !way->is_whole ? UNSOLVED : way->refusal ? NODE_COST : 1;
+    int64_t total = !way_is_open(way, SCOPE_ALL) ? UNSOLVED : way->refusal ? NODE_COST : 1;
     for (int i = 0; i < way->needs.count; i++)
         if (way->needs.items[i]->cost == UNSOLVED)
             total = min_i64(total + way->needs.items[i]->refusals, UNSOLVED);
@@ -39,7 +39,7 @@ static void count_refusals(KindVec reach) {
 
 // The first refused step of a way that would have led to accepted nodes.
 static bool add_refused_way(Legalizer *legalizer, Text *text, Kind *root) {
-    count_refusals(search_reach(legalizer, root));
+    count_refusals(search_reach(legalizer, root, SCOPE_ALL));
     for (const Kind *kind = root; kind && kind->refusals < UNSOLVED;) {
         const Way *way = kind->ways.items;
         while (way_refusals(way) > kind->refusals)
@@ -89,10 +89,12 @@ static bool keeps_op(const Kind *kind, const Way *way) {
 static void add_dead_ends(Legalizer *legalizer, Text *text, const Kind *root) {
     int shown = 0;
     text_add(text, "; no way to lower it was found");
+    text_add(text, root->was_cut_short ? " within the limits of the search" : "");
     for (int w = 0; w < root->ways.count && shown < SHOWN_WAYS; w++) {
         const Way *way = &root->ways.items[w];
         bool repeats = w > 0 && way->rule == way[-1].rule;
-        if (repeats || keeps_op(root, way) || (way->is_whole && way->refusal))
+        if (repeats || way->is_last_resort || keeps_op(root, way) ||
+            (way->is_whole && way->refusal))
             continue;
         text_add(text, shown++ ? ", and " : ": ");
         add_way_name(text, way);

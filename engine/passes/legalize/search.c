@@ -7,7 +7,8 @@
 // cheapest way leads round a cycle, and rules that undo each other do no harm.
 //
 // The graph grows a level at a time, and only below the kinds that have no solution, or have only
-// just got one. A search is bounded in depth and in size.
+// just got one. Nor does it grow along a way that needs a dead kind, which is one that no further
+// exploring could solve. A search is bounded in depth and in size.
 //
 // The root is the model's own node, so that its neighbours, constants and hints count. The kinds
 // only advise: each firing is matched and judged again where it happens.
@@ -28,7 +29,7 @@ enum { BYTES_PER_NODE = 16 << 10, NODES_PER_LOOP_NEST = 256 };
 
 // Weights are told apart only by their types, so that layers share their kinds.
 static bool has_telling_contents(const Value *value) {
-    enum { MOST_FLOATS = 8, MOST_INTEGERS = 4096 };
+    enum { MOST_FLOATS = 8, MOST_INTEGERS = 256 };
     int64_t count = type_static_count(value->type);
     return count >= 0 && count <= (dtype_is_float(value->type.dtype) ? MOST_FLOATS : MOST_INTEGERS);
 }
@@ -256,9 +257,8 @@ static bool add_way(Legalizer *legalizer, const Offer *offer, void *context) {
         PUSH(arena, kind->ways, bare);
         return false;
     }
-    if (!offer->rule && op_definition(legalizer->driver.model->ops, kind->node->op) &&
-        !kind->node->op->expand)
-        bare.cost += NODES_PER_LOOP_NEST * NODE_COST;
+    bare.is_last_resort = offer->is_loop_nest;
+    bare.cost += bare.is_last_resort ? NODES_PER_LOOP_NEST * NODE_COST : 0;
     exploration->covers_neighbours |= offer->match->node_count > 1;
     bool names_output = kind->node->id >= 0 && naming_needs_node(kind->node);
     bool folds = !names_output && !(legalizer->driver.options->skipped & SKIP_FOLDING);
@@ -300,16 +300,25 @@ static bool relax(Kind *kind) {
     return kind->cost < before;
 }
 
-KindVec search_reach(Legalizer *legalizer, Kind *root) {
+bool way_is_open(const Way *way, Scope scope) {
+    if (!way->is_whole || (scope == SCOPE_LIKELY && (way->refusal || way->is_last_resort)))
+        return false;
+    for (int i = 0; i < way->needs.count; i++)
+        if (way->needs.items[i]->is_dead[scope])
+            return false;
+    return true;
+}
+
+KindVec search_reach(Legalizer *legalizer, Kind *root, Scope scope) {
     Arena *arena = &legalizer->driver.scratch;
     KindVec reach = {0};
     PUSH(arena, reach, root);
     legalizer->walks++;
     for (int k = 0; k < reach.count; k++) {
         const Kind *kind = reach.items[k];
-        for (int w = 0; w < kind->ways.count; w++) {
-            const Way *way = &kind->ways.items[w];
-            for (int i = 0; i < way->needs.count; i++) {
+        for (const Way *way = kind->ways.items; way < kind->ways.items + kind->ways.count; way++) {
+            int count = way_is_open(way, scope) ? way->needs.count : 0;
+            for (int i = 0; i < count; i++) {
                 Kind *need = way->needs.items[i];
                 if (need->last_walk != legalizer->walks && need->rejection &&
                     need->levels_solved <= LEVELS_AFTER_SOLUTION)
@@ -321,15 +330,33 @@ KindVec search_reach(Legalizer *legalizer, Kind *root) {
     return reach;
 }
 
-// Returns whether there may be more to find.
-static bool add_level(Legalizer *legalizer, Kind *root, int *budget) {
+// A kind lives if it would have a solution, were all that is unexplored to have one.
+static void bury_dead(KindVec reach, Scope scope) {
+    for (int k = 0; k < reach.count; k++)
+        reach.items[k]->is_dead[scope] =
+            reach.items[k]->explored && reach.items[k]->cost == UNSOLVED;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int k = reach.count - 1; k >= 0; k--) {
+            Kind *kind = reach.items[k];
+            for (int w = 0; w < kind->ways.count && kind->is_dead[scope]; w++) {
+                kind->is_dead[scope] = !way_is_open(&kind->ways.items[w], scope);
+                changed |= !kind->is_dead[scope];
+            }
+        }
+    }
+}
+
+// Returns how many kinds it has explored.
+static int add_level(Legalizer *legalizer, Kind *root, Scope scope, int most) {
     ArenaMark mark = arena_mark(&legalizer->driver.scratch);
-    KindVec reach = search_reach(legalizer, root);
-    int before = *budget;
-    for (int k = 0; k<reach.count && * budget> 0; k++) {
+    bury_dead(search_reach(legalizer, root, scope), scope);
+    KindVec reach = search_reach(legalizer, root, scope);
+    int explored = 0;
+    for (int k = 0; k < reach.count && explored < most; k++) {
         if (!reach.items[k]->explored) {
             explore(legalizer, reach.items[k], &legalizer->driver.arena);
-            --*budget;
+            explored++;
         }
     }
     for (bool changed = true; changed;) {
@@ -340,7 +367,21 @@ static bool add_level(Legalizer *legalizer, Kind *root, int *budget) {
     for (int k = 0; k < reach.count; k++)
         reach.items[k]->levels_solved += reach.items[k]->cost < UNSOLVED;
     arena_rewind(&legalizer->driver.scratch, mark);
-    return *budget < before && root->levels_solved <= LEVELS_AFTER_SOLUTION;
+    return explored;
+}
+
+// Returns false if a limit has ended it.
+static bool search_within(Legalizer *legalizer, Kind *root, Scope scope) {
+    int budget = MOST_EXPLORED;
+    for (int i = 0; i < root->ways.count; i++)
+        budget += root->ways.items[i].needs.count;
+    for (int level = 0; level < MOST_LEVELS && budget > 0; level++) {
+        int explored = add_level(legalizer, root, scope, budget);
+        if (!explored || root->levels_solved > LEVELS_AFTER_SOLUTION)
+            return true;
+        budget -= explored;
+    }
+    return false;
 }
 
 Kind *search_from(Legalizer *legalizer, Node *node) {
@@ -360,14 +401,13 @@ Kind *search_from(Legalizer *legalizer, Node *node) {
     bool covers_neighbours = explore(legalizer, root, arena);
     relax(root);
     Kind *twin = kind_of(legalizer, *root, &(Table){0});
-    if (twin->was_root && !covers_neighbours && twin->root_was_solved == (root->cost < UNSOLVED))
-        return root;
-    int budget = MOST_EXPLORED;
-    for (int i = 0; i < root->ways.count; i++)
-        budget += root->ways.items[i].needs.count;
-    for (int level = 0; level < MOST_LEVELS && add_level(legalizer, root, &budget);)
-        level++;
-    twin->was_root = true;
-    twin->root_was_solved = root->cost < UNSOLVED;
+    if (!twin->was_root || covers_neighbours || twin->root_was_solved != (root->cost < UNSOLVED)) {
+        twin->was_cut_short = !search_within(legalizer, root, SCOPE_LIKELY);
+        if (root->cost == UNSOLVED)
+            twin->was_cut_short |= !search_within(legalizer, root, SCOPE_ALL);
+        twin->was_root = true;
+        twin->root_was_solved = root->cost < UNSOLVED;
+    }
+    root->was_cut_short = twin->was_cut_short;
     return root;
 }
