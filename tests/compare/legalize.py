@@ -1,7 +1,7 @@
 """Lowers models for runtimes that lack ops, and runs the results in onnxruntime.
 
-The shared models go through examples/basic.rules. Each `legalize` rule then gets a node that only it
-can lower, and must leave that node alone for a runtime that accepts it.
+The shared models go through examples/basic.rules. Each `legalize` rule then gets a node that only
+it can lower, and must leave that node alone for a runtime that accepts it.
 """
 
 import json
@@ -95,6 +95,9 @@ def model_of(inputs: str, call: str) -> onnx.ModelProto:
         return f"c{len(constants) - 1}"
 
     operands = re.sub(r"\[[^]]*\]|-?[\d.]+", name, operands)
+    if inputs.startswith("float16"):  # The text format has these by their bits.
+        constants = [f"float16 c0 = {{{np.float16(number).view(np.uint16)}}}"
+                     for number in re.findall(r"\{(.*)\}", "".join(constants))]
     inputs = inputs.replace("edges", f"float[{len(EDGES)}] edges")
     return onnx.shape_inference.infer_shapes(onnx.parser.parse_model(
         '<ir_version: 10, opset_import: ["" : 19]>\n'
@@ -105,7 +108,8 @@ def check_rule(rules: str, inputs: str, call: str, accepted: str, folder: Path) 
     model = model_of(inputs, call)
     source, runtime = folder / "node.onnx", folder / "runtime.rules"
     onnx.save(model, source)
-    options = ["--rules", str(runtime), "--runtime", "r", "--only", rules, "--disable", "op_expansion"]
+    options = ["--rules", str(runtime), "--runtime", "r", "--only", rules,
+               "--disable", "op_expansion"]
     runtime.write_text('accept r { "ai.onnx.*" }')
     assert not lower(source, folder, *options)[1], "it fires where the node is accepted"
     op = model.graph.node[0].op_type
@@ -118,7 +122,8 @@ def check_rule(rules: str, inputs: str, call: str, accepted: str, folder: Path) 
         feeds["b"] = feeds["b"] | 1
     (got,) = run(lowered, feeds)
     # onnxruntime has no Where of bools.
-    wanted = np.where(*feeds.values()) if got.dtype == bool and op == "Where" else run(model, feeds)[0]
+    lacks_kernel = got.dtype == bool and op == "Where"
+    wanted = np.where(*feeds.values()) if lacks_kernel else run(model, feeds)[0]
     # At the edges, even the smallest results must keep their digits.
     rounding = 2e-3 if wanted.dtype == np.float16 else 2e-6
     if "edges" in feeds:
@@ -159,7 +164,8 @@ def main() -> int:
                 check(*arguments, folder)
             except AssertionError as error:
                 failures.append(f"{arguments[0]}: {error}")
-    print("\n".join([*failures, f"{len(models)} models, {len(shipped)} rules, {len(failures)} failed"]))
+    print(*failures, f"{len(models)} models, {len(shipped)} rules, {len(failures)} failed",
+          sep="\n")
     return int(bool(failures) or len(models) < 2)
 
 

@@ -166,7 +166,7 @@ static bool offer_definition(Visit *visit) {
             return false;
         status = expand_primitive(builder, node, &results);
     }
-    Match match;
+    Match match = {.rule = &EXPANSION};
     if (status != STATUS_OK || match_definition(builder, visit->kind, results, &match) != STATUS_OK)
         return offer(visit, (Offer){.refusal = last_error(builder)});
     Refusal refusal = match_prepare(builder, &match, false, &replacement);

@@ -167,7 +167,7 @@ static Status start_trip(Unrolling *unrolling, int carried, int64_t trip, Value 
         return adopt(unrolling, build_constant(builder, truth), &inputs[1]);
     }
     for (int i = carried; i < loop->operand_count; i++) {
-        int64_t axis, length;
+        int64_t axis = 0, length = 0;
         TRY(scanned_axis(builder, loop, carried, i, &axis, &length));
         bool backwards = scan_entry(loop, SCAN_INPUT_DIRECTIONS, i - carried);
         Value *index =
