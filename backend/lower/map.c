@@ -8,6 +8,8 @@
 // time, so intermediate results need no variables.
 #include "backend/lower/lowering.h"
 
+#include <math.h>
+
 #include "ops/elementwise/loops.h"
 
 enum {
@@ -379,6 +381,22 @@ static bool is_share(const MapExpr *expr) {
            (expr->scalar && dtype_is_float(expr->dtype) && tensor_float(expr->scalar, 0) == 0);
 }
 
+// A definition that divides a product by a constant, as Attention does, scales it by the
+// reciprocal. A kernel would, and the product's own rounding is larger. Otherwise this returns
+// NULL.
+static MapExpr *scaled_product(Lowering *lowering, const NodeCall *op, const MapExpr *division) {
+    const Node *source = op->inputs[0]->recipe;
+    if (op->node->op->id != OP_DIV || division->dtype != DTYPE_FLOAT32 || !lowering->expansions ||
+        !source || source->op->id != OP_MATMUL || !division->operands[1]->scalar)
+        return NULL;
+    float factor = 1 / (float)tensor_float(division->operands[1]->scalar, 0);
+    if (!isnormal(factor))
+        return NULL;
+    const Tensor *scalar = tensor_scalar_float(lowering->arena, DTYPE_FLOAT32, factor);
+    return expr_binary(lowering, OP_MUL, division->operands[0],
+                       expr_filled(lowering, scalar, division->operands[0]->count));
+}
+
 Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
     const Node *node = op->node;
     Type type = node->outputs[0]->type;
@@ -398,8 +416,16 @@ Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
     // A definition multiplies by its scale even when that is 1, as Gemm's usually is. A kernel
     // would not. In the model itself such a Mul stays: removing it is a rule's work.
     bool scales = node->op->id == OP_MUL && expr.operand_count == 2 && lowering->expansions > 0;
-    if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
+    const Tensor *exponent =
+        node->op->id == OP_POW && dtype_is_float(type.dtype) ? expr.operands[1]->scalar : NULL;
+    double power = exponent ? tensor_float(exponent, 0) : 0;
+    MapExpr *scaled = scaled_product(lowering, op, &expr);
+    if (scaled)
+        result = scaled;
+    else if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
         result = expr.operands[is_one(expr.operands[0])];
+    else if (power == 1 || power == 2)
+        result = power == 1 ? result : expr_binary(lowering, OP_MUL, result, result);
     else if (node->op->id == OP_CHANGE_PRECISION && expr_unwidened(result)->dtype == type.dtype)
         result = expr_unwidened(result);
     else if (!variadic)

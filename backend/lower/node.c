@@ -297,7 +297,7 @@ static Status check_types(Lowering *lowering, const Node *node) {
 // A reduction or a GatherElements needs its operand computed, and then a copy of that in its own
 // layout. If the operand is large, it is taken some rows at a time.
 static int64_t count_row_passes(const Lowering *lowering, const NodeCall *op, OpLowering *lower) {
-    enum { SHARES_OF_A_TILE = 16 };
+    enum { SHARES_OF_A_TILE = 32, FEWEST_SHARES = 4, MAX_PASSES = 64 };
     const Node *node = op->node;
     const Binding *x = op->inputs[0];
     bool by_rows = lower == lower_reduce
@@ -309,7 +309,8 @@ static int64_t count_row_passes(const Lowering *lowering, const NodeCall *op, Op
     const Target *target = lowering->target;
     int64_t shares = x->elements->count * dtype_size(x->dtype) * SHARES_OF_A_TILE /
                      (target->tiles * target->tile_bytes);
-    return by_rows && shares > 1 ? min_i64(x->dims[0], min_i64(shares, SHARES_OF_A_TILE * 4)) : 1;
+    return by_rows && shares >= FEWEST_SHARES ? min_i64(x->dims[0], min_i64(shares, MAX_PASSES))
+                                              : 1;
 }
 
 static Status lower_by_rows(Lowering *lowering, const NodeCall *op, OpLowering *lower,

@@ -34,7 +34,8 @@ static const char style[] =
     ".op0{fill:#a9c8f5;background:#a9c8f5}.op1{fill:#f5b5b0;background:#f5b5b0}\n"
     ".op2{fill:#a8dba8;background:#a8dba8}.op3{fill:#d4b8f0;background:#d4b8f0}\n"
     ".op4{fill:#f3dd88;background:#f3dd88}.op5{fill:#d9dee7;background:#d9dee7}\n"
-    ".bar{width:120px;text-align:left;white-space:nowrap}\n";
+    ".bar{width:70px;text-align:left;white-space:nowrap}.pair td{font-size:13px}\n"
+    "summary{margin:6px 8px;color:var(--soft);cursor:pointer}\n";
 
 typedef struct Page {
     Text *text;
@@ -106,6 +107,8 @@ static double height_of(int64_t value, int64_t top) {
 }
 
 static const char *short_bytes(const Page *page, int64_t bytes) {
+    if (bytes >= 1000 << 20)
+        return arena_format(page->arena, "%.2f GiB", (double)bytes / (1 << 30));
     if (bytes >= 1 << 20)
         return arena_format(page->arena, "%.1f MiB", (double)bytes / (1 << 20));
     if (bytes >= 1 << 10)
@@ -142,6 +145,15 @@ static void add_area(const Page *page, const char *class, const int64_t *values,
     text_format(page->text, "V%dz'/>\n", TOP + HEIGHT);
 }
 
+// The tiles of all the chips in a row, without the gaps that the profile leaves between them.
+static const int64_t *by_tile(const Page *page, const RunReport *run, const int64_t *values) {
+    int64_t tiles = run->target->tiles;
+    int64_t *row = NEW_ARRAY(page->arena, int64_t, run->chip_count * tiles);
+    for (int64_t i = 0; i < run->chip_count * tiles; i++)
+        row[i] = values[i / tiles * MAX_TILES + i % tiles];
+    return row;
+}
+
 static void add_tile_chart(const Page *page, const RunReport *run) {
     const Target *target = run->target;
     int64_t peak =
@@ -151,17 +163,24 @@ static void add_tile_chart(const Page *page, const RunReport *run) {
     while (peak > 0 && 8 * zoom * peak < target->tile_bytes)
         zoom *= 4;
     int64_t top = max_i64(peak, target->tile_bytes / zoom);
-    open_chart(page, short_bytes(page, top),
-               run->chip_count > 1 ? arena_format(page->arena, "tile 0 of chip %d", run->peak_chip)
-                                   : "tile 0",
-               count_of(page, target->tiles - 1), 0);
-    int first = run->peak_chip * MAX_TILES;
-    add_area(page, "all", run->profile->tile_peak_bytes + first, target->tiles, target->tiles, top);
-    add_area(page, "part", run->profile->tile_constant_bytes + first, target->tiles, target->tiles,
+    bool several = run->chip_count > 1;
+    open_chart(page, short_bytes(page, top), several ? "" : "tile 0",
+               several ? "" : count_of(page, target->tiles - 1), 0);
+    int64_t count = (int64_t)run->chip_count * target->tiles;
+    add_area(page, "all", by_tile(page, run, run->profile->tile_peak_bytes), count, count, top);
+    add_area(page, "part", by_tile(page, run, run->profile->tile_constant_bytes), count, count,
              top);
+    for (int chip = 0; chip < run->chip_count && several; chip++) {
+        enum { MAX_NAMED = 8 };
+        double width = (double)WIDTH / run->chip_count, left = LEFT + chip * width;
+        text_format(page->text, "<path class=axis d='M%.1f %dv%d'/>", left, TOP, HEIGHT);
+        if (chip % ceil_div(run->chip_count, MAX_NAMED) == 0)
+            text_format(page->text, "<text x=%.1f y=%d text-anchor=middle>chip %d</text>",
+                        left + width / 2, TOP + HEIGHT + 14, chip);
+    }
     double limit = height_of(target->tile_bytes / zoom, top);
-    text_format(page->text, "<path class=limit d='M%d %.1fh%d'/><text x=%d y=%.1f text-anchor=end>",
-                LEFT, limit, WIDTH, LEFT + WIDTH, limit + 13);
+    text_format(page->text, "<path class=limit d='M%d %.1fh%d'/><text x=%d y=%.1f>", LEFT, limit,
+                WIDTH, LEFT + 4, limit + 13);
     if (zoom > 1)
         text_format(page->text, "1/%" PRId64 " of ", zoom);
     text_format(page->text, "the limit of %s bytes</text></svg>\n",
@@ -250,13 +269,41 @@ static void label_timeline(const Page *page, const Profile *profile, double scal
     add_label(page, node, start, now);
 }
 
+// A second band, with the number of the chip that works.
+static void label_chips(const Page *page, const Profile *profile, double scale) {
+    enum { NARROWEST_LABEL = 9 };
+    const Program *program = profile->program;
+    int top = TOP + HEIGHT + BELOW + BAND;
+    double start = 0, now = 0;
+    for (int i = 0; i < program->steps.count; i++) {
+        int chip = program->steps.items[i]->chip;
+        now += scale * (double)(cycles_total(profile->costs[i].cycles) * profile->executions[i]);
+        if (i + 1 < program->steps.count &&
+            (program->steps.items[i + 1]->chip == chip || now - start < 1))
+            continue;
+        text_format(page->text, "<path class=%s d='M%.1f %dH%.1fv%dH%.1fz'/>",
+                    chip % 2 ? "all" : "op5", LEFT + start, top, LEFT + now, BAND - 1,
+                    LEFT + start);
+        if (now - start >= NARROWEST_LABEL)
+            text_format(page->text, "<text class=label x=%.1f y=%d text-anchor=middle>%d</text>",
+                        LEFT + (start + now) / 2, top + BAND - 5, chip);
+        start = now;
+    }
+    text_format(page->text, "<text x=%d y=%d text-anchor=end>chip</text>\n", LEFT - 5,
+                top + BAND - 5);
+}
+
 static void add_timeline(const Page *page, const RunReport *run) {
     static const char *const classes[] = {"sync", "exchange", "compute"};
     int64_t longest = max_i64(page->runs[0]->cycles, page->runs[page->run_count - 1]->cycles);
     int64_t span = max_i64(1, ceil_div(longest, TIMELINE_COLUMNS));
     const Column *columns = divide_time(page, run->profile, span);
-    open_chart(page, "100%", "cycle 0", count_of(page, span * TIMELINE_COLUMNS), BAND);
-    label_timeline(page, run->profile, (double)WIDTH / (double)(span * TIMELINE_COLUMNS));
+    open_chart(page, "100%", "cycle 0", count_of(page, span * TIMELINE_COLUMNS),
+               run->chip_count > 1 ? 2 * BAND : BAND);
+    double scale = (double)WIDTH / (double)(span * TIMELINE_COLUMNS);
+    label_timeline(page, run->profile, scale);
+    if (run->chip_count > 1)
+        label_chips(page, run->profile, scale);
     for (int i = 0; i < TIMELINE_COLUMNS && columns[i].longest > 0; i++) {
         text_add(page->text, "<g shape-rendering=crispEdges><title>");
         text_add_markup(page->text, describe_step(page->arena, run->profile, columns[i].step));
@@ -307,7 +354,7 @@ static void add_expenses(const Page *page, const RunReport *run, ExpenseVec expe
     for (int i = 0; i < expenses.count && i < LISTED_ROWS; i++) {
         const Expense *expense = &expenses.items[i];
         Cycles cycles = expense->cycles;
-        double scale = 120 / (double)max_i64(1, cycles_total(expenses.items[0].cycles));
+        double scale = 70 / (double)max_i64(1, cycles_total(expenses.items[0].cycles));
         text_add(page->text, "<tr>");
         if (by_op)
             add_name_cell(
@@ -362,7 +409,9 @@ static int by_worth(const void *left, const void *right) {
         return a->unmeasured ? 1 : -1;
     if (!a->unmeasured && llabs(a->cycles) != llabs(b->cycles))
         return llabs(a->cycles) < llabs(b->cycles) ? 1 : -1;
-    return strcmp(a->name, b->name);
+    if (!a->unmeasured && llabs(a->peak_tile_bytes) != llabs(b->peak_tile_bytes))
+        return llabs(a->peak_tile_bytes) < llabs(b->peak_tile_bytes) ? 1 : -1;
+    return a->firings != b->firings ? (a->firings < b->firings ? 1 : -1) : strcmp(a->name, b->name);
 }
 
 static void add_saving(const Page *page, int64_t saved) {
@@ -373,18 +422,10 @@ static void add_saving(const Page *page, int64_t saved) {
                 count_of(page, saved));
 }
 
-static void add_gains(const Page *page, RuleGainVec gains) {
-    if (gains.count == 0)
-        return;
-    RuleGain *sorted = COPY_ARRAY(page->arena, RuleGain, gains.items, gains.count);
-    qsort(sorted, (size_t)gains.count, sizeof(RuleGain), by_worth);
-    text_add(page->text,
-             "<h2>What each rule gained</h2><p>Against the same run without that one rule. Rules "
-             "help and replace "
-             "one another, so the rows do not add up.</p>\n<table class=summary><tr><th class=name>"
-             "Rule</th><th>Fired</th><th>Cycles saved</th><th>Bytes saved on the fullest tile</th>"
-             "</tr>\n");
-    for (const RuleGain *gain = sorted; gain < sorted + gains.count; gain++) {
+static void add_gain_table(const Page *page, const RuleGain *gains, int count) {
+    text_add(page->text, "<table class=summary><tr><th class=name>Rule</th><th>Fired</th>"
+                         "<th>Cycles saved</th><th>Bytes saved on the fullest tile</th></tr>\n");
+    for (const RuleGain *gain = gains; gain < gains + count; gain++) {
         text_add(page->text, "<tr>");
         add_name_cell(page, gain->name, NULL);
         text_format(page->text, "<td>%s</td>", count_of(page, gain->firings));
@@ -399,18 +440,40 @@ static void add_gains(const Page *page, RuleGainVec gains) {
     text_add(page->text, "</table>\n");
 }
 
+static void add_gains(const Page *page, RuleGainVec gains) {
+    if (gains.count == 0)
+        return;
+    RuleGain *sorted = COPY_ARRAY(page->arena, RuleGain, gains.items, gains.count);
+    qsort(sorted, (size_t)gains.count, sizeof(RuleGain), by_worth);
+    text_add(page->text,
+             "<h2>What each rule gained</h2><p>Against the same run without that one "
+             "rule. Rules help and replace one another, so the rows do not add up.</p>\n");
+    int shown = (int)min_i64(gains.count, LISTED_ROWS);
+    add_gain_table(page, sorted, shown);
+    if (shown == gains.count)
+        return;
+    text_format(page->text, "<details><summary>%d more</summary>\n", gains.count - shown);
+    add_gain_table(page, sorted + shown, gains.count - shown);
+    text_add(page->text, "</details>\n");
+}
+
 static void add_chips(const Page *page, const RunReport *run) {
-    text_format(
-        page->text,
-        "<h2>Chips</h2><p>As a pipeline, they finish %s.</p>\n<table class=summary><tr><th "
-        "class=name>Chip</th><th>Busy cycles</th><th>Bytes on the fullest tile</th><th>Bytes "
-        "on all tiles</th></tr>\n",
-        describe_throughput(page->arena, run));
-    for (int i = 0; i < run->chip_count; i++)
-        text_format(
-            page->text, "<tr><td class=name>%d</td><td>%s</td><td>%s</td><td>%s</td></tr>\n", i,
-            count_of(page, run->chips[i].cycles), count_of(page, run->chips[i].peak_tile_bytes),
-            count_of(page, run->chips[i].total_bytes));
+    text_format(page->text,
+                "<h2>Chips</h2><p>As a pipeline, they finish %s.</p>\n<table class=summary><tr>"
+                "<th class=name>Chip</th><th>Busy cycles</th><th>Bytes on the fullest tile</th>"
+                "<th>The same in a full pipeline</th><th>Bytes on all tiles</th></tr>\n",
+                describe_throughput(page->arena, run));
+    for (int i = 0; i < run->chip_count; i++) {
+        const ChipReport *chip = &run->chips[i];
+        text_format(page->text, "<tr><td class=name>%d</td><td>%s</td>", i,
+                    count_of(page, chip->cycles));
+        const int64_t peaks[] = {chip->peak_tile_bytes, chip->pipeline_tile_bytes};
+        for (int j = 0; j < COUNT_OF(peaks); j++)
+            text_format(page->text, "<td%s>%s</td>",
+                        peaks[j] > run->target->tile_bytes ? " class=bad" : "",
+                        count_of(page, peaks[j]));
+        text_format(page->text, "<td>%s</td></tr>\n", count_of(page, chip->total_bytes));
+    }
     text_add(page->text, "</table>\n");
 }
 
@@ -444,6 +507,7 @@ void text_add_run_page(Text *text, const char *title, const RunReport *report,
                  expenses_by_op(&scratch, report->profile)};
     page.coloured.count = (int)min_i64(page.coloured.count, COLOURED_OPS);
     const Target *target = report->target;
+    double micros = (double)report->cycles / target->gigahertz / 1000;
     text_add(text, "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
                    "<meta name=viewport content='width=device-width,initial-scale=1'>\n<title>");
     text_add_markup(text, title);
@@ -451,9 +515,9 @@ void text_add_run_page(Text *text, const char *title, const RunReport *report,
     text_add_markup(text, title);
     text_format(text,
                 "</h1>\n<p>Simulated on %s: %d tiles of %s bytes at %g GHz, where it takes %.1f "
-                "&micro;s. The figures are estimates.</p>\n",
+                "%s. The figures are estimates.</p>\n",
                 target->name, target->tiles, count_of(&page, target->tile_bytes), target->gigahertz,
-                (double)report->cycles / target->gigahertz / 1000);
+                micros < 1000 ? micros : micros / 1000, micros < 1000 ? "&micro;s" : "ms");
     add_summary(&page);
     if (report->chip_count > 1)
         add_chips(&page, report);

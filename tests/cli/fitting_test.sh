@@ -133,6 +133,13 @@ for name, shape, values in ("x", "(5, 1)", (2048, 1, 1, 1, 1)), ("w", "(1,)", (0
     has out "Gradient___w = float16[1] {2052}"
 }
 
+test_a_constant_square_costs_no_pow_in_either_pass() {
+    echo "$HEADER g (float16[4,2] w) => (float16 loss) <float16 two = {16384}> {
+      p = Pow(w, two) s = Sin(p) loss = ReduceSum <keepdims = 0> (s) }" >m.onnxtxt
+    expect 0 --no-db --run m.onnxtxt --grad loss --wrt w --estimate --dump program
+    ! grep 'map.*Pow' out
+}
+
 test_recomputation_halves_a_deep_chain() {
     chain 64 float16 4096 32
     estimate

@@ -138,20 +138,19 @@ static int by_firings(const void *left, const void *right) {
 
 // Each trial compiles the model again, so a large one gets trials only for its busiest rules.
 RuleGainVec run_measure_gains(ModelRun *run) {
-    enum { MAX_COMPILED_STEPS = 100000 };
     Arena *arena = run->task->arena;
     int count = run->main.pipeline.journal.tallies.count;
     Tally *tallies = COPY_ARRAY(arena, Tally, run->main.pipeline.journal.tallies.items, count);
     if (count > 0)
         qsort(tallies, (size_t)count, sizeof(Tally), by_firings);
     RuleGainVec gains = {0};
-    int64_t steps = 0;
+    double work = 0;
     for (int i = 0; i < count; i++) {
         const Rule *rule = tallies[i].rule;
         RuleGain gain = {.name = tallies[i].name, .firings = tallies[i].count};
         if (rule ? rule->mandatory : !selection_skip(gain.name))
             gain.unmeasured = "always runs";
-        else if ((steps += run->main.report.steps) > MAX_COMPILED_STEPS)
+        else if ((work += estimate_work(&run->main.report, 1)) > MAX_ESTIMATE_WORK)
             gain.unmeasured = "not measured";
         else if (!measure_gain(run, rule, &gain))
             gain.unmeasured = "needed to run";

@@ -48,6 +48,15 @@ bool run_estimate_again(ModelRun *run, Selection selection, RunReport *report);
 // What each rule that fired is worth, by estimating the model without it.
 RuleGainVec run_measure_gains(ModelRun *run);
 
+// What the further estimates of one run may take together.
+enum { MAX_ESTIMATE_WORK = 60000 };
+
+// For a program like this one with so many times the steps. An estimate takes this computer about
+// as long for 10,000 cycles as for one step.
+static inline double estimate_work(const RunReport *report, double times) {
+    return times * report->steps + (double)report->cycles / 10000;
+}
+
 static inline bool run_has_outputs(const ModelRun *run) {
     return !run->target || run->main.report.executed;
 }

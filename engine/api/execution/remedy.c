@@ -8,8 +8,7 @@
 #include "backend/machine/profile.h"
 #include "base/checked.h"
 
-// An estimate takes this computer about as long for so many cycles as for one step.
-enum { CYCLES_PER_STEP = 10000, MAX_WORK = 60000, MAX_TRIALS = 8 };
+enum { MAX_TRIALS = 8 };
 
 typedef struct Remedy {
     double available_memory;
@@ -55,10 +54,9 @@ static int64_t try_remedy(RemedySearch *search, Remedy remedy) {
     Task *task = run->task;
     const RunReport *first = &run->main.report;
     const char *words = spell(task->arena, remedy, search->given);
-    double work = (double)first->steps * fmax(1, remedy.slices) / fmax(1, search->given.slices) +
-                  (double)first->cycles / CYCLES_PER_STEP;
+    double work = estimate_work(first, fmax(1, remedy.slices) / fmax(1, search->given.slices));
     if (!words || run->remedy || search->trials == MAX_TRIALS ||
-        (search->trials > 0 && search->work + work > MAX_WORK) || work > MAX_WORK)
+        search->work + work > MAX_ESTIMATE_WORK)
         return 0;
     search->work += work;
     search->trials++;

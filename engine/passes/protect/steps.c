@@ -407,6 +407,7 @@ static Rounding rounding_of(const Node *primitive) {
     case OP_MUL:
     case OP_DIV:
     case OP_SQRT:
+    case OP_CHANGE_PRECISION:
     case OP_CAST: // Runtimes may keep float32 between nodes of a narrower type.
         return dtype_size(dtype) < dtype_size(DTYPE_FLOAT32) ? ROUNDS_FREELY : ROUNDS_CORRECTLY;
     default:

@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "ir/order.h"
-#include "passes/autodiff.h"
 
 const Value *value_under_views(const Value *value) {
     enum { MAX_VIEWS = 16 };
@@ -82,14 +81,6 @@ Status order_updates(Graph *graph, Error *error) {
         int place = (int)max_i64(own.gradients, own.readers);
         if (own.gradients && place < backward.count && gives_output(node))
             node_move(node, graph, backward.items[place]);
-    }
-    // A gradient that is unscaled for the user can overwrite what the update has finished with.
-    for (int i = 0; i < graph->results->input_count; i++) {
-        Value *output = graph->results->inputs[i];
-        if (output->producer && !(output->producer->flags & NODE_BACKWARD) &&
-            output->use_count == 1 && string_starts_with(graph->ports[i].name, GRADIENT_PREFIX) &&
-            output->producer->op->id == OP_MUL)
-            node_move(output->producer, graph, NULL);
     }
     arena_free(&arena);
     return graph_sort(graph, error);

@@ -339,11 +339,17 @@ Status recompute_activations(Model *model, Error *error) {
 
 // ---- Master weights
 
+static bool is_narrowed_weight(const Value *value) {
+    const Node *cast = value_under_views(value)->producer;
+    const Value *master = cast && cast->op->id == OP_CAST ? cast->inputs[0] : NULL;
+    return master && !master->producer && !(master->flags & VALUE_SLICED) &&
+           dtype_size(master->type.dtype) > dtype_size(value->type.dtype);
+}
+
+// Going backwards, the views of a Cast are repeated first, and then the Cast for each of them.
 void recompute_weight_casts(Model *model) {
     for (Node *node = model->graph->last; node; node = node->previous) {
-        const Value *operand = node->op->id == OP_CAST ? node->inputs[0] : NULL;
-        if (!operand || operand->producer || operand->flags & VALUE_SLICED ||
-            dtype_size(operand->type.dtype) <= dtype_size(node->outputs[0]->type.dtype))
+        if (node->output_count != 1 || !is_narrowed_weight(node->outputs[0]))
             continue;
         for (Use *use = node->outputs[0]->uses, *next; use; use = next) {
             next = use->next;
