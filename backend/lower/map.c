@@ -386,8 +386,9 @@ static bool is_share(const MapExpr *expr) {
 // NULL.
 static MapExpr *scaled_product(Lowering *lowering, const NodeCall *op, const MapExpr *division) {
     const Node *source = op->inputs[0]->recipe;
-    if (op->node->op->id != OP_DIV || division->dtype != DTYPE_FLOAT32 || !lowering->expansions ||
-        !source || source->op->id != OP_MATMUL || !division->operands[1]->scalar)
+    if (op->node->op->id != OP_DIV || division->operand_count != 2 ||
+        division->dtype != DTYPE_FLOAT32 || !lowering->expansions || !source ||
+        source->op->id != OP_MATMUL || !division->operands[1]->scalar)
         return NULL;
     float factor = 1 / (float)tensor_float(division->operands[1]->scalar, 0);
     if (!isnormal(factor))
@@ -411,21 +412,16 @@ Status lower_elementwise(Lowering *lowering, const NodeCall *op) {
         else
             expr.operands[expr.operand_count++] = operand;
     }
-    expr.is_share =
-        node->op->id == OP_WHERE && is_share(expr.operands[1]) && is_share(expr.operands[2]);
+    expr.is_share = node->op->id == OP_WHERE && expr.operand_count == 3 &&
+                    is_share(expr.operands[1]) && is_share(expr.operands[2]);
     // A definition multiplies by its scale even when that is 1, as Gemm's usually is. A kernel
     // would not. In the model itself such a Mul stays: removing it is a rule's work.
     bool scales = node->op->id == OP_MUL && expr.operand_count == 2 && lowering->expansions > 0;
-    const Tensor *exponent =
-        node->op->id == OP_POW && dtype_is_float(type.dtype) ? expr.operands[1]->scalar : NULL;
-    double power = exponent ? tensor_float(exponent, 0) : 0;
     MapExpr *scaled = scaled_product(lowering, op, &expr);
     if (scaled)
         result = scaled;
     else if (scales && (is_one(expr.operands[0]) || is_one(expr.operands[1])))
         result = expr.operands[is_one(expr.operands[0])];
-    else if (power == 1 || power == 2)
-        result = power == 1 ? result : expr_binary(lowering, OP_MUL, result, result);
     else if (node->op->id == OP_CHANGE_PRECISION && expr_unwidened(result)->dtype == type.dtype)
         result = expr_unwidened(result);
     else if (!variadic)

@@ -431,7 +431,8 @@ Status lower_matmul(Lowering *lowering, const NodeCall *op) {
     // A recurrence's state and a Softmax's result are bounded, so they are rounded to go in beside
     // an operand that was float16.
     bool recurs = lowering->node->op->flags & OP_RECURRENT;
-    if ((recurs || operands[0]->is_share) && expr_unwidened(operands[1]) != operands[1] &&
+    bool shares = operands[0]->is_share && lowering->node->outputs[0]->type.dtype == DTYPE_FLOAT16;
+    if ((recurs || shares) && expr_unwidened(operands[1]) != operands[1] &&
         expr_unwidened(operands[0]) == operands[0]) {
         MapExpr *state = recurs ? expr_of(lowering, expr_view(lowering, operands[0])) : operands[0];
         operands[0] =

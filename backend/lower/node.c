@@ -329,7 +329,7 @@ static Status lower_by_rows(Lowering *lowering, const NodeCall *op, OpLowering *
             parts[i] = bind_expr(lowering, range, whole->rank, dims);
         }
         NodeCall part = {op->node, parts, &results[pass], op->narrowed};
-        Node *node;
+        Node *node = NULL;
         TRY(specialize(lowering, &part, false, &node));
         part.node = node;
         TRY(lower(lowering, &part));

@@ -244,7 +244,7 @@ const OptionSpec OPTIONS[] = {
     {"--sgd", "RATE", parse_rate, FIELD(learning_rate), REWRITING,
      "also output the weights after a step of gradient descent"},
     {"--recompute", NULL, parse_flag, FIELD(recompute), REWRITING,
-     "compute activations again in the backward pass, to save memory"},
+     "compute activations again, rather than keep them"},
 
     {"--target", "gc2|gc200|bow|c600|reference", parse_keyword, FIELD(target), IN(RUN),
      "use this chip (default: gc200) or the reference evaluator", .heading = "Running (--run)"},

@@ -77,7 +77,8 @@ def main() -> None:
         for step, report in fitted:
             print_row(step, step.fitting, report)
         print(
-            "\n| Step | Cycles, without | with | Fullest tile, without | with | Copies, without | with |"
+            "\n| Step | Cycles, without | with | Fullest tile, without | with "
+            "| Copies, without | with |"
         )
         print("|---|--:|--:|--:|--:|--:|--:|")
         for step, report in fitted:

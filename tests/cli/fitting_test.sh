@@ -35,8 +35,9 @@ def read(folder):
     for path in sorted(pathlib.Path(folder).glob("*.pb")):
         data = path.read_bytes()
         count, at = 1, 0
-        while data[at] == 8:  # Each size here takes one byte.
-            count, at = count * data[at + 1], at + 2
+        while data[at] == 8:  # A size, which takes one or two bytes here.
+            low, high = data[at + 1 : at + 3]
+            count, at = (count * low, at + 2) if low < 128 else (count * (low - 128 + 128 * high), at + 3)
         tensors.append(array.array("f", data[-4 * count:]))
     return tensors
 
@@ -96,6 +97,16 @@ test_products_in_little_memory_are_right() {
     agree 1e-3
 }
 
+test_a_large_operand_is_reduced_and_gathered_by_rows() {
+    echo "$HEADER g (float[1001,1] a, float[1,10100] b, int64[1001,2] i) => (float[1001] y, float[1001,2] z)
+      <int64[1] last = {1}> {
+      p = Mul(a, b) y = ReduceMax <keepdims = 0> (p, last) z = GatherElements <axis = 1> (p, i) }" >m.onnxtxt
+    expect 0 --no-db --run m.onnxtxt --target reference --outputs whole
+    expect 0 --no-db --run m.onnxtxt --target gc2 --outputs parts --dump program
+    (($(grep -c 'compute  gather' out) >= 4))
+    agree 0
+}
+
 test_what_couples_the_batch_is_named_and_stays_right() {
     cat >m.onnxtxt <<EOF
 $HEADER g (float[6,3] x, float[3,3] w) => (float loss) <float[3] k = {1, 2, 3}> {
@@ -138,6 +149,23 @@ test_a_constant_square_costs_no_pow_in_either_pass() {
       p = Pow(w, two) s = Sin(p) loss = ReduceSum <keepdims = 0> (s) }" >m.onnxtxt
     expect 0 --no-db --run m.onnxtxt --grad loss --wrt w --estimate --dump program
     ! grep 'map.*Pow' out
+}
+
+test_float16_attention_costs_no_more_than_its_parts() {
+    local t='float16[2,4,32,80]' header=${HEADER/18/23} parts
+    echo "$header g ($t q, $t k, $t v) => ($t y) <float16 c = {12072}> { s = Transpose <perm = [0, 1, 3, 2]> (k)
+      d = MatMul(q, s) e = Mul(d, c) p = Softmax(e) y = MatMul(p, v) }" >m.onnxtxt
+    expect 0 --no-db --run m.onnxtxt --estimate --format json --only inplace
+    parts=$(figure cycles)
+    echo "$header g ($t q, $t k, $t v) => ($t y) { y = Attention(q, k, v) }" >m.onnxtxt
+    expect 0 --no-db --run m.onnxtxt --estimate --format json
+    (($(figure cycles) <= parts)) || fail "$(figure cycles) cycles against $parts"
+}
+
+test_float16_gelu_costs_about_the_chips_own_kernel() {
+    echo "${HEADER/18/20} g (float16[1472,6000] x) => (float16[1472,6000] y) { y = Gelu(x) }" >m.onnxtxt
+    expect 0 --no-db --run m.onnxtxt --estimate --format json
+    (($(figure cycles) < 6000 * 20)) || fail "$(figure cycles) cycles"
 }
 
 test_recomputation_halves_a_deep_chain() {

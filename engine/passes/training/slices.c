@@ -195,7 +195,7 @@ static void unshare_views(Graph *graph, Arena *arena) {
             own->flags |= NODE_REWRITTEN;
             node_set_input(reader, (int)(use - reader->uses), own->outputs[0]);
         }
-        if (view->use_count == 1)
+        if (view->uses && view->use_count == 1)
             node->slice = view->uses->node->slice;
     }
 }
