@@ -425,6 +425,18 @@ static View *with_batch(Lowering *lowering, Array x, const int64_t *batch, int b
     return array_broadcast(lowering->arena, x, batch_rank + own, dims).view;
 }
 
+// A thrifty float16 Gemm whose float32 product would fill an eighth of the chip rounds the product
+// before it adds the bias, as a MatMul and an Add do.
+static bool is_large_plain_gemm(const Lowering *lowering, Type product) {
+    enum { SHARES_OF_A_CHIP = 8 };
+    const Node *node = lowering->node;
+    const Target *target = lowering->target;
+    return lowering->options->thrifty && node->op == op_named(lowering->builder->ops, "Gemm") &&
+           node->params[op_param_index(node->op, "alpha")].real == 1 &&
+           type_static_count(product) * dtype_size(product.dtype) * SHARES_OF_A_CHIP >
+               target->tiles * target->tile_bytes;
+}
+
 Status lower_matmul(Lowering *lowering, const NodeCall *op) {
     // Operands that are widened only to be multiplied go into the matrix unit as they are.
     MapExpr *operands[] = {op->inputs[0]->elements, op->inputs[1]->elements};
@@ -465,7 +477,8 @@ Status lower_matmul(Lowering *lowering, const NodeCall *op) {
         b = with_batch(lowering, x[1], dims, batch_rank);
     }
     View *product;
+    matmul.result = narrow && is_large_plain_gemm(lowering, type) ? DTYPE_FLOAT16 : matmul.result;
     TRY(lower_product(lowering, a, b, matmul, &product));
-    bind_output(lowering, op, 0, expr_of(lowering, product));
+    bind_output(lowering, op, 0, expr_rounded(lowering, expr_of(lowering, product), type.dtype));
     return STATUS_OK;
 }

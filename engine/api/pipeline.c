@@ -175,7 +175,9 @@ RewriteStatus pipeline_read_for_runtime(Pipeline *pipeline, LoadOptions options,
     if (!pipeline->runtime->is_target || options.opset)
         return REWRITE_OK;
     options = with_source(pipeline->task, options, pipeline->source);
-    opset_choose(pipeline->runtime, pipeline->source.name, options, model);
+    // The choice sees only the forward graph, and a backward one may need the opset that it has.
+    if (!pipeline->task->options.loss)
+        opset_choose(pipeline->runtime, pipeline->source.name, options, model);
     raise_for_lowering(pipeline, options, model);
     return REWRITE_OK;
 }

@@ -42,6 +42,13 @@ static bool is_infinity(const Value *value) {
            dtype_is_float(value->constant->dtype) && isinf(tensor_float(value->constant, 0));
 }
 
+// The backward pass keeps a gradient of 0 at 0, whatever slope it meets. That makes no jump.
+static bool gates_gradient(const Node *equal) {
+    const Tensor *other = equal->inputs[1]->constant;
+    return equal->flags & NODE_BACKWARD && other && other->count == 1 &&
+           tensor_float(other, 0) == 0;
+}
+
 // A running sum has no bound, so the last bit of a phase that is one may be a good part of a turn.
 static bool is_accumulated(const Value *value, int *visits_left) {
     const Node *node = value->producer;
@@ -69,7 +76,8 @@ static bool steps_at_operands(Builder *builder, const Node *node) {
     case OP_MOD:
         return on_floats;
     case OP_EQUAL:
-        return on_floats && !is_infinity(node->inputs[0]) && !is_infinity(node->inputs[1]);
+        return on_floats && !is_infinity(node->inputs[0]) && !is_infinity(node->inputs[1]) &&
+               !gates_gradient(node);
     case OP_CAST:
         return on_floats && !dtype_in(node->outputs[0]->type.dtype, DTYPES_FLOAT);
     case OP_SIN:
