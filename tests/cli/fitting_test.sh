@@ -168,6 +168,18 @@ test_float16_gelu_costs_about_the_chips_own_kernel() {
     (($(figure cycles) < 6000 * 20)) || fail "$(figure cycles) cycles"
 }
 
+test_a_plain_gemm_and_loss_have_gradient_ops_and_others_their_definitions() {
+    local inputs='float16[4,3] x, float16[2,3] w, float16[2] c, float16[2] shares, int64[4] label' rule
+    echo "$HEADER g ($inputs) => (float16 loss) {
+      y = Gemm <transB = 1> (x, w, c) loss = SoftmaxCrossEntropyLoss(y, label) }" >m.onnxtxt
+    estimate --wrt x,c
+    for rule in GemmLhs GemmRhs GemmBias SoftmaxCrossEntropyLoss; do has out "${rule}GradOp"; done
+    echo "$HEADER g ($inputs) => (float16 loss) {
+      y = Gemm <transB = 1, alpha = 2.0> (x, w, c) loss = SoftmaxCrossEntropyLoss(y, label, shares) }" >m.onnxtxt
+    estimate --wrt x,c
+    for rule in GemmLhs GemmRhs GemmBias SoftmaxCrossEntropyLoss; do lacks out "${rule}GradOp"; done
+}
+
 test_recomputation_halves_a_deep_chain() {
     chain 64 float16 4096 32
     estimate
