@@ -57,14 +57,15 @@ static bool zero_implies(Builder *builder, Dim a, Dim b) {
 // dimension is then 0 too, or if the op then fails.
 static bool zero_is_harmless(Builder *builder, const ReshapeTarget *target, int position) {
     Type x = target->x;
-    Dim entry = target->entries[position];
+    Dim entry = target->entries[position], count;
     if (target->allowzero || dim_is_never_zero(entry))
         return true;
     if (x.rank == RANK_UNKNOWN)
         return false;
     if (position >= x.rank || zero_implies(builder, entry, x.dims[position]))
         return true;
-    bool empties_input = false;
+    bool empties_input =
+        dim_product(builder->dims, x.rank, x.dims, &count) && zero_implies(builder, entry, count);
     for (int i = 0; i < x.rank; i++)
         empties_input |= zero_implies(builder, entry, x.dims[i]);
     if (target->wildcard >= 0 || !empties_input)
