@@ -141,8 +141,18 @@ def refusal_when_optimised(model: onnx.ModelProto) -> str | None:
 
 
 def quantisers(model: onnx.ModelProto) -> Counter[str]:
-    return Counter(node.op_type for graph in graphs_in(model.graph) for node in graph.node
-                   if node.op_type in ("QuantizeLinear", "DequantizeLinear"))
+    """Those on which an output depends."""
+    found: Counter[str] = Counter()
+    needed = {output.name for output in model.graph.output}
+    for node in reversed(model.graph.node):
+        if needed.isdisjoint(node.output):
+            continue
+        for graph in graphs_in(helper.make_graph([node], "", [], [])):
+            needed.update(output.name for output in graph.output)
+            needed.update(name for inner in graph.node for name in inner.input if name)
+            found.update(inner.op_type for inner in graph.node
+                         if inner.op_type in ("QuantizeLinear", "DequantizeLinear"))
+    return found
 
 
 def find_fault(model: onnx.ModelProto, feeds: list[Feed], wanted: list[Outputs],
