@@ -173,9 +173,14 @@ RewriteSource rewrite_memory(const char *name, const void *bytes, size_t length)
 //     rewrite_set(rw, "verify", NULL);
 //
 // An option that takes a list, such as "rules" or "disable", adds to it. Any other replaces its
-// earlier value. Each operation ignores the options that do not concern it. There is no "output"
-// or "format": see rewrite_save and rewrite_json. After a failure, the options are as they were.
+// earlier value. Each operation ignores the options that do not concern it. With "output",
+// rewrite_apply and rewrite_run save the model as rewrite_save does, and training does not start
+// unless it can be saved. There is no "format": see rewrite_json. After a failure, the options are
+// as they were.
 RewriteStatus rewrite_set(Rewrite *rw, const char *name, const char *value);
+
+// From now on, an operation refuses an option that it would ignore, as the command does.
+void rewrite_be_strict(Rewrite *rw);
 
 // Adds a file or a folder of rules, as the option "rules" does, or adds a copy of rules in memory.
 // All of them are compiled together by each operation, which is what reports their errors.
@@ -185,14 +190,15 @@ RewriteStatus rewrite_add_rules(Rewrite *rw, RewriteSource rules);
 // be. Like --compile, it replaces whatever was stored earlier from sources of the same names.
 RewriteStatus rewrite_store_rules(Rewrite *rw);
 
-// Dense, in row-major order and in this machine's byte order.
+// Dense, in row-major order and in this machine's byte order. Elements of less than a byte are
+// packed as in ONNX's raw_data.
 typedef struct RewriteTensor {
     const char *name;
     int dtype; // The number of its type in ONNX's TensorProto: 1 is float32, and 7 is int64.
-    int rank;  // -1 for an output that is a sequence, which has no dims or data.
+    int rank;  // -1 for an output that is a sequence or holds strings or complex numbers.
     const int64_t *dims;
-    const void *data;
-    size_t length; // Of the data, in bytes.
+    const void *data; // NULL if the rank is -1.
+    size_t length;    // Of the data, in bytes.
 } RewriteTensor;
 
 // Gives the inputs on which models are run, compared and verified. They take the place of the
@@ -284,7 +290,7 @@ const RewriteTensor *rewrite_output(const RewriteResult *result, size_t index);
 // the only input that may be replaced is the model itself.
 RewriteStatus rewrite_save(RewriteResult *result, const char *path);
 
-// The file that the latest rewrite_save put external data in, or NULL if it needed none.
+// The file that the latest save put external data in, or NULL if it needed none.
 const char *rewrite_data_file(const RewriteResult *result);
 
 typedef enum RewriteFormat {

@@ -182,10 +182,8 @@ static RewriteStatus set_option(void *context) {
     Error error;
     if (!spec) {
         option_refuse_unknown((Suggestion){.word = name}, &error);
-    } else if (spec->field == offsetof(Options, output) ||
-               spec->field == offsetof(Options, format)) {
-        fail(&error, STATUS_INVALID,
-             "%s is only for the command; see rewrite_save and rewrite_json", name);
+    } else if (spec->field == offsetof(Options, format)) {
+        fail(&error, STATUS_INVALID, "%s is only for the command; here the report is JSON", name);
     } else if (option_set(&rw->arena, &options, spec, value, &error) == STATUS_OK) {
         rw->options = options;
         return REWRITE_OK;
@@ -198,6 +196,10 @@ RewriteStatus rewrite_set(Rewrite *rw, const char *name, const char *value) {
     if (!name)
         return handle_refuse(rw, REWRITE_BAD_USAGE, "an option needs a name");
     return handle_call(rw, &rw->guard, set_option, &(Setting){rw, name, .value = value});
+}
+
+void rewrite_be_strict(Rewrite *rw) {
+    rw->options.strict = true;
 }
 
 static RewriteStatus add_text(void *context) {

@@ -57,12 +57,6 @@ static Status parse_string(const Argument *argument) {
     return STATUS_OK;
 }
 
-// "-" is standard output, where the graph goes anyway.
-static Status parse_output(const Argument *argument) {
-    *(const char **)argument->field = string_equal(argument->value, "-") ? NULL : argument->value;
-    return STATUS_OK;
-}
-
 static Status parse_repeated(const Argument *argument) {
     Words *words = argument->field;
     PUSH(argument->arena, *words, argument->value);
@@ -198,7 +192,7 @@ static Status parse_shape(const Argument *argument) {
 
 // clang-format off
 const OptionSpec OPTIONS[] = {
-    {"-o", "OUT", parse_output, FIELD(output), IN(REWRITE) | IN(RUN),
+    {"-o", "OUT", parse_string, FIELD(output), IN(REWRITE) | IN(RUN),
      "write the result as .onnx, .onnxtxt or .dot", "--output", .heading = "Rewriting"},
     {"--verify", NULL, parse_flag, FIELD(verify), IN(REWRITE),
      "write it only if its outputs agree with the original's"},
@@ -297,6 +291,7 @@ const OptionSpec OPTIONS[] = {
 // clang-format on
 
 const int OPTION_COUNT = COUNT_OF(OPTIONS);
+_Static_assert(sizeof OPTIONS / sizeof *OPTIONS <= 64, "Options.stated needs more bits");
 
 Options options_default(void) {
     enum { LOCK_SECONDS = 10 };
@@ -331,12 +326,30 @@ Status option_set(Arena *arena, Options *options, const OptionSpec *spec, const 
         return fail(error, STATUS_INVALID, "%s takes no value", spec->name);
     if (spec->value && (!value || !*value))
         return fail(error, STATUS_INVALID, "%s needs a value: %s", spec->name, spec->value);
+    options->stated |= UINT64_C(1) << (spec - OPTIONS);
     return spec->parse(&(Argument){arena, spec, value, (char *)options + spec->field, error});
 }
 
 Status option_parse_count(const char *name, const char *value, int *count, Error *error) {
     return parse_integer(&(Argument){NULL, &(OptionSpec){.name = name}, value, count, error}, 0,
                          "a whole number");
+}
+
+const OptionSpec *options_find_misplaced(const Options *options) {
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (options->stated >> i & 1 && !(OPTIONS[i].modes >> options->mode & 1))
+            return &OPTIONS[i];
+    return NULL;
+}
+
+Status options_check_idle(const Options *options, Error *error) {
+    if (options->mode == MODE_REWRITE && !options->verify && !options->prove &&
+        (options_give_inputs(options) || options->tolerance >= 0))
+        return fail(error, STATUS_INVALID, "%s has no effect without --verify",
+                    options_give_inputs(options) ? "--inputs" : "--tolerance");
+    if (options->mode != MODE_CHECK && options->check.counterexamples && !options->prove)
+        return fail(error, STATUS_INVALID, "--counterexamples goes only with --check or --prove");
+    return STATUS_OK;
 }
 
 Status options_check(const Options *options, Error *error) {

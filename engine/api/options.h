@@ -52,14 +52,16 @@ typedef struct Shard {
 
 typedef struct Options {
     Mode mode;
+    uint64_t stated; // A bit for each row of OPTIONS.
+    bool strict;     // See rewrite_be_strict.
 
     // Only the command sets these.
     Words operands;
-    const char *output;
     Format format;
     int kept_runs;
     bool only_checks; // --fmt --check
 
+    const char *output;
     const char *database; // NULL if it was not stated.
     bool no_database;
     double lock_timeout; // In seconds.
@@ -127,6 +129,10 @@ Status option_refuse_unknown(Suggestion suggestion, Error *error);
 Status option_set(Arena *arena, Options *options, const OptionSpec *spec, const char *value,
                   Error *error);
 Status option_parse_count(const char *name, const char *value, int *count, Error *error);
+// The first option that was stated but does not concern the mode, or NULL.
+const OptionSpec *options_find_misplaced(const Options *options);
+// Refuses options that concern the mode only together with another, which was not stated.
+Status options_check_idle(const Options *options, Error *error);
 // Refuses options that contradict one another, or lack another that they need.
 Status options_check(const Options *options, Error *error);
 

@@ -4,6 +4,7 @@
 #include "api/handle.h"
 #include "api/operations/apply.h"
 #include "api/operations/check.h"
+#include "api/operations/deliver.h"
 #include "api/operations/diff.h"
 #include "api/operations/explain.h"
 #include "api/operations/run.h"
@@ -79,10 +80,17 @@ static RewriteStatus apply(RewriteResult *result) {
         result->applied.model = NULL;
     }
     PROCEED(status);
-    apply_record(&result->applied);
+    const char *output = result->task.options.output;
+    result->saved.arena = &result->arena;
+    if (output)
+        PROCEED(deliver_model(&result->applied, output, &result->saved));
+    else
+        apply_record(&result->applied);
     list_fired(result, &result->applied.pipeline.journal);
     Json *json = json_report(&result->json);
     apply_add_json(json, &result->applied);
+    if (output)
+        deliver_add_json(json, &result->saved);
     json_end_report(json);
     return REWRITE_OK;
 }
@@ -105,7 +113,7 @@ static RewriteStatus compare(RewriteResult *result) {
 }
 
 static RewriteTensor describe_output(Arena *arena, const char *name, const Tensor *tensor) {
-    if (tensor->sequence)
+    if (tensor->sequence || !dtype_bits(tensor->dtype))
         return (RewriteTensor){name, tensor->dtype, .rank = -1};
     tensor = tensor_aligned(arena, tensor);
     if (!tensor)
@@ -122,6 +130,7 @@ static RewriteStatus run(RewriteResult *result) {
         run_report_overflow(run);
     else
         PROCEED(status);
+    result->saved = run->saved;
     list_fired(result, &run->main.pipeline.journal);
     const Graph *graph = run->main.model->graph;
     for (int i = 0; i < graph->results->input_count && run_has_outputs(run); i++)
@@ -149,6 +158,22 @@ static RewriteStatus store_rules(RewriteResult *result) {
     return edit_compile(&result->task, &(Assembly){0});
 }
 
+static Status check_options(const Options *options, Error *error) {
+    static const char *const works[MODE_COUNT] = {
+        [MODE_CHECK] = "a check",          [MODE_REWRITE] = "a plain rewrite",
+        [MODE_DIFF] = "a comparison",      [MODE_RUN] = "a run",
+        [MODE_EXPLAIN] = "an explanation", [MODE_COMPILE] = "storing rules"};
+    if (options->strict) {
+        const OptionSpec *misplaced = options_find_misplaced(options);
+        if (misplaced)
+            return fail(error, STATUS_INVALID, "%s has no effect on %s",
+                        misplaced->alias ? misplaced->alias : misplaced->name,
+                        works[options->mode]);
+        TRY(options_check_idle(options, error));
+    }
+    return options_check(options, error);
+}
+
 static RewriteStatus run_task(void *context) {
     RewriteResult *result = context;
     Task *task = &result->task;
@@ -158,7 +183,7 @@ static RewriteStatus run_task(void *context) {
     for (int i = 0; i < result->operation->source_count; i++)
         result->sources[i].name = arena_format(task->arena, "%s", result->sources[i].name);
     Error error;
-    RewriteStatus status = options_check(&task->options, &error) == STATUS_OK
+    RewriteStatus status = check_options(&task->options, &error) == STATUS_OK
                                ? result->operation->perform(result)
                                : task_fail(task, REWRITE_BAD_USAGE, PROGRAM_NAME, &error);
     task_finish(task);

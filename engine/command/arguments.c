@@ -72,7 +72,6 @@ typedef struct ArgumentParser {
     Arena *arena;
     char *const *next, *const *end;
     Options *options;
-    bool *seen; // For each option.
     Error *error;
 } ArgumentParser;
 
@@ -106,7 +105,6 @@ static Status take_option(ArgumentParser *parser, const OptionSpec *spec, const 
     if (spec->value && !value && parser->next < parser->end &&
         !string_starts_with(*parser->next, "--"))
         value = *parser->next++;
-    parser->seen[spec - OPTIONS] = true;
     return option_set(parser->arena, parser->options, spec, value, parser->error);
 }
 
@@ -182,9 +180,9 @@ static Status check_combination(const ArgumentParser *parser) {
     Error *error = parser->error;
     TRY(check_mode_has_dashes(options, error));
     TRY(check_operands(options, error));
-    for (int i = 0; i < OPTION_COUNT; i++)
-        if (parser->seen[i] && !(OPTIONS[i].modes >> options->mode & 1))
-            return refuse_misplaced(parser, &OPTIONS[i]);
+    const OptionSpec *misplaced = options_find_misplaced(options);
+    if (misplaced)
+        return refuse_misplaced(parser, misplaced);
     if (options->operands.count > mode->most)
         return fail(error, STATUS_INVALID, "unexpected '%s'; usage: " PROGRAM_NAME " %s%s%s",
                     options->operands.items[mode->most], mode->name, *mode->name ? " " : "",
@@ -194,12 +192,7 @@ static Status check_combination(const ArgumentParser *parser) {
                     *mode->name ? mode->name : PROGRAM_NAME, mode->operands);
     if (options->format == FORMAT_JUNIT && options->mode != MODE_CHECK)
         return fail(error, STATUS_INVALID, "--format junit goes only with --check");
-    if (options->mode == MODE_REWRITE && !options->verify && !options->prove &&
-        (options->inputs || options->tolerance >= 0))
-        return fail(error, STATUS_INVALID, "%s has no effect without --verify",
-                    options->inputs ? "--inputs" : "--tolerance");
-    if (options->mode != MODE_CHECK && options->check.counterexamples && !options->prove)
-        return fail(error, STATUS_INVALID, "--counterexamples goes only with --check or --prove");
+    TRY(options_check_idle(options, error));
     TRY(options_check(options, error));
     if (options->mode == MODE_PRUNE)
         return option_parse_count(mode->name, options->operands.items[0], &options->kept_runs,
@@ -224,6 +217,9 @@ static Status parse_words(ArgumentParser *parser) {
         }
     }
     parser->error = first_error;
+    // "-o -" is standard output, where the graph goes anyway.
+    if (parser->options->output && string_equal(parser->options->output, "-"))
+        parser->options->output = NULL;
     TRY(status);
     Mode mode = parser->options->mode;
     return mode == MODE_HELP || mode == MODE_VERSION ? STATUS_OK : check_combination(parser);
@@ -239,8 +235,7 @@ static void spell_out_dashes(Options *options) {
 Status arguments_parse(Arena *arena, int count, char *const *words, Options *options,
                        Error *error) {
     *options = options_default();
-    TRY(parse_words(&(ArgumentParser){arena, words, words + count, options,
-                                      NEW_ARRAY(arena, bool, OPTION_COUNT), error}));
+    TRY(parse_words(&(ArgumentParser){arena, words, words + count, options, error}));
     spell_out_dashes(options);
     return STATUS_OK;
 }

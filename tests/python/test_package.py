@@ -1,11 +1,14 @@
 """What docs/python.md promises. install.sh runs this against the installed wheel."""
 
+import json
 import os
 import pickle
+import pydoc
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -94,6 +97,55 @@ def test_keywords_are_the_long_options() -> None:
         rw.rewrite(sine().graph)  # type: ignore[arg-type]
 
 
+def test_values_may_come_from_numpy() -> None:
+    result = rw.rewrite(sine(), opset=np.array(21), prove=np.True_, shape={"x": [None, 3]})
+    assert (result.model.opset_import[0].version, result.proof) == (21, "proved")
+    assert result.model.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "N"
+
+
+def test_no_argument_is_silently_ignored() -> None:
+    for call, cause in (
+            (lambda: rw.run(sine(), X, verify=True), "--verify has no effect on a run"),
+            (lambda: rw.run(sine(), X, runtime="onnxruntime"), "--runtime has no effect"),
+            (lambda: rw.prove(sine(), sine(), exact=True), "--exact has no effect on a comparison"),
+            (lambda: rw.diff(sine(), sine(), output="o.onnx"), "--output has no effect"),
+            (lambda: rw.check(RIGHT, opset=21), "--opset has no effect on a check"),
+            (lambda: rw.explain("identity", sine(), prove=True), "--prove has no effect"),
+            (lambda: rw.rewrite(sine(), steps=2), "--steps has no effect"),
+            (lambda: rw.rewrite(sine(), inputs=[X]), "--inputs has no effect without --verify"),
+            (lambda: rw.rewrite(BERT, base_dir="."), "base_dir= is for a model in memory"),
+            (lambda: rw.rewrite(sine(), only=[]), "only= is empty"),
+            (lambda: rw.rewrite(sine(), keep=()), "keep= is empty"),
+            (lambda: rw.rewrite(weighted(), grad="y", wrt=[]), "wrt= is empty"),
+            (lambda: rw.check(Path().glob("*.rules")), "the list of rules is empty")):
+        with pytest.raises(rw.UsageError, match=cause):
+            call()
+    assert not rw.rewrite(sine(), rules=[], disable=[], shape={}).fired
+
+
+def test_output_is_the_commands_option() -> None:
+    printed = command(BERT, "-o", "wanted.onnx", "--no-db", "--format", "json").stdout
+    wanted = onnx.load("wanted.onnx")
+    result = rw.rewrite(BERT, output="-")
+    assert result.report == json.loads(printed) and result.model == wanted
+    with pytest.warns(rw.RewriteWarning, match="written as binary"):
+        assert rw.rewrite(BERT, output="out.json").model == wanted
+    with pytest.warns(UserWarning, match="onnxtxt"):  # This one is onnx's.
+        assert rw.diff(rw.rewrite(BERT, output="out.ONNXTXT").model, wanted)
+    with pytest.raises(rw.ModelError, match="drawing"):
+        rw.rewrite(sine(), output="out.dot").to_bytes()
+    with pytest.raises(rw.WriteError):
+        rw.rewrite(sine(), output="absent/out.onnx", db="new.db")
+    assert rw.rewrite(sine(), db="new.db").report["run"] == 1
+
+
+def test_a_result_never_gives_a_later_calls_model() -> None:
+    first, second = (rw.rewrite(sine(f"y = {op}(x)"), output="out.onnx") for op in ("Sin", "Cos"))
+    assert second.model.graph.node[0].op_type == "Cos"
+    with pytest.raises(rw.ModelError, match="replaced"):
+        first.to_bytes()
+
+
 def test_only_db_opens_a_database(monkeypatch: pytest.MonkeyPatch) -> None:
     Path("rules.db").write_text("This is not a database.")
     monkeypatch.setenv("REWRITE_DB", "rules.db")
@@ -121,7 +173,7 @@ def test_external_data() -> None:
     assert weights(rw.rewrite(onnx.load("old/m.onnx")).model) == wanted
     saved = rw.rewrite(bare, base_dir="old", output="new.onnx")
     assert saved.data_file == "new.onnx.data" and weights(saved.model) == wanted
-    with pytest.raises(rw.ModelError, match="'weights' cannot be found"):
+    with pytest.raises(rw.ModelError, match="'weights' cannot be found.*base_dir"):
         rw.rewrite(bare)
     with pytest.raises(rw.WriteError, match="external data"):
         rw.rewrite(bare, base_dir="old", output="old/weights")
@@ -246,6 +298,32 @@ def test_threads_share_nothing() -> None:
     assert [result.model.opset_import[0].version for result in results] == list(range(18, 24))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Python warns of this very danger.
+def test_a_child_can_call_though_another_thread_was_calling_at_the_fork() -> None:
+    model, done = sine().SerializeToString(), threading.Event()
+    rw.rewrite(model)
+
+    def keep_calling() -> None:
+        while not done.is_set():
+            rw.rewrite(model)
+
+    thread = threading.Thread(target=keep_calling)
+    thread.start()
+    try:
+        for _ in range(20):
+            time.sleep(0.002)
+            if not (child := os.fork()):
+                signal.alarm(30)
+                try:
+                    os._exit(rw.rewrite(model).nodes_after)
+                finally:
+                    os._exit(1)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    finally:
+        done.set()
+        thread.join()
+
+
 # ---- The other operations
 
 
@@ -314,6 +392,29 @@ def test_run() -> None:
             rw.run(sine(), wrong)
 
 
+@pytest.mark.parametrize("name", ["BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E5M2FNUZ", "INT4", "UINT4"])
+@pytest.mark.parametrize("size", [1, 3, 6])
+def test_run_takes_and_gives_types_that_numpy_lacks(name: str, size: int) -> None:
+    number, values = getattr(onnx.TensorProto, name), X.ravel()[:size] + 1
+    values *= 1 if name == "UINT4" else -1
+    model = parse(f"({name.lower()}[N] a, float[N] b) => (float[N] y, {name.lower()}[N] z)"
+                  f"{{ y = Cast<to=1>(a) z = Cast<to={number}>(b) }}")
+    model.opset_import[0].version = 21
+    narrow = values.astype(onnx.helper.tensor_dtype_to_np_dtype(number))
+    y, z = rw.run(model, [narrow, values], target="reference").outputs.values()
+    assert z.dtype == narrow.dtype and y.tolist() == z.astype("f").tolist() == values.tolist()
+
+
+def test_run_names_what_is_no_array_of_numbers() -> None:
+    model = parse('(float[2,3] x) => (seq(float[2,3]) s, string[1] t, float[2,3] y) { y = Neg(x)'
+                  ' s = SequenceConstruct(x) t = Constant<value = string[1] {"a"}>() }')
+    with pytest.warns(rw.RewriteWarning, match="output '[st]' is left out") as caught:
+        assert list(rw.run(model, X, target="reference").outputs) == ["y"]
+    assert len(caught) == 2
+    with pytest.raises(rw.UsageError, match="this TensorProto gives one of object"):
+        rw.run(sine(), [numpy_helper.from_array(X)])  # type: ignore[list-item]
+
+
 def test_training_saves_the_model_as_it_was_given() -> None:
     model = parse("(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }")
     result = rw.run(model, [np.array([3, -4], "f")], grad="y", optimizer="Adam(rate=0.5)", steps=2,
@@ -323,19 +424,31 @@ def test_training_saves_the_model_as_it_was_given() -> None:
     saved = numpy_helper.to_array(trained.graph.initializer[0])
     for weight in result.outputs["Updated___w"], saved:
         np.testing.assert_allclose(weight, [0, 3], atol=1e-4)
-    with pytest.raises(rw.RewriteError, match="no model to save"):
+    with pytest.raises(rw.UsageError, match="needs --optimizer"):
         rw.run(sine(), X, output="nothing.onnx")
+    with pytest.raises(rw.WriteError):  # Before the training, which would take days.
+        rw.run(model, grad="y", sgd=1e-9, steps=2_000_000_000, output="absent/trained.onnx")
 
 
 def test_pytest_gets_one_test_for_each_rule() -> None:
     os.mkdir("rules")
-    Path("rules/sine.rules").write_text(RIGHT + WRONG)
+    Path("rules/sine.rules").write_text(RIGHT + WRONG + """
+        rule most { -Max(-a, -b) => Min(a, b) }
+        rule sums [real] { CumSum(-x, axis) => -CumSum(x, axis) }""")
     Path("test_rules.py").write_text(
-        'from onnx_rewrite.testing import rule_tests\n\ntest_rule = rule_tests("rules")\n')
+        'from onnx_rewrite.testing import rule_tests\n\n'
+        'test_rule = rule_tests("rules", require="proved")\n')
     printed = subprocess.run([sys.executable, "-m", "pytest", "-v"], capture_output=True, text=True)
     assert printed.returncode == 1
-    for part in ("[odd_sine] PASSED", "[even_sine] FAILED", "rules/sine.rules:2: ", "x = float"):
+    for part in ("[odd_sine] PASSED", "[even_sine] FAILED", "rules/sine.rules:2: ", "x = float",
+                 "in its place:\nrule most", "weaker than require='proved'"):
         assert part in printed.stdout
+
+
+def test_help_describes_the_attributes() -> None:
+    for result in (rw.Rewritten, rw.Verdict, rw.Comparison, rw.Explanation, rw.Execution):
+        described = pydoc.getdoc(result).partition("Attributes:")[2]
+        assert all(name in described for name in result.__annotations__ if name[0] != "_")
 
 
 def test_the_command_keeps_its_exit_statuses() -> None:

@@ -212,7 +212,7 @@ TEST(errors_have_a_kind_and_a_place) {
     Rewrite *rw = rewrite_new();
     RewriteResult *result;
     assert_error(rw, rewrite_set(rw, "verfy", NULL), REWRITE_BAD_USAGE, "verify");
-    assert_error(rw, rewrite_set(rw, "output", "x"), REWRITE_BAD_USAGE, "rewrite_save");
+    assert_error(rw, rewrite_set(rw, "format", "text"), REWRITE_BAD_USAGE, "JSON");
     assert_error(rw, rewrite_set(rw, "disable", "nonesuch,"), REWRITE_BAD_USAGE, "commas");
     rewrite_free_result(applied(rw, text("m", MODEL))); // The first of those names was not kept.
     const RewriteError *error = assert_error(rw, rewrite_apply(rw, rewrite_file("\033"), &result),
@@ -222,6 +222,19 @@ TEST(errors_have_a_kind_and_a_place) {
     error = assert_error(rw, rewrite_check(rw, &result), REWRITE_BAD_RULES, "Sine");
     require(error->place.line == 2 && error->place.column == 10);
     assert_contains(error->detail, "^~~~");
+    rewrite_free(rw);
+}
+
+TEST(only_a_strict_handle_refuses_an_option_that_would_be_ignored) {
+    Rewrite *rw = rewrite_new();
+    RewriteResult *result;
+    set(rw, "verify", NULL);
+    assert_int_equal(rewrite_run(rw, text("m", MODEL), &result), REWRITE_OK);
+    rewrite_free_result(result);
+    rewrite_be_strict(rw);
+    assert_error(rw, rewrite_run(rw, text("m", MODEL), &result), REWRITE_BAD_USAGE,
+                 "--verify has no effect on a run");
+    rewrite_free_result(applied(rw, text("m", MODEL)));
     rewrite_free(rw);
 }
 
@@ -415,6 +428,7 @@ int main(void) {
         cmocka_unit_test(models_run_and_are_compared_on_given_inputs),
         cmocka_unit_test(a_rule_is_explained),
         cmocka_unit_test(errors_have_a_kind_and_a_place),
+        cmocka_unit_test(only_a_strict_handle_refuses_an_option_that_would_be_ignored),
         cmocka_unit_test(rules_that_loop_are_a_finding),
         cmocka_unit_test(the_locale_and_the_rounding_mode_do_not_matter_and_are_kept),
         cmocka_unit_test(handles_work_on_several_threads_at_once),

@@ -41,13 +41,14 @@ static Status copy_feed(Arena *arena, const RewriteTensor *given, const Graph *g
     if (!known)
         return fail(error, STATUS_INVALID, "the model has no input '%s'", given->name);
     DType dtype = (DType)given->dtype;
-    if (!dtype_in(dtype, DTYPES_ALL))
+    if (!dtype_bits(dtype))
         return fail(error, STATUS_UNSUPPORTED, "its type, %d, is not supported", given->dtype);
-    int64_t count, bytes;
+    int64_t count, bits;
     if (given->rank < 0 || given->rank > MAX_RANK || (given->rank && !given->dims) ||
         !shape_count(given->rank, given->dims, &count) ||
-        !checked_mul(count, dtype_size(dtype), &bytes))
+        !checked_mul(count, dtype_bits(dtype), &bits))
         return fail(error, STATUS_INVALID, "its shape is invalid");
+    int64_t bytes = ceil_div(bits, 8);
     size_t length = given->data ? given->length : 0;
     if (length != (size_t)bytes)
         return fail(error, STATUS_INVALID, "it has %zu bytes, but its shape needs %lld", length,

@@ -45,8 +45,17 @@ static Status save_and_record(Applied *applied, const char *path, SavedModel *sa
     return STATUS_OK;
 }
 
+static void warn_of_ending(Task *task, const char *output) {
+    const char *ending = strrchr(output, '.');
+    if (ending && !strchr(ending, '/') && strcasecmp(ending, ".onnx") != 0 &&
+        strcasecmp(ending, ".onnxtxt") != 0 && strcasecmp(ending, ".dot") != 0)
+        report_warning(&task->diagnostics, output,
+                       "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
+}
+
 RewriteStatus deliver_model(Applied *applied, const char *path, SavedModel *saved) {
     Task *task = applied->pipeline.task;
+    warn_of_ending(task, path);
     Arena arena = {0};
     SavedModel made = {.arena = &arena};
     Error error;
@@ -56,4 +65,9 @@ RewriteStatus deliver_model(Applied *applied, const char *path, SavedModel *save
     arena_free(&arena);
     return status == STATUS_OK ? REWRITE_OK
                                : task_fail(task, REWRITE_CANNOT_WRITE, PROGRAM_NAME, &error);
+}
+
+void deliver_add_json(Json *json, const SavedModel *saved) {
+    json_int(json, "bytes_after", saved->bytes);
+    json_string(json, "data_file", saved->data_path);
 }

@@ -5,3 +5,4 @@
 
 // A run whose model cannot be written is left out of the history.
 RewriteStatus deliver_model(Applied *applied, const char *path, SavedModel *saved);
+void deliver_add_json(Json *json, const SavedModel *saved);

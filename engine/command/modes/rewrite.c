@@ -13,19 +13,10 @@ typedef struct RewriteJob {
     Text graph; // Without -o.
 } RewriteJob;
 
-static void warn_of_ending(Task *task, const char *output) {
-    const char *ending = output ? strrchr(output, '.') : NULL;
-    if (ending && !strchr(ending, '/') && strcasecmp(ending, ".onnx") != 0 &&
-        strcasecmp(ending, ".onnxtxt") != 0 && strcasecmp(ending, ".dot") != 0)
-        report_warning(&task->diagnostics, output,
-                       "this is written as binary ONNX; text takes .onnxtxt, and Graphviz .dot");
-}
-
 static RewriteStatus write_and_record(RewriteJob *job) {
     Task *task = &job->session->task;
     Applied *applied = &job->applied;
     const char *output = task->options.output;
-    warn_of_ending(task, output);
     if (output)
         return deliver_model(applied, output, &job->saved);
     Error error;
@@ -39,12 +30,10 @@ static void report_json(RewriteJob *job) {
     Text text = session_text(job->session);
     Json *json = json_report(&text);
     apply_add_json(json, &job->applied);
-    if (job->session->task.options.output) {
-        json_int(json, "bytes_after", job->saved.bytes);
-        json_string(json, "data_file", job->saved.data_path);
-    } else {
+    if (job->session->task.options.output)
+        deliver_add_json(json, &job->saved);
+    else
         json_bytes(json, "graph", text_string(&job->graph), job->graph.length);
-    }
     json_end_report(json);
     session_print(job->session, stdout, &text);
 }

@@ -86,8 +86,8 @@ static Status resolve(const DataFiles *files, const char *location, char path[PA
     if (!folder || (!files->in_memory && path_descriptor(files->model) >= 0))
         return fail(error, STATUS_INVALID,
                     "its external data '%s' cannot be found, since the model came with no folder: "
-                    "give the model's path",
-                    location);
+                    "give the model's path%s",
+                    location, files->in_memory ? ", or its folder (in Python, base_dir)" : "");
     struct stat status;
     if (!realpath(arena_format(files->arena, "%s%s", folder, location), path) ||
         stat(path, &status) != 0)

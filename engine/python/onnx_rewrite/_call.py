@@ -11,26 +11,33 @@ import logging
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _library as c
 from ._errors import BY_STATUS, Message, RewriteError, RewriteWarning, UsageError
 
 if TYPE_CHECKING:
+    from numpy import generic
     from numpy.typing import ArrayLike, NDArray
     from onnx import ModelProto
 
 Path: TypeAlias = "str | os.PathLike[str]"
 Model: TypeAlias = "ModelProto | bytes | bytearray | memoryview | Path"
 Rules: TypeAlias = "Path | Iterable[Path]"
-Inputs: TypeAlias = "Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any] | Path"
+Inputs: TypeAlias = "Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any] | generic | Path"
 
 STACK_BYTES = 16 << 20
 STACK_SIZE_LOCK = threading.Lock()  # The size is a setting of the process.
+# A child that inherited the lock from another thread would wait for it for ever.
+os.register_at_fork(before=STACK_SIZE_LOCK.acquire, after_in_parent=STACK_SIZE_LOCK.release,
+                    after_in_child=STACK_SIZE_LOCK.release)
+
+# To leave one of these out selects everything, so an empty list must not do that.
+NARROWING = ("only", "keep", "wrt")
 
 
-def c_string(text: Path) -> bytes:
+def c_string(text: Path | bytes) -> bytes:
     encoded = os.fsencode(text)
     if b"\0" in encoded:
         raise UsageError(Message(f"{text!r} holds a NUL character"))
@@ -43,18 +50,29 @@ def spell(value: object) -> str:
         return os.fsdecode(value)
     if isinstance(value, Iterable):
         return ",".join(map(spell, value))
-    return str(value)
+    return "?" if value is None else str(value)
 
 
-def occurrences(value: object) -> list[str | None]:
+def occurrences(name: str, value: object) -> list[str | None]:
     """What follows the option each time that the command line would have it."""
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars.
+        value = value.tolist()
     if value is None or isinstance(value, bool):
         return [None] if value else []
     if isinstance(value, Mapping):
         return [f"{key}={spell(item)}" for key, item in value.items()]
     if isinstance(value, Iterable) and not isinstance(value, (str, bytes)):
-        return [spell(item) for item in value]
+        words: list[str | None] = [spell(item) for item in value]
+        if not words and name in NARROWING:
+            raise UsageError(Message(f"{name}= is empty; name something, or leave it out"))
+        return words
     return [spell(value)]
+
+
+def listed(rules: Rules | None) -> list[Path]:
+    if isinstance(rules, (bytes, bytearray)):
+        raise TypeError("rules are a path, a str or a list of those, not bytes")
+    return [rules] if isinstance(rules, (str, os.PathLike)) else list(rules or ())
 
 
 def start_thread(work: Callable[[], None]) -> threading.Thread:
@@ -85,6 +103,7 @@ class Call:
         listener = c.Listener(self.hear)
         self.kept: list[object] = [listener]
         self.library.rewrite_listen(self.handle, listener, None)
+        self.library.rewrite_be_strict(self.handle)
 
     def __enter__(self) -> Call:
         return self
@@ -126,15 +145,15 @@ class Call:
         elif inputs is not None:
             self.set_inputs(inputs)
         for name, value in options.items():
-            for word in occurrences(value):
+            for word in occurrences(name, value):
                 self.check(self.library.rewrite_set(self.handle, c_string(name.replace("_", "-")),
                                                     None if word is None else c_string(word)))
-        sources = [rules] if isinstance(rules, (str, os.PathLike)) else list(rules or ())
+        sources = listed(rules)
         for number, each in enumerate(sources, 1):
             # Every rule has a brace.
             if isinstance(each, str) and ("{" in each or "\n" in each) and not os.path.exists(each):
                 name = "<rules>" if len(sources) == 1 else f"<rules {number}>"
-                source = self.in_memory(name, each.encode(), None)
+                source = self.in_memory(name, each.encode(errors="surrogatepass"), None)
             else:
                 source = c.Source(c_string(each))
             self.check(self.library.rewrite_add_rules(self.handle, source))
@@ -143,7 +162,8 @@ class Call:
         from ._arrays import to_tensor
 
         if isinstance(inputs, Mapping):
-            pairs = [to_tensor(c_string(name), value) for name, value in inputs.items()]
+            pairs = [to_tensor(c_string(str(name).encode(errors="surrogateescape")), value)
+                     for name, value in inputs.items()]
         else:
             values = [inputs] if hasattr(inputs, "__array__") else inputs
             pairs = [to_tensor(None, value) for value in values]
@@ -156,7 +176,14 @@ class Call:
         return c.Source(c_string(name), c.address_of(data), len(data),
                         None if folder is None else c_string(folder) or b".")
 
-    def model(self, model: Model, base_dir: Path | None, name: str = "<model>") -> c.Source:
+    def models(self, base_dir: Path | None, *models: Model) -> list[c.Source]:
+        if base_dir is not None and all(isinstance(each, (str, os.PathLike)) for each in models):
+            raise UsageError(Message("base_dir= is for a model in memory; the external data of a "
+                                     "file is in that file's folder"))
+        names = ["<model>"] if len(models) == 1 else ["<first model>", "<second model>"]
+        return [self.model(each, base_dir, name) for each, name in zip(models, names, strict=True)]
+
+    def model(self, model: Model, base_dir: Path | None, name: str) -> c.Source:
         if isinstance(model, (str, os.PathLike)):
             return c.Source(c_string(model))
         if isinstance(model, (bytes, bytearray, memoryview)):
@@ -200,9 +227,7 @@ class Call:
 
     # ---- Results
 
-    def save(self, path: Path) -> str | None:
-        """Returns the path of the external data."""
-        self.check(self.wait_for("save", self.result, c_string(path)))
+    def data_file(self) -> str | None:
         data_file = self.library.rewrite_data_file(self.result)
         return os.fsdecode(data_file) if data_file else None
 
@@ -220,10 +245,16 @@ class Call:
             self.lent.get((each.data, each.length)) or bytes(c.view(each.data, each.length))
             if each.data else b"" for each in model.weights[:model.weight_count]]
 
-    def outputs(self) -> Iterator[tuple[str, NDArray[Any] | None]]:
+    def outputs(self) -> dict[str, NDArray[Any]]:
         from ._arrays import to_array
 
-        index = 0
+        arrays, index = {}, 0
         while output := self.library.rewrite_output(self.result, index):
-            yield os.fsdecode(output.contents.name), to_array(output.contents)
+            name = output.contents.name.decode(errors="surrogateescape")
+            if (array := to_array(output.contents)) is None:
+                self.warnings.append(Message(
+                    f"output {name!r} is left out, since it is not a tensor of real numbers"))
+            else:
+                arrays[name] = array
             index += 1
+        return arrays

@@ -23,7 +23,10 @@ class RewriteWarning(UserWarning):
 
 
 class RewriteError(Exception):
-    """A call has failed. `messages` has every error, and the other attributes are the first's."""
+    """A call has failed.
+
+    `messages` has every error. `message`, `file`, `line`, `column` and `detail` are the first's.
+    """
 
     def __init__(self, first: Message, *others: Message) -> None:
         super().__init__(first, *others)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import pathlib
 from typing import TYPE_CHECKING
 
-from ._call import Call, Inputs, Model, Path, Rules, c_string
-from ._errors import Unaccepted, UnacceptedError
-from ._results import Comparison, Execution, Explanation, Rewritten, Verdict
+from ._call import Call, Inputs, Model, Path, Rules, c_string, listed
+from ._errors import Message, Unaccepted, UnacceptedError, UsageError
+from ._results import Comparison, Execution, Explanation, Rewritten, SavedModel, Verdict
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -34,17 +33,17 @@ def rewrite(model: Model, *, rules: Rules | None = None, output: Path | None = N
         RewriteError: Its subclasses tell all other failures apart.
     """
     with Call() as call:
-        call.configure(rules, inputs, options)
-        report = call.perform("apply", call.model(model, base_dir))
+        call.configure(rules, inputs, {**options, "output": output})
+        report = call.perform("apply", *call.models(base_dir, model))
         if "unaccepted" in report:
             error = UnacceptedError(*call.errors)
             error.nodes = tuple(Unaccepted(**left) for left in report["unaccepted"])
             raise error
-        data_file = None
+        data_file = call.data_file()
         weights: list[bytes] = []
-        made: ModelProto | bytes | pathlib.Path
+        made: ModelProto | bytes | SavedModel
         if output is not None:
-            data_file, made = call.save(output), pathlib.Path(output).absolute()
+            made = SavedModel(output, data_file)
         elif isinstance(model, (str, os.PathLike, bytes, bytearray, memoryview)):
             made = bytes(call.encoded())
         else:
@@ -53,7 +52,7 @@ def rewrite(model: Model, *, rules: Rules | None = None, output: Path | None = N
             data, weights = call.encoded_apart()
             made = decode(data)
     # Each weight is dropped once protobuf has its copy, so that the next can use its memory.
-    while weights and not isinstance(made, (bytes, pathlib.Path)):
+    while weights and not isinstance(made, (bytes, SavedModel)):
         if weight := weights.pop():
             made.graph.initializer[len(weights)].raw_data = weight
     return Rewritten(report["fired"], report["nodes_before"], report["nodes_after"],
@@ -71,16 +70,18 @@ def check(rules: Rules | None = None, **options: object) -> list[Verdict]:
     Raises:
         RuleSourceError: The rules cannot be read or do not compile.
     """
+    sources = listed(rules)
+    if rules is not None and not sources:  # The engine would check the shipped ones instead.
+        raise UsageError(Message("the list of rules is empty"))
     with Call() as call:
-        call.configure(rules, None, options)
+        call.configure(sources, None, options)
         return [Verdict(rule["name"], rule["verdict"], rule["passed"], rule["file"], rule["line"],
                         rule["detail"], rule["explanation"], rule.get("repair"), rule)
                 for rule in call.perform("check")["rules"]]
 
 
 def compare(call: Call, a: Model, b: Model, base_dir: Path | None) -> Comparison:
-    report = call.perform("compare", call.model(a, base_dir, "<first model>"),
-                          call.model(b, base_dir, "<second model>"))
+    report = call.perform("compare", *call.models(base_dir, a, b))
     proof = report.get("proof")
     return Comparison(proof == "proved" if proof else report["same"], proof,
                       "\n".join(map(str, call.errors)), report)
@@ -110,7 +111,7 @@ def explain(rule: str, model: Model, *, rules: Rules | None = None, base_dir: Pa
     """Finds where the rule of this name matches a model, and why it does not match elsewhere."""
     with Call() as call:
         call.configure(rules, None, options)
-        report = call.perform("explain", c_string(rule), call.model(model, base_dir))
+        report = call.perform("explain", c_string(rule), *call.models(base_dir, model))
         call.warnings += call.errors
         return Explanation(report["firings"], report["matches"], report["refused"],
                            report["misses"], report)
@@ -125,13 +126,12 @@ def run(model: Model, inputs: Inputs | None = None, *, rules: Rules | None = Non
     Args:
         inputs: NumPy arrays, in a dict by name or in a list in the model's order, or the path of
             a folder of tensor files. By default they are random.
-        output: After `steps`, writes the model with its trained weights to this file.
+        output: With `optimizer`, `sgd` or `carry`, writes the model with its trained weights to
+            this file.
     """
     with Call() as call:
-        call.configure(rules, inputs, options)
-        report = call.perform("run", call.model(model, base_dir))
+        call.configure(rules, inputs, {**options, "output": output})
+        report = call.perform("run", *call.models(base_dir, model))
         call.warnings += call.errors
-        outputs = {name: array for name, array in call.outputs() if array is not None}
-        data_file = None if output is None else call.save(output)
-        return Execution(outputs, report["cycles"], report["fits"], report["fired"], data_file,
-                         call.trace, report)
+        return Execution(call.outputs(), report["cycles"], report["fits"], report["fired"],
+                         call.data_file(), call.trace, report)
