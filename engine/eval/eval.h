@@ -20,7 +20,7 @@ typedef struct EvalOptions {
     int step;           // From 0. Random ops draw other numbers in each step.
     LoopBudget *budget; // NULL for a new one with the default limit.
     const EvalObserver *observer;
-    bool wide; // What the model computes in float32 is computed in float64.
+    DTypeSet wide; // What the model computes in these float types is computed in float64.
 } EvalOptions;
 
 // Runs a sorted graph, given a tensor for each of its inputs (NULL takes the input's default). A

@@ -13,7 +13,7 @@ typedef struct Slot {
     const Tensor *tensor;
     Buffer *buffer; // Held by the slot; NULL if the data is elsewhere.
     int readers;    // Those that are still to come.
-    bool wide;      // The buffer starts with the elements of this float32 tensor in float64.
+    bool wide;      // The buffer starts with the elements of this tensor in float64.
     bool varies;    // In a wide evaluation, it depends on the elements of an input, or on chance.
 } Slot;
 
@@ -23,7 +23,7 @@ typedef struct Frame {
     Slot *slots;     // By value id, for a graph and its subgraphs. NULL outside a graph.
     BufferPool pool;
     Buffer *fresh; // What the running kernel has allocated.
-    bool wide;     // See wide.c.
+    DTypeSet wide; // See wide.c.
 } Frame;
 
 // ---- slots.c
@@ -53,6 +53,6 @@ Status frame_run_kernel(Frame *frame, Builder *builder, const Node *node, const 
 
 // ---- wide.c
 
-// As frame_run_kernel, but in float64 if it would compute in float32.
+// As frame_run_kernel, but in float64 if it would compute in one of the frame's wide types.
 Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Slot *inputs,
                       const Tensor **tensors, Slot *outputs);

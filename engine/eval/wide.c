@@ -1,29 +1,29 @@
-// The wide evaluation, which shows what a model computes when float32 arithmetic hardly rounds.
-// Every tensor keeps its type, so that each op expands as it always does. But a float32 result also
-// has its elements in float64, and the primitives that read it compute on those. Constants are what
-// the file stores, and what is computed from constants and sizes alone is computed as it would be
-// folded. A Cast to or from another type rounds as usual.
+// The wide evaluation, which shows what a model computes when some float types hardly round. Every
+// tensor keeps its type, so that each op expands as it always does. But a result of such a type
+// also has its elements in float64, and the primitives that read it compute on those. Constants are
+// what the file stores, and what is computed from constants and sizes alone is computed as it would
+// be folded. A Cast to or from another type rounds as usual.
 #include "eval/frame.h"
 
 #include "ops/opcode.h"
 
-static bool is_float32(const Tensor *tensor) {
-    return !tensor->sequence && tensor->dtype == DTYPE_FLOAT32;
+static bool is_widened(const Frame *frame, const Tensor *tensor) {
+    return !tensor->sequence && dtype_in(tensor->dtype, frame->wide);
 }
 
-static bool casts_to(const Node *node, DType dtype) {
+static bool casts_to(const Node *node, DTypeSet dtypes) {
     return (node->op->id == OP_CAST || node->op->id == OP_CHANGE_PRECISION) &&
-           node->params[CAST_TO].dtype == dtype;
+           dtype_in(node->params[CAST_TO].dtype, dtypes);
 }
 
-static bool gains_by_width(const Node *node, const Slot *inputs) {
+static bool gains_by_width(const Frame *frame, const Node *node, const Slot *inputs) {
     if (node->subgraph_count || node->op->flags & (OP_RANDOM | OP_READS_SHAPE | OP_ON_SEQUENCES))
         return false;
     bool moves = node->op->flags & (OP_VIEW | OP_GATHERS), gains = false;
     for (int i = 0; i < node->operand_count; i++) {
         if (inputs[i].tensor->dtype == DTYPE_FLOAT64 || inputs[i].tensor->sequence)
             return false;
-        gains |= moves ? inputs[i].wide : is_float32(inputs[i].tensor);
+        gains |= moves ? inputs[i].wide : is_widened(frame, inputs[i].tensor);
     }
     return gains;
 }
@@ -38,32 +38,27 @@ static Status widen(Builder *builder, const Slot *slot, const Tensor **result) {
     } else {
         TRY(tensor_new(builder->arena, DTYPE_FLOAT64, narrow->rank, narrow->dims, &wide,
                        builder->error));
-        for (int64_t i = 0; i < narrow->count; i++) {
-            float element; // A file's data may be misaligned.
-            memcpy(&element, (const char *)narrow->data + i * (int64_t)sizeof element,
-                   sizeof element);
-            ((double *)wide->data)[i] = element;
-        }
+        for (int64_t i = 0; i < narrow->count; i++)
+            ((double *)wide->data)[i] = tensor_float(narrow, i);
     }
     *result = wide;
     return STATUS_OK;
 }
 
-// Turns a float64 result into a wide float32 one.
-static Status narrow(Frame *frame, Builder *builder, Slot *slot) {
+// Turns a float64 result into a wide one of the type.
+static Status narrow(Frame *frame, Builder *builder, Slot *slot, DType dtype) {
     int64_t count = slot->tensor->count;
-    Buffer *buffer = buffer_new(&frame->pool, (size_t)count * (sizeof(double) + sizeof(float)));
+    Buffer *buffer = buffer_new(&frame->pool, (size_t)count * (sizeof(double) + dtype_size(dtype)));
     if (!buffer)
         return no_memory_for_tensor(builder);
     double *wide = (double *)buffer->data;
-    float *rounded = (float *)(wide + count);
+    Tensor *tensor = tensor_copy_header(builder->arena, slot->tensor);
+    tensor->dtype = dtype;
+    tensor->data = wide + count;
     for (int64_t i = 0; i < count; i++) {
         wide[i] = ((const double *)slot->tensor->data)[i];
-        rounded[i] = (float)wide[i];
+        tensor_set_float(tensor, i, wide[i]);
     }
-    Tensor *tensor = tensor_copy_header(builder->arena, slot->tensor);
-    tensor->dtype = DTYPE_FLOAT32;
-    tensor->data = rounded;
     buffer_release(&frame->pool, slot->buffer);
     slot->tensor = tensor;
     slot->buffer = buffer;
@@ -78,19 +73,21 @@ Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Sl
         varies |= inputs[i].varies;
     for (int i = 0; i < node->output_count; i++)
         outputs[i].varies = varies;
-    if (!varies || !gains_by_width(node, inputs))
+    if (!varies || !gains_by_width(frame, node, inputs))
         return frame_run_kernel(frame, builder, node, inputs, tensors, outputs);
-    if (casts_to(node, DTYPE_FLOAT32)) {
-        outputs->tensor = inputs->tensor;
-        outputs->buffer = buffer_hold(inputs->buffer);
-        outputs->wide = inputs->wide;
-        return STATUS_OK;
-    }
     const Tensor **widened =
         COPY_ARRAY(builder->arena, const Tensor *, tensors, node->input_count + node->output_count);
-    for (int i = 0; i < node->operand_count; i++)
-        if (is_float32(tensors[i]))
+    DType dtype = DTYPE_UNKNOWN; // That of the first such operand.
+    for (int i = node->operand_count - 1; i >= 0; i--) {
+        if (is_widened(frame, tensors[i])) {
             TRY(widen(builder, &inputs[i], &widened[i]));
+            dtype = tensors[i]->dtype;
+        }
+    }
+    if (casts_to(node, frame->wide)) {
+        outputs->tensor = widened[0];
+        return narrow(frame, builder, outputs, node->params[CAST_TO].dtype);
+    }
     // BitCast reads bits, and a few primitives take no float64.
     if (string_equal(node->op->name, "BitCast") ||
         frame_run_kernel(frame, builder, node, inputs, widened, outputs) != STATUS_OK) {
@@ -100,8 +97,8 @@ Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Sl
         }
         return frame_run_kernel(frame, builder, node, inputs, tensors, outputs);
     }
-    for (int i = 0; i < node->output_count && !casts_to(node, DTYPE_FLOAT64); i++)
+    for (int i = 0; i < node->output_count && !casts_to(node, DTYPES(FLOAT64)); i++)
         if (outputs[i].tensor->dtype == DTYPE_FLOAT64)
-            TRY(narrow(frame, builder, &outputs[i]));
+            TRY(narrow(frame, builder, &outputs[i], dtype));
     return STATUS_OK;
 }

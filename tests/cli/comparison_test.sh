@@ -144,6 +144,34 @@ test_float64_does_not_excuse_a_loss_of_precision_or_range() {
     expect 1 --diff m.onnxtxt other.onnxtxt --no-db
 }
 
+test_float64_does_not_excuse_a_branch_that_it_does_not_take() {
+    local body='s = Add(x, tiny) c = Equal(s, x) a = Mul(x, k) n = Neg(x) y = Where(c, a, n)'
+    model "(float[200] x) => (float[200] y) <float tiny = {1e-12}, float k = {1}> { $body }"
+    sed 's/k = {1}/k = {1.008}/' m.onnxtxt >other.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+}
+
+# half FILE OFFSET GAIN: in float16, the sum rounds by up to a 2,048th of the offset.
+half() {
+    model "(float16[500] x) => (float16[500] y) <float offset = {$2}, float gain = {$3}>
+        { c = Cast<to = 10>(offset) k = Cast<to = 10>(gain) s = Add(x, c) d = Sub(s, c) y = Mul(d, k) }" "$1"
+}
+
+test_float16_rounding_is_judged_in_float64() {
+    half m.onnxtxt 40 1
+    half other.onnxtxt 0 1
+    expect 0 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'in float64'
+    expect 1 --diff other.onnxtxt m.onnxtxt --no-db
+    has out 'they agree in float64'
+    half other.onnxtxt 0 1.02
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'they also differ in float64'
+    half m.onnxtxt 1000 1
+    half other.onnxtxt 0 1
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+}
+
 test_a_decoder_is_given_a_cache_of_its_own() {
     model '(float[new,9] x, float[past,9] past_0) => (float[] present_0)
         { e = Sign(x) present_0 = Concat<axis = 0>(past_0, e) }'

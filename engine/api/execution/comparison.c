@@ -1,18 +1,30 @@
 // Only outputs decide whether models differ: a rewrite may give an inner tensor's name to another.
 //
-// A deep model magnifies its rounding errors, so that any regrouping moves its float32 outputs by
-// more than the tolerance. A looser tolerance would hide faults of that size. Instead both models
-// are run again in float64, where a fault remains and rounding does not. The difference is put down
-// to rounding only if they agree there, to the same tolerance, and rounding moves both about as
-// far.
+// A deep model magnifies its rounding errors, so that any regrouping moves its outputs by more than
+// the tolerance. A looser tolerance would hide faults of that size. Instead both models are run
+// again in float64, where a fault remains and rounding does not. The difference is put down to
+// rounding only if they agree there, to the same tolerance, and rounding moves both a little, and
+// about as far. A model that moves far may have taken another branch, which says nothing of the one
+// in which they differed.
 #include "api/execution/comparison.h"
 
 #include <math.h>
 
 #include "api/execution/tolerance.h"
 
-// The most that rounding may explain, in the units of a tolerance.
-static const double MOST_ROUNDING = 1e-2;
+// The second run, for the outputs that have this tolerance.
+typedef struct Widening {
+    double tolerance;
+    DTypeSet dtypes;
+    double most_rounding; // The most that rounding may explain, in the units of a tolerance.
+    bool may_gain;        // Whether the second model may round far less than the first.
+} Widening;
+
+// No model can rely on float16's rounding, since runtimes may keep float32 between its nodes.
+static const Widening WIDENINGS[] = {
+    {FLOAT32_TOLERANCE, DTYPES(FLOAT32), 1e-2, false},
+    {FLOAT16_TOLERANCE, DTYPES(FLOAT32) | DTYPES(FLOAT16), 5e-2, true},
+};
 // How many times as far rounding may move one model as the other.
 static const double MOST_IMBALANCE = 8;
 
@@ -50,26 +62,33 @@ typedef struct Runs {
     const Reference *reference;
     const Trial *trial;
     Model *model;
-    const Tensor **outputs; // Of that model.
-    const Tensor **wide[2]; // Of both, in float64, once they have been needed.
-    bool cannot_widen;
+    const Tensor **outputs;   // Of that model.
+    const Tensor **wide[2];   // Of both, in float64, once they have been needed.
+    const Widening *widening; // That of the last attempt at those.
 } Runs;
 
-static bool run_wide(Runs *runs) {
-    Model *models[2] = {runs->reference->model, runs->model};
-    for (int i = 0; i < COUNT_OF(models) && !runs->cannot_widen; i++) {
-        Error error;
-        LoopBudget budget = {.limit = runs->task->options.loop_limit};
-        runs->cannot_widen =
-            !runs->wide[i] && evaluate_on_feeds(runs->scratch, models[i], &runs->trial->feeds,
-                                                &(EvalOptions){.budget = &budget, .wide = true},
-                                                &runs->wide[i], &error) != STATUS_OK;
-    }
-    return !runs->cannot_widen;
+static const Widening *widening_for(double tolerance) {
+    for (int i = 0; i < COUNT_OF(WIDENINGS); i++)
+        if (WIDENINGS[i].tolerance == tolerance)
+            return &WIDENINGS[i];
+    return NULL;
 }
 
-static double imbalance(double a, double b) {
-    return a == b ? 1 : fmax(a, b) / fmin(a, b);
+static bool run_wide(Runs *runs, const Widening *widening) {
+    Model *models[2] = {runs->reference->model, runs->model};
+    for (int i = 0; i < COUNT_OF(models) && runs->widening != widening; i++) {
+        LoopBudget budget = {.limit = runs->task->options.loop_limit};
+        if (evaluate_on_feeds(runs->scratch, models[i], &runs->trial->feeds,
+                              &(EvalOptions){.budget = &budget, .wide = widening->dtypes},
+                              &runs->wide[i], &(Error){0}) != STATUS_OK)
+            runs->wide[i] = NULL;
+    }
+    runs->widening = widening;
+    return runs->wide[0] && runs->wide[1];
+}
+
+static bool is_far_worse(Deviation a, Deviation b) {
+    return a.largest > MOST_IMBALANCE * b.largest || a.typical > MOST_IMBALANCE * b.typical;
 }
 
 // How the first model's output at `first` differs from the second's at `second`; NULL if it does
@@ -81,18 +100,18 @@ static const char *output_differs(Runs *runs, int first, int second, Comparison 
     double tolerance =
         tolerance_of(runs->task, reference, reference->model->graph->results->inputs[first]);
     const char *how = tensors_differ(arena, a, b, tolerance);
-    if (!how || reference->strict || runs->task->options.tolerance >= 0 ||
-        tensor_deviation(a, b).largest > MOST_ROUNDING || !run_wide(runs))
+    const Widening *widening = widening_for(tolerance);
+    if (!how || !widening || reference->strict || runs->task->options.tolerance >= 0 ||
+        tensor_deviation(a, b).largest > widening->most_rounding || !run_wide(runs, widening))
         return how;
     const Tensor *wide_a = runs->wide[0][first], *wide_b = runs->wide[1][second];
     Deviation of_a = tensor_deviation(wide_a, a), of_b = tensor_deviation(wide_b, b);
-    if (tensor_deviation(wide_a, wide_b).largest > FLOAT32_TOLERANCE) {
-        comparison->differs_wide = true;
+    if (tensor_deviation(wide_a, wide_b).largest > tolerance) {
+        comparison->differs_wide = widening->dtypes;
         return arena_format(arena, "%s; they also differ in float64", how);
     }
-    double ratio =
-        fmax(imbalance(of_a.largest, of_b.largest), imbalance(of_a.typical, of_b.typical));
-    if (ratio > MOST_IMBALANCE || isinf(of_a.largest + of_b.largest))
+    if (fmax(of_a.largest, of_b.largest) > widening->most_rounding || is_far_worse(of_b, of_a) ||
+        (!widening->may_gain && is_far_worse(of_a, of_b)))
         return arena_format(arena,
                             "%s; they agree in float64, from which rounding moves the first by "
                             "up to %.2g of its size, and the second by %.2g",

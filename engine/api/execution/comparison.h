@@ -12,9 +12,9 @@ typedef struct Difference {
 typedef struct Comparison {
     VEC(Difference) outputs; // Those that differ, in the first trial in which any does.
     int trial;
-    bool widened;      // Some output agreed only in float64.
-    bool differs_wide; // Some output differs there too.
-    bool endless;      // The run failed because a loop did not end.
+    bool widened;          // Some output agreed only in float64.
+    DTypeSet differs_wide; // If some output differs there too, the types that were widened.
+    bool endless;          // The run failed because a loop did not end.
     // Set by comparison_locate: of the tensors that both models name, the first that differs.
     Difference first;
     const char *node, *op; // What computes it in the second model; NULL for an input or a constant.
@@ -27,7 +27,7 @@ Status comparison_run(Task *task, const Reference *reference, Model *model, Comp
 void comparison_locate(Task *task, const Reference *reference, Model *model,
                        Comparison *comparison);
 // Follows a statement that outputs agree, if that took a second evaluation.
-#define WIDENED_TEXT "in float64 (in float32, each model's own rounding exceeds the tolerance)"
+#define WIDENED_TEXT "in float64 (in their own types, rounding exceeds the tolerance)"
 // One line for each thing that is known to differ.
 void comparison_add_text(Text *text, const Comparison *comparison);
 // The members "outputs" and "first".

@@ -16,7 +16,7 @@ static double default_tolerance(DType dtype) {
     case DTYPE_FLOAT32:
         return FLOAT32_TOLERANCE;
     case DTYPE_FLOAT16:
-        return 1e-2;
+        return FLOAT16_TOLERANCE;
     case DTYPE_BFLOAT16:
         return 5e-2;
     default:
@@ -141,7 +141,7 @@ static const char *sequences_differ(Arena *arena, const Tensor *a, const Tensor 
 }
 
 Deviation tensor_deviation(const Tensor *a, const Tensor *b) {
-    if (a->sequence || b->sequence || a->dtype != DTYPE_FLOAT32 || b->dtype != DTYPE_FLOAT32 ||
+    if (a->sequence || b->sequence || !dtype_is_float(a->dtype) || a->dtype != b->dtype ||
         !tensor_same_shape(a, b))
         return (Deviation){INFINITY, INFINITY};
     double usual = usual_magnitude(a), largest = 0, squares = 0;

@@ -12,6 +12,7 @@ const char *tensors_differ(Arena *arena, const Tensor *a, const Tensor *b, doubl
 const double *tolerances_by_value(Arena *arena, const Model *model);
 
 #define FLOAT32_TOLERANCE 1e-4
+#define FLOAT16_TOLERANCE 1e-2
 
 // The tolerance that two elements need in order to agree: its largest value, and its root mean
 // square.
@@ -19,5 +20,5 @@ typedef struct Deviation {
     double largest, typical;
 } Deviation;
 
-// Infinite unless both are float32 tensors of one shape, with the same NaNs and infinities.
+// Infinite unless both are float tensors of one type and shape, with the same NaNs and infinities.
 Deviation tensor_deviation(const Tensor *a, const Tensor *b);
