@@ -157,8 +157,8 @@ static void raise_for_lowering(const Pipeline *pipeline, LoadOptions options, Mo
     RuntimeSpec *runtime = pipeline->runtime;
     const OpTable *ops = (*model)->ops;
     options.opset = opset_next_to_try(runtime, ops, (*model)->opset);
-    if (!options.opset || (!options.bytes && file_is_stream(pipeline->source.name)) ||
-        !opset_count_unaccepted(runtime, *model) || suffices(pipeline, options, (*model)->opset))
+    if (!options.opset || !opset_count_unaccepted(runtime, *model) ||
+        suffices(pipeline, options, (*model)->opset))
         return;
     while (options.opset && !suffices(pipeline, options, options.opset))
         options.opset = opset_next_to_try(runtime, ops, options.opset);

@@ -34,6 +34,19 @@ test_what_an_older_opset_cannot_say_is_refused() {
     refuses 18 6 '(float[2] x) => (float[2] y)' 'y = Neg(x)' 'from 7 to 29'
 }
 
+test_a_later_type_of_a_second_input_is_not_written() {
+    converts 21 18 '(uint8[2,2] x, float16 s, uint8 z) => (uint8[2,2] y)' 'y = QLinearMatMul(x, s, z, x, s, z, s, z)' '= MatMul'
+    converts 23 21 '(float[2] x, float16 s) => (uint8[2] y)' 'y = QuantizeLinear(x, s)' Div
+    refuses 15 14 '(float[2] x, bfloat16 e) => (float[2] y)' 'y = Pow(x, e)' 'second input needs opset 15'
+}
+
+test_a_kernel_that_an_older_opset_needs_is_warned_of() {
+    converts 14 13 '(bool[3,3] x) => (bool[3,3] y)' 'y = Trilu(x)' And
+    lacks err warning
+    converts 18 17 '(double[2] x) => (double[2] y)' 'y = Mish(x)' Softplus
+    has err 'none in opset 17, where it needs Softplus of float64[2]'
+}
+
 test_a_change_of_meaning_is_carried_across() {
     converts 12 13 '(float[N,1,3,4] x) => (float[] y)' 'a = Squeeze(x) y = LogSoftmax<axis = 1>(a)' Flatten
     converts 10 16 '(float[1,1,4,4] x, float[2,4] r) => (float[] y) <int64[2] i = {0, 0}>' \
@@ -157,6 +170,10 @@ test_verify_finds_sizes_that_suit_the_model() {
     model m.onnxtxt '(float[past] old, float[new] x, float[total_length] mask) => (float[?] y)' \
         'keys = Concat<axis = 0>(old, x) t = Identity(mask) y = MatMul(keys, t)'
     expect 0 m.onnxtxt --no-db --verify
+    model m.onnxtxt '(float[N,1,L] x) => (float[?] y)' 't = MaxPool<kernel_shape = [100]>(x) y = my.Blur(t)'
+    sed -i 's/"" : /"my" : 1, &/' m.onnxtxt
+    expect 2 m.onnxtxt --no-db --verify
+    has err 'the op is not known'
 }
 
 test_a_float16_weight_does_not_loosen_the_tolerance() {

@@ -147,9 +147,34 @@ test_a_later_opset_is_taken_only_if_it_leaves_nothing() {
     runtime 'Reshape, Shape, Gather, Concat'
     lower 0 --no-db
     has o.onnxtxt '"" : 14'
+    expect 0 <(cat m.onnxtxt) --rules r.rules --runtime r --no-db
+    has out '"" : 14'
     lower 1 --no-db --opset 11
     lower 0 --no-db --shape x=2,3
     has o.onnxtxt '"" : 11'
+}
+
+test_a_scatter_that_rounds_nothing_is_folded_before_a_step() {
+    local signature='(float[2] x) => (bool[2] y) <float[2] c = {1, 2}, int64[1,1] i = {1}, float[1] u = {5}>'
+    runtime Equal
+    model m.onnxtxt "$signature" 's = ScatterND(c, i, u) y = Equal(s, x)'
+    lower 0 --no-db
+    has o.onnxtxt '{1.0, 5.0}'
+    model m.onnxtxt "$signature" 's = ScatterND<reduction = "add">(c, i, u) y = Equal(s, x)'
+    lower 1 --no-db
+}
+
+test_a_constant_divisor_needs_a_reciprocal() {
+    runtime 'Mul, Reciprocal'
+    model m.onnxtxt '(float[2] x) => (float[2] y) <float c = {1e-40}>' 'y = Div(x, c)'
+    lower 1 --no-db
+    has err 'a number becomes infinite'
+}
+
+test_onnxruntime_gets_no_clip_that_it_cannot_load() {
+    model m.onnxtxt '(int16[2] x, int16 low) => (int16[2] y)' 'y = Clip(x, low)'
+    expect 0 m.onnxtxt -o o.onnxtxt --runtime onnxruntime --verify --no-db
+    lacks o.onnxtxt '= Clip'
 }
 
 test_subgraphs_and_functions_are_lowered() {

@@ -30,7 +30,7 @@ PROGRAM = os.environ.get("REWRITE", "./rewrite")
 # The nodes of the first ones need more than types to be loaded. The others are not defined, so they
 # are accepted by name, whatever their types.
 NOT_PROBED = {"CausalConvWithState", "Constant", "If", "LinearAttention", "Loop", "Scan", "Scatter",
-              "Upsample", "DeformConv", "Det", "MaxRoiPool", "OptionalGetElement", "Unique"}
+              "Upsample", "DeformConv", "Det", "MaxRoiPool", "OptionalGetElement"}
 # So are the nodes that a definition does not cover, and the Resize of opset 10 to a computed size.
 NOT_COVERED = {("QuantizeLinear", "int32"), ("QLinearMatMul", "float8e4m3fnuz"),
                ("TensorScatter", "float8e4m3fnuz"), ("MatMulNBits", "float64"),

@@ -156,19 +156,19 @@ static bool trials_differ(const Graph *graph) {
     return false;
 }
 
-// Sizes of 1 show little, so one of the other trials should run.
-static void add_spare_trial(Task *task, Reference *reference, const Model *other) {
+// Sizes of 1 show little, so one of the other trials should run. Gives the last attempt's status.
+static Status add_spare_trial(Task *task, Reference *reference, const Model *other, Error *error) {
     Status status = STATUS_INVALID;
     for (int i = 0; i < FEED_SPARE_TRIALS && status == STATUS_INVALID; i++) {
         ArenaMark mark = arena_mark(task->arena);
         LoopBudget budget = {.limit = task->options.loop_limit};
-        Error error;
-        status = add_trials(task, reference, other, -1 - i, &budget, &error);
+        status = add_trials(task, reference, other, -1 - i, &budget, error);
         if (status != STATUS_OK)
             arena_rewind(task->arena, mark);
         if (loop_budget_is_spent(&budget))
-            return;
+            break;
     }
+    return status;
 }
 
 static bool has_open_sizes(const Graph *graph) {
@@ -208,8 +208,12 @@ RewriteStatus reference_make(Task *task, const char *path, Model *model, const M
         endless = status != STATUS_OK && loop_budget_is_spent(&budget);
         ran_beyond_ones |= i > 0 && status == STATUS_OK;
     }
-    if (trials > 1 && !ran_beyond_ones && !endless && has_open_sizes(model->graph))
-        add_spare_trial(task, reference, other);
+    if (trials > 1 && !ran_beyond_ones && !endless && has_open_sizes(model->graph)) {
+        // Sizes that suit the model may get as far as a node that no sizes would help.
+        Error beyond;
+        if (add_spare_trial(task, reference, other, &beyond) == STATUS_UNSUPPORTED)
+            status = STATUS_UNSUPPORTED, error = beyond;
+    }
     if (reference->trials.count && !endless)
         return REWRITE_OK;
     if ((status == STATUS_INVALID || endless) && !options_give_inputs(&task->options))

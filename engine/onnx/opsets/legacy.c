@@ -443,6 +443,34 @@ static Status check_packed_types(const Spelling *spelling) {
     return STATUS_OK;
 }
 
+// The history has the types of an op's data. These came later for its second input.
+static const struct {
+    char op[16];
+    int since;
+    DTypeSet dtypes;
+} late_types[] = {
+    {"Dropout", 22, DTYPES(BFLOAT16)},
+    {"GridSample", 22, DTYPES(BFLOAT16)},
+    {"Pow", 15, DTYPES(BFLOAT16)},
+    {"QLinearMatMul", 21, DTYPES(FLOAT16) | DTYPES(BFLOAT16)},
+    {"QuantizeLinear", 19, DTYPES(FLOAT16) | DTYPES(BFLOAT16)},
+};
+
+static Status check_second_input(const Spelling *spelling) {
+    const Node *node = spelling->node;
+    if (node->input_count < 2)
+        return STATUS_OK;
+    DType first = node->inputs[0]->type.dtype, second = node->inputs[1]->type.dtype;
+    if (spelling->opset < 23 && first != second && is(node->op, "QuantizeLinear") &&
+        dtype_in(first, DTYPES_FLOAT) && dtype_in(second, DTYPES_FLOAT))
+        return needs(spelling, "with a scale of another type", 23);
+    for (int i = 0; i < COUNT_OF(late_types); i++)
+        if (spelling->opset < late_types[i].since && dtype_in(second, late_types[i].dtypes) &&
+            is(node->op, late_types[i].op))
+            return needs(spelling, "with a 16-bit second input", late_types[i].since);
+    return STATUS_OK;
+}
+
 // What came with a later opset and is neither a type nor a parameter.
 static Status check_uses(const Spelling *spelling) {
     const Node *node = spelling->node;
@@ -487,6 +515,7 @@ static Status check_uses(const Spelling *spelling) {
 }
 
 Status legacy_write(Spelling *spelling) {
+    TRY(check_second_input(spelling));
     TRY(check_uses(spelling));
     TRY(write_old_defaults(spelling));
     TRY(write_choices(spelling));

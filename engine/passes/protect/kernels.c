@@ -7,6 +7,7 @@
 
 #include "ir/order.h"
 #include "onnx/onnx.h"
+#include "onnx/opsets/stand_in.h"
 #include "ops/opcode.h"
 
 // ---- The veto
@@ -161,6 +162,19 @@ bool kernels_allow_firing(KernelGuard *guard, Builder *builder, const Match *mat
 
 // ---- Changing the opset
 
+// The first refused node among those that a file holds for this one, or NULL.
+static const Node *find_refused_part(RuntimeSpec *runtime, Builder *builder, const Model *model,
+                                     const Node *node) {
+    NodeVec parts = {0};
+    if (nodes_as_written(builder, model, node, &parts) != STATUS_OK)
+        return NULL;
+    for (int i = 0; i < parts.count; i++)
+        if (runtime_judge_fully(runtime, builder, model, model->opset, parts.items[i]).fit ==
+            FIT_REFUSED)
+            return parts.items[i];
+    return NULL;
+}
+
 void kernels_warn_of_opset(RuntimeSpec *runtime, const Model *model, const char *path,
                            Diagnostics *diagnostics) {
     int file_opset = onnx_file_opset(model);
@@ -178,14 +192,19 @@ void kernels_warn_of_opset(RuntimeSpec *runtime, const Model *model, const char 
         graph_collect_nodes(model->graph, &arena, &nodes);
     for (int n = 0; n < nodes.count; n++) {
         const Node *node = nodes.items[n];
-        if (!node->opaque &&
-            runtime_judge_fully(runtime, &builder, model, model->opset, node).fit == FIT_REFUSED &&
-            runtime_judge_fully(runtime, &builder, model, file_opset, node).fit != FIT_REFUSED &&
-            onnx_can_express(&arena, model, node, &error) && pointer_set_add(&warned, node->op))
-            report_warning(diagnostics, path,
-                           "%s has a kernel for node '%s' (%s) in opset %d, but none in opset %d",
-                           runtime->name, node_label(node), node->op->name, file_opset,
-                           model->opset);
+        const Node *part = node->opaque || pointer_set_has(&warned, node->op)
+                               ? NULL
+                               : find_refused_part(runtime, &builder, model, node);
+        if (!part ||
+            runtime_judge_fully(runtime, &builder, model, file_opset, node).fit == FIT_REFUSED)
+            continue;
+        pointer_set_add(&warned, node->op);
+        report_warning(diagnostics, path,
+                       "%s has a kernel for node '%s' (%s) in opset %d, but none in opset %d%s",
+                       runtime->name, node_label(node), node->op->name, file_opset, model->opset,
+                       part == node ? ""
+                                    : arena_format(&arena, ", where it needs %s",
+                                                   node_use_text(&arena, part)));
     }
     arena_free(&arena);
 }

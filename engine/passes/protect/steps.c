@@ -395,6 +395,10 @@ static Rounding rounding_of(const Node *primitive) {
     DType dtype = primitive->outputs[0]->type.dtype;
     if (!dtype_is_float(dtype) || (primitive->op->flags & (OP_VIEW | OP_GATHERS | OP_ON_SEQUENCES)))
         return ROUNDS_NEVER;
+    if (primitive->op->flags & OP_SCATTERS) {
+        const char *how = primitive->params[SCATTER_REDUCTION].string;
+        return string_equal(how, "add") || string_equal(how, "mul") ? ROUNDS_FREELY : ROUNDS_NEVER;
+    }
     switch (primitive->op->id) {
     case OP_NEG:
     case OP_ABS:
