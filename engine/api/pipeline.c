@@ -419,9 +419,16 @@ static DriverResult choose_variants(Pipeline *pipeline, Model *model, Error *err
     return DRIVER_INVALID;
 }
 
+static DriverResult tidy_marks(Pipeline *pipeline, Model *model,
+                               __attribute__((unused)) Error *error) {
+    if (pipeline->for_file && pipeline->task->options.loss)
+        recompute_drop_needless_marks(model);
+    return DRIVER_DONE;
+}
+
 static Stage *const STAGES[] = {
-    simplify,           serialize_batch, lower,          take_slices_in_turn,
-    copy_between_chips, legalize,        order_training, choose_variants};
+    simplify, serialize_batch, lower,           take_slices_in_turn, copy_between_chips,
+    legalize, order_training,  choose_variants, tidy_marks};
 
 static DriverResult run_stages(Pipeline *pipeline, Model *model, Error *error) {
     runtime_allow_ops(pipeline->runtime, model);

@@ -21,6 +21,14 @@ const Hints *hints_with(Arena *arena, const Hints *hints, Hint hint) {
     return hints_over(arena, one, hints);
 }
 
+const Hints *hints_without(Arena *arena, const Hints *hints, const char *name) {
+    Hints *rest = new_hints(arena, count_of(hints));
+    for (int i = 0; i < count_of(hints); i++)
+        if (!string_equal(hints->items[i].name, name))
+            rest->items[rest->count++] = hints->items[i];
+    return rest->count ? rest : NULL;
+}
+
 const Hints *hints_over(Arena *arena, const Hints *top, const Hints *bottom) {
     if (!top || !bottom || top == bottom)
         return top ? top : bottom;

@@ -32,6 +32,7 @@ struct Hints {
 Attr hints_get(const Hints *hints, const char *name);
 // With this one in the place of any other of its name. The hint's contents are not copied.
 const Hints *hints_with(Arena *arena, const Hints *hints, Hint hint);
+const Hints *hints_without(Arena *arena, const Hints *hints, const char *name);
 // Both sets. Where they differ, `top` wins.
 const Hints *hints_over(Arena *arena, const Hints *top, const Hints *bottom);
 // Those that also hold for a node that does part of this one's work, such as its gradient.

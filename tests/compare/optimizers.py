@@ -240,10 +240,29 @@ def check_example(folder: Path) -> None:
     assert session(saved).run(["loss"], carried)[0] < 0.2
 
 
+def check_recomputed_file(folder: Path) -> None:
+    """onnxruntime fuses a Gemm with its activation, and then refuses any hint on that."""
+    weights = ", ".join(f"float[4,4] w{i}" for i in range(6))
+    layers = " ".join(f"p{i} = Gemm(t{i}, w{i}, b) t{i + 1} = Tanh(p{i})" for i in range(6))
+    source, saved = folder / "layers.onnxtxt", folder / "layers.onnx"
+    source.write_text('<ir_version: 10, opset_import: ["" : 18]> '
+                      f"g (float[64,4] t0, float[4] b, {weights}) => (float[64,4] t6) {{{layers}}}")
+    random = np.random.default_rng(0)
+    feeds = {"t0": random.random((64, 4), np.float32), "b": random.random(4, np.float32)}
+    feeds |= {f"w{i}": random.random((4, 4), np.float32) - 0.5 for i in range(6)}
+    results = []
+    for options in ([], ["--recompute"]):
+        run(source, "--grad", "t6", "--wrt", "b", *options, "-o", saved)
+        results.append(session(saved).run(["Gradient___b"], feeds)[0])
+    assert sum(node.op_type == "Tanh" for node in onnx.load(saved).graph.node) > 6
+    np.testing.assert_allclose(results[1], results[0], rtol=1e-4)
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         failures = sum(check_optimizers(Path(name), dtype) for dtype in TOLERANCES)
         check_saved_as_given(Path(name))
+        check_recomputed_file(Path(name))
         check_example(Path(name))
     return int(failures > 0)
 

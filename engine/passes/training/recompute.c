@@ -337,6 +337,30 @@ Status recompute_activations(Model *model, Error *error) {
     return graph_sort(model->graph, error);
 }
 
+// A repeat can be taken for its original only if the two read the same tensors.
+static bool could_merge(const Node *node, const Table *repeats) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const Value *operand = node->inputs[i];
+        if (operand && operand->producer &&
+            (operand->use_count == 1 || pointer_set_has(repeats, operand->producer)))
+            return false;
+    }
+    return true;
+}
+
+void recompute_drop_needless_marks(Model *model) {
+    Arena arena = {0};
+    Table repeats = {.arena = &arena};
+    for (Node *node = model->graph->first; node; node = node->next) {
+        if (hints_get(node->hints, HINT_REPEATED).kind == ATTR_NONE)
+            continue;
+        pointer_set_add(&repeats, node);
+        if (!could_merge(node, &repeats))
+            node->hints = hints_without(&model->arena, node->hints, HINT_REPEATED);
+    }
+    arena_free(&arena);
+}
+
 // ---- Master weights
 
 static bool is_narrowed_weight(const Value *value) {
