@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "api/execution/tolerance.h"
+#include "passes/autodiff.h"
 
 // The second run, for the outputs that have this tolerance.
 typedef struct Widening {
@@ -91,6 +92,31 @@ static bool is_far_worse(Deviation a, Deviation b) {
     return a.largest > MOST_IMBALANCE * b.largest || a.typical > MOST_IMBALANCE * b.typical;
 }
 
+// NaN if any element is.
+static double largest_magnitude(const Tensor *tensor) {
+    double largest = 0;
+    for (int64_t i = 0; i < tensor->count && !isnan(largest); i++) {
+        double magnitude = fabs(tensor_float(tensor, i));
+        largest = magnitude <= largest ? largest : magnitude;
+    }
+    return largest;
+}
+
+// A gradient that is 0 by symmetry, as that of a bias before a Softmax is, holds nothing but
+// rounding errors. Those vanish in float64, where a fault of even a small share of them would not.
+static bool is_cancelled_gradient(Runs *runs, const Widening *widening, int first, int second) {
+    const Tensor *a = runs->trial->outputs[first], *b = runs->outputs[second];
+    const char *name = runs->reference->model->graph->ports[first].name;
+    if (strncmp(name, GRADIENT_PREFIX, strlen(GRADIENT_PREFIX)) != 0 ||
+        isinf(tensor_deviation(a, b).largest))
+        return false;
+    double noise = largest_magnitude(a);
+    return isfinite(noise) && largest_magnitude(b) <= MOST_IMBALANCE * noise &&
+           run_wide(runs, widening) &&
+           largest_magnitude(runs->wide[0][first]) + largest_magnitude(runs->wide[1][second]) <=
+               FLOAT32_TOLERANCE * noise;
+}
+
 // How the first model's output at `first` differs from the second's at `second`; NULL if it does
 // not.
 static const char *output_differs(Runs *runs, int first, int second, Comparison *comparison) {
@@ -101,8 +127,13 @@ static const char *output_differs(Runs *runs, int first, int second, Comparison 
         tolerance_of(runs->task, reference, reference->model->graph->results->inputs[first]);
     const char *how = tensors_differ(arena, a, b, tolerance);
     const Widening *widening = widening_for(tolerance);
-    if (!how || !widening || reference->strict || runs->task->options.tolerance >= 0 ||
-        tensor_deviation(a, b).largest > widening->most_rounding || !run_wide(runs, widening))
+    if (!how || !widening || reference->strict || runs->task->options.tolerance >= 0)
+        return how;
+    if (is_cancelled_gradient(runs, widening, first, second)) {
+        comparison->widened = true;
+        return NULL;
+    }
+    if (tensor_deviation(a, b).largest > widening->most_rounding || !run_wide(runs, widening))
         return how;
     const Tensor *wide_a = runs->wide[0][first], *wide_b = runs->wide[1][second];
     Deviation of_a = tensor_deviation(wide_a, a), of_b = tensor_deviation(wide_b, b);
