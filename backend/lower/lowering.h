@@ -29,6 +29,8 @@ typedef struct Lowering {
     Table plans;
     int next_tile;                                     // For the next small constant.
     int64_t constant_bytes, first_tile_constant_bytes; // Placed so far.
+    int result_tile;      // The first for results that need only part of the chip,
+    int64_t result_bytes; // and what they have put on it.
     int64_t copies;
     bool unrolls;      // Control flow is decided now, from the inputs, and not on the tiles.
     bool branches;     // Some has been left to the tiles.
@@ -44,6 +46,8 @@ typedef struct Lowering {
 Variable *lowering_variable(Lowering *lowering, DType dtype, const Mapping *partition,
                             const char *name);
 const Mapping *lowering_linear(Lowering *lowering, DType dtype, int64_t count);
+// An even mapping for a result that has no layout to follow.
+const Mapping *lowering_spread(Lowering *lowering, DType dtype, int64_t count);
 // What the host writes. It gets its tiles from its first consumer.
 View *view_from_host(Lowering *lowering, const Tensor *tensor, VariableKind kind, const char *name);
 // One constant element.

@@ -300,7 +300,7 @@ static const Mapping *even_mapping(Lowering *lowering, const MapExpr *result,
     for (int i = 0; i < terms->count; i++)
         if (dtype_size(terms->items[i]->dtype) > dtype_size(widest))
             widest = terms->items[i]->dtype;
-    return lowering_linear(lowering, widest, result->count);
+    return lowering_spread(lowering, widest, result->count);
 }
 
 View *expr_view(Lowering *lowering, MapExpr *expr) {

@@ -28,6 +28,25 @@ const Mapping *lowering_linear(Lowering *lowering, DType dtype, int64_t count) {
     return mapping_linear(&lowering->program->mappings, lowering->target, dtype, count);
 }
 
+// Small results share tiles, so that they meet without an exchange. But they move on now and then,
+// or the many that a recurrence keeps for its gradient would fill the first tiles and no others.
+const Mapping *lowering_spread(Lowering *lowering, DType dtype, int64_t count) {
+    enum { SHARES_OF_A_TILE = 32 };
+    const Target *target = lowering->target;
+    const Mapping *linear = lowering_linear(lowering, dtype, count);
+    if (2 * linear->count > target->tiles)
+        return linear;
+    if (lowering->result_bytes * SHARES_OF_A_TILE > target->tile_bytes) {
+        lowering->result_tile += linear->count;
+        lowering->result_bytes = 0;
+    }
+    if (lowering->result_tile + linear->count > target->tiles)
+        lowering->result_tile = 0;
+    lowering->result_bytes += linear->widest * dtype_size(dtype);
+    return mapping_intern(&lowering->program->mappings, lowering->result_tile, linear->count,
+                          linear->parts);
+}
+
 // ---- Unwinding
 
 static View *add_unplaced(Lowering *lowering, DType dtype, int64_t count, Unplaced record) {

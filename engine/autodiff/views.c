@@ -176,10 +176,25 @@ static Value *sum_by_product(Builder *builder, Type table, Value *indices, Value
 }
 
 // x is seen as [before, size, after] and g as [before, count, after], with the middle axis first.
+// The place along an axis of this size that a single constant index picks, or -1.
+static int64_t picked_place(const Value *indices, Dim size) {
+    if (!indices->constant || indices->constant->count != 1 || !dim_known(size))
+        return -1;
+    int64_t index = tensor_int(indices->constant, 0);
+    return index < -size.value || index >= size.value ? -1 : index < 0 ? index + size.value : index;
+}
+
 static Value *of_gather(const Partial *p) {
     Builder *builder = p->builder;
     Type x = p->x->type;
     int axis = (int)p->node->params[GATHER_AXIS].integer;
+    int64_t place = picked_place(p->node->inputs[1], x.dims[axis]);
+    if (place >= 0) { // It is a slice, and the padded gradients of slices join without a sum.
+        Dim *dims = COPY_ARRAY(builder->arena, Dim, x.dims, x.rank);
+        dims[axis] = dim_of(1);
+        return pad_axis(builder, build_reshape(builder, p->g, x.rank, dims), axis, place,
+                        x.dims[axis].value - place - 1);
+    }
     Value *indices = build_cast(builder, p->node->inputs[1], DTYPE_INT64);
     Dim count = size_product(builder, p->node->inputs[1]->type.rank, p->node->inputs[1]->type.dims);
     indices = build_reshape(builder, indices, 2, (Dim[]){count, dim_of(1)});

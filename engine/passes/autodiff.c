@@ -6,6 +6,7 @@
 #include "autodiff/differentiate.h"
 #include "ir/hints.h"
 #include "ir/order.h"
+#include "ops/compose.h"
 #include "ops/sizes/materialize.h"
 #include "passes/fixed_point.h"
 #include "passes/gradient_ops.h"
@@ -150,6 +151,32 @@ static bool draws_numbers(Arena *arena, ValueList values) {
     return false;
 }
 
+// A float16 recurrence rounds what it multiplies, as it does on the simulator without a gradient.
+static Status narrow_product(Builder *builder, const Node *draft,
+                             __attribute__((unused)) void *context, ValueList *outputs) {
+    if (draft->op->id != OP_MATMUL)
+        return STATUS_OK;
+    Value *product =
+        build_binary(builder, OP_MATMUL, build_narrowed(builder, draft->inputs[0], DTYPE_FLOAT16),
+                     build_narrowed(builder, draft->inputs[1], DTYPE_FLOAT16));
+    product = build_widened(builder, product);
+    *outputs = (ValueList){COPY_ARRAY(builder->arena, Value *, &product, 1), 1};
+    return builder->status;
+}
+
+// The gates of a step are small slices of one tensor. Overwriting them would save no memory, and
+// would keep the arithmetic of a cell and of its gradient from being fused.
+static void keep_cells_out_of_place(Arena *arena, NodeVec nodes) {
+    for (int n = 0; n < nodes.count; n++) {
+        Node *node = nodes.items[n];
+        Attr old = hints_get(node->hints, HINT_EXCLUDED);
+        const char *list =
+            old.kind == ATTR_STRING ? arena_format(arena, "%s,InPlace", old.string) : "InPlace";
+        if (node->op->flags & OP_ELEMENTWISE)
+            node->hints = hints_with(arena, node->hints, (Hint){HINT_EXCLUDED, attr_string(list)});
+    }
+}
+
 // The gradient of an op such as Dropout must read the numbers that the forward pass drew, so the
 // op gives way to its expansion. One that cannot be expanded has no gradient either. A recurrence
 // that is about to run does the same, or it would run a second time for the states of its steps.
@@ -161,10 +188,14 @@ static Status expose_intermediates(Autodiff *job, Node *node) {
         expand_fully(builder, node, &results) != STATUS_OK ||
         !(recurs || draws_numbers(builder->arena, results)))
         return STATUS_OK;
-    TRY(sizes_materialize(builder, job->model, (ValueList){node->inputs, node->input_count},
-                          results));
+    ValueList inputs = {node->inputs, node->input_count};
+    if (recurs && node->outputs[0]->type.dtype == DTYPE_FLOAT16)
+        TRY(transform_drafts(builder, inputs, &results, narrow_product, NULL));
+    TRY(sizes_materialize(builder, job->model, inputs, results));
     const Node *before = node->previous;
-    adopt(job, results, node, node_label(node));
+    NodeVec parts = adopt(job, results, node, node_label(node));
+    if (recurs)
+        keep_cells_out_of_place(&job->model->arena, parts);
     // The evaluator draws by the result's name, which must not change when the model is written.
     const char *name = node->outputs[0]->name;
     int draws = 0;

@@ -85,6 +85,20 @@ EOF
     lacks err warning
 }
 
+test_a_recurrence_joins_the_products_for_its_weights() {
+    local type rule
+    while read -r type rule; do
+        echo "$HEADER g ($type[12,1,8] x, float[1,32,8] w, float[1,32,8] r) => (float loss)
+          <$type k = {0}> { u = CastLike(w, k) v = CastLike(r, k) y = LSTM <hidden_size = 8> (x, u, v)
+          f = Cast <to = 1> (y) loss = ReduceSum <keepdims = 0> (f) }" >m.onnxtxt
+        expect 0 --no-db m.onnxtxt --grad loss --wrt w,r --level minimal -o plain.onnx
+        expect 0 --no-db --run plain.onnx --target reference --outputs whole
+        expect 0 --no-db --run m.onnxtxt --grad loss --wrt w,r --outputs parts
+        has out "$rule"
+        agree "$([[ $type == float ]] && echo 1e-5 || echo 5e-3)"
+    done <<<$'float join_thin_products\nfloat16 join_wide_products'
+}
+
 # So little memory makes the products work in stripes, and some rows at a time.
 test_products_in_little_memory_are_right() {
     echo "$HEADER g (float16[100,90] x, float16[90,120] w) => (float loss, float[100,120] y) {

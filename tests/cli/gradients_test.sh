@@ -414,6 +414,32 @@ test_fault_22_a_scale_near_minus_one() {
     gives 'y = float32[] {-0.99999994}'
 }
 
+test_a_gradient_that_cancels_is_verified_in_float64() {
+    local inputs='(float[4,6,8] q, float[4,6,8] x, float[4,6,6] t, float[8] b) => (float loss)'
+    local nodes='k = Add(x, b) kt = Transpose<perm = [0, 2, 1]>(k) s = MatMul(q, kt) p = Softmax(s)
+        m = Mul(p, t) total = ReduceSum<keepdims = 0>(m)'
+    model "$inputs" '' "$nodes loss = Identity(total)"
+    expect 0 --no-db m.onnxtxt --grad loss --wrt b --verify -o right.onnx
+    has out 'in float64'
+    # This gradient is wrong by less than the rounding errors.
+    model "$inputs" 'float c = {1e-9}' "$nodes u = ReduceSum<keepdims = 0>(b) v = Mul(u, c) loss = Add(total, v)"
+    expect 0 --no-db m.onnxtxt --grad loss --wrt b --level minimal -o wrong.onnx
+    expect 1 --no-db --diff right.onnx wrong.onnx
+    has out Gradient___b
+}
+
+test_the_gradient_of_one_picked_row_is_padded() {
+    local index
+    for index in 1 -2; do
+        model '() => (float[2] y)' "float[2,3] x = {1, 2, 3, 4, 5, 6}, int64 i = {$index}" \
+            'r = Gather<axis = 1>(x, i) y = Mul(r, r)'
+        gives 'Gradient___x = float32[2,3] {0, 4, 0, 0, 10, 0}' --grad y
+    done
+    OPSET=13 model '(float[2,3] x) => (float[2] y)' 'int64 i = {1}' 'r = Gather<axis = 1>(x, i) y = Sin(r)'
+    expect 0 --no-db m.onnxtxt --grad y --wrt x
+    has out '= Pad'
+}
+
 # Every name in the table of docs/gradients.md that is not left out selects a rule.
 test_the_patterns_are_known_by_name() {
     local names

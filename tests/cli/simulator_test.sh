@@ -88,6 +88,23 @@ test_a_float16_recurrence_has_faster_products() {
     ((3 * spent[0] < 2 * spent[1])) || fail "${spent[*]}"
 }
 
+test_training_a_recurrence_costs_under_four_forward_passes() {
+    local op rows forward
+    while read -r op rows; do
+        model m.onnxtxt "(float16[25,16,512] x, float16[1,$rows,512] w, float16[1,$rows,512] r) => (float16[] y)" \
+            "y = $op<hidden_size=512>(x, w, r)"
+        forward=$(cycles)
+        (($(cycles --grad y --wrt x,w,r) < 4 * forward)) || fail "$op: $(json cycles) against $forward"
+    done <<<$'LSTM 2048\nGRU 1536'
+}
+
+test_the_states_of_a_long_recurrence_are_spread_over_the_chip() {
+    model m.onnxtxt '(float16[400,8,64] x, float16[1,256,64] w, float16[1,256,64] r) => (float16[] y)' \
+        'y = LSTM<hidden_size=64>(x, w, r)'
+    cycles --grad y --wrt w,r >/dev/null
+    (($(json peak_tile_bytes) < 150000)) || fail "$(json peak_tile_bytes) bytes"
+}
+
 # The limits are the multiply-adds that the matrix units of all the tiles can do in a cycle.
 test_a_large_product_comes_near_the_peak_rate_and_never_passes_it() {
     local work=$((1024 * 1024 * 1024)) type rate options spent
