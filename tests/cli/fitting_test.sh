@@ -85,6 +85,14 @@ EOF
     lacks err warning
 }
 
+test_a_recurrence_is_sliced() {
+    echo "$HEADER g (float[5,3,2] x, float[2,6,2] w, float[2,6,2] r) => (float loss) {
+      t = Transpose <perm = [1, 0, 2]> (x) y = GRU <hidden_size = 2, direction = \"bidirectional\"> (t, w, r)
+      loss = ReduceSumSquare <keepdims = 0> (y) }" >m.onnxtxt
+    keeps_gradients w,r "--serialize-batch 2 --recompute --ipus 2" "--serialize-batch 3"
+    lacks err warning
+}
+
 test_a_recurrence_joins_the_products_for_its_weights() {
     local type rule
     while read -r type rule; do
