@@ -21,6 +21,7 @@ typedef struct EvalOptions {
     LoopBudget *budget; // NULL for a new one with the default limit.
     const EvalObserver *observer;
     DTypeSet wide; // What the model computes in these float types is computed in float64.
+    const bool *stays_narrow; // By value id, the results that `wide` leaves out. May be NULL.
 } EvalOptions;
 
 // Runs a sorted graph, given a tensor for each of its inputs (NULL takes the input's default). A

@@ -22,8 +22,10 @@ typedef struct Frame {
     Runtime runtime; // First, so that the frame can be had from it.
     Slot *slots;     // By value id, for a graph and its subgraphs. NULL outside a graph.
     BufferPool pool;
-    Buffer *fresh; // What the running kernel has allocated.
-    DTypeSet wide; // See wide.c.
+    Buffer *fresh;            // What the running kernel has allocated.
+    DTypeSet wide;            // See wide.c.
+    const bool *stays_narrow; // As in EvalOptions.
+    bool is_narrow;           // Such a result is being computed.
 } Frame;
 
 // ---- slots.c

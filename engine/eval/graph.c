@@ -52,7 +52,12 @@ static Status run_graph_node(GraphRun *run, const Node *node) {
     Slot *outputs = inputs + node->input_count;
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = graph_read(run, node->inputs[i]);
-    Status status = frame_run_node(run->frame, &run->builder, node, inputs, outputs);
+    Frame *frame = run->frame;
+    bool was_narrow = frame->is_narrow;
+    for (int i = 0; i < node->output_count && frame->stays_narrow; i++)
+        frame->is_narrow |= frame->stays_narrow[node->outputs[i]->id];
+    Status status = frame_run_node(frame, &run->builder, node, inputs, outputs);
+    frame->is_narrow = was_narrow;
     if (status == STATUS_OK)
         status = keep_outputs(run, node, inputs, outputs);
     for (int i = 0; i < node->output_count; i++)
@@ -189,7 +194,8 @@ Status eval_graph(Builder *builder, const Graph *graph, const Tensor *const *inp
     EvalOptions given = options ? *options : (EvalOptions){0};
     LoopBudget *budget = given.budget ? given.budget : &(LoopBudget){0};
     Frame frame = {.runtime = {frame_allocate, run_subgraph, budget, (uint64_t)given.step},
-                   .wide = given.wide};
+                   .wide = given.wide,
+                   .stays_narrow = given.stays_narrow};
     Status status = run_graph(&frame, builder, graph, inputs, outputs, given.observer);
     buffer_pool_free(&frame.pool);
     return status;

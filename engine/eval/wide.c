@@ -73,7 +73,7 @@ Status frame_run_wide(Frame *frame, Builder *builder, const Node *node, const Sl
         varies |= inputs[i].varies;
     for (int i = 0; i < node->output_count; i++)
         outputs[i].varies = varies;
-    if (!varies || !gains_by_width(frame, node, inputs))
+    if (!varies || frame->is_narrow || !gains_by_width(frame, node, inputs))
         return frame_run_kernel(frame, builder, node, inputs, tensors, outputs);
     const Tensor **widened =
         COPY_ARRAY(builder->arena, const Tensor *, tensors, node->input_count + node->output_count);

@@ -138,6 +138,7 @@ differs() {
 test_float64_does_not_excuse_a_loss_of_precision_or_range() {
     differs 'd = Sub(v, m) q = Mul(d, d) y = ReduceMean(q, k)' \
         'q = Mul(v, v) e = ReduceMean(q, k) n = Mul(m, m) y = Sub(e, n)'
+    differs 'y = Identity(v)' 'b = Constant<value_float = 1e6>() p = Add(v, b) y = Sub(p, b)'
     has out 'they agree in float64'
     differs 'y = Identity(v)' 'h = Mul(v, huge) g = Mul(h, huge) d = Div(g, huge) y = Div(d, huge)'
     model '(float[200,8] x) => (float[] y) <float far = {60}> { v = Add(x, far) h = Cast<to = 10>(v) y = Cast<to = 1>(h) }' other.onnxtxt
@@ -149,6 +150,21 @@ test_float64_does_not_excuse_a_branch_that_it_does_not_take() {
     model "(float[200] x) => (float[200] y) <float tiny = {1e-12}, float k = {1}> { $body }"
     sed 's/k = {1}/k = {1.008}/' m.onnxtxt >other.onnxtxt
     expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'they also differ in float64'
+    # These sums differ, so the second run does take the other branch.
+    sed -i 's/s = Add(x, tiny) c = Equal(s, x) a = Mul(x, k)/a = Mul(x, k) s = Add(a, tiny) c = Equal(s, a)/' other.onnxtxt
+    sed 's/k = {1.008}/k = {1.002}/' other.onnxtxt >m.onnxtxt
+    expect 1 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'rounding moves the first'
+}
+
+test_rounding_that_both_models_share_stays_in_the_second_run() {
+    local step='h = Add(x, huge) g = Sub(h, huge) f = Floor(g)'
+    regrouped 's = Add(a, b) t = Add(s, c)' 's = Add(b, c) t = Add(a, s)'
+    sed -i "s/y = Sin(p)/v = Sin(p) $step e = Mul(f, far) y = Add(v, e)/; s/<float gain/<float huge = {1e9}, float gain/" \
+        m.onnxtxt other.onnxtxt
+    expect 0 --diff m.onnxtxt other.onnxtxt --no-db
+    has out 'in float64'
 }
 
 # half FILE OFFSET GAIN: in float16, the sum rounds by up to a 2,048th of the offset.

@@ -5,11 +5,12 @@
 // again in float64, where a fault remains and rounding does not. The difference is put down to
 // rounding only if they agree there, to the same tolerance, and rounding moves both a little, and
 // about as far. A model that moves far may have taken another branch, which says nothing of the one
-// in which they differed.
+// in which they differed. So that few do, what both compute to the bit is not widened.
 #include "api/execution/comparison.h"
 
 #include <math.h>
 
+#include "api/execution/common_values.h"
 #include "api/execution/tolerance.h"
 #include "passes/autodiff.h"
 
@@ -66,6 +67,7 @@ typedef struct Runs {
     const Tensor **outputs;   // Of that model.
     const Tensor **wide[2];   // Of both, in float64, once they have been needed.
     const Widening *widening; // That of the last attempt at those.
+    bool has_wide;            // It succeeded.
 } Runs;
 
 static const Widening *widening_for(double tolerance) {
@@ -76,16 +78,23 @@ static const Widening *widening_for(double tolerance) {
 }
 
 static bool run_wide(Runs *runs, const Widening *widening) {
-    Model *models[2] = {runs->reference->model, runs->model};
-    for (int i = 0; i < COUNT_OF(models) && runs->widening != widening; i++) {
-        LoopBudget budget = {.limit = runs->task->options.loop_limit};
-        if (evaluate_on_feeds(runs->scratch, models[i], &runs->trial->feeds,
-                              &(EvalOptions){.budget = &budget, .wide = widening->dtypes},
-                              &runs->wide[i], &(Error){0}) != STATUS_OK)
-            runs->wide[i] = NULL;
-    }
+    if (runs->widening == widening)
+        return runs->has_wide;
     runs->widening = widening;
-    return runs->wide[0] && runs->wide[1];
+    Model *models[2] = {runs->reference->model, runs->model};
+    const FeedVec *feeds = &runs->trial->feeds;
+    const bool *common[2];
+    Error error;
+    Status status = common_values_find(runs->scratch, models, feeds, common, &error);
+    for (int i = 0; i < COUNT_OF(models) && status == STATUS_OK; i++) {
+        EvalOptions options = {.budget = &(LoopBudget){.limit = runs->task->options.loop_limit},
+                               .wide = widening->dtypes,
+                               .stays_narrow = common[i]};
+        status =
+            evaluate_on_feeds(runs->scratch, models[i], feeds, &options, &runs->wide[i], &error);
+    }
+    runs->has_wide = status == STATUS_OK;
+    return runs->has_wide;
 }
 
 static bool is_far_worse(Deviation a, Deviation b) {
@@ -243,9 +252,14 @@ void comparison_locate(Task *task, const Reference *reference, Model *model,
     EvalOptions options = {.budget = &(LoopBudget){.limit = INFINITY},
                            .observer = &observer,
                            .wide = comparison->differs_wide};
+    const bool *common[2] = {0};
+    if (options.wide)
+        common_values_find(&scratch, (Model *[]){reference->model, model}, feeds, common, &error);
+    options.stays_narrow = common[0];
     if (evaluate_on_feeds(&scratch, reference->model, feeds, &options, &outputs, &error) ==
         STATUS_OK) {
         observer.computed = hold_against;
+        options.stays_narrow = common[1];
         evaluate_on_feeds(&scratch, model, feeds, &options, &outputs, &error);
     }
     if (!comparison->first.tensor)
