@@ -115,7 +115,7 @@ static Atom *atom_new(DimTable *table, Atom description) {
 
 static bool same_atom(const void *item, const void *key) {
     const Atom *a = item, *b = key;
-    if (a->name || b->name)
+    if (!a->function || !b->function)
         return a->name && b->name && string_equal(a->name, b->name);
     return string_equal(a->function, b->function) && dim_same(a->arguments[0], b->arguments[0]) &&
            dim_same(a->arguments[1], b->arguments[1]);
