@@ -73,8 +73,16 @@ static int sync_folder(const RunFiles *files, const char *path) {
 
 // It allocates nothing, so no work is stopped between committing a graph and keeping its weights.
 static void sync_name(Output *output) {
-    if (!output->failure)
+    if (!output->failure && !output->unsynced)
         succeeded(output, sync_folder(output->files, output->folder));
+}
+
+void output_skip_sync_if_new(Output *output) {
+    output->unsynced = lstat(output->path, &(struct stat){0}) != 0 && errno == ENOENT;
+}
+
+static bool will_sync(const Output *output) {
+    return !output->is_stream && !output->unsynced && !(output->files && output->files->transient);
 }
 
 // ---- Opening
@@ -183,9 +191,10 @@ static size_t at_most(size_t length, size_t limit) {
     return length < limit ? length : limit;
 }
 
-// These two only give hints. If something is wrong, writing or syncing will say so.
+// These two only give hints. If something is wrong, writing or syncing will say so. A file that is
+// not synced reserves nothing, or ext4 would not write it out when the user moves it over another.
 void output_expect(Output *output, size_t length) {
-    if (!output->is_stream && length >= STRETCH)
+    if (will_sync(output) && length >= STRETCH)
         fallocate(output->descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)length);
 }
 
@@ -193,7 +202,7 @@ static void note_written(Output *output, size_t length) {
     size_t start = output->written / STRETCH * STRETCH;
     output->written += length;
     size_t end = output->written / STRETCH * STRETCH;
-    if (end > start && !output->is_stream && !(output->files && output->files->transient))
+    if (end > start && will_sync(output))
         sync_file_range(output->descriptor, (off_t)start, (off_t)(end - start),
                         SYNC_FILE_RANGE_WRITE);
 }
@@ -285,11 +294,14 @@ void output_copy(Output *output, const MappedFile *file, size_t offset, size_t l
 
 // ---- Committing
 
-// Leaves the file closed and on disk, under a temporary name.
+// Leaves the file closed and synced, under a temporary name.
 static void seal(Output *output) {
     drain(output);
-    if (!output->is_stream && is_sound(output) &&
-        succeeded(output, sync_file(output->files, output->descriptor)) && !output->provisional)
+    if (output->unsynced) // Another may have taken the name meanwhile.
+        output_skip_sync_if_new(output);
+    if (will_sync(output) && is_sound(output))
+        succeeded(output, sync_file(output->files, output->descriptor));
+    if (!output->is_stream && is_sound(output) && !output->provisional)
         take_temporary_name(output, 0);
     succeeded(output, close(output->descriptor));
     output->descriptor = -1;

@@ -13,6 +13,7 @@ typedef struct Output {
     int descriptor;
     bool is_stream; // A device, a pipe or an open descriptor, which is written directly.
     bool committed; // It has replaced the old file, even if output_commit then failed.
+    bool unsynced;  // See output_skip_sync_if_new.
     int failure;    // The first errno. Writes do nothing after it, and committing reports it.
     char *buffer;
     size_t written, buffered;
@@ -23,6 +24,9 @@ typedef struct Output {
 // the Output must not move.
 Status output_open(Arena *arena, const RunFiles *files, const char *path, InputKind replaceable,
                    Output *output, Error *error);
+// If the file replaces nothing, a power cut can cost nothing that was there before. It is then left
+// for the kernel to write out, as a copy is.
+void output_skip_sync_if_new(Output *output);
 // Says how long the file will be, which lets the file system place it all at once.
 void output_expect(Output *output, size_t length);
 void output_write(Output *output, const void *bytes, size_t length);

@@ -117,8 +117,10 @@ static Status commit_model(ModelSaver *saving, Output *graph) {
     if (graph->is_stream && isatty(graph->descriptor))
         return fail(error, STATUS_INVALID, "%s is a terminal: leave out -o to see the model",
                     graph->path);
-    if (saving->exporter.chunks.count == 0)
+    if (saving->exporter.chunks.count == 0) {
+        output_skip_sync_if_new(graph);
         return commit_graph(saving, graph);
+    }
     if (graph->is_stream)
         return fail(error, STATUS_UNSUPPORTED,
                     "a model with external data cannot be written to '%s', which is not a file",

@@ -126,6 +126,17 @@ test_data_then_graph_reach_the_disk_before_the_rename() {
     same "$(order)" "sync 70000,rename m.onnx.data,sync folder,$graph"
 }
 
+test_a_model_in_one_file_is_synced_if_it_replaces_another() {
+    fixtures
+    faulty m.onnxtxt -o m.onnx
+    same "$(order)" "rename m.onnx"
+    faulty m.onnxtxt -o m.onnx
+    same "$(order)" "sync $(stat -c %s m.onnx),rename m.onnx,sync folder"
+    ln -s absent link.onnx
+    faulty m.onnxtxt -o link.onnx
+    same "$(order)" "sync $(stat -c %s m.onnx),rename link.onnx,sync folder"
+}
+
 test_reports_and_counterexamples_are_synced() {
     fixtures
     faulty --run m.onnxtxt --report page.html
