@@ -48,6 +48,23 @@ not_compared() {
     lacks out 'agree'
 }
 
+test_a_gradient_that_cancels_behind_shared_rounding_agrees() {
+    model '(float[4,3] x) => (float loss)
+        <float[3,3] w = {0.1, 0.2, 0.3, 0.5, -0.4, 0.2, 0.9, -0.1, 0.3}, float[1] b = {0.3}, float two = {2}>
+        { p = MatMul(x, w) s = Add(p, b) t = Mul(s, two) m = Softmax(t) q = Mul(m, x)
+          loss = ReduceSum<keepdims = 0>(q) }'
+    expect 0 m.onnxtxt --grad loss --wrt w,b --verify -o g.onnx --no-db
+    has out 'in float64'
+}
+
+test_an_output_of_strings_is_not_said_to_differ() {
+    model '(float[2] x) => (float[2] y, string[2] s) <string[2] s = {"a", "b"}> { y = Relu(x) }'
+    expect 2 --diff m.onnxtxt m.onnxtxt --no-db
+    has err "the type of output 's' cannot be compared"
+    expect 2 m.onnxtxt --verify --no-db
+    lacks err differs
+}
+
 test_an_output_without_numbers_is_not_compared() {
     local body
     for body in 'y = Div(zero, zero)' 'a = Abs(x) y = Div(a, zero)' 'y = Log(zero)' \

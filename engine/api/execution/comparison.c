@@ -57,6 +57,12 @@ static double tolerance_of(const Task *task, const Reference *reference, const V
     return task->options.tolerance < 0 ? reference->tolerances[value->id] : task->options.tolerance;
 }
 
+typedef struct WideRun {
+    const Widening *widening; // That of the last attempt.
+    bool succeeded;
+    const Tensor **outputs[2];
+} WideRun;
+
 // Both models on one trial's inputs.
 typedef struct Runs {
     Task *task;
@@ -64,10 +70,9 @@ typedef struct Runs {
     const Reference *reference;
     const Trial *trial;
     Model *model;
-    const Tensor **outputs;   // Of that model.
-    const Tensor **wide[2];   // Of both, in float64, once they have been needed.
-    const Widening *widening; // That of the last attempt at those.
-    bool has_wide;            // It succeeded.
+    const Tensor **outputs; // Of that model.
+    // In float64, once they have been needed. The first keeps the bits that both models share.
+    WideRun wide, all_wide;
 } Runs;
 
 static const Widening *widening_for(double tolerance) {
@@ -77,24 +82,26 @@ static const Widening *widening_for(double tolerance) {
     return NULL;
 }
 
-static bool run_wide(Runs *runs, const Widening *widening) {
-    if (runs->widening == widening)
-        return runs->has_wide;
-    runs->widening = widening;
+static bool run_wide(const Runs *runs, const Widening *widening, WideRun *run) {
+    if (run->widening == widening)
+        return run->succeeded;
+    run->widening = widening;
     Model *models[2] = {runs->reference->model, runs->model};
     const FeedVec *feeds = &runs->trial->feeds;
-    const bool *common[2];
+    const bool *common[2] = {0};
     Error error;
-    Status status = common_values_find(runs->scratch, models, feeds, common, &error);
+    Status status = run == &runs->all_wide
+                        ? STATUS_OK
+                        : common_values_find(runs->scratch, models, feeds, common, &error);
     for (int i = 0; i < COUNT_OF(models) && status == STATUS_OK; i++) {
         EvalOptions options = {.budget = &(LoopBudget){.limit = runs->task->options.loop_limit},
                                .wide = widening->dtypes,
                                .stays_narrow = common[i]};
         status =
-            evaluate_on_feeds(runs->scratch, models[i], feeds, &options, &runs->wide[i], &error);
+            evaluate_on_feeds(runs->scratch, models[i], feeds, &options, &run->outputs[i], &error);
     }
-    runs->has_wide = status == STATUS_OK;
-    return runs->has_wide;
+    run->succeeded = status == STATUS_OK;
+    return run->succeeded;
 }
 
 static bool is_far_worse(Deviation a, Deviation b) {
@@ -120,9 +127,10 @@ static bool is_cancelled_gradient(Runs *runs, const Widening *widening, int firs
         isinf(tensor_deviation(a, b).largest))
         return false;
     double noise = largest_magnitude(a);
+    WideRun *run = &runs->all_wide;
     return isfinite(noise) && largest_magnitude(b) <= MOST_IMBALANCE * noise &&
-           run_wide(runs, widening) &&
-           largest_magnitude(runs->wide[0][first]) + largest_magnitude(runs->wide[1][second]) <=
+           run_wide(runs, widening, run) &&
+           largest_magnitude(run->outputs[0][first]) + largest_magnitude(run->outputs[1][second]) <=
                FLOAT32_TOLERANCE * noise;
 }
 
@@ -142,9 +150,10 @@ static const char *output_differs(Runs *runs, int first, int second, Comparison 
         comparison->widened = true;
         return NULL;
     }
-    if (tensor_deviation(a, b).largest > widening->most_rounding || !run_wide(runs, widening))
+    if (tensor_deviation(a, b).largest > widening->most_rounding ||
+        !run_wide(runs, widening, &runs->wide))
         return how;
-    const Tensor *wide_a = runs->wide[0][first], *wide_b = runs->wide[1][second];
+    const Tensor *wide_a = runs->wide.outputs[0][first], *wide_b = runs->wide.outputs[1][second];
     Deviation of_a = tensor_deviation(wide_a, a), of_b = tensor_deviation(wide_b, b);
     if (tensor_deviation(wide_a, wide_b).largest > tolerance) {
         comparison->differs_wide = widening->dtypes;

@@ -33,7 +33,11 @@ static Status run_trial(Arena *arena, Model *model, Trial *trial, LoopBudget *bu
     const Node *results = model->graph->results;
     *rose = false;
     for (int i = 0; i < results->input_count; i++) {
-        double share = coverage_of(&observer, results->inputs[i], trial->outputs[i]);
+        const Tensor *output = trial->outputs[i];
+        if (!output->sequence && output->count && !output->data)
+            return fail(error, STATUS_UNSUPPORTED, "the type of output '%s' cannot be compared",
+                        model->graph->ports[i].name);
+        double share = coverage_of(&observer, results->inputs[i], output);
         *rose |= share > coverage[i];
         coverage[i] = fmax(coverage[i], share);
     }
