@@ -157,6 +157,10 @@ test_rounding_beside_tiny_inputs_refutes_nothing() {
     first '(int64[8] i, float[64] x) => (float[72] y)' "$rows $(float one 1.0) s = Sin(e) c = Cos(e)
         p = Mul(s, s) q = Mul(c, c) r = Add(p, q) d = Sub(r, one) y = Concat <axis = 0> (x, d)"
     unknown "$rows d = Sub(e, e) y = Concat <axis = 0> (x, d)"
+    rows="$(floats v 8 1,2,3,4,5,6,7,8) w = Cast <to = 10> (v) e = Gather(w, i)"
+    first '(int64[8] i, float16[64] x) => (float16[72] y)' "$rows one = Div(e, e) s = Sin(e) c = Cos(e)
+        p = Mul(s, s) q = Mul(c, c) r = Add(p, q) d = Sub(r, one) y = Concat <axis = 0> (x, d)"
+    unknown "$rows d = Sub(e, e) y = Concat <axis = 0> (x, d)"
 }
 
 test_sizes_of_0_and_1_are_tried() {

@@ -127,7 +127,7 @@ static bool is_accurate(Hunt *hunt, const Reference *reference) {
     const Tensor **wide;
     Error error;
     EvalOptions options = {.budget = &(LoopBudget){.limit = hunt->task->options.loop_limit},
-                           .wide = true};
+                           .wide = DTYPES(FLOAT32) | DTYPES(FLOAT16)};
     if (evaluate_on_feeds(arena, reference->model, &trial->feeds, &options, &wide, &error) !=
         STATUS_OK)
         return true;
