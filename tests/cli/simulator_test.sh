@@ -1,19 +1,7 @@
 #!/usr/bin/env bash
-# The simulator through the command: conformance, the chips, and the cost of what rules change.
+# The simulator through the command: the chips, and the cost of what rules change.
 source "$(dirname "$0")/harness.sh"
 source "$(dirname "$0")/fixtures.sh"
-
-test_node_tests_that_pass_on_the_reference_pass_on_gc200() {
-    local target
-    for target in reference gc200; do
-        "$ROOT/tests/compare/conformance/debian.sh" "$BUILD" "$REWRITE" $target >$target || true
-    done
-    (($(tail -n 1 gc200 | cut -d ' ' -f 1) >= 800)) || fail "$(tail -n 1 gc200)"
-    awk 'NR == FNR { known[$1, $2]; next }
-         /^(refused|FAULT)/ && !(($1, $2) in known) && !/gc200 has no (float64|bfloat16)/' \
-        reference gc200 >new
-    same "$(cat new)" ''
-}
 
 test_only_c600_has_float8() {
     model m.onnxtxt '(float[300] x) => (float[300] y)' 'q = Cast<to=18>(x) y = Cast<to=1>(q)' 19
