@@ -148,7 +148,7 @@ CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compare/conformance/*.
 
 test: $(PROGRAM) $(LIBRARY) $(UNIT_TESTS) $(CONFORMANCE)
 	@REWRITE=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD)) \
-	    tests/run.sh $(wildcard tests/cli/*_test.sh) $(UNIT_TESTS)
+	    tests/run.sh $(UNIT_TESTS) $(wildcard tests/cli/*_test.sh)
 
 # Spoils each shipped rule in every small way. MUTANTS may hold `--every N` and names of rules.
 .PHONY: mutants
@@ -168,10 +168,14 @@ rules-page: $(PROGRAM)
 	cp $(BUILD)/rules.md docs/rules.md
 
 # LeakSanitizer crashes now and then on the thread-local storage of a library that was opened late, as
-# Z3 is, unless it leaves that storage alone.
+# Z3 is, unless it leaves that storage alone. Undefined behaviour traps, and is reported as an illegal
+# instruction with its stack: UBSan's own messages make the program far slower to build and to start.
+# ASan can pass on Z3's exceptions only if the C++ library is there from the start.
+# Its exit status must be none that a test expects.
 sanitize:
-	ASAN_OPTIONS=intercept_tls_get_addr=0 $(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite \
-	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' test
+	ASAN_OPTIONS=intercept_tls_get_addr=0:handle_sigill=1:exitcode=99 \
+	    $(MAKE) BUILD=$(BUILD)/asan PROGRAM=$(BUILD)/asan/rewrite LDFLAGS='-Wl,--no-as-needed -l:libstdc++.so.6' \
+	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fsanitize-undefined-trap-on-error' test
 
 # ---- Fuzzing: each target for FUZZ_SECONDS, under the sanitizers. It needs clang and libFuzzer.
 
@@ -363,9 +367,14 @@ TIDY_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=30000
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(BASE_FLAGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
-lint: $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES))) $(PROGRAM) $(VENV)/bin/python
+.PHONY: lint-python lint-layout
+lint: lint-python lint-layout $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+
+lint-layout: $(PROGRAM)
 	clang-format --dry-run -Werror $(C_FILES)
 	./$(PROGRAM) --fmt --check rules examples
+
+lint-python: $(VENV)/bin/python
 	$(VENV)/bin/ruff check --quiet --no-cache engine/python tests
 	$(VENV)/bin/mypy --config-file .mypy.ini
 
