@@ -142,7 +142,7 @@ $(BUILD)/locales/de_DE:
 	@mkdir -p $(@D)
 	$(call show,LOCALE) localedef -i de_DE -f ISO-8859-1 $(abspath $@)
 
-$(BUILD)/tests/unit/api_faults_test: private LDFLAGS += -Wl,--wrap=malloc,--wrap=free,--wrap=dlsym
+$(BUILD)/tests/unit/api_faults_test: private LIBS += -Wl,--wrap=malloc,--wrap=free,--wrap=dlsym
 
 CONFORMANCE := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compare/conformance/*.c))
 
