@@ -124,7 +124,9 @@ demo: all
 
 # ---- Tests
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+# SKIPPED_UNIT_TESTS may hold names, such as prover_test.
+UNIT_TESTS := $(filter-out $(addprefix %/,$(SKIPPED_UNIT_TESTS)), \
+    $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c)))
 TEST_SUPPORT := $(BUILD)/libtests.a
 
 $(TEST_SUPPORT): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
